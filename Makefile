@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
+
+.PHONY: run test lint benchmarks pins
+
+run: .venv/installed
+	$(BIN)/nearwise serve --demo
+
+test: .venv/installed-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --timeout 300
+
+lint: .venv/installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks --data "$(DATA)" $(SUITES)
+
+pins:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
+		pyproject.toml requirements/test.txt requirements/benchmarks.txt -o requirements/pins.txt
+
+.venv/installed: pyproject.toml requirements/pins.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable ".[all]"
+	touch $@
+
+.venv/installed-test: .venv/installed requirements/test.txt
+	$(INSTALL) --requirement requirements/test.txt
+	touch $@
+
+.venv/installed-benchmarks: .venv/installed-test requirements/benchmarks.txt
+	$(INSTALL) --requirement requirements/benchmarks.txt
+	touch $@
