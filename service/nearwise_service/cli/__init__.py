@@ -1,0 +1,54 @@
+"""The `nearwise` command.
+
+A command's module imports only typer and the standard library at its top, and the rest inside
+the command, so that `--help` answers at once.
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from nearwise_service.extras import MissingExtraError
+
+FAILED = 1
+UNAVAILABLE = 3
+
+app = typer.Typer(
+    help="Learn what 'near' means from labelled rows, and watch a process for faults.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+if find_spec("nearwise_service.cli.serve"):
+    app.command()(import_module("nearwise_service.cli.serve").serve)
+if find_spec("nearwise_service.cli.bridge"):
+    app.add_typer(import_module("nearwise_service.cli.bridge").app, name="bridge")
+
+
+def main() -> None:
+    """Run a command; a user's mistake ends in one message and an exit code, not a traceback."""
+    try:
+        app()
+    except Exception as error:
+        from nearwise_service.client import ServiceError
+
+        if not isinstance(error, ValueError | OSError | MissingExtraError | ServiceError):
+            raise
+        typer.echo(f"Error: {_describe(error)}", err=True)
+        sys.exit(UNAVAILABLE if isinstance(error, ServiceError) and error.transient else FAILED)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
