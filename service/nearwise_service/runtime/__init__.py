@@ -1,0 +1,1 @@
+"""Resources in memory: commands, one writer for each, commits, snapshots and eviction."""

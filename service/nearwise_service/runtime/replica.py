@@ -1,0 +1,164 @@
+"""A worker's copy of one resource: loaded from the store, kept up with it, and snapshotted."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from nearwise_service.errors import Damaged, NotFound, Unavailable
+from nearwise_service.runtime.resource import CREATE, NewerFormatError, Resource, decode_entry
+from nearwise_service.store import Address, Head, Store
+
+logger = logging.getLogger("nearwise")
+
+NOWHERE = Head(0, 0, 0)
+MIN_LOG_BYTES = 4 << 20
+MIN_REPLAY_SECONDS = 2.0
+
+
+@dataclass
+class Tail:
+    """The log after the last snapshot known to be good, which `start` numbers."""
+
+    start: int = 0
+    snapshot_bytes: int = 0
+    snapshot_seconds: float = 0.0
+    nbytes: int = 0
+    seconds: float = 0.0
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether it has grown, in size or in time to replay, to several times a snapshot."""
+        large = self.nbytes > max(MIN_LOG_BYTES, 8 * self.snapshot_bytes)
+        return large or self.seconds > max(MIN_REPLAY_SECONDS, 20 * self.snapshot_seconds)
+
+
+class Replica:
+    """Only a cache: `drop` is always safe. Its methods block, and run one at a time."""
+
+    def __init__(self, store: Store, kind: type[Resource], name: str, snapshot_every: int) -> None:
+        self.store = store
+        self.kind = kind
+        self.address = Address(kind.kind, name)
+        self._snapshot_every = snapshot_every
+        self.drop()
+
+    def drop(self) -> None:
+        self.resource: Resource | None = None
+        self.head = NOWHERE
+        self.tail = Tail()
+
+    def existing(self) -> Resource:
+        if self.resource is None:
+            raise not_found(self.address)
+        return self.resource
+
+    def catch_up(self) -> None:
+        """Reach the store's head. Afterwards `resource` is None only if there is none."""
+        if (self.store.head(self.address) or NOWHERE) == self.head:
+            return
+        try:
+            with self.store.view():
+                head = self.store.head(self.address)
+                if head is None:
+                    self.drop()
+                elif not self._follow(head):
+                    self._load(head)
+        except BaseException:
+            self.drop()
+            raise
+
+    def _follow(self, head: Head) -> bool:
+        # Replay may round differently on another processor, so a newer snapshot is adopted.
+        same = (head.incarnation, head.snapshot) == (self.head.incarnation, self.head.snapshot)
+        if not same or head.seq < self.head.seq:
+            return False
+        try:
+            self._replay(head)
+        except Damaged:
+            return False
+        return True
+
+    def _load(self, head: Head) -> None:
+        """Start from the newest snapshot that leads to the head, or else from the first entry."""
+        faults = []
+        for seq in [*self.store.snapshots(head), 0]:
+            try:
+                self._restore(head, seq)
+                self._replay(head)
+            except Damaged as fault:
+                faults.append(str(fault))
+                if isinstance(fault.__cause__, NewerFormatError):
+                    break
+            else:
+                if faults:
+                    logger.warning("Recovered the %s from older data. %s", self.address, faults[0])
+                return
+        logger.error("Cannot load the %s. %s", self.address, faults[0])
+        raise Damaged(
+            f"The {self.address} cannot be loaded. {faults[0]} Its stored data is left as it is. "
+            "If that is damaged, restore the store from a backup, or DELETE this resource."
+        )
+
+    def _restore(self, head: Head, seq: int) -> None:
+        self.drop()
+        if seq:
+            started = time.perf_counter()
+            with _reading(f"Snapshot {seq}"):
+                data = self.store.snapshot(head, seq)
+                self.resource = self.kind.restore(data)
+            self.tail = Tail(seq, len(data), time.perf_counter() - started)
+        self.head = head._replace(seq=seq)
+
+    def _replay(self, head: Head) -> None:
+        seq, started = self.head.seq, time.perf_counter()
+        for stored, entry in self.store.entries(head, after=seq):
+            if stored != seq + 1:
+                break
+            seq = stored
+            with _reading(f"Log entry {seq}"):
+                for command in decode_entry(entry):
+                    if command.op == CREATE:
+                        self.resource = self.kind.create(command.fields)
+                    else:
+                        self.existing().apply(command)
+            self.tail.nbytes += len(entry)
+        if seq != head.seq:
+            raise Damaged(f"Log entry {seq + 1} is missing.")
+        self.tail.seconds += time.perf_counter() - started
+        self.head = head
+
+    @property
+    def unsaved(self) -> int:
+        """How many entries the next load would replay."""
+        return self.head.seq - self.tail.start
+
+    @property
+    def snapshot_is_due(self) -> bool:
+        recovered = self.tail.start != self.head.snapshot
+        return recovered or self.unsaved >= self._snapshot_every or self.tail.is_costly
+
+    def save_snapshot(self) -> None:
+        if self.resource is None or not self.unsaved:
+            return
+        started = time.perf_counter()
+        data = self.resource.dump()
+        if self.store.save_snapshot(self.address, self.head, data, previous=self.tail.start):
+            self.head = self.head._replace(snapshot=self.head.seq)
+            self.tail = Tail(self.head.seq, len(data), time.perf_counter() - started)
+
+
+def not_found(address: Address) -> NotFound:
+    return NotFound(f"There is no {address}. GET /v1/{address.kind}s lists those that exist.")
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """Whatever goes wrong in decoding or applying stored data counts as damage to it."""
+    try:
+        yield
+    except (Unavailable, MemoryError):
+        raise
+    except Exception as error:
+        raise Damaged(f"{what} is unreadable: {error}") from error

@@ -1,0 +1,100 @@
+"""What a kind of resource gives the runtime, and the commands that change one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from nearwise.errors import SnapshotError
+from nearwise.snapshot import pack, unpack
+
+ENTRY_FORMAT = 1
+CREATE = "create"
+
+
+class NewerFormatError(SnapshotError):
+    """Stored data from a later version."""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """One change, with all that is needed to make it again: JSON fields and arrays."""
+
+    op: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class Gauge(NamedTuple):
+    """One Prometheus sample. The resource's name is added to its labels."""
+
+    name: str
+    help: str
+    value: float
+    labels: Mapping[str, str] = {}
+
+
+class Resource(ABC):
+    """A state that is rebuilt exactly from a snapshot and the commands after it."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def create(cls, settings: Mapping[str, Any]) -> Self:
+        """Start empty. The settings are logged, so they must leave nothing to a default."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, data: bytes) -> Self:
+        """Undo `dump`, or raise `SnapshotError`."""
+
+    @abstractmethod
+    def dump(self) -> bytes:
+        """The whole state, checksummed. Queries may run meanwhile."""
+
+    @abstractmethod
+    def apply(self, command: Command) -> Any:
+        """Make a change, now or on replay: so without the clock, the history or fresh ids."""
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """A little JSON that every commit stores, for whoever needs no more than that."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """Roughly the memory in use, which counts against the worker's budget."""
+
+    @classmethod
+    def gauges(cls, summary: Mapping[str, Any]) -> Iterable[Gauge]:
+        """What /metrics shows of a resource."""
+        return ()
+
+    @classmethod
+    def retention(cls, summary: Mapping[str, Any]) -> Mapping[str, float]:
+        """For each stream of history that expires, the seconds from a record's arrival."""
+        return {}
+
+
+def encode_entry(commands: Sequence[Command]) -> bytes:
+    """The log entry for the commands of one commit."""
+    listed = [[command.op, dict(command.fields), list(command.arrays)] for command in commands]
+    arrays = {
+        f"{place}.{name}": array
+        for place, command in enumerate(commands)
+        for name, array in command.arrays.items()
+    }
+    return pack({"entry": ENTRY_FORMAT, "commands": listed}, arrays)
+
+
+def decode_entry(data: bytes) -> list[Command]:
+    header, arrays = unpack(data)
+    if header["entry"] != ENTRY_FORMAT:
+        raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+    return [
+        Command(op, fields, {name: arrays[f"{place}.{name}"] for name in names})
+        for place, (op, fields, names) in enumerate(header["commands"])
+    ]

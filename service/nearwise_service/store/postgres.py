@@ -1,0 +1,108 @@
+"""The store in a PostgreSQL database, which any number of workers can share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from nearwise_service.errors import Damaged, Unavailable
+from nearwise_service.store.database import Cursor, Database
+
+# A database that vanishes without closing its sockets is noticed within about 15 seconds.
+DEFAULTS = {
+    "application_name": "nearwise",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 5,
+    "tcp_user_timeout": 15_000,
+}
+# A worker that freezes inside a transaction loses its locks after 10 seconds. An acknowledged
+# write must be on disk, whatever the database's own default.
+SESSION = """
+SELECT set_config('idle_in_transaction_session_timeout', '10s', false),
+       set_config('lock_timeout', '30s', false),
+       CASE current_setting('synchronous_commit')
+           WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
+"""
+HAS_TABLES = """
+SELECT 1 FROM pg_tables
+WHERE tablename = 'nearwise_format' AND schemaname = ANY (current_schemas(false))
+"""
+SETUP_LOCK = int.from_bytes(b"nearwise")
+
+
+class _Connection:
+    """Gives psycopg the placeholders of `sqlite3`."""
+
+    def __init__(self, conninfo: str) -> None:
+        self._raw = psycopg.connect(conninfo, autocommit=True)
+
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Cursor:
+        return self._raw.execute(sql.replace("?", "%s"), parameters, binary=True)
+
+    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
+        self._raw.cursor().executemany(sql.replace("?", "%s"), rows)
+
+    def close(self) -> None:
+        self._raw.close()
+
+
+class PostgreSQL(Database):
+    """A database named by a libpq URL. Neither `str` nor any error shows its password."""
+
+    blob = "BYTEA"
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    lock_rows = "FOR UPDATE"
+    driver_error = psycopg.Error
+    is_local = False
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        try:
+            options: dict[str, Any] = conninfo_to_dict(url)
+        except psycopg.Error:
+            options = {}
+        # With a bare @ or / in a password, libpq takes part of it for the host or the database,
+        # and quotes that in its errors.
+        misread = "@" in f"{options.get('host')}{options.get('port')}{options.get('dbname')}"
+        if misread or (not options and url.partition("://")[2]):
+            raise ValueError(
+                "The store's URL is malformed. Write postgresql://user:password@host:port/database,"
+                " with any @ / ? % or space in the password percent-encoded."
+            )
+        self._conninfo = make_conninfo(**(DEFAULTS | options))
+        self._shown = {key: options[key] for key in ("host", "port", "dbname") if key in options}
+
+    def __str__(self) -> str:
+        return f"PostgreSQL ({make_conninfo(**self._shown)})"
+
+    def _connect(self) -> _Connection:
+        connection = _Connection(self._conninfo)
+        try:
+            connection.execute(SESSION)
+            if not connection.execute(HAS_TABLES).fetchall():
+                self._set_up(connection)
+            self._check_format(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _set_up(self, connection: _Connection) -> None:
+        connection.execute(self.begin_write)
+        connection.execute("SELECT pg_advisory_xact_lock(?)", (SETUP_LOCK,))
+        if not connection.execute(HAS_TABLES).fetchall():
+            self._create_tables(connection)
+            for table in ("nearwise_log", "nearwise_snapshots"):
+                # Floats hardly compress, and trying costs more than writing them.
+                connection.execute(f"ALTER TABLE {table} ALTER data SET STORAGE EXTERNAL")
+        connection.execute("COMMIT")
+
+    def _translate(self, error: Exception) -> Unavailable | Damaged:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        if isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted):
+            return Damaged(f"PostgreSQL cannot read the store: {cause}. Restore it from a backup.")
+        return Unavailable(f"PostgreSQL cannot be used: {cause}.")
