@@ -1,0 +1,77 @@
+"""A file as the body of a request, with its options in the query."""
+
+from io import BytesIO
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from nearwise_service.file_options import HELP
+from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
+
+MEDIA_TYPES = (
+    "text/csv",
+    "text/tab-separated-values",
+    "application/x-ndjson",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.apache.parquet",
+    "application/vnd.apache.arrow.file",
+    "application/vnd.apache.arrow.stream",
+    "application/gzip",
+    "application/octet-stream",
+)
+NOT_FILES = {"", "application/json", "application/x-www-form-urlencoded"}
+REPEATABLE = {"ignore", "missing"}
+
+_OPTIONS = TypeAdapter(ReadOptions)
+
+FILE_CONTENT = {kind: {"schema": {"type": "string", "format": "binary"}} for kind in MEDIA_TYPES}
+FILE_PARAMETERS = [
+    {
+        "name": name,
+        "in": "query",
+        "description": f"For files. {HELP[name]}",
+        "schema": schema["anyOf"][0] if "anyOf" in schema else schema,
+    }
+    for name, schema in _OPTIONS.json_schema()["properties"].items()
+]
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def is_file(request: Request) -> bool:
+    """Any type but JSON's counts, since systems disagree on the types of CSV and the rest."""
+    kind = _media_type(request)
+    return kind not in NOT_FILES and not kind.endswith("+json")
+
+
+async def read_upload(
+    request: Request, body: bytes, *, timed: bool, max_bytes: int, max_rows: int, max_columns: int
+) -> Table:
+    """Read the body in a worker thread. `max_bytes` bounds its size once decompressed."""
+    if _media_type(request).startswith("multipart/"):
+        raise FormatError(
+            "Send the file itself as the body, not a form: "
+            "curl --data-binary @FILE -H 'Content-Type: text/csv'."
+        )
+    limits = Limits(max_bytes, max_rows, max_columns)
+    return await run_in_threadpool(
+        read_table, BytesIO(body), _options(request), timed=timed, limits=limits
+    )
+
+
+def _options(request: Request) -> ReadOptions:
+    query = request.query_params
+    given: dict[str, Any] = {
+        name: [text for text in query.getlist(name) if text] if name in REPEATABLE else query[name]
+        for name in HELP
+        if query.get(name)
+    }
+    try:
+        return _OPTIONS.validate_python(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise FormatError(f"The option '{first['loc'][0]}': {first['msg']}.") from None

@@ -1,0 +1,23 @@
+"""Files as people save them, all read into one kind of table."""
+
+from nearwise_service.formats.reader import Reader, open_table, read_table
+from nearwise_service.formats.table import (
+    FormatError,
+    Limits,
+    NoTimeError,
+    ReadOptions,
+    Table,
+    TooLargeError,
+)
+
+__all__ = [
+    "FormatError",
+    "Limits",
+    "NoTimeError",
+    "ReadOptions",
+    "Reader",
+    "Table",
+    "TooLargeError",
+    "open_table",
+    "read_table",
+]

@@ -1,0 +1,203 @@
+"""Parquet and Arrow IPC."""
+
+import struct
+from collections.abc import Iterator
+from typing import IO, Any
+
+from nearwise_service.extras import needs_extra
+from nearwise_service.formats.names import distinct_names
+from nearwise_service.formats.table import (
+    CHUNK_CELLS,
+    Chunk,
+    Chunks,
+    Column,
+    Limits,
+    Notes,
+    library_errors,
+    quoted,
+)
+
+with needs_extra("arrow", "Reading Parquet or Arrow"):
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+FILE_MAGIC = b"ARROW1\0\0"
+CONTINUATION = b"\xff\xff\xff\xff"
+
+
+class Columnar:
+    """Reads a batch at a time, and checks sizes before it unpacks."""
+
+    separator = ","
+
+    def __init__(self, stream: IO[bytes], limits: Limits, *, parquet: bool) -> None:
+        self._stream, self._limits, self._parquet = stream, limits, parquet
+
+    def chunks(self, notes: Notes) -> Chunks:
+        rows = size = 0
+        with library_errors("Parquet" if self._parquet else "Arrow"):
+            for batch in self._parquet_batches() if self._parquet else self._ipc_batches():
+                self._limits.check(rows=rows + len(batch), columns=batch.num_columns)
+                batch.validate(full=True)
+                names = distinct_names(batch.schema.names, notes if not rows else Notes())
+                arrays = dict(zip(names, batch.columns, strict=True))
+                if unread := [name for name in names if not _is_readable(arrays[name].type)]:
+                    notes.say(f"Left out, as neither numbers, times nor text: {quoted(*unread)}.")
+                arrays = {name: array for name, array in arrays.items() if name not in unread}
+                size += sum(map(_text_size, arrays.values()))
+                self._limits.check(size=size)
+                step = _chunk_rows(len(names))
+                for start in range(0, len(batch), step):
+                    lines = range(rows + start + 1, rows + min(start + step, len(batch)) + 1)
+                    parts = {name: array.slice(start, step) for name, array in arrays.items()}
+                    yield Chunk(lines, {name: _cells(part) for name, part in parts.items()})
+                rows += len(batch)
+
+    def _parquet_batches(self) -> Iterator[Any]:
+        metadata = pq.read_metadata(self._stream)
+        groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
+        self._limits.check(
+            size=sum(group.total_byte_size for group in groups),
+            rows=metadata.num_rows,
+            columns=metadata.num_columns,
+        )
+        # Text stays in its dictionary until its size is known, and lists are never unpacked.
+        paths = [metadata.schema.column(place) for place in range(metadata.num_columns)]
+        texts = [path.path for path in paths if path.physical_type == "BYTE_ARRAY"]
+        file = pq.ParquetFile(
+            self._stream,
+            metadata=metadata,
+            read_dictionary=texts,
+            pre_buffer=False,
+            buffer_size=1 << 16,
+        )
+        nested = [field for field in file.schema_arrow if pa.types.is_nested(field.type)]
+        flat = [field.name for field in file.schema_arrow if field not in nested]
+        for batch in file.iter_batches(
+            _chunk_rows(len(flat)), columns=flat if nested else None, use_threads=False
+        ):
+            for field in nested:
+                batch = batch.append_column(field.name, pa.nulls(len(batch), pa.list_(pa.null())))
+            yield batch
+
+    def _ipc_batches(self) -> Iterator[Any]:
+        self._stream.seek(0)
+        is_file = self._stream.read(len(FILE_MAGIC)) == FILE_MAGIC
+        size = 0
+        for message in self._file_messages() if is_file else self._stream_messages():
+            size += _unpacked_size(message)
+            self._limits.check(size=size)
+        self._stream.seek(0)
+        if is_file:
+            file = pa.ipc.open_file(self._stream)
+            yield from map(file.get_batch, range(file.num_record_batches))
+        else:
+            yield from pa.ipc.open_stream(self._stream)
+
+    def _stream_messages(self) -> Iterator[Any]:
+        self._stream.seek(0)
+        yield from pa.ipc.MessageReader.open_stream(self._stream)
+
+    def _file_messages(self) -> Iterator[Any]:
+        """The dictionaries and batches that the footer lists."""
+        self._stream.seek(-10, 2)
+        (length,) = struct.unpack("<i", self._stream.read(4))
+        self._stream.seek(-10 - length, 2)
+        footer = _Flat.root(self._stream.read(length))
+        for offset, _, _ in [*footer.structs(2, "<qqq"), *footer.structs(3, "<qqq")]:
+            self._stream.seek(offset)
+            yield pa.ipc.read_message(self._stream)
+
+
+class _Flat:
+    """A table in a FlatBuffer. pyarrow has no call for the size of a batch before it unpacks it."""
+
+    def __init__(self, data: bytes, start: int) -> None:
+        self._data, self._start = data, start
+
+    @classmethod
+    def root(cls, data: bytes) -> "_Flat":
+        return cls(data, struct.unpack_from("<I", data)[0])
+
+    def _number(self, code: str, at: int) -> int:
+        return int(struct.unpack_from(code, self._data, at)[0])
+
+    def follow(self, field: int) -> int:
+        """Where a field's table or vector starts, or 0 if it is absent."""
+        fields = self._start - self._number("<i", self._start)
+        slot = 4 + 2 * field
+        offset = self._number("<H", fields + slot) if slot < self._number("<H", fields) else 0
+        return offset and self._start + offset + self._number("<I", self._start + offset)
+
+    def table(self, field: int) -> "_Flat":
+        return _Flat(self._data, self.follow(field))
+
+    def structs(self, field: int, code: str) -> Iterator[tuple[int, ...]]:
+        start = self.follow(field)
+        size = start and self._number("<I", start) * struct.calcsize(code)
+        return struct.iter_unpack(code, self._data[start + 4 : start + 4 + size])
+
+
+def _unpacked_size(message: Any) -> int:
+    """Each compressed buffer starts with its full length (Arrow's Message.fbs, BodyCompression)."""
+    if message.type == "schema" or message.body is None:
+        return 0
+    batch = _Flat.root(message.metadata.to_pybytes()).table(2)
+    if message.type == "dictionary":
+        batch = batch.table(1)
+    if not batch.follow(3):
+        return int(message.body.size)
+    buffers = [(offset, length) for offset, length in batch.structs(2, "<qq") if length]
+    return sum(max(length, struct.unpack_from("<q", message.body, at)[0]) for at, length in buffers)
+
+
+def _chunk_rows(columns: int) -> int:
+    return max(1, CHUNK_CELLS // max(1, columns))
+
+
+def _is_text(kind: Any) -> bool:
+    return kind in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+        pa.binary(),
+        pa.large_binary(),
+    )
+
+
+def _is_readable(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    return _is_text(kind) or bool(
+        pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
+    )
+
+
+def _text_size(array: Any) -> int:
+    """The bytes of a column's text once every repeat is spelled out."""
+    if pa.types.is_dictionary(array.type):
+        if not _is_text(array.type.value_type):
+            return 0
+        lengths = pc.binary_length(array.dictionary.cast(pa.large_binary())).take(array.indices)
+        return int(pc.sum(lengths).as_py() or 0)
+    if array.type == pa.string_view():
+        views = memoryview(array.buffers()[1] or b"").cast("B").cast("i")
+        return sum(map(abs, views[4 * array.offset : 4 * (array.offset + len(array)) : 4]))
+    return int(array.nbytes) if _is_text(array.type) else 0
+
+
+def _cells(array: Any) -> Column:
+    if pa.types.is_dictionary(array.type):
+        values = array.dictionary
+        array = (values.cast(pa.large_string()) if _is_text(values.type) else values).take(
+            array.indices
+        )
+    kind = array.type
+    if pa.types.is_decimal(kind) or pa.types.is_duration(kind):
+        array = array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_floating(array.type) or (pa.types.is_integer(kind) and not array.null_count):
+        return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    if not pa.types.is_integer(kind):
+        array = array.cast(pa.large_string())
+    return ["" if cell is None else cell for cell in array.to_pylist()]

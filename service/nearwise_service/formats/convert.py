@@ -1,0 +1,162 @@
+"""The second pass: chunks of cells become tables."""
+
+import re
+from collections.abc import Sequence
+from math import nan
+from typing import Any
+
+import numpy as np
+import orjson
+
+from nearwise_service.formats.layout import Layout
+from nearwise_service.formats.numbers import LARGEST, parse_number, plain_numbers
+from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
+from nearwise_service.formats.text import ERROR_VALUE, as_text, unguard
+from nearwise_service.formats.zones import WallClock
+
+LABELS_COMPARED = 1000
+
+_WHOLE = re.compile(r"(-?\d+)[.,]0")
+_LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-"}
+
+
+class Converter:
+    """Converts the chunks of one file, in order. `strict` refuses a time that it cannot read."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        profiles: dict[str, Profile],
+        missing: Sequence[str],
+        notes: Notes,
+        *,
+        strict: bool,
+    ) -> None:
+        self._layout, self._profiles, self._notes, self._strict = layout, profiles, notes, strict
+        numbers = {code: parse_number(as_text(code)) for code in missing}
+        self._missing_numbers = [number.point for number in numbers.values() if number]
+        self._missing_texts = {as_text(code) for code, number in numbers.items() if not number}
+        self._clock = WallClock(layout.time.zone if layout.time else None, notes)
+        self._spellings: dict[str, str] = {}
+
+    def table(self, chunk: Chunk) -> Table:
+        layout = self._layout
+        values = np.empty((len(chunk.lines), len(layout.numbers)))
+        for place, (name, mark) in enumerate(layout.numbers.items()):
+            values[:, place] = self._numbers(chunk, name, mark)
+        meta = {name: self.texts(chunk, name) for name in layout.meta}
+        times = None
+        if layout.time:
+            times, written = self._times(chunk)
+            if not self._strict:
+                meta = {
+                    "time" if len(layout.time_columns) > 1 else layout.time_columns[0]: written
+                } | meta
+        return Table(
+            names=tuple(layout.numbers),
+            values=values,
+            labels=self._labels(chunk, layout.label) if layout.label else None,
+            ids=[text or None for text in self.texts(chunk, layout.id)] if layout.id else None,
+            times=times,
+            meta=[_meta(meta, row) for row in range(len(values))] if meta else None,
+        )
+
+    def texts(self, chunk: Chunk, name: str) -> list[str]:
+        cells = _column(chunk, name)
+        return [
+            unguard(as_text(cell))
+            for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells)
+        ]
+
+    def _numbers(self, chunk: Chunk, name: str, mark: str) -> Floats:
+        cells = _column(chunk, name)
+        values, rest = plain_numbers(cells, mark)
+        units = ("", self._profiles[name].unit)
+        for place in rest:
+            text = as_text(cells[place])
+            number = parse_number(text)
+            value = nan
+            if number and number.unit in units:
+                value = number.comma if mark == "," else number.point
+            if abs(value) <= LARGEST:
+                values[place] = value
+            elif text and text not in self._missing_texts:
+                self._notes.count(
+                    ("text", name),
+                    f"Line {chunk.lines[place]}, column {quoted(name)}: {quoted(text)} is not a "
+                    "usable number, and counts as missing.",
+                )
+        if self._missing_numbers:
+            values[np.isin(values, self._missing_numbers)] = nan
+        return values
+
+    def _times(self, chunk: Chunk) -> tuple[Floats, list[str]]:
+        """Instants, NaN where a row has none, and the times as written, in ISO 8601."""
+        time = self._layout.time
+        assert time
+        texts = time.texts(chunk)
+        series = self.texts(chunk, self._layout.tag) if self._layout.tag else [""] * len(texts)
+        instants = np.full(len(texts), nan)
+        for row, (text, line) in enumerate(zip(texts, chunk.lines, strict=True)):
+            if not text:
+                if self._strict:
+                    self._notes.count("no time", f"Line {line} has no time, and is left out.")
+                continue
+            try:
+                moment, abbreviation = time.parse(text, line)
+                instants[row] = self._clock.instant(moment, line, abbreviation, series[row])
+            except FormatError as error:
+                if self._strict:
+                    raise
+                self._notes.count("bad time", f"A time is kept as it is written. {error}")
+            else:
+                if not (self._strict or abbreviation):
+                    texts[row] = moment.isoformat()
+        return instants, texts
+
+    def _labels(self, chunk: Chunk, name: str) -> list[str | None]:
+        texts = self.texts(chunk, name)
+        labels: dict[str, str | None] = {}
+        for text, line in zip(texts, chunk.lines, strict=True):
+            if text not in labels:
+                labels[text] = self._label(text, line)
+        return [labels[text] for text in texts]
+
+    def _label(self, text: str, line: int) -> str | None:
+        if not text or text in self._missing_texts:
+            return None
+        where = f"Line {line}: the label {quoted(text)}"
+        if ERROR_VALUE.fullmatch(text):
+            self._notes.count("error label", f"{where} is an error value, so the row has no label.")
+            return None
+        # A data frame writes whole numbers as 1.0 once any of them is missing.
+        if whole := _WHOLE.fullmatch(text):
+            return whole[1]
+        key = " ".join(text.casefold().rstrip(".").split())
+        if key not in self._spellings and len(self._spellings) < LABELS_COMPARED:
+            self._spellings[key] = text
+            if key in _LIKE_MISSING:
+                self._notes.say(
+                    f"{where} counts as a label. If it means none, set `missing={text}`."
+                )
+        elif (first := self._spellings.get(key, text)) != text and len(key) > 1:
+            self._notes.count("spelling", f"{where} counts as another label than {quoted(first)}.")
+        return text
+
+
+def _column(chunk: Chunk, name: str) -> Column:
+    return chunk.columns[name] if name in chunk.columns else [""] * len(chunk.lines)
+
+
+def _meta(columns: dict[str, list[str]], row: int) -> dict[str, Any] | None:
+    """A column named meta may hold a JSON object, as the service's own rows and exports do."""
+    meta: dict[str, Any] = {name: texts[row] for name, texts in columns.items() if texts[row]}
+    if meta.get("meta", "").startswith("{"):
+        try:
+            inner = orjson.loads(meta["meta"])
+        except orjson.JSONDecodeError:
+            return meta
+        del meta["meta"]
+        meta = inner | meta
+    return meta or None

@@ -1,0 +1,164 @@
+"""Dates and times of day in their usual spellings."""
+
+import re
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
+from typing import NamedTuple
+
+from dateutil import parser
+
+LONGEST = 80
+
+# Only abbreviations with one meaning: CST, IST and BST each have several.
+_ZONE_HOURS = {
+    "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2,
+    "EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11,
+}  # fmt: skip
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?\d)(?::?([0-5]\d))?")
+_CLOCK = re.compile(
+    r"""(?:^|(?<=[\sT_:,-]))(?P<hour>[01]?\d|2[0-4])(?P<mark>[:.])(?P<minute>[0-5]\d)
+    (?:(?P=mark)(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?(?![\d.:])
+    (?:\s*(?P<half>[AaPp])\.?\s?[Mm]\b\.?)?(?:\s*Uhr)?
+    (?:\s*(?P<zone>(?:UTC|GMT)?\ ?[+-]\d\d?(?::?\d\d)?\b|[A-Z]{3,4}\b|Z\b))?
+    (?:\s[A-Z]{3,4}$|\s\(.*\)$|\[.*\]$)?""",
+    re.VERBOSE,
+)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)|\d{8}T\d{4}")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(?:[ _-]?(\d{4}|\d{6}))?")
+_DIGITS = re.compile(r"(\d{1,4})([-/.年]) ?(\d\d?)(?:\2|月) ?(\d{1,4})[.日]?")
+_WEEKDAY = re.compile(r"^[^\W\d]{2,10}\.?,? (?=\d+[-/.]\d)")
+
+
+class _Months(parser.parserinfo):
+    """English, German, French, Spanish, Italian, Dutch and Portuguese names."""
+
+    MONTHS = [  # noqa: RUF012
+        tuple(names.split())  # type: ignore[misc]
+        for names in (
+            "jan january januar jän janv janvier ene enero gen gennaio januari janeiro",
+            "feb february februar févr février febrero febbraio februari fev fevereiro",
+            "mar march mär märz mrz mars marzo mrt maart março",
+            "apr april avr avril abr abril aprile",
+            "may mai mayo mag maggio mei maio",
+            "jun june juni juin junio giu giugno junho",
+            "jul july juli juil juillet julio lug luglio julho",
+            "aug august août ago agosto augustus",
+            "sep sept september septembre septiembre set settembre setembro",
+            "oct october okt oktober octobre octubre ott ottobre out outubro",
+            "nov november novembre noviembre novembro",
+            "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
+        )
+    ]
+    JUMP = [*parser.parserinfo.JUMP, "de"]  # noqa: RUF012
+
+
+_MONTHS = _Months()
+
+
+class Stamp(NamedTuple):
+    """A cell's time if the day comes first, and if the month does; None where that cannot be.
+
+    `zone` is an abbreviation that only a time zone can explain.
+    """
+
+    day_first: datetime | None
+    month_first: datetime | None
+    zone: str = ""
+
+
+def parse_stamp(text: str) -> Stamp | None:
+    """Read a date, with or without a time of day."""
+    if not 6 <= len(text) <= LONGEST:
+        return None
+    if compact := _COMPACT.fullmatch(text):
+        text = f"{compact[1]}T{compact[2] or '0000'}"
+    if _ISO.match(text):
+        try:
+            moment = datetime.fromisoformat(text)
+            return Stamp(moment, moment)
+        except ValueError:
+            pass
+    day = _parse_day(text) if ":" not in text else None
+    return day or _parse_day_and_clock(text)
+
+
+def is_clock(text: str) -> bool:
+    """Whether the text is a time of day alone."""
+    match = _CLOCK.fullmatch(text) if len(text) <= LONGEST else None
+    return bool(match and (match["mark"] == ":" or match["second"]))
+
+
+def parse_offset(text: str) -> timezone | None:
+    """Read +02:00, UTC-5, CEST and the like."""
+    if text in _ZONE_HOURS:
+        return timezone(timedelta(hours=_ZONE_HOURS[text]))
+    if match := _OFFSET.fullmatch(text):
+        offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+        return timezone(-offset if match[1] == "-" else offset)
+    return None
+
+
+def _parse_day_and_clock(text: str) -> Stamp | None:
+    for clock in _CLOCK.finditer(text):
+        rest = f"{text[: clock.start()].rstrip('T_:,- ')} {text[clock.end() :]}"
+        if day := _parse_day(rest.strip(" ,")):
+            return _add_clock(day, clock)
+    return None
+
+
+def _add_clock(day: Stamp, clock: re.Match[str]) -> Stamp | None:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        if hour > 12 and clock["half"] in "Aa":
+            return None
+        hour = hour % 12 + (12 if clock["half"] in "Pp" else 0)
+    seconds = float(f"{clock['second'] or 0}.{clock['fraction'] or 0}")
+    elapsed = timedelta(seconds=3600 * hour + 60 * int(clock["minute"]) + seconds)
+    zone = clock["zone"] or ""
+    offset = parse_offset(zone) if zone else None
+    day_first, month_first = (
+        midnight and (midnight + elapsed).replace(tzinfo=offset) for midnight in day[:2]
+    )
+    return Stamp(day_first, month_first, "" if offset else zone)
+
+
+@lru_cache(maxsize=1024)
+def _parse_day(text: str) -> Stamp | None:
+    if compact := _COMPACT.fullmatch(text):
+        text = f"{compact[0][:4]}-{compact[0][4:6]}-{compact[0][6:]}"
+    if not (digits := _DIGITS.fullmatch(_WEEKDAY.sub("", text))):
+        day = _parse_named_month(text)
+        return Stamp(day, day) if day else None
+    first, _, second, third = digits.groups()
+    if len(first) == 4:
+        day = _midnight(int(first), int(second), int(third))
+        return Stamp(day, day) if day else None
+    if len(third) not in (2, 4):
+        return None
+    year = _MONTHS.convertyear(int(third), len(third) == 4)
+    stamp = Stamp(
+        _midnight(year, int(second), int(first)), _midnight(year, int(first), int(second))
+    )
+    return stamp if any(stamp) else None
+
+
+def _parse_named_month(text: str) -> datetime | None:
+    """dateutil fills in what the text lacks, so the text must hold a day, a month and a year."""
+    numbers, words = re.findall(r"\d+", text), re.findall(r"[^\W\d_]+", text)
+    if len(numbers) != 2 or not any(map(_MONTHS.month, words)):
+        return None
+    try:
+        day = parser.parse(text, _MONTHS, dayfirst=True, ignoretz=True)
+    except (ValueError, OverflowError):
+        return None
+    if sorted(int(number) % 100 for number in numbers) != sorted([day.day, day.year % 100]):
+        return None
+    return _midnight(day.year, day.month, day.day)
+
+
+def _midnight(year: int, month: int, day: int) -> datetime | None:
+    try:
+        return datetime(year, month, day) if 1000 <= year < 9999 else None  # noqa: DTZ001
+    except ValueError:
+        return None

@@ -1,0 +1,106 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import IO
+
+from nearwise_service.formats.encodings import text_lines
+from nearwise_service.formats.grid import SAMPLE_ROWS, Grid, sample_rows
+from nearwise_service.formats.header import Row, is_value
+from nearwise_service.formats.table import Chunks, FormatError, Limits, Notes, ReadOptions, quoted
+from nearwise_service.formats.text import as_text
+
+SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+SAMPLE_CHARACTERS = 30_000
+
+_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n')
+
+
+class Delimited:
+    """A text file with a row a line."""
+
+    def __init__(
+        self, stream: IO[bytes], encoding: str, options: ReadOptions, limits: Limits, notes: Notes
+    ) -> None:
+        self._stream, self._encoding = stream, encoding
+        self.separator = _given(options.separator) or _detect(text_lines(stream, encoding))
+        self._grid = Grid(sample_rows(self._rows(), options, limits), options, notes)
+
+    def chunks(self, notes: Notes) -> Chunks:
+        return self._grid.chunks(self._rows(), notes)
+
+    def _rows(self) -> Iterator[Row]:
+        return _split(text_lines(self._stream, self._encoding), self.separator)
+
+
+def _given(separator: str | None) -> str | None:
+    if not separator:
+        return None
+    separator = SEPARATORS.get(separator.lower(), separator).replace("\\t", "\t")
+    if len(separator) != 1 or separator in '"\r\n':
+        raise FormatError(f"The separator must be one character, or {quoted(*SEPARATORS)}.")
+    return separator
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            if reader.line_num > line and _swallows_rows(row, separator):
+                raise csv.Error
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise FormatError(
+            f"Line {line} opens a quote that does not close, or has a cell that is too long. "
+            'Close the quote; inside quotes, write a quote as "".'
+        ) from None
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether a quoted cell runs over lines that are themselves rows of values."""
+    for cell in row:
+        for line in cell.split("\n")[1:4]:
+            parts = line.split(separator)
+            values = sum(is_value(part.strip()) for part in parts)
+            if len(parts) >= max(2, len(row)) and 2 * values >= len(parts):
+                return True
+    return False
+
+
+def _detect(lines: Iterator[str]) -> str:
+    """The separator that leaves most of the text in cells that are numbers or times.
+
+    Counting separators, as `csv.Sniffer` does, takes decimal commas for them.
+    """
+    sample: list[str] = []
+    size = 0
+    for line in islice(filter(str.strip, lines), SAMPLE_ROWS):
+        sample.append(line[:SAMPLE_CHARACTERS])
+        size += len(sample[-1])
+        if size > SAMPLE_CHARACTERS and len(sample) > 10:
+            break
+    if sample and (declared := _DECLARED.fullmatch(sample[0])):
+        return _given(declared[1]) or ","
+    scores = {separator: _score(sample, separator) for separator in SEPARATORS.values()}
+    # Padding and text hold spaces too, so they separate only where nothing else does.
+    scores[" "] /= 2
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best] else ";"
+
+
+def _score(sample: list[str], separator: str) -> float:
+    score = 0.0
+    for line in sample:
+        with suppress(FormatError):
+            for _, row in _split([line], separator):
+                cells = [as_text(cell) for cell in row]
+                if len(cells) > 1:
+                    score += 0.01 + sum(len(cell) + 1 for cell in cells if is_value(cell))
+    return score

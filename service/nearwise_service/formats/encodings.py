@@ -1,0 +1,128 @@
+"""Which encoding a text file has."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from nearwise_service.formats.table import FormatError, Notes, TooLargeError, quoted
+
+BLOCK = 1 << 20
+SAMPLE = 1 << 15
+LONGEST_LINE = 1 << 23
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_WESTERN = ["cp1252", "mac_roman", "cp850"]
+_OTHERS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1250", "cp1253", "cp1254", "koi8_r"]
+_WORD = re.compile(rb"[^\x00-\x20,;\"|]+")
+# Western text has accents one or two at a time, in the case of their word, and signs beside units.
+_WESTERN_WORD = re.compile(
+    r"""(?:[\x00-\x7f]
+      | (?<![^\x00-\x7f]{2})(?:[ß-öø-üÿœ] | (?<![a-zß-ÿ])[À-ÖØ-ÜŒ])
+      | [°µ\xa0] | (?<=[a-zA-Z])[²³](?![a-z]{2}) | (?<=[a-zA-Z])[\u2019·](?=[a-zA-Z])
+      | (?<![a-zA-Z])[€£§±\u2013\u2014«“„‰\xd7] | [€®™»”“…ºª](?![a-z])
+    )*""",
+    re.VERBOSE,
+)
+
+
+def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
+    stream.seek(0)
+    head = stream.read(4096)
+    if given:
+        try:
+            io.TextIOWrapper(io.BytesIO(), given)
+        except (LookupError, ValueError):
+            raise FormatError(
+                f"{quoted(given)} is not an encoding; try `encoding=cp1252`."
+            ) from None
+        return given
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > len(head) / 50:
+        raise FormatError(
+            "This is not a table. The formats are CSV, TSV, JSON Lines, xlsx, Parquet and Arrow."
+        )
+    return "utf-8" if _is_utf8(stream) else _guess(_foreign_words(stream), notes)
+
+
+def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
+    """The lines from the start, with any line end turned into a newline."""
+    stream.seek(0)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+    rest, count, more = "", 0, True
+    while more:
+        block = stream.read(SAMPLE * 4)
+        more = bool(block)
+        try:
+            text = rest + decoder.decode(block, not more).replace("\ufeff", "")
+        except UnicodeError as error:
+            raise FormatError(
+                f"The text after line {count} is not {encoding}. Save the file as UTF-8, "
+                "or name its encoding, as in `encoding=cp1252`."
+            ) from error
+        *lines, rest = text.split("\n")
+        count += len(lines)
+        if len(rest) > LONGEST_LINE:
+            raise TooLargeError(f"Line {count + 1} is longer than {LONGEST_LINE:,} characters.")
+        yield from (line + "\n" for line in lines)
+    if rest:
+        yield rest
+
+
+def _is_utf8(stream: IO[bytes]) -> bool:
+    stream.seek(0)
+    try:
+        for _ in codecs.iterdecode(iter(lambda: stream.read(BLOCK), b""), "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _foreign_words(stream: IO[bytes]) -> list[bytes]:
+    """Distinct words outside ASCII. Digits would only mislead a detector."""
+    stream.seek(0)
+    words: dict[bytes, None] = {}
+    while len(words) < 1000 and (block := stream.read(BLOCK) + stream.readline(SAMPLE)):
+        if not block.isascii():
+            words |= {word[:200]: None for word in _WORD.findall(block) if not word.isascii()}
+    return list(words)[:1000]
+
+
+def _reads_as_western(word: bytes, encoding: str) -> bool:
+    return bool(_WESTERN_WORD.fullmatch(word.decode(encoding, "replace")))
+
+
+def _guess(words: list[bytes], notes: Notes) -> str:
+    """Detectors are unreliable on a few words, so Western code pages get the first try."""
+    from charset_normalizer import from_bytes
+
+    broken = [word for word in words if "\ufffd" in word.decode("utf-8", "replace")]
+    if len(broken) < len(words) and all(_reads_as_western(word, "cp1252") for word in broken):
+        raise FormatError(
+            "The file mixes UTF-8 with another encoding. Save it again as UTF-8, or set "
+            "`encoding=cp1252` to read it all as that."
+        )
+    western = (name for name in _WESTERN if all(_reads_as_western(word, name) for word in words))
+    encoding = next(western, None)
+    if not encoding:
+        best = from_bytes(b" ".join(words), cp_isolation=["cp1252", *_OTHERS]).best()
+        encoding = best.encoding if best else "cp1252"
+    examples = quoted(*(word.decode(encoding, "replace") for word in words[:3]))
+    notes.say(
+        f"The text is not UTF-8, and is read as {encoding}: {examples}. "
+        "If that looks wrong, set `encoding=NAME`."
+    )
+    return encoding

@@ -1,0 +1,170 @@
+"""From the rows of a text file or a sheet to chunks of named columns."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from nearwise_service.formats import names
+from nearwise_service.formats.header import (
+    COMMENT,
+    Header,
+    Line,
+    Row,
+    find_header,
+    is_value,
+    trimmed,
+)
+from nearwise_service.formats.table import (
+    CHUNK_CELLS,
+    Cell,
+    Chunk,
+    Chunks,
+    FormatError,
+    Limits,
+    Notes,
+    ReadOptions,
+    quoted,
+)
+from nearwise_service.formats.text import ERROR_VALUE, as_text
+
+SAMPLE_ROWS = 200
+SAMPLE_CELLS = 20_000
+FOOTER_ROWS = 8
+
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale|average|avg|mean|mittelwert|"
+    r"moyenne|median|min(imum)?|max(imum)?|count|std\.? ?(dev)?)\s?:?",
+    re.IGNORECASE,
+)
+
+
+def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: Limits) -> list[Row]:
+    """Enough of the top to hold the header and some data."""
+    sample: list[Row] = []
+    cells = 0
+    for number, row in rows:
+        if filled := trimmed(row):
+            limits.check(columns=len(filled))
+            if number >= (options.header or 0):
+                sample.append((number, filled))
+                cells += len(filled)
+        if len(sample) >= SAMPLE_ROWS or (cells > SAMPLE_CELLS and len(sample) > 10):
+            break
+    return sample
+
+
+class Grid:
+    """The rows under a header, without the blank, repeated, comment and summary rows."""
+
+    def __init__(self, sample: list[Row], options: ReadOptions, notes: Notes) -> None:
+        self._header: Header = find_header(sample, options, notes)
+        self._width = len(self._header.names)
+        self._headings = {name.casefold() for name in self._header.names}
+        self._starts = {row[0] for row in self._header.furniture}
+
+    def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
+        """`ragged` says that the format drops the empty cells at the end of a row."""
+        size = max(1, CHUNK_CELLS // self._width)
+        lines: list[int] = []
+        kept: list[Sequence[Cell]] = []
+        for line, row in _without_summaries(self._data(rows, notes), notes):
+            lines.append(line)
+            kept.append(row if len(row) == self._width else self._fit(line, row, notes, ragged))
+            if len(kept) == size:
+                yield self._chunk(lines, kept)
+                lines, kept = [], []
+        if kept:
+            yield self._chunk(lines, kept)
+
+    def _chunk(self, lines: list[int], rows: list[Sequence[Cell]]) -> Chunk:
+        return Chunk(lines, dict(zip(self._header.names, zip(*rows, strict=True), strict=True)))
+
+    def _data(self, rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
+        for line, row in rows:
+            if line < self._header.first_line or not row:
+                continue
+            first = row[0]
+            usual = not isinstance(first, str) or (
+                first[:1].isdigit() and first not in self._starts and any(row[1:2])
+            )
+            if usual or not self._is_skipped(line, row, notes):
+                yield line, row
+
+    def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes) -> bool:
+        first = as_text(row[0])
+        filled = len(row) - row.count("")
+        if first and filled > 2 and first not in self._starts and not COMMENT.match(first):
+            if first.casefold() in self._headings or names.key(first) in names.HEADINGS:
+                self._refuse_another_header(line, trimmed(row))
+            return False
+        cells = trimmed(row)
+        if not cells or cells in self._header.furniture:
+            return True
+        alone = self._width > 1 and len(cells) == 1 and not is_value(first)
+        if self._is_comment(cells) or (alone and not ERROR_VALUE.fullmatch(first)):
+            notes.count("comment", f"Line {line} holds no data, and is skipped: {quoted(first)}.")
+            return True
+        self._refuse_another_header(line, cells)
+        return False
+
+    def _is_comment(self, cells: tuple[str, ...]) -> bool:
+        """A first cell like #12 or #N/A is data, when its row is as wide as the table."""
+        mark = COMMENT.match(cells[0])
+        if not mark or ERROR_VALUE.fullmatch(cells[0]):
+            return False
+        return mark[0].endswith(" ") or not any(map(is_value, cells[1:]))
+
+    def _refuse_another_header(self, line: int, cells: tuple[str, ...]) -> None:
+        known = sum(cell.casefold() in self._headings for cell in cells)
+        if known >= min(2, self._width) and not Line(line, list(cells)).values:
+            raise FormatError(
+                f"Line {line} starts another table, with the columns {quoted(*cells)}. "
+                "Save each table as a file of its own."
+            )
+
+    def _fit(self, line: int, row: Sequence[Cell], notes: Notes, ragged: bool) -> Sequence[Cell]:
+        if extra := trimmed(row[self._width :]):
+            raise FormatError(
+                f"Line {line} has {self._width + len(extra)} cells, but the header names "
+                f"{self._width} columns; the last cell is {quoted(extra[-1])}. Name every column, "
+                "and put quotes around any text or number that holds the separator."
+            )
+        if len(row) < self._width and not ragged:
+            notes.count(
+                "short",
+                f"Line {line} has only {len(row)} of {self._width} cells; "
+                "the last columns count as missing.",
+            )
+        return [*row[: self._width], *[""] * (self._width - len(row))]
+
+
+def _summary_word(row: Sequence[Cell]) -> str | None:
+    """'Total' or the like, if it is the only text in the row."""
+    first = row[0] if row[0] != "" else next((cell for cell in row if cell != ""), "")
+    if not isinstance(first, str) or not _SUMMARY.fullmatch(first.strip()):
+        return None
+    others = [text for cell in row if cell is not first and (text := as_text(cell))]
+    return first.strip() if all(map(is_value, others)) else None
+
+
+def _without_summaries(rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
+    """Drop totals from the foot. A word that also starts an earlier row is a label, and stays."""
+    held: deque[tuple[str, Row]] = deque()
+    labels: set[str] = set()
+    for row in rows:
+        word = _summary_word(row[1])
+        if word:
+            held.append((word, row))
+        while held and (not word or len(held) > FOOTER_ROWS):
+            label, earlier = held.popleft()
+            labels.add(label)
+            yield earlier
+        if not word:
+            yield row
+    words = list(chain(labels, (word for word, _ in held)))
+    for word, row in held:
+        if words.count(word) > 1:
+            yield row
+        else:
+            notes.count("summary", f"Line {row[0]} is a summary, and is skipped: {quoted(word)}.")

@@ -1,0 +1,186 @@
+"""Finds the line of column names among titles, comments and units."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from nearwise_service.formats import names
+from nearwise_service.formats.dates import is_clock, parse_stamp
+from nearwise_service.formats.numbers import parse_number
+from nearwise_service.formats.table import Cell, FormatError, Notes, ReadOptions, quoted
+from nearwise_service.formats.text import ERROR_VALUE, as_text
+
+Row: TypeAlias = tuple[int, Sequence[Cell]]
+
+COMMENT = re.compile(r"(#|//)+\s*|[%;!]\s+")
+NO_VALUE = re.compile(
+    r"n/?a|nan|null|none|\?|.*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*", re.I
+)
+
+
+class NoHeaderError(FormatError):
+    """No line looks like the names of the columns."""
+
+
+def is_time(text: str) -> bool:
+    return not text.isdecimal() and bool(is_clock(text) or parse_stamp(text))
+
+
+def is_value(text: str) -> bool:
+    return bool(parse_number(text)) or is_time(text)
+
+
+@dataclass
+class Line:
+    """A row near the top of a file, with what its cells hold."""
+
+    number: int
+    cells: list[str]
+
+    @cached_property
+    def values(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if cell and is_value(cell)}
+
+    @cached_property
+    def texts(self) -> set[int]:
+        return {
+            place
+            for place, cell in enumerate(self.cells)
+            if cell and place not in self.values
+            if not (ERROR_VALUE.fullmatch(cell) or NO_VALUE.fullmatch(cell[:80]))
+        }
+
+    @cached_property
+    def has_time(self) -> bool:
+        return any(is_time(self.cells[place]) for place in self.values)
+
+    @property
+    def is_comment(self) -> bool:
+        first = self.cells[0]
+        return bool(COMMENT.match(first)) and first != "#" and not ERROR_VALUE.fullmatch(first)
+
+
+class Header(NamedTuple):
+    """`furniture` holds the rows above the data, which a paged report repeats."""
+
+    names: list[str]
+    first_line: int
+    furniture: set[tuple[str, ...]]
+
+
+def trimmed(cells: Sequence[Cell]) -> tuple[str, ...]:
+    texts = [as_text(cell) for cell in cells]
+    while texts and not texts[-1]:
+        texts.pop()
+    return tuple(texts)
+
+
+def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header:
+    """Choose among the first rows of a file."""
+    lines = [Line(number, list(cells)) for number, row in sample if (cells := trimmed(row))]
+    if not lines:
+        raise NoHeaderError("The file is empty.")
+    if options.header == 0:
+        width = max(len(line.cells) for line in lines if line.values or line is lines[0])
+        return Header([str(place) for place in range(width)], 0, set())
+    place = _given(lines, options.header) if options.header else _likeliest(lines, options)
+    above, header, below = lines[:place], lines[place], lines[place + 1 :]
+    units = _unit_lines(below)
+    for skipped, where in ((above, "above"), (units, "below")):
+        for line in skipped:
+            text = quoted(" ".join(filter(None, line.cells)))
+            notes.count(where, f"Line {line.number}, {where} the column names, is skipped: {text}.")
+    headings = _complete(header, [*above[-1:], *units], below[len(units) :])
+    return Header(
+        names.distinct_names(headings, notes),
+        max(line.number for line in [header, *units]) + 1,
+        {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
+    )
+
+
+def _given(lines: list[Line], number: int) -> int:
+    for place, line in enumerate(lines):
+        if line.number == number:
+            return place
+    raise FormatError(f"Line {number}, given as the header, is empty or too far down.")
+
+
+def _value_columns(lines: list[Line]) -> set[int]:
+    """The columns that hold numbers or times in the lines that are mostly those."""
+    most = max((len(line.values) for line in lines), default=0)
+    return {place for line in lines if 2 * len(line.values) > most for place in line.values}
+
+
+def _likeliest(lines: list[Line], options: ReadOptions) -> int:
+    """The line, before the data starts, that names most of the columns of values."""
+    columns = _value_columns([line for line in lines if not line.is_comment])
+    if not columns:
+        return max(range(len(lines)), key=lambda place: len(lines[place].cells))
+    given = [options.label, options.id, options.time, options.tag, options.value]
+    headings = names.HEADINGS | {names.key(name) for name in given if name and not is_value(name)}
+    best, best_score, run = None, (0.0, False), 0
+    for place, line in enumerate(lines):
+        score = _score(line, columns, headings)
+        # Of two lines that fit equally, one set apart by a blank line is a title.
+        after_gap = place > 0 and line.number > lines[place - 1].number + 1 and not run
+        replaces = after_gap and best is not None and line.cells != lines[best].cells
+        if score > best_score or (score == best_score and replaces):
+            best, best_score = place, score
+        elif 2 * len(line.values) > len(columns) and not line.is_comment:
+            run += 1
+            if run >= 3 and best_score[0] >= len(columns) / 2:
+                break
+    if best is None or best_score[0] < len(columns) / 2:
+        raise NoHeaderError(
+            f"No line looks like the names of the columns; line {lines[0].number} holds "
+            f"{quoted(*lines[0].cells)}. Set `header=0` if there are none (they are then named "
+            "0, 1, ...), `header=N` if line N has them, or `separator=X` if the cells are "
+            "cut wrongly."
+        )
+    return best
+
+
+def _score(line: Line, columns: set[int], headings: frozenset[str]) -> tuple[float, bool]:
+    if line.has_time:
+        return 0, False
+    has_heading = any(names.key(cell) in headings for cell in line.cells)
+    digits = [line.cells[place] for place in sorted(line.values)]
+    counts_up = len(digits) > 1 and digits == [str(number) for number in range(len(digits))]
+    places = set(range(len(line.cells))) if has_heading or counts_up else line.texts
+    named = [line.cells[place] for place in places & columns if line.cells[place]]
+    # Names may repeat, but the names of groups and units repeat more.
+    score = (len(named) + len(set(named))) / 2 if named else 0
+    return score + 1.25 * has_heading * bool(named), not line.is_comment
+
+
+def _unit_lines(below: list[Line]) -> list[Line]:
+    """Rows of units or descriptions: text where the rows under them have numbers."""
+    columns = _value_columns(below)
+    for count, line in enumerate(below[:10]):
+        if line.has_time or len(line.texts & columns) <= len(line.values):
+            return below[:count]
+    return []
+
+
+def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
+    """The header's cells, with names for columns that only the data shows."""
+    cells = list(header.cells)
+    if header.is_comment:
+        cells[0] = COMMENT.sub("", cells[0], count=1)
+        if not cells[0] and all(len(line.cells) < len(cells) for line in data):
+            del cells[0]
+    # R writes no cell at all above its row numbers.
+    if data and all(
+        len(line.cells) == len(cells) + 1 and line.cells[0] == str(number)
+        for number, line in enumerate(data, 1)
+    ):
+        return ["", *cells]
+    # Under a header of two rows, a merged cell leaves its name in the other row.
+    for line in beside:
+        for place, cell in enumerate(line.cells):
+            if names.key(cell) in names.HEADINGS and not any(cells[place : place + 1]):
+                cells += [""] * (place + 1 - len(cells))
+                cells[place] = cell
+    return cells

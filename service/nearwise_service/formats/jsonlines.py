@@ -1,0 +1,94 @@
+"""JSON Lines: an object a row, flat or shaped like the service's own rows."""
+
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+from nearwise_service.formats.encodings import text_lines
+from nearwise_service.formats.table import (
+    CHUNK_CELLS,
+    Cell,
+    Chunk,
+    Chunks,
+    FormatError,
+    Limits,
+    Notes,
+)
+from nearwise_service.formats.text import as_text
+
+WRAPPERS = {"features", "values"}
+
+
+class JsonLines:
+    """Rows may differ in their keys. One JSON array of rows is read too, but all at once."""
+
+    separator = ","
+
+    def __init__(self, stream: IO[bytes], encoding: str, limits: Limits, *, array: bool) -> None:
+        self._stream, self._encoding, self._limits, self._array = stream, encoding, limits, array
+
+    def chunks(self, notes: Notes) -> Chunks:
+        rows: dict[int, dict[str, Cell]] = {}
+        names: dict[str, Any] = {}
+        for line, row in self._rows():
+            rows[line] = row
+            names |= row
+            self._limits.check(columns=len(names))
+            if len(rows) * max(1, len(names)) >= CHUNK_CELLS:
+                yield _chunk(rows, names)
+                rows, names = {}, {}
+        if rows:
+            yield _chunk(rows, names)
+
+    def _rows(self) -> Iterator[tuple[int, dict[str, Cell]]]:
+        lines = text_lines(self._stream, self._encoding)
+        if self._array:
+            for number, item in enumerate(_decode("".join(lines), 1), 1):
+                yield number, _flat(item, number)
+            return
+        for number, line in enumerate(lines, 1):
+            if (text := as_text(line)) and not text.startswith(("#", "//", "```")):
+                yield number, _flat(_decode(text.removesuffix(","), number), number)
+
+
+def _chunk(rows: dict[int, dict[str, Cell]], names: dict[str, Any]) -> Chunk:
+    return Chunk(list(rows), {name: [row.get(name, "") for row in rows.values()] for name in names})
+
+
+def _decode(text: str, line: int) -> Any:
+    # Unlike orjson, this takes the NaN that Python's own writer leaves, and keeps long ids exact.
+    try:
+        return json.loads(text, parse_constant=str)
+    except json.JSONDecodeError as error:
+        raise FormatError(
+            f"Line {line + error.lineno - 1} is not JSON: {error.msg}, at character {error.colno}. "
+            "JSON Lines has one whole object on each line."
+        ) from None
+    except (ValueError, RecursionError):
+        raise FormatError(f"Line {line} is nested too deeply, or has too long a number.") from None
+
+
+def _flat(item: Any, line: int) -> dict[str, Cell]:
+    if not isinstance(item, dict):
+        raise FormatError(f'Line {line} is not an object like {{"flow": 12.5, "label": "ok"}}.')
+    row: dict[str, Cell] = {}
+    for name, value in _leaves(item):
+        if name in row:
+            raise FormatError(f"Line {line} gives {name[:60]!r} twice. Rename one.")
+        if isinstance(value, bool | dict | list):
+            value = json.dumps(value, ensure_ascii=False)
+        row[name] = "" if value is None else value
+    return row
+
+
+def _leaves(item: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Open one level: {"pump": {"flow": 1}} gives pump.flow. `meta` stays whole."""
+    for key, value in item.items():
+        name = as_text(key)
+        prefix = "" if name in WRAPPERS else f"{name}."
+        if isinstance(value, dict) and name != "meta":
+            yield from ((prefix + as_text(inner), leaf) for inner, leaf in value.items())
+        elif isinstance(value, list) and name != "meta":
+            yield from ((f"{prefix}{place}", leaf) for place, leaf in enumerate(value))
+        else:
+            yield name, value

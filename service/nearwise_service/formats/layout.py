@@ -1,0 +1,175 @@
+"""Gives each column its role, from the survey and the options."""
+
+from dataclasses import dataclass, field
+
+from nearwise_service.formats import names
+from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.table import FormatError, Notes, NoTimeError, ReadOptions, quoted
+from nearwise_service.formats.times import TimeFormat, find_time
+
+
+@dataclass
+class Layout:
+    """`numbers` maps each numeric column to its decimal mark. `tag` is set in long form."""
+
+    label: str | None = None
+    id: str | None = None
+    time_columns: list[str] = field(default_factory=list)
+    time: TimeFormat | None = None
+    tag: str | None = None
+    quality: str | None = None
+    numbers: dict[str, str] = field(default_factory=dict)
+    meta: list[str] = field(default_factory=list)
+
+
+def settle_layout(
+    profiles: dict[str, Profile], options: ReadOptions, separator: str, timed: bool, notes: Notes
+) -> Layout:
+    everything = list(profiles)
+    ignored = {
+        name for text in options.ignore for name in names.require_list("ignore", text, everything)
+    }
+    free = {name: found for name, found in profiles.items() if name not in ignored}
+    layout = Layout(label=_take("label", options.label, free), id=_take("id", options.id, free))
+    _settle_time(layout, free, options, timed, notes)
+    value = _settle_long_form(layout, free, options, notes)
+    _drop_fillers(free, everything[0], notes)
+    numeric = [value] if value else [name for name in free if free[name].is_numeric]
+    if not numeric:
+        raise FormatError(
+            f"No column of numbers is left among {quoted(*everything)}. "
+            "If the cells are cut wrongly, set `separator=X`."
+        )
+    marks = {mark for name in numeric for mark in free[name].marks}
+    for name in numeric:
+        layout.numbers[name] = _decimal_mark(name, free[name], marks, options, separator, notes)
+        if unit := free[name].unit:
+            notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
+    rest = [name for name in free if name not in layout.numbers]
+    if timed or value:
+        if rest:
+            reason = "beside the tag and its value" if value else "as they hold text, not numbers"
+            notes.say(f"Columns left out, {reason}: {quoted(*rest)}.")
+    elif rest or layout.time_columns:
+        layout.meta = rest if layout.time else [*layout.time_columns, *rest]
+        kept = quoted(*layout.time_columns, *rest)
+        notes.say(f"Columns kept as meta, since they hold times or text, not numbers: {kept}.")
+    return layout
+
+
+def _take(role: str, given: str | None, free: dict[str, Profile]) -> str | None:
+    name = names.require(role, given, list(free)) if given else names.lookup(role, list(free))
+    if name is not None:
+        del free[name]
+    return name
+
+
+def _settle_time(
+    layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool, notes: Notes
+) -> None:
+    layout.time_columns = find_time(free, options.time, timed)
+    if layout.time_columns:
+        try:
+            layout.time = TimeFormat.settle(layout.time_columns, free, options, notes)
+        except FormatError as error:
+            if timed:
+                raise
+            notes.say(f"Times are kept as they are written. {error}")
+    elif timed:
+        raise NoTimeError(
+            f"None of the columns {quoted(*free)} holds times. "
+            "Name it with `time=NAME`, or add one."
+        )
+
+
+def _settle_long_form(
+    layout: Layout, free: dict[str, Profile], options: ReadOptions, notes: Notes
+) -> str | None:
+    """The column of values, if each line holds one tag."""
+    times = [free.pop(name) for name in layout.time_columns]
+    repeated = bool(times) and all(found.repeats for found in times)
+    quality = next((name for name in free if names.key(name) in names.QUALITY), None)
+    others = {name: found for name, found in free.items() if name != quality and found.filled}
+    numeric = [
+        name for name in others if others[name].is_numeric and names.key(name) not in names.INDEX
+    ]
+    tags = [name for name in others if names.key(name) in names.TAG]
+    values = [name for name in numeric if names.key(name) in names.VALUE]
+    if repeated and len(numeric) == 1:
+        tags = tags or [name for name in others if others[name].texts][:1]
+        values = numeric
+    tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
+    tag = names.require("tag", options.tag, list(free)) if options.tag else next(iter(tags), None)
+    value = (
+        names.require("value", options.value, list(free))
+        if options.value
+        else next(iter(values), None)
+    )
+    if options.tag or options.value:
+        if not (tag and value and layout.time) or tag == value:
+            raise FormatError(
+                "One tag a line needs three columns that can be read. "
+                "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
+            )
+    elif (
+        not (tag and value and layout.time)
+        or tag == value
+        or not (repeated or {*numeric} <= {tag, value})
+    ):
+        return None
+    layout.tag, layout.quality, layout.id = (
+        tag,
+        quality if quality not in (tag, value) else None,
+        None,
+    )
+    for name in (layout.tag, layout.quality):
+        free.pop(name or "", None)
+    notes.say(
+        f"Each line is read as one tag, named in {quoted(tag)}, with its value in {quoted(value)}. "
+        f"If that is wrong, set `ignore={tag}`."
+    )
+    return value
+
+
+def _drop_fillers(free: dict[str, Profile], first: str, notes: Notes) -> None:
+    """Leave out empty columns, and a numbering of the rows."""
+    for name, found in list(free.items()):
+        unnamed = names.is_unnamed(name)
+        if not found.filled:
+            if not unnamed:
+                notes.count("empty", f"The column {quoted(name)} is empty, and is left out.")
+        elif (
+            found.numbers == found.filled
+            and found.whole
+            and (unnamed or (name == first and names.key(name) in names.INDEX and found.counts_up))
+        ):
+            notes.count(
+                "index", f"The column {quoted(name)} is taken for row numbers, and left out."
+            )
+        else:
+            continue
+        del free[name]
+
+
+def _decimal_mark(
+    name: str, found: Profile, in_file: set[str], options: ReadOptions, separator: str, notes: Notes
+) -> str:
+    """It matters only for text like 1,234. The column's other cells decide, or else the file's."""
+    if options.decimal:
+        return "," if options.decimal == "comma" else "."
+    marks = found.marks or in_file
+    if len(marks) == 1:
+        return next(iter(marks))
+    if not (doubt := found.examples.get("either mark")):
+        return "."
+    where = f"Line {doubt.line}, column {quoted(name)}: {quoted(doubt.text)}"
+    if "." in doubt.text and not found.marks and separator != ";":
+        if separator != "," or marks:
+            notes.count(
+                "point", f"{where} is read with a decimal point; `decimal=comma` says otherwise."
+            )
+        return "."
+    raise FormatError(
+        f"{where} may have decimals or thousands, and the other numbers do not tell. "
+        "Set `decimal=comma` or `decimal=point`."
+    )

@@ -1,0 +1,80 @@
+"""What the names of columns say about their roles."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from nearwise_service.formats.table import FormatError, Notes, quoted
+from nearwise_service.formats.text import as_text, unguard
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TIME = _words(
+    "time timestamp datetime date dateandtime timestring ts t timeutc timestamputc utc epoch "
+    "unixtime eventtime localtime zeit zeitstempel datum uhrzeit datumzeit datumuhrzeit heure "
+    "horodatage fecha hora fechahora tijd"
+)
+TAG = _words(
+    "tag tagname tagid tagpath varname variable variablename name sensor sensorid sensorname "
+    "signal metric point pointname item itemid channel field parameter attribute nodeid"
+)
+VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor")
+VALIDITY = _words("validity valid isvalid good isgood")
+QUALITY = VALIDITY | _words("quality opcquality qualitycode status statuscode qualität")
+INDEX = _words("index idx row rownumber rownames no nr") | {""}
+HEADINGS = (TIME | _words("label id class target")) - {"t"}
+
+_UNIT = re.compile(r"\s*[(\[].*[)\]]$")
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+|")
+_PLACEHOLDER = re.compile(r"\(column \d+\)")
+
+
+def key(name: str) -> str:
+    """A name without its case, punctuation and unit: 'Time stamp (UTC)' gives 'timestamp'."""
+    return "".join(filter(str.isalnum, _UNIT.sub("", name[:200]))).casefold()
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(name))
+
+
+def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:
+    """Give every column a name of its own."""
+    names: dict[str, None] = {}
+    for place, cell in enumerate(cells, 1):
+        name = unguard(as_text(cell))
+        if _UNNAMED.fullmatch(name):
+            name = f"(column {place})"
+        while name in names:
+            renamed = f"{name} (column {place})"
+            notes.count(
+                "twice", f"Two columns are named {quoted(name)}: one is now {quoted(renamed)}."
+            )
+            name = renamed
+        names[name] = None
+    return list(names)
+
+
+def lookup(wanted: str, names: Sequence[str]) -> str | None:
+    """The column of that name: exactly, or else in any case."""
+    wanted = as_text(wanted)
+    if wanted in names:
+        return wanted
+    return next((name for name in names if name.casefold() == wanted.casefold()), None)
+
+
+def require(option: str, wanted: str, names: Sequence[str]) -> str:
+    if (name := lookup(wanted, names)) is None:
+        raise FormatError(
+            f"The file has no column {quoted(wanted)} for the option '{option}'. "
+            f"Its columns are {quoted(*names, most=20)}."
+        )
+    return name
+
+
+def require_list(option: str, wanted: str, names: Sequence[str]) -> list[str]:
+    """One column, or several with commas between them."""
+    parts = [wanted] if lookup(wanted, names) else wanted.split(",")
+    return [require(option, part, names) for part in parts]

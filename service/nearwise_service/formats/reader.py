@@ -1,0 +1,128 @@
+"""The one reader. It goes through a file twice, so that no guess rests on the first rows alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import compress
+from typing import IO
+
+import numpy as np
+
+from nearwise_service.formats.convert import Converter
+from nearwise_service.formats.layout import settle_layout
+from nearwise_service.formats.ordering import LongForm
+from nearwise_service.formats.sources import Source, open_source
+from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.table import FormatError, Limits, Notes, ReadOptions, Table
+from nearwise_service.formats.zones import parse_zone
+
+DETECT = ReadOptions()
+UNLIMITED = Limits()
+
+
+class Reader:
+    """A surveyed file. `lines` counts its lines of data."""
+
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        timed: bool,
+        limits: Limits,
+        notes: Notes,
+        progress: Callable[[int], object],
+    ) -> None:
+        self._source, self._options, self._timed = source, options, timed
+        self._limits, self._notes = limits, notes
+        self._profiles: dict[str, Profile] = defaultdict(Profile)
+        self.lines = 0
+        for chunk in source.chunks(notes):
+            self.lines += len(chunk.lines)
+            for name, cells in chunk.columns.items():
+                self._profiles[name].add(cells, chunk.lines)
+            # Long form has several lines to a row, so rows are counted in the second pass.
+            replace(limits, rows=np.inf).check(rows=self.lines, columns=len(self._profiles))
+            progress(self.lines)
+        if not self._profiles:
+            raise FormatError("The file has no rows of data.")
+        self.layout = settle_layout(self._profiles, options, source.separator, timed, notes)
+        if not self.layout.tag:
+            limits.check(rows=self.lines)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Complete once `tables` has run to its end."""
+        return self._notes.messages()
+
+    def tables(self) -> Iterator[Table]:
+        """The rows in parts of bounded size, which all have the same columns."""
+        rows = 0
+        for table in self._converted():
+            rows += len(table)
+            self._limits.check(rows=rows, columns=len(table.names))
+            if len(table):
+                yield table
+        if not rows:
+            raise FormatError("No row of the file has a time.")
+
+    def _converted(self) -> Iterator[Table]:
+        strict = self._timed or bool(self.layout.tag)
+        converter = Converter(
+            self.layout, self._profiles, self._options.missing, self._notes, strict=strict
+        )
+        chunks = self._source.chunks(Notes())
+        if self.layout.tag:
+            long_form = LongForm(self.layout, self._profiles, self._limits, self._notes)
+            yield from long_form.tables(chunks, converter, self._timed)
+            return
+        for chunk in chunks:
+            table = converter.table(chunk)
+            yield _with_times_only(table) if strict else table
+
+    def read(self) -> Table:
+        """All the rows at once."""
+        return Table.join(list(self.tables()), self.warnings)
+
+
+def _with_times_only(table: Table) -> Table:
+    assert table.times is not None
+    kept = ~np.isnan(table.times)
+    if kept.all():
+        return table
+    labels, ids = (items and list(compress(items, kept)) for items in (table.labels, table.ids))
+    return Table(table.names, table.values[kept], labels, ids, table.times[kept])
+
+
+@contextmanager
+def open_table(
+    stream: IO[bytes],
+    options: ReadOptions = DETECT,
+    *,
+    timed: bool = False,
+    limits: Limits = UNLIMITED,
+    progress: Callable[[int], object] = lambda lines: None,
+) -> Iterator[Reader]:
+    """Survey a seekable file, telling `progress` how many lines are done.
+
+    With `timed`, as for a monitor, every row has a time. Without, a time is meta, and `times`
+    has NaN where a row's cannot be read.
+    """
+    if options.timezone:
+        parse_zone(options.timezone)
+    notes = Notes()
+    with ExitStack() as stack:
+        source = open_source(stream, options, limits, notes, stack)
+        yield Reader(source, options, timed, limits, notes, progress)
+
+
+def read_table(
+    stream: IO[bytes],
+    options: ReadOptions = DETECT,
+    *,
+    timed: bool = False,
+    limits: Limits = UNLIMITED,
+) -> Table:
+    """Read a whole file into memory."""
+    with open_table(stream, options, timed=timed, limits=limits) as reader:
+        return reader.read()

@@ -1,0 +1,84 @@
+"""Recognises a file's format from its bytes: names and media types are too often wrong."""
+
+import gzip
+import re
+from contextlib import ExitStack
+from itertools import islice
+from typing import IO, Protocol, cast
+
+from nearwise_service.formats.delimited import Delimited
+from nearwise_service.formats.encodings import BLOCK, detect_encoding, text_lines
+from nearwise_service.formats.jsonlines import JsonLines
+from nearwise_service.formats.table import (
+    Chunks,
+    FormatError,
+    Limits,
+    Notes,
+    ReadOptions,
+    library_errors,
+)
+from nearwise_service.formats.workbook import Workbook
+
+_REFUSED = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as xlsx or CSV",
+    b"%PDF-": "a PDF. Export the table as CSV or xlsx",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
+    b"\x1f\x8b": "gzipped twice. Unpack it once",
+}
+_OBJECT = re.compile(r'(\[\s*)?\{\s*["}\']')
+_MARKUP = re.compile(r"<(\?xml|!doctype|html|table)", re.IGNORECASE)
+
+
+class Source(Protocol):
+    """A file that can be read in chunks, as often as needed."""
+
+    @property
+    def separator(self) -> str:
+        """What lies between cells, which hints at the decimal mark."""
+
+    def chunks(self, notes: Notes) -> Chunks: ...
+
+
+def open_source(
+    stream: IO[bytes], options: ReadOptions, limits: Limits, notes: Notes, stack: ExitStack
+) -> Source:
+    if _head(stream).startswith(b"\x1f\x8b"):
+        stream = _gunzip(stream, limits, stack)
+    head = _head(stream)
+    for magic, remedy in _REFUSED.items():
+        if head.startswith(magic):
+            raise FormatError(f"This file is {remedy}.")
+    if head[257:262] == b"ustar":
+        raise FormatError("This file is a tar archive. Unpack it.")
+    if head.startswith(b"PK\x03\x04"):
+        return Workbook(stream, options, limits, notes, stack)
+    if head.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
+        from nearwise_service.formats.arrow import Columnar
+
+        return Columnar(stream, limits, parquet=head.startswith(b"PAR1"))
+    encoding = detect_encoding(stream, options.encoding, notes)
+    lines = (line.strip()[:20] for line in islice(text_lines(stream, encoding), 20))
+    start = "".join(line for line in lines if not line.startswith(("#", "//", "```")))
+    if _MARKUP.match(start):
+        raise FormatError("This file is HTML or XML. Save the table as CSV or xlsx.")
+    if _OBJECT.match(start):
+        return JsonLines(stream, encoding, limits, array=start.startswith("["))
+    return Delimited(stream, encoding, options, limits, notes)
+
+
+def _head(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    head = stream.read(512)
+    stream.seek(0)
+    return head
+
+
+def _gunzip(stream: IO[bytes], limits: Limits, stack: ExitStack) -> IO[bytes]:
+    """Unpack once and keep nothing, to find damage and excess before any row is used."""
+    unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
+    with library_errors("gzip"):
+        while unpacked.read(BLOCK):
+            limits.check(size=unpacked.tell())
+    return cast(IO[bytes], unpacked)

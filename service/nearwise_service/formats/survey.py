@@ -1,0 +1,149 @@
+"""The first pass: what each column holds, from the top of the file to its end."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise_service.formats.dates import Stamp, is_clock, parse_stamp
+from nearwise_service.formats.header import NO_VALUE
+from nearwise_service.formats.numbers import LARGEST, Number, parse_number, plain_numbers, written
+from nearwise_service.formats.table import Column, Floats
+from nearwise_service.formats.text import ERROR_VALUE, as_text
+
+FEW = 8
+
+
+class Example(NamedTuple):
+    line: int
+    text: str
+
+
+@dataclass
+class Profile:
+    """Counts for one column, and the first example of each finding.
+
+    The findings are "." and "," (proof of a decimal mark), "either mark", "date", "day first",
+    "month first", "either order", and "other" (neither a number nor a time).
+    """
+
+    numbers: int = 0
+    stamps: int = 0
+    clocks: int = 0
+    errors: int = 0
+    texts: int = 0
+    low: float = inf
+    high: float = -inf
+    last: float = -inf
+    counts_up: bool = True
+    whole: bool = True
+    repeats: int = 0
+    has_hours: bool = False
+    units: Counter[str] = field(default_factory=Counter)
+    words: set[str] = field(default_factory=set)
+    examples: dict[str, Example] = field(default_factory=dict)
+
+    @property
+    def filled(self) -> int:
+        return (
+            self.numbers + self.stamps + self.clocks + self.errors + self.texts + self.units.total()
+        )
+
+    @property
+    def unit(self) -> str:
+        """The one unit written after the column's numbers, if there is just one."""
+        if len(self.units) != 1:
+            return ""
+        ((unit, count),) = self.units.items()
+        return unit if count > self.numbers + self.texts or not unit[0].isalpha() else ""
+
+    @property
+    def is_numeric(self) -> bool:
+        """A historian has few kinds of error text; notes with a stray number have many."""
+        numbers = self.numbers + self.units[self.unit]
+        is_prose = self.texts > numbers and len(self.words) >= FEW
+        return numbers > self.stamps + self.clocks and not is_prose
+
+    @property
+    def marks(self) -> set[str]:
+        return {".", ","} & self.examples.keys()
+
+    def add(self, cells: Column, lines: Sequence[int]) -> None:
+        text = written(cells)
+        mark = "," if "," in text and "." not in text else "."
+        values, rest = plain_numbers(cells, mark)
+        self._add_plain(values)
+        if mark in text and mark not in self.examples:
+            self._look_for_mark(cells, lines, values, mark)
+        counts = Counter(cells[place] for place in rest)
+        self.repeats += len(rest) - len(counts)
+        for place in rest:
+            if count := counts.pop(cells[place], 0):
+                self._add_other(Example(lines[place], as_text(cells[place])), count)
+
+    def _add_plain(self, values: Floats) -> None:
+        values = values[~np.isnan(values)]
+        if len(values):
+            self.numbers += len(values)
+            self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
+            self.whole = self.whole and bool((values == np.floor(values)).all())
+            steps = np.diff(values, prepend=values[0] - 1 if self.last == -inf else self.last)
+            self.counts_up = self.counts_up and bool((steps == 1).all())
+            self.repeats += int((steps == 0).sum())
+            self.last = values[-1]
+
+    def _look_for_mark(
+        self, cells: Column, lines: Sequence[int], values: Floats, mark: str
+    ) -> None:
+        for place in np.flatnonzero(~np.isnan(values)).tolist():
+            cell = cells[place]
+            if isinstance(cell, str) and mark in cell and (number := parse_number(cell.strip())):
+                self._note_mark(number, Example(lines[place], cell.strip()))
+                if number.mark:
+                    return
+
+    def _note_mark(self, number: Number, example: Example) -> None:
+        if number.mark or number.point != number.comma:
+            self.examples.setdefault(number.mark or "either mark", example)
+
+    def _add_other(self, example: Example, count: int) -> None:
+        text = example.text
+        if not text:
+            return
+        if (number := parse_number(text)) and abs(number.point) <= LARGEST:
+            self._note_mark(number, example)
+            if not number.unit:
+                self.numbers += count
+                self.low, self.high = min(self.low, number.point), max(self.high, number.point)
+                self.whole = self.counts_up = False
+            else:
+                self.units[number.unit if len(self.units) < FEW else "others"] += count
+        elif ":" in text and is_clock(text):
+            self.clocks += count
+        elif stamp := parse_stamp(text):
+            self.stamps += count
+            self._note_order(stamp, example)
+        else:
+            self.examples.setdefault("other", example)
+            if ERROR_VALUE.fullmatch(text) or NO_VALUE.fullmatch(text[:80]):
+                self.errors += count
+            else:
+                self.texts += count
+                if len(self.words) < FEW:
+                    self.words.add(text)
+
+    def _note_order(self, stamp: Stamp, example: Example) -> None:
+        day_first, month_first, _ = stamp
+        moment = day_first or month_first
+        self.has_hours = self.has_hours or bool(
+            moment and (moment.hour or moment.minute or moment.second)
+        )
+        self.examples.setdefault("date", example)
+        if day_first != month_first:
+            proof = "day first" if day_first else "month first"
+            self.examples.setdefault(
+                "either order" if day_first and month_first else proof, example
+            )

@@ -1,0 +1,166 @@
+"""The table that every file becomes, and what a caller can say about the file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from math import inf
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Cell: TypeAlias = str | float
+Column: TypeAlias = Sequence[Cell] | NDArray[Any]
+
+CHUNK_CELLS = 100_000
+MAX_WARNINGS = 40
+
+
+class FormatError(ValueError):
+    """The file cannot be read, or not without a guess."""
+
+
+class TooLargeError(FormatError):
+    """The file is over a limit."""
+
+
+class NoTimeError(FormatError):
+    """Times are needed, and the file has no column of them."""
+
+
+@contextmanager
+def library_errors(kind: str) -> Iterator[None]:
+    """Parsers of binary formats raise every kind of exception on a damaged file."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except Exception as error:
+        raise FormatError(
+            f"The {kind} file is damaged or cut short ({quoted(error)}). Save or copy it again."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of numbers, NaN where missing. `times` are epoch seconds."""
+
+    names: tuple[str, ...]
+    values: Floats
+    labels: list[str | None] | None = None
+    ids: list[str | None] | None = None
+    times: Floats | None = None
+    meta: list[dict[str, Any] | None] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @classmethod
+    def join(cls, parts: Sequence["Table"], warnings: list[str]) -> "Table":
+        """Put consecutive parts of one file together."""
+
+        def joined(lists: list[Any]) -> list[Any] | None:
+            return None if lists[0] is None else list(chain.from_iterable(lists))
+
+        times = [part.times for part in parts if part.times is not None]
+        return cls(
+            names=parts[0].names,
+            values=np.concatenate([part.values for part in parts]),
+            labels=joined([part.labels for part in parts]),
+            ids=joined([part.ids for part in parts]),
+            times=np.concatenate(times) if times else None,
+            meta=joined([part.meta for part in parts]),
+            warnings=warnings,
+        )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the file's text cannot settle. Whatever is left unset is detected."""
+
+    label: str | None = None
+    id: str | None = None
+    time: str | None = None
+    tag: str | None = None
+    value: str | None = None
+    ignore: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    timezone: str | None = None
+    dayfirst: bool | None = None
+    decimal: Literal["point", "comma"] | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on a file once it is decompressed."""
+
+    bytes: float = inf
+    rows: float = inf
+    columns: float = 100_000
+
+    def check(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+        # A cell takes two bytes of CSV at least, so no denser format can unfold further than CSV.
+        if max(size, 2 * rows * columns) > self.bytes:
+            over = f"{self.bytes:,.0f} bytes once unpacked"
+        elif rows > self.rows:
+            over = f"{self.rows:,.0f} rows"
+        elif columns > self.columns:
+            raise TooLargeError(f"The file has more than {self.columns:,.0f} columns.")
+        else:
+            return
+        raise TooLargeError(
+            f"The file holds more than {over}. Split it, or stream it with `nearwise send`."
+        )
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows as a format gives them. An empty cell is ""."""
+
+    lines: Sequence[int]
+    columns: dict[str, Column]
+
+
+Chunks: TypeAlias = Iterator[Chunk]
+
+
+class Notes:
+    """Warnings, one for each kind, so that their number does not grow with the file."""
+
+    def __init__(self) -> None:
+        self._first: dict[object, str] = {}
+        self._counts: dict[object, int] = {}
+
+    def say(self, message: str) -> None:
+        self._first[message] = message
+        self._counts[message] = 1
+
+    def count(self, kind: object, message: str, times: int = 1) -> None:
+        """Keep the first message of a kind, and count the rest."""
+        self._first.setdefault(kind, message)
+        self._counts[kind] = self._counts.get(kind, 0) + times
+
+    def messages(self) -> list[str]:
+        messages = [
+            f"{message} ({self._counts[kind] - 1:,} more like it.)"
+            if self._counts[kind] > 1
+            else message
+            for kind, message in self._first.items()
+        ]
+        if len(messages) > MAX_WARNINGS:
+            messages[MAX_WARNINGS:] = [f"{len(messages) - MAX_WARNINGS:,} more warnings."]
+        return messages
+
+
+def quoted(*texts: object, most: int = 8) -> str:
+    """Users' text for a message, cut to a readable length."""
+    shown = [
+        repr(text if len(text) <= 60 else f"{text[:57]}...") for text in map(str, texts[:most])
+    ]
+    return ", ".join(shown) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

@@ -1,0 +1,42 @@
+"""Text cells: one spelling for each, and a guard that keeps them text in a spreadsheet."""
+
+import re
+from unicodedata import normalize
+
+from nearwise_service.formats.table import Cell
+
+INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\x1a\u200b\ufeff\ud800-\udfff]")
+ERROR_VALUE = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_¡¿]+[!?])|#{3,}|Err:\d+")
+
+# A spreadsheet shows such a number as it is written, so it needs no guard.
+_HARMLESS = re.compile(r"0|-?[1-9]\d{0,10}")
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_CONVERTED = re.compile(
+    rf"""[\s']*(?:
+        [=+\-@\uff1d\uff0b\uff0d\uff20].*                  # a formula
+      | [($€£.,]*\d(?:[\d\s.,:/%)+\-etz]|[ap]m?)*          # a number, a date or a time
+      | (?:\d+[\s\-/.]*)?(?:{_MONTH})[a-z]*[\s\-/.,]*\d[\d\s\-/.,]* | \d+[\s\-/.]*(?:{_MONTH})[a-z]*
+      | true | false | \#.+
+    )""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+def as_text(cell: Cell) -> str:
+    """The cell without padding or invisible marks, and with its accents composed."""
+    if not isinstance(cell, str):
+        return "" if cell != cell else str(cell).removesuffix(".0")
+    if not (cell.isascii() and cell.isprintable()):
+        cell = normalize("NFC", INVISIBLE.sub("", cell)).replace("\r\n", "\n")
+    cell = cell.strip()
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run or convert."""
+    return f"'{text}" if _CONVERTED.fullmatch(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    """Undo `guard`, so that an exported file reads back as it was."""
+    return text[1:] if text.startswith("'") and guard(text[1:]) == text else text

@@ -1,0 +1,114 @@
+"""From the time on a wall clock to an instant, across changes to and from summer time."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from math import copysign
+from zoneinfo import ZoneInfo
+
+from nearwise_service.formats.dates import parse_offset
+from nearwise_service.formats.table import FormatError, Notes, quoted
+
+HOUR = 3600
+SUNDAY = 6
+
+
+def parse_zone(name: str) -> tzinfo:
+    # A plus sign that is not escaped in a URL arrives as a space.
+    if name[:1] == " ":
+        name = f"+{name.strip()}"
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        if offset := parse_offset(name.upper().replace(" ", "+")):
+            return offset
+    raise FormatError(
+        f"{quoted(name)} is not a time zone. Give a name, as in `timezone=Europe/Berlin`, "
+        "or an offset, as in `timezone=+01:00`."
+    )
+
+
+@dataclass
+class _Track:
+    """Where a series of times has got to."""
+
+    last: float
+    step: float = 0
+    in_repeated_hour: bool = False
+    fold: int = 0
+
+
+class WallClock:
+    """Places times in the order of the file, which alone tells the two passes of an hour apart."""
+
+    def __init__(self, zone: tzinfo | None, notes: Notes) -> None:
+        self._zone = zone
+        self._notes = notes
+        self._tracks: dict[str, _Track] = {}
+
+    def instant(
+        self, moment: datetime, line: int, abbreviation: str = "", series: str = ""
+    ) -> float:
+        """Epoch seconds. A file with one tag a line has a `series` of times for each tag."""
+        if moment.tzinfo:
+            return moment.timestamp()
+        if abbreviation:
+            return self._by_abbreviation(moment, line, abbreviation)
+        local = moment.replace(tzinfo=self._zone or UTC)
+        early = local.timestamp()
+        late = local.replace(fold=1).timestamp() if self._zone else early
+        if late < early:
+            raise FormatError(
+                f"Line {line}: {moment} does not exist in {self._zone}, where clocks skip that "
+                "hour. If the logger ignores summer time, give its offset, as in `timezone=+01:00`."
+            )
+        track = self._tracks.get(series) or self._tracks.setdefault(series, _Track(early))
+        instant = self._choose(track, early, late, line) if late > early else early
+        if not self._zone and _looks_set_back(track, instant, moment):
+            self._notes.count(
+                "set back",
+                f"Line {line}: the clock goes back, as it does when summer time ends, but times "
+                "are read as UTC. If they are local, set `timezone=Area/City`.",
+            )
+        track.step = instant - track.last or track.step
+        track.last, track.in_repeated_hour = instant, late > early
+        return instant
+
+    def _choose(self, track: _Track, early: float, late: float, line: int) -> float:
+        self._notes.count(
+            "repeated hour",
+            f"Line {line}: this time occurs twice in {self._zone}, as summer time ends. "
+            "It is placed by the order of the rows.",
+        )
+        passes, shift = (early, late), late - early
+        if not track.in_repeated_hour:
+            track.fold = int(track.last > late)
+            return passes[track.fold]
+        # The clock was set back if the other pass continues the series by a usual step.
+        other = 1 - track.fold
+        onward = (passes[other] - track.last) * (1 if other else -1)
+        heading_there = (track.step >= 0) == bool(other)
+        if heading_there and 0 < onward <= min(shift, max(shift / 2, 1.5 * abs(track.step))):
+            track.fold = other
+        elif (passes[track.fold] - track.last) * copysign(1, track.step) < -shift / 2:
+            raise FormatError(
+                f"Line {line}: the order of the rows does not tell which pass of the repeated hour "
+                f"in {self._zone} is meant. Sort the file oldest first, or write offsets."
+            )
+        return passes[track.fold]
+
+    def _by_abbreviation(self, moment: datetime, line: int, abbreviation: str) -> float:
+        for fold in (0, 1):
+            local = moment.replace(tzinfo=self._zone, fold=fold)
+            if local.tzname() == abbreviation:
+                return local.timestamp()
+        raise FormatError(
+            f"Line {line}: {quoted(abbreviation)} does not name one time zone. "
+            "Set `timezone=Area/City` to the zone that uses it on that day."
+        )
+
+
+def _looks_set_back(track: _Track, instant: float, moment: datetime) -> bool:
+    if moment.hour > 3 or moment.weekday() != SUNDAY or not track.step:
+        return False
+    expected = track.last + track.step - (HOUR if track.step > 0 else -HOUR)
+    return abs(track.step) <= HOUR and abs(instant - expected) <= abs(track.step) / 2
