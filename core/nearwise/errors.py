@@ -13,4 +13,8 @@ class UnknownIdError(KeyError):
 
 
 class SnapshotError(ValueError):
-    """A snapshot that is damaged, foreign, or from a newer version."""
+    """A snapshot that is damaged or foreign, or cannot be read for another reason."""
+
+
+class NewerFormatError(SnapshotError):
+    """A snapshot that may be sound, but that only a newer nearwise can read."""

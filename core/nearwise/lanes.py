@@ -136,6 +136,24 @@ def _add_squared_gaps(_: Any, a: Any, b: Any, start: Any, total: Any) -> Any:
 
 
 @intrinsic
+def _store_rounded(_: Any, array: Any, start: Any, block: Any, edges: Any) -> Any:
+    """Clamp a block to +-edges, and store it as the nearest integers."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vector, high = values[2:]
+        for test, edge in (("<", high), (">", builder.fneg(high))):
+            vector = builder.select(builder.fcmp_ordered(test, vector, edge), vector, edge)
+        # Conversion truncates, so it is done on numbers shifted to be positive.
+        shifted = builder.fadd(vector, builder.fadd(high, ir.Constant(high.type, [0.5] * LANES)))
+        whole = ir.VectorType(_INDEX, LANES)
+        rounded = builder.sub(builder.fptosi(shifted, whole), builder.fptosi(high, whole))
+        address = _address(context, builder, array, values[:2])
+        builder.store(builder.trunc(rounded, address.type.pointee), address, align=1)
+
+    return types.void(array, types.intp, block, block), emit
+
+
+@intrinsic
 def _no_total(_: Any) -> Any:
     def emit(*_: Any) -> Any:
         return ir.Constant(ir.VectorType(ir.FloatType(), LANES), None)
@@ -149,6 +167,16 @@ def dot(a: Array, b: Array) -> float:
     total = _repeat(0.0, a)
     for block in range(len(a) // LANES):
         total = _multiply_add(_load(a, block * LANES), _load(b, block * LANES), total)
+    return float(_add_up(total))
+
+
+@inline_kernel
+def squared_difference(a: Array, b: Array) -> float:
+    """Return |a - b|^2 for two padded vectors."""
+    total = _repeat(0.0, a)
+    for block in range(len(a) // LANES):
+        gaps = _multiply_add(_repeat(-1.0, a), _load(b, block * LANES), _load(a, block * LANES))
+        total = _multiply_add(gaps, gaps, total)
     return float(_add_up(total))
 
 
@@ -179,6 +207,13 @@ def multiply(vector: Array, matrix: Array, out: Array) -> None:
             a = _multiply_add(_repeat(vector[i], out), _load(matrix[i], start), a)
         one = _repeat(1.0, out)
         _store(out, start, _multiply_add(one, _multiply_add(one, a, b), _multiply_add(one, c, d)))
+
+
+@inline_kernel
+def round_to_grid(vector: Array, edge: float, out: Array) -> None:
+    """Write a padded vector, clamped to +-edge, as integers."""
+    for block in range(len(vector) // LANES):
+        _store_rounded(out, block * LANES, _load(vector, block * LANES), _repeat(edge, vector))
 
 
 @inline_kernel

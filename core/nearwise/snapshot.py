@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise.errors import SnapshotError
+from nearwise.errors import NewerFormatError, SnapshotError
 
 VERSION = 1
 HEADER = "header.json"
@@ -79,7 +79,7 @@ def _read_header(text: bytes) -> dict[str, Any]:
     if wrapped["format"] != "nearwise" or not isinstance(wrapped["content"], dict):
         raise ValueError("its header is foreign")
     if wrapped["version"] > VERSION:
-        raise SnapshotError(
+        raise NewerFormatError(
             f"This snapshot has format version {wrapped['version']}, and this nearwise reads up "
             f"to {VERSION}. Upgrade nearwise to open it."
         )

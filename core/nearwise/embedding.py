@@ -1,0 +1,62 @@
+"""Stored rows under the published metric, in the compact forms that kernels scan."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise import lanes
+from nearwise.jit import allocating_kernel, inline_kernel, kernel
+from nearwise.lanes import Array
+from nearwise.space import Space, scratch, standardize
+
+GRID = 2048.0  # Grid steps in a distance of 1.
+EDGE = 16383.0  # Points are clamped to the grid, which can only bring them closer together.
+
+
+class Embedding(NamedTuple):
+    space: Space  # In float32, with the factor in grid steps.
+    coordinates: Array  # Each row in the basis: what the update rules work on.
+    points: Array  # Each row's image, rounded to 16 bits: a quarter of the bytes to scan.
+
+
+def build(space: Space, rows: Array, stored: int, old: Embedding | None = None) -> Embedding:
+    """Embed the first `stored` rows, in the arrays of an old embedding if they fit."""
+    rank = len(space.factor)
+    coarse = space._replace(
+        basis=lanes.pad(space.basis, np.float32), factor=lanes.pad(GRID * space.factor, np.float32)
+    )
+    if old and len(old.points) == len(rows) and len(old.space.factor) == rank:
+        embedding = old._replace(space=coarse)
+    else:
+        arrays = lanes.zeros(len(rows), rank, np.float32), lanes.zeros(len(rows), rank, np.int16)
+        embedding = Embedding(coarse, *arrays)
+    _embed_rows(embedding, rows, stored)
+    return embedding
+
+
+@inline_kernel
+def embed(
+    space: Space, row: Array, coordinates: Array, point: Array, room: tuple[Array, Array]
+) -> None:
+    """Write a raw row's coordinates and its point."""
+    if len(space.basis):
+        standardize(space, row, room[0])
+        lanes.multiply(room[0], space.basis, coordinates)
+    else:
+        standardize(space, row, coordinates)
+    image = room[1][0]
+    lanes.multiply(coordinates, space.factor, image)
+    lanes.round_to_grid(image, EDGE, point)
+
+
+@kernel
+def embed_slot(embedding: Embedding, rows: Array, slot: int, room: tuple[Array, Array]) -> None:
+    """Embed one stored row. The result does not depend on when, or with which others."""
+    embed(embedding.space, rows[slot], embedding.coordinates[slot], embedding.points[slot], room)
+
+
+@allocating_kernel
+def _embed_rows(embedding: Embedding, rows: Array, stored: int) -> None:
+    room = scratch(embedding.space)
+    for slot in range(stored):
+        embed_slot(embedding, rows, slot, room)

@@ -1,0 +1,227 @@
+"""What a learner does with checked input: when it learns, stores and publishes.
+
+Every schedule counts rows, and a batch is cut wherever one falls due. So the model does not
+depend on how its rows were cut into calls.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearwise import chance, embedding, lanes, scaling, selection
+from nearwise.features import Block, Columns
+from nearwise.lanes import Array
+from nearwise.learners import training
+from nearwise.learners.estimate import Estimate
+from nearwise.learners.rules import Trainer
+from nearwise.learners.settings import Settings
+from nearwise.memory import Memory, slots
+from nearwise.metric import Metric
+
+FEW_ROWS = 32  # With fewer stored, the points of constraints help to set the scale and basis.
+
+
+@dataclass
+class Clock:
+    seen: int = 0
+    constraints: int = 0
+    due: int = 1  # Rows and constraints until the next publication.
+    basis_serial: int = 0  # The first row that the basis has not taken in.
+    next_id: int = 0  # Above every whole number that has been an id.
+
+
+class Engine:
+    def __init__(self, rule: int, settings: Settings) -> None:
+        self.rule = rule
+        self.settings = settings
+        self.clock = Clock()
+        self.columns = Columns()
+        self.random = chance.seeded(settings.seed)
+        self.memory = Memory(settings.memory, settings.weight_rate)
+        self.estimate = Estimate()
+        empty = self.estimate.advance(settings, None, self.memory.slots.raw)
+        self.adopt(Metric(0, self.columns, empty))
+
+    def learn(
+        self, block: Block, labels: list[Hashable], ids: list[Hashable], meta: list[str | None]
+    ) -> None:
+        """Learn a batch of rows."""
+        arrivals = self.columns.arrivals(block)
+        self.memory.reserve(labels)
+        start = 0
+        while start < len(labels):
+            if start in arrivals:
+                self._widen(arrivals.pop(start))
+            stop = min(len(labels), start + self.clock.due, *arrivals)
+            rows = self.columns.matrix(Block(block.names, block.values[start:stop]))
+            if self._is_repeat(rows[0], labels[start], ids[start], meta[start]):
+                start += 1
+                continue
+            fresh = self._fresh_ids(ids[start:stop])
+            stop = start + len(fresh)
+            self.learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop])
+            start = stop
+
+    def learn_run(
+        self,
+        rows: Array,
+        labels: Sequence[Hashable],
+        ids: Sequence[Hashable],
+        meta: Sequence[str | None],
+    ) -> None:
+        """Learn rows that have new ids and known features, with no publication due among them."""
+        memory = self.memory
+        taken = memory.encode(labels)
+        if len(self.embedding.points) != len(memory.slots.raw):
+            self.adopt(self.metric)
+        statistics = self.estimate.statistics
+        training.learn_rows(
+            self.trainer, memory.slots, self.embedding, statistics, memory.limit, rows, taken
+        )
+        for slot, id, text in zip(taken.tolist(), ids, meta, strict=True):
+            memory.record(slot, id, text)
+        self.clock.seen += len(ids)
+        self._tick(len(ids))
+
+    def constrain(self, points: Block, similar: bool, anchor: int | None) -> None:
+        """Learn from a pair, or from two pairs; `anchor` is the first point's slot, if stored."""
+        new = [name for names in self.columns.arrivals(points).values() for name in names]
+        if new:
+            self._widen(new)
+        rows = self.columns.matrix(points)
+        if new or len(self.memory) < FEW_ROWS:
+            for row in rows:
+                scaling.observe(self.estimate.statistics, row)
+            self.publish(rows)
+        loss = training.learn_constraint(self.trainer, self.embedding, rows, similar)
+        if anchor is not None:
+            slots.charge(self.memory.slots, anchor, loss, self.settings.weight_rate)
+        self.clock.constraints += 1
+        self._tick(1)
+
+    def relabel(self, id: Hashable, label: Hashable) -> None:
+        """Change a stored row's label, and learn from it."""
+        memory = self.memory
+        old = memory.labels[memory.slots.label[memory.find(id)]]
+        if old == label:
+            return
+        code = int(memory.encode([label])[0])
+        if None in (old, label):
+            memory.make_room(code, memory.limit, self.embedding[1:])
+        slot, pool = memory.find(id), np.empty(selection.POOL, np.uint32)
+        memory.relabel(slot, code)
+        training.rehearse(self.trainer, memory.slots, self.embedding, slot, pool)
+        self._tick(1)
+
+    def remove(self, id: Hashable) -> None:
+        """Take a row out of the memory."""
+        self.memory.remove(self.memory.find(id), self.embedding[1:])
+
+    def configure(self, settings: Settings) -> None:
+        """Go on with other settings."""
+        self.settings, memory = settings, self.memory
+        memory.limit, memory.weight_rate = settings.memory, settings.weight_rate
+        for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
+            memory.make_room(code, memory.limit + 1, self.embedding[1:])
+        memory.rebuild(len(memory))
+        self.adopt(self.metric)
+
+    def publish(self, points: Array | None = None) -> None:
+        """Make what has been learned the metric that queries and partner search use."""
+        if self.settings.frozen:
+            return
+        stored = self.memory.slots.raw[: len(self.memory)]
+        space = self.estimate.advance(self.settings, self._basis_rows(points), stored)
+        self.adopt(Metric(self.metric.version + 1, self.columns, space), self.embedding)
+        self._wind()
+
+    def adopt(self, metric: Metric, old: embedding.Embedding | None = None) -> None:
+        """Embed the memory under a metric."""
+        self.metric = metric
+        self.embedding = embedding.build(
+            metric._space, self.memory.slots.raw, len(self.memory), old
+        )
+        self._arm()
+
+    def _arm(self) -> None:
+        """Gather what the update rules need."""
+        settings, estimate, gain = self.settings, self.estimate, self.metric._space.gain
+        # Unscaled features share one gain, and the absolute margin is given in their own units.
+        unit = 1.0 if settings.scale or not len(gain) else float(gain[0])
+        self.trainer = Trainer(
+            factor=estimate.factor,
+            tally=estimate.tally,
+            work=lanes.zeros(4, len(estimate.factor), np.float32),
+            random=self.random,
+            rule=self.rule,
+            step=settings.step,
+            margin=settings.margin,
+            absolute_margin=settings.absolute_margin * unit * unit,
+            residual_weight=settings.residual_weight,
+            weight_rate=settings.weight_rate,
+            triplets=settings.triplets,
+            nearest=settings.selection == "nearest",
+        )
+
+    def _tick(self, count: int) -> None:
+        self.clock.due -= count
+        if self.clock.due > 0:
+            return
+        if self.settings.frozen:  # Learning goes on unseen, and its scale must not drift away.
+            self.estimate.settle(self.estimate.matrix())
+            self._arm()
+            self._wind()
+        else:
+            self.publish()
+
+    def _wind(self) -> None:
+        age = self.clock.seen + self.clock.constraints
+        self.clock.due = max(1, min(self.settings.memory // 32, age // 16))
+
+    def _basis_rows(self, points: Array | None) -> Array | None:
+        """Return the rows that the basis should take in, if it is time to move it."""
+        width, arrays, clock = len(self.columns.names), self.memory.slots, self.clock
+        if self.settings.rank_for(width) == width:
+            return None
+        basis = self.estimate.basis
+        waiting = clock.seen - clock.basis_serial
+        due = waiting >= max(1, min(self.settings.memory, clock.basis_serial) // 2)
+        if not (due or basis is None or len(basis) < width or points is not None):
+            return None
+        rows = arrays.raw[np.flatnonzero(arrays.serial[: len(self.memory)] >= clock.basis_serial)]
+        clock.basis_serial = clock.seen
+        return rows if points is None else np.vstack([rows, points])
+
+    def _widen(self, names: list[Hashable]) -> None:
+        self.columns = Columns([*self.columns.names, *names])
+        self.memory.widen(len(self.columns.names))
+        self.estimate.statistics = scaling.widen(self.estimate.statistics, len(self.columns.names))
+        self.clock.due = 1
+
+    def _is_repeat(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> bool:
+        """Tell whether a row is stored already. Another row under its id is removed."""
+        memory = self.memory
+        slot = memory.slot_of.get(id)
+        if slot is None:
+            return False
+        same = (label, meta) == (memory.labels[memory.slots.label[slot]], memory.meta[slot])
+        if same and np.array_equal(row, memory.slots.raw[slot], equal_nan=True):
+            return True
+        self.remove(id)
+        return False
+
+    def _fresh_ids(self, ids: list[Hashable]) -> list[Hashable]:
+        """Return the ids up to the first that is in use, with a number for each missing one."""
+        fresh: dict[Hashable, None] = {}
+        stored, counter = self.memory.slot_of, self.clock.next_id
+        for id in ids:
+            if id is None:
+                id = counter
+            elif id in stored or id in fresh:
+                break
+            if isinstance(id, int | float) and id >= counter:
+                counter = int(id) + 1
+            fresh[id] = None
+        self.clock.next_id = counter
+        return list(fresh)

@@ -1,0 +1,72 @@
+"""The metric that is being learned, and how it becomes one that can be published."""
+
+import math
+
+import numpy as np
+
+from nearwise import lanes, scaling
+from nearwise.basis import IncrementalSVD, carry
+from nearwise.lanes import Array
+from nearwise.learners.rules import LOG_FAR, LOG_NEAR
+from nearwise.learners.settings import Settings
+from nearwise.space import Space, standardize_rows, typical_squared_distance
+
+SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses little.
+CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
+FLOOR = 1e-6  # Added to every eigenvalue, so that an ignored direction can come back.
+
+
+class Estimate:
+    """The running scale, the basis, and the factor that the update rules change."""
+
+    def __init__(self) -> None:
+        self.statistics = np.zeros((0, scaling.FIELDS))
+        self.factor = lanes.zeros(0, 0, np.float32)
+        self.tally = np.zeros(4)
+        self.svd: IncrementalSVD | None = None
+        self.basis: Array | None = None  # None at full rank.
+
+    def matrix(self) -> Array:
+        """Return S, the metric within the basis."""
+        factor = self.factor.astype(float)
+        return np.asarray(factor @ factor.T)
+
+    def settle(self, matrix: Array) -> None:
+        """Adopt a matrix, rescaled to a mean eigenvalue of 1: level with the residual."""
+        size = np.trace(matrix) / len(matrix) if len(matrix) else 1.0
+        self.tally[[LOG_NEAR, LOG_FAR]] -= math.log(size)
+        floored = matrix / size + FLOOR * np.eye(len(matrix))
+        self.factor = lanes.pad(np.linalg.cholesky(floored), np.float32)
+
+    def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> Space:
+        """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
+        width, matrix = len(self.statistics), self.matrix()
+        rank = settings.rank_for(width)
+        mean = self.statistics[:, scaling.MEAN].copy()
+        gain = scaling.gains(self.statistics, settings.scale)
+        space = Space(mean, gain, lanes.zeros(0, 0, float), lanes.zeros(0, 0, float), 0.0)
+        if rank == width > len(matrix):
+            matrix = carry(matrix, np.eye(width, len(matrix)))
+        elif rank < width and fresh is not None:
+            matrix = carry(matrix, self._move_basis(space, fresh, rank, settings.memory))
+        self.settle(matrix)
+        space = space._replace(factor=lanes.pad(self.factor, float))
+        if self.basis is not None:
+            basis = lanes.pad(self.basis, float)
+            space = space._replace(basis=basis, residual=settings.residual_weight)
+        typical = typical_squared_distance(space, stored) or 2.0 * max(1, width)
+        space.factor[:] /= math.sqrt(typical)
+        return space._replace(residual=space.residual / typical)
+
+    def _move_basis(self, space: Space, rows: Array, rank: int, horizon: int) -> Array:
+        """Feed rows to the SVD, take its new basis, and return the overlap with the old one."""
+        width, keep = len(space.mean), rank + SPARE_DIRECTIONS
+        self.svd = self.svd or IncrementalSVD.empty(width)
+        self.svd.widen(width)
+        for start in range(0, len(rows), keep):
+            block = np.empty_like(rows[start : start + keep])
+            standardize_rows(space, rows[start : start + keep], block)
+            self.svd.update(np.clip(block, -CLIP, CLIP), keep, horizon)
+        old = np.eye(len(self.factor)) if self.basis is None else self.basis
+        self.basis = np.linalg.qr(self.svd.vectors[:, :rank])[0]
+        return np.asarray(self.basis[: len(old)].T @ old)

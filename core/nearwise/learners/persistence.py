@@ -1,0 +1,156 @@
+"""A learner's state as a header and arrays, and the checks on the way back.
+
+Kernels do not check their indices, so nothing from a snapshot reaches one unchecked. Links,
+trees and the embedding are not stored: they are rebuilt, bit for bit.
+"""
+
+import dataclasses
+import json
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from nearwise import lanes, scaling
+from nearwise.basis import IncrementalSVD
+from nearwise.features import LARGEST, Columns
+from nearwise.keys import as_json, from_json
+from nearwise.lanes import Array
+from nearwise.learners.engine import Clock, Engine
+from nearwise.learners.estimate import SPARE_DIRECTIONS
+from nearwise.memory.catalog import Contents
+from nearwise.metric import Metric
+from nearwise.snapshot import Arrays
+from nearwise.space import Space
+
+Header = dict[str, Any]
+
+
+def dump(engine: Engine) -> tuple[Header, Arrays]:
+    """Return an engine's state."""
+    estimate, space = engine.estimate, engine.metric._space
+    contents, labels = engine.memory.contents()
+    rank = len(estimate.factor)
+    header = {
+        "features": engine.columns.names,
+        "labels": labels[1:],
+        "ids": engine.memory.ids,
+        "meta": engine.memory.meta,
+        "clock": dataclasses.asdict(engine.clock),
+        "metric": {"version": engine.metric.version, "residual": space.residual},
+    }
+    arrays = contents._asdict() | {
+        "random": engine.random,
+        "statistics": estimate.statistics,
+        "tally": estimate.tally,
+        "factor": estimate.factor[:, :rank],
+        "metric_mean": space.mean,
+        "metric_gain": space.gain,
+        "metric_factor": space.factor[:, :rank],
+    }
+    if estimate.svd and estimate.basis is not None:
+        svd = estimate.svd
+        header["svd_count"] = svd.count
+        arrays |= {"svd_vectors": svd.vectors, "svd_values": svd.values, "svd_mean": svd.mean}
+        arrays["basis"] = estimate.basis
+    return header, arrays
+
+
+def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
+    """Fill a new engine. Raises ValueError, KeyError or TypeError if the state is unsound."""
+    engine.columns = Columns(_keys(header["features"], "features"))
+    engine.clock = clock = Clock(**header["clock"])
+    counts = [*dataclasses.astuple(clock), header["metric"]["version"]]
+    _require(all(type(count) is int and count >= 0 for count in counts), "clock")
+    _require(clock.due > 0 and clock.basis_serial <= clock.seen < 2**40, "clock")
+    engine.random = _take(arrays, "random", np.uint64, (1,), 2**64)
+    _restore_memory(engine, header, arrays)
+    space = _restore_estimate(engine, header, arrays)
+    published = Columns(engine.columns.names[: len(space.mean)])
+    engine.adopt(Metric(header["metric"]["version"], published, space))
+
+
+def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
+    memory, clock = engine.memory, engine.clock
+    ids, labels = _keys(header["ids"], "ids"), _keys(header["labels"], "labels")
+    n, raw = len(ids), arrays["raw"]
+    _require(raw.shape == (n, len(engine.columns.names)) and raw.dtype == float, "raw")
+    _require(not (abs(raw) > LARGEST).any(), "raw")
+    label = _take(arrays, "label", np.int32, (n,), len(labels), least=0)
+    serial = _take(arrays, "serial", np.int64, (n,), clock.seen - 1, least=0)
+    loss = _take(arrays, "loss", float, (n,), least=0)
+    labelled = _take(arrays, "labelled", np.int32, (np.count_nonzero(label),))
+    _require(np.array_equal(np.sort(labelled), np.flatnonzero(label)), "labelled")
+    _require(max(len(labelled), n - len(labelled)) <= memory.limit, "labelled")
+    _require(len(np.unique(serial)) == n, "serial")
+    _require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
+    _require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
+    memory.fill(Contents(raw, label, serial, loss, labelled), [None, *labels], clock.seen, n)
+    for slot, (id, text) in enumerate(zip(ids, header["meta"], strict=True)):
+        memory.record(slot, id, None if text is None else as_json(json.loads(text), "Meta"))
+
+
+def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
+    estimate, features = engine.estimate, len(engine.columns.names)
+    width, rank = len(arrays["metric_mean"]), len(arrays["factor"])
+    most = engine.settings.rank_for(width)
+    _require(width <= features and rank <= most, "factor")
+    _require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
+    estimate.statistics = _take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301)
+    _require(scaling.is_sound(estimate.statistics), "statistics")
+    estimate.tally = _take(arrays, "tally", float, (4,), 2**53)
+    _require(abs(estimate.tally[:2]).max() < 100 and estimate.tally[2:].min() >= 0, "tally")
+    estimate.factor = lanes.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
+    _require(rank == 0 or estimate.factor.any(), "factor")
+    basis = np.zeros((0, 0))
+    if most < width:
+        estimate.basis = basis = _take(arrays, "basis", float, (width, rank), 2)
+        _require(np.allclose(basis.T @ basis, np.eye(rank), atol=1e-6), "basis")
+        kept = len(arrays["svd_values"])
+        _require(kept <= most + SPARE_DIRECTIONS, "svd_values")
+        estimate.svd = IncrementalSVD(
+            _take(arrays, "svd_vectors", float, (width, kept), 2),
+            _take(arrays, "svd_values", float, (kept,), 1e15, least=0),
+            _take(arrays, "svd_mean", float, (width,), 1e15),
+            _number(header["svd_count"], "svd_count"),
+        )
+    return Space(
+        _take(arrays, "metric_mean", float, (width,)),
+        _take(arrays, "metric_gain", float, (width,), 1e200, least=0),
+        lanes.pad(basis, float),
+        lanes.pad(_take(arrays, "metric_factor", float, (rank, rank), 1e15), float),
+        _number(header["metric"]["residual"], "residual"),
+    )
+
+
+def _take(
+    arrays: Arrays,
+    name: str,
+    dtype: Any,
+    shape: tuple[Any, ...],
+    most: float = LARGEST,
+    least: float | None = None,
+) -> Array:
+    """Return an array, if it has this type and shape and all of its values are in range."""
+    array = arrays[name]
+    _require(array.dtype == dtype and array.shape == shape, name)
+    values = array.astype(float)
+    _require(((values >= (-most if least is None else least)) & (values <= most)).all(), name)
+    return array
+
+
+def _number(value: Any, name: str) -> float:
+    _require(math.isfinite(value) and 0 <= value <= 1e30, name)
+    return float(value)
+
+
+def _keys(values: Any, name: str) -> list[Hashable]:
+    keys = [from_json(value) for value in values]
+    _require(len(set(keys)) == len(keys), name)
+    return keys
+
+
+def _require(condition: Any, name: str) -> None:
+    if not condition:
+        raise ValueError(f"`{name}` has an impossible shape or value")

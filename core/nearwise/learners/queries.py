@@ -1,0 +1,165 @@
+"""The half of a learner that answers questions. Nothing here changes it."""
+
+import numbers
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise import lanes, search, space
+from nearwise.errors import InputError
+from nearwise.features import Features, as_block, like
+from nearwise.lanes import Array
+from nearwise.learners.engine import Engine
+from nearwise.learners.estimate import SPARE_DIRECTIONS
+from nearwise.learners.rules import SKIPPED
+from nearwise.memory import Row
+from nearwise.memory.catalog import BYTES_A_SLOT
+from nearwise.metric import Metric
+
+
+class Neighbor(NamedTuple):
+    """A stored row, and its distance from a query."""
+
+    id: Hashable
+    label: Hashable
+    distance: float
+
+
+class Queries:
+    _engine: Engine
+
+    @property
+    def metric(self) -> Metric:
+        """The published metric, which every query uses."""
+        return self._engine.metric
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        """The names of the features, in the order in which they came."""
+        return self._engine.columns.names
+
+    @property
+    def seen(self) -> int:
+        """How many rows have been learned."""
+        return self._engine.clock.seen
+
+    @property
+    def stored(self) -> int:
+        """How many rows are in the memory."""
+        return len(self._engine.memory)
+
+    @property
+    def labels(self) -> dict[Hashable, int]:
+        """How many rows of each label are in the memory."""
+        return self._engine.memory.counts()
+
+    @property
+    def skipped(self) -> int:
+        """How many constraints taught nothing, because two rows were equal or one was junk."""
+        return int(self._engine.estimate.tally[SKIPPED])
+
+    @property
+    def nbytes(self) -> int:
+        """About how many bytes the learner holds."""
+        engine = self._engine
+        return engine.memory.nbytes + self._overhead(
+            len(self.features), len(engine.memory.slots.raw)
+        )
+
+    def max_nbytes(self, n_features: int) -> int:
+        """About how many bytes it would hold with a full memory, not counting meta."""
+        rows = 2 * self._engine.settings.memory
+        return rows * (8 * n_features + BYTES_A_SLOT) + self._overhead(n_features, rows)
+
+    def __contains__(self, id: Hashable) -> bool:
+        return id in self._engine.memory.slot_of
+
+    def row(self, id: Hashable) -> Row:
+        """Return a stored row."""
+        return self._rows([self._engine.memory.find(id)])[0]
+
+    def rows(self, after: int | None = None, limit: int | None = None) -> list[Row]:
+        """Return stored rows, oldest first. To page, pass the last row's `serial` as `after`."""
+        serials = self._engine.memory.slots.serial[: self.stored]
+        slots = np.flatnonzero(serials > (-1 if after is None else after))
+        stop = None if limit is None else as_count(limit, "limit", 0)
+        return self._rows(slots[np.argsort(serials[slots])][:stop].tolist())
+
+    def hardest(self, n: int = 10) -> list[Row]:
+        """Return the labelled rows with the largest losses: the hard and the mislabelled."""
+        arrays = self._engine.memory.slots
+        slots = np.flatnonzero(arrays.label[: self.stored])
+        order = np.lexsort((arrays.serial[slots], -arrays.loss[slots]))
+        return self._rows(slots[order[: as_count(n, "n", 0)]].tolist())
+
+    def distance(self, a: Features, b: Features) -> float:
+        """Return the distance between two rows. Stored rows are typically 1 apart."""
+        metric = self._engine.metric
+        return space.distance(metric._space, metric._columns.vector(a), metric._columns.vector(b))
+
+    def transform_one(self, x: Features) -> dict[Any, float]:
+        """Embed a row, so that Euclidean distance there is the learned distance."""
+        return dict(enumerate(self._transform(self.metric._columns.vector(x)[None])[0].tolist()))
+
+    def transform_many(self, X: Any) -> Any:
+        """Embed rows: a data frame gives a data frame, and an array gives an array."""
+        vectors = self._transform(self.metric._columns.matrix(as_block(X)))
+        return like(X, range(vectors.shape[1]), vectors)
+
+    def neighbors(
+        self, x: Features, k: int = 5, labels: Iterable[Hashable] | None = None
+    ) -> list[Neighbor]:
+        """Return exactly the k nearest stored rows, nearest first; only of `labels`, if given."""
+        return self._search(self._engine.columns.vector(x)[None], k, self._mask(labels))[0]
+
+    def neighbors_many(
+        self, X: Any, k: int = 5, labels: Iterable[Hashable] | None = None
+    ) -> list[list[Neighbor]]:
+        """Return the neighbours of each row of a data frame or an array."""
+        return self._search(self._engine.columns.matrix(as_block(X)), k, self._mask(labels))
+
+    def _search(self, queries: Array, k: int, wanted: Array) -> list[list[Neighbor]]:
+        engine, memory = self._engine, self._engine.memory
+        arrays, ids, labels = memory.slots, memory.ids, memory.labels
+        k = min(as_count(k, "k", 1), len(ids))
+        if not k:
+            return [[] for _ in queries]
+        rows = arrays.raw, arrays.label, arrays.serial
+        slots, distances = search.nearest(
+            engine.metric._space, engine.embedding, rows, len(ids), wanted, queries, k
+        )
+        return [
+            [
+                Neighbor(ids[slot], labels[code], distance)
+                for slot, code, distance in zip(*found, strict=True)
+                if distance < np.inf
+            ]
+            for found in zip(
+                slots.tolist(), arrays.label[slots].tolist(), distances.tolist(), strict=True
+            )
+        ]
+
+    def _mask(self, labels: Iterable[Hashable] | None) -> Array:
+        memory = self._engine.memory
+        if isinstance(labels, str):
+            raise InputError(f"`labels` must be a list of labels, such as [{labels!r}].")
+        return memory.full_mask if labels is None else memory.mask(labels)
+
+    def _transform(self, rows: Array) -> Array:
+        return self.metric._embed(self.metric._standardize(rows))
+
+    def _rows(self, slots: list[int]) -> list[Row]:
+        return [self._engine.memory.row(slot, self.features) for slot in slots]
+
+    def _overhead(self, width: int, rows: int) -> int:
+        """Count the embedding, and the copies of the factor and the basis."""
+        rank = lanes.padded(self._engine.settings.rank_for(width), lanes.GRID_LANES)
+        return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
+
+
+def as_count(value: Any, name: str, least: int) -> int:
+    """Check an argument that counts something."""
+    if (type(value) is int or isinstance(value, numbers.Integral)) and value >= least:
+        return int(value)
+    raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r:.60}.")

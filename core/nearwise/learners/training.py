@@ -1,0 +1,83 @@
+"""The learning loop: store each row, then learn from triplets around it."""
+
+import numpy as np
+
+from nearwise import chance, scaling, selection, sumtree
+from nearwise.embedding import Embedding, embed, embed_slot
+from nearwise.jit import allocating_kernel, inline_kernel, kernel
+from nearwise.lanes import Array, dot
+from nearwise.learners import rules
+from nearwise.learners.rules import P, Q, Trainer
+from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
+from nearwise.space import plain_distance, scratch
+
+
+@allocating_kernel
+def learn_rows(
+    trainer: Trainer,
+    slots: Slots,
+    embedding: Embedding,
+    statistics: Array,
+    limit: int,
+    rows: Array,
+    codes: Array,
+) -> None:
+    """Learn rows in order, and overwrite each one's label code with the slot that it took."""
+    room, pool = scratch(embedding.space), np.empty(selection.POOL, np.uint32)
+    for i in range(len(rows)):
+        scaling.observe(statistics, rows[i])
+        slot = admit(slots, np.int64(codes[i]), limit)
+        for j in range(rows.shape[1]):
+            slots.raw[slot, j] = rows[i, j]
+        embed_slot(embedding, slots.raw, slot, room)
+        rehearse(trainer, slots, embedding, slot, pool)
+        codes[i] = slot
+
+
+@kernel
+def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Array) -> None:
+    """Learn one triplet anchored on this row, and the others on rows drawn by weight."""
+    code = slots.label[slot]
+    if code == UNLABELLED or slots.groups[code, COUNT] == slots.sizes[LABELLED]:
+        return
+    if trainer.nearest:
+        selection.draw_pool(slots, pool, trainer.random)
+    for turn in range(trainer.triplets):
+        anchor = sumtree.draw(slots.weights, chance.uniform(trainer.random)) if turn else slot
+        if trainer.nearest:
+            near, far = selection.nearest_partners(
+                slots, embedding.points, anchor, pool, trainer.random
+            )
+        else:
+            near, far = selection.random_partners(slots, anchor, trainer.random)
+        if near != NONE and far != NONE:
+            near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
+            far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
+            loss = rules.compare(trainer, near_rest, far_rest, np.bool_(True))
+            charge(slots, anchor, loss, trainer.weight_rate)
+
+
+@allocating_kernel
+def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, similar: bool) -> float:
+    """Learn from a pair of raw rows, or from two pairs of which the first is the closer."""
+    coordinates = np.zeros((len(rows), embedding.coordinates.shape[1]), np.float32)
+    points = np.zeros((len(rows), embedding.points.shape[1]), np.int16)
+    room = scratch(embedding.space)
+    for i in range(len(rows)):
+        embed(embedding.space, rows[i], coordinates[i], points[i], room)
+    given = Embedding(embedding.space, coordinates, points)
+    near_rest = _subtract(given, rows, 0, 1, trainer.work[P])
+    if len(rows) == 2:
+        return rules.bound(trainer, similar)
+    far_rest = _subtract(given, rows, 2, 3, trainer.work[Q])
+    return rules.compare(trainer, near_rest, far_rest, np.bool_(False))
+
+
+@inline_kernel
+def _subtract(embedding: Embedding, raw: Array, a: int, b: int, out: Array) -> float:
+    """Write two rows' difference in the basis, and return its squared length outside it."""
+    for i in range(len(out)):
+        out[i] = embedding.coordinates[a, i] - embedding.coordinates[b, i]
+    if len(embedding.space.basis) == 0 or embedding.space.residual == 0.0:
+        return 0.0
+    return max(0.0, plain_distance(embedding.space, raw[a], raw[b]) - dot(out, out))

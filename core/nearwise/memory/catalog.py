@@ -1,0 +1,192 @@
+"""The memory as Python sees it: ids, labels and meta for the slots, and room to grow."""
+
+import json
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise.errors import UnknownIdError
+from nearwise.lanes import Array
+from nearwise.memory import slots
+from nearwise.memory.slots import COUNT, LABELLED, NEXT_SERIAL, NONE, OLDEST, STORED, UNLABELLED
+
+BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and a dict.
+
+
+class Row(NamedTuple):
+    """A stored row. `weight` grows from 1 with its losses; `serial` is its order of arrival."""
+
+    id: Hashable
+    features: dict[Hashable, float]
+    label: Hashable
+    meta: Any
+    weight: float
+    serial: int
+
+
+class Contents(NamedTuple):
+    """Everything that the slots' links and trees can be rebuilt from."""
+
+    raw: Array
+    label: Array
+    serial: Array
+    loss: Array
+    labelled: Array
+
+
+class Memory:
+    """At most `limit` labelled rows, and as many unlabelled ones."""
+
+    def __init__(self, limit: int, weight_rate: float) -> None:
+        self.limit = limit
+        self.weight_rate = weight_rate
+        self.ids: list[Hashable] = []
+        self.meta: list[str | None] = []
+        self.slot_of: dict[Hashable, int] = {}
+        self._adopt(slots.allocate(0, 0, 1), [None])
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def nbytes(self) -> int:
+        """Estimate the bytes held."""
+        texts = sum(map(sys.getsizeof, filter(None, self.meta)))
+        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + texts)
+
+    def counts(self) -> dict[Hashable, int]:
+        """Return the rows stored under each label, the label with the oldest row first."""
+        groups = self.slots.groups
+        codes = np.flatnonzero(groups[1:, COUNT]) + 1
+        codes = codes[np.argsort(self.slots.serial[groups[codes, OLDEST]])]
+        return {self.labels[code]: int(groups[code, COUNT]) for code in codes}
+
+    def find(self, id: Hashable) -> int:
+        """Return the slot of an id."""
+        try:
+            return self.slot_of[id]
+        except (KeyError, TypeError):
+            raise UnknownIdError(
+                f"No stored row has the id {id!r:.200}. If it had, the row has been removed or "
+                f"has left the memory of {self.limit} rows: send it again, or raise `memory`."
+            ) from None
+
+    def row(self, slot: int, names: Sequence[Hashable]) -> Row:
+        """Return the row in a slot."""
+        values, meta = self.slots.raw[slot].tolist(), self.meta[slot]
+        return Row(
+            id=self.ids[slot],
+            features={n: value for n, value in zip(names, values, strict=True) if value == value},
+            label=self.labels[self.slots.label[slot]],
+            meta=meta and json.loads(meta),
+            weight=slots.weight(self.slots.loss[slot], self.weight_rate),
+            serial=int(self.slots.serial[slot]),
+        )
+
+    def mask(self, labels: Iterable[Hashable]) -> Array:
+        """Return which codes belong to these labels."""
+        mask = np.zeros(len(self.slots.groups), bool)
+        mask[[self.code_of[label] for label in labels if label in self.code_of]] = True
+        return mask
+
+    def reserve(self, labels: Sequence[Hashable]) -> None:
+        """Make room for rows with these labels."""
+        capacity = len(self.slots.raw)
+        if len(self.ids) + len(labels) > capacity:
+            labelled, unlabelled = int(self.slots.sizes[LABELLED]), labels.count(None)
+            most = min(self.limit, labelled + len(labels) - unlabelled)
+            most += min(self.limit, len(self.ids) - labelled + unlabelled)
+            if most > capacity:
+                ceiling = self.limit if most <= self.limit else 2 * self.limit
+                self.rebuild(min(ceiling, max(64, most, 2 * capacity)))
+
+    def encode(self, labels: Sequence[Hashable]) -> Array:
+        """Return the labels' codes, giving one to each new label."""
+        try:
+            return np.array([self.code_of[label] for label in labels], np.int32)
+        except KeyError:
+            distinct = dict.fromkeys(labels)
+        if len(self.labels) + len(distinct) > len(self.slots.groups):
+            self.rebuild(len(self.slots.raw), spare_labels=len(distinct))
+        for label in distinct:
+            if self.code_of.setdefault(label, len(self.labels)) == len(self.labels):
+                self.labels.append(label)
+        return self.encode(labels)
+
+    def record(self, slot: int, id: Hashable, meta: str | None) -> None:
+        """Note who has taken a slot."""
+        if slot == len(self.ids):
+            self.ids.append(id)
+            self.meta.append(meta)
+        else:
+            del self.slot_of[self.ids[slot]]
+            self.ids[slot], self.meta[slot] = id, meta
+        self.slot_of[id] = slot
+
+    def remove(self, slot: int, companions: Iterable[Array]) -> None:
+        """Empty a slot and move the last row into it, here and in other arrays kept by slot."""
+        arrays, last = self.slots, len(self.ids) - 1
+        slots.unlink(arrays, slot)
+        arrays.sizes[STORED] = last
+        id, meta = self.ids.pop(), self.meta.pop()
+        del self.slot_of[id]
+        if slot != last:
+            self.record(slot, id, meta)
+            own = arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links
+            for array in (*own, *companions):
+                array[slot] = array[last]
+            slots.take_place(arrays, last, slot, self.weight_rate)
+
+    def make_room(self, code: int, limit: int, companions: Sequence[Array]) -> None:
+        """Remove rows until fewer than `limit` share the room that this label uses."""
+        while (slot := slots.leaver(self.slots, code, limit)) != NONE:
+            self.remove(slot, companions)
+
+    def relabel(self, slot: int, code: int) -> None:
+        """Move a row to another label, and forgive its losses."""
+        slots.unlink(self.slots, slot)
+        self.slots.label[slot], self.slots.loss[slot] = code, 0.0
+        slots.link(self.slots, slot, self.weight_rate)
+
+    def widen(self, width: int) -> None:
+        """Add features that every stored row is missing."""
+        raw = np.empty((len(self.slots.raw), width))
+        raw[: len(self)] = np.nan
+        raw[: len(self), : self.slots.raw.shape[1]] = self.slots.raw[: len(self)]
+        self.slots = self.slots._replace(raw=raw)
+
+    def contents(self) -> tuple[Contents, list[Hashable]]:
+        """Return the stored rows, and the labels in use, which their codes now count through."""
+        arrays, n = self.slots, len(self)
+        labels = [None, *self.counts()]
+        recode = np.zeros(len(self.labels), np.int32)
+        recode[[self.code_of[label] for label in labels]] = range(len(labels))
+        labelled = arrays.labelled[: arrays.sizes[LABELLED]]
+        rows = arrays.raw[:n], recode[arrays.label[:n]], arrays.serial[:n], arrays.loss[:n]
+        return Contents(*rows, labelled), labels
+
+    def rebuild(self, capacity: int, spare_labels: int = 0) -> None:
+        """Move to arrays of another size, and free the codes of labels that have left."""
+        self.fill(*self.contents(), int(self.slots.sizes[NEXT_SERIAL]), capacity, spare_labels)
+
+    def fill(
+        self, rows: Contents, labels: list[Hashable], serial: int, capacity: int, spare: int = 0
+    ) -> None:
+        """Replace the slots with these contents."""
+        n, width = rows.raw.shape
+        arrays = slots.allocate(capacity, width, max(32, 2 << (len(labels) + spare).bit_length()))
+        arrays.raw[:n], arrays.label[:n], arrays.serial[:n], arrays.loss[:n] = rows[:4]
+        arrays.sizes[:] = n, 0, serial
+        slots.link_all(arrays, np.argsort(rows.serial), self.weight_rate)
+        arrays.labelled[: len(rows.labelled)] = rows.labelled
+        arrays.links[rows.labelled, slots.PLACE] = np.arange(len(rows.labelled))
+        self._adopt(arrays, labels)
+
+    def _adopt(self, arrays: slots.Slots, labels: list[Hashable]) -> None:
+        self.slots = arrays
+        self.labels = labels
+        self.code_of = {label: code for code, label in enumerate(labels)}
+        self.full_mask = np.ones(len(arrays.groups), bool)
+        self.labelled_mask = np.arange(len(arrays.groups)) != UNLABELLED

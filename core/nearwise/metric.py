@@ -1,0 +1,117 @@
+"""A published metric: a value that never changes."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from nearwise import space
+from nearwise.features import Columns, Features, as_block
+from nearwise.lanes import Array
+
+
+class Metric:
+    """A learner's distance at one moment, scaled so that stored rows are typically 1 apart.
+
+    Get one from `learner.metric`. It stays as it is while the learner goes on.
+    """
+
+    def __init__(self, version: int, columns: Columns, arrays: space.Space) -> None:
+        self._version = version
+        self._columns = columns
+        self._space = arrays
+
+    def __repr__(self) -> str:
+        return f"<Metric version {self.version} on {len(self.features)} features>"
+
+    @property
+    def version(self) -> int:
+        """How many metrics the learner has published."""
+        return self._version
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        """The features' names, in the order of the rows and columns of `matrix`."""
+        return self._columns.names
+
+    def matrix(self) -> Array:
+        """Return M, in the features' own units: the squared distance is (a - b)'M(a - b)."""
+        scaled = self._space.gain[:, None] * self._embed(np.eye(len(self.features)))
+        return np.asarray(scaled @ scaled.T)
+
+    def explain(self, a: Features, b: Features) -> dict[Hashable, float]:
+        """Return each feature's share of the squared distance, largest first.
+
+        The shares add up to 1, or are all 0 for equal rows. A share is negative when that
+        feature's difference offsets another's.
+        """
+        ends = self._standardize(np.array([self._columns.vector(a), self._columns.vector(b)]))
+        difference = ends[0] - ends[1]
+        basis, factor = self._parts()
+        if basis is None:
+            return self._shares(difference * (difference @ factor @ factor.T))
+        inside = difference @ basis
+        pulled = basis @ (inside @ factor @ factor.T - self._space.residual * inside)
+        return self._shares(difference * (pulled + self._space.residual * difference))
+
+    def importance(self) -> dict[Hashable, float]:
+        """Return each feature's share of the weight given to a move of one deviation."""
+        basis, factor = self._parts()
+        if basis is None:
+            weights = (factor**2).sum(1)
+        else:
+            outside = np.maximum(0.0, 1.0 - (basis**2).sum(1))
+            weights = ((basis @ factor) ** 2).sum(1) + self._space.residual * outside
+        return self._shares(weights * (self._space.gain > 0))
+
+    def standardize(self, X: Any) -> Array:
+        """Return rows centred and scaled, as they are before anything learned is applied."""
+        return self._standardize(self._columns.matrix(as_block(X)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return, as plain lists, what another program needs to embed rows by itself.
+
+        With z = (x - mean) * gain, and 0 for a missing value, the embedding is z @ projection.
+        When `basis` is not None, it is identity * z + z @ projection @ basis.T.
+        """
+        basis, projection, identity = self._recipe()
+        return {
+            "version": self.version,
+            "features": list(self.features),
+            "mean": self._space.mean.tolist(),
+            "gain": self._space.gain.tolist(),
+            "projection": projection.tolist(),
+            "basis": None if basis is None else basis.tolist(),
+            "identity": identity,
+        }
+
+    def _standardize(self, rows: Array) -> Array:
+        out = np.empty((len(rows), len(self.features)))
+        space.standardize_rows(self._space, rows, out)
+        return out
+
+    def _embed(self, z: Array) -> Array:
+        basis, factor = self._parts()
+        if basis is None:
+            return np.asarray(z @ factor)
+        inside, identity = z @ basis, math.sqrt(self._space.residual)
+        if not identity:
+            return np.asarray(inside @ factor)
+        return np.asarray(identity * z + (inside @ factor - identity * inside) @ basis.T)
+
+    def _recipe(self) -> tuple[Array | None, Array, float]:
+        basis, factor = self._parts()
+        if basis is None or not self._space.residual:
+            return None, factor if basis is None else basis @ factor, 0.0
+        identity = math.sqrt(self._space.residual)
+        return basis, basis @ factor - identity * basis, identity
+
+    def _parts(self) -> tuple[Array | None, Array]:
+        """Return the basis, or None at full rank, and the factor, without their padding."""
+        basis, factor = self._space.basis, self._space.factor
+        return basis[:, : len(factor)] if len(basis) else None, factor[:, : len(factor)]
+
+    def _shares(self, parts: Array) -> dict[Hashable, float]:
+        shares = parts / (parts.sum() or 1.0)
+        return {self.features[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}

@@ -1,0 +1,142 @@
+"""Exact nearest neighbours: scan the rounded points for lower bounds, then measure a few rows."""
+
+import math
+
+import numpy as np
+
+from nearwise import lanes
+from nearwise.embedding import GRID, Embedding, embed
+from nearwise.jit import allocating_kernel, inline_kernel, kernel
+from nearwise.lanes import Array
+from nearwise.space import Space, plain_distance, scratch, squared_distance, standardize
+
+ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
+
+
+@allocating_kernel
+def nearest(
+    space: Space,
+    embedding: Embedding,
+    rows: tuple[Array, Array, Array],
+    stored: int,
+    wanted: Array,
+    queries: Array,
+    k: int,
+) -> tuple[Array, Array]:
+    """Return the slots and distances of each query's k nearest rows; older rows win ties.
+
+    `rows` is the memory's raw values, label codes and serials, and `wanted` says which codes
+    count. When fewer than k rows do, the rest of the distances are infinite.
+    """
+    raw, label, serial = rows
+    found, squares = np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf)
+    fine, coarse = scratch(space), scratch(embedding.space)
+    coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
+    point = np.zeros(embedding.points.shape[1], np.int16)
+    gaps = np.empty(stored, np.float32)
+    seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
+    for i in range(len(queries)):
+        query, best, best_squares = queries[i], found[i], squares[i]
+        embed(embedding.space, query, coordinates, point, coarse)
+        _scan(embedding.points, point, gaps)
+        _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
+        for j in range(k):
+            if seed_gaps[j] < np.inf:
+                squared = squared_distance(space, query, raw[seeds[j]], fine)
+                _insert(best, best_squares, seeds[j], squared, serial)
+                gaps[seeds[j]] = np.nan  # No comparison admits it again.
+        error = _grid_error(embedding.space, coordinates)
+        slot = _next_within(gaps, 0, best_squares[-1], error)
+        while slot < stored:
+            if wanted[label[slot]]:
+                floor = (max(0.0, math.sqrt(gaps[slot]) - error) / GRID) ** 2
+                floor += _residual_floor(embedding, query, coordinates, raw[slot], slot)
+                if floor <= best_squares[-1]:
+                    squared = squared_distance(space, query, raw[slot], fine)
+                    _insert(best, best_squares, slot, squared, serial)
+            slot = _next_within(gaps, slot + 1, best_squares[-1], error)
+    return found, np.sqrt(squares)
+
+
+@allocating_kernel
+def plain_distances(
+    space: Space, embedding: Embedding, raw: Array, query: Array, label: Array
+) -> Array:
+    """Return squared standardised Euclidean distances to the labelled rows; others are at inf."""
+    squares = np.full(len(label), np.inf)
+    coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
+    if len(space.basis) == 0:
+        standardize(space, query, coordinates)
+    for slot in range(len(label)):
+        if label[slot] and len(space.basis):
+            squares[slot] = plain_distance(space, query, raw[slot])
+        elif label[slot]:
+            squares[slot] = lanes.squared_difference(coordinates, embedding.coordinates[slot])
+    return squares
+
+
+@kernel
+def _scan(points: Array, point: Array, gaps: Array) -> None:
+    for slot in range(len(gaps)):
+        gaps[slot] = lanes.squared_gap(points[slot], point)
+
+
+@kernel
+def _smallest(
+    gaps: Array, label: Array, wanted: Array, serial: Array, slots: Array, values: Array
+) -> None:
+    """Write the wanted slots with the smallest gaps."""
+    values[:] = np.inf
+    worst = np.float32(np.inf)
+    for slot in range(len(gaps)):
+        if gaps[slot] < worst and wanted[label[slot]]:
+            _insert(slots, values, slot, float(gaps[slot]), serial)
+            worst = np.float32(values[-1])
+
+
+@kernel
+def _next_within(gaps: Array, start: int, squared: float, error: float) -> int:
+    """Return the first slot from `start` whose gap allows a squared distance this small."""
+    reach = np.float32(((math.sqrt(squared) * GRID + error) * (1.0 + ROUNDING)) ** 2)
+    for slot in range(np.uint64(start), np.uint64(len(gaps))):
+        if gaps[slot] <= reach:
+            return int(np.int64(slot))
+    return len(gaps)
+
+
+@kernel
+def _grid_error(space: Space, coordinates: Array) -> float:
+    """Bound, in grid steps, how far rounding can stretch the gap from a query to a near row."""
+    size = 0.0
+    for i in range(len(space.factor)):
+        size += lanes.dot(space.factor[i], space.factor[i])
+    length = math.sqrt(size * lanes.dot(coordinates, coordinates))
+    return 1.01 * math.sqrt(len(space.factor)) + 0.1 * ROUNDING * length
+
+
+@inline_kernel
+def _residual_floor(
+    embedding: Embedding, query: Array, coordinates: Array, row: Array, slot: int
+) -> float:
+    """Bound from below the part of a squared distance that lies outside the basis."""
+    space = embedding.space
+    if len(space.basis) == 0 or space.residual == 0.0:
+        return 0.0
+    other = embedding.coordinates[slot]
+    lengths = lanes.dot(coordinates, coordinates) + lanes.dot(other, other)
+    inside = lanes.squared_difference(coordinates, other) + ROUNDING * lengths
+    return space.residual * max(0.0, plain_distance(space, query, row) * (1.0 - ROUNDING) - inside)
+
+
+@kernel
+def _insert(slots: Array, values: Array, slot: int, value: float, serial: Array) -> None:
+    """Offer a slot to a sorted list of the best."""
+    place = len(values)
+    while place and (
+        value < values[place - 1]
+        or (value == values[place - 1] and serial[slot] < serial[slots[place - 1]])
+    ):
+        place -= 1
+        if place + 1 < len(values):
+            slots[place + 1], values[place + 1] = slots[place], values[place]
+        slots[place], values[place] = slot, value
