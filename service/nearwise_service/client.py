@@ -66,6 +66,15 @@ class Client:
         except orjson.JSONDecodeError as error:
             raise ServiceError(f"{self.url} does not answer like nearwise.", 200) from error
 
+    def find(self, path: str) -> dict[str, Any]:
+        """A resource's description, which is empty if it does not exist."""
+        try:
+            return dict(self.call("GET", path))
+        except ServiceError as error:
+            if error.status != httpx.codes.NOT_FOUND:
+                raise
+            return {}
+
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """Send a request with httpx's `content`, `params` and `headers`."""
         try:

@@ -1,18 +1,40 @@
-"""What each option for reading a file means, for both the API's and the command line's help."""
+"""The options for reading a file: the API's query parameters and the command line's flags."""
 
-HELP = {
-    "label": "The column of labels. By default, `label` in any case.",
-    "id": "The column of ids. By default, `id` in any case.",
-    "time": "The column of times, or those of the date and the time, as in Date,Time.",
-    "tag": "In a file with one tag a line, the column that names the tag.",
-    "value": "In a file with one tag a line, the column of values.",
-    "ignore": "A column to leave out. Repeat it, or list several with commas.",
-    "missing": "A code that means 'no value', such as -200. Repeat it for more.",
-    "timezone": "The zone of times without an offset, such as Europe/Berlin. By default, UTC.",
-    "dayfirst": "Whether 03/04/2026 is 3 April.",
-    "decimal": "The decimal mark, where numbers like 1,234 leave it open.",
-    "separator": "One character, or tab, semicolon, comma, pipe or space.",
-    "encoding": "The text's encoding, such as cp1252.",
-    "header": "The line with the column names, or 0 if there is none.",
-    "sheet": "The sheet of a workbook. By default, the first with a table.",
-}
+from dataclasses import dataclass
+from typing import Annotated, Literal, get_args
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the file's text cannot settle. Whatever is left unset is detected.
+
+    The text beside each type is the option's help.
+    """
+
+    label: Annotated[str | None, "The column of labels. By default, 'label' in any case."] = None
+    id: Annotated[str | None, "The column of ids. By default, 'id' in any case."] = None
+    time: Annotated[str | None, "The column of times, or two columns, as in Date,Time."] = None
+    tag: Annotated[str | None, "With one tag a line: the column that names the tag."] = None
+    value: Annotated[str | None, "With one tag a line: the column of values."] = None
+    ignore: Annotated[list[str] | None, "A column to leave out. Repeat it, or use commas."] = None
+    missing: Annotated[
+        list[str] | None, "A code for 'no value', such as -200. Repeat it for more."
+    ] = None
+    timezone: Annotated[
+        str | None, "The zone of times with no offset, as in Europe/Berlin; or UTC."
+    ] = None
+    dayfirst: Annotated[bool | None, "Whether 03/04/2026 is 3 April."] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, "The decimal mark in a number like 1,234."
+    ] = None
+    separator: Annotated[str | None, "One character, or tab, semicolon, comma, pipe or space."] = (
+        None
+    )
+    encoding: Annotated[str | None, "The text's encoding, such as cp1252."] = None
+    header: Annotated[int | None, "The line with the column names, or 0 if there is none."] = None
+    sheet: Annotated[str | None, "The sheet of a workbook. By default, the first with a table."] = (
+        None
+    )
+
+
+OPTIONS = {name: get_args(hint) for name, hint in ReadOptions.__annotations__.items()}

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from nearwise_service.file_options import HELP
+from nearwise_service.file_options import OPTIONS
 from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
 
 MEDIA_TYPES = (
@@ -31,8 +31,8 @@ FILE_PARAMETERS = [
     {
         "name": name,
         "in": "query",
-        "description": f"For files. {HELP[name]}",
-        "schema": schema["anyOf"][0] if "anyOf" in schema else schema,
+        "description": f"For files. {OPTIONS[name][1]}",
+        "schema": schema["anyOf"][0],
     }
     for name, schema in _OPTIONS.json_schema()["properties"].items()
 ]
@@ -67,7 +67,7 @@ def _options(request: Request) -> ReadOptions:
     query = request.query_params
     given: dict[str, Any] = {
         name: [text for text in query.getlist(name) if text] if name in REPEATABLE else query[name]
-        for name in HELP
+        for name in OPTIONS
         if query.get(name)
     }
     try:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 
 import typer
 
+from nearwise_service.cli import backtest, evaluate, exchange, neighbors, output, send
 from nearwise_service.extras import MissingExtraError
 
 FAILED = 1
@@ -19,18 +20,20 @@ app = typer.Typer(
     help="Learn what 'near' means from labelled rows, and watch a process for faults.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
-@app.callback()
-def _root() -> None:
-    pass
-
-
 if find_spec("nearwise_service.cli.serve"):
     app.command()(import_module("nearwise_service.cli.serve").serve)
+app.command()(evaluate.evaluate)
+app.command()(backtest.backtest)
+app.command()(send.send)
+app.command()(neighbors.neighbors)
+app.command()(exchange.export)
+app.command("import")(exchange.import_)
 if find_spec("nearwise_service.cli.bridge"):
     app.add_typer(import_module("nearwise_service.cli.bridge").app, name="bridge")
 
@@ -51,4 +54,4 @@ def main() -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    return str(error)
+    return output.with_flags(str(error))

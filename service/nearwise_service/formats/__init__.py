@@ -1,11 +1,10 @@
 """Files as people save them, all read into one kind of table."""
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.reader import Reader, open_table, read_table
 from nearwise_service.formats.table import (
     FormatError,
     Limits,
-    NoTimeError,
-    ReadOptions,
     Table,
     TooLargeError,
 )
@@ -13,7 +12,6 @@ from nearwise_service.formats.table import (
 __all__ = [
     "FormatError",
     "Limits",
-    "NoTimeError",
     "ReadOptions",
     "Reader",
     "Table",

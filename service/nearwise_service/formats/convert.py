@@ -57,7 +57,7 @@ class Converter:
             names=tuple(layout.numbers),
             values=values,
             labels=self._labels(chunk, layout.label) if layout.label else None,
-            ids=[text or None for text in self.texts(chunk, layout.id)] if layout.id else None,
+            ids=self._ids(chunk, layout.id) if layout.id else None,
             times=times,
             meta=[_meta(meta, row) for row in range(len(values))] if meta else None,
         )
@@ -114,6 +114,19 @@ class Converter:
                 if not (self._strict or abbreviation):
                     texts[row] = moment.isoformat()
         return instants, texts
+
+    def _ids(self, chunk: Chunk, name: str) -> list[str | None]:
+        texts = self.texts(chunk, name)
+        seen: set[str] = set()
+        for text, line in zip(texts, chunk.lines, strict=True):
+            if text and text in seen and not self._strict:
+                self._notes.count(
+                    "id",
+                    f"Line {line} repeats the id {quoted(text)}, and a model keeps one row an id. "
+                    f"If the column does not identify rows, set `ignore={name[:60]}`.",
+                )
+            seen.add(text)
+        return [text or None for text in texts]
 
     def _labels(self, chunk: Chunk, name: str) -> list[str | None]:
         texts = self.texts(chunk, name)

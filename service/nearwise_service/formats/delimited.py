@@ -7,10 +7,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.encodings import text_lines
 from nearwise_service.formats.grid import SAMPLE_ROWS, Grid, sample_rows
 from nearwise_service.formats.header import Row, is_value
-from nearwise_service.formats.table import Chunks, FormatError, Limits, Notes, ReadOptions, quoted
+from nearwise_service.formats.table import Chunks, FormatError, Limits, Notes, quoted
 from nearwise_service.formats.text import as_text
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}

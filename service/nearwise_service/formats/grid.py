@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
 from nearwise_service.formats.header import (
     COMMENT,
@@ -23,7 +24,6 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
-    ReadOptions,
     quoted,
 )
 from nearwise_service.formats.text import ERROR_VALUE, as_text

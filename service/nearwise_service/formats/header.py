@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
 from nearwise_service.formats.dates import is_clock, parse_stamp
 from nearwise_service.formats.numbers import parse_number
-from nearwise_service.formats.table import Cell, FormatError, Notes, ReadOptions, quoted
+from nearwise_service.formats.table import Cell, FormatError, Notes, quoted
 from nearwise_service.formats.text import ERROR_VALUE, as_text
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]

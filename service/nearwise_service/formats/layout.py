@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
 from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import FormatError, Notes, NoTimeError, ReadOptions, quoted
+from nearwise_service.formats.table import FormatError, Notes, quoted
 from nearwise_service.formats.times import TimeFormat, find_time
 
 
@@ -23,11 +24,17 @@ class Layout:
 
 
 def settle_layout(
-    profiles: dict[str, Profile], options: ReadOptions, separator: str, timed: bool, notes: Notes
+    profiles: dict[str, Profile],
+    options: ReadOptions,
+    separator: str,
+    timed: bool | None,
+    notes: Notes,
 ) -> Layout:
     everything = list(profiles)
     ignored = {
-        name for text in options.ignore for name in names.require_list("ignore", text, everything)
+        name
+        for text in options.ignore or ()
+        for name in names.require_list("ignore", text, everything)
     }
     free = {name: found for name, found in profiles.items() if name not in ignored}
     layout = Layout(label=_take("label", options.label, free), id=_take("id", options.id, free))
@@ -46,7 +53,7 @@ def settle_layout(
         if unit := free[name].unit:
             notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
     rest = [name for name in free if name not in layout.numbers]
-    if timed or value:
+    if timed is not False or value:
         if rest:
             reason = "beside the tag and its value" if value else "as they hold text, not numbers"
             notes.say(f"Columns left out, {reason}: {quoted(*rest)}.")
@@ -65,18 +72,18 @@ def _take(role: str, given: str | None, free: dict[str, Profile]) -> str | None:
 
 
 def _settle_time(
-    layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool, notes: Notes
+    layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool | None, notes: Notes
 ) -> None:
-    layout.time_columns = find_time(free, options.time, timed)
+    layout.time_columns = find_time(free, options.time, timed is not False)
     if layout.time_columns:
         try:
             layout.time = TimeFormat.settle(layout.time_columns, free, options, notes)
         except FormatError as error:
-            if timed:
+            if timed is not False:
                 raise
             notes.say(f"Times are kept as they are written. {error}")
     elif timed:
-        raise NoTimeError(
+        raise FormatError(
             f"None of the columns {quoted(*free)} holds times. "
             "Name it with `time=NAME`, or add one."
         )

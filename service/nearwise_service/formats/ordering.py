@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from math import nan
 from operator import itemgetter
 from typing import Any
@@ -46,12 +46,14 @@ def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[A
             ) from error
 
 
-def in_time_order(tables: Iterable[Table], columns: tuple[str, ...]) -> Iterator[Table]:
+def in_time_order(tables: Iterator[Table]) -> Iterator[Table]:
     """The times and values of timed tables, oldest first."""
+    first = next(tables)
+    columns = first.names
     records = _by_time(
         (
             (time, row.tobytes())
-            for table in tables
+            for table in chain([first], tables)
             if table.times is not None
             for time, row in zip(table.times.tolist(), table.values, strict=True)
         ),

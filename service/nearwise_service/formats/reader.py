@@ -9,12 +9,13 @@ from typing import IO
 
 import numpy as np
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.convert import Converter
 from nearwise_service.formats.layout import settle_layout
 from nearwise_service.formats.ordering import LongForm
 from nearwise_service.formats.sources import Source, open_source
 from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import FormatError, Limits, Notes, ReadOptions, Table
+from nearwise_service.formats.table import FormatError, Limits, Notes, Table
 from nearwise_service.formats.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -28,12 +29,12 @@ class Reader:
         self,
         source: Source,
         options: ReadOptions,
-        timed: bool,
+        timed: bool | None,
         limits: Limits,
         notes: Notes,
         progress: Callable[[int], object],
     ) -> None:
-        self._source, self._options, self._timed = source, options, timed
+        self._source, self._options = source, options
         self._limits, self._notes = limits, notes
         self._profiles: dict[str, Profile] = defaultdict(Profile)
         self.lines = 0
@@ -47,8 +48,13 @@ class Reader:
         if not self._profiles:
             raise FormatError("The file has no rows of data.")
         self.layout = settle_layout(self._profiles, options, source.separator, timed, notes)
+        self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
             limits.check(rows=self.lines)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._profiles)
 
     @property
     def warnings(self) -> list[str]:
@@ -69,7 +75,7 @@ class Reader:
     def _converted(self) -> Iterator[Table]:
         strict = self._timed or bool(self.layout.tag)
         converter = Converter(
-            self.layout, self._profiles, self._options.missing, self._notes, strict=strict
+            self.layout, self._profiles, self._options.missing or (), self._notes, strict=strict
         )
         chunks = self._source.chunks(Notes())
         if self.layout.tag:
@@ -99,14 +105,14 @@ def open_table(
     stream: IO[bytes],
     options: ReadOptions = DETECT,
     *,
-    timed: bool = False,
+    timed: bool | None = False,
     limits: Limits = UNLIMITED,
     progress: Callable[[int], object] = lambda lines: None,
 ) -> Iterator[Reader]:
     """Survey a seekable file, telling `progress` how many lines are done.
 
     With `timed`, as for a monitor, every row has a time. Without, a time is meta, and `times`
-    has NaN where a row's cannot be read.
+    has NaN where a row's cannot be read. None means timed if the file has a column of times.
     """
     if options.timezone:
         parse_zone(options.timezone)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import IO, Protocol, cast
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.delimited import Delimited
 from nearwise_service.formats.encodings import BLOCK, detect_encoding, text_lines
 from nearwise_service.formats.jsonlines import JsonLines
@@ -14,7 +15,6 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
-    ReadOptions,
     library_errors,
 )
 from nearwise_service.formats.workbook import Workbook

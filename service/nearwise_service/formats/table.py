@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from math import inf
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +24,6 @@ class FormatError(ValueError):
 
 class TooLargeError(FormatError):
     """The file is over a limit."""
-
-
-class NoTimeError(FormatError):
-    """Times are needed, and the file has no column of them."""
 
 
 @contextmanager
@@ -58,6 +54,18 @@ class Table:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __getitem__(self, rows: slice) -> "Table":
+        labels, ids, meta = self.labels, self.ids, self.meta
+        times = None if self.times is None else self.times[rows]
+        return Table(
+            self.names,
+            self.values[rows],
+            labels and labels[rows],
+            ids and ids[rows],
+            times,
+            meta and meta[rows],
+        )
+
     @classmethod
     def join(cls, parts: Sequence["Table"], warnings: list[str]) -> "Table":
         """Put consecutive parts of one file together."""
@@ -75,26 +83,6 @@ class Table:
             meta=joined([part.meta for part in parts]),
             warnings=warnings,
         )
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the file's text cannot settle. Whatever is left unset is detected."""
-
-    label: str | None = None
-    id: str | None = None
-    time: str | None = None
-    tag: str | None = None
-    value: str | None = None
-    ignore: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    timezone: str | None = None
-    dayfirst: bool | None = None
-    decimal: Literal["point", "comma"] | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    header: int | None = None
-    sheet: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
 from nearwise_service.formats.dates import parse_offset, parse_stamp
 from nearwise_service.formats.numbers import parse_number
 from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import Chunk, FormatError, Notes, ReadOptions, quoted
+from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
 from nearwise_service.formats.text import as_text
 from nearwise_service.formats.zones import parse_zone
 
@@ -179,8 +180,8 @@ def _settle_order(name: str, found: Profile, notes: Notes) -> bool:
     day, month, either = map(found.examples.get, ("day first", "month first", "either order"))
     if day and month:
         raise FormatError(
-            f"The column {quoted(name)} mixes two orders: {quoted(day.text)} on line {day.line} and "
-            f"{quoted(month.text)} on line {month.line}. Write all dates one way."
+            f"The column {quoted(name)} mixes two orders: {quoted(day.text)} on line {day.line} "
+            f"and {quoted(month.text)} on line {month.line}. Write all dates one way."
         )
     if day or month or not either:
         return not month
@@ -192,5 +193,6 @@ def _settle_order(name: str, found: Profile, notes: Notes) -> bool:
         return True
     raise FormatError(
         f"Line {either.line}, column {quoted(name)}: {quoted(either.text)} may have the day or the "
-        "month first, and no other date tells. Set `dayfirst=true` or `dayfirst=false`."
+        "month first, and no other date tells. "
+        "Set `dayfirst=true` or `dayfirst=false`."
     )

@@ -10,6 +10,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from nearwise_service.extras import needs_extra
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.grid import Grid, sample_rows
 from nearwise_service.formats.header import NoHeaderError, Row, is_value, trimmed
 from nearwise_service.formats.names import lookup
@@ -19,7 +20,6 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
-    ReadOptions,
     library_errors,
     quoted,
 )

@@ -1,0 +1,1 @@
+"""Trials of the library on a table, with no server: what `evaluate` and `backtest` compute."""
