@@ -18,8 +18,8 @@ DEADLINE_SECONDS = 240  # The first start on a machine compiles the kernels.
 
 
 def _find_postgres():
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
-    return next((Path(program).parent for program in reversed(found) if program), None)
+    found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
+    return Path(found).resolve().parent if found else None
 
 
 POSTGRES_PROGRAMS = _find_postgres()
@@ -161,6 +161,15 @@ class Postgres:
         name = f"test_{uuid.uuid4().hex}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return self._url(name)
+
+    def new_schema(self):
+        """The URL of a new, empty schema, which is much quicker to make than a database."""
+        import psycopg
+
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url}?options=-csearch_path%3D{name}"
 
     def _url(self, database):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"

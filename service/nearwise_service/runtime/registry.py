@@ -207,8 +207,8 @@ class Runtime:
         return slot
 
     def _served(self, slot: Slot, wrote: bool) -> None:
-        self.loaded_bytes += slot.nbytes - self._counted.get(slot, 0)
-        self._counted[slot] = slot.nbytes
+        self.loaded_bytes += slot.replica.nbytes - self._counted.get(slot, 0)
+        self._counted[slot] = slot.replica.nbytes
         if wrote:
             self._notify(slot.replica.address)
         if slot.is_idle and slot.replica.resource is None:

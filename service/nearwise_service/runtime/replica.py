@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from nearwise.errors import NewerFormatError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
-from nearwise_service.runtime.resource import CREATE, NewerFormatError, Resource, decode_entry
+from nearwise_service.runtime.resource import CREATE, Resource, decode_entry
 from nearwise_service.store import Address, Head, Store
 
 logger = logging.getLogger("nearwise")
@@ -48,6 +49,7 @@ class Replica:
         self.resource: Resource | None = None
         self.head = NOWHERE
         self.tail = Tail()
+        self.nbytes = 0
 
     def existing(self) -> Resource:
         if self.resource is None:
@@ -65,6 +67,7 @@ class Replica:
                     self.drop()
                 elif not self._follow(head):
                     self._load(head)
+            self.nbytes = 0 if self.resource is None else self.resource.nbytes
         except BaseException:
             self.drop()
             raise
@@ -128,6 +131,13 @@ class Replica:
             raise Damaged(f"Log entry {seq + 1} is missing.")
         self.tail.seconds += time.perf_counter() - started
         self.head = head
+
+    def committed(self, entry: bytes, seconds: float) -> None:
+        """Note an entry that this worker has applied, in so many seconds, and stored."""
+        self.head = self.head._replace(seq=self.head.seq + 1)
+        self.tail.nbytes += len(entry)
+        self.tail.seconds += seconds
+        self.nbytes = self.existing().nbytes
 
     @property
     def unsaved(self) -> int:

@@ -7,15 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from numpy.typing import NDArray
 
-from nearwise.errors import SnapshotError
+from nearwise.errors import NewerFormatError
 from nearwise.snapshot import pack, unpack
 
 ENTRY_FORMAT = 1
 CREATE = "create"
-
-
-class NewerFormatError(SnapshotError):
-    """Stored data from a later version."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,7 +35,6 @@ class Slot:
         self, replica: Replica, threads: Executor, served: Callable[["Slot", bool], None]
     ) -> None:
         self.replica = replica
-        self.nbytes = 0
         self.used = time.monotonic()
         self._writer = Writer(replica)
         self._threads = threads
@@ -53,7 +52,7 @@ class Slot:
 
     async def read(self, query: Callable[[Any], T], quick: bool) -> T:
         self.used = time.monotonic()
-        if quick and self.nbytes < QUICK_BYTES and self._is_current():
+        if quick and self.replica.nbytes < QUICK_BYTES and self._is_current():
             return query(self.replica.resource)
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._reads.append(_Read(query, quick, future))
@@ -90,8 +89,6 @@ class Slot:
                 await self._serve_writes()
                 wrote = True
             await self._snapshot_if_due()
-            resource = self.replica.resource
-            self.nbytes = 0 if resource is None else resource.nbytes
             if not (self._reads or self._writes or self._save_wanted):
                 self._task = None
             self._served(self, wrote)
@@ -110,7 +107,7 @@ class Slot:
             return
         slow = []
         for read in reads:
-            if read.quick and resource.nbytes < QUICK_BYTES:
+            if read.quick and self.replica.nbytes < QUICK_BYTES:
                 _settle(read.future, *_ask(read, resource))
             else:
                 slow.append(read)

@@ -75,11 +75,10 @@ class Writer:
                 started = time.perf_counter()
                 count = self._decide(writes, deadline=started + GROUP_SECONDS)
                 if self._transaction is not None and self._transaction.edits:
-                    replica.tail.seconds += time.perf_counter() - started
+                    seconds = time.perf_counter() - started
                     commit = self._transaction.commit()
                     replica.store.commit(replica.address, replica.head, commit)
-                    replica.head = replica.head._replace(seq=replica.head.seq + 1)
-                    replica.tail.nbytes += len(commit.entry)
+                    replica.committed(commit.entry, seconds)
         except BaseException:
             replica.drop()
             raise

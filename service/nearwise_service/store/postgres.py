@@ -10,7 +10,7 @@ from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.store.database import Cursor, Database
 
 # A database that vanishes without closing its sockets is noticed within about 15 seconds.
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     "application_name": "nearwise",
     "connect_timeout": 5,
     "keepalives_idle": 5,

@@ -1,0 +1,1 @@
+"""The HTTP interface: routes and schemas, with the logic left to the runtime."""

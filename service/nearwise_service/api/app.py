@@ -1,0 +1,91 @@
+"""The application, wired together."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from nearwise_service.api import (
+    alarms,
+    health,
+    models,
+    monitors,
+    observations,
+    openapi,
+    queries,
+    readings,
+    views,
+)
+from nearwise_service.api.guard import Guard
+from nearwise_service.api.problems import handle_errors
+from nearwise_service.demo import plant, segments
+from nearwise_service.runtime.model import Model, warm_up
+from nearwise_service.runtime.monitor.resource import Monitor
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.resource import Resource
+from nearwise_service.settings import Settings
+
+logger = logging.getLogger("nearwise")
+
+KINDS: list[type[Resource]] = [Model, Monitor]
+# Paths are tried in order, so the busiest come first.
+ROUTERS = [
+    queries.router,
+    observations.router,
+    readings.router,
+    models.router,
+    views.router,
+    monitors.router,
+    alarms.router,
+    health.router,
+]
+DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]
+
+
+def create_app(settings: Settings) -> FastAPI:
+    """The service as an ASGI application. `app.state.runtime` holds its resources."""
+    runtime = Runtime(settings, KINDS)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        await asyncio.to_thread(warm_up)
+        if settings.demo:
+            await segments.learn(runtime)
+        chores = [Runtime.keep_house, *(DEMOS if settings.demo else [])]
+        tasks = [asyncio.create_task(chore(runtime)) for chore in chores]
+        for task in tasks:
+            task.add_done_callback(_report_failure)
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await runtime.close()
+
+    app = FastAPI(
+        title="nearwise",
+        version=version("nearwise"),
+        description="Distances, neighbours and process monitoring under a metric learned online.",
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    # `include_router` would match each path twice a request.
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
+    app.state.runtime = runtime
+    app.state.traffic = health.Traffic()
+    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(health.CountRequests, traffic=app.state.traffic)
+    handle_errors(app)
+    return app
+
+
+def _report_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("A background task has stopped.", exc_info=error)

@@ -1,0 +1,163 @@
+"""The bodies that the model routes take."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from nearwise_service.api.schemas import FIRST_ERROR, Number, Strict, Text, Vector, example
+
+
+def _shape(point: Any) -> str:
+    return "<object>" if type(point) is dict else "<array>" if type(point) is list else "<id>"
+
+
+def _by_shape(expected: str) -> Discriminator:
+    return Discriminator(_shape, custom_error_type="point", custom_error_message=expected)
+
+
+_Named = Annotated[dict[str, Number | None], Field(min_length=1), FIRST_ERROR, Tag("<object>")]
+_Unnamed = Annotated[Vector, Field(min_length=1), Tag("<array>")]
+
+Features = Annotated[
+    _Named | _Unnamed, _by_shape("this should be an object of names and numbers, or an array")
+]
+Point = Annotated[
+    _Named | _Unnamed | Annotated[Text, Tag("<id>")],
+    _by_shape("this should be a point"),
+    Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
+]
+ROW = {"flow": 4.2, "pressure": 1.08}
+
+
+class ModelChanges(Strict):
+    """The settings that can change while a model runs."""
+
+    model_config = example({"frozen": True})
+
+    frozen: bool | None = Field(None, description="Hold the published metric still.")
+    memory: int | None = Field(None, description="Labelled rows to store.")
+    selection: Literal["nearest", "random"] | None = Field(
+        None, description="How an anchor's partners are picked."
+    )
+    weight_rate: float | None = Field(
+        None, ge=0, description="How fast a row's loss raises its chance to be an anchor."
+    )
+    triplets: int | None = Field(None, ge=0, description="Triplets for each new row.")
+    step: float | None = Field(None, ge=0, description="The size of an update; 0 learns nothing.")
+    margin: float | None = Field(None, ge=0, description="As a share of the near distance.")
+    absolute_margin: float | None = Field(None, ge=0, description="In squared distance.")
+
+
+class ModelSettings(ModelChanges):
+    """A learner and its parameters. Each that is left out takes the library's default."""
+
+    model_config = example({"algorithm": "ldml", "memory": 8192})
+
+    algorithm: Literal["ldml", "itml", "lego"] = "ldml"
+    rank: Annotated[int, Field(ge=1)] | Literal["auto"] | None = Field(
+        None, description="How many directions are learned."
+    )
+    scale: bool | None = Field(None, description="Standardise each feature as rows arrive.")
+    residual_weight: float | None = Field(
+        None, ge=0, description="The weight of what lies outside the learned directions."
+    )
+    seed: int | None = Field(None, ge=0)
+
+
+class Observation(Strict):
+    """One row. Without a label it can be found as a neighbour, and labelled later."""
+
+    model_config = example({"features": ROW, "label": "normal", "id": "pump-7/0001"})
+
+    features: Features
+    label: Text | None = None
+    id: Text | None = None
+    meta: Any = Field(None, description="Any JSON value, given back with the row.")
+
+
+class ObservationTable(Strict):
+    """Many rows with the same features: the fastest form of JSON."""
+
+    model_config = example(
+        {"columns": list(ROW), "rows": [[4.2, 1.08], [0.3, None]], "labels": ["normal", "leak"]}
+    )
+
+    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
+    rows: Annotated[list[Vector], FIRST_ERROR]
+    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    meta: list[Any] | None = None
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        width = len(self.columns)
+        if len(set(self.columns)) < width:
+            twice, _ = Counter(self.columns).most_common(1)[0]
+            raise ValueError(f"the column {twice!r:.300} is named twice. Rename or drop one")
+        for place, row in enumerate(self.rows):
+            if len(row) != width:
+                raise ValueError(
+                    f"row {place} has {len(row)} values for {width} columns. "
+                    "Send null for a missing one"
+                )
+        for field in ("labels", "ids", "meta"):
+            items = getattr(self, field)
+            if items is not None and len(items) != len(self.rows):
+                raise ValueError(f"there are {len(self.rows)} rows but {len(items)} {field}")
+        return self
+
+
+class Relabelling(Strict):
+    """A late or corrected label; null takes the label away."""
+
+    model_config = example({"label": "leak"})
+
+    label: Text | None
+
+
+class Constraint(Strict):
+    """What is known about some points, without labels.
+
+    `similar` and `dissimilar` take two. A `triplet` is an anchor, a near point and a far one. In
+    a `quadruplet`, the first two are nearer each other than the last two.
+    """
+
+    model_config = example({"kind": "similar", "points": [ROW, "pump-7/0001"]})
+
+    kind: Literal["similar", "dissimilar", "triplet", "quadruplet"]
+    points: Annotated[list[Point], Field(min_length=2, max_length=4), FIRST_ERROR]
+
+    @model_validator(mode="after")
+    def _check_count(self) -> Self:
+        needed = {"triplet": 3, "quadruplet": 4}.get(self.kind, 2)
+        if len(self.points) != needed:
+            raise ValueError(f"{self.kind!r} takes {needed} points, not {len(self.points)}")
+        return self
+
+
+class DistanceQuery(Strict):
+    model_config = example({"a": ROW, "b": "pump-7/0001", "explain": True})
+
+    a: Point
+    b: Point
+    explain: bool = Field(False, description="Give each feature's share of the distance too.")
+
+
+class PointQuery(Strict):
+    model_config = example({"point": ROW})
+
+    point: Point
+
+
+class PredictQuery(PointQuery):
+    k: int = Field(5, ge=1, description="How many neighbours vote.")
+
+
+class NeighborsQuery(PointQuery):
+    model_config = example({"point": ROW, "k": 3})
+
+    k: int = Field(5, ge=1)
+    labels: Annotated[list[Text], FIRST_ERROR] | None = Field(
+        None, description="Search only the rows with one of these labels."
+    )

@@ -1,0 +1,168 @@
+"""A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from nearwise.features import Block
+from nearwise_service.api import model_answers as answers
+from nearwise_service.api.model_schemas import (
+    Constraint,
+    Observation,
+    ObservationTable,
+    Relabelling,
+)
+from nearwise_service.api.openapi import described
+from nearwise_service.api.schemas import one_or_many
+from nearwise_service.api.uploads import is_file, read_upload
+from nearwise_service.api.wire import (
+    DirectRoute,
+    Name,
+    flag,
+    off_loop,
+    parse,
+    read_body,
+    read_json,
+    request_key,
+    respond,
+    runtime_of,
+)
+from nearwise_service.runtime import changes, views
+from nearwise_service.runtime.model import Model
+from nearwise_service.runtime.observations import Observations, check_shape, gather
+from nearwise_service.settings import Limits
+
+router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
+
+Id = Annotated[str, Path(description="The row's id, percent-encoded.", examples=["r1"])]
+PUBLISH = {
+    "name": "publish",
+    "in": "query",
+    "description": "Show what these rows teach to queries at once. For slow streams.",
+    "schema": {"type": "boolean", "default": False},
+}
+ROWS_A_STEP = 2_000  # NumPy holds the GIL while it converts lists.
+
+
+async def add_observations(name: Name, request: Request) -> Response:
+    """Learn from rows, all or none. The first write to a new name creates the model.
+
+    A stored id with the same content changes nothing; with other content it replaces the row.
+    """
+    runtime = runtime_of(request)
+    body = await read_body(request)
+    if is_file(request):
+        batch, warnings = await _from_file(request, body, runtime.limits)
+    else:
+        batch, warnings = await off_loop(len(body), _from_json, body, runtime.limits), []
+    key = request_key(request, body)
+    answer = await changes.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
+    return respond(answer)
+
+
+router.add_api_route(
+    "/observations",
+    add_observations,
+    methods=["POST"],
+    route_class_override=DirectRoute,
+    **described(
+        body=Observation | list[Observation] | ObservationTable,
+        answer=answers.Accepted,
+        write=True,
+        files=True,
+        parameters=[PUBLISH],
+    ),
+)
+
+
+@router.get("/observations", **described(answer=answers.ObservationPage))
+async def list_observations(
+    name: Name,
+    request: Request,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    after: Annotated[int | None, Query(ge=0, lt=2**63, description="A page's `next`.")] = None,
+) -> Response:
+    """The stored rows, oldest first. A wide model's pages may be shorter than `limit`."""
+    return await runtime_of(request).read(
+        Model, name, lambda model: respond(views.page(model, after, limit))
+    )
+
+
+@router.get("/observations/{id:path}", **described(answer=answers.StoredObservation))
+async def get_observation(name: Name, id: Id, request: Request) -> Response:
+    """One stored row."""
+    return await runtime_of(request).read(
+        Model, name, lambda model: respond(views.observation(model.row(id))), quick=True
+    )
+
+
+@router.patch(
+    "/observations/{id:path}", **described(body=Relabelling, answer=answers.Versioned, write=True)
+)
+async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
+    """Give a stored row a late or corrected label, learn from it, and publish."""
+    body, key = await read_json(request, Relabelling.model_validate)
+    return respond(await changes.relabel(runtime_of(request), name, id, body.label, key))
+
+
+@router.delete(
+    "/observations/{id:path}", response_class=Response, **described(status=204, write=True)
+)
+async def remove_observation(name: Name, id: Id, request: Request) -> Response:
+    """Take a row out of memory. What the metric has learned from it stays."""
+    await changes.remove(runtime_of(request), name, id, request_key(request))
+    return Response(status_code=204)
+
+
+@router.post("/constraints", **described(body=Constraint, answer=answers.Learned, write=True))
+async def add_constraint(name: Name, request: Request) -> Response:
+    """Learn directly that some points are near or far, and publish."""
+    body, key = await read_json(request, Constraint.model_validate)
+    return respond(await changes.constrain(runtime_of(request), name, body.kind, body.points, key))
+
+
+async def _from_file(
+    request: Request, body: bytes, limits: Limits
+) -> tuple[Observations, list[str]]:
+    table = await read_upload(
+        request,
+        body,
+        timed=False,
+        max_bytes=limits.max_body_bytes,
+        max_rows=limits.max_rows,
+        max_columns=limits.max_features,
+    )
+    block = Block(table.names, table.values)
+    return await off_loop(len(body), _from_columns, block, table, limits), table.warnings
+
+
+def _from_json(body: bytes, limits: Limits) -> Observations:
+    def validate(data: Any) -> Any:
+        is_table = type(data) is dict and ("rows" in data or "columns" in data)
+        if type(rows := data.get("rows") if is_table else data) is list:
+            check_shape(len(rows), 0, limits)
+        return (ObservationTable.model_validate if is_table else one_or_many(Observation))(data)
+
+    sent = parse(body, validate)
+    if isinstance(sent, ObservationTable):
+        values = np.empty((len(sent.rows), len(sent.columns)))
+        for start in range(0, len(values), ROWS_A_STEP):
+            values[start : start + ROWS_A_STEP] = sent.rows[start : start + ROWS_A_STEP]
+        return _from_columns(Block(tuple(sent.columns), values), sent, limits)
+    rows = sent if type(sent) is list else [sent]
+    batch = Observations(
+        gather([row.features for row in rows], limits),
+        [row.label for row in rows],
+        [row.id for row in rows],
+        [row.meta for row in rows],
+    )
+    batch.check(limits)
+    return batch
+
+
+def _from_columns(block: Block, table: Any, limits: Limits) -> Observations:
+    absent: list[Any] = [None] * len(block.values)
+    batch = Observations(block, table.labels or absent, table.ids or absent, table.meta or absent)
+    batch.check(limits)
+    return batch

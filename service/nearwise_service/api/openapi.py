@@ -1,0 +1,104 @@
+"""The OpenAPI document. Routes read their own bodies, so they describe them here."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import TypeAdapter
+
+from nearwise_service.api.problems import MEDIA_TYPE
+from nearwise_service.api.schemas import Problem
+from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
+
+REFERENCE = "#/components/schemas/{model}"
+PROBLEMS = {
+    400: "The request was cut short.",
+    401: "The key is missing or wrong.",
+    403: "The read key cannot write; or no key is set, and the Host or Origin is foreign.",
+    404: "There is no such resource, or no such part of it.",
+    409: "The request contradicts what is stored, or reuses an Idempotency-Key.",
+    413: "The request is past a limit on size.",
+    415: "The file's format needs an extra that is not installed.",
+    422: "The input is invalid. Nothing has changed.",
+    429: "Too much is waiting. Try again after Retry-After seconds.",
+    503: "The store is unavailable, or the resource's stored data is damaged.",
+}
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "For 7 days, a repeat of this request gets the first answer and does nothing.",
+    "schema": {"type": "string"},
+}
+
+
+def described(
+    *,
+    body: Any = None,
+    answer: Any = None,
+    status: int = 200,
+    write: bool = False,
+    creates: bool = False,
+    files: bool = False,
+    public: bool = False,
+    parameters: Sequence[dict[str, Any]] = (),
+    content: Mapping[str, Any] | None = None,
+    answer_content: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """The arguments of a route's decorator, given the types of its JSON body and its answer.
+
+    `content` and `answer_content` describe, by media type, those that are not JSON. A route that
+    `creates` may answer 201 as well, and a `public` one needs no key.
+    """
+    codes = {401, 403, 404, 413, 422, 429, 503}
+    extra: dict[str, Any] = {"parameters": [*parameters]}
+    bodies = dict(content or {})
+    if public:
+        codes, extra["security"] = {503}, []
+    if write:
+        codes.add(409)
+        extra["parameters"].append(IDEMPOTENCY_KEY)
+    if body is not None:
+        schema = TypeAdapter(body).json_schema(ref_template=REFERENCE)
+        bodies["application/json"] = {"schema": schema}
+    if files:
+        codes.add(415)
+        bodies |= FILE_CONTENT
+        extra["parameters"] += FILE_PARAMETERS
+    if bodies:
+        codes.add(400)
+        extra["requestBody"] = {"required": True, "content": bodies}
+    responses = {code: _problem(code) for code in sorted(codes)}
+    if creates:
+        responses[201] = {"description": "Created.", "model": answer}
+    if answer_content:
+        responses[status] = {"content": answer_content}
+    return {
+        "response_model": answer,
+        "status_code": status,
+        "responses": responses,
+        "openapi_extra": extra,
+    }
+
+
+def _problem(code: int) -> dict[str, Any]:
+    schema = {"$ref": REFERENCE.format(model="Problem")}
+    return {"description": PROBLEMS[code], "content": {MEDIA_TYPE: {"schema": schema}}}
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    """The whole document, with the bodies' schemas among its components, and the bearer key."""
+    if app.openapi_schema is None:
+        spec = get_openapi(
+            title=app.title, version=app.version, description=app.description, routes=app.routes
+        )
+        components = spec.setdefault("components", {})
+        schemas = components.setdefault("schemas", {}) | {"Problem": Problem.model_json_schema()}
+        for methods in spec["paths"].values():
+            for operation in methods.values():
+                for media in operation.get("requestBody", {}).get("content", {}).values():
+                    schemas |= media.get("schema", {}).pop("$defs", {})
+        components["schemas"] = dict(sorted(schemas.items()))
+        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        app.openapi_schema = spec | {"security": [{"key": []}, {}]}
+    return app.openapi_schema

@@ -1,0 +1,141 @@
+"""From errors to `application/problem+json` answers (RFC 9457)."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match
+
+from nearwise.errors import InputError, SnapshotError, UnknownIdError
+from nearwise_service.errors import Busy, Conflict, Damaged, NotFound, TooLarge, Unavailable
+from nearwise_service.extras import MissingExtraError
+from nearwise_service.formats import FormatError, TooLargeError
+
+logger = logging.getLogger("nearwise")
+
+MEDIA_TYPE = "application/problem+json"
+STATUS: dict[type[Exception], int] = {
+    ClientDisconnect: 400,
+    NotFound: 404,
+    UnknownIdError: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    TooLargeError: 413,
+    MissingExtraError: 415,
+    InputError: 422,
+    FormatError: 422,
+    SnapshotError: 422,
+    Busy: 429,
+    Unavailable: 503,
+    Damaged: 503,
+}
+NUMBER_REMEDY = "Send a finite number within 1e150, or null for a missing value"
+MESSAGES = {
+    "float_type": "this is not a number",
+    "finite_number": "NaN and infinity are not allowed",
+    "extra_forbidden": "there is no such field. Check its spelling against /docs",
+    "missing": "this field is required",
+    "model_type": "this should be a JSON object",
+    "dict_type": "this should be a JSON object",
+    "list_type": "this should be a JSON array",
+}
+VALUE_FIELDS = {"features", "rows", "values", "point", "points", "a", "b"}
+ROW_FIELDS = {"rows", "labels", "ids", "meta", "times"}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    detail = detail.encode(errors="replace").decode()
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+
+
+def problem_for(error: Exception) -> Response:
+    """The answer to one of the errors in `STATUS`."""
+    status = next(STATUS[kind] for kind in type(error).__mro__ if kind in STATUS)
+    detail = str(error) or "The request was cut short."
+    if isinstance(error, Unavailable):
+        # The cause can name hosts and users, which are the operator's business only.
+        logger.warning("%s", error)
+        detail = (
+            "The store is unavailable; the service's log says why. A write may or may not have "
+            "been stored: send it again with the same ids or Idempotency-Key, and it counts once."
+        )
+    retry = {"Retry-After": "1"} if isinstance(error, Busy | Unavailable) else None
+    return problem(status, detail, retry)
+
+
+def describe(error: Mapping[str, Any], data: object = None) -> str:
+    """One of pydantic's errors as a sentence that says where it is, and quotes no value."""
+    message = MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    path = [step for step in error["loc"] if step not in ("<object>", "<array>", "<id>")]
+    if VALUE_FIELDS.intersection(path[:2]):
+        if error["type"] in ("greater_than_equal", "less_than_equal"):
+            message = f"this number is too large. {NUMBER_REMEDY}"
+        elif error["type"] in ("float_type", "finite_number"):
+            message = f"{message}. {NUMBER_REMEDY}"
+    place = _place(path, data)
+    return f"{place[0].upper()}{place[1:]}: {message[0].lower()}{message[1:].rstrip('.')}."
+
+
+def _place(path: Sequence[Any], data: Any) -> str:
+    match path:
+        case []:
+            return "the body"
+        case [int(row)]:
+            return f"row {row}"
+        case [int(row), *rest]:
+            return f"row {row}, {_place(rest, None)}"
+        case ["rows", int(row), int(column)] if column < len(data["columns"]):
+            return f"row {row}, column {data['columns'][column]!r:.300}"
+        case [field, int(row), *_] if field in ROW_FIELDS and "rows" in (data or ()):
+            return f"row {row}" if field == "rows" else f"row {row}, field {field!r}"
+        case ["features", name]:
+            return f"feature {str(name)!r:.300}"
+    return f"field {'.'.join(map(str, path))!r:.300}"
+
+
+def handle_errors(app: FastAPI) -> None:
+    """Have every error that reaches the app answered as a problem."""
+
+    async def refused(request: Request, error: Exception) -> Response:
+        return problem_for(error)
+
+    async def invalid(request: Request, error: Any) -> Response:
+        first = error.errors()[0]
+        where, *path = first["loc"]
+        detail = describe(first | {"loc": path})
+        return problem(422, detail if where == "body" else detail.replace("Field", "Parameter", 1))
+
+    async def unrouted(request: Request, error: Any) -> Response:
+        if error.status_code == 405:
+            allowed = ", ".join(_methods(app, request))
+            return problem(405, f"This path takes {allowed}.", {"Allow": allowed})
+        detail = "There is no such path. /docs lists them." if error.status_code == 404 else None
+        return problem(error.status_code, detail or error.detail, error.headers)
+
+    async def failed(request: Request, error: Exception) -> Response:
+        return problem(500, "The service failed. Its log has the cause: please report it.")
+
+    for kind in STATUS:
+        app.add_exception_handler(kind, refused)
+    app.add_exception_handler(RequestValidationError, invalid)
+    app.add_exception_handler(HTTPException, unrouted)
+    app.add_exception_handler(Exception, failed)
+
+
+def _methods(app: FastAPI, request: Request) -> list[str]:
+    return [
+        method
+        for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
+        if any(
+            route.matches({**request.scope, "method": method})[0] is Match.FULL
+            for route in app.routes
+        )
+    ]

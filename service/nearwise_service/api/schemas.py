@@ -1,0 +1,81 @@
+"""The types that the bodies of all routes are made of."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    WithJsonSchema,
+)
+
+from nearwise.features import LARGEST
+from nearwise_service.runtime.observations import as_text
+
+
+def _as_text(value: Any) -> Any:
+    if type(value) is str:
+        return value
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return as_text(value)
+    raise ValueError("this should be text or a number")
+
+
+# Without this, a million bad values would make a million errors.
+FIRST_ERROR = Field(fail_fast=True)
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-LARGEST, le=LARGEST)]
+"""A measured value. A plain `float` would let `true`, "1" and NaN through."""
+
+Text = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(_as_text),
+    WithJsonSchema({"anyOf": [{"type": "string", "minLength": 1}, {"type": "number"}]}),
+]
+"""A label, an id or a column's name. `1` and "1" are the same."""
+
+Vector = Annotated[list[Number | None], FIRST_ERROR]
+
+
+class Strict(BaseModel):
+    """A request's body: nothing is coerced, and a misspelt field is an error."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+def example(*examples: Any) -> ConfigDict:
+    """The `model_config` that shows examples in the OpenAPI document."""
+    return ConfigDict(json_schema_extra={"examples": list(examples)})
+
+
+@cache
+def one_or_many(schema: type[Strict]) -> Callable[[Any], Any]:
+    """A validator for a body that is one `schema` or an array of them."""
+    array: Any = Annotated[list[schema], FIRST_ERROR]  # type: ignore[valid-type]
+    many = TypeAdapter(array)
+    validate_one = schema.__pydantic_validator__.validate_python
+    return lambda data: many.validate_python(data) if type(data) is list else validate_one(data)
+
+
+class Problem(BaseModel):
+    """Why a request failed. `detail` names the cause and the remedy."""
+
+    model_config = example(
+        {
+            "type": "about:blank",
+            "title": "Not Found",
+            "status": 404,
+            "detail": "There is no model 'demo'. GET /v1/models lists those that exist.",
+        }
+    )
+
+    type: str
+    title: str
+    status: int
+    detail: str

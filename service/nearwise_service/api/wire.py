@@ -1,0 +1,150 @@
+"""What every route does with a request's bytes and an answer's."""
+
+import asyncio
+import codecs
+import gzip
+import hashlib
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from fastapi import Path, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+
+from nearwise.errors import InputError
+from nearwise_service.api.problems import describe
+from nearwise_service.errors import TooLarge
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.transaction import RequestKey, to_json
+
+T = TypeVar("T")
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
+Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
+
+SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
+MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
+
+
+class DirectRoute(APIRoute):
+    """For a busy `async def route(name: Name, request: Request) -> Response`.
+
+    It skips FastAPI's resolution of parameters, which costs more than a distance query does.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        endpoint = self.endpoint
+
+        async def handle(request: Request) -> Response:
+            name = request.path_params["name"]
+            if not NAME.fullmatch(name):
+                raise InputError(f"Parameter 'name' is not a valid name. {NAME_RULE}")
+            response: Response = await endpoint(name, request)
+            return response
+
+        return handle
+
+
+def runtime_of(request: Request) -> Runtime:
+    runtime: Runtime = request.scope["app"].state.runtime
+    return runtime
+
+
+async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
+    """Do work on `size` bytes, in a thread if that is enough to hold up other requests."""
+    return work(*arguments) if size <= SMALL_BYTES else await asyncio.to_thread(work, *arguments)
+
+
+async def read_body(request: Request) -> bytes:
+    """The body, with any `Content-Encoding: gzip` undone. The guard bounds what is sent."""
+    body = await request.body()
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "x-gzip"):
+        raise InputError(f"Content-Encoding {encoding!r:.40} is not supported. Use gzip, or none.")
+    data = await asyncio.to_thread(_gunzip, body, runtime_of(request).limits.max_body_bytes)
+    request.scope["nearwise.hold"](len(data))
+    return data
+
+
+def _gunzip(body: bytes, limit: int) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
+            data = stream.read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise InputError("The body is not whole gzip data, as Content-Encoding says.") from None
+    if len(data) > limit:
+        raise TooLarge(
+            f"Decompressed, the body is over {limit:,} bytes (NEARWISE_MAX_BODY_BYTES). "
+            "Send it in parts."
+        )
+    return data
+
+
+def parse(body: bytes, validate: Callable[[Any], T]) -> T:
+    """Decode a JSON body and pass it to a pydantic validator. A fault is an `InputError`."""
+    if len(body) > 2 * MAX_CONTAINERS and body.count(b"[") + body.count(b"{") > MAX_CONTAINERS:
+        raise TooLarge(
+            f"The body has over {MAX_CONTAINERS:,} arrays and objects. Send it in parts."
+        )
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        data = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        fault = f"{error.msg}, at line {error.lineno}, column {error.colno}"
+    else:
+        return _validate(data, validate)
+    # The lenient parser takes NaN and 1e999, so that the validator can say whose value it is.
+    try:
+        data = json.loads(body)
+    except (ValueError, RecursionError):
+        pass
+    else:
+        _validate(data, validate)
+    raise InputError(f"The body is not valid JSON: {fault}. For a file, set its Content-Type.")
+
+
+def _validate(data: object, validate: Callable[[Any], T]) -> T:
+    try:
+        return validate(data)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False, include_context=False)[0]
+        raise InputError(describe(first, data)) from None
+
+
+async def read_json(request: Request, validate: Callable[[Any], T]) -> tuple[T, RequestKey | None]:
+    """A write's validated body and its idempotency key. No body at all reads as `{}`."""
+    body = await read_body(request)
+    return await off_loop(len(body), parse, body or b"{}", validate), request_key(request, body)
+
+
+def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
+    """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is."""
+    key = request.headers.get("idempotency-key")
+    if not key:
+        return None
+    scope = request.scope
+    digest = hashlib.sha256(ascii((scope["method"], scope["path"], scope["query_string"])).encode())
+    digest.update(body)
+    return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest.hexdigest())
+
+
+def flag(request: Request, name: str) -> bool:
+    """A query parameter that is true or false, and false when absent."""
+    if not request.scope["query_string"]:
+        return False
+    text = request.query_params.get(name, "false").lower()
+    if text not in ("true", "false", "1", "0"):
+        raise InputError(f"Parameter {name!r} must be true or false.")
+    return text in ("true", "1")
+
+
+def respond(answer: object, status: int = 200) -> Response:
+    return Response(to_json(answer), status, media_type="application/json")

@@ -1,0 +1,1 @@
+"""What `nearwise serve --demo` adds: an example model, and a simulated plant."""

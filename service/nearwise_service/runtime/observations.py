@@ -1,0 +1,149 @@
+"""Rows on their way into a model."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import orjson
+
+from nearwise.errors import InputError
+from nearwise.features import Block, Columns
+from nearwise.learners.base import Learner
+from nearwise_service.errors import TooLarge
+from nearwise_service.runtime.resource import Command
+from nearwise_service.settings import Limits
+
+Point = Mapping[str, float | None] | Sequence[float | None]
+
+
+class Observations(NamedTuple):
+    """A batch: each list has one item for each row of the block."""
+
+    block: Block
+    labels: list[str | None]
+    ids: list[str | None]
+    meta: list[Any]
+
+    @classmethod
+    def join(cls, batches: Sequence[Self], limits: Limits) -> Self:
+        if len(batches) == 1:
+            return batches[0]
+        blocks, *lists = zip(*batches, strict=True)
+        return cls(_stack(blocks, limits), *(list(chain.from_iterable(part)) for part in lists))
+
+    def check(self, limits: Limits) -> None:
+        """Refuse a batch that is past a limit."""
+        check_shape(len(self.labels), len(self.block.names), limits)
+        check_lengths("A feature's name", self.block.names, limits)
+        check_lengths("Row {}: the label", self.labels, limits)
+        check_lengths("Row {}: the id", self.ids, limits)
+        if self.meta.count(None) < len(self.meta):
+            for row, meta in enumerate(self.meta):
+                check_meta(row, meta, limits)
+
+    def command(self) -> Command:
+        """The command that learns these rows. It gives an id to each that has none."""
+        ids = self.ids
+        if None in ids:
+            prefix = secrets.token_hex(6)
+            ids = [f"{prefix}-{row}" if id is None else id for row, id in enumerate(ids)]
+        meta = self.meta if self.meta.count(None) < len(self.meta) else None
+        fields = {"names": self.block.names, "labels": self.labels, "ids": ids, "meta": meta}
+        return Command("learn", fields, {"values": self.block.values})
+
+
+def as_text(key: object) -> str:
+    """A label, an id or a name as the service keeps it: 1, 1.0 and "1" are the same."""
+    return str(int(key) if isinstance(key, float) and key.is_integer() else key)
+
+
+def as_features(point: Point) -> Mapping[str, float | None]:
+    """An array is short for features named "0", "1" and so on."""
+    if isinstance(point, dict):
+        return point
+    return {str(place): value for place, value in enumerate(point)}  # type: ignore[misc]
+
+
+def gather(points: Sequence[Point], limits: Limits) -> Block:
+    """Put checked points, whose features may differ, in one block."""
+    rows = [as_features(point) for point in points]
+    names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
+    check_shape(len(rows), len(names), limits)
+    values = np.empty((len(rows), len(names)))
+    for place, row in enumerate(rows):
+        values[place] = list(row.values() if len(rows) == 1 else map(row.get, names))
+    return Block(names, values)
+
+
+def _stack(blocks: Sequence[Block], limits: Limits) -> Block:
+    names = blocks[0].names
+    if all(block.names == names for block in blocks):
+        return Block(names, np.concatenate([block.values for block in blocks]))
+    columns = Columns(dict.fromkeys(chain.from_iterable(block.names for block in blocks)))
+    check_shape(sum(len(block.values) for block in blocks), len(columns.names), limits)
+    return Block(columns.names, np.concatenate([columns.matrix(block) for block in blocks]))
+
+
+def check_shape(rows: int, features: int, limits: Limits) -> None:
+    if rows > limits.max_rows:
+        raise TooLarge(
+            f"The request has {rows:,} rows, and the limit is {limits.max_rows:,} "
+            "(NEARWISE_MAX_ROWS). Send it in parts."
+        )
+    if features > limits.max_features:
+        raise InputError(
+            f"That makes {features:,} features, and the limit is {limits.max_features:,} "
+            "(NEARWISE_MAX_FEATURES). Check that names do not change from row to row."
+        )
+    if rows * features > limits.max_values:
+        raise TooLarge(
+            f"{rows:,} rows of {features:,} features are over {limits.max_values:,} values "
+            "(half of NEARWISE_MAX_BODY_BYTES). Send the request in parts."
+        )
+
+
+def check_size(learner: Learner, features: int, limits: Limits) -> None:
+    """Refuse a model that would outgrow its limit once its memory is full."""
+    check_shape(0, features, limits)
+    if (size := learner.max_nbytes(features)) > limits.max_resource_bytes:
+        raise InputError(
+            f"With {features:,} features and these settings, a full model takes {size:,} bytes, "
+            f"and the limit is {limits.max_resource_bytes:,} (NEARWISE_MAX_RESOURCE_BYTES). "
+            "Lower its `memory` or `rank`."
+        )
+
+
+def check_lengths(what: str, texts: Sequence[Any], limits: Limits) -> None:
+    """Refuse a long name, label or id. `{}` in `what` stands for its place."""
+    if max(map(len, filter(None, texts)), default=0) > (limit := limits.max_name_length):
+        place = next(place for place, text in enumerate(texts) if len(text or "") > limit)
+        raise InputError(
+            f"{what.format(place)} {texts[place][:40]!r}... is over {limit} characters "
+            "(NEARWISE_MAX_NAME_LENGTH). Shorten it."
+        )
+
+
+def check_meta(row: int, meta: Any, limits: Limits) -> None:
+    """Refuse meta that is too deep or too large."""
+    level = [meta]
+    for _ in range(limits.max_nesting + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            break
+        level = list(chain(*(item.values() if isinstance(item, dict) else item for item in nested)))
+    else:
+        raise InputError(
+            f"Row {row}: meta is nested over {limits.max_nesting} deep (NEARWISE_MAX_NESTING). "
+            "Flatten it."
+        )
+    try:
+        size = len(orjson.dumps(meta))
+    except orjson.JSONEncodeError as error:
+        raise InputError(f"Row {row}: meta cannot be stored as JSON: {error}.") from None
+    if size > limits.max_meta_bytes:
+        raise InputError(
+            f"Row {row}: meta takes {size:,} bytes, and the limit is {limits.max_meta_bytes:,} "
+            "(NEARWISE_MAX_META_BYTES). Store a reference to it instead."
+        )

@@ -1,0 +1,118 @@
+"""Questions about points. Each function answers a list of them under one version of the metric."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from nearwise import KNNClassifier, Neighbor
+from nearwise.errors import InputError
+from nearwise_service.errors import NotFound, TooLarge
+from nearwise_service.runtime.model import Model
+from nearwise_service.runtime.observations import Point, check_shape, gather
+from nearwise_service.settings import Limits
+
+Answer = dict[str, Any]
+Asked = TypeVar("Asked")
+T = TypeVar("T")
+
+
+class Pair(Protocol):
+    a: Point | str
+    b: Point | str
+    explain: bool
+
+
+class Lookup(Protocol):
+    point: Point | str
+    k: int
+
+
+class Search(Lookup, Protocol):
+    labels: list[str] | None
+
+
+def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
+    learner, version = model.learner, model.version
+    check_shape(len(pairs), len(learner.features), limits)
+
+    def measure(pair: Pair) -> Answer:
+        a, b = model.features(pair.a), model.features(pair.b)
+        answer = {"distance": learner.distance(a, b), "version": version}
+        return answer | {"shares": learner.metric.explain(a, b)} if pair.explain else answer
+
+    return _each(pairs, measure)
+
+
+def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
+    check_shape(len(lookups), len(model.learner.features), limits)
+    points = _each(lookups, lambda lookup: model.features(lookup.point))
+    embedded = np.ascontiguousarray(model.learner.transform_many(gather(points, limits)))
+    return [{"vector": vector, "version": model.version} for vector in embedded]
+
+
+def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
+    learner, points = model.learner, _points(model, searches, limits)
+    if len(searches) > 1 and all(
+        (search.k, search.labels) == (searches[0].k, searches[0].labels) for search in searches
+    ):
+        found = learner.neighbors_many(gather(points, limits), searches[0].k, searches[0].labels)
+    else:
+        found = [learner.neighbors(x, s.k, s.labels) for x, s in zip(points, searches, strict=True)]
+
+    @cache
+    def meta(id: str) -> Any:
+        return learner.row(id).meta
+
+    def show(near: Neighbor) -> Answer:
+        return {
+            "id": near.id,
+            "label": near.label,
+            "distance": near.distance,
+            "meta": meta(near.id),
+        }
+
+    return [{"neighbors": list(map(show, nearest)), "version": model.version} for nearest in found]
+
+
+def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
+    answers = []
+    for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
+        shares = KNNClassifier(model.learner, lookup.k).predict_proba_one(point)
+        shares = dict(sorted(shares.items(), key=lambda item: -item[1]))
+        label = next(iter(shares), None)
+        answers.append({"label": label, "probabilities": shares, "version": model.version})
+    return answers
+
+
+def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Mapping[Any, Any]]:
+    """The points to search around, once the size of the answer is known to be bounded."""
+    check_shape(len(lookups), len(model.learner.features), limits)
+
+    def point(lookup: Lookup) -> Mapping[Any, Any]:
+        if lookup.k > limits.max_k:
+            raise InputError(f"k is over {limits.max_k:,} (NEARWISE_MAX_K). Ask for fewer.")
+        if not model.learner.features and not isinstance(lookup.point, str):
+            return {}  # Nothing is near anything yet, however the point is spelt.
+        return model.features(lookup.point)
+
+    points = _each(lookups, point)
+    if len(lookups) > 1 and sum(lookup.k for lookup in lookups) > 10 * limits.max_rows:
+        raise TooLarge(
+            f"The request asks for over {10 * limits.max_rows:,} neighbours in all "
+            "(10 times NEARWISE_MAX_ROWS). Send it in parts."
+        )
+    return points
+
+
+def _each(questions: Sequence[Asked], answer: Callable[[Asked], T]) -> list[T]:
+    answers: list[T] = []
+    try:
+        for question in questions:
+            answers.append(answer(question))
+    except (InputError, NotFound) as error:
+        if len(questions) == 1:
+            raise
+        raise type(error)(f"Row {len(answers)}: {error}") from None
+    return answers

@@ -1,0 +1,108 @@
+"""The HTTP server around the application: starting, listening and stopping."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from nearwise_service.api.app import create_app
+from nearwise_service.demo import segments
+from nearwise_service.errors import Damaged, Unavailable
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.settings import Settings
+
+logger = logging.getLogger("nearwise")
+
+GRACE_SECONDS = 20
+# Longer than a proxy's usual 60, so that the proxy is the one to close an idle connection.
+KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    """Uvicorn, which here says where it listens and ends event streams when it stops."""
+
+    def __init__(self, settings: Settings) -> None:
+        app = create_app(settings)
+        self._settings = settings
+        self._runtime: Runtime = app.state.runtime
+        _check_store(self._runtime, must_answer=settings.demo)
+        config = uvicorn.Config(
+            app,
+            host=settings.host,
+            port=settings.port,
+            lifespan="on",
+            ws="none",
+            log_config=None,
+            access_log=settings.access_log,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if not self.started:
+            return
+        host, port = self.servers[0].sockets[0].getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        logger.info("Ready. The dashboard is at %s/ and the routes at %s/docs", url, url)
+        if self._settings.demo:
+            print(segments.invitation(url, keyed=self._settings.api_key is not None), flush=True)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._runtime.stop_watchers()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings) -> None:
+    """Run the service in this process until a signal stops it."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    server = Server(settings)
+    listener = _listen(settings.host, settings.port)
+    logger.info("Starting. The first start on a machine compiles kernels, for about a minute.")
+    # Resources already work in parallel, and BLAS's own threads would spin against them.
+    threadpool_limits(1, "blas")
+    # The imports leave a million objects, which each full collection would walk.
+    gc.freeze()
+    # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    server.run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Take the port first, so that a clash is reported before the slow part of starting."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise OSError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. "
+            "Choose another with --host or --port."
+        ) from None
+    return listener
+
+
+def _check_store(runtime: Runtime, must_answer: bool) -> None:
+    """Refuse to start on a bad file or format. A database that is only away may come back."""
+    database = runtime.store.database
+    try:
+        runtime.store.check()
+    except (Unavailable, Damaged) as error:
+        if must_answer or database.is_local or isinstance(error, Damaged):
+            raise OSError(f"{database}: {error}") from None
+        logger.warning("%s The service is not ready until it can be.", error)
+    logger.info("The store is %s", database)

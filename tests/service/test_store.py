@@ -1,0 +1,183 @@
+"""One suite for both stores."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from nearwise_service.errors import Damaged, Unavailable
+from nearwise_service.store import (
+    Address,
+    Commit,
+    Head,
+    HistoryChanges,
+    LostRace,
+    Receipt,
+    Record,
+    log,
+    open_store,
+)
+from tests.servers import free_port
+
+A = Address("model", "a")
+
+
+@pytest.fixture
+def store(location):
+    with closing(open_store(location)) as opened:
+        yield opened
+
+
+def commit(store, seq, entry=b"entry", *, incarnation=7, history=None, receipts=None, now=100.0):
+    change = Commit(entry, b"{}", history or HistoryChanges(), receipts or {}, now)
+    store.commit(A, Head(incarnation, seq, 0), change)
+
+
+def putting(*records):
+    return HistoryChanges(records={"s": {record.key: record for record in records}})
+
+
+def test_entries_come_back_in_order(store):
+    for seq in range(70):
+        commit(store, seq, bytes([seq, 0]))
+    head = store.head(A)
+    assert head == Head(7, 70, 0)
+    assert list(store.entries(head, after=3)) == [(n + 1, bytes([n, 0])) for n in range(3, 70)]
+    assert store.summaries("model") == [("a", 7, b"{}")]
+    assert store.summaries("monitor") == []
+
+
+@pytest.mark.parametrize(("seq", "incarnation"), [(0, 8), (1, 7), (3, 7), (2, 8)])
+def test_a_commit_on_another_head_writes_nothing(store, seq, incarnation):
+    commit(store, 0)
+    commit(store, 1)
+    extras = {"history": putting(Record(1, b"x")), "receipts": {"k": Receipt("d", b"a")}}
+    with pytest.raises(LostRace):
+        commit(store, seq, incarnation=incarnation, **extras)
+    assert store.head(A) == Head(7, 2, 0)
+    assert store.receipt(A, "k") is None
+    assert store.history(incarnation).count("s") == 0
+
+
+def test_a_trimmed_number_cannot_be_committed_again(store):
+    for seq in range(3):
+        commit(store, seq)
+    store.save_snapshot(A, Head(7, 3, 0), b"three", previous=2)
+    with pytest.raises(LostRace):
+        commit(store, 1)
+
+
+def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch):
+    monkeypatch.setattr(log, "PART_BYTES", 4)
+    for seq in range(6):
+        commit(store, seq)
+        if seq % 2:
+            assert store.save_snapshot(A, store.head(A), b"state at %d" % (seq + 1), seq - 1)
+    head = store.head(A)
+    assert store.snapshots(head) == [6, 4]
+    assert store.snapshot(head, 4) == b"state at 4"
+    assert [seq for seq, _ in store.entries(head, after=0)] == [5, 6]
+    assert not store.save_snapshot(A, Head(7, 5, 4), b"late", previous=4)
+    assert store.snapshots(head) == [6, 4]
+
+
+def test_deleting_leaves_nothing(store):
+    commit(store, 0, history=putting(Record(1, b"x")), receipts={"k": Receipt("d", b"a")})
+    store.save_snapshot(A, store.head(A), b"one", previous=0)
+    assert store.delete(A, {}, 0.0)
+    assert not store.delete(A, {}, 0.0)
+    for table in ("resources", "log", "snapshots", "receipts", "history"):
+        assert store.database.query(f"SELECT count(*) FROM nearwise_{table}") == [(0,)]
+
+
+def test_history_is_read_by_range_and_by_key(store):
+    records = [Record(key * 10**12, b"%d" % key, float(key % 7)) for key in range(-50, 650)]
+    commit(store, 0, history=putting(*records))
+    history = store.history(7)
+    assert list(history.scan("s")) == records
+    assert list(history.scan("s", 0, 99 * 10**12, reverse=True)) == records[50:150][::-1]
+    assert history.count("s", start=600 * 10**12, end=10**30) == 50
+    wanted = [1, 10**30, *(record.key for record in records)]
+    assert history.get_many("s", wanted) == {record.key: record for record in records}
+    assert history.get("other", 0) is None
+
+
+def test_thinning_keeps_the_peak_of_each_bucket(store):
+    values = [1.0, 9.0, None, None, None, None, 2.0, None, 3.0, 0.0]
+    commit(store, 0, history=putting(*(Record(k + 5, b"", v) for k, v in enumerate(values))))
+    assert [record.key for record in store.history(7).peaks("s", 5, 14, 3)] == [6, 8, 13, 14]
+
+
+def test_records_and_receipts_expire_by_first_arrival(store):
+    commit(store, 0, history=putting(Record(1, b"old")), receipts={"old": Receipt("d", b"")})
+    newer = putting(Record(1, b"changed"), Record(2, b"new"))
+    commit(store, 1, history=newer, receipts={"new": Receipt("d", b"")}, now=200.0)
+    assert store.history(7).get("s", 1).data == b"changed"
+    store.expire_history(7, "s", before=150.0)
+    store.expire_receipts(before=150.0)
+    assert [record.key for record in store.history(7).scan("s")] == [2]
+    assert (store.receipt(A, "old"), store.receipt(A, "new")) == (None, Receipt("d", b""))
+
+
+def test_workers_can_start_together_on_an_empty_store(location):
+    barrier = threading.Barrier(6)
+
+    def start(_):
+        with closing(open_store(location)) as store:
+            barrier.wait()
+            return store.database.query("SELECT version FROM nearwise_format")
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(start, range(6))) == [[(1,)]] * 6
+
+
+def test_a_newer_store_is_refused(store, location):
+    with store.database.transaction(write=True) as connection:
+        connection.execute("UPDATE nearwise_format SET version = 2")
+    with closing(open_store(location)) as again, pytest.raises(Damaged, match="upgrade nearwise"):
+        again.check()
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("a,b\n" * 500)
+    with pytest.raises(Damaged, match="not a database"):
+        open_store(str(file)).check()
+    assert file.read_text() == "a,b\n" * 500
+
+
+def test_a_connection_that_the_database_closed_is_replaced(database):
+    url = database.new_database()
+    with closing(open_store(url)) as store, closing(open_store(url)) as other:
+        commit(store, 0)
+        other.database.query(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        assert store.head(A) == Head(7, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:hunter2@127.0.0.1:{port}/db",
+        "postgresql://me@127.0.0.1:{port}/db?password=hunter2",
+        "postgresql://me:hunter2%zz@127.0.0.1:{port}/db",
+        "postgresql://me:a@hunter2@127.0.0.1:{port}/db",
+        "postgresql://me:hunter2/b@127.0.0.1:{port}/db",
+        "mysql://me:hunter2@127.0.0.1:{port}/db",
+        "host=127.0.0.1 port={port} password=hunter2",
+    ],
+)
+def test_no_message_shows_a_password(url):
+    shown = []
+
+    def connect():
+        store = open_store(url.format(port=free_port()))
+        shown.append(store.database)
+        store.check()
+
+    with pytest.raises((ValueError, Unavailable)) as caught:
+        connect()
+    assert "hunter2" not in " ".join(map(str, [*shown, caught.value, caught.value.__cause__]))
