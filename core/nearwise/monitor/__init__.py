@@ -1,0 +1,9 @@
+"""Process monitoring: detect faults against a frozen baseline, name them, and explain them."""
+
+from nearwise.monitor.alarms import Alarm, Verdict
+from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.detector import Contribution
+from nearwise.monitor.faults import Episode, Match
+from nearwise.monitor.process import ProcessMonitor
+
+__all__ = ["Alarm", "Baseline", "Contribution", "Episode", "Match", "ProcessMonitor", "Verdict"]

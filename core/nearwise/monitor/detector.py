@@ -1,0 +1,146 @@
+"""The running filters that turn consecutive rows into a score and a signature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.monitor import kernels
+from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.calibration import CAP
+from nearwise.monitor.gaussian import Flags, Floats, Marginal
+from nearwise.monitor.settings import Settings, Tag
+
+REPORTED_TAGS = 5
+# A coarse or slow sensor repeats itself in normal operation too.
+REPEAT_ALLOWANCE = 3
+
+
+class Contribution(NamedTuple):
+    """One tag's part in a score.
+
+    Attributes:
+        tag: The tag's name.
+        value: What it read.
+        expected: The reading that would fit the other tags best.
+        share: Its part of all tags' contributions, from 0 to 1.
+    """
+
+    tag: Tag
+    value: float
+    expected: float
+    share: float
+
+
+class Detector:
+    """Scores rows whose columns are the baseline's tags.
+
+    After a step, `missing` and `frozen` describe the row, and `distance` is its raw score.
+    """
+
+    def __init__(self, baseline: Baseline, settings: Settings) -> None:
+        self._baseline = baseline
+        self._smoothing = settings.smoothing
+        self._patience = np.maximum(
+            settings.frozen_after, REPEAT_ALLOWANCE * baseline.longest_repeats
+        )
+        tags, width = len(baseline.tags), len(baseline.center)
+        # Whatever carries over from one row to the next is a view of this one array.
+        self.state = np.empty(1 + 4 * tags + width)
+        self._score, self._latest, self._held, self._repeats, self._energy, self._window = np.split(
+            self.state, 1 + tags * np.arange(5)
+        )
+        self._origin, self._gradient = np.zeros(tags), np.zeros(width)
+        self._filled = self._window
+        self._marginal = self._holed = baseline.whole
+        self.distance = 0.0
+        self.missing: tuple[Tag, ...] = ()
+        self.frozen: tuple[Tag, ...] = ()
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the rows so far. The lags start as holes."""
+        self.state[:] = np.nan
+        self._score[0] = self._baseline.typical
+        self._repeats[:] = 0
+        self._energy[:] = 1
+
+    def is_sound(self) -> bool:
+        """Whether a state that came from outside is one that rows could have led to."""
+        totals = np.concatenate([self._score, self._repeats, self._energy])
+        in_range = not (np.abs(self._window) > kernels.FARTHEST).any()
+        return in_range and bool((totals >= 0).all()) and not np.isinf(self.state).any()
+
+    def step(self, row: Floats) -> float | None:
+        """Take the next row and return its score, or None when most of its tags are missing."""
+        baseline = self._baseline
+        self.frozen = ()
+        if kernels.count_repeats(row, self._held, self._repeats, self._patience):
+            row = self._without_frozen(row)
+        holes = kernels.push(
+            row,
+            self._latest,
+            self._origin,
+            self._window,
+            baseline.mean,
+            baseline.scale,
+            baseline.differenced,
+        )
+        self.missing = self._named(np.isnan(row)) if holes else ()
+        if 2 * len(self.missing) > len(row):
+            return None
+
+        self._marginal, self._filled = baseline.whole, self._window
+        if holes:
+            self._marginal = self._marginal_for(np.isnan(self._window))
+            self._filled = self._marginal.fill(self._window)
+        self.distance = kernels.measure(
+            self._filled, baseline.center, baseline.precision, self._gradient
+        )
+        kernels.gather_energy(self._gradient, self._marginal.residual_scale, self._energy)
+        capped = min(self.distance, CAP * baseline.limit)
+        score: float = self._smoothing * self._score.item() + (1 - self._smoothing) * capped
+        self._score[0] = score
+        return score
+
+    def signature(self) -> Floats:
+        """The last scored row as the fault library sees it: each tag's level, then its energy.
+
+        The levels tell a step from its opposite. The energies show which tags keep disagreeing
+        with the rest, even under a fault that only adds noise.
+        """
+        signature = np.empty(2 * len(self._energy))
+        kernels.sign(self._filled, self._energy, self._marginal.residual_scale, signature)
+        return signature
+
+    def contributions(self) -> tuple[Contribution, ...]:
+        """The tags that account for most of the last scored row's distance, largest first."""
+        tags = self._baseline.tags
+        amounts, corrections = np.empty((2, len(tags)))
+        kernels.reconstruct(self._gradient, self._marginal.block_inverses, amounts, corrections)
+        amounts[self._marginal.holes[: len(tags)]] = 0
+        expected = self._origin + (self._filled[: len(tags)] - corrections) * self._baseline.scale
+        total = float(amounts.sum())
+        return tuple(
+            Contribution(tags[tag], self._latest.item(tag), expected.item(tag), amount / total)
+            for tag in np.argsort(-amounts, kind="stable")[:REPORTED_TAGS].tolist()
+            if (amount := amounts.item(tag)) > 0
+        )
+
+    def _without_frozen(self, row: Floats) -> Floats:
+        """Drop stuck tags, unless one is outside its normal range.
+
+        Then something has saturated or tripped, and the still values are evidence of the fault.
+        """
+        frozen = (self._repeats >= self._patience) & ~np.isnan(row)
+        self.frozen = self._named(frozen)
+        usual = (self._baseline.lowest <= row) & (row <= self._baseline.highest)
+        return np.where(frozen, np.nan, row) if usual[frozen].all() else row
+
+    def _marginal_for(self, holes: Flags) -> Marginal:
+        """A dead sensor leaves the same holes in every window, so the last pattern is kept."""
+        if not np.array_equal(holes, self._holed.holes):
+            self._holed = Marginal(self._baseline.gaussian, len(self._baseline.tags), holes)
+        return self._holed
+
+    def _named(self, flags: Flags) -> tuple[Tag, ...]:
+        return tuple(self._baseline.tags[tag] for tag in np.flatnonzero(flags).tolist())

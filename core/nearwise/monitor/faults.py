@@ -1,0 +1,111 @@
+"""The fault library: labelled episodes, and a metric learned to tell them apart."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise.errors import InputError
+from nearwise.learners import OnlineLDML
+from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.detector import Detector
+from nearwise.monitor.gaussian import Floats
+from nearwise.monitor.novelty import Profile
+from nearwise.monitor.recording import Recording
+from nearwise.monitor.settings import Label, Settings
+
+UNKNOWN = "unknown"
+VOTERS = 5
+COMPARED_ROWS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """A labelled stretch of rows."""
+
+    label: Label
+    recording: Recording
+
+    @property
+    def rows(self) -> int:
+        return len(self.recording.values)
+
+
+class Match(NamedTuple):
+    """An episode that resembles a stretch of rows. Only the order of distances has a meaning."""
+
+    id: Any
+    label: Label | None
+    distance: float
+
+
+class FaultLibrary:
+    """Names faults under one baseline. It depends only on its episodes and their order."""
+
+    def __init__(self, baseline: Baseline, settings: Settings, episodes: Iterable[Episode]) -> None:
+        self._baseline = baseline
+        self._settings = settings
+        self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed)
+        self.profiles: dict[Label, Profile] = {}
+        for episode in episodes:
+            self.learn(episode)
+
+    def learn(self, episode: Episode) -> None:
+        """Learn from the rows over the limit: the others never ask for a name."""
+        signatures, over = self._read(episode.recording)
+        if not over.any():
+            return
+        signatures, label = signatures[over], episode.label
+        self.learner.learn_many(signatures, [label] * len(signatures))
+        self.learner.publish()
+        self.profiles[label] = Profile.of(signatures, self.profiles.get(label))
+
+    def name(self, signature: Floats) -> Label:
+        if not self.profiles:
+            return UNKNOWN
+        (neighbors,) = self.learner.neighbors_many(signature[None], k=VOTERS)
+        label = Counter(neighbor.label for neighbor in neighbors).most_common(1)[0][0]
+        return label if self.profiles[label].admits(signature) else UNKNOWN
+
+    def distances(
+        self, query: Recording, candidates: Mapping[Hashable, Recording]
+    ) -> dict[Hashable, float]:
+        """For each candidate, the mean distance from a row of the query to its nearest row.
+
+        The first minutes of a fault thus match a long episode of it.
+        """
+        points = self._points(query)
+        if not len(points):
+            raise InputError("No row to compare has at least half of the baseline's tags.")
+        distances = {}
+        for key, recording in candidates.items():
+            if len(others := self._points(recording)):
+                squares = (others**2).sum(axis=1) - 2 * points @ others.T
+                nearest = squares.min(axis=1) + (points**2).sum(axis=1)
+                distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
+        return distances
+
+    def _points(self, recording: Recording) -> Floats:
+        """An even sample of the rows over the limit, or else of all, under the learned metric."""
+        signatures, over = self._read(recording)
+        if over.any():
+            signatures = signatures[over]
+        signatures = signatures[:: -(-len(signatures) // COMPARED_ROWS) or 1]
+        if len(self.profiles) < 2 or not len(signatures):
+            return np.nan_to_num(signatures)
+        return np.asarray(self.learner.transform_many(signatures), dtype=float)
+
+    def _read(self, recording: Recording) -> tuple[Floats, np.ndarray]:
+        """The signature of each row that can be scored, and whether it is over the limit."""
+        detector = Detector(self._baseline, self._settings)
+        signatures, over = [], []
+        for stretch in recording.stretches(self._baseline.tags):
+            detector.restart()
+            for row in stretch:
+                if (score := detector.step(row)) is not None:
+                    signatures.append(detector.signature())
+                    over.append(score > self._baseline.limit)
+        width = 2 * len(self._baseline.tags)
+        return np.reshape(signatures, (-1, width)), np.array(over, dtype=bool)

@@ -1,0 +1,94 @@
+"""The times of rows: their order, their usual period, and the gaps between them."""
+
+import math
+from collections import deque
+from datetime import UTC, datetime
+from numbers import Real
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from nearwise.errors import InputError
+
+Time = float | datetime | np.datetime64
+
+GAP_PERIODS = 10
+RECENT_INTERVALS = 15
+# Rows that are stamped on arrival come in bursts, whose usual period is near zero.
+SHORTEST_INFERRED_GAP = 5.0
+
+
+class Pace:
+    """Follows increasing times, and tells a gap of ten usual periods."""
+
+    def __init__(self, period: float | None = None) -> None:
+        self.fixed_period = period
+        self.last: float | None = None
+        self.intervals: deque[float] = deque(maxlen=RECENT_INTERVALS)
+
+    @property
+    def period(self) -> float | None:
+        """The set period, or else the median of the recent intervals."""
+        if self.fixed_period is None and self.intervals:
+            return median(self.intervals)
+        return self.fixed_period
+
+    def upcoming(self, count: int) -> list[float]:
+        """Times for rows that have none: one period apart, from 0."""
+        period = self.period or 1.0
+        first = 0.0 if self.last is None else self.last + period
+        return [first + period * row for row in range(count)]
+
+    def advance(self, time: float) -> bool:
+        """Move on to `time`, and tell whether a gap came before it."""
+        last, self.last = self.last, time
+        if last is None:
+            return False
+        interval = time - last
+        counts = self.fixed_period is not None or interval >= SHORTEST_INFERRED_GAP
+        period = self.period if counts else None
+        self.intervals.append(interval)
+        return period is not None and interval >= GAP_PERIODS * period
+
+
+def seconds(time: Any) -> float:
+    """Epoch seconds. A datetime without a zone counts as UTC."""
+    if isinstance(time, float | int | Real) and not isinstance(time, bool):
+        value = float(time)
+    elif isinstance(time, np.datetime64):
+        value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    elif isinstance(time, datetime) and time == time:  # pandas' NaT is an unequal datetime.
+        value = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    else:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"A time must be a datetime or a number of seconds, not {time!r:.60}.")
+    return value
+
+
+def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:
+    """One time for each row, each later than the one before."""
+    values = [seconds(time) for time in times]
+    if len(values) != rows:
+        raise InputError(f"There are {rows} rows but {len(values)} times. Give one a row.")
+    for row, time in enumerate(values):
+        if after is not None and time <= after:
+            raise InputError(
+                f"The time of row {row}, {time}, is not after {after}. Send rows in time order."
+            )
+        after = time
+    return values
+
+
+def gaps(times: list[float], period: float | None) -> list[int]:
+    """The rows that follow a gap, in a finished stretch."""
+    intervals = np.diff(times)
+    if not len(intervals):
+        return []
+    if period is None:
+        shortest = max(GAP_PERIODS * float(np.median(intervals)), SHORTEST_INFERRED_GAP)
+    else:
+        shortest = GAP_PERIODS * period
+    rows: list[int] = (np.flatnonzero(intervals >= shortest) + 1).tolist()
+    return rows

@@ -1,0 +1,240 @@
+"""The process monitor."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any, Self
+
+from nearwise import snapshot
+from nearwise.errors import InputError, UnknownIdError
+from nearwise.features import Features
+from nearwise.keys import as_key
+from nearwise.monitor import saving
+from nearwise.monitor.alarms import Alarm, Verdict
+from nearwise.monitor.baseline import Baseline, fit_baseline
+from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match
+from nearwise.monitor.pace import Time, increasing_seconds
+from nearwise.monitor.recording import Recording, to_block
+from nearwise.monitor.settings import Label, Settings, Treatment
+from nearwise.monitor.watch import Judge, Watch
+
+
+class ProcessMonitor:
+    """Detects faults in a stream of sensor rows, names them, and tells which tags moved.
+
+    Rows are scored against a baseline of normal operation, which stays frozen until another is
+    fitted. Faults are named by their nearest labelled episodes, under a metric that `OnlineLDML`
+    learns. A call that raises `InputError` has changed nothing.
+
+    Args:
+        false_alarm_rate: The share of normal rows whose score may pass the limit.
+        treatments: For any tag, "level", "difference" (score its change from row to row) or
+            "ignore". By default, tags that drift in the baseline are scored by difference.
+        open_after: An alarm opens after this many consecutive rows over the limit.
+        close_after: It closes after this many consecutive rows under the deadband.
+        deadband: How far under the limit those must be, as a share of it.
+        smoothing: The weight of the previous score in the next.
+        lags: How many earlier rows are scored with each, if the baseline is long enough.
+        frozen_after: A tag is frozen after holding one value for this many rows, or for three
+            times its longest hold in the baseline if that is more.
+        period: The usual seconds between rows; by default, the median of recent intervals. A gap
+            of ten periods closes an open alarm and restarts the filters.
+        memory: The most rows that the fault library keeps for naming.
+        seed: Seeds the fault library's learner.
+
+    Examples:
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> def run(rows):
+        ...     return rng.normal(size=(rows, 1)) + 0.1 * rng.normal(size=(rows, 3))
+        >>> monitor = ProcessMonitor()
+        >>> baseline = monitor.fit_baseline(run(500))
+        >>> monitor.add_episode(run(100) + [0, 1, 0], "biased sensor")
+        1
+        >>> verdict = monitor.observe_many(run(30) + [0, 1, 0])[-1]
+        >>> verdict.state, verdict.fault, verdict.tags[0].tag
+        ('alarm', 'biased sensor', 1)
+    """
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.01,
+        *,
+        treatments: Mapping[Any, Treatment] | None = None,
+        open_after: int = 3,
+        close_after: int = 10,
+        deadband: float = 0.1,
+        smoothing: float = 0.7,
+        lags: int = 2,
+        frozen_after: int = 30,
+        period: float | None = None,
+        memory: int = 8192,
+        seed: int = 0,
+    ) -> None:
+        self._watch = Watch(
+            Settings(
+                false_alarm_rate=false_alarm_rate,
+                treatments={} if treatments is None else treatments,
+                open_after=open_after,
+                close_after=close_after,
+                deadband=deadband,
+                smoothing=smoothing,
+                lags=lags,
+                frozen_after=frozen_after,
+                period=period,
+                memory=memory,
+                seed=seed,
+            )
+        )
+        self._normal: Recording | None = None
+        self._episodes: dict[int, Episode] = {}
+        self._last_episode = 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters, by name."""
+        return self._watch.settings.to_dict()
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return None if self._watch.judge is None else self._watch.judge.baseline
+
+    @property
+    def episodes(self) -> Mapping[int, Episode]:
+        """The labelled episodes by id, oldest first."""
+        return MappingProxyType(self._episodes)
+
+    @property
+    def alarm(self) -> Alarm | None:
+        """The open alarm."""
+        return self._watch.gate.alarm
+
+    @property
+    def faults(self) -> tuple[Label, ...]:
+        """The labels that can be named: those with a row over the limit."""
+        return () if self._watch.judge is None else tuple(self._watch.judge.library.profiles)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory in use."""
+        total = sum(episode.recording.values.nbytes for episode in self._episodes.values())
+        if (judge := self._watch.judge) is not None and self._normal is not None:
+            total += self._normal.values.nbytes + judge.library.learner.nbytes
+            total += 2 * judge.baseline.precision.nbytes
+        return total
+
+    def fit_baseline(self, X: Any, times: Any = None) -> Baseline:
+        """Take rows in time order as normal operation, in place of any earlier baseline.
+
+        `X` is a data frame or a 2-D array, or a list of those for separate stretches. With
+        `times`, which are shaped like the rows, stretches are also cut at gaps.
+        """
+        settings = self._watch.settings
+        return self._adopt(Recording.of(X, times, settings.period), settings)
+
+    def add_episode(self, X: Any, label: Label, times: Any = None) -> int:
+        """Teach a fault by rows in time order, before or after the baseline. Returns an id."""
+        label = as_key(label, "A label")
+        if label in (None, "", UNKNOWN):
+            raise InputError(f"A fault cannot be called {label!r}. Give it a name of its own.")
+        episode = Episode(label, Recording.of(X, times, self._watch.settings.period))
+        if not episode.rows:
+            raise InputError("An episode needs at least one row.")
+        if (judge := self._watch.judge) is not None:
+            judge.baseline.require_tags(episode.recording.tags)
+            judge.library.learn(episode)
+        self._last_episode += 1
+        self._episodes[self._last_episode] = episode
+        return self._last_episode
+
+    def remove_episode(self, id: int) -> None:
+        """Leave the fault library as it would be had the episode never been added."""
+        if id not in self._episodes:
+            raise UnknownIdError(f"There is no episode {id!r}.")
+        del self._episodes[id]
+        if (judge := self._watch.judge) is not None:
+            episodes = self._episodes.values()
+            judge.library = FaultLibrary(judge.baseline, self._watch.settings, episodes)
+
+    def observe(self, x: Features, time: Time | None = None) -> Verdict:
+        """Judge the next row. Tags outside the baseline are passed over.
+
+        `time` is a datetime or epoch seconds, later than the last; by default, one period on.
+        """
+        row = self._watch.columns.vector(x)
+        return self._watch.step(row, self._times(None if time is None else (time,), 1)[0])
+
+    def observe_many(self, X: Any, times: Any = None) -> list[Verdict]:
+        """Judge the rows of a data frame or a 2-D array, exactly as `observe` would."""
+        rows = self._watch.columns.matrix(to_block(X))
+        return list(map(self._watch.step, rows, self._times(times, len(rows))))
+
+    def similar(
+        self, X: Any, k: int = 5, *, others: Mapping[Any, Any] | None = None
+    ) -> list[Match]:
+        """The `k` episodes most like the rows of `X`, nearest first.
+
+        `others` maps ids of your own to tables of unlabelled rows, which compete with them.
+        """
+        if (judge := self._watch.judge) is None:
+            raise InputError("Episodes are compared against a baseline. Set one first.")
+        if not isinstance(k, int) or k < 1:
+            raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
+        labels: dict[Hashable, Label] = {id: known.label for id, known in self._episodes.items()}
+        candidates: dict[Hashable, Recording]
+        candidates = {id: known.recording for id, known in self._episodes.items()}
+        for id, rows in (others or {}).items():
+            if id in labels:
+                raise InputError(f"{id!r} is the id of an episode. Give others ids of their own.")
+            candidates[id] = Recording.of(rows, None, None)
+        distances = judge.library.distances(Recording.of(X, None, None), candidates)
+        nearest = sorted(distances, key=distances.__getitem__)[:k]
+        return [Match(id, labels.get(id), distances[id]) for id in nearest]
+
+    def configure(self, **changes: Any) -> None:
+        """Change parameters, keeping the baseline's rows and the episodes.
+
+        A change to what the limit rests on fits the baseline again, which closes an open alarm.
+        """
+        if unknown := sorted(changes.keys() - self.settings.keys()):
+            raise InputError(f"{unknown[0]!r} is not one of {', '.join(self.settings)}.")
+        watch = self._watch
+        settings = replace(watch.settings, **changes)
+        if self._normal is not None and settings.refits(watch.settings):
+            self._adopt(self._normal, settings)
+        elif watch.judge is not None and settings.relearns(watch.settings):
+            judge = Judge(watch.judge.baseline, settings, self._episodes.values())
+            judge.detector.state[:] = watch.judge.detector.state
+            watch.judge = judge
+        watch.settings, watch.pace.fixed_period = settings, settings.period
+
+    def restart(self) -> None:
+        """Close any alarm and forget the rows observed, so that the next may have any time."""
+        self._watch.interrupt(self._watch.pace.last)
+        self._watch.pace.last = None
+
+    def save(self, file: snapshot.File) -> None:
+        """Write everything to a path or a binary file, which `nearwise.load` reads."""
+        snapshot.write(file, snapshot.pack(*self._state()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, self._state()  # A copy of each array would part the filters' views.
+
+    def _state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
+        return saving.state(self._watch, self._normal, self._episodes, self._last_episode)
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
+        self = cls()
+        self._watch, self._normal, self._episodes, self._last_episode = saving.parts(header, arrays)
+        return self
+
+    def _adopt(self, normal: Recording, settings: Settings) -> Baseline:
+        baseline = fit_baseline(normal.tags, normal.stretches(normal.tags), settings)
+        self._watch.appoint(Judge(baseline, settings, self._episodes.values()))
+        self._normal = normal
+        return baseline
+
+    def _times(self, times: Any, rows: int) -> list[float]:
+        pace = self._watch.pace
+        return pace.upcoming(rows) if times is None else increasing_seconds(times, rows, pace.last)

@@ -1,0 +1,57 @@
+"""Raw rows of a baseline or an episode, kept so that they can be read under any baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearwise.errors import InputError
+from nearwise.features import Block, Columns, as_block
+from nearwise.keys import as_key, sort_key
+from nearwise.monitor.gaussian import Floats
+from nearwise.monitor.pace import gaps, increasing_seconds
+from nearwise.monitor.settings import Tag
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Rows in time order. `breaks` are the rows that start a new stretch."""
+
+    tags: tuple[Tag, ...]
+    values: Floats
+    breaks: tuple[int, ...]
+
+    @classmethod
+    def of(cls, X: Any, times: Any, period: float | None) -> "Recording":
+        """Copy one table of rows, or a list of tables, and cut them at the gaps in `times`."""
+        several = isinstance(X, list | tuple) and not isinstance(X, Block) and _are_tables(X)
+        blocks = [to_block(part) for part in (X if several else [X])]
+        all_times = [None] * len(blocks) if times is None else times if several else [times]
+        if len(all_times) != len(blocks):
+            raise InputError("With a list of stretches, give a list of as many sequences of times.")
+        breaks, count = set[int](), 0
+        for block, its_times in zip(blocks, all_times, strict=True):
+            breaks.add(count)
+            if its_times is not None:
+                seconds = increasing_seconds(its_times, len(block.values))
+                breaks.update(count + row for row in gaps(seconds, period))
+            count += len(block.values)
+        names = {as_key(name, "A tag's name") for block in blocks for name in block.names}
+        tags = tuple(sorted(names, key=sort_key))
+        parts = [Columns(tags).matrix(block) for block in blocks]
+        values = np.concatenate(parts) if parts else np.empty((0, 0))
+        return cls(tags, values, tuple(sorted(breaks - {0, count})))
+
+    def stretches(self, tags: Sequence[Tag]) -> list[Floats]:
+        return np.split(Columns(tags).matrix(Block(self.tags, self.values)), self.breaks)
+
+
+def to_block(X: Any) -> Block:
+    if isinstance(X, list) and all(isinstance(row, dict) for row in X):
+        return Block.from_dicts(X)
+    return as_block(X)
+
+
+def _are_tables(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, Block) or len(getattr(item, "shape", ())) == 2 for item in items)

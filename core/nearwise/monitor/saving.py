@@ -1,0 +1,153 @@
+"""A monitor as a snapshot's header and arrays, and back. What comes back is checked before use."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from nearwise.errors import SnapshotError
+from nearwise.features import Block, as_block
+from nearwise.keys import from_json
+from nearwise.learners import OnlineLDML
+from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.faults import Episode
+from nearwise.monitor.gaussian import Floats
+from nearwise.monitor.novelty import Profile
+from nearwise.monitor.recording import Recording
+from nearwise.monitor.settings import BOUNDS, Settings
+from nearwise.monitor.watch import Judge, Watch
+from nearwise.snapshot import Arrays
+
+KIND = "ProcessMonitor"
+VERSION = 1
+TAG_LISTS = ("tags", "drifting", "constant", "ignored")
+TAG_ARRAYS = ("mean", "scale", "longest_repeats", "lowest", "highest")
+
+Header = dict[str, Any]
+
+
+def state(
+    watch: Watch, normal: Recording | None, episodes: Mapping[int, Episode], last_episode: int
+) -> tuple[Header, Arrays]:
+    position, arrays = watch.position()
+
+    def keep(name: str, recording: Recording) -> Header:
+        arrays[name] = recording.values
+        return {"tags": recording.tags, "breaks": recording.breaks}
+
+    settings = watch.settings
+    header = {
+        "kind": KIND,
+        "monitor_version": VERSION,
+        "settings": settings.to_dict() | {"treatments": list(settings.treatments.items())},
+        "position": position,
+        "last_episode": last_episode,
+        "episodes": [
+            {"id": id, "label": episode.label} | keep(f"episode.{id}", episode.recording)
+            for id, episode in episodes.items()
+        ],
+    }
+    if normal is not None and watch.judge is not None:
+        header["normal"] = keep("normal", normal)
+        header |= _judge_state(watch.judge, arrays)
+    return header, arrays
+
+
+def parts(
+    header: Header, arrays: Arrays
+) -> tuple[Watch, Recording | None, dict[int, Episode], int]:
+    """Undo `state`."""
+    if header["monitor_version"] > VERSION:
+        raise SnapshotError("A newer version of nearwise saved this monitor. Upgrade to open it.")
+    treatments = {from_json(tag): how for tag, how in header["settings"]["treatments"]}
+    watch = Watch(Settings(**header["settings"] | {"treatments": treatments}))
+    episodes = {
+        int(saved["id"]): Episode(
+            from_json(saved["label"]), _recording(saved, arrays[f"episode.{saved['id']}"])
+        )
+        for saved in header["episodes"]
+    }
+    last_episode = int(header["last_episode"])
+    _require(last_episode >= max(episodes, default=0), "episode ids")
+    normal = None
+    if "normal" in header:
+        normal = _recording(header["normal"], arrays["normal"])
+        watch.appoint(_judge(header, arrays, watch.settings))
+    watch.resume(header["position"], arrays)
+    _require(watch.judge is None or watch.judge.detector.is_sound(), "filters")
+    return watch, normal, episodes, last_episode
+
+
+def _judge_state(judge: Judge, arrays: Arrays) -> Header:
+    """What is fitted is saved too, so that no later processor or version decides it anew."""
+    baseline = {}
+    for field in fields(Baseline):
+        value = getattr(judge.baseline, field.name)
+        if isinstance(value, np.ndarray):
+            arrays[f"baseline.{field.name}"] = value
+        else:
+            baseline[field.name] = value
+    learner, learner_arrays = judge.library.learner._state()
+    arrays.update({f"learner.{name}": array for name, array in learner_arrays.items()})
+    for place, profile in enumerate(judge.library.profiles.values()):
+        arrays[f"profile.{place}"] = profile.moments
+    return {"baseline": baseline, "learner": learner, "profiles": list(judge.library.profiles)}
+
+
+def _judge(header: Header, arrays: Arrays, settings: Settings) -> Judge:
+    judge = Judge(_baseline(header["baseline"], arrays), settings, ())
+    nested = {
+        name.removeprefix("learner."): array
+        for name, array in arrays.items()
+        if name.startswith("learner.")
+    }
+    library, shape = judge.library, (3, 2 * len(judge.baseline.tags))
+    library.learner = OnlineLDML._restore(header["learner"], nested)
+    for place, label in enumerate(header["profiles"]):
+        moments = _floats(arrays, f"profile.{place}", shape)
+        _require(bool((moments[0] >= 0).all()), "fault profiles")
+        library.profiles[from_json(label)] = Profile(moments)
+    _require(set(library.learner.labels) <= set(library.profiles), "fault labels")
+    return judge
+
+
+def _baseline(saved: Header, arrays: Arrays) -> Baseline:
+    members: dict[str, Any] = {name: tuple(map(from_json, saved[name])) for name in TAG_LISTS}
+    tags, lags = len(members["tags"]), int(saved["lags"])
+    _require(0 < tags == len(set(members["tags"])) and 0 <= lags <= BOUNDS["lags"][2], "tags")
+    width = tags * (lags + 1)
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(TAG_ARRAYS, (tags,))
+    shapes |= {"center": (width,), "precision": (width, width)}
+    members |= {name: _floats(arrays, f"baseline.{name}", shape) for name, shape in shapes.items()}
+    baseline = Baseline(
+        limit=float(saved["limit"]),
+        typical=float(saved["typical"]),
+        rows=int(saved["rows"]),
+        lags=lags,
+        warnings=tuple(map(str, saved["warnings"])),
+        differenced=_floats(arrays, "baseline.differenced", (tags,)) != 0,
+        **members,
+    )
+    _require(0 < baseline.limit < np.inf and 0 <= baseline.typical < np.inf, "limit")
+    _require(bool((baseline.scale > 0).all()), "scales")
+    np.linalg.cholesky(baseline.precision)  # Raises a ValueError unless it is positive definite.
+    return baseline
+
+
+def _recording(saved: Header, values: Floats) -> Recording:
+    block = as_block(Block(tuple(map(from_json, saved["tags"])), values))
+    breaks = tuple(map(int, saved["breaks"]))
+    _require(list(breaks) == sorted(set(breaks) & set(range(1, len(values)))), "stretches")
+    return Recording(block.names, block.values, breaks)
+
+
+def _floats(arrays: Arrays, name: str, shape: tuple[int, ...]) -> Floats:
+    values = np.array(arrays[name], dtype=float, order="C")
+    _require(values.shape == shape and bool(np.isfinite(values).all()), name)
+    return values
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise SnapshotError(f"This monitor's snapshot is damaged, in its {what}.")
