@@ -1,0 +1,171 @@
+"""What the batch learners share: checks, scaling, the choice of triplets, and the transform."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+
+from nearwise import lanes
+from nearwise.batch.sampling import WEIGHT_RULES, Sampler, Weights
+from nearwise.batch.selectors import SELECTORS, Cycle, Task
+from nearwise.errors import InputError
+from nearwise.jit import inline_kernel
+from nearwise.lanes import Array
+from nearwise.updates import measure
+
+LARGEST = 1e150
+
+
+def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    if not np.isscalar(value) or value not in list(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def require_count(name: str, value: Any) -> None:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number, 1 or more, not {value!r}")
+
+
+def require_number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < below or (value == 0 and not zero):
+        limit = f" and below {below:g}" if below < math.inf else ""
+        least = "at least 0" if zero else "above 0"
+        raise InputError(f"{name} must be a finite number {least}{limit}, not {value!r}")
+
+
+def require_moderate(rows: Array) -> None:
+    if max(rows.max(), -rows.min()) > LARGEST:
+        row, column = np.argwhere(np.abs(rows) > LARGEST)[0]
+        raise InputError(
+            f"row {row}, column {column} holds {rows[row, column]:g}, whose square would "
+            f"overflow; remove it, or rescale the column to within {LARGEST:g}"
+        )
+
+
+@inline_kernel
+def measure_pair(factor: Array, a: Array, b: Array, gap: Array, image: Array) -> float:
+    """Write the image of a - b and return its squared distance. `gap` is working space."""
+    for i in range(len(a)):
+        gap[i] = a[i] - b[i]
+    return measure(factor, gap, image)
+
+
+class BatchLearner(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+    ABC,
+):
+    """A linear map learned from triplets. A subclass says what to do with each cycle of them."""
+
+    selector: str
+    triplets: float
+    cycles: int
+    weight_rate: float
+    weight_rule: str
+    scale: bool
+    random_state: int | np.random.RandomState | None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn a metric from labelled rows, forgetting any earlier one."""
+        return self._fit(X, y, reset=True)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from more rows, starting at the current metric. Triplets come from X alone."""
+        return self._fit(X, y, reset=not hasattr(self, "components_"))
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Map rows to where the learned distance is Euclidean."""
+        check_is_fitted(self, "components_")
+        rows = validate_data(self, X, reset=False, dtype=np.float64)
+        return np.asarray((rows - self.mean_) @ self.components_.T)
+
+    def matrix(self) -> Array:
+        """Return M, in the features' own units: a squared distance is (a - b) @ M @ (a - b)."""
+        check_is_fitted(self, "components_")
+        return np.asarray(self.components_.T @ self.components_)
+
+    @abstractmethod
+    def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
+        """Update `task.factor` in place, and return each cycle's triplets."""
+
+    def _check_parameters(self) -> None:
+        require_choice("selector", self.selector, SELECTORS)
+        require_number("triplets", self.triplets)
+        require_count("cycles", self.cycles)
+        require_number("weight_rate", self.weight_rate, zero=True)
+        require_choice("weight_rule", self.weight_rule, WEIGHT_RULES)
+        require_choice("scale", self.scale, (True, False))
+        check_random_state(self.random_state)
+
+    def _fit(self, X: ArrayLike, y: ArrayLike, *, reset: bool) -> Self:
+        self._check_parameters()
+        rows, y = check_X_y(X, y, dtype=np.float64, estimator=self)
+        require_moderate(rows)
+        labels = self._number_labels(y)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self._start(rows)
+        sampler = Sampler.over(labels, int(self._rng.integers(2**63)))
+        weights = Weights.uniform(sampler, self.weight_rate, self.weight_rule)
+        quotas = self._quotas(len(rows))
+        task = Task(self._scaled(rows), labels, self._factor(), quotas, weights, self._rng)
+        chosen = self._learn(task, SELECTORS[self.selector](task))
+        self.triplets_ = np.concatenate([np.empty((0, 3), np.int64), *chosen])
+        self.weights_ = weights.shares()
+        self._keep(task.factor)
+        return self
+
+    def _number_labels(self, y: ArrayLike) -> Array:
+        check_classification_targets(y)
+        _, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
+        if len(sizes) < 2:
+            raise InputError(
+                "y holds 1 class, and a triplet needs two: pass rows of several labels in each "
+                "call, or use OnlineLDML, which remembers earlier rows"
+            )
+        if sizes.max() < 2:
+            raise InputError("no two rows share a label, so none are known to be near: check y")
+        return labels
+
+    def _quotas(self, rows: int) -> list[int]:
+        """Split the triplets evenly among the cycles, leaving none empty."""
+        total = max(1, round(self.triplets * rows))
+        cycles = min(self.cycles, total)
+        return [(total + cycle) // cycles for cycle in range(cycles)]
+
+    def _start(self, rows: Array) -> None:
+        """Begin at Euclidean distance between scaled rows."""
+        scaler = StandardScaler().fit(rows)
+        self.mean_ = scaler.mean_
+        self.scale_ = scaler.scale_ if self.scale else np.ones(rows.shape[1])
+        self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        self.components_ = np.diag(1 / self.scale_)
+
+    def _scaled(self, rows: Array) -> Array:
+        return np.ascontiguousarray((rows - self.mean_) / self.scale_)
+
+    def _factor(self) -> Array:
+        """Return the metric on scaled rows, in the form that the kernels update."""
+        return lanes.pad((self.components_ * self.scale_).T, np.float64)
+
+    def _keep(self, factor: Array) -> None:
+        self.components_ = factor[:, : len(factor)].T / self.scale_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,134 @@
+"""LogDet metric learning from triplets, in many cycles over a fixed table."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise.batch.base import BatchLearner, measure_pair, require_number
+from nearwise.batch.sampling import Weights, draw_by_weight, reweight
+from nearwise.batch.selectors import Cycle, Task
+from nearwise.jit import allocating_kernel, inline_kernel
+from nearwise.lanes import Array, dot
+from nearwise.updates import ldml_update
+
+RESIZE_EVERY = 64
+
+
+class Rule(NamedTuple):
+    step: float
+    margin: float
+    absolute_margin: float
+
+
+@inline_kernel
+def _loss(rule: Rule, near: float, far: float) -> float:
+    return rule.absolute_margin + (1.0 + rule.margin) * near - far
+
+
+@inline_kernel
+def _after_update(a: float, b: float, c: float, eta: float) -> tuple[float, float]:
+    """Return a = p'Mp and b = q'Mq under the updated metric, given c = p'Mq."""
+    area = max(0.0, eta * a * b - eta * c * c)
+    shrink = 1.0 + eta * (a - b - area)
+    return (a - area) / shrink, (b + area) / shrink
+
+
+@allocating_kernel
+def _resize(factor: Array) -> None:
+    """Bring the metric's mean eigenvalue back to 1. Left alone, it drifts until it underflows."""
+    factor *= np.sqrt(len(factor) / np.square(factor).sum())
+
+
+@allocating_kernel
+def run_cycle(
+    factor: Array, rows: Array, triplets: Array, weights: Weights | None, rule: Rule
+) -> None:
+    """Step on each triplet that has a loss. With weights, charge its anchor what loss is left."""
+    gap, near, far = np.zeros(len(factor)), np.zeros(factor.shape[1]), np.zeros(factor.shape[1])
+    for done, triplet in enumerate(triplets):
+        if done % RESIZE_EVERY == 0:
+            _resize(factor)
+        if weights is not None:
+            slot = draw_by_weight(weights, triplet)
+        a = measure_pair(factor, rows[triplet[0]], rows[triplet[1]], gap, near)
+        b = measure_pair(factor, rows[triplet[0]], rows[triplet[2]], gap, far)
+        if a > 0.0 and b > 0.0 and _loss(rule, a, b) > 0.0:
+            eta = rule.step / max(a, b)
+            a, b = _after_update(a, b, dot(near, far), eta)
+            ldml_update(factor, near, far, eta)
+            if weights is not None:
+                reweight(weights, slot, _loss(rule, a, b), b)
+    _resize(factor)
+
+
+class LDML(BatchLearner):
+    """The offline form of LDML (Mei et al. 2014): the online update, over many cycles.
+
+    Parameters
+    ----------
+    selector : "random", "lwis", "liu-vemuri" or "mei"
+        How triplets are chosen. The last two cost time quadratic in the rows.
+    triplets : float
+        How many to choose in all, for each row.
+    cycles : int
+        The parts in which they are chosen. The step falls from each cycle to the next.
+    step : float
+        The first cycle's step, as a share of the largest that is sure to keep a valid metric.
+    margin, absolute_margin : float
+        A triplet has a loss unless far >= (1 + margin) near + absolute_margin, in squared
+        distances.
+    weight_rate : float
+        LWIS's delta: how fast a loss raises its anchor's weight.
+    weight_rule : "capped" or "literal"
+        The paper's literal rule has no limits, and lets one row take all the weight.
+    scale : bool
+        Whether to standardise the features first, which makes their units irrelevant.
+    random_state : int, RandomState or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LDML(random_state=0).fit_transform(X, y).shape
+    (178, 13)
+    """
+
+    def __init__(
+        self,
+        *,
+        selector: str = "lwis",
+        triplets: float = 20.0,
+        cycles: int = 10,
+        step: float = 0.05,
+        margin: float = 0.5,
+        absolute_margin: float = 0.0,
+        weight_rate: float = 1.0,
+        weight_rule: str = "capped",
+        scale: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.selector = selector
+        self.triplets = triplets
+        self.cycles = cycles
+        self.step = step
+        self.margin = margin
+        self.absolute_margin = absolute_margin
+        self.weight_rate = weight_rate
+        self.weight_rule = weight_rule
+        self.scale = scale
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_number("step", self.step, zero=True, below=1)
+        require_number("margin", self.margin, zero=True)
+        require_number("absolute_margin", self.absolute_margin, zero=True)
+
+    def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
+        chosen = []
+        for done, (triplets, weights) in enumerate(cycles):
+            rule = Rule(self.step / (1 + done), float(self.margin), float(self.absolute_margin))
+            run_cycle(task.factor, task.rows, triplets, weights, rule)
+            chosen.append(triplets)
+        return chosen
