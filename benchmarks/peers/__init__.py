@@ -1,0 +1,1 @@
+"""Today's peers, as a careful user would run them."""
