@@ -107,7 +107,7 @@ class Columnar:
         footer = _Flat.root(self._stream.read(length))
         for offset, _, _ in [*footer.structs(2, "<qqq"), *footer.structs(3, "<qqq")]:
             self._stream.seek(offset)
-            yield pa.ipc.read_message(self._stream)
+            yield pa.ipc.read_message(pa.PythonFile(self._stream, "r"))
 
 
 class _Flat:

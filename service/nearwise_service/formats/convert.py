@@ -12,10 +12,8 @@ from nearwise_service.formats.layout import Layout
 from nearwise_service.formats.numbers import LARGEST, parse_number, plain_numbers
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
-from nearwise_service.formats.text import ERROR_VALUE, as_text, unguard
+from nearwise_service.formats.text import ERROR_VALUE, Spellings, as_text, unguard
 from nearwise_service.formats.zones import WallClock
-
-LABELS_COMPARED = 1000
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-"}
@@ -38,7 +36,7 @@ class Converter:
         self._missing_numbers = [number.point for number in numbers.values() if number]
         self._missing_texts = {as_text(code) for code, number in numbers.items() if not number}
         self._clock = WallClock(layout.time.zone if layout.time else None, notes)
-        self._spellings: dict[str, str] = {}
+        self._spellings = Spellings("label", notes)
 
     def table(self, chunk: Chunk) -> Table:
         layout = self._layout
@@ -46,6 +44,10 @@ class Converter:
         for place, (name, mark) in enumerate(layout.numbers.items()):
             values[:, place] = self._numbers(chunk, name, mark)
         meta = {name: self.texts(chunk, name) for name in layout.meta}
+        if not layout.tag and len(empty := np.flatnonzero(np.isnan(values).all(axis=1))):
+            self._notes.count(
+                "no numbers", f"Line {chunk.lines[empty[0]]} has no numbers.", len(empty)
+            )
         times = None
         if layout.time:
             times, written = self._times(chunk)
@@ -139,22 +141,17 @@ class Converter:
     def _label(self, text: str, line: int) -> str | None:
         if not text or text in self._missing_texts:
             return None
-        where = f"Line {line}: the label {quoted(text)}"
         if ERROR_VALUE.fullmatch(text):
-            self._notes.count("error label", f"{where} is an error value, so the row has no label.")
+            self._notes.count("error label", f"Line {line} has no label, but {quoted(text)}.")
             return None
         # A data frame writes whole numbers as 1.0 once any of them is missing.
         if whole := _WHOLE.fullmatch(text):
             return whole[1]
-        key = " ".join(text.casefold().rstrip(".").split())
-        if key not in self._spellings and len(self._spellings) < LABELS_COMPARED:
-            self._spellings[key] = text
-            if key in _LIKE_MISSING:
-                self._notes.say(
-                    f"{where} counts as a label. If it means none, set `missing={text}`."
-                )
-        elif (first := self._spellings.get(key, text)) != text and len(key) > 1:
-            self._notes.count("spelling", f"{where} counts as another label than {quoted(first)}.")
+        if text.casefold() in _LIKE_MISSING:
+            self._notes.say(
+                f"{quoted(text)} counts as a label. If it is none, set `missing={text}`."
+            )
+        self._spellings.check(text, line)
         return text
 
 

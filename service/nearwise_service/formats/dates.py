@@ -8,6 +8,8 @@ from typing import NamedTuple
 from dateutil import parser
 
 LONGEST = 80
+# The date that spreadsheets and databases put before a bare time of day.
+DAY_ZERO = re.compile(r"^(1899-12-3[01]|1900-01-01)[T ]")
 
 # Only abbreviations with one meaning: CST, IST and BST each have several.
 _ZONE_HOURS = {
@@ -17,7 +19,7 @@ _ZONE_HOURS = {
 }  # fmt: skip
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])([01]?\d)(?::?([0-5]\d))?")
 _CLOCK = re.compile(
-    r"""(?:^|(?<=[\sT_:,-]))(?P<hour>[01]?\d|2[0-4])(?P<mark>[:.])(?P<minute>[0-5]\d)
+    r"""(?:^|(?<=[\sT_:,-]))(?P<hour>[01]?\d|2[0-4])(?P<mark>[:.]|-(?=\d\d-\d\d$))(?P<minute>[0-5]\d)
     (?:(?P=mark)(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?(?![\d.:])
     (?:\s*(?P<half>[AaPp])\.?\s?[Mm]\b\.?)?(?:\s*Uhr)?
     (?:\s*(?P<zone>(?:UTC|GMT)?\ ?[+-]\d\d?(?::?\d\d)?\b|[A-Z]{3,4}\b|Z\b))?
@@ -85,7 +87,7 @@ def parse_stamp(text: str) -> Stamp | None:
 
 def is_clock(text: str) -> bool:
     """Whether the text is a time of day alone."""
-    match = _CLOCK.fullmatch(text) if len(text) <= LONGEST else None
+    match = _CLOCK.fullmatch(DAY_ZERO.sub("", text)) if len(text) <= LONGEST else None
     return bool(match and (match["mark"] == ":" or match["second"]))
 
 

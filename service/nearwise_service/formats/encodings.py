@@ -19,9 +19,10 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
+_NOT_FOR_FILES = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
 _WESTERN = ["cp1252", "mac_roman", "cp850"]
 _OTHERS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1250", "cp1253", "cp1254", "koi8_r"]
-_WORD = re.compile(rb"[^\x00-\x20,;\"|]+")
+_WORD = re.compile(rb"[^\x00-\x20,;\"]+")
 # Western text has accents one or two at a time, in the case of their word, and signs beside units.
 _WESTERN_WORD = re.compile(
     r"""(?:[\x00-\x7f]
@@ -39,6 +40,8 @@ def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
     if given:
         try:
             io.TextIOWrapper(io.BytesIO(), given)
+            if codecs.lookup(given).name in _NOT_FOR_FILES:
+                raise LookupError
         except (LookupError, ValueError):
             raise FormatError(
                 f"{quoted(given)} is not an encoding; try `encoding=cp1252`."
@@ -119,7 +122,7 @@ def _guess(words: list[bytes], notes: Notes) -> str:
     encoding = next(western, None)
     if not encoding:
         best = from_bytes(b" ".join(words), cp_isolation=["cp1252", *_OTHERS]).best()
-        encoding = best.encoding if best else "cp1252"
+        encoding = best.encoding if best else "latin-1"
     examples = quoted(*(word.decode(encoding, "replace") for word in words[:3]))
     notes.say(
         f"The text is not UTF-8, and is read as {encoding}: {examples}. "

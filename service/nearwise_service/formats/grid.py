@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats import names
 from nearwise_service.formats.header import (
     COMMENT,
     Header,
@@ -18,6 +17,7 @@ from nearwise_service.formats.header import (
 )
 from nearwise_service.formats.table import (
     CHUNK_CELLS,
+    SPARE_COLUMNS,
     Cell,
     Chunk,
     Chunks,
@@ -47,7 +47,7 @@ def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: Limits) -> li
         if filled := trimmed(row):
             limits.check(columns=len(filled))
             if number >= (options.header or 0):
-                sample.append((number, filled))
+                sample.append((number, row[: len(filled) + SPARE_COLUMNS]))
                 cells += len(filled)
         if len(sample) >= SAMPLE_ROWS or (cells > SAMPLE_CELLS and len(sample) > 10):
             break
@@ -60,7 +60,11 @@ class Grid:
     def __init__(self, sample: list[Row], options: ReadOptions, notes: Notes) -> None:
         self._header: Header = find_header(sample, options, notes)
         self._width = len(self._header.names)
+        self._remark_cells = 2 if self._header.starts_with_value and self._width > 3 else 1
         self._headings = {name.casefold() for name in self._header.names}
+        self._cells_above = max(
+            (len(row) for line, row in sample if line < self._header.first_line), default=0
+        )
         self._starts = {row[0] for row in self._header.furniture}
 
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
@@ -86,27 +90,48 @@ class Grid:
                 continue
             first = row[0]
             usual = not isinstance(first, str) or (
-                first[:1].isdigit() and first not in self._starts and any(row[1:2])
+                first[:1].isdigit() and first not in self._starts and len(row) == self._width
             )
             if usual or not self._is_skipped(line, row, notes):
                 yield line, row
 
     def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes) -> bool:
         first = as_text(row[0])
-        filled = len(row) - row.count("")
-        if first and filled > 2 and first not in self._starts and not COMMENT.match(first):
-            if first.casefold() in self._headings or names.key(first) in names.HEADINGS:
-                self._refuse_another_header(line, trimmed(row))
+        # Most rows that start with text are settled without a look at every cell.
+        if first and self._is_filled(row) and not self._may_head(first):
             return False
         cells = trimmed(row)
         if not cells or cells in self._header.furniture:
             return True
-        alone = self._width > 1 and len(cells) == 1 and not is_value(first)
-        if self._is_comment(cells) or (alone and not ERROR_VALUE.fullmatch(first)):
+        if self._is_comment(cells) or self._is_remark(cells):
             notes.count("comment", f"Line {line} holds no data, and is skipped: {quoted(first)}.")
             return True
-        self._refuse_another_header(line, cells)
+        known = sum(cell.casefold() in self._headings for cell in cells)
+        heads = known > 1 or (self._header.starts_with_value and self._may_head(first))
+        if heads and not Line(line, list(cells)).values:
+            raise FormatError(
+                f"Line {line} starts another table, with the columns {quoted(*cells)}. "
+                "Save each table as a file of its own."
+            )
         return False
+
+    def _is_filled(self, row: Sequence[Cell]) -> bool:
+        """Whether the row goes on too far to be a remark."""
+        cell = row[self._remark_cells] if len(row) > self._remark_cells else ""
+        return not isinstance(cell, str) or bool(cell.strip())
+
+    def _may_head(self, first: str) -> bool:
+        return (
+            first in self._starts
+            or first.casefold() in self._headings
+            or (bool(COMMENT.match(first)) and not ERROR_VALUE.fullmatch(first))
+        )
+
+    def _is_remark(self, cells: tuple[str, ...]) -> bool:
+        """A line like 'End of report' or 'Rows, 500' under a wider table."""
+        if len(cells) > self._remark_cells:
+            return False
+        return self._width > 1 and 0 in Line(0, [cells[0]]).texts
 
     def _is_comment(self, cells: tuple[str, ...]) -> bool:
         """A first cell like #12 or #N/A is data, when its row is as wide as the table."""
@@ -115,16 +140,13 @@ class Grid:
             return False
         return mark[0].endswith(" ") or not any(map(is_value, cells[1:]))
 
-    def _refuse_another_header(self, line: int, cells: tuple[str, ...]) -> None:
-        known = sum(cell.casefold() in self._headings for cell in cells)
-        if known >= min(2, self._width) and not Line(line, list(cells)).values:
-            raise FormatError(
-                f"Line {line} starts another table, with the columns {quoted(*cells)}. "
-                "Save each table as a file of its own."
-            )
-
     def _fit(self, line: int, row: Sequence[Cell], notes: Notes, ragged: bool) -> Sequence[Cell]:
-        if extra := trimmed(row[self._width :]):
+        extra = trimmed(row[self._width :])
+        if extra and (ragged or self._width + len(extra) <= self._cells_above):
+            notes.count(
+                "extra", f"Line {line}: {quoted(extra[-1])} is under no name, and is left out."
+            )
+        elif extra:
             raise FormatError(
                 f"Line {line} has {self._width + len(extra)} cells, but the header names "
                 f"{self._width} columns; the last cell is {quoted(extra[-1])}. Name every column, "

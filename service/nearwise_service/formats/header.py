@@ -68,6 +68,7 @@ class Header(NamedTuple):
 
     names: list[str]
     first_line: int
+    starts_with_value: bool
     furniture: set[tuple[str, ...]]
 
 
@@ -85,7 +86,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         raise NoHeaderError("The file is empty.")
     if options.header == 0:
         width = max(len(line.cells) for line in lines if line.values or line is lines[0])
-        return Header([str(place) for place in range(width)], 0, set())
+        return Header([str(place) for place in range(width)], 0, False, set())
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     above, header, below = lines[:place], lines[place], lines[place + 1 :]
     units = _unit_lines(below)
@@ -97,6 +98,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
     return Header(
         names.distinct_names(headings, notes),
         max(line.number for line in [header, *units]) + 1,
+        0 in _value_columns(below),
         {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
     )
 
@@ -153,7 +155,7 @@ def _score(line: Line, columns: set[int], headings: frozenset[str]) -> tuple[flo
     named = [line.cells[place] for place in places & columns if line.cells[place]]
     # Names may repeat, but the names of groups and units repeat more.
     score = (len(named) + len(set(named))) / 2 if named else 0
-    return score + 1.25 * has_heading * bool(named), not line.is_comment
+    return score + 0.5 * has_heading * bool(named), not line.is_comment
 
 
 def _unit_lines(below: list[Line]) -> list[Line]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
 from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import FormatError, Notes, quoted
+from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
 from nearwise_service.formats.times import TimeFormat, find_time
 
 
@@ -25,11 +25,13 @@ class Layout:
 
 def settle_layout(
     profiles: dict[str, Profile],
+    top: Chunk,
     options: ReadOptions,
     separator: str,
     timed: bool | None,
     notes: Notes,
 ) -> Layout:
+    """`top` is the first chunk of the file."""
     everything = list(profiles)
     ignored = {
         name
@@ -39,7 +41,7 @@ def settle_layout(
     free = {name: found for name, found in profiles.items() if name not in ignored}
     layout = Layout(label=_take("label", options.label, free), id=_take("id", options.id, free))
     _settle_time(layout, free, options, timed, notes)
-    value = _settle_long_form(layout, free, options, notes)
+    value = _settle_long_form(layout, free, top, options, notes)
     _drop_fillers(free, everything[0], notes)
     numeric = [value] if value else [name for name in free if free[name].is_numeric]
     if not numeric:
@@ -87,55 +89,59 @@ def _settle_time(
             f"None of the columns {quoted(*free)} holds times. "
             "Name it with `time=NAME`, or add one."
         )
+    for name in layout.time_columns:
+        del free[name]
 
 
 def _settle_long_form(
-    layout: Layout, free: dict[str, Profile], options: ReadOptions, notes: Notes
+    layout: Layout, free: dict[str, Profile], top: Chunk, options: ReadOptions, notes: Notes
 ) -> str | None:
     """The column of values, if each line holds one tag."""
-    times = [free.pop(name) for name in layout.time_columns]
-    repeated = bool(times) and all(found.repeats for found in times)
     quality = next((name for name in free if names.key(name) in names.QUALITY), None)
     others = {name: found for name, found in free.items() if name != quality and found.filled}
     numeric = [
         name for name in others if others[name].is_numeric and names.key(name) not in names.INDEX
     ]
     tags = [name for name in others if names.key(name) in names.TAG]
-    values = [name for name in numeric if names.key(name) in names.VALUE]
-    if repeated and len(numeric) == 1:
-        tags = tags or [name for name in others if others[name].texts][:1]
-        values = numeric
     tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
+    tags += [name for name in others if others[name].texts]
+    values = [name for name in numeric if names.key(name) in names.VALUE] + numeric
     tag = names.require("tag", options.tag, list(free)) if options.tag else next(iter(tags), None)
     value = (
         names.require("value", options.value, list(free))
         if options.value
         else next(iter(values), None)
     )
-    if options.tag or options.value:
-        if not (tag and value and layout.time) or tag == value:
+    asked = options.tag or options.value
+    if not (tag and value and layout.time) or tag == value:
+        if asked:
             raise FormatError(
                 "One tag a line needs three columns that can be read. "
                 "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
             )
-    elif (
-        not (tag and value and layout.time)
-        or tag == value
-        or not (repeated or {*numeric} <= {tag, value})
+        return None
+    if not (
+        asked or _is_long(layout.time.texts(top), top, tag, value, alone={*numeric} <= {tag, value})
     ):
         return None
-    layout.tag, layout.quality, layout.id = (
-        tag,
-        quality if quality not in (tag, value) else None,
-        None,
-    )
+    layout.tag, layout.id = tag, None
+    layout.quality = quality if quality not in (tag, value) else None
     for name in (layout.tag, layout.quality):
         free.pop(name or "", None)
     notes.say(
         f"Each line is read as one tag, named in {quoted(tag)}, with its value in {quoted(value)}. "
-        f"If that is wrong, set `ignore={tag}`."
+        f"If that is wrong, set `ignore={tag[:60]}`."
     )
     return value
+
+
+def _is_long(times: list[str], top: Chunk, tag: str, value: str, *, alone: bool) -> bool:
+    """By the names; or by the shape, in which times repeat, but hardly ever with the same tag."""
+    named = names.key(tag) in names.TAG and names.key(value) in names.VALUE
+    if named and (alone or names.key(tag).startswith(("tag", "var"))):
+        return True
+    pairs = set(zip(times, top.columns.get(tag, ()), strict=False))
+    return (named or alone) and len(set(times)) < 0.6 * len(times) and len(pairs) > 0.9 * len(times)
 
 
 def _drop_fillers(free: dict[str, Profile], first: str, notes: Notes) -> None:
@@ -164,17 +170,19 @@ def _decimal_mark(
     """It matters only for text like 1,234. The column's other cells decide, or else the file's."""
     if options.decimal:
         return "," if options.decimal == "comma" else "."
-    marks = found.marks or in_file
-    if len(marks) == 1:
-        return next(iter(marks))
+    if len(found.marks) == 1:
+        return next(iter(found.marks))
     if not (doubt := found.examples.get("either mark")):
         return "."
     where = f"Line {doubt.line}, column {quoted(name)}: {quoted(doubt.text)}"
+    if len(in_file) == 1:
+        mark = next(iter(in_file))
+        if mark not in doubt.text:
+            notes.count("thousands", f"{where} is read as thousands, going by the other columns.")
+        return mark
     if "." in doubt.text and not found.marks and separator != ";":
-        if separator != "," or marks:
-            notes.count(
-                "point", f"{where} is read with a decimal point; `decimal=comma` says otherwise."
-            )
+        if separator != "," or in_file:
+            notes.count("point", f"{where} is read with decimals. If wrong, set `decimal=comma`.")
         return "."
     raise FormatError(
         f"{where} may have decimals or thousands, and the other numbers do not tell. "

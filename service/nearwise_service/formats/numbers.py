@@ -66,9 +66,9 @@ def written(cells: Column) -> str:
     if isinstance(cells, np.ndarray):
         return ""
     try:
-        return "".join(cells)  # type: ignore[arg-type]
+        return "\n".join(cells)  # type: ignore[arg-type]
     except TypeError:
-        return "".join(cell for cell in cells if isinstance(cell, str))
+        return "\n".join(cell for cell in cells if isinstance(cell, str))
 
 
 def plain_numbers(cells: Column, mark: str) -> tuple[Floats, list[int]]:

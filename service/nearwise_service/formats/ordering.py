@@ -25,6 +25,7 @@ from nearwise_service.formats.table import (
     Table,
     quoted,
 )
+from nearwise_service.formats.text import Spellings
 
 OPC_GOOD = 192
 OPC_UNCERTAIN = 64
@@ -74,6 +75,7 @@ class LongForm:
         self._layout, self._profiles, self._limits, self._notes = layout, profiles, limits, notes
         self._places: dict[str, int] = {}
         self._tags: set[str] = set()
+        self._spellings = Spellings("tag", notes)
 
     def tables(self, chunks: Chunks, converter: Converter, timed: bool) -> Iterator[Table]:
         groups = groupby(_by_time(self._records(chunks, converter), width=5), itemgetter(0))
@@ -123,11 +125,16 @@ class LongForm:
                 # WinCC logs its own starts and stops as tags.
                 elif time == time and not tag.startswith("$RT_"):
                     value = nan if quality and self._is_bad(quality, line) else value
-                    self._tags.add(tag)
+                    self._add_tag(tag, line)
                     if value == value:
                         self._places.setdefault(tag, len(self._places))
                     yield time, tag, value, label, line
+
+    def _add_tag(self, tag: str, line: int) -> None:
+        if tag not in self._tags:
+            self._tags.add(tag)
             self._limits.check(columns=len(self._tags))
+            self._spellings.check(tag, line)
 
     def _is_bad(self, quality: str, line: int) -> bool:
         """Zero is bad as a validity and in OPC DA, but good in OPC UA and in some historians."""

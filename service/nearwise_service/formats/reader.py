@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import IO
 
 import numpy as np
@@ -38,19 +37,20 @@ class Reader:
         self._limits, self._notes = limits, notes
         self._profiles: dict[str, Profile] = defaultdict(Profile)
         self.lines = 0
-        for chunk in source.chunks(notes):
+        chunks = source.chunks(notes)
+        top = next((chunk for chunk in chunks if chunk.columns), None)
+        if not top:
+            raise FormatError("The file has no rows of data.")
+        for chunk in chain([top], chunks):
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
                 self._profiles[name].add(cells, chunk.lines)
-            # Long form has several lines to a row, so rows are counted in the second pass.
-            replace(limits, rows=np.inf).check(rows=self.lines, columns=len(self._profiles))
+            limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
             progress(self.lines)
-        if not self._profiles:
-            raise FormatError("The file has no rows of data.")
-        self.layout = settle_layout(self._profiles, options, source.separator, timed, notes)
+        self.layout = settle_layout(self._profiles, top, options, source.separator, timed, notes)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
-            limits.check(rows=self.lines)
+            limits.check(rows=self.lines, columns=len(self.layout.numbers))
 
     @property
     def columns(self) -> list[str]:
@@ -118,7 +118,7 @@ def open_table(
         parse_zone(options.timezone)
     notes = Notes()
     with ExitStack() as stack:
-        source = open_source(stream, options, limits, notes, stack)
+        source = open_source(stream, options, limits.before_layout(), notes, stack)
         yield Reader(source, options, timed, limits, notes, progress)
 
 

@@ -1,5 +1,6 @@
 """The first pass: what each column holds, from the top of the file to its end."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,11 @@ from nearwise_service.formats.table import Column, Floats
 from nearwise_service.formats.text import ERROR_VALUE, as_text
 
 FEW = 8
+
+# Led by the mark itself, which makes the search several times faster.
+_GROUP = {
+    mark: re.compile(rf"[{mark}](?<=\d.)(?<!\d{{4}}.)(?<!\b0.)\d{{3}}(?![\d.,eE])") for mark in ".,"
+}
 
 
 class Example(NamedTuple):
@@ -40,7 +46,6 @@ class Profile:
     last: float = -inf
     counts_up: bool = True
     whole: bool = True
-    repeats: int = 0
     has_hours: bool = False
     units: Counter[str] = field(default_factory=Counter)
     words: set[str] = field(default_factory=set)
@@ -76,10 +81,9 @@ class Profile:
         mark = "," if "," in text and "." not in text else "."
         values, rest = plain_numbers(cells, mark)
         self._add_plain(values)
-        if mark in text and mark not in self.examples:
-            self._look_for_mark(cells, lines, values, mark)
+        if mark in text:
+            self._look_for_mark(cells, lines, values, text, mark)
         counts = Counter(cells[place] for place in rest)
-        self.repeats += len(rest) - len(counts)
         for place in rest:
             if count := counts.pop(cells[place], 0):
                 self._add_other(Example(lines[place], as_text(cells[place])), count)
@@ -92,18 +96,21 @@ class Profile:
             self.whole = self.whole and bool((values == np.floor(values)).all())
             steps = np.diff(values, prepend=values[0] - 1 if self.last == -inf else self.last)
             self.counts_up = self.counts_up and bool((steps == 1).all())
-            self.repeats += int((steps == 0).sum())
             self.last = values[-1]
 
     def _look_for_mark(
-        self, cells: Column, lines: Sequence[int], values: Floats, mark: str
+        self, cells: Column, lines: Sequence[int], values: Floats, text: str, mark: str
     ) -> None:
+        """Go through the plain cells only as far as there is something new to find."""
+        wanted = {mark}
+        if "either mark" not in self.examples and _GROUP[mark].search(text):
+            wanted.add("either mark")
         for place in np.flatnonzero(~np.isnan(values)).tolist():
+            if wanted <= self.examples.keys():
+                return
             cell = cells[place]
             if isinstance(cell, str) and mark in cell and (number := parse_number(cell.strip())):
                 self._note_mark(number, Example(lines[place], cell.strip()))
-                if number.mark:
-                    return
 
     def _note_mark(self, number: Number, example: Example) -> None:
         if number.mark or number.point != number.comma:

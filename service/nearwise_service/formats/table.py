@@ -15,6 +15,7 @@ Cell: TypeAlias = str | float
 Column: TypeAlias = Sequence[Cell] | NDArray[Any]
 
 CHUNK_CELLS = 100_000
+SPARE_COLUMNS = 1000
 MAX_WARNINGS = 40
 
 
@@ -93,6 +94,10 @@ class Limits:
     rows: float = inf
     columns: float = 100_000
 
+    def before_layout(self) -> "Limits":
+        """Until roles are known, a line need not be a row, nor a column a feature."""
+        return Limits(self.bytes, inf, self.columns + SPARE_COLUMNS)
+
     def check(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
         # A cell takes two bytes of CSV at least, so no denser format can unfold further than CSV.
         if max(size, 2 * rows * columns) > self.bytes:
@@ -100,7 +105,7 @@ class Limits:
         elif rows > self.rows:
             over = f"{self.rows:,.0f} rows"
         elif columns > self.columns:
-            raise TooLargeError(f"The file has more than {self.columns:,.0f} columns.")
+            raise TooLargeError(f"The file has over {self.columns:,.0f} columns. Leave some out.")
         else:
             return
         raise TooLargeError(

@@ -3,8 +3,9 @@
 import re
 from unicodedata import normalize
 
-from nearwise_service.formats.table import Cell
+from nearwise_service.formats.table import Cell, Notes, quoted
 
+SPELLINGS_KEPT = 5000
 INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\x1a\u200b\ufeff\ud800-\udfff]")
 ERROR_VALUE = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_¡¿]+[!?])|#{3,}|Err:\d+")
 
@@ -30,6 +31,25 @@ def as_text(cell: Cell) -> str:
         cell = normalize("NFC", INVISIBLE.sub("", cell)).replace("\r\n", "\n")
     cell = cell.strip()
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+class Spellings:
+    """Reports labels or tags that differ only in case, width, spacing or a full stop."""
+
+    def __init__(self, noun: str, notes: Notes) -> None:
+        self._noun, self._notes = noun, notes
+        self._first: dict[str, str] = {}
+
+    def check(self, text: str, line: int) -> None:
+        key = " ".join(normalize("NFKC", text).casefold().rstrip(".").split())
+        if len(self._first) < SPELLINGS_KEPT:
+            self._first.setdefault(key, text)
+        # Single letters often differ by case on purpose.
+        if (first := self._first.get(key, text)) != text and len(key) > 1:
+            self._notes.count(
+                ("spelling", self._noun),
+                f"Line {line}: {quoted(text)} counts as another {self._noun} than {quoted(first)}.",
+            )
 
 
 def guard(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats import names
-from nearwise_service.formats.dates import parse_offset, parse_stamp
+from nearwise_service.formats.dates import DAY_ZERO, parse_offset, parse_stamp
 from nearwise_service.formats.numbers import parse_number
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
@@ -56,24 +56,32 @@ def find_time(profiles: dict[str, Profile], given: str | None, timed: bool) -> l
         named = [name for name in profiles if names.key(name) in names.TIME]
         dates = [name for name, found in profiles.items() if 2 * found.stamps > found.filled]
         counted = [name for name in named if _is_counted(profiles[name])]
-        dates = [name for name in dates if name in named] or counted or dates
-        dates = [name for name in dates if profiles[name].has_hours] or dates
+        dates = [name for name in dates if name in named] or counted[:1] or dates
+        exact = [name for name in counted if profiles[name].low >= SECONDS.low]
+        dates = [name for name in dates if profiles[name].has_hours] or exact[:1] or dates
         if not dates and timed:
             dates = [name for name in named if name.lower() != "t" and profiles[name].filled][:1]
     if len(dates) > 1 and timed:
         raise FormatError(f"Several columns hold times: {quoted(*dates)}. Choose with `time=NAME`.")
-    return dates[:1] + (_clock_beside(dates[0], profiles) if dates else [])
+    return dates[:1] + (_clock_beside(dates[0], profiles, timed) if dates else [])
 
 
-def _clock_beside(date: str, profiles: dict[str, Profile]) -> list[str]:
+def _clock_beside(date: str, profiles: dict[str, Profile], timed: bool) -> list[str]:
     found = profiles[date]
-    if found.has_hours or found.clocks or (found.numbers and not found.whole):
+    if (
+        found.has_hours
+        or found.clocks
+        or (found.is_numeric and not (found.whole and found.high < 1e8))
+    ):
         return []
     others = {name: other for name, other in profiles.items() if name != date}
     clocks = [name for name, other in others.items() if 2 * other.clocks > other.filled]
     named = [
         name for name in others if names.key(name) in names.TIME - {"t"} and others[name].filled
     ]
+    if not (timed or found.is_numeric):
+        # To a model, numbers under 'time' beside a date are more likely a duration.
+        named = [name for name in named if not others[name].is_numeric]
     return ([name for name in clocks if name in named] or named or clocks)[:1]
 
 
@@ -136,7 +144,7 @@ class TimeFormat:
         if len(parts) == 1:
             return list(parts[0])
         return [
-            f"{self._day(day)} {clock}" if day and clock else ""
+            f"{self._day(day)} {_clock(clock)}" if day and clock else ""
             for day, clock in zip(*parts, strict=True)
         ]
 
@@ -174,6 +182,13 @@ class TimeFormat:
             decimals = len(re.split("[.,]", text)[-1])
             seconds = round(seconds, 3 if decimals > 8 else 0)
         return self.count.origin + timedelta(seconds=seconds)
+
+
+def _clock(text: str) -> str:
+    """A spreadsheet holds a time of day as a fraction of a day."""
+    if re.fullmatch(r"0|0[.,]\d+", text):
+        return str(timedelta(seconds=min(round(float(text.replace(",", ".")) * 86_400), 86_399)))
+    return DAY_ZERO.sub("", text)
 
 
 def _settle_order(name: str, found: Profile, notes: Notes) -> bool:

@@ -1,0 +1,62 @@
+"""The roles of columns."""
+
+import pytest
+
+from tests.formats.samples import CLEAN, read, refusal, warned
+
+
+def test_label_and_id_in_any_case():
+    table = read("ID,x,Label\n007,1,1.0\n,2,\n")
+    assert (table.names, table.ids, table.labels) == (("x",), ["007", None], ["1", None])
+
+
+def test_named_columns():
+    table = read("part,x,y,z,grade\np1,1,2,3,A\n", label="Grade", id="part", ignore=["y,z"])
+    assert (table.names, table.ids, table.labels, table.meta) == (("x",), ["p1"], ["A"], None)
+
+
+@pytest.mark.parametrize("options", [{"label": "q"}, {"id": "q"}, {"time": "q"}, {"ignore": ["q"]}])
+def test_an_unknown_column_is_refused_with_the_known_ones(options):
+    message = refusal(CLEAN, **options)
+    assert "'q'" in message
+    assert "'speed'" in message
+
+
+def test_text_becomes_meta_and_is_reported():
+    table = read("x,crew,pump\n1,night,ON\n2,,\n")
+    assert table.meta == [{"crew": "night", "pump": "ON"}, None]
+    assert warned(table, "meta", "'crew'", "'pump'")
+
+
+def test_a_stray_number_does_not_make_notes_a_feature():
+    notes = [f"checked valve {letter}" for letter in "abcdefghij"] + ["42"]
+    assert read("x,note\n" + "".join(f"1,{note}\n" for note in notes)).names == ("x",)
+
+
+def test_a_time_is_meta_in_one_spelling():
+    assert read("time,x\n17.03.2025 08:00,1\n").meta == [{"time": "2025-03-17T08:00:00"}]
+
+
+def test_an_index_is_dropped_only_when_it_numbers_the_rows():
+    assert read(",x\n7,1\n3,2\n").names == ("x",)
+    assert read("index,x\n1,1\n2,2\n").names == ("x",)
+    assert read("index,x\n1.5,1\n1.25,2\n").names == ("index", "x")
+    assert read("NO,NO2\n12,1\n7,2\n").names == ("NO", "NO2")
+
+
+def test_doubtful_labels_and_ids_are_reported():
+    table = read("id,x,label\na,1,leak\na,2,Leak\nb,3,NA\nc,4,#N/A\n")
+    assert table.labels == ["leak", "Leak", "NA", None]
+    assert warned(table, "'Leak'", "'leak'")
+    assert warned(table, "missing=NA")
+    assert warned(table, "repeats the id 'a'")
+
+
+def test_accents_have_one_spelling():
+    assert read("x,label\n1,e\u0301\n2,\u00e9\n").labels == ["\u00e9"] * 2
+
+
+def test_warnings_are_bounded():
+    names = ",".join(f"x{n}" for n in range(500))
+    table = read(f"{names}\n{','.join('1' * 500)}\n{','.join(['Bad'] * 500)}\n")
+    assert len(table.warnings) <= 41
