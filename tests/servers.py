@@ -147,13 +147,17 @@ class Postgres:
             shutil.chown(folder, self._user)
         self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
 
+    @property
+    def is_running(self):
+        return (self.folder / "data/postmaster.pid").exists()
+
     def start(self):
         options = f"-h 127.0.0.1 -p {self.port} -k {self.folder}"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-t", "240", "-o", options)
 
     def stop(self, mode="immediate"):
         """Stop if running; the default mode is a crash, from which the next start recovers."""
-        if (self.folder / "data/postmaster.pid").exists():
+        if self.is_running:
             self._run("pg_ctl", "stop", "-D", "data", "-m", mode)
 
     def new_database(self):

@@ -1,0 +1,99 @@
+"""Health checks, metrics, and the OpenAPI document against the routes that it describes."""
+
+import jsonschema_rs
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.servers import in_process, wait_until
+from tests.service.conftest import ModelClient
+from tests.service.rows import observations
+
+
+def samples(http):
+    families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
+    return {
+        (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
+        for family in families
+        for sample in family.samples
+    }
+
+
+def test_metrics_of_models_are_the_same_on_every_worker(location):
+    with in_process(location) as one, in_process(location) as two:
+        model = ModelClient(one, "m")
+        model("POST", "/observations", observations(0, 50))
+        model("POST", "/observations", {}, status=422)
+        here, there = samples(one), samples(two)
+    assert here["nearwise_model_seen_rows", "m"] == there["nearwise_model_seen_rows", "m"] == 50
+    assert 0 < there["nearwise_model_accuracy", "learned", "m"] <= 1
+    route = "/v1/models/{name}/observations"
+    assert here["nearwise_requests_total", "POST", route, "422"] == 1
+    assert here["nearwise_request_seconds_count", route] == 2
+    assert (here["nearwise_loaded_resources",], there["nearwise_loaded_resources",]) == (1, 0)
+
+
+def test_a_worker_outlasts_its_database(database):
+    url = database.new_schema()
+    with in_process(url) as http:
+        model = ModelClient(http)
+        model("POST", "/observations", observations(0, 10))
+        database.stop()
+        try:
+            refused = http.post(f"{model.url}/observations", json=observations(10, 20))
+            assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+            assert str(database.port) not in refused.text
+            assert http.get("/healthz").status_code == 200
+            assert samples(http)["nearwise_store_up",] == 0
+            with in_process(url) as latecomer:
+                assert latecomer.get("/readyz").status_code == 503
+                database.start()
+                wait_until(lambda: latecomer.get("/readyz").is_success)
+        finally:
+            if not database.is_running:
+                database.start()
+        model("POST", "/observations", observations(10, 20))
+        assert model("GET")["seen"] == 20
+
+
+def test_unknown_paths_and_methods_are_problems(model):
+    assert "/docs" in model("GET", "/nothing", status=404)
+    assert "GET, PUT, PATCH, DELETE" in model("POST", status=405)
+
+
+def test_every_documented_example_works_and_every_answer_fits_its_schema(model):
+    spec = model.http.get("/openapi.json").json()
+    schemas = spec["components"]["schemas"]
+
+    def validate(schema, value):
+        jsonschema_rs.validate(schema | {"components": spec["components"]}, value)
+
+    def examples(operation):
+        content = operation.get("requestBody", {}).get("content", {})
+        if "application/json" not in content:
+            return [{"content": model.snapshot()} if content else {}]
+        schema = content["application/json"]["schema"]
+        forms = [form for form in schema.get("anyOf", [schema]) if form.get("type") != "array"]
+        forms = [schemas[f["$ref"].split("/")[-1]] if "$ref" in f else f for f in forms]
+        return [{"json": example} for form in forms for example in form["examples"]]
+
+    for schema in schemas.values():
+        for example in schema.get("examples", []):
+            validate(schema, example)
+    order = ["put", "post", "patch", "get", "delete"]
+    operations = sorted(
+        (
+            (method, path)
+            for path in spec["paths"]
+            if "/models" in path
+            for method in spec["paths"][path]
+        ),
+        key=lambda item: (order.index(item[0]), "observations" not in item[1], item[1]),
+    )
+    for method, path in operations:
+        operation = spec["paths"][path][method]
+        assert operation["description"]
+        for request in examples(operation):
+            url = path.format(name=model.name, id="pump-7/0001")
+            reply = model.http.request(method, url, **request).raise_for_status()
+            content = operation["responses"][str(reply.status_code)].get("content", {})
+            if "application/json" in content:
+                validate(content["application/json"]["schema"], reply.json())

@@ -1,0 +1,97 @@
+import gzip
+import json
+import socket
+
+import pytest
+
+from tests.servers import in_process, wait_until
+from tests.service.conftest import ModelClient
+
+LIMITS = {
+    "max_body_bytes": 10_000,
+    "max_waiting_bytes": 12_000,
+    "max_rows": 100,
+    "max_features": 60,
+    "max_name_length": 10,
+    "max_meta_bytes": 50,
+    "max_nesting": 3,
+    "max_k": 20,
+    "max_resource_bytes": "20MB",
+}
+LONG = "x" * 11
+ROW = {"features": {"a": 1}}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    with in_process(tmp_path_factory.mktemp("limits") / "nearwise.db", **LIMITS) as http:
+        model = ModelClient(http)
+        model("POST", "/observations", ROW | {"id": "r"})
+        yield model
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "variable"),
+    [
+        ("POST", "/observations", ROW | {"meta": "x" * 10_000}, 413, "BODY_BYTES"),
+        ("POST", "/observations", [ROW] * 101, 413, "ROWS"),
+        ("POST", "/observations", {"columns": ["a"], "rows": [[1]] * 101}, 413, "ROWS"),
+        ("POST", "/observations", [{"features": {n % 55: 1}} for n in range(99)], 413, "BODY"),
+        ("POST", "/observations", {"features": [1] * 61}, 422, "FEATURES"),
+        ("POST", "/observations", {"features": [1] * 60}, 422, "FEATURES"),
+        ("POST", "/observations", {"features": {LONG: 1}}, 422, "NAME_LENGTH"),
+        ("POST", "/observations", ROW | {"label": LONG}, 422, "NAME_LENGTH"),
+        ("POST", "/observations", ROW | {"id": LONG}, 422, "NAME_LENGTH"),
+        ("POST", "/observations", ROW | {"meta": "x" * 49}, 422, "META_BYTES"),
+        ("POST", "/observations", ROW | {"meta": [{"a": [[]]}]}, 422, "NESTING"),
+        ("PATCH", "/observations/r", {"label": LONG}, 422, "NAME_LENGTH"),
+        ("POST", "/constraints", {"kind": "similar", "points": ["r", {LONG: 1}]}, 422, "NAME"),
+        ("POST", "/constraints", {"kind": "similar", "points": ["r", [1] * 60]}, 422, "FEATURES"),
+        ("POST", "/neighbors", {"point": "r", "k": 21}, 422, "K"),
+        ("POST", "/predict", {"point": "r", "k": 21}, 422, "K"),
+        ("POST", "/neighbors", [{"point": "r", "k": 20}] * 51, 413, "ROWS"),
+        ("POST", "/distance", [{"a": "r", "b": "r"}] * 101, 413, "ROWS"),
+        ("PATCH", "", {"memory": 100_000}, 422, "RESOURCE_BYTES"),
+        ("PUT", "", {"memory": 100_000}, 422, "RESOURCE_BYTES"),
+    ],
+)
+def test_past_a_limit_the_answer_names_it(model, method, path, body, status, variable):
+    before = model.snapshot()
+    assert f"NEARWISE_MAX_{variable}" in model(method, path, body, status)
+    assert model.snapshot() == before
+
+
+def test_a_request_at_the_limits_is_taken(model):
+    other = ModelClient(model.http)
+    edge = {"features": [1] * 60, "label": LONG[1:], "id": LONG[1:], "meta": [{"a": ["x" * 38]}]}
+    other("POST", "/observations", edge)
+    other("POST", "/observations", [{"features": [1]}] * 100)
+    assert len(other("POST", "/neighbors", {"point": LONG[1:], "k": 20})["neighbors"]) == 20
+
+
+def test_new_features_cannot_grow_a_model_past_its_limit(model):
+    other = ModelClient(model.http)
+    other("PUT", body={"memory": 20_000}, status=201)
+    assert "RESOURCE_BYTES" in other("POST", "/observations", {"features": [1] * 50}, 422)
+
+
+def test_a_body_counts_as_it_arrives_and_once_decompressed(model):
+    padded = json.dumps(ROW).encode() + b" " * 10_000
+    chunks = iter([padded[:6000], padded[6000:]])
+    assert "BODY_BYTES" in model("POST", "/observations", content=chunks, status=413)
+    packed = {"content": gzip.compress(padded * 100), "headers": {"Content-Encoding": "gzip"}}
+    assert "Decompressed" in model("POST", "/observations", status=413, **packed)
+
+
+def test_a_stalled_upload_holds_its_share_until_its_client_leaves(model):
+    def send():
+        return model.http.post(f"{model.url}/predict", content=b'{"point": "r"}' + b" " * 5000)
+
+    seen = model("GET")["seen"]
+    with socket.create_connection(("127.0.0.1", model.http.base_url.port)) as client:
+        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
+        client.sendall(f"{head}Content-Length: 9000\r\n\r\n{json.dumps(ROW)}".encode())
+        wait_until(lambda: send().status_code == 429)
+        assert send().headers["Retry-After"] == "1"
+    wait_until(lambda: send().status_code == 200)
+    assert model("GET")["seen"] == seen

@@ -1,0 +1,199 @@
+import gzip
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.service.conftest import ModelClient
+from tests.service.rows import NAMES, observations
+
+JSON = {"Content-Type": "application/json"}
+
+
+def stored(model):
+    return model("GET", "/observations?limit=10000")["observations"]
+
+
+def test_every_form_of_body_gives_the_same_model(http):
+    rows = observations(0, 40)
+    table = {
+        "columns": NAMES,
+        "rows": [list(row["features"].values()) for row in rows],
+        "labels": [row["label"] for row in rows],
+        "ids": [row["id"] for row in rows],
+    }
+    lines = [
+        [*NAMES, "label", "id"],
+        *([*r["features"].values(), r["label"], r["id"]] for r in rows),
+    ]
+    csv = "\n".join(",".join(map(str, line)) for line in lines)
+    single, *others = (ModelClient(http) for _ in range(6))
+    for row in rows:
+        assert single("POST", "/observations", row)["ids"] == [row["id"]]
+    bodies = [
+        {"body": rows},
+        {"body": table},
+        {
+            "content": json.dumps(rows),
+            "headers": {"Content-Type": "application/x-www-form-urlencoded"},
+        },
+        {
+            "content": gzip.compress(json.dumps(table).encode()),
+            "headers": {"Content-Encoding": "gzip"},
+        },
+        {"content": csv, "headers": {"Content-Type": "text/csv"}},
+    ]
+    for model, body in zip(others, bodies, strict=True):
+        answer = model("POST", "/observations", **body)
+        assert (answer["accepted"], answer["ids"]) == (40, table["ids"])
+        assert model.snapshot() == single.snapshot()
+
+
+def test_concurrent_rows_each_get_their_own_answer(model):
+    def send(n):
+        features = {"x": n, "y": -n} if n % 2 else {"y": -n, f"z{n % 6}": 1.0, "x": n}
+        row = {"features": features, "label": n % 3, "meta": n}
+        if n % 10 == 9:
+            return model("POST", "/observations", row | {"features": {"x": "bad"}}, status=422)
+        return model("POST", "/observations", row)
+
+    model("POST", "/observations", {"features": {"x": 0, "y": 0}, "id": "first"})
+    with ThreadPoolExecutor(12) as pool:
+        answers = {n: a for n, a in enumerate(pool.map(send, range(100))) if n % 10 != 9}
+    rows = {
+        row["id"]: (row["meta"], row["features"]["x"], row["label"]) for row in stored(model)[1:]
+    }
+    assert rows == {answer["ids"][0]: (n, n, str(n % 3)) for n, answer in answers.items()}
+    assert sum(len(answer["warnings"]) for answer in answers.values()) == 3
+
+
+def test_rows_come_back_as_sent_in_pages(model):
+    rows = [
+        {"id": 1, "features": {"a": 1, "b": None}, "label": 2.0, "meta": {"site": ["é", None]}},
+        {"id": "a/b c?", "features": {"b": 1e-300}},
+        {"id": "3", "features": {"a": -1e150, "b": 0.1}, "label": "<script>"},
+    ]
+    model("POST", "/observations", rows)
+    first = model("GET", "/observations?limit=2")
+    last = model("GET", f"/observations?limit=2&after={first['next']}")
+    assert last["next"] is None
+    listed = first["observations"] + last["observations"]
+    assert [(row["id"], row["features"], row["label"], row["meta"]) for row in listed] == [
+        ("1", {"a": 1}, "2", {"site": ["é", None]}),
+        ("a/b c?", {"b": 1e-300}, None, None),
+        ("3", {"a": -1e150, "b": 0.1}, "<script>", None),
+    ]
+    assert model("GET", "/observations/a%2Fb%20c%3F") == listed[1]
+
+
+def test_a_stored_id_is_kept_or_replaced(trained):
+    before = trained.snapshot()
+    trained("POST", "/observations", observations(100, 200))
+    assert trained.snapshot() == before
+    trained("POST", "/observations", {"id": "r5", "features": {"signal": 9}})
+    assert trained("GET", "/observations/r5")["features"] == {"signal": 9}
+    assert trained("GET")["stored"] == 300
+
+
+def test_a_new_feature_is_announced(trained):
+    row = {"features": {"signal": 1, "sginal": 2, "never": None}}
+    [warning] = trained("POST", "/observations", row)["warnings"]
+    assert "'sginal'" in warning
+    assert "never" not in warning
+    assert trained("POST", "/observations", row)["warnings"] == []
+
+
+def test_an_idempotency_key_makes_a_retry_harmless(model):
+    key, rows = {"Idempotency-Key": "batch 1"}, [{"features": [1, 2]}, {"features": [3, 4]}]
+    first = model("POST", "/observations", rows, headers=key)
+    assert model("POST", "/observations", rows, headers=key) == first
+    assert "Idempotency-Key" in model("POST", "/observations", rows[:1], headers=key, status=409)
+    model("POST", "/observations?publish=true", rows, headers=key, status=409)
+    assert model("GET")["seen"] == 2
+
+
+def test_late_labels_and_removal(trained):
+    trained("POST", "/observations", {"id": "late", "features": {"signal": 1}})
+    version = trained("GET")["version"]
+    assert trained("PATCH", "/observations/late", {"label": "hot"})["version"] > version
+    assert trained("GET", "/observations/late")["label"] == "hot"
+    trained("DELETE", "/observations/late", status=204)
+    for method, body in [("GET", None), ("DELETE", None), ("PATCH", {"label": "x"})]:
+        assert "raise `memory`" in trained(method, "/observations/late", body, status=404)
+
+
+@pytest.mark.parametrize(
+    ("kind", "points", "closer"),
+    [
+        ("similar", "af", True),
+        ("dissimilar", "an", False),
+        ("triplet", "afn", True),
+        ("quadruplet", "afan", True),
+    ],
+)
+def test_a_constraint_moves_the_metric_at_once(trained, kind, points, closer):
+    anchor = observations(0, 1)[0]["features"]
+    named = {
+        "a": "r0",
+        "n": anchor | {"noise 1": anchor["noise 1"] + 0.1},
+        "f": anchor | {"signal": anchor["signal"] + 3},
+    }
+    pair = {"a": "r0", "b": named[points[1]]}
+    before = trained("POST", "/distance", pair)
+    answer = trained("POST", "/constraints", {"kind": kind, "points": [named[p] for p in points]})
+    after = trained("POST", "/distance", pair)
+    assert after["version"] == answer["version"] > before["version"]
+    assert (after["distance"] < before["distance"]) == closer
+
+
+def test_a_bad_constraint_changes_nothing(trained):
+    before = trained.snapshot()
+    pair = {"kind": "triplet", "points": ["r0", "r1"]}
+    assert "takes 3 points" in trained("POST", "/constraints", pair, status=422)
+    pair = {"kind": "similar", "points": [{"new": 1}, "gone"]}
+    assert "'gone'" in trained("POST", "/constraints", pair, status=404)
+    assert trained.snapshot() == before
+
+
+BAD_BODIES = [
+    *(
+        (template % value, "Row 1", "'heat'")
+        for value in ("NaN", "-Infinity", "1e999", "1e200", "9" * 400, "true", '"7"', "[1]", "{}")
+        for template in (
+            '[{"features": {"heat": 1}}, {"features": {"a": 1, "heat": %s}}]',
+            '{"columns": ["a", "heat"], "rows": [[1, 1], [1, %s]]}',
+        )
+    ),
+    ('[{"features": [1]}, {"features": [1, "x"]}]', "Row 1", "feature '1'"),
+    ('[{"features": [1]}, 5]', "Row 1", "object"),
+    ('{"features": {"a": 1}, "lable": "x"}', "'lable'", "no such field"),
+    ('{"features": {"a": 1}, "label": true}', "'label'", "text or a number"),
+    ('{"features": {"a": 1}, "label": NaN}', "'label'", "text or a number"),
+    ('{"features": {"a": 1}, "id": ""}', "'id'", "at least 1"),
+    ('{"features": {"a": 1}, "meta": NaN}', "not valid JSON", "column 32"),
+    ('{"features": {"\\ud800": 1}}', "", ""),
+    ('{"features": {}}', "'features'", "at least 1"),
+    ('{"features": 5}', "'features'", "names and numbers"),
+    ('{"heat": 5}', "'features'", "required"),
+    ('{"columns": ["a", "b"], "rows": [[1, 2], [1]]}', "row 1", "2 columns"),
+    ('{"columns": ["a"], "rows": [[1, "x"]]}', "Row 0", "not a number"),
+    ('{"columns": ["a", "a"], "rows": []}', "'a'", "twice"),
+    ('{"columns": ["a"], "rows": [[1]], "labels": []}', "1 rows", "0 labels"),
+    ('{"columns": ["a"], "rows": [[1], [2]], "labels": ["a", {}]}', "Row 1", "labels"),
+    ('{"rows": [["x"]]}', "'columns'", "required"),
+    ("a,b\n1,2", "not valid JSON", "Content-Type"),
+    ("[" * 100_000, "not valid JSON", ""),
+    ("", "not valid JSON", ""),
+    ("null", "The body", "object"),
+]
+
+
+def test_bad_input_is_named_and_changes_nothing(trained):
+    before = trained.snapshot()
+    for body, *named in BAD_BODIES:
+        detail = trained("POST", "/observations", content=body, headers=JSON, status=422)
+        assert all(part in detail for part in named), (body[:80], detail)
+    assert "publish" in trained("POST", "/observations?publish=maybe", [], status=422)
+    assert "Parameter 'limit'" in trained("GET", "/observations?limit=0", status=422)
+    assert "gzip" in trained("POST", "/observations", [], 422, headers={"Content-Encoding": "gzip"})
+    assert trained.snapshot() == before
