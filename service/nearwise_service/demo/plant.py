@@ -1,0 +1,117 @@
+"""The monitor `simulated-plant`, fed by a simulated cooled tank. No real process is behind it.
+
+Every five minutes the cooler fouls, a fault that the monitor has been taught, and later the tank
+leaks, which it has not. A reading depends on its second alone, so workers that share a store send
+the same readings, and each counts once.
+"""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from nearwise.features import Block
+from nearwise_service.errors import Refusal, Unavailable
+from nearwise_service.runtime.monitor import changes, intake
+from nearwise_service.runtime.monitor.resource import Monitor, default_config
+from nearwise_service.runtime.monitor.times import Span, key_of
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.transaction import Transaction
+from nearwise_service.settings import Limits
+
+NAME = "simulated-plant"
+KNOWN_FAULT = "fouled cooler"
+CONFIG = default_config() | {"false_alarm_rate": 0.001, "retention_days": 1.0}
+
+CYCLE = 300
+FOULING, LEAK = range(60, 110), range(200, 240)
+ONSET_SECONDS = 8
+BASELINE_CYCLES = 4
+# tag: the deviation of its sensor's noise
+SENSORS = {
+    "feed_flow": 0.05,
+    "feed_temperature": 0.1,
+    "outlet_flow": 0.05,
+    "pump_current": 0.04,
+    "tank_level": 0.15,
+    "tank_temperature": 0.08,
+    "coolant_valve": 0.3,
+    "coolant_flow": 0.1,
+    "coolant_return_temperature": 0.1,
+}
+
+
+def simulate(second: int, faulty: bool = True) -> list[float]:
+    """The sensors, from balances of mass and heat under proportional control."""
+
+    def swing(*periods: int) -> float:
+        return sum(math.sin(math.tau * (second % period) / period) for period in periods)
+
+    def strength(during: range) -> float:
+        phase = second % CYCLE
+        return min(1, (phase - during.start + 1) / ONSET_SECONDS) if phase in during else 0
+
+    fouling, leak = (strength(FOULING), strength(LEAK)) if faulty else (0, 0)
+    feed, feed_temperature = 12 + 0.3 * swing(47, 131), 70 + 0.8 * swing(59, 173)
+    outlet = feed - 0.7 * leak
+    heat = feed * (feed_temperature - 45)
+    transfer = 1 - 0.12 * fouling
+    coolant = heat / 15 / transfer
+    true_values = [
+        feed,
+        feed_temperature,
+        outlet,
+        2 + 0.45 * outlet,
+        60 + 4 * (outlet - 12),
+        45 + 0.25 * (coolant - 20),
+        2.5 * coolant,
+        coolant,
+        18 + 0.4 * swing(83) + heat / coolant,
+    ]
+    noise = np.random.default_rng(second).normal(scale=list(SENSORS.values()))
+    readings: list[float] = np.round(true_values + noise, 3).tolist()
+    return readings
+
+
+async def feed(runtime: Runtime) -> None:
+    """Give a new monitor a past, then send a reading each second until cancelled."""
+    limits, now = runtime.limits, int(time.time())
+    await runtime.write(Monitor, NAME, partial(_teach, now=now, limits=limits), create=CONFIG)
+    while True:
+        await asyncio.sleep(1 - time.time() % 1)
+        last, now = now, int(time.time())
+        seconds = range(max(last + 1, now - CYCLE), now + 1)
+        # The user may have deleted the monitor, and the store may be away for a while.
+        with suppress(Refusal, Unavailable):
+            await runtime.write(Monitor, NAME, partial(_send, seconds=seconds, limits=limits))
+
+
+def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits) -> None:
+    """A normal stretch as the baseline, one labelled fouling, and then both faults once more."""
+    if not transaction.created:
+        return
+    first_cycle = now - now % CYCLE - 2 * CYCLE
+    normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
+    taught = range(first_cycle, first_cycle + LEAK.start)
+    _send(monitor, transaction, normal, limits, faulty=False)
+    changes.set_baseline(monitor, transaction, [_span(normal)], limits)
+    _send(monitor, transaction, taught, limits)
+    changes.add_label(
+        monitor, transaction, KNOWN_FAULT, _span(taught[FOULING.start : FOULING.stop]), limits
+    )
+    _send(monitor, transaction, range(taught.stop, now + 1), limits)
+
+
+def _send(
+    monitor: Monitor, transaction: Transaction, seconds: range, limits: Limits, faulty: bool = True
+) -> None:
+    values = np.reshape([simulate(second, faulty) for second in seconds], (-1, len(SENSORS)))
+    batch = intake.Batch(Block(tuple(SENSORS), values), [key_of(second) for second in seconds])
+    intake.take(monitor, transaction, batch, limits, verdicts=False)
+
+
+def _span(seconds: range) -> Span:
+    return Span(key_of(seconds[0]), key_of(seconds[-1]))
