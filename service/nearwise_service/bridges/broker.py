@@ -1,0 +1,200 @@
+"""The connection to an MQTT broker. It runs in the caller's thread, and acknowledges on request."""
+
+import socket
+import ssl
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from paho.mqtt import client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from nearwise_service.bridges.running import address, describe, log
+
+WINDOW = 20_000  # Messages that the broker may send ahead of their acknowledgements.
+NEVER_EXPIRES = 0xFFFFFFFF
+KEEPALIVE_SECONDS = 30
+MOST_PACKETS = 2_000  # Read in one go.
+ADVICE = {
+    "Bad user name or password": "Check --username and the password.",
+    "Not authorized": "Check --username, the password and the broker's access rules.",
+    "Unsupported protocol version": "Try --protocol 3.1.1.",
+    "Client identifier not valid": "Give another --client-id.",
+}
+
+
+class Refusal(ConnectionError):
+    """A failure that a wrong option would explain."""
+
+
+@dataclass(frozen=True)
+class Broker:
+    """Where a broker is, and how to log in."""
+
+    host: str
+    port: int
+    client_id: str
+    version5: bool = True
+    tls: ssl.SSLContext | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return f"the broker at {self.host}:{self.port}"
+
+
+def locate(
+    url: str,
+    ca: Path | None,
+    certificate: Path | None,
+    private_key: Path | None,
+    key_password: str | None,
+) -> tuple[str, int, ssl.SSLContext | None]:
+    """A broker's host and port, and the TLS settings that check its certificate and its name."""
+    parts = address(url, "--broker", "mqtt", "mqtts")
+    if parts.scheme == "mqtt":
+        if ca or certificate or private_key:
+            raise ValueError("Certificates are for TLS. Start --broker with mqtts://.")
+        return str(parts.hostname), parts.port or 1883, None
+    if private_key and not certificate:
+        raise ValueError("--private-key needs its --certificate.")
+    try:
+        tls = ssl.create_default_context(cafile=ca)
+        if certificate:
+            tls.load_cert_chain(certificate, private_key, key_password or "")
+    except ssl.SSLError as error:
+        raise ValueError(
+            f"Cannot load the certificates: {describe(error)} They must be PEM files, and the key "
+            "must be the certificate's own, with --private-key-password if it is encrypted."
+        ) from None
+    return str(parts.hostname), parts.port or 8883, tls
+
+
+class Connection:
+    """One network connection, in a session that outlives it. Failures raise `OSError`.
+
+    Packet ids mean nothing on another connection, so everything that holds one ends with this.
+    """
+
+    def __init__(self, broker: Broker, will: tuple[str, bytes]) -> None:
+        self.resumed = False
+        self.unconfirmed: set[int] = set()  # Our requests that the broker has yet to answer.
+        self._broker = broker
+        self._accepted = False
+        self._failure: OSError | None = None
+        self._denied = False
+        self._inbox: list[paho.MQTTMessage] = []
+        client = self._client = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            broker.client_id,
+            clean_session=None if broker.version5 else False,
+            protocol=paho.MQTTv5 if broker.version5 else paho.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
+        client.on_message = lambda _client, _data, message: self._inbox.append(message)
+        client.username_pw_set(broker.username, broker.password)
+        client.will_set(*will, qos=1, retain=True)
+        if broker.tls:
+            client.tls_set_context(broker.tls)
+
+    def open(self, filters: list[str], obsolete: list[str]) -> None:
+        """Connect and subscribe."""
+        options: dict[str, Any] = {}
+        if self._broker.version5:
+            session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            session.SessionExpiryInterval, session.ReceiveMaximum = NEVER_EXPIRES, WINDOW
+            options = {"clean_start": False, "properties": session}
+        try:
+            self._client.connect(self._broker.host, self._broker.port, KEEPALIVE_SECONDS, **options)
+        except ssl.SSLCertVerificationError as error:
+            raise Refusal(
+                f"its certificate is not trusted ({error.verify_message}). Give its authority's "
+                "with --ca, and use the host name that it was made for."
+            ) from None
+        if isinstance(stream := self._client.socket(), socket.socket):
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        deadline = time.monotonic() + KEEPALIVE_SECONDS
+        while not self._accepted:
+            self._loop(0.1)
+            if time.monotonic() > deadline:
+                raise TimeoutError("it does not answer")
+        if obsolete:
+            self._client.unsubscribe(obsolete)
+        self._client.subscribe([(pattern, 1) for pattern in filters])
+
+    def receive(self, seconds: float) -> list[paho.MQTTMessage]:
+        """The messages at hand, after waiting up to `seconds` for a first packet."""
+        for attempt in range(MOST_PACKETS):
+            before = len(self._inbox), len(self.unconfirmed)
+            try:
+                self._loop(0 if attempt else seconds)
+            except OSError:
+                if not self._inbox:
+                    raise
+                break  # The next call raises it again.
+            if (len(self._inbox), len(self.unconfirmed)) == before:
+                break
+        messages, self._inbox = self._inbox, []
+        return messages
+
+    def acknowledge(self, packet: int) -> None:
+        self._client.ack(packet, 1)
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        self.unconfirmed.add(self._client.publish(topic, payload, 1, retain).mid)
+
+    def close(self, cleanly: bool) -> None:
+        """Hang up. Unless that is done `cleanly`, the broker publishes the will."""
+        if cleanly:
+            self._client.disconnect()
+        if stream := self._client.socket():
+            stream.close()
+
+    def _loop(self, seconds: float) -> None:
+        if self._failure is None and (code := self._client.loop(seconds)):
+            self._failure = self._failure or ConnectionError(paho.error_string(code))
+        if self._failure:
+            raise self._failure
+
+    def _on_connect(
+        self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, _: Any
+    ) -> None:
+        self._accepted, self.resumed = not reason.is_failure, flags.session_present
+        if reason.is_failure:
+            advice = ADVICE.get(str(reason))
+            kind = Refusal if advice else ConnectionError
+            self._failure = kind(f"it answers '{reason}'. {advice or ''}".strip())
+
+    def _on_disconnect(self, *_: Any) -> None:
+        if self._accepted:
+            cause = (
+                "the connection was lost. If that recurs, see that no other has this --client-id"
+            )
+        else:
+            cause = "it hung up. Check the port, mqtt:// or mqtts://, --certificate and --protocol"
+        self._failure = self._failure or ConnectionError(cause)
+
+    def _on_subscribe(
+        self, _client: Any, _data: Any, _packet: int, reasons: list[ReasonCode], _: Any
+    ) -> None:
+        if denied := [reason for reason in reasons if reason.is_failure]:
+            self._failure = Refusal(f"it refuses a subscription ({denied[0]}). Check its rules.")
+        elif any(reason.value == 0 for reason in reasons):
+            log.warning("The broker grants only QoS 0, so it keeps nothing during an outage.")
+        else:
+            log.info("Subscribed at %s.", self._broker)
+
+    def _on_publish(
+        self, _client: Any, _data: Any, packet: int, reason: ReasonCode, _: Any
+    ) -> None:
+        self.unconfirmed.discard(packet)
+        if reason.is_failure and not self._denied:
+            self._denied = True
+            log.warning("The broker refuses what the bridge publishes (%s). See --output.", reason)

@@ -1,0 +1,150 @@
+"""Deliver the spool's rows to a monitor, in order, for as long as it takes."""
+
+import threading
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from nearwise_service.bridges.running import Backoff, Counts, log
+from nearwise_service.bridges.spool import Pending, Spool, iso
+from nearwise_service.client import Client, ServiceError, route
+
+MOST_ROWS = 500
+MOST_WARNINGS = 1000
+ABOUT_THE_ROWS = {413, 422}
+ABOUT_THE_COMMAND = {400, 401, 403, 404, 405, 421, 422}
+
+
+class Delivery(NamedTuple):
+    """Rows that the service has stored, and what it made of them."""
+
+    rows: list[Pending]
+    verdicts: list[dict[str, Any]]
+    alarms: list[dict[str, Any]]
+
+
+class Courier:
+    """Keeps one request under way, in a thread, so that a slow service never stalls the source.
+
+    A request that fails for any reason but its rows is repeated. One whose rows are refused is
+    halved until the row at fault stands alone, and that row is set aside.
+    """
+
+    def __init__(self, client: Client, monitor: str, spool: Spool, counts: Counts) -> None:
+        self._client, self._spool, self._counts = client, spool, counts
+        self._path = route("monitors", monitor)
+        self.backoff = Backoff("the service")
+        self._request: Future[dict[str, Any]] | None = None
+        self._rows: list[Pending] = []
+        self._size = MOST_ROWS
+        self._checked = self._delivered = False
+        self._warnings: set[str] = set()
+        self._alarm: tuple[int, bool, str | None] | None = None
+
+    def step(self) -> Delivery | None:
+        """Move on without blocking. `settle` a delivery before the next step."""
+        if self._request is None:
+            if self.backoff.due and (self._spool.pending or not self._checked):
+                self._start()
+            return None
+        if not self._request.done():
+            return None
+        request, self._request = self._request, None
+        try:
+            answer = request.result()
+        except ServiceError as error:
+            self._failed(error)
+            return None
+        self.backoff.succeeded()
+        self._checked = True
+        return self._stored(answer) if self._rows else None
+
+    def settle(self, delivery: Delivery) -> None:
+        """Forget a delivery's rows. Until then, a restart sends them again."""
+        self._spool.remove_through(delivery.rows[-1])
+        self._spool.note("reached", delivery.rows[-1].time)
+        self._spool.commit()
+
+    def _start(self) -> None:
+        # The first request has no rows, so that a wrong name is not blamed on them.
+        rows = self._rows = self._spool.oldest(self._size) if self._checked else []
+        request = self._request = Future()
+        reached = self._spool.recall("reached")
+
+        def send() -> None:
+            try:
+                request.set_result(
+                    self._post(rows, reached) if rows else self._client.find(self._path)
+                )
+            except Exception as error:
+                request.set_exception(error)
+
+        threading.Thread(target=send, daemon=True).start()
+
+    def _post(self, rows: list[Pending], reached: int | None) -> dict[str, Any]:
+        answer = self._client.call(
+            "POST",
+            f"{self._path}/readings",
+            content=b"[%b]" % b",".join(row.body for row in rows),
+            headers={"Content-Type": "application/json"},
+        )
+        if not isinstance(answer, dict) or "accepted" not in answer:
+            raise ServiceError(f"{self._client.url} does not answer like nearwise.")
+        if answer["repeated"]:
+            # The answer that told of these rows' alarms may have been lost.
+            start = min(row.time for row in rows)
+            since = {"start": iso(start if reached is None else min(start, reached))}
+            found = self._client.call("GET", f"{self._path}/alarms", params=since)
+            answer["alarms"] = found["alarms"][::-1]
+        return answer
+
+    def _failed(self, error: ServiceError) -> None:
+        if self._rows and error.status in ABOUT_THE_ROWS:
+            self.backoff.succeeded()
+            self._size = max(1, len(self._rows) // 2)
+            if len(self._rows) == 1:
+                self._spool.set_aside(self._rows[0])
+                self._spool.commit()
+                self._counts.complain(
+                    "refused",
+                    f"The service refused the row for {iso(self._rows[0].time)}, which is now in "
+                    f"{self._spool.refused_path}: {error}",
+                )
+        elif error.status in ABOUT_THE_COMMAND and not self._delivered:
+            raise error
+        else:
+            self.backoff.failed(str(error), error.retry_after)
+
+    def _stored(self, answer: dict[str, Any]) -> Delivery:
+        self._delivered = True
+        self._size = min(2 * self._size, MOST_ROWS)
+        self._counts.update(stored=answer["accepted"], repeated=answer["repeated"])
+        for count, meaning in (
+            ("late", "Rows older than the monitor's newest, so stored but not scored"),
+            ("merged", "Rows that were scored before all their values had come"),
+            ("conflicts", "Values not stored because their tag has another for that time"),
+        ):
+            if number := answer[count]:
+                self._counts.complain(count, f"{meaning}: {number}.", number)
+        if not (answer["late"] or answer["conflicts"]):
+            self._pass_on(answer["warnings"])
+        alarms = [alarm for alarm in answer["alarms"] if self._is_news(alarm)]
+        return Delivery(self._rows, answer["verdicts"], alarms)
+
+    def _pass_on(self, warnings: list[str]) -> None:
+        if len(self._warnings) > MOST_WARNINGS:
+            self._warnings.clear()
+        for warning in warnings:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                log.warning("The service says: %s", warning)
+
+    def _is_news(self, alarm: dict[str, Any]) -> bool:
+        """Whether an alarm opened, closed or changed its fault. A higher peak is no news."""
+        state = alarm["id"], alarm["end"] is None, alarm["fault"]
+        if state == self._alarm:
+            return False
+        self._alarm = state
+        log.info(
+            "Alarm %d is %s (fault: %s).", state[0], "open" if state[1] else "closed", state[2]
+        )
+        return True

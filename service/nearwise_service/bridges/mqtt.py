@@ -1,0 +1,143 @@
+"""The MQTT bridge: messages in, readings to a monitor, verdicts and alarms back out."""
+
+import threading
+import time
+from collections import deque
+
+import orjson
+
+from nearwise_service.bridges.broker import Broker, Connection, Refusal
+from nearwise_service.bridges.courier import Courier, Delivery
+from nearwise_service.bridges.inbox import Inbox
+from nearwise_service.bridges.running import Backoff, Counts, describe, log
+from nearwise_service.bridges.spool import Spool
+from nearwise_service.bridges.topics import Topics
+
+BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
+STATUS_SECONDS = 10
+STEADY_SECONDS = 2  # A connection that ends sooner does not reset the pause between attempts.
+OFFLINE = orjson.dumps({"online": False})
+
+
+class MqttBridge:
+    """A row goes to the service, then its verdict to the broker, and only then is it acknowledged.
+
+    A kill between any two of those steps repeats them from the first, which the service ignores.
+    """
+
+    def __init__(
+        self,
+        broker: Broker,
+        topics: Topics,
+        inbox: Inbox,
+        courier: Courier,
+        spool: Spool,
+        counts: Counts,
+        ack_early: bool = False,
+    ) -> None:
+        self._broker, self._topics, self._inbox = broker, topics, inbox
+        self._courier, self._spool, self._counts = courier, spool, counts
+        self._ack_early = ack_early
+        self._status_topic = f"{topics.output}/status"
+        self._backoff = Backoff(str(broker))
+        self._delivery: Delivery | None = None
+        self._has_worked = False
+
+    def run(self, stop: threading.Event) -> None:
+        """Run until `stop` is set. Only a refusal at the very start ends it sooner."""
+        while not stop.is_set():
+            if self._backoff.due:
+                self._attend(stop)
+            else:
+                self._delivery = self._delivery or self._courier.step()
+                self._counts.report_if_due()
+                time.sleep(IDLE_SECONDS)
+
+    def _attend(self, stop: threading.Event) -> None:
+        connection = Connection(self._broker, (self._status_topic, OFFLINE))
+        try:
+            self._open(connection)
+            self._serve(connection, stop)
+            self._sign_off(connection)
+        except (ConnectionError, TimeoutError) as error:
+            if isinstance(error, Refusal) and not self._has_worked:
+                raise Refusal(f"Cannot use {self._broker}: {error}") from None
+            self._backoff.failed(describe(error))
+        finally:
+            connection.close(cleanly=stop.is_set() and not connection.unconfirmed)
+
+    def _open(self, connection: Connection) -> None:
+        filters, earlier = self._topics.filters, self._spool.recall("filters", [])
+        try:
+            connection.open(filters, [pattern for pattern in earlier if pattern not in filters])
+        except Refusal:
+            raise
+        except OSError as error:
+            raise ConnectionError(describe(error)) from None
+        if not connection.resumed:
+            self._spool.forget_receipts()
+            if earlier:
+                log.warning(
+                    "The broker has forgotten this bridge's session, and with it any messages "
+                    "that it had not delivered. Turn on the broker's persistence."
+                )
+        self._spool.note("filters", filters)
+        self._spool.commit()
+
+    def _serve(self, connection: Connection, stop: threading.Event) -> None:
+        unacknowledged: deque[tuple[int, int]] = deque()
+        opened = before = next_status = time.monotonic()
+        if self._delivery:
+            self._announce(connection, self._delivery)
+        while not stop.is_set():
+            waiting = bool(self._spool.pending)
+            busy = waiting and not self._courier.backoff.failing
+            messages = connection.receive(BUSY_SECONDS if busy else IDLE_SECONDS)
+            unacknowledged += self._inbox.take(messages)
+            now = time.monotonic()
+            if not waiting:
+                # Silence says that a row is whole only if the broker was free to send more. Nor
+                # does it count for long that this process stood still.
+                self._inbox.expire(min(now - before, 2 * IDLE_SECONDS))
+            before = now
+            self._deliver(connection)
+            self._acknowledge(connection, unacknowledged)
+            if now > opened + STEADY_SECONDS:
+                self._has_worked = True
+                self._backoff.succeeded()
+            if now >= next_status:
+                next_status = now + STATUS_SECONDS
+                self._publish_status(connection, online=True)
+            self._counts.report_if_due()
+
+    def _deliver(self, connection: Connection) -> None:
+        if self._delivery and not connection.unconfirmed:
+            self._courier.settle(self._delivery)
+            self._delivery = None
+        if self._delivery is None and (delivery := self._courier.step()):
+            self._delivery = delivery
+            self._announce(connection, delivery)
+
+    def _announce(self, connection: Connection, delivery: Delivery) -> None:
+        for verdict in delivery.verdicts:
+            connection.publish(f"{self._topics.output}/verdicts", orjson.dumps(verdict))
+        for alarm in delivery.alarms:
+            connection.publish(f"{self._topics.output}/alarms", orjson.dumps(alarm), retain=True)
+
+    def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> None:
+        """Acknowledge what is safe, in the order of arrival, as MQTT requires."""
+        if not messages:
+            return
+        early, unstored = self._ack_early and not self._spool.full, self._inbox.unstored()
+        while messages and (early or messages[0][1] < unstored):
+            connection.acknowledge(messages.popleft()[0])
+
+    def _publish_status(self, connection: Connection, online: bool) -> None:
+        status = {"online": online, "pending": self._spool.pending, "counts": +self._counts}
+        connection.publish(self._status_topic, orjson.dumps(status), retain=True)
+
+    def _sign_off(self, connection: Connection) -> None:
+        self._publish_status(connection, online=False)
+        deadline = time.monotonic() + STEADY_SECONDS
+        while connection.unconfirmed and time.monotonic() < deadline:
+            self._inbox.take(connection.receive(IDLE_SECONDS))

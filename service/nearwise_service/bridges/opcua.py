@@ -1,0 +1,198 @@
+"""The OPC UA bridge: subscribe to variables, and make a row of them at every period."""
+
+import asyncio
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from asyncua import Client, Node, ua
+from asyncua.common.subscription import DataChangeNotif, Subscription
+from cryptography.exceptions import InvalidSignature
+
+from nearwise_service.bridges.assembly import SECOND, Assembler, measured, now
+from nearwise_service.bridges.courier import Courier
+from nearwise_service.bridges.endpoint import REQUEST_SECONDS, Endpoint
+from nearwise_service.bridges.nodes import Wanted, find_variables
+from nearwise_service.bridges.running import Backoff, Counts, describe, log
+from nearwise_service.bridges.spool import Spool
+
+POLL_SECONDS = 0.05
+FAREWELL_SECONDS = 3
+SEARCH_SECONDS = 30  # Between searches for the nodes that a restarted server lacks.
+UPDATES_PER_PERIOD = 4
+ADVICE = {
+    "BadUserAccessDenied": "Check --username and the password.",
+    "BadIdentityToken": "Check --username and the password.",
+    "BadSecurity": "Check --security and --policy, and have the server trust --certificate.",
+    "BadCertificate": "Have the server trust --certificate, and check its dates and its URI.",
+    "No matching endpoints": "Give a --security and a --policy that it offers.",
+    "certificate mismatch": "Check --server-certificate.",
+}
+
+
+class Watch:
+    """One session's subscription. Values do not outlive it, since they may have changed unseen."""
+
+    def __init__(self, period: float, counts: Counts) -> None:
+        self.assembler = Assembler(counts, period)
+        self.failure: str | None = None
+        self.unheard: set[str] = set()
+        self._counts = counts
+        self._interval = min(1000, 1000 * period / UPDATES_PER_PERIOD)
+        self._nodes: dict[str, Node] = {}
+        self._tags: dict[ua.NodeId, list[str]] = {}
+        self._bad: set[ua.NodeId] = set()
+        self._subscription: Subscription | None = None
+
+    async def subscribe(self, client: Client, wanted: Wanted) -> None:
+        """Raises `LookupError` if the server lacks the node, or will not report it."""
+        if self._subscription is None:
+            self._subscription = await client.create_subscription(self._interval, self)
+        fresh = []
+        for tag, node in await find_variables(client, wanted):
+            if self._nodes.setdefault(tag, node) != node:
+                raise LookupError(f"two of its nodes are named {tag!r}; write each as TAG=NODE_ID")
+            if node.nodeid not in self._tags:
+                fresh.append(node)
+                self.unheard.add(tag)
+            if tag not in self._tags.setdefault(node.nodeid, []):
+                self._tags[node.nodeid].append(tag)
+        if not fresh:
+            return
+        results = await self._subscription.subscribe_data_change(
+            fresh, sampling_interval=self._interval
+        )
+        refused = {
+            n: r for n, r in zip(fresh, results, strict=True) if isinstance(r, ua.StatusCode)
+        }
+        for node in refused:
+            self.unheard.difference_update(self._tags.pop(node.nodeid))
+        for node, status in refused.items():
+            raise LookupError(f"it will not report {node.nodeid.to_string()} ({status.name})")
+
+    def datachange_notification(self, node: Node, val: Any, data: DataChangeNotif) -> None:
+        tags, status = self._tags[node.nodeid], data.monitored_item.Value.StatusCode
+        if status is not None and not status.is_good():
+            value, fault = None, f"its quality is {status.name}"
+        elif isinstance(val, int | float):
+            value, fault = measured(val), "its value is out of range"
+        else:
+            value, fault = None, f"its value is no number but {type(val).__name__}"
+        self._counts["received"] += 1
+        if value is not None:
+            self._bad.discard(node.nodeid)
+        elif node.nodeid not in self._bad:
+            self._bad.add(node.nodeid)
+            self._counts.complain("bad", f"{tags[0]!r} is missing: {fault}.")
+        self.unheard.difference_update(tags)
+        # Rows that this closes fell in a stall, when nothing showed that the server was alive.
+        self.assembler.add(dict.fromkeys(tags, value), None, now())
+
+    def status_change_notification(self, status: ua.StatusChangeNotification) -> None:
+        self.failure = f"the subscription ended ({status.Status.name})"
+
+
+class OpcuaBridge:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        nodes: list[Wanted],
+        period: float,
+        courier: Courier,
+        spool: Spool,
+        counts: Counts,
+    ) -> None:
+        self._endpoint, self._nodes, self._period = endpoint, nodes, period
+        self._courier, self._spool, self._counts = courier, spool, counts
+        self._backoff = Backoff(str(endpoint))
+        self._has_worked = False
+
+    async def run(self, stop: threading.Event) -> None:
+        """Run until `stop` is set. Only a refusal at the very start ends it sooner."""
+        sampling = asyncio.create_task(self._stay_connected())
+        try:
+            while not (stop.is_set() or sampling.done()):
+                await self._deliver()
+        finally:
+            sampling.cancel()
+            with suppress(asyncio.CancelledError):
+                await sampling
+        deadline = time.monotonic() + FAREWELL_SECONDS
+        while self._spool.pending and time.monotonic() < deadline:
+            await self._deliver()
+
+    async def _deliver(self) -> None:
+        if delivery := self._courier.step():
+            self._courier.settle(delivery)
+        else:
+            await asyncio.sleep(POLL_SECONDS)
+        self._counts.report_if_due()
+
+    async def _stay_connected(self) -> None:
+        while True:
+            client = await self._endpoint.client()
+            try:
+                await client.connect()
+                await self._sample(client)
+            except (OSError, LookupError, ua.UaError, InvalidSignature) as error:
+                self._failed(error)
+            finally:
+                with suppress(Exception):
+                    await asyncio.wait_for(client.disconnect(), FAREWELL_SECONDS)
+                client.disconnect_socket()
+            while not self._backoff.due:
+                await asyncio.sleep(POLL_SECONDS)
+
+    def _failed(self, error: Exception) -> None:
+        cause = describe(error)
+        advice = next((advice for sign, advice in ADVICE.items() if sign in cause), None)
+        if not self._has_worked:
+            if advice or isinstance(error, LookupError):
+                cause = f"{cause} {advice or ''}".strip()
+                raise ConnectionError(f"Cannot use {self._endpoint}: {cause}") from None
+            if self._endpoint.security:
+                advice = "If it is running, check --server-certificate, --security and --policy."
+        self._backoff.failed(f"{cause} {advice or ''}".strip())
+
+    async def _sample(self, client: Client) -> None:
+        watch = Watch(self._period, self._counts)
+        lacking = await self._subscribe(client, watch, self._nodes)
+        searched = time.monotonic()
+        while watch.unheard and time.monotonic() < searched + REQUEST_SECONDS:
+            await asyncio.sleep(POLL_SECONDS)
+        self._has_worked = True
+        self._backoff.succeeded()
+        log.info("Subscribed at %s.", self._endpoint)
+        while True:
+            await self._take_row(client, watch)
+            if lacking and time.monotonic() > searched + SEARCH_SECONDS:
+                lacking, searched = await self._subscribe(client, watch, lacking), time.monotonic()
+
+    async def _subscribe(self, client: Client, watch: Watch, nodes: list[Wanted]) -> list[Wanted]:
+        """Returns those that failed. Once the bridge has worked, they do not stop the others."""
+        lacking = []
+        for wanted in nodes:
+            try:
+                await watch.subscribe(client, wanted)
+            except LookupError as error:
+                if not self._has_worked:
+                    raise
+                log.warning("Some tags are missing from %s: %s.", self._endpoint, error)
+                lacking.append(wanted)
+        return lacking
+
+    async def _take_row(self, client: Client, watch: Watch) -> None:
+        slot = watch.assembler.slot(now() + 1)
+        await asyncio.sleep((slot - now()) / SECOND)
+        # An unchanged value and a dead connection are both silent, so ask before vouching for it.
+        state = await client.get_node(ua.ObjectIds.Server_ServerStatus_State).read_value()
+        if watch.failure or state != ua.ServerState.Running:
+            raise ConnectionError(watch.failure or "it is not in the state Running")
+        watch.assembler.add({}, slot, slot)
+        rows = watch.assembler.close(slot)[-1:]
+        if self._spool.full:
+            self._counts.complain("dropped", "A row is lost: --max-pending is reached.")
+        else:
+            self._spool.add(rows)
+            self._spool.commit()

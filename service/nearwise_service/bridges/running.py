@@ -1,0 +1,107 @@
+"""What a process that runs unattended needs: a log, counts, patience and a clean stop."""
+
+import logging
+import signal
+import threading
+import time
+from collections import Counter
+from urllib.parse import SplitResult, urlsplit
+
+log = logging.getLogger("nearwise.bridge")
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
+REPORT_SECONDS = 60
+COMPLAINTS_PER_REPORT = 100
+
+
+class Counts(Counter[str]):
+    """What became of the input since the start. The totals are logged once a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._complaints: Counter[str] = Counter()
+        self._next_report = time.monotonic() + REPORT_SECONDS
+
+    def complain(self, count: str, message: str, number: int = 1) -> None:
+        """Count a fault, and log it unless its kind is flooding the log."""
+        self[count] += number
+        self._complaints[count] += 1
+        if self._complaints[count] <= COMPLAINTS_PER_REPORT:
+            log.warning("%s", message)
+        if self._complaints[count] == COMPLAINTS_PER_REPORT:
+            log.warning("Until the next totals, '%s' is counted but not logged.", count)
+
+    def report_if_due(self) -> None:
+        if time.monotonic() >= self._next_report:
+            self.report()
+
+    def report(self) -> None:
+        totals = ", ".join(f"{name} {number}" for name, number in sorted(self.items()) if number)
+        log.info("Totals: %s.", totals or "nothing yet")
+        self._complaints.clear()
+        self._next_report = time.monotonic() + REPORT_SECONDS
+
+
+class Backoff:
+    """Paces the attempts to reach a peer, and logs an outage once for each cause."""
+
+    def __init__(self, peer: str) -> None:
+        self._peer = peer
+        self._pause = self._next_attempt = 0.0
+        self._cause: str | None = None
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next_attempt
+
+    @property
+    def failing(self) -> bool:
+        return self._cause is not None
+
+    def failed(self, cause: str, at_least: float = 0) -> None:
+        if cause != self._cause:
+            log.warning("Waiting for %s: %s", self._peer, cause)
+        self._cause = cause
+        self._pause = min(max(2 * self._pause, FIRST_PAUSE), LONGEST_PAUSE)
+        self._next_attempt = time.monotonic() + max(self._pause, min(at_least, REPORT_SECONDS))
+
+    def succeeded(self) -> None:
+        if self.failing:
+            log.info("Reached %s again.", self._peer)
+        self._pause, self._cause = 0, None
+
+
+def start() -> threading.Event:
+    """Log to standard error, and return an event that SIGINT and SIGTERM set."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    # The protocol libraries' own messages stay out: some quote whole requests, secrets included.
+    logging.getLogger().addHandler(logging.NullHandler())
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def address(url: str, flag: str, *schemes: str) -> SplitResult:
+    """Check an address, so that it is safe to log. The first scheme is the default."""
+    if "@" in url:
+        raise ValueError(
+            f"{flag} must not hold a user or a password, since addresses are logged. "
+            "Give them with their own options; see --help."
+        )
+    try:
+        parts = urlsplit(url if "://" in url else f"{schemes[0]}://{url}")
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    forms = " or ".join(f"{scheme}://HOST:PORT" for scheme in schemes)
+    raise ValueError(f"{flag} should be an address like {forms}.")
+
+
+def describe(error: BaseException) -> str:
+    """An error from a library, as a sentence."""
+    return f"{str(error).rstrip('.') or type(error).__name__}."

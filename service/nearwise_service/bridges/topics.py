@@ -1,0 +1,74 @@
+"""Which topics the MQTT bridge listens to, and what a message on each of them means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, zip_longest
+
+from nearwise_service.bridges.payloads import Sample, read_rows, read_tag
+
+
+@dataclass(frozen=True)
+class Topics:
+    """`rows` and `tags` are topic filters. The bridge publishes below `output`."""
+
+    output: str
+    rows: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    strip: str = ""
+    rename: Mapping[str, str] = field(default_factory=dict)
+    time_field: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.filters:
+            raise ValueError("Say what to subscribe to, with --rows or --tags.")
+        for pattern in self.filters:
+            _check_filter(pattern)
+        for first, second in combinations(self.filters, 2):
+            if overlap(first, second):
+                raise ValueError(
+                    f"The filters {first!r} and {second!r} overlap, so the broker may deliver a "
+                    "message twice. Narrow or drop one."
+                )
+        if not self.output or set(self.output) & set("+#"):
+            raise ValueError("--output must be a topic without wildcards, like plant/nearwise.")
+
+    @property
+    def filters(self) -> list[str]:
+        return [*self.rows, *self.tags]
+
+    def read(self, topic: str, payload: bytes) -> list[Sample]:
+        """A message's values. An empty message, which clears a retained one, has none."""
+        if not payload or topic.startswith(f"{self.output}/"):
+            return []
+        if any(overlap(pattern, topic) for pattern in self.rows):
+            samples = read_rows(payload, self.time_field)
+        elif any(overlap(pattern, topic) for pattern in self.tags):
+            samples = read_tag(topic.removeprefix(self.strip) or topic, payload, self.time_field)
+        else:
+            return []
+        return [
+            Sample(time, {self.rename.get(tag, tag): value for tag, value in values.items()})
+            for time, values in samples
+        ]
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether some topic matches both filters. A topic is a filter that matches only itself."""
+    for one, other in zip_longest(first.split("/"), second.split("/")):
+        if "#" in (one, other):
+            return True
+        if one is None or other is None or (one != other and "+" not in (one, other)):
+            return False
+    return True
+
+
+def _check_filter(pattern: str) -> None:
+    levels = pattern.split("/")
+    if levels[0] == "$share":
+        raise ValueError("A shared subscription splits a stream, and a monitor needs all of it.")
+    mixed = any(len(level) > 1 and set(level) & set("+#") for level in levels)
+    if not pattern or mixed or "#" in levels[:-1]:
+        raise ValueError(
+            f"{pattern!r} is not a topic filter. + stands for one whole level, and # for all the "
+            "last ones, as in plant/+/flow or plant/#."
+        )
