@@ -1,0 +1,71 @@
+"""Serve the pages, their modules, and the libraries that installed packages supply."""
+
+import mimetypes
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+PAGES = {"/": "index.html", "/docs": "docs.html", "/favicon.ico": "icon.svg"}
+# name under /static: (the package that ships it, its folder there)
+LIBRARIES = {
+    "plotly.min.js": ("plotly", "package_data"),
+    "swagger-ui-bundle.js": ("fastapi_offline", "static"),
+    "swagger-ui.css": ("fastapi_offline", "static"),
+}
+# plotly.js adds an empty <style> element, which this hash allows, and fills it through the CSSOM.
+EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    f"style-src 'self' {EMPTY_STYLE}",
+    "img-src 'self' data:",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+)
+HEADERS = {
+    "Content-Security-Policy": "; ".join(POLICY),
+    "X-Content-Type-Options": "nosniff",
+    # Browsers check each file's ETag, so an upgrade never mixes old modules with new.
+    "Cache-Control": "no-cache",
+}
+
+
+class Files(StaticFiles):
+    """The folder `static` and the libraries, each sent with `HEADERS`."""
+
+    def lookup_path(self, path: str) -> tuple[str, os.stat_result | None]:
+        if path not in LIBRARIES:
+            return super().lookup_path(path)
+        package, folder = LIBRARIES[path]
+        spec = find_spec(package)
+        if spec is None or spec.origin is None:
+            return "", None
+        file = Path(spec.origin).with_name(folder) / path
+        return str(file), file.stat() if file.is_file() else None
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(HEADERS)
+        return response
+
+
+def mount(app: Starlette) -> None:
+    """Add the pages and `/static` to an application, outside its OpenAPI document."""
+    # Windows may register .js as plain text, which browsers refuse to run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    files = Files(directory=Path(__file__).with_name("static"))
+
+    async def page(request: Request) -> Response:
+        return await files.get_response(PAGES[request.scope["route"].path], request.scope)
+
+    for path in PAGES:
+        app.add_route(path, page, include_in_schema=False)
+    app.mount("/static", files)

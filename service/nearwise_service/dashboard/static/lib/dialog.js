@@ -1,0 +1,60 @@
+// Modal forms.
+
+import { h } from "./dom.js";
+import { field } from "./widgets.js";
+
+/**
+ * Resolves to what `submit(formData)` gives, or to undefined if the user cancels.
+ * If `submit` throws, the form stays open with the message, so that they can put it right.
+ */
+export function dialog({ title, content, action, submit = () => true, cancellable = true, danger }) {
+  const problem = h("p", { class: "notice error", role: "alert" });
+  const confirm = h("button", { class: danger ? "danger" : "primary" }, action);
+  const cancel = h("button", { type: "button" }, "Cancel");
+  const actions = h("div", { class: "actions" }, cancellable && cancel, confirm);
+  const form = h("form", {}, h("h2", {}, title), problem, content, actions);
+  const element = h("dialog", { "aria-label": title }, form);
+  let attempt;
+
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (form.ariaBusy) return;
+    form.ariaBusy = "true";
+    problem.replaceChildren();
+    try {
+      await (attempt = submit(new FormData(form)));
+      element.close();
+    } catch (error) {
+      attempt = undefined;
+      problem.replaceChildren(error.message);
+      problem.scrollIntoView({ block: "nearest" });
+    } finally {
+      form.ariaBusy = null;
+    }
+  };
+  // A request that has been sent cannot be called back.
+  element.oncancel = (event) => form.ariaBusy && event.preventDefault();
+  cancel.onclick = () => form.ariaBusy || element.close();
+  document.body.append(element);
+  element.showModal();
+  return new Promise((resolve) => {
+    element.onclose = () => {
+      element.remove();
+      resolve(Promise.resolve(attempt).catch(() => undefined));
+    };
+  });
+}
+
+/** Ask for a label, suggesting the `known` ones, and pass it to `submit`. */
+export function askForLabel({ title, hint, value, known, required = true, submit }) {
+  const input = h("input", { name: "label", value, required, list: "known", autocomplete: "off" });
+  const options = known.map((label) => h("option", { value: label }));
+  const answer = dialog({
+    title,
+    action: "Save",
+    content: [field("Label", input, hint), h("datalist", { id: "known" }, options)],
+    submit: (form) => submit(form.get("label").trim()),
+  });
+  input.select();
+  return answer;
+}

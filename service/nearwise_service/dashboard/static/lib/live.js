@@ -1,0 +1,80 @@
+// Keeping a page up to date.
+
+import { address, request } from "./api.js";
+import { region } from "./dom.js";
+
+const POLL_MS = 5000;
+const LEAST_REST_MS = 1000;
+const REST_FACTOR = 3; // Times the length of a refresh, so that a slow service is asked less.
+const RECONNECT_MS = 2000;
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * Run `refresh` now and every few seconds, one at a time, until `signal` aborts.
+ *
+ * `now()` is for a user's action, and `soon()` for news, which may come in floods.
+ * `problem` is an element that says why the last refresh failed.
+ */
+export function live(signal, refresh) {
+  const problem = region({ class: "notice error", role: "alert" });
+  const asked = { now: deferred(), soon: deferred() };
+  const now = () => asked.now.resolve();
+
+  async function run() {
+    await null; // The caller finishes building its page first.
+    while (!signal.aborted) {
+      Object.assign(asked, { now: deferred(), soon: deferred() });
+      const started = performance.now();
+      try {
+        await refresh();
+        problem.show();
+      } catch (error) {
+        problem.show(`${error.message} What is shown may be out of date. This page keeps trying.`);
+      }
+      const rest = sleep(Math.max(LEAST_REST_MS, REST_FACTOR * (performance.now() - started)));
+      const due = Promise.race([asked.soon.promise, sleep(POLL_MS)]);
+      await Promise.race([asked.now.promise, Promise.all([rest, due])]);
+    }
+  }
+
+  addEventListener("datachange", now, { signal });
+  run();
+  return { problem: problem.element, now, soon: () => asked.soon.resolve() };
+}
+
+function deferred() {
+  let resolve;
+  const promise = new Promise((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
+/**
+ * Call `onEvent` whenever a stream of server-sent events has news, until `signal` aborts.
+ *
+ * EventSource cannot send the key, hence fetch. A hidden tab lets go of its stream, since a browser
+ * opens only six connections to one server.
+ */
+export async function listen(path, signal, onEvent) {
+  let connection;
+  const hangUp = () => connection.abort();
+  signal.addEventListener("abort", hangUp);
+  document.addEventListener("visibilitychange", hangUp, { signal });
+  while (!signal.aborted) {
+    connection = new AbortController();
+    try {
+      if (!document.hidden) await read(path, connection.signal, onEvent);
+    } catch {
+      // The page's own refresh meets the same failure, and reports it.
+    }
+    await sleep(RECONNECT_MS);
+  }
+}
+
+async function read(path, signal, onEvent) {
+  const response = await request(address(path), { signal });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let chunk; !(chunk = await reader.read()).done; ) {
+    if (/^[^:\n]/m.test(chunk.value)) onEvent(); // A line that starts with a colon is a ping.
+  }
+}

@@ -1,0 +1,40 @@
+// Times, shown in UTC or in the browser's zone. An instant is ISO 8601 text or epoch milliseconds.
+
+const ITEM = "nearwise.zone";
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+  ["s", 1],
+];
+
+export const isLocal = () => localStorage.getItem(ITEM) === "local";
+export const setLocal = (local) => localStorage.setItem(ITEM, local ? "local" : "UTC");
+
+export const ms = (instant) => new Date(instant).getTime();
+export const iso = (instant) => new Date(instant).toISOString();
+
+/** What a clock in the chosen zone reads, with no offset: the form that plotly and inputs take. */
+export function wall(instant) {
+  const date = new Date(instant);
+  return iso(date - (isLocal() ? date.getTimezoneOffset() * 60_000 : 0)).slice(0, -1);
+}
+
+export const fromWall = (text) => ms(isLocal() ? text : `${text}Z`);
+export const stamp = (instant) => wall(instant).slice(0, 19).replace("T", " ");
+
+export function between({ start, end }) {
+  const [from, to] = [stamp(start), stamp(end)];
+  return `${from} to ${to.startsWith(from.slice(0, 10)) ? to.slice(11) : to}`;
+}
+
+export function duration(milliseconds) {
+  const seconds = Math.max(0, milliseconds / 1000);
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  return `${Math.round(seconds / size).toLocaleString("en")} ${unit}`;
+}
+
+export function ago(instant) {
+  const age = Date.now() - ms(instant);
+  return age < 5000 ? "just now" : `${duration(age)} ago`;
+}

@@ -1,0 +1,49 @@
+// Learned against Euclidean accuracy, over the model's life.
+
+import { axis, chart, color } from "../lib/chart.js";
+import { percent } from "../lib/format.js";
+import { card, empty } from "../lib/widgets.js";
+
+const SERIES = [
+  { key: "learned", name: "Learned", tone: "accent", width: 2.5 },
+  { key: "euclidean", name: "Euclidean", tone: "series-1", width: 2 },
+  { key: "last_label", name: "Previous label", tone: "faint", width: 1.5, dash: "dot" },
+];
+
+export function accuracyCard(model) {
+  const plot = chart(model.signal);
+  const nothing = empty("Nothing is scored yet", "Send more rows, with two labels or more.");
+  const about = "Rows are predicted by their neighbours before they are learned.";
+  const element = card({ title: "Accuracy", about, span: 7 }, plot.element, nothing);
+
+  async function update() {
+    const { accuracy, seen } = model.state;
+    const past = (await model.get("accuracy")).history.filter((point) => point.seen < seen);
+    const history = accuracy ? [...past, { ...accuracy, seen }] : past;
+    nothing.hidden = history.length > 0;
+    plot.element.hidden = history.length === 0;
+    if (history.length === 0) return;
+
+    const traces = SERIES.map(({ key, name, tone, width, dash }) => ({
+      name,
+      x: history.map((point) => point.seen),
+      y: history.map((point) => point[key]),
+      mode: history.length < 12 ? "lines+markers" : "lines",
+      line: { color: color(tone), width, dash },
+      cliponaxis: false,
+    }));
+    const latest = SERIES.map(({ key, name }) => `${name} ${percent(history.at(-1)[key])}`);
+    await plot.draw(`Accuracy over time. Now: ${latest.join(", ")}.`, traces, {
+      height: 310,
+      margin: { l: 44, r: 12, t: 8, b: 40 },
+      hovermode: "x unified",
+      showlegend: true,
+      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+      uirevision: true,
+      xaxis: axis({ title: { text: "rows seen" }, tickformat: ",~r", showgrid: false }),
+      yaxis: axis({ tickformat: ".0%", hoverformat: ".1%", autorangeoptions: { clipmax: 1.005 } }),
+    });
+  }
+
+  return { element, update };
+}

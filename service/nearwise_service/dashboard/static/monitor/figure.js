@@ -1,0 +1,153 @@
+// The plotly figure of a monitor: the score against its limit, above one panel for each tag.
+
+import { axis, color, plain } from "../lib/chart.js";
+import { number, plural } from "../lib/format.js";
+import { between, ms, wall } from "../lib/time.js";
+import { faultOf } from "./status.js";
+
+export const MARGIN = { l: 48, r: 8, t: 0, b: 38 };
+const PIXELS = { score: 170, tag: 70, loneTag: 120, title: 24 };
+const GAP_STEPS = 10;
+const CAPTION_SHARE = 1 / 12; // Of the window: captions nearer than this would overlap.
+
+/** The arguments of a chart's `draw`. */
+export function figure({ state, labels, alarm, range, readings, tags, alarms }) {
+  const points = withGaps(readings);
+  const x = points.map((point) => wall(point.time));
+  const line = (name, value, tone, style) => ({
+    name: plain(name),
+    x,
+    y: points.map((point) => (typeof value(point) === "number" ? value(point) : null)),
+    mode: points.length < 50 ? "lines+markers" : "lines",
+    marker: { size: 4 },
+    line: { color: color(tone), width: 1.25, ...style },
+  });
+  const panels = tags.map((tag) => ({
+    title: tag,
+    height: state.baseline ? PIXELS.tag : PIXELS.loneTag,
+    // A slow tag is absent from most readings, and would otherwise draw nothing.
+    traces: [sparse(line(tag, (point) => point.values?.[tag], "trend"), points)],
+  }));
+  if (state.baseline || panels.length === 0) {
+    const score = line("score", (point) => point.score, "accent", { width: 1.5 });
+    const limit = line("limit", (point) => point.limit, "bad", { dash: "dash", shape: "hv" });
+    const traces = [score, { ...limit, mode: "lines" }];
+    panels.unshift({ title: "Score and limit", height: PIXELS.score, traces, rangemode: "tozero" });
+  }
+
+  const { layout, traces, titles } = stack(panels);
+  const stretches = [
+    ...(state.baseline?.ranges ?? []).map((each) => ({ ...each, tone: "good", text: "baseline" })),
+    ...labels.map((each) => ({ ...each, tone: "taught", text: each.label })),
+    ...alarms.map((each) => ({
+      start: each.start,
+      end: each.end ?? state.last_time,
+      tone: "bad",
+      text: faultOf(each),
+      strong: each.id === alarm?.id,
+    })),
+  ].filter(({ start, end }) => ms(start) <= range.end && ms(end) >= range.start);
+  const summary =
+    `${panels.map((panel) => panel.title).join(", ")}, from ${between(range)}, with ` +
+    `${plural(alarms.length, "alarm")}. The newest score is ${number(state.last?.score)}.`;
+  return [
+    summary,
+    traces,
+    {
+      ...layout,
+      margin: MARGIN,
+      hovermode: "x unified",
+      hoversubplots: "axis",
+      shapes: stretches.map(shade),
+      annotations: [...titles, ...captions(stretches, range, layout.yaxis.domain[1])],
+      xaxis: axis({
+        type: "date",
+        range: [wall(range.start), wall(range.end)],
+        anchor: traces.at(-1).yaxis,
+        hoverformat: "%Y-%m-%d %H:%M:%S",
+        showgrid: false,
+        showline: true,
+        automargin: false,
+        spikethickness: 1,
+        spikecolor: color("faint"),
+      }),
+    },
+  ];
+}
+
+/** Readings, with an empty one in each long silence so that no line is drawn across it. */
+function withGaps(readings) {
+  const steps = readings.slice(1).map((reading, at) => ms(reading.time) - ms(readings[at].time));
+  const usual = steps.toSorted((a, b) => a - b)[steps.length >> 1];
+  return readings.flatMap((reading, at) =>
+    steps[at] > GAP_STEPS * usual ? [reading, { time: ms(reading.time) + 1 }] : [reading],
+  );
+}
+
+/** A trace without the readings that lack its tag. Silences stay. */
+function sparse(trace, points) {
+  const kept = (_, at) => trace.y[at] !== null || !points[at].values;
+  return { ...trace, x: trace.x.filter(kept), y: trace.y.filter(kept) };
+}
+
+/** Panels one above another, on one axis of time. */
+function stack(panels) {
+  const total = panels.reduce((sum, panel) => sum + PIXELS.title + panel.height, 0);
+  const layout = { height: total + MARGIN.t + MARGIN.b };
+  const [traces, titles] = [[], []];
+  let used = 0;
+  panels.forEach(({ title, height, rangemode, traces: lines }, at) => {
+    const suffix = at ? at + 1 : "";
+    const top = 1 - (used + PIXELS.title) / total;
+    used += PIXELS.title + height;
+    layout[`yaxis${suffix}`] = axis({
+      domain: [1 - used / total, top],
+      rangemode,
+      nticks: Math.round(height / 25),
+      hoverformat: ".5~g",
+      automargin: false,
+    });
+    traces.push(...lines.map((trace) => ({ ...trace, yaxis: `y${suffix}` })));
+    titles.push(note(title, "text", { xref: "paper", x: 0, y: top, yanchor: "bottom" }));
+  });
+  return { layout, traces, titles };
+}
+
+const note = (text, tone, place) => ({
+  text: plain(text),
+  font: { color: color(tone) },
+  showarrow: false,
+  xanchor: "left",
+  yref: "paper",
+  ...place,
+});
+
+const shade = ({ start, end, tone, strong }) => ({
+  type: "rect",
+  layer: "below",
+  x0: wall(start),
+  x1: wall(end),
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  fillcolor: color(tone),
+  opacity: strong ? 0.22 : 0.1,
+  line: { width: 1, color: color(tone) },
+});
+
+/** The names of stretches, as many as have room. The alarm on show comes first. */
+function captions(stretches, range, top) {
+  const placed = [];
+  const width = range.end - range.start;
+  const room = width * CAPTION_SHARE * Math.max(1, 1200 / innerWidth);
+  for (const { start, text, tone } of stretches.toSorted((a, b) => !!b.strong - !!a.strong)) {
+    const time = Math.max(ms(start), range.start);
+    const left = Math.min(time, range.end - room);
+    if (placed.some((other) => Math.abs(other.left - left) < room)) continue;
+    const atEdge = left < time;
+    const place = { x: wall(atEdge ? range.end : time), xanchor: atEdge ? "right" : "left" };
+    const short = text.length > 16 ? `${text.slice(0, 15)}…` : text;
+    placed.push({ left, caption: note(short, tone, { ...place, y: top, yanchor: "top" }) });
+  }
+  return placed.map(({ caption }) => caption);
+}

@@ -1,0 +1,92 @@
+// A chosen range of time, dragged or typed, and what can be done with it.
+
+import { dialog } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { number, plural } from "../lib/format.js";
+import { between, fromWall, iso, wall } from "../lib/time.js";
+import { button, toast } from "../lib/widgets.js";
+import { similarEpisodes } from "./episodes.js";
+
+export function selectionBar(monitor, { zoom, onChange }) {
+  const inputs = { start: timeInput("From"), end: timeInput("To") };
+  const action = (text, act, kind = "") =>
+    button(text, () => act({ start: iso(range.start), end: iso(range.end) }), { class: `small ${kind}` });
+  const actions = [
+    action("Set as baseline", setBaseline, "write"),
+    action("Label a fault", label, "write"),
+    action("Find similar", findSimilar),
+    action("Zoom in", () => zoom(range)),
+    action("Clear", () => set(null), "quiet"),
+  ];
+  const hint = h(
+    "p",
+    { class: "muted" },
+    "Drag over the chart, or type a range, to ",
+    h("span", { class: "write" }, "set the baseline, label a fault, "),
+    "zoom or find similar episodes.",
+  );
+  const buttons = h("div", { class: "row", hidden: true }, actions);
+  const times = h("div", { class: "row" }, inputs.start, "to", inputs.end);
+  const element = h("div", { class: "spread selection" }, times, hint, buttons);
+  let range = null;
+
+  function timeInput(name) {
+    const oninput = () => {
+      const [start, end] = [inputs.start, inputs.end].map((input) => fromWall(input.value));
+      adopt(start <= end ? { start, end } : null);
+    };
+    return h("input", { type: "datetime-local", step: 1, "aria-label": name, oninput });
+  }
+
+  function adopt(chosen) {
+    range = chosen;
+    hint.hidden = Boolean(range);
+    buttons.hidden = !range;
+    onChange(range);
+  }
+
+  function fill(shown) {
+    for (const [end, input] of Object.entries(inputs)) input.value = wall(shown[end]).slice(0, 19);
+  }
+
+  /** Whole seconds, so that the range is exactly what the inputs show. */
+  function set(dragged) {
+    const whole = (round, time) => 1000 * round(time / 1000);
+    adopt(dragged && { start: whole(Math.floor, dragged.start), end: whole(Math.ceil, dragged.end) });
+    if (range) fill(range);
+  }
+
+  /** With nothing chosen the inputs show the chart's window, as a start for typing. */
+  function update(window) {
+    if (!times.contains(document.activeElement)) fill(range ?? window);
+  }
+
+  async function setBaseline(span) {
+    const kept = monitor.state.baseline?.ranges ?? [];
+    const keep = h("input", { type: "checkbox" });
+    const baseline = await dialog({
+      title: "Set the baseline",
+      action: "Set baseline",
+      content: [
+        h("p", {}, `The readings from ${between(span)} will stand for normal running.`),
+        h("p", { class: "muted" }, "Later readings are scored against them. An open alarm closes."),
+        kept.length > 0 && h("label", { class: "row" }, keep, "Keep the present baseline's ranges too"),
+      ],
+      submit: () => monitor.change("PUT", "baseline", { ranges: [...(keep.checked ? kept : []), span] }),
+    });
+    if (!baseline) return;
+    toast(`The baseline has ${plural(baseline.rows, "reading")}. Its limit is ${number(baseline.limit)}.`);
+    set(null);
+  }
+
+  async function label(span) {
+    if (await monitor.label(span, `Label ${between(span)}`)) set(null);
+  }
+
+  async function findSimilar(span) {
+    const content = await similarEpisodes(monitor, span);
+    await dialog({ title: `Like ${between(span)}`, content, action: "Close", cancellable: false });
+  }
+
+  return { element, set, update };
+}

@@ -1,0 +1,132 @@
+// The score and the tags over a window of time, and the choice of that window and those tags.
+
+import { chart } from "../lib/chart.js";
+import { h, region } from "../lib/dom.js";
+import { iso, ms } from "../lib/time.js";
+import { button, card, empty } from "../lib/widgets.js";
+import { brush } from "./brush.js";
+import { figure, MARGIN } from "./figure.js";
+import { selectionBar } from "./selection.js";
+import { tagPicker } from "./tags.js";
+
+const MINUTE = 60_000;
+const WINDOWS = {
+  "15 min": 15 * MINUTE,
+  "1 h": 60 * MINUTE,
+  "8 h": 480 * MINUTE,
+  "1 d": 1440 * MINUTE,
+  "7 d": 10_080 * MINUTE,
+  All: Infinity,
+};
+const POINTS = 1500;
+const MOST_ALARMS = 200;
+
+export function timelineCard(monitor) {
+  const plot = chart(monitor.signal);
+  const tags = tagPicker(monitor);
+  const selection = selectionBar(monitor, { zoom: fix, onChange: (range) => band.mark(range) });
+  const band = brush(plot.element, MARGIN, { onDrag: selection.set, onClick: inspectAt });
+  const windows = region({ class: "segments", role: "group", "aria-label": "Window of time" });
+  const about = h("span");
+  const content = h("div", { class: "stack" }, selection.element, band.element, tags.element);
+  const advice = "Drop a historian's export here, POST to this monitor's /readings, or run a bridge.";
+  const nothing = empty("No readings are stored", advice);
+  const element = card({ title: "Score and trends", about, tools: windows.element }, content, nothing);
+
+  // The window is `fixed`, or else the `width` before the newest reading.
+  let fixed, width, shown;
+  let alarms = [];
+
+  function currentWindow() {
+    if (fixed) return fixed;
+    const { first_time, last_time, baseline, period } = monitor.state;
+    const usual = baseline && period ? 1000 * period * (POINTS / 2) : Infinity;
+    width ??= Object.values(WINDOWS).find((size) => size >= usual);
+    const end = ms(last_time) + 1; // The service's times are finer than milliseconds.
+    return { start: Math.min(Math.max(end - width, ms(first_time)), end - 1000), end };
+  }
+
+  function fix(range) {
+    fixed = range;
+    monitor.refresh();
+  }
+
+  function slide(halves) {
+    const step = (halves * (shown.end - shown.start)) / 2;
+    fix({ start: shown.start + step, end: shown.end + step });
+  }
+
+  function showWindows() {
+    const { first_time, last_time } = monitor.state;
+    const choice = ([name, size]) => {
+      const choose = () => {
+        width = size;
+        fix(null);
+      };
+      return button(name, choose, { "aria-pressed": String(!fixed && width === size) });
+    };
+    const arrow = (text, name, halves, disabled) =>
+      button(text, () => slide(halves), { "aria-label": name, title: name, disabled });
+    windows.show(
+      arrow("‹", "Earlier", -1, shown.start <= ms(first_time)),
+      Object.entries(WINDOWS).map(choice),
+      arrow("›", "Later", 1, shown.end >= ms(last_time)),
+    );
+  }
+
+  async function update() {
+    const stored = Boolean(monitor.state.first_time && monitor.state.last_time);
+    content.hidden = windows.element.hidden = !stored;
+    nothing.hidden = stored;
+    if (!stored) return;
+    const range = currentWindow();
+    const query = { start: iso(range.start), end: iso(range.end) };
+    const names = tags.update();
+    const [page, overlapping] = await Promise.all([
+      monitor.get("readings", { ...query, points: POINTS, tags: names.length ? names : "" }),
+      monitor.get("alarms", { ...query, limit: MOST_ALARMS }),
+    ]);
+    if (band.dragging()) return;
+    [shown, alarms] = [range, overlapping.alarms];
+    about.textContent = [
+      fixed ? "Held still: pick a window to follow new readings." : "Following new readings.",
+      page.thinned && "Thinned, keeping the peaks.",
+      page.readings.length === 0 && "No readings fall in this window.",
+    ]
+      .filter(Boolean)
+      .join(" ");
+    showWindows();
+    selection.update(range);
+    const { readings } = page;
+    await plot.draw(...figure({ ...monitor, range, readings, tags: names, alarms }));
+    band.scale(range);
+  }
+
+  const spanOf = ({ start, end }) => ({ start: ms(start), end: ms(end ?? monitor.state.last_time) });
+
+  function inspectAt(time) {
+    const alarm = alarms.find((each) => spanOf(each).start <= time && time <= spanOf(each).end);
+    if (alarm) monitor.inspect(alarm);
+  }
+
+  /** Move the window to a stretch of time, with as much again on each side. */
+  function centre({ start, end }) {
+    const room = Math.max(end - start, 30_000 * (monitor.state.period ?? 1));
+    fix({ start: start - room, end: end + room });
+  }
+
+  function reveal(stretch) {
+    centre(spanOf(stretch));
+    element.scrollIntoView({ block: "nearest" });
+  }
+
+  /** Show an alarm's tags, and move to it if it is out of view. */
+  function follow(alarm) {
+    const span = spanOf(alarm);
+    tags.reset();
+    if (shown && (span.end < shown.start || span.start > shown.end)) centre(span);
+    else monitor.refresh();
+  }
+
+  return { element, update, reveal, follow };
+}

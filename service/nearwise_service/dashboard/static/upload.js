@@ -1,0 +1,147 @@
+// Sending a dropped or chosen file to a model or a monitor.
+
+import { address, request } from "./lib/api.js";
+import { dialog } from "./lib/dialog.js";
+import { h } from "./lib/dom.js";
+import { plural } from "./lib/format.js";
+import { field, toast } from "./lib/widgets.js";
+
+const KINDS = {
+  models: { title: "A model: rows with labels", path: "observations", query: { publish: true } },
+  monitors: { title: "A monitor: readings over time", path: "readings", query: { verdicts: false } },
+};
+// The service's messages name these options, so each is shown under its own name.
+const OPTIONS = [
+  { name: "label", hint: "Column of labels, if not “label”", kind: "models", common: true },
+  { name: "id", hint: "Column of ids, if not “id”", kind: "models", common: true },
+  { name: "time", hint: "Column of times, or Date,Time", kind: "monitors", common: true },
+  { name: "timezone", hint: "UTC, or such as Europe/Berlin", kind: "monitors", common: true },
+  { name: "ignore", hint: "Columns to leave out: a,b" },
+  { name: "missing", hint: "Codes for no value: -200; 999" },
+  { name: "dayfirst", hint: "Is 03/04 the 3rd of April?", choices: ["true", "false"] },
+  { name: "decimal", hint: "The mark in 1,234", choices: ["point", "comma"] },
+  { name: "separator", hint: "A character, or tab" },
+  { name: "encoding", hint: "Such as cp1252" },
+  { name: "header", hint: "Line of the names; 0 for none" },
+  { name: "sheet", hint: "Sheet of a workbook" },
+  { name: "tag", hint: "One tag a line: column of names" },
+  { name: "value", hint: "One tag a line: column of values" },
+];
+
+/** Take files dropped anywhere. `place()` gives the kind and name of what is on screen. */
+export function acceptDrops(place) {
+  const carriesFiles = (event) => event.dataTransfer?.types.includes("Files");
+  const highlight = (on) => document.body.classList.toggle("dropping", on);
+  addEventListener("dragover", (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault();
+    highlight(true);
+  });
+  addEventListener("dragleave", (event) => event.relatedTarget || highlight(false));
+  addEventListener("drop", (event) => {
+    if (!carriesFiles(event)) return;
+    event.preventDefault();
+    highlight(false);
+    const { files } = event.dataTransfer;
+    if (document.body.classList.contains("read-only")) {
+      toast("The read key cannot upload. Press Forget key, and enter the API key.");
+    } else if (files.length !== 1) {
+      toast("Drop one file at a time.");
+    } else if (!document.querySelector("dialog[open]")) {
+      upload(files[0], place());
+    }
+  });
+}
+
+export function chooseFile(place) {
+  const input = h("input", { type: "file", onchange: () => upload(input.files[0], place) });
+  input.click();
+}
+
+async function upload(file, place) {
+  const kinds = Object.entries(KINDS).map(([value, { title }]) =>
+    h("option", { value, selected: value === place.kind }, title),
+  );
+  const kind = h("select", { name: "kind", onchange: () => showOptions() }, kinds);
+  const name = h("input", {
+    name: "name",
+    value: place.name ?? nameFor(file),
+    required: true,
+    pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,127}",
+    title: "Letters, digits, dots, dashes and underscores",
+  });
+  const fields = OPTIONS.map(optionField);
+  const grid = (common) =>
+    h("div", { class: "fields" }, fields.filter((_, at) => !OPTIONS[at].common !== common));
+  const more = h("details", {}, h("summary", {}, "More options for reading the file"), grid(false));
+
+  function showOptions() {
+    OPTIONS.forEach((option, at) => (fields[at].hidden = (option.kind ?? kind.value) !== kind.value));
+  }
+
+  // One key for every attempt, so that a retry after a lost answer counts once.
+  const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  showOptions();
+  const answer = await dialog({
+    title: `Upload ${file.name}`,
+    action: "Upload",
+    content: [
+      h(
+        "div",
+        { class: "fields" },
+        field("Send it to", kind),
+        field("Name", name, "A new name creates it"),
+      ),
+      grid(true),
+      more,
+    ],
+    submit: (form) =>
+      send(file, form, key).catch((error) => {
+        more.open ||= error.status === 422;
+        throw error;
+      }),
+  });
+  if (!answer) return;
+  location.hash = `#/${kind.value}/${name.value}`;
+  dispatchEvent(new Event("datachange"));
+  report(answer, kind.value === "models" ? "row" : "new reading");
+}
+
+function optionField({ name, hint, choices }) {
+  const options = choices?.map((choice) => h("option", {}, choice));
+  const control = options
+    ? h("select", { name }, h("option", { value: "" }, "detect"), options)
+    : h("input", { name });
+  return field(name, control, hint);
+}
+
+function nameFor(file) {
+  const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
+  return stem.replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "").slice(0, 128);
+}
+
+async function send(file, form, key) {
+  const kind = form.get("kind");
+  const query = { ...KINDS[kind].query };
+  for (const { name } of OPTIONS.filter((option) => (option.kind ?? kind) === kind)) {
+    const text = form.get(name);
+    if (text) query[name] = name === "missing" ? text.split(";").map((code) => code.trim()) : text;
+  }
+  const url = address([kind, form.get("name"), KINDS[kind].path], query);
+  const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
+  try {
+    return await (await request(url, { method: "POST", headers, body: file })).json();
+  } catch (error) {
+    // A browser reports a body that was refused early as a lost connection.
+    if (!error.status) error.message += " For a very large file, use: nearwise send FILE";
+    throw error;
+  }
+}
+
+function report({ accepted, repeated, warnings }, noun) {
+  const summary = `Uploaded ${plural(accepted, noun)}`;
+  const notes = [...(repeated ? [`${plural(repeated, "reading")} had been sent before.`] : []), ...warnings];
+  if (notes.length === 0) return toast(`${summary}.`);
+  const content = h("ul", { class: "notes" }, notes.map((note) => h("li", {}, note)));
+  dialog({ title: summary, action: "Done", cancellable: false, content });
+}
