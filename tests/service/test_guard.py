@@ -59,6 +59,16 @@ def test_a_name_that_looks_like_a_query_is_still_a_write(keyed, method, path):
     assert keyed.request(method, path, headers=bearer(READ_KEY)).status_code == 403
 
 
+def test_a_client_can_ask_whether_its_key_writes(keyed):
+    assert keyed.get("/v1/access").json() == {"write": True}
+    assert keyed.get("/v1/access", headers=bearer(READ_KEY)).json() == {"write": False}
+
+
+@pytest.mark.parametrize("path", ["/", "/docs", "/favicon.ico", "/static/main.js"])
+def test_the_dashboards_files_need_no_key(keyed, path):
+    assert keyed.get(path, headers={"Authorization": ""}).status_code == 200
+
+
 def test_with_a_key_any_host_is_served(keyed):
     assert keyed.get("/v1/models", headers={"Host": "plant.example"}).status_code == 200
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from nearwise_service import dashboard
 from nearwise_service.api import (
     alarms,
     health,
@@ -77,6 +78,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # `include_router` would match each path twice a request.
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    dashboard.mount(app)
     app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
     app.state.runtime = runtime
     app.state.traffic = health.Traffic()

@@ -67,6 +67,7 @@ class Guard:
         if not (self._read_key and hmac.compare_digest(token, self._read_key)):
             detail = "Send the service's key in a header: Authorization: Bearer KEY."
             return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+        scope["nearwise.read_only"] = True
         if reads or (scope["method"] == "POST" and QUERY.fullmatch(path)):
             return None
         return problem(403, "The read key can change nothing. Use the API key for this request.")

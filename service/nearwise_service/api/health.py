@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /metrics."""
+"""The service about itself: /healthz, /readyz, /metrics and /v1/access."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ from nearwise_service.api.wire import respond, runtime_of
 from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.runtime.registry import Runtime
 
-router = APIRouter(tags=["health"])
+router = APIRouter(tags=["service"])
 
 READY_SECONDS = 5
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -32,6 +32,12 @@ class Status(BaseModel):
     model_config = example({"status": "ok"})
 
     status: str
+
+
+class Access(BaseModel):
+    model_config = example({"write": True})
+
+    write: bool
 
 
 class Traffic:
@@ -95,6 +101,12 @@ async def check_readiness(request: Request) -> Response:
     except TimeoutError:
         raise Unavailable(f"The store did not answer in {READY_SECONDS} seconds.") from None
     return respond({"status": "ok"})
+
+
+@router.get("/v1/access", **described(answer=Access))
+async def get_access(request: Request) -> Response:
+    """Whether this request's key may write. Only the read key may not."""
+    return respond({"write": "nearwise.read_only" not in request.scope})
 
 
 @router.get("/metrics", response_class=PlainTextResponse, **described())
