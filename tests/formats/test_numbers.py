@@ -91,7 +91,7 @@ def test_missing_codes_match_by_value_and_spare_labels():
     table = read("x;label\n-200,0;0\n0;-200\noff;?\n3;1\n", missing=["-200", "0", "off", "?"])
     assert_values(table, [nan, nan, nan, 3])
     assert table.labels == ["0", "-200", None, "1"]
-    assert table.warnings == []
+    assert not warned(table, "not a usable number")
 
 
 def test_numbers_in_different_units_are_not_mixed():

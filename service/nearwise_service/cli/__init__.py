@@ -5,12 +5,19 @@ the command, so that `--help` answers at once.
 """
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
-from nearwise_service.cli import backtest, evaluate, exchange, neighbors, output, send
+from nearwise_service.cli import (
+    backtest,
+    bridge,
+    evaluate,
+    exchange,
+    neighbors,
+    output,
+    send,
+    serve,
+)
 from nearwise_service.extras import MissingExtraError
 
 FAILED = 1
@@ -24,18 +31,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-if find_spec("nearwise_service.cli.serve"):
-    app.command()(import_module("nearwise_service.cli.serve").serve)
+app.command()(serve.serve)
 app.command()(evaluate.evaluate)
 app.command()(backtest.backtest)
 app.command()(send.send)
 app.command()(neighbors.neighbors)
 app.command()(exchange.export)
 app.command("import")(exchange.import_)
-if find_spec("nearwise_service.cli.bridge"):
-    app.add_typer(import_module("nearwise_service.cli.bridge").app, name="bridge")
+app.add_typer(bridge.app, name="bridge")
 
 
 def main() -> None:
