@@ -71,6 +71,17 @@ def figure(panels: int = 1, **options: Any) -> tuple["Figure", list[Any]]:
     return canvas, axes
 
 
+def ticks(panel: Any, marks: list[int]) -> None:
+    """Label a log-log panel with plain numbers, and its x axis at the marks alone."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    panel.set_xticks(marks, [f"{mark:,}" for mark in marks])
+    panel.set_xticks([], minor=True)
+    panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panel.yaxis.set_major_formatter("{x:,g}")
+    panel.yaxis.set_minor_formatter(NullFormatter())
+
+
 def save_figure(canvas: "Figure", path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     canvas.savefig(path, dpi=90, metadata={"Software": None})
