@@ -1,0 +1,50 @@
+"""Kill workers under load, 100 times on each store, and count what is lost."""
+
+import random
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from benchmarks.bench import Bench, BenchmarkError
+from tests.ops.ledger import Audit, Ledger
+from tests.ops.workers import working
+from tests.servers import POSTGRES_PROGRAMS, postgres
+
+KILLS = 100
+CLIENTS = 4
+SNAPSHOT_EVERY = 25  # Often enough for some kills to land inside a snapshot.
+
+
+def run(bench: Bench) -> None:
+    if POSTGRES_PROGRAMS is None:
+        raise BenchmarkError("soak_kills starts PostgreSQL: install it")
+    results = {"SQLite, one worker": survive(bench, None, 1)}
+    with postgres() as database:
+        results["PostgreSQL, two workers"] = survive(bench, database.url, 2)
+    rows = [{"store": store, **result} for store, result in results.items()]
+    bench.table("operations.md", "soak_kills", rows)
+    if any(row[f"rows {fault}"] for row in rows for fault in Audit._fields):
+        raise BenchmarkError("the stored rows are not those that were acknowledged")
+
+
+def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
+    chance = random.Random(0)
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(working(store, NEARWISE_SNAPSHOT_EVERY=SNAPSHOT_EVERY))
+            for _ in range(count)
+        ]
+        ledger = Ledger(workers[0].http)
+        with ledger.writing(*(workers[n % count].http for n in range(CLIENTS))) as advance:
+            for _ in bench.track(range(KILLS), "kill"):
+                advance(chance.randint(5, 30))
+                time.sleep(chance.uniform(0, 0.05))
+                chance.choice(workers).restart()
+        workers[0].restart()
+        audit = ledger.audit(workers[0].http)
+    return {
+        "kills": KILLS,
+        "writes cut off and retried": len(ledger.cut_off),
+        "rows acknowledged": sum(len(serials) for _, serials in ledger.acknowledged),
+        **{f"rows {fault}": rows for fault, rows in audit._asdict().items()},
+    }

@@ -1,0 +1,78 @@
+"""`nearwise serve` processes that start in a tenth of a second, forked from one warm parent."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+from contextlib import contextmanager
+
+import psutil
+
+from tests.servers import Server, wait_until
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["tests.ops.warm"])
+
+
+class _Fork(_forks.Process):
+    """Answers like the `Popen` that `Server` expects."""
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self, timeout=None):
+        self.join(timeout)
+        return self.exitcode
+
+
+def _serve(flags, variables, log):
+    from nearwise_service.cli import main
+
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.argv = ["nearwise", "serve", *flags]
+    main()
+
+
+class Worker(Server):
+    def start(self, wait=True):
+        self._log.touch()
+        arguments = self._flags, self._variables, self._log
+        self.process = _Fork(target=_serve, args=arguments, daemon=True)
+        self.process.start()
+        if wait:
+            self.wait_until_ready()
+
+    def restart(self):
+        """Kill the process and start another, which knows only what is in the store."""
+        self.kill()
+        self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Stop the process with its sockets open, as a paused virtual machine is."""
+        process = psutil.Process(self.process.pid)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the freeze")
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def working(store, *flags, wait=True, **variables):
+    """Like `tests.servers.serving`, with a forked process."""
+    with tempfile.TemporaryDirectory() as folder:
+        worker = Worker(folder, store, flags, variables)
+        try:
+            worker.start(wait)
+            yield worker
+        finally:
+            worker.http.close()
+            if worker.process is not None:
+                worker.kill()
