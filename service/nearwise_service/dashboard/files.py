@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -63,9 +64,9 @@ def mount(app: Starlette) -> None:
     mimetypes.add_type("text/javascript", ".js")
     files = Files(directory=Path(__file__).with_name("static"))
 
-    async def page(request: Request) -> Response:
-        return await files.get_response(PAGES[request.scope["route"].path], request.scope)
+    async def page(name: str, request: Request) -> Response:
+        return await files.get_response(name, request.scope)
 
-    for path in PAGES:
-        app.add_route(path, page, include_in_schema=False)
+    for path, name in PAGES.items():
+        app.add_route(path, partial(page, name), include_in_schema=False)
     app.mount("/static", files)
