@@ -1,0 +1,158 @@
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.bridges.certificates import Identity
+from tests.bridges.mosquitto import PROGRAM, Mosquitto, Plant
+from tests.servers import serving, wait_until
+
+KEY = "api-s3cret-0123456789abcdef"
+SECONDS = 30
+
+
+class Bridge:
+    """One `nearwise bridge` process. It keeps its state file and its log across restarts."""
+
+    def __init__(self, folder, service, kind, monitor, flags, variables):
+        self.monitor, self.client_id = monitor, f"nearwise-{monitor}"
+        self.flags = list(flags)
+        self._folder, self._service = folder, service
+        self._command = [Path(sys.executable).with_name("nearwise"), "bridge", kind, monitor]
+        self._log = folder / f"{uuid.uuid4().hex}.log"
+        inherited = {key: text for key, text in os.environ.items() if "NEARWISE_" not in key}
+        own = {"NEARWISE_URL": service.url, "NEARWISE_API_KEY": KEY}
+        self._variables = inherited | own | variables
+
+    def start(self):
+        with self._log.open("ab") as log:
+            self._start = log.tell()
+            self.process = subprocess.Popen(
+                [*self._command, *map(str, self.flags)],
+                cwd=self._folder,
+                env=self._variables,
+                stdout=log,
+                stderr=log,
+            )
+        return self
+
+    def log(self):
+        """What it has written since its last start. That never holds a secret or a traceback."""
+        text = self._log.read_bytes()[self._start :].decode(errors="replace")
+        assert "s3cret" not in text
+        assert "Traceback" not in text, text
+        return text
+
+    def until(self, condition, what="the condition"):
+        def check():
+            alive = self.process.poll() is None
+            return condition() or (None if alive else pytest.fail(self.log()))
+
+        try:
+            return wait_until(check, what, SECONDS)
+        except TimeoutError as error:
+            pytest.fail(f"{error}\n{self.log()}")
+
+    def says(self, text, times=1):
+        self.until(lambda: self.log().count(text) >= times, repr(text))
+        return self
+
+    def readings(self):
+        path = f"/v1/monitors/{self.monitor}/readings?limit=10000"
+        return self._service.http.get(path).json().get("readings", [])
+
+    def values(self, count):
+        """The stored readings' values, once there are that many."""
+        self.until(lambda: len(self.readings()) >= count, f"{count} readings")
+        return [reading["values"] for reading in self.readings()]
+
+    def error(self):
+        """The message with which it gives up."""
+        assert self.process.wait(SECONDS) == 1, self.log()
+        return self.log().splitlines()[-1]
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(SECONDS) == 0, self.log()
+        return self.log()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture(scope="package")
+def _service():
+    with serving(NEARWISE_API_KEY=KEY) as server:
+        yield server
+
+
+@pytest.fixture
+def service(_service):
+    """The one service, started again if the last test left it dead."""
+    if _service.process.poll() is not None:
+        _service.start()
+    return _service
+
+
+@pytest.fixture
+def monitor():
+    return f"m{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def bridge(tmp_path, service, monitor):
+    with ExitStack() as started:
+
+        def start(kind, *flags, monitor=monitor, **variables):
+            bridge = Bridge(tmp_path, service, kind, monitor, flags, variables).start()
+            started.callback(bridge.log)
+            started.callback(bridge.kill)
+            return bridge
+
+        yield start
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    if PROGRAM is None:
+        pytest.skip("Mosquitto is not installed")
+    with ExitStack() as started:
+
+        def start(*settings, guard=()):
+            broker = Mosquitto(tmp_path, *settings, guard=guard)
+            broker.start()
+            started.callback(broker.kill)
+            broker.plant = Plant(broker)
+            started.callback(broker.plant.close)
+            return broker
+
+        yield start
+
+
+@pytest.fixture
+def broker(mosquitto):
+    return mosquitto()
+
+
+@pytest.fixture
+def mqtt(bridge, broker):
+    """Start an MQTT bridge on the broker, and wait for its subscription."""
+    return lambda *flags: bridge("mqtt", "--broker", broker.url, *flags).says("Subscribed")
+
+
+@pytest.fixture(scope="package")
+def identities(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certificates")
+    authority = Identity(folder, "authority")
+    return SimpleNamespace(
+        authority=authority,
+        server=Identity(folder, "server", authority),
+        bridge=Identity(folder, "bridge", authority),
+        stranger=Identity(folder, "stranger"),
+    )

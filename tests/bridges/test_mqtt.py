@@ -1,0 +1,127 @@
+"""The MQTT bridge between Mosquitto and the service, when nothing fails."""
+
+import json
+import random
+
+import pytest
+
+START = 1_767_225_600  # 2026-01-01T00:00:00Z
+WIDE = [f"t{number:02}" for number in range(52)]
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_json_rows_become_readings(mqtt, broker, protocol):
+    bridge = mqtt("--rows", "plant/+/rows", "--rename", "FT101=flow", "--protocol", protocol)
+    payloads = [
+        {"time": "2026-01-01T01:00:00+01:00", "FT101": 1.5, "motor": {"on": True}, "lot": "A"},
+        {"ts": (START + 1) * 1000, "values": {"FT101": 2.5}},
+        [{"time": START + 2, "FT101": 3.5}, {"time": START + 3, "FT101": "4.5"}],
+    ]
+    broker.plant.publish(("plant/pump/rows", payload) for payload in payloads)
+    values = bridge.values(4)
+    assert [row["flow"] for row in values] == [1.5, 2.5, 3.5, 4.5]
+    assert values[0] == {"flow": 1.5, "motor.on": 1}
+    times = [reading["time"] for reading in bridge.readings()]
+    assert times == [f"2026-01-01T00:00:0{second}Z" for second in range(4)]
+    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 3)
+    assert "received 3, stored 4" in bridge.stop()
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("flags", [[], ["--protocol", "3.1.1", "--ack-early"]])
+def test_one_tag_a_topic_makes_whole_rows(mqtt, broker, flags, timed):
+    """The rows are wider than Mosquitto's window of 20 messages for MQTT 3.1.1."""
+    bridge = mqtt("--tags", "plant/#", "--strip", "plant/", "--wait", 2, *flags)
+    rows = [{tag: 100 * row + place for place, tag in enumerate(WIDE)} for row in range(5)]
+    broker.plant.publish(
+        (f"plant/{tag}", {"time": START + second, "value": value} if timed else value)
+        for second, row in enumerate(rows)
+        for tag, value in row.items()
+    )
+    assert bridge.values(5) == rows
+    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 5 * 52)
+    assert "Totals: received 260, stored 5." in bridge.stop()
+
+
+def test_a_period_holds_each_tags_newest_value_for_a_while(mqtt, broker):
+    bridge = mqtt("--tags", "+", "--period", 10, "--hold", 15, "--wait", 2)
+    samples = [(1, "a", 1), (2, "b", 5), (9, "a", 2), (14, "a", 3), (20, "b", 6), (40, "a", 4)]
+    broker.plant.publish(
+        (tag, {"ts": START + time, "value": value}) for time, tag, value in samples
+    )
+    assert bridge.values(3) == [{"a": 2, "b": 5}, {"a": 3, "b": 6}, {"a": 4}]
+    assert [reading["time"][-3:] for reading in bridge.readings()] == ["10Z", "20Z", "40Z"]
+
+
+def test_verdicts_and_alarms_are_published(mqtt, broker, service, monitor):
+    noise = random.Random(0)
+
+    def rows(seconds, bias=0):
+        return [
+            {"time": START + second, "values": {"a": noise.gauss(bias, 1), "b": noise.gauss(0, 1)}}
+            for second in seconds
+        ]
+
+    service.call("POST", f"monitors/{monitor}/readings", rows(range(1000)))
+    ranges = [{"start": START, "end": START + 999}]
+    service.call("PUT", f"monitors/{monitor}/baseline", {"ranges": ranges})
+    bridge, heard = mqtt("--rows", "#"), broker.plant.heard
+
+    broker.plant.publish(("rows", row) for row in rows(range(1000, 1010), bias=30))
+    opened = bridge.until(lambda: heard["alarms"])[0]
+    assert (opened["end"], opened["fault"], opened["tags"][0]["tag"]) == (None, "unknown", "a")
+    broker.plant.publish(("rows", row) for row in rows(range(1010, 1060)))
+    bridge.until(lambda: len(heard["verdicts"]) == 60 and heard["alarms"][-1]["end"])
+
+    assert heard["alarms"][1:] == service.call("GET", f"monitors/{monitor}/alarms")["alarms"]
+    assert [(verdict["time"], verdict["score"]) for verdict in heard["verdicts"]] == [
+        (reading["time"], reading["score"]) for reading in bridge.readings()[1000:]
+    ]
+    assert [heard["verdicts"][place]["state"] for place in (5, 59)] == ["alarm", "normal"]
+    assert "stored 60" in bridge.stop()  # The filter matches its own output, which it ignores.
+
+
+def test_the_status_says_when_the_bridge_is_gone(mqtt, broker):
+    bridge, statuses = mqtt("--rows", "rows"), broker.plant.heard["status"]
+    for end in (bridge.kill, bridge.stop):
+        bridge.until(lambda: statuses and statuses[-1]["online"])
+        end()
+        bridge.start().until(lambda: len(statuses) > 2 and not statuses[-2]["online"])
+        del statuses[:-1]
+
+
+def test_bad_messages_are_counted_logged_and_passed_over(mqtt, broker, tmp_path):
+    bridge = mqtt("--rows", "rows")
+    unreadable = [b"\xff\xfe", b'{"password": "s3cret", ', b"[1]", b"[" * 99_999, {"time": "noon"}]
+    from_the_future = {"time": "2999-01-01T00:00:00Z", "a": -1}
+    payloads = []
+    for second, bad in enumerate([*unreadable, from_the_future]):
+        payloads += [bad, {"time": START + second, "a": second}]
+    broker.plant.publish(("rows", payload) for payload in payloads)
+    assert bridge.values(6) == [{"a": second} for second in range(6)]
+    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 12)
+    log = bridge.stop()
+    assert log.count("Cannot read a message on 'rows'") == 5
+    assert "Totals: received 12, refused 1, stored 6, unreadable 5." in log
+    (refused,) = tmp_path.glob("*.refused.jsonl")
+    assert json.loads(refused.read_text()) == {"time": "2999-01-01T00:00:00Z", "values": {"a": -1}}
+
+
+def test_a_retained_message_is_no_new_reading_at_each_start(mqtt, broker):
+    broker.plant.publish(
+        [("old/timed", {"time": START, "a": 1}), ("old/bare", {"a": 2})], retain=True
+    )
+    bridge = mqtt("--rows", "old/+")
+    bridge.values(1)
+    bridge.stop()
+    bridge.start().says("Subscribed")
+    broker.plant.publish([("old/bare", {"a": 3})], qos=0)
+    assert bridge.values(2) == [{"a": 1}, {"a": 3}]
+
+
+def test_a_filter_that_is_no_longer_given_is_dropped(mqtt, broker):
+    mqtt("--rows", "old").stop()
+    bridge = mqtt("--rows", "new")
+    broker.plant.publish([("old", {"a": 1}), ("new", {"a": 2})])
+    assert bridge.values(1) == [{"a": 2}]
+    assert broker.sent(bridge.client_id) == 1
