@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from benchmarks import report
 from benchmarks.protocol import Dataset
@@ -51,6 +52,9 @@ class Bench:
         frame = self.frame(name).drop(columns=BOOKKEEPING, errors="ignore")
         if "label" not in frame:
             raise BenchmarkError(f"the data set {name} needs a column named label")
+        for column, values in frame.items():
+            if values.isna().any() or not (column == "label" or is_numeric_dtype(values)):
+                raise BenchmarkError(f"the data set {name} has gaps or text in column {column}")
         labels = pd.factorize(frame.pop("label"))[0]
         return Dataset(frame.to_numpy(float).copy(order="C"), labels)
 

@@ -17,7 +17,7 @@ from benchmarks.peers import environment
 from benchmarks.protocol import Dataset, Embed, Split, accuracy, splits
 
 WIDE, COMPONENTS = 128, 64
-MOST_ROWS, REPEATS = 3000, 2
+MOST_ROWS, REPEATS = 2000, 2
 METRIC_LEARN = {
     "ITML": ("ITML_Supervised", {"max_iter": 100}),
     "LMNN": ("LMNN", {"n_neighbors": 3}),
