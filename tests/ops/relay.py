@@ -1,0 +1,65 @@
+"""A loopback relay between a worker and PostgreSQL, which can interfere at an exact moment."""
+
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+
+# The tags with which PostgreSQL reports a finished statement. A write begins by swapping the head.
+SWAPPED, COMMITTED = b"UPDATE 1\0", b"COMMIT\0"
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, target):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.target = target
+        self.trap = None
+
+    def before(self, reply, action):
+        """Call `action` once, when the next write gets this reply. True cuts the connection."""
+        self.trap = reply, action
+
+    def url(self, direct):
+        return direct.replace(f":{self.target}/", f":{self.server_address[1]}/")
+
+
+class _Connection(socketserver.BaseRequestHandler):
+    def handle(self):
+        with socket.create_connection(("127.0.0.1", self.server.target)) as database:
+            for end in (database, self.request):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            questions = threading.Thread(target=_pump, args=(self.request, database), daemon=True)
+            questions.start()
+            self._writing = False
+            _pump(database, self.request, self._cuts)
+            questions.join()
+
+    def _cuts(self, data):
+        self._writing |= SWAPPED in data
+        trap = self.server.trap if self._writing else None
+        self._writing &= COMMITTED not in data
+        if trap and trap[0] in data:
+            self.server.trap = None
+            return trap[1]()
+        return False
+
+
+def _pump(source, sink, cuts=lambda data: False):
+    with suppress(OSError):
+        while (data := source.recv(1 << 16)) and not cuts(data):
+            sink.sendall(data)
+    for end in (source, sink):
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def relaying(port):
+    with Relay(port) as relay:
+        threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()

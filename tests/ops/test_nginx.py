@@ -1,0 +1,111 @@
+"""The shipped nginx configuration, in front of workers that share PostgreSQL."""
+
+import json
+import re
+
+import pytest
+
+from nearwise_service.settings import Limits
+from tests.ops.ledger import Audit, Ledger
+from tests.ops.nginx import NGINX, proxying
+from tests.ops.workers import working
+
+pytestmark = pytest.mark.skipif(NGINX is None, reason="nginx is not installed")
+
+
+@pytest.fixture
+def workers(database):
+    url = database.new_schema()
+    with working(url) as one, working(url) as two:
+        yield [one, two]
+
+
+@pytest.fixture
+def http(workers):
+    with proxying(workers) as proxy:
+        yield proxy.http
+
+
+def loaded(worker):
+    metrics = worker.http.get("/metrics").text
+    return float(re.search(r"^nearwise_loaded_resources (.+)", metrics, re.MULTILINE)[1])
+
+
+def holder_first(workers):
+    return sorted(workers, key=loaded, reverse=True)
+
+
+def test_a_resource_stays_with_one_worker_and_moves_only_to_a_new_one(workers, http):
+    def visit(http):
+        for number in range(30):
+            model, monitor = f"/v1/models/m{number}", f"/v1/monitors/m{number}"
+            row = {"features": [1.0], "id": "a/b c"}
+            http.post(f"{model}/observations?publish=true", json=row).raise_for_status()
+            assert http.get(f"{model}/observations/a%2Fb%20c").json()["id"] == "a/b c"
+            http.post(f"{monitor}/readings", json={"values": {"flow": 1.0}}).raise_for_status()
+            http.get(model).raise_for_status()
+            http.get(monitor).raise_for_status()
+
+    visit(http)
+    shares = list(map(loaded, workers))
+    assert sum(shares) == 60
+    assert min(shares) > 0
+    with working(workers[0].store) as third, proxying([*workers, third]) as wider:
+        visit(wider.http)
+        assert loaded(third) > 0
+    assert list(map(loaded, workers)) == shares
+
+
+def test_events_arrive_one_by_one_whichever_worker_took_the_reading(workers, http):
+    ledger = Ledger(http)
+    with http.stream("GET", "/v1/monitors/plant/events") as stream:
+        lines = stream.raise_for_status().iter_lines()
+        for worker in workers:
+            write = ledger.draft("monitors", 1)
+            [verdict] = worker.http.post(write.path, json=write.body).json()["verdicts"]
+            data = next(line for line in lines if line.startswith("data:"))
+            assert json.loads(data.removeprefix("data:")) == verdict
+
+
+def test_the_limit_on_bodies_is_the_services_own(http):
+    url = "/v1/models/named.html/observations"
+    body = b'{"features": [1]}'.ljust(Limits().max_body_bytes)
+    assert http.post(url, content=body).json()["accepted"] == 1
+    refusal = http.post(url, content=body + b" ")
+    assert refusal.headers["Content-Type"] == "application/problem+json"
+    assert refusal.status_code == refusal.json()["status"] == 413
+    assert "client_max_body_size" in refusal.json()["detail"]
+
+
+def test_the_dashboards_own_origin_is_recognised(http):
+    own = str(http.base_url).rstrip("/")
+    assert http.get("/v1/models", headers={"Origin": own}).status_code == 200
+    assert http.get("/v1/models", headers={"Origin": "http://example.com"}).status_code == 403
+
+
+def test_the_other_worker_takes_over_from_a_killed_one(workers, http):
+    ledger = Ledger(http)
+    victim, survivor = holder_first(workers)
+    with ledger.writing(http, http) as advance:
+        advance(20)
+        victim.kill()
+        advance(20)
+    assert not ledger.cut_off
+    assert ledger.audit(http) == Audit()
+    survivor.kill()
+    refusal = http.get("/v1/models/plant")
+    assert refusal.status_code == refusal.json()["status"] == 503
+    assert refusal.headers["Retry-After"] == "1"
+
+
+def test_a_post_that_timed_out_is_not_sent_again_behind_the_clients_back(workers):
+    def impatient(text):
+        return text.replace("proxy_read_timeout 60s", "proxy_read_timeout 3s")
+
+    url, row = "/v1/models/m/observations", {"features": [1.0]}
+    with proxying(workers) as patient, proxying(workers, impatient) as proxy:
+        patient.http.post(url, json=row).raise_for_status()
+        holder, other = holder_first(workers)
+        with holder.frozen():
+            assert proxy.http.post(url, json=row).status_code == 503
+            assert other.call("GET", "models/m")["seen"] == 1

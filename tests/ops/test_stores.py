@@ -1,0 +1,147 @@
+"""Stores that restart, go silent in mid-commit, fill up, and come back from a backup."""
+
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.ops.ledger import ROUTES, Audit, Ledger
+from tests.ops.relay import COMMITTED, SWAPPED, relaying
+from tests.ops.workers import working
+from tests.servers import POSTGRES_PROGRAMS, wait_until
+
+
+@pytest.mark.parametrize("mode", ["immediate", "fast"], ids=["crash", "shutdown"])
+def test_workers_under_load_outlast_a_restart_of_the_database(database, mode):
+    url = database.new_schema()
+    with working(url) as one, working(url) as two:
+        ledger = Ledger(one.http)
+        with ledger.writing(one.http, two.http) as advance:
+            advance(20)
+            database.stop(mode)
+            try:
+                wait_until(lambda: len(ledger.refused) >= 4, "every writer to be refused")
+                for worker in (one, two):
+                    assert worker.http.get("/readyz").status_code == 503
+                    assert worker.http.get("/healthz").status_code == 200
+                    assert worker.http.get("/v1/models/plant").status_code == 503
+            finally:
+                database.start()
+            advance(20)
+        assert one.http.get("/readyz").status_code == two.http.get("/readyz").status_code == 200
+        assert not ledger.cut_off
+        assert "Traceback" not in one.log() + two.log()
+        two.restart()
+        assert ledger.audit(one.http) == ledger.audit(two.http) == Audit()
+
+
+@pytest.mark.parametrize(
+    ("reply", "stored"), [(SWAPPED, 0), (COMMITTED, 5)], ids=["undone", "done"]
+)
+def test_a_write_whose_reply_is_dropped_is_refused_and_its_retry_counts_once(
+    database, reply, stored
+):
+    url = database.new_schema()
+    with relaying(database.port) as relay, working(relay.url(url)) as one, working(url) as two:
+        ledger = Ledger(one.http)
+        for kind in ROUTES:
+            for second_try in (one, two):
+                write = ledger.draft(kind, 5)
+                relay.before(reply, lambda: True)
+                assert not ledger.offer(one.http, write)
+                assert write.serials in ledger.refused
+                assert ledger.audit(two.http) == Audit(stray=stored)
+                assert ledger.offer(second_try.http, write)
+                assert ledger.audit(one.http) == ledger.audit(two.http) == Audit()
+
+
+@pytest.fixture
+def small_disk():
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+        if subprocess.run(command, capture_output=True).returncode:
+            pytest.skip("only root on Linux can mount a small disk")
+        try:
+            yield Path(folder)
+        finally:
+            subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def full(disk):
+    ballast = disk / "ballast"
+    with ballast.open("wb", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(4096)):
+            pass
+    assert shutil.disk_usage(disk).free == 0
+    try:
+        yield
+    finally:
+        ballast.unlink()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def cramped_store(request, small_disk):
+    if request.param == "sqlite":
+        yield small_disk / "nearwise.db"
+        return
+    database = request.getfixturevalue("database")
+    tables = small_disk / "tables"
+    tables.mkdir()
+    shutil.chown(tables, database.folder.owner())
+    with psycopg.connect(database.url, autocommit=True) as connection:
+        connection.execute(f"CREATE TABLESPACE small LOCATION '{tables}'")
+        connection.execute("CREATE DATABASE cramped TABLESPACE small")
+        yield database.url.removesuffix("postgres") + "cramped"
+        connection.execute("DROP DATABASE cramped WITH (FORCE)")
+        connection.execute("DROP TABLESPACE small")
+
+
+def test_a_full_disk_refuses_writes_answers_queries_and_heals(small_disk, cramped_store):
+    with working(cramped_store, NEARWISE_SNAPSHOT_EVERY=3) as worker:
+        ledger, refused = Ledger(worker.http), []
+        with full(small_disk):
+            for kind in ROUTES:
+                writes = (ledger.draft(kind, 500) for _ in range(50))
+                refused.append(next(w for w in writes if not ledger.offer(worker.http, w)))
+            assert len(ledger.refused) == 2
+            assert ledger.audit(worker.http) == Audit()
+            assert "disk is full" in worker.log() or "No space left" in worker.log()
+        for write in refused:
+            assert ledger.offer(worker.http, write)
+        worker.restart()
+        assert ledger.audit(worker.http) == Audit()
+
+
+def copy_of(store, request):
+    """Back a store up and restore it elsewhere, as docs/operations.md does."""
+    if isinstance(store, Path):
+        with closing(sqlite3.connect(store)) as connection:
+            connection.execute("VACUUM INTO ?", [f"{store}.backup"])
+        return f"{store}.backup"
+    source, _, options = store.partition("?")
+    target = request.getfixturevalue("database").new_database()
+    dump = [POSTGRES_PROGRAMS / "pg_dump", "--format=custom", "-n", options.split("%3D")[1], source]
+    restore = [POSTGRES_PROGRAMS / "pg_restore", "--single-transaction", "--dbname", target]
+    subprocess.run(restore, input=subprocess.check_output(dump), check=True)
+    return f"{target}?{options}"
+
+
+def test_a_backup_taken_under_load_holds_all_that_was_acknowledged_before_it(store, request):
+    with working(store, NEARWISE_SNAPSHOT_EVERY=3) as worker:
+        ledger = Ledger(worker.http)
+        with ledger.writing(worker.http) as advance:
+            advance(20)
+            before = list(ledger.acknowledged)
+            copy = copy_of(store, request)
+    ledger.acknowledged = before
+    with working(copy) as restored:
+        for kind in ROUTES:
+            assert ledger.offer(restored.http, ledger.draft(kind))
+        audit = ledger.audit(restored.http)
+    assert audit.lost == audit.repeated == 0
