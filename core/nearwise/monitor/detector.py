@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise.features import LARGEST
 from nearwise.monitor import kernels
 from nearwise.monitor.baseline import Baseline
 from nearwise.monitor.calibration import CAP
@@ -45,10 +46,9 @@ class Detector:
         )
         tags, width = len(baseline.tags), len(baseline.center)
         # Whatever carries over from one row to the next is a view of this one array.
-        self.state = np.empty(1 + 4 * tags + width)
-        self._score, self._latest, self._held, self._repeats, self._energy, self._window = np.split(
-            self.state, 1 + tags * np.arange(5)
-        )
+        self.state = np.empty(1 + 5 * tags + width)
+        self._score, *by_tag, self._window = np.split(self.state, 1 + tags * np.arange(6))
+        self._latest, self._held, self._repeats, self._bias, self._energy = by_tag
         self._origin, self._gradient = np.zeros(tags), np.zeros(width)
         self._filled = self._window
         self._marginal = self._holed = baseline.whole
@@ -61,14 +61,15 @@ class Detector:
         """Forget the rows so far. The lags start as holes."""
         self.state[:] = np.nan
         self._score[0] = self._baseline.typical
-        self._repeats[:] = 0
+        self._repeats[:] = self._bias[:] = 0
         self._energy[:] = 1
 
     def is_sound(self) -> bool:
         """Whether a state that came from outside is one that rows could have led to."""
         totals = np.concatenate([self._score, self._repeats, self._energy])
         in_range = not (np.abs(self._window) > kernels.FARTHEST).any()
-        return in_range and bool((totals >= 0).all()) and not np.isinf(self.state).any()
+        in_range &= not (np.abs(self.state) > LARGEST).any()
+        return in_range and bool((totals >= 0).all() and (abs(self._bias) <= kernels.LOUDEST).all())
 
     def step(self, row: Floats) -> float | None:
         """Take the next row and return its score, or None when most of its tags are missing."""
@@ -96,20 +97,20 @@ class Detector:
         self.distance = kernels.measure(
             self._filled, baseline.center, baseline.precision, self._gradient
         )
-        kernels.gather_energy(self._gradient, self._marginal.residual_scale, self._energy)
+        kernels.gather(self._gradient, self._marginal.residual_scale, self._bias, self._energy)
         capped = min(self.distance, CAP * baseline.limit)
         score: float = self._smoothing * self._score.item() + (1 - self._smoothing) * capped
         self._score[0] = score
         return score
 
     def signature(self) -> Floats:
-        """The last scored row as the fault library sees it: each tag's level, then its energy.
+        """The last scored row as the fault library sees it: each tag's lean, then its log energy.
 
-        The levels tell a step from its opposite. The energies show which tags keep disagreeing
-        with the rest, even under a fault that only adds noise.
+        The energies show which tags keep disagreeing with the rest, under a step, a drift or noise
+        alike. The leans, from -1 to 1, tell a step from its opposite.
         """
         signature = np.empty(2 * len(self._energy))
-        kernels.sign(self._filled, self._energy, self._marginal.residual_scale, signature)
+        kernels.sign(self._bias, self._energy, self._marginal.residual_scale, signature)
         return signature
 
     def contributions(self) -> tuple[Contribution, ...]:

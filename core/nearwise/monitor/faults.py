@@ -1,6 +1,5 @@
 """The fault library: labelled episodes, and a metric learned to tell them apart."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from nearwise.monitor.settings import Label, Settings
 
 UNKNOWN = "unknown"
 VOTERS = 5
+AGREEING = 0.5
 COMPARED_ROWS = 128
 
 
@@ -58,16 +58,29 @@ class FaultLibrary:
         if not over.any():
             return
         signatures, label = signatures[over], episode.label
-        self.learner.learn_many(signatures, [label] * len(signatures))
+        self.learner.learn_many(self._energies(signatures), [label] * len(signatures))
         self.learner.publish()
         self.profiles[label] = Profile.of(signatures, self.profiles.get(label))
 
     def name(self, signature: Floats) -> Label:
+        """The label of the nearest rows by energy, if its profile admits this one.
+
+        A drift may well come back the other way up, so the direction only chooses between labels.
+        """
         if not self.profiles:
             return UNKNOWN
-        (neighbors,) = self.learner.neighbors_many(signature[None], k=VOTERS)
-        label = Counter(neighbor.label for neighbor in neighbors).most_common(1)[0][0]
-        return label if self.profiles[label].admits(signature) else UNKNOWN
+        leans, energies = signature[: len(self._baseline.tags)], self._energies(signature)
+        label = self._vote(energies, None)
+        if self.profiles[label].agreement(leans) < 0:
+            rivals = [
+                rival
+                for rival in self.learner.labels
+                if self.profiles[rival].agreement(leans) > AGREEING
+                and self.profiles[rival].admits(energies)
+            ]
+            if rivals:
+                return self._vote(energies, rivals)
+        return label if self.profiles[label].admits(energies) else UNKNOWN
 
     def distances(
         self, query: Recording, candidates: Mapping[Hashable, Recording]
@@ -87,15 +100,23 @@ class FaultLibrary:
                 distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
         return distances
 
+    def _vote(self, energies: Floats, labels: list[Label] | None) -> Label:
+        (neighbors,) = self.learner.neighbors_many(energies[None], VOTERS, labels)
+        votes = [neighbor.label for neighbor in neighbors]
+        return max(votes, key=votes.count)
+
+    def _energies(self, signatures: Floats) -> Floats:
+        return signatures[..., len(self._baseline.tags) :]
+
     def _points(self, recording: Recording) -> Floats:
         """An even sample of the rows over the limit, or else of all, under the learned metric."""
         signatures, over = self._read(recording)
         if over.any():
             signatures = signatures[over]
-        signatures = signatures[:: -(-len(signatures) // COMPARED_ROWS) or 1]
-        if len(self.profiles) < 2 or not len(signatures):
-            return np.nan_to_num(signatures)
-        return np.asarray(self.learner.transform_many(signatures), dtype=float)
+        energies = self._energies(signatures[:: -(-len(signatures) // COMPARED_ROWS) or 1])
+        if len(self.profiles) < 2 or not len(energies):
+            return np.nan_to_num(energies)
+        return np.asarray(self.learner.transform_many(energies), dtype=float)
 
     def _read(self, recording: Recording) -> tuple[Floats, np.ndarray]:
         """The signature of each row that can be scored, and whether it is over the limit."""

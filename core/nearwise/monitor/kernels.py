@@ -10,7 +10,7 @@ FARTHEST = 1e6
 ENERGY_RATE = 0.05
 ENERGY_FLOOR = 0.01
 # One absurd value would otherwise colour the diagnosis for many hundreds of rows.
-LOUDEST = 1e6
+LOUDEST = 1e3
 
 
 @kernel
@@ -71,22 +71,25 @@ def measure(window: Floats, center: Floats, precision: Floats, gradient: Floats)
 
 
 @kernel
-def gather_energy(gradient: Floats, residual_scale: Floats, energy: Floats) -> None:
-    """`e += rate (r^2 - e)`, where r is a tag's residual given all else. A hole keeps its e."""
+def gather(gradient: Floats, residual_scale: Floats, bias: Floats, energy: Floats) -> None:
+    """Running means of r and r^2, where r is a tag's residual given all else. A hole keeps its."""
     for tag in range(len(energy)):
         residual = gradient[tag] * residual_scale[tag]
         if not math.isnan(residual):
-            energy[tag] += ENERGY_RATE * (min(residual * residual, LOUDEST) - energy[tag])
+            residual = min(max(residual, -LOUDEST), LOUDEST)
+            bias[tag] += ENERGY_RATE * (residual - bias[tag])
+            energy[tag] += ENERGY_RATE * (residual * residual - energy[tag])
 
 
 @kernel
-def sign(window: Floats, energy: Floats, residual_scale: Floats, signature: Floats) -> None:
-    """`[asinh z, log(e + floor)]`. A hole has its estimated z, and no energy."""
+def sign(bias: Floats, energy: Floats, residual_scale: Floats, signature: Floats) -> None:
+    """`[b / sqrt(e), log e]`, with a floor under e. A hole has no lean, and no energy."""
     tags = len(energy)
     for tag in range(tags):
-        signature[tag] = math.asinh(window[tag])
+        floored = energy[tag] + ENERGY_FLOOR
         present = not math.isnan(residual_scale[tag])
-        signature[tags + tag] = math.log(energy[tag] + ENERGY_FLOOR) if present else math.nan
+        signature[tag] = bias[tag] / math.sqrt(floored) if present else 0.0
+        signature[tags + tag] = math.log(floored) if present else math.nan
 
 
 @kernel

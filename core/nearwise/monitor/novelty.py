@@ -9,17 +9,20 @@ import numpy as np
 
 from nearwise.monitor.gaussian import Floats
 
+# No two cases of a fault are alike, so a log energy always has this much variance.
+CASE_VARIANCE = 0.03
 # The log energy of a quiet tag differs between two short episodes with about this variance, and
 # takes about this many rows to forget itself. A fault known from few rows is given that leeway.
 QUIET_VARIANCE = 0.1
 ENERGY_MEMORY = 40
-# The pattern's spread is near 1 for a known fault, and is itself noisier over fewer tags.
-SPREAD_LIMIT = 1.25
-SPREAD_NOISE = 1.8
-SEVERITY_LIMIT = 5.0
-# A tag has a side when its level, as asinh z, stays this many deviations from normal.
-ONE_SIDED = 3.0
-CLEARLY_OFF = math.asinh(3.0)
+# Normal z-scores lie 0.8 from their middle on average, and less surely so over fewer tags.
+USUAL_MISFIT = 0.8
+MISFIT_NOISE = 1.5
+# An average over hundreds of tags would hide the one that has no part in the fault.
+STRANGER_LIMIT = 6.0
+# A tag has a side when its lean stays this many deviations from zero.
+ONE_SIDED = 2.0
+LEAN_VARIANCE = 0.01
 
 
 class Profile:
@@ -31,12 +34,14 @@ class Profile:
         count, total, squares = moments
         known = np.where(count > 0, count, np.nan)
         mean = total / known
-        variance = np.maximum(squares / known - mean**2, 0)
-        variance += QUIET_VARIANCE * ENERGY_MEMORY / (count + ENERGY_MEMORY)
-        levels, self._energies = np.split(mean, 2)
-        level_spread, self._energy_spread = np.split(np.sqrt(variance), 2)
-        one_sided = np.abs(levels) > np.maximum(ONE_SIDED * level_spread, CLEARLY_OFF)
-        self._sides = np.where(one_sided, np.sign(levels), 0.0)
+        leans, self._energies = np.split(mean, 2)
+        lean_variance, variance = np.split(np.maximum(squares / known - mean**2, 0), 2)
+        leeway = QUIET_VARIANCE * ENERGY_MEMORY / (count[len(leans) :] + ENERGY_MEMORY)
+        self._deviations = np.sqrt(variance + CASE_VARIANCE + leeway)
+        self._strangers = self._energies < np.nan_to_num(self._energies).max() / 2
+        one_sided = np.abs(leans) > ONE_SIDED * np.sqrt(lean_variance + LEAN_VARIANCE)
+        sides = np.where(one_sided, leans, 0.0)
+        self._direction = sides / (sides @ sides or 1)
 
     @classmethod
     def of(cls, signatures: Floats, earlier: "Profile | None" = None) -> "Profile":
@@ -45,20 +50,21 @@ class Profile:
         moments = np.stack([present.sum(axis=0), values.sum(axis=0), (values**2).sum(axis=0)])
         return cls(moments if earlier is None else earlier.moments + moments)
 
-    def admits(self, signature: Floats) -> bool:
-        """Whether the same tags disagree, in the same direction.
+    def admits(self, energies: Floats) -> bool:
+        """Whether the same tags disagree with the rest, in about the same proportions.
 
-        A stronger or weaker case of one fault shifts all log energies alike, so the test is on the
-        spread of their z-scores, and only loosely on their mean.
+        A stronger or weaker case shifts all z-scores, so each is taken from their median.
         """
-        tags = len(self._sides)
-        if (signature[:tags] * self._sides).min() < -CLEARLY_OFF:
+        z = (energies - self._energies) / self._deviations
+        ranked = np.sort(z[~np.isnan(z)])
+        if not (count := len(ranked)):
             return False
-        z = (signature[tags:] - self._energies) / self._energy_spread
-        z = z[~np.isnan(z)]
-        if not len(z):
+        middle = (ranked.item(count // 2) + ranked.item((count - 1) // 2)) / 2
+        if (z[self._strangers] > max(middle, 0) + STRANGER_LIMIT).any():
             return False
-        severity = float(z.sum()) / len(z)
-        spread = math.sqrt(max(float(z @ z) / len(z) - severity**2, 0))
-        tolerated = SPREAD_LIMIT + SPREAD_NOISE / math.sqrt(len(z))
-        return spread <= tolerated and abs(severity) <= SEVERITY_LIMIT
+        misfit = float(np.abs(ranked - middle).sum()) / count
+        return misfit <= USUAL_MISFIT + MISFIT_NOISE / math.sqrt(count)
+
+    def agreement(self, leans: Floats) -> float:
+        """Near 1 if tags lean as they did, near -1 if the other way, and 0 if none did."""
+        return float(leans @ self._direction)

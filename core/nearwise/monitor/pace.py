@@ -13,6 +13,7 @@ from nearwise.errors import InputError
 
 Time = float | datetime | np.datetime64
 
+FARTHEST_SECOND = 1e20
 GAP_PERIODS = 10
 RECENT_INTERVALS = 15
 # Rows that are stamped on arrival come in bursts, whose usual period is near zero.
@@ -55,7 +56,7 @@ class Pace:
 def seconds(time: Any) -> float:
     """Epoch seconds. A datetime without a zone counts as UTC."""
     if isinstance(time, float | int | Real) and not isinstance(time, bool):
-        value = float(time)
+        value = float(time) if abs(time) < FARTHEST_SECOND else math.nan
     elif isinstance(time, np.datetime64):
         value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
     elif isinstance(time, datetime) and time == time:  # pandas' NaT is an unequal datetime.

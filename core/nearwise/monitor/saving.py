@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.errors import SnapshotError
-from nearwise.features import Block, as_block
+from nearwise.errors import NewerFormatError, SnapshotError
+from nearwise.features import LARGEST, Block, as_block
 from nearwise.keys import from_json
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Baseline
@@ -23,6 +23,9 @@ KIND = "ProcessMonitor"
 VERSION = 1
 TAG_LISTS = ("tags", "drifting", "constant", "ignored")
 TAG_ARRAYS = ("mean", "scale", "longest_repeats", "lowest", "highest")
+# Beyond anything that standardised values give, and too small to overflow with them.
+MODEST = 1e15
+LARGEST_MEAN = 100
 
 Header = dict[str, Any]
 
@@ -59,7 +62,7 @@ def parts(
 ) -> tuple[Watch, Recording | None, dict[int, Episode], int]:
     """Undo `state`."""
     if header["monitor_version"] > VERSION:
-        raise SnapshotError("A newer version of nearwise saved this monitor. Upgrade to open it.")
+        raise NewerFormatError("A newer nearwise saved this monitor. Upgrade to open it.")
     treatments = {from_json(tag): how for tag, how in header["settings"]["treatments"]}
     watch = Watch(Settings(**header["settings"] | {"treatments": treatments}))
     episodes = {
@@ -75,7 +78,7 @@ def parts(
         normal = _recording(header["normal"], arrays["normal"])
         watch.appoint(_judge(header, arrays, watch.settings))
     watch.resume(header["position"], arrays)
-    _require(watch.judge is None or watch.judge.detector.is_sound(), "filters")
+    _require(watch.is_sound(), "stream")
     return watch, normal, episodes, last_episode
 
 
@@ -105,10 +108,15 @@ def _judge(header: Header, arrays: Arrays, settings: Settings) -> Judge:
     library, shape = judge.library, (3, 2 * len(judge.baseline.tags))
     library.learner = OnlineLDML._restore(header["learner"], nested)
     for place, label in enumerate(header["profiles"]):
-        moments = _floats(arrays, f"profile.{place}", shape)
-        _require(bool((moments[0] >= 0).all()), "fault profiles")
+        count, total, _ = moments = _floats(arrays, f"profile.{place}", shape, MODEST)
+        _require(bool((abs(total) <= LARGEST_MEAN * count).all()), "fault profiles")
+        _require(bool((count == count.round()).all()), "fault profiles")
         library.profiles[from_json(label)] = Profile(moments)
-    _require(set(library.learner.labels) <= set(library.profiles), "fault labels")
+    labels, features = set(library.learner.labels), set(library.learner.features)
+    _require(labels <= set(library.profiles) - {None}, "fault labels")
+    _require(sum(library.learner.labels.values()) == library.learner.stored, "fault labels")
+    _require(bool(labels) == bool(library.profiles), "fault labels")
+    _require(features <= set(range(len(judge.baseline.tags))), "fault features")
     return judge
 
 
@@ -117,20 +125,22 @@ def _baseline(saved: Header, arrays: Arrays) -> Baseline:
     tags, lags = len(members["tags"]), int(saved["lags"])
     _require(0 < tags == len(set(members["tags"])) and 0 <= lags <= BOUNDS["lags"][2], "tags")
     width = tags * (lags + 1)
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(TAG_ARRAYS, (tags,))
-    shapes |= {"center": (width,), "precision": (width, width)}
-    members |= {name: _floats(arrays, f"baseline.{name}", shape) for name, shape in shapes.items()}
+    for name in TAG_ARRAYS:
+        members[name] = _floats(arrays, f"baseline.{name}", (tags,), 2 * LARGEST)
+    for name, shape in (("center", (width,)), ("precision", (width, width))):
+        members[name] = _floats(arrays, f"baseline.{name}", shape, MODEST)
     baseline = Baseline(
         limit=float(saved["limit"]),
         typical=float(saved["typical"]),
         rows=int(saved["rows"]),
         lags=lags,
         warnings=tuple(map(str, saved["warnings"])),
-        differenced=_floats(arrays, "baseline.differenced", (tags,)) != 0,
+        differenced=_floats(arrays, "baseline.differenced", (tags,), 1) != 0,
         **members,
     )
-    _require(0 < baseline.limit < np.inf and 0 <= baseline.typical < np.inf, "limit")
+    _require(0 < baseline.limit < LARGEST and 0 <= baseline.typical < LARGEST, "limit")
     _require(bool((baseline.scale > 0).all()), "scales")
+    _require(np.array_equal(baseline.precision, baseline.precision.T), "precision")
     np.linalg.cholesky(baseline.precision)  # Raises a ValueError unless it is positive definite.
     return baseline
 
@@ -142,9 +152,9 @@ def _recording(saved: Header, values: Floats) -> Recording:
     return Recording(block.names, block.values, breaks)
 
 
-def _floats(arrays: Arrays, name: str, shape: tuple[int, ...]) -> Floats:
+def _floats(arrays: Arrays, name: str, shape: tuple[int, ...], most: float) -> Floats:
     values = np.array(arrays[name], dtype=float, order="C")
-    _require(values.shape == shape and bool(np.isfinite(values).all()), name)
+    _require(values.shape == shape and bool((abs(values) <= most).all()), name)
     return values
 
 

@@ -1,5 +1,6 @@
 """The live stream: everything that one row passes on to the next."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -95,6 +96,21 @@ class Watch:
         if self.judge is not None:
             state = self.judge.detector.state
             state[:] = arrays["filters"].reshape(state.shape)
+
+    def is_sound(self) -> bool:
+        """Whether a position that came from outside is one that rows could have led to."""
+        gate, pace, alarm = self.gate, self.pace, self.gate.candidate
+        numbers = [pace.last or 0, gate.farthest, *pace.intervals]
+        if alarm is not None:
+            numbers += [alarm.start, alarm.limit, alarm.peak, alarm.peak_time]
+            numbers += [number for _, *rest in alarm.tags for number in rest]
+        return (
+            all(map(math.isfinite, numbers))
+            and min(pace.intervals, default=1) > 0
+            and min(gate.opened, gate.run, *gate.votes.values()) >= 0
+            and (alarm is None or alarm.id - gate.opened in (0, 1))
+            and (self.judge is None or self.judge.detector.is_sound())
+        )
 
 
 def _alarm(fields: Mapping[str, Any]) -> Alarm:

@@ -170,7 +170,7 @@ def _with_rows(
 
 def _require_room(monitor: Monitor, limits: Limits, more: int, memory: int | None) -> None:
     library = OnlineLDML(memory=memory or monitor.config["memory"])
-    needed = monitor.nbytes + more + library.max_nbytes(2 * len(monitor.tags))
+    needed = monitor.nbytes + more + library.max_nbytes(len(monitor.tags))
     if needed > limits.max_resource_bytes:
         raise TooLarge(
             f"The monitor could grow to {needed:,} bytes, and may hold "
