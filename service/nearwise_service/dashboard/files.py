@@ -19,12 +19,10 @@ LIBRARIES = {
     "swagger-ui-bundle.js": ("fastapi_offline", "static"),
     "swagger-ui.css": ("fastapi_offline", "static"),
 }
-# plotly.js adds an empty <style> element, which this hash allows, and fills it through the CSSOM.
-EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    f"style-src 'self' {EMPTY_STYLE}",
+    "style-src 'self' 'unsafe-inline'",  # plotly.js adds <style> elements.
     "img-src 'self' data:",
     "connect-src 'self'",
     "base-uri 'none'",

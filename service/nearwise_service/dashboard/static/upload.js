@@ -7,8 +7,18 @@ import { plural } from "./lib/format.js";
 import { field, toast } from "./lib/widgets.js";
 
 const KINDS = {
-  models: { title: "A model: rows with labels", path: "observations", query: { publish: true } },
-  monitors: { title: "A monitor: readings over time", path: "readings", query: { verdicts: false } },
+  models: {
+    title: "A model",
+    about: "Learns from rows with labels",
+    path: "observations",
+    query: { publish: true },
+  },
+  monitors: {
+    title: "A monitor",
+    about: "Watches readings over time",
+    path: "readings",
+    query: { verdicts: false },
+  },
 };
 // The service's messages name these options, so each is shown under its own name.
 const OPTIONS = [
@@ -59,10 +69,16 @@ export function chooseFile(place) {
 }
 
 async function upload(file, place) {
-  const kinds = Object.entries(KINDS).map(([value, { title }]) =>
-    h("option", { value, selected: value === place.kind }, title),
-  );
-  const kind = h("select", { name: "kind", onchange: () => showOptions() }, kinds);
+  let { kind } = place;
+  const kinds = Object.entries(KINDS).map(([value, { title, about }]) => {
+    const onchange = () => {
+      kind = value;
+      showOptions();
+    };
+    const input = { type: "radio", name: "kind", value, checked: value === kind, required: true };
+    const words = [h("strong", {}, title), h("small", {}, about)];
+    return h("label", { class: "choice" }, h("input", { ...input, onchange }), words);
+  });
   const name = h("input", {
     name: "name",
     value: place.name ?? nameFor(file),
@@ -73,10 +89,11 @@ async function upload(file, place) {
   const fields = OPTIONS.map(optionField);
   const grid = (common) =>
     h("div", { class: "fields" }, fields.filter((_, at) => !OPTIONS[at].common !== common));
+  const inView = grid(true);
   const more = h("details", {}, h("summary", {}, "More options for reading the file"), grid(false));
 
   function showOptions() {
-    OPTIONS.forEach((option, at) => (fields[at].hidden = (option.kind ?? kind.value) !== kind.value));
+    OPTIONS.forEach((option, at) => (fields[at].hidden = !applies(option, kind)));
   }
 
   // One key for every attempt, so that a retry after a lost answer counts once.
@@ -86,26 +103,26 @@ async function upload(file, place) {
     title: `Upload ${file.name}`,
     action: "Upload",
     content: [
-      h(
-        "div",
-        { class: "fields" },
-        field("Send it to", kind),
-        field("Name", name, "A new name creates it"),
-      ),
-      grid(true),
+      h("div", { class: "fields", role: "radiogroup", "aria-label": "Send it to" }, kinds),
+      field("Name", name, "A new name creates one. A known name adds the file to it."),
+      inView,
       more,
     ],
     submit: (form) =>
       send(file, form, key).catch((error) => {
-        more.open ||= error.status === 422;
+        // The options that the refusal names come out of the fold.
+        const named = (_, at) => new RegExp(`[\`'?]${OPTIONS[at].name}\\b`).test(error.message);
+        inView.append(...fields.filter(named).filter((each) => more.contains(each)));
         throw error;
       }),
   });
   if (!answer) return;
-  location.hash = `#/${kind.value}/${name.value}`;
+  location.hash = `#/${kind}/${name.value}`;
   dispatchEvent(new Event("datachange"));
-  report(answer, kind.value === "models" ? "row" : "new reading");
+  report(answer, kind === "models" ? "row" : "new reading");
 }
+
+const applies = (option, kind) => !option.kind || option.kind === kind;
 
 function optionField({ name, hint, choices }) {
   const options = choices?.map((choice) => h("option", {}, choice));
@@ -123,7 +140,7 @@ function nameFor(file) {
 async function send(file, form, key) {
   const kind = form.get("kind");
   const query = { ...KINDS[kind].query };
-  for (const { name } of OPTIONS.filter((option) => (option.kind ?? kind) === kind)) {
+  for (const { name } of OPTIONS.filter((option) => applies(option, kind))) {
     const text = form.get(name);
     if (text) query[name] = name === "missing" ? text.split(";").map((code) => code.trim()) : text;
   }
@@ -140,7 +157,8 @@ async function send(file, form, key) {
 
 function report({ accepted, repeated, warnings }, noun) {
   const summary = `Uploaded ${plural(accepted, noun)}`;
-  const notes = [...(repeated ? [`${plural(repeated, "reading")} had been sent before.`] : []), ...warnings];
+  const repeats = repeated ? [`${plural(repeated, "reading")} had been sent before.`] : [];
+  const notes = [...repeats, ...warnings];
   if (notes.length === 0) return toast(`${summary}.`);
   const content = h("ul", { class: "notes" }, notes.map((note) => h("li", {}, note)));
   dialog({ title: summary, action: "Done", cancellable: false, content });

@@ -1,7 +1,8 @@
 // Calls to the service. Addresses are relative, so a proxy may serve it under any prefix.
 
-import { askForKey, authorization } from "./key.js";
+import { askForKey, storedKey } from "./key.js";
 
+const PATIENCE_MS = 30_000;
 const UNREACHABLE = "The service does not answer. Check that it is running, and the network.";
 
 /** A refusal, with the service's own explanation. Its status is 0 when nothing answered. */
@@ -23,33 +24,47 @@ export function address(path, query = {}) {
   return `v1/${path.map(encodeURIComponent).join("/")}${search}`;
 }
 
-/** Like `fetch`, but asks for the key when the service wants one, and throws on a refusal. */
-export async function request(url, options = {}) {
+/**
+ * Like `fetch`, but asks for the key when the service wants one, and throws on a refusal.
+ * `patience` limits each attempt, in milliseconds, and so leaves out the time spent typing a key.
+ */
+export async function request(url, { patience, ...options } = {}) {
   for (;;) {
-    const sent = authorization();
-    const headers = { ...options.headers, ...sent };
-    const response = await fetch(url, { cache: "no-store", ...options, headers }).catch(() => {
-      throw new ApiError(0, UNREACHABLE);
-    });
+    const key = storedKey();
+    const response = await attempt(url, key, patience, options);
     if (response.ok) return response;
     if (response.status !== 401) {
       const problem = await response.json().catch(() => ({}));
       const fallback = `The service answered ${response.status}. Try again, or see its log.`;
       throw new ApiError(response.status, problem.detail ?? fallback);
     }
-    if (sent.Authorization === authorization().Authorization) await askForKey();
+    if (key === storedKey()) await askForKey(accepts);
   }
 }
 
-const PATIENCE_MS = 60_000;
-
-export async function get(path, query) {
-  const signal = AbortSignal.timeout(PATIENCE_MS);
-  return (await request(address(path, query), { signal })).json();
+function attempt(url, key, patience, options) {
+  const headers = { ...options?.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+  const signal = patience && AbortSignal.timeout(patience);
+  return fetch(url, { cache: "no-store", signal, ...options, headers }).catch(() => {
+    throw new ApiError(0, UNREACHABLE);
+  });
 }
 
-export async function send(method, path, body) {
+async function accepts(key) {
+  const printable = /^[ -~]+$/.test(key);
+  return printable && (await attempt(address(["access"]), key, PATIENCE_MS)).status !== 401;
+}
+
+export async function get(path, query) {
+  return (await request(address(path, query), { patience: PATIENCE_MS })).json();
+}
+
+/** A query that has a body, and so is a POST. */
+export const ask = (path, body) => send("POST", path, body, PATIENCE_MS);
+
+export async function send(method, path, body, patience) {
   const headers = { "Content-Type": "application/json" };
-  const response = await request(address(path), { method, headers, body: JSON.stringify(body) });
+  const options = { method, headers, body: JSON.stringify(body), patience };
+  const response = await request(address(path), options);
   return response.status === 204 ? {} : response.json();
 }

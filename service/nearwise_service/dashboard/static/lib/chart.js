@@ -15,6 +15,7 @@ export const axis = (settings) => ({
   gridcolor: color("grid"),
   linecolor: color("line"),
   zeroline: false,
+  ticklabelstandoff: 4,
   fixedrange: true,
   ...settings,
 });
@@ -54,8 +55,8 @@ export function chart(signal, onClick) {
     const theme = {
       font,
       width: element.clientWidth || undefined,
-      paper_bgcolor: "rgba(0,0,0,0)",
-      plot_bgcolor: "rgba(0,0,0,0)",
+      paper_bgcolor: color("surface"),
+      plot_bgcolor: color("surface"),
       showlegend: false,
       dragmode: false,
       hoverlabel: {

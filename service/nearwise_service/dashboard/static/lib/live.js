@@ -2,6 +2,7 @@
 
 import { address, request } from "./api.js";
 import { region } from "./dom.js";
+import { stamp } from "./time.js";
 
 const POLL_MS = 5000;
 const LEAST_REST_MS = 1000;
@@ -20,6 +21,7 @@ export function live(signal, refresh) {
   const problem = region({ class: "notice error", role: "alert" });
   const asked = { now: deferred(), soon: deferred() };
   const now = () => asked.now.resolve();
+  let refreshed;
 
   async function run() {
     await null; // The caller finishes building its page first.
@@ -28,9 +30,11 @@ export function live(signal, refresh) {
       const started = performance.now();
       try {
         await refresh();
+        refreshed = Date.now();
         problem.show();
       } catch (error) {
-        problem.show(`${error.message} What is shown may be out of date. This page keeps trying.`);
+        const age = refreshed && ` What is shown dates from ${stamp(refreshed)}.`;
+        problem.show(error.message, age, " This page keeps trying.");
       }
       const rest = sleep(Math.max(LEAST_REST_MS, REST_FACTOR * (performance.now() - started)));
       const due = Promise.race([asked.soon.promise, sleep(POLL_MS)]);
@@ -39,6 +43,8 @@ export function live(signal, refresh) {
   }
 
   addEventListener("datachange", now, { signal });
+  // A browser slows a hidden tab's timers to one a minute.
+  document.addEventListener("visibilitychange", () => document.hidden || now(), { signal });
   run();
   return { problem: problem.element, now, soon: () => asked.soon.resolve() };
 }

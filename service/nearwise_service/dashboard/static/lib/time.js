@@ -14,14 +14,26 @@ export const setLocal = (local) => localStorage.setItem(ITEM, local ? "local" : 
 export const ms = (instant) => new Date(instant).getTime();
 export const iso = (instant) => new Date(instant).toISOString();
 
-/** What a clock in the chosen zone reads, with no offset: the form that plotly and inputs take. */
+/** What a clock in the chosen zone reads, with no offset: the form that plotly takes. */
 export function wall(instant) {
   const date = new Date(instant);
   return iso(date - (isLocal() ? date.getTimezoneOffset() * 60_000 : 0)).slice(0, -1);
 }
 
-export const fromWall = (text) => ms(isLocal() ? text : `${text}Z`);
+const fromWall = (text) => ms(isLocal() ? text : `${text}Z`);
 export const stamp = (instant) => wall(instant).slice(0, 19).replace("T", " ");
+
+/** The instant of a `stamp`, of which the seconds or the whole time may be left out; or NaN. */
+export function fromStamp(text) {
+  const match = text.trim().match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?$/);
+  const instant = match ? fromWall(`${match[1]}T${match[2] ?? "00:00"}`) : NaN;
+  // Date takes 30 February for a day in March.
+  return instant && !stamp(instant).startsWith(match[1]) ? NaN : instant;
+}
+
+// A chart's axis is linear in what the clock reads, which differs from instants across summer time.
+export const onAxis = (instant) => ms(`${wall(instant)}Z`);
+export const offAxis = (position) => fromWall(iso(position).slice(0, -1));
 
 export function between({ start, end }) {
   const [from, to] = [stamp(start), stamp(end)];

@@ -65,6 +65,9 @@ export function table(columns, rows, { current } = {}) {
   return h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows.map(line)));
 }
 
+/** Content that scrolls sideways when it is too wide for its card. */
+export const scrolling = (content) => h("div", { class: "scroll" }, content);
+
 /** A share as a bar and a figure. The bar is full at `most`. */
 export function bar(share, most) {
   const width = `${most > 0 ? Math.round((100 * Math.abs(share)) / most) : 0}%`;

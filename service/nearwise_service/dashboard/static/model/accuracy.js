@@ -35,12 +35,12 @@ export function accuracyCard(model) {
     const latest = SERIES.map(({ key, name }) => `${name} ${percent(history.at(-1)[key])}`);
     await plot.draw(`Accuracy over time. Now: ${latest.join(", ")}.`, traces, {
       height: 310,
-      margin: { l: 44, r: 12, t: 8, b: 40 },
+      margin: { l: 48, r: 12, t: 8, b: 40 },
       hovermode: "x unified",
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       uirevision: true,
-      xaxis: axis({ title: { text: "rows seen" }, tickformat: ",~r", showgrid: false }),
+      xaxis: axis({ title: { text: "Rows seen", font: { size: 12 } }, tickformat: ",~r", showgrid: false }),
       yaxis: axis({ tickformat: ".0%", hoverformat: ".1%", autorangeoptions: { clipmax: 1.005 } }),
     });
   }

@@ -1,7 +1,7 @@
 // The rows that the metric fits worst, with the means to correct their labels.
 
 import { h, region } from "../lib/dom.js";
-import { button, card, empty, table } from "../lib/widgets.js";
+import { button, card, empty, scrolling, table } from "../lib/widgets.js";
 import { neighborsOf } from "./neighbors.js";
 
 const PAGE = 10;
@@ -19,12 +19,11 @@ export function hardestCard(model) {
     const disputed = label !== undefined && label !== row.label;
     const tally = h("span", { class: "muted" }, `${votes} of ${nearest.length}`);
     const control = (text, name, action) =>
-      button(text, action, { class: "small write", "aria-label": name });
+      button(text, action, { class: "small write", "aria-label": name, title: name });
     return [
       button(id, () => model.inspect(id), { class: "link", title: "Show its neighbours" }),
       model.labels.chip(row.label),
       label !== undefined && h("div", { class: "row" }, model.labels.chip(label), tally),
-      row.weight.toFixed(2),
       h(
         "div",
         { class: "row end" },
@@ -46,7 +45,7 @@ export function hardestCard(model) {
       return update();
     };
     body.show(
-      h("div", { class: "scroll" }, table(["Row", "Label", "Neighbours say", "#Weight", "#"], lines)),
+      scrolling(table(["Row", "Label", "Neighbours say", "#"], lines)),
       rows.length === limit && limit < MOST && button("Show more", more, { class: "quiet" }),
     );
   }

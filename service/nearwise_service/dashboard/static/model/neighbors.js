@@ -2,7 +2,7 @@
 
 import { h, region } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { bar, button, card, empty, ranked, table } from "../lib/widgets.js";
+import { bar, button, card, empty, ranked, scrolling, table } from "../lib/widgets.js";
 
 const NEIGHBORS = 8;
 
@@ -64,7 +64,7 @@ export function neighborsCard(model) {
     ]);
     const list = table(["Neighbour", "Label", "#Distance"], rows, { current });
     const halves = [list, await explain(row, nearest[current].id)];
-    return [title, h("div", { class: "halves" }, halves.map((half) => h("div", { class: "scroll" }, half)))];
+    return [title, h("div", { class: "halves" }, halves.map(scrolling))];
   }
 
   async function explain(row, id) {

@@ -1,6 +1,6 @@
 // A model's page.
 
-import { get, send } from "../lib/api.js";
+import { ask, get, send } from "../lib/api.js";
 import { askForLabel } from "../lib/dialog.js";
 import { region } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
@@ -19,12 +19,11 @@ export function modelPage(name, signal) {
 
   // What the cards share. `state` and `labels` follow the service.
   const model = {
-    path,
     signal,
     state: null,
     labels: null,
     get: (part, query) => get([...path, ...[part].flat()], query),
-    ask: (part, body) => send("POST", [...path, part], body),
+    ask: (part, body) => ask([...path, part], body),
     inspect: (id) => neighbors.inspect(id),
     mark: (id) => map.mark(id),
     async relabel(id, label) {
@@ -80,7 +79,8 @@ function summary({ accuracy, seen, stored, features, labels, config, version }) 
 
 function comparison(accuracy) {
   if (!accuracy) return null;
-  const gain = 100 * (accuracy.learned - accuracy.euclidean);
+  const shown = (share) => parseFloat(percent(share));
+  const gain = shown(accuracy.learned) - shown(accuracy.euclidean);
   if (Math.abs(gain) < 0.05) return "level with Euclidean";
   return `${Math.abs(gain).toFixed(1)} points ${gain > 0 ? "above" : "below"} Euclidean`;
 }

@@ -3,7 +3,7 @@
 import { h, region } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { between, isLocal, stamp } from "../lib/time.js";
-import { bar, button, empty, table } from "../lib/widgets.js";
+import { bar, button, empty, scrolling, table } from "../lib/widgets.js";
 import { acknowledgement } from "./alarms.js";
 import { similarEpisodes } from "./episodes.js";
 import { faultOf } from "./status.js";
@@ -45,7 +45,7 @@ export function alarmCard(monitor) {
     if (!alarm) {
       searched = null;
       similar.show();
-      return details.show(empty("No alarm to show", "An alarm's tags and its like appear here."));
+      return details.show(empty("No alarm to show", "An alarm's tags and similar episodes appear here."));
     }
     const most = Math.max(...alarm.tags.map(({ share }) => share));
     const tags = alarm.tags.map(({ tag, value, expected, share }) => [
@@ -55,7 +55,7 @@ export function alarmCard(monitor) {
       bar(share, most),
     ]);
     const columns = ["Tag", "#At peak", "#Expected", "#Share"];
-    details.show(header(alarm), h("div", { class: "scroll" }, table(columns, tags)));
+    details.show(header(alarm), scrolling(table(columns, tags)));
 
     // A search is costly, so it is repeated only when its answer may differ.
     const progress = alarm.end ?? Math.floor(Date.now() / OPEN_SEARCH_MS);

@@ -3,13 +3,9 @@
 // plotly's own selection is lost at each redraw, covers one panel, and stops a phone scrolling.
 
 import { h } from "../lib/dom.js";
-import { fromWall, ms, wall } from "../lib/time.js";
+import { offAxis, onAxis } from "../lib/time.js";
 
 const LEAST_DRAG_PIXELS = 4;
-
-// The axis is linear in what the clock reads, which differs from instants across summer time.
-const onAxis = (instant) => ms(`${wall(instant)}Z`);
-const offAxis = (position) => fromWall(new Date(position).toISOString().slice(0, -1));
 
 /** Wraps `chart`, whose axis of time runs between its `margin`s. */
 export function brush(chart, margin, { onDrag, onClick }) {
@@ -33,13 +29,15 @@ export function brush(chart, margin, { onDrag, onClick }) {
     band.style.right = `${Math.max(-1, 100 - share(marked.end))}%`;
   }
 
-  element.onpointerdown = ({ button, clientX }) => {
-    if (axis && button === 0) press = { x: clientX, time: timeAt(clientX), moved: false };
-  };
-  element.onpointermove = ({ clientX, pointerId, buttons }) => {
-    if (!buttons) press = null;
-    if (!press || !(press.moved ||= Math.abs(clientX - press.x) >= LEAST_DRAG_PIXELS)) return;
+  element.onpointerdown = (event) => {
+    const { button, clientX, pointerId } = event;
+    if (!axis || button !== 0) return;
+    event.preventDefault(); // Or plotly would start a drag of its own, under a page-wide cover.
     element.setPointerCapture(pointerId);
+    press = { x: clientX, time: timeAt(clientX), moved: false };
+  };
+  element.onpointermove = ({ clientX }) => {
+    if (!press || !(press.moved ||= Math.abs(clientX - press.x) >= LEAST_DRAG_PIXELS)) return;
     const ends = [press.time, timeAt(clientX)];
     onDrag({ start: Math.min(...ends), end: Math.max(...ends) });
   };
@@ -47,7 +45,7 @@ export function brush(chart, margin, { onDrag, onClick }) {
     if (press && !press.moved) onClick(press.time);
     press = null;
   };
-  element.onpointercancel = () => (press = null);
+  element.onlostpointercapture = () => (press = null);
 
   return {
     element,

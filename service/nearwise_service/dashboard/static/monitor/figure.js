@@ -2,16 +2,16 @@
 
 import { axis, color, plain } from "../lib/chart.js";
 import { number, plural } from "../lib/format.js";
-import { between, ms, wall } from "../lib/time.js";
+import { between, ms, onAxis, wall } from "../lib/time.js";
 import { faultOf } from "./status.js";
 
-export const MARGIN = { l: 48, r: 8, t: 0, b: 38 };
-const PIXELS = { score: 170, tag: 70, loneTag: 120, title: 24 };
+export const MARGIN = { l: 56, r: 8, t: 20, b: 42 };
+const PIXELS = { score: 150, tag: 72, loneTag: 120, title: 26, letter: 7.5 };
 const GAP_STEPS = 10;
-const CAPTION_SHARE = 1 / 12; // Of the window: captions nearer than this would overlap.
+const CAPTION_LETTERS = 20;
 
-/** The arguments of a chart's `draw`. */
-export function figure({ state, labels, alarm, range, readings, tags, alarms }) {
+/** The arguments of a chart's `draw`, for a chart that is `width` pixels wide. */
+export function figure({ state, labels, alarm, range, readings, tags, alarms, width }) {
   const points = withGaps(readings);
   const x = points.map((point) => wall(point.time));
   const line = (name, value, tone, style) => ({
@@ -59,7 +59,7 @@ export function figure({ state, labels, alarm, range, readings, tags, alarms }) 
       hovermode: "x unified",
       hoversubplots: "axis",
       shapes: stretches.map(shade),
-      annotations: [...titles, ...captions(stretches, range, layout.yaxis.domain[1])],
+      annotations: [...titles, ...captions(stretches, range, width - MARGIN.l - MARGIN.r)],
       xaxis: axis({
         type: "date",
         range: [wall(range.start), wall(range.end)],
@@ -103,21 +103,23 @@ function stack(panels) {
     layout[`yaxis${suffix}`] = axis({
       domain: [1 - used / total, top],
       rangemode,
-      nticks: Math.round(height / 25),
+      nticks: 5,
+      tickfont: { size: 11 },
       hoverformat: ".5~g",
       automargin: false,
     });
     traces.push(...lines.map((trace) => ({ ...trace, yaxis: `y${suffix}` })));
-    titles.push(note(title, "text", { xref: "paper", x: 0, y: top, yanchor: "bottom" }));
+    titles.push(note(title, "text", { xref: "paper", x: 0, y: top }));
   });
   return { layout, traces, titles };
 }
 
 const note = (text, tone, place) => ({
   text: plain(text),
-  font: { color: color(tone) },
+  font: { color: color(tone), weight: tone === "text" ? 600 : 400 },
   showarrow: false,
   xanchor: "left",
+  yanchor: "bottom",
   yref: "paper",
   ...place,
 });
@@ -131,23 +133,21 @@ const shade = ({ start, end, tone, strong }) => ({
   y0: 0,
   y1: 1,
   fillcolor: color(tone),
-  opacity: strong ? 0.22 : 0.1,
+  opacity: strong ? 0.2 : 0.09,
   line: { width: 1, color: color(tone) },
 });
 
-/** The names of stretches, as many as have room. The alarm on show comes first. */
-function captions(stretches, range, top) {
+/** The names of stretches above the chart, as many as have room. The alarm on show comes first. */
+function captions(stretches, range, pixels) {
   const placed = [];
-  const width = range.end - range.start;
-  const room = width * CAPTION_SHARE * Math.max(1, 1200 / innerWidth);
   for (const { start, text, tone } of stretches.toSorted((a, b) => !!b.strong - !!a.strong)) {
-    const time = Math.max(ms(start), range.start);
-    const left = Math.min(time, range.end - room);
-    if (placed.some((other) => Math.abs(other.left - left) < room)) continue;
-    const atEdge = left < time;
-    const place = { x: wall(atEdge ? range.end : time), xanchor: atEdge ? "right" : "left" };
-    const short = text.length > 16 ? `${text.slice(0, 15)}…` : text;
-    placed.push({ left, caption: note(short, tone, { ...place, y: top, yanchor: "top" }) });
+    const short = text.length > CAPTION_LETTERS ? `${text.slice(0, CAPTION_LETTERS - 1)}…` : text;
+    const size = ((short.length + 1) * PIXELS.letter) / pixels;
+    const share = (onAxis(start) - onAxis(range.start)) / (onAxis(range.end) - onAxis(range.start));
+    const left = Math.max(0, Math.min(share, 1 - size));
+    if (placed.some((other) => left < other.right && other.left < left + size)) continue;
+    const caption = note(short, tone, { xref: "paper", x: left, y: 1 });
+    placed.push({ left, right: left + size, caption });
   }
   return placed.map(({ caption }) => caption);
 }

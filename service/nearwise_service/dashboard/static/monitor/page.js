@@ -1,6 +1,6 @@
 // A monitor's page.
 
-import { get, send } from "../lib/api.js";
+import { ask, get, send } from "../lib/api.js";
 import { askForLabel } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
@@ -24,7 +24,7 @@ export function monitorPage(name, signal) {
     labels: [],
     alarm: null,
     get: (part, query) => get([...path, ...[part].flat()], query),
-    ask: (part, body) => send("POST", [...path, part], body),
+    ask: (part, body) => ask([...path, part], body),
     refresh: () => page.now(),
     reveal: (range) => timeline.reveal(range),
     inspect: (alarm) => {

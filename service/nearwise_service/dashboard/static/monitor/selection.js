@@ -3,19 +3,26 @@
 import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { number, plural } from "../lib/format.js";
-import { between, fromWall, iso, wall } from "../lib/time.js";
+import { between, fromStamp, iso, stamp } from "../lib/time.js";
 import { button, toast } from "../lib/widgets.js";
 import { similarEpisodes } from "./episodes.js";
 
+/** To whole seconds, so that a range is exactly what the inputs show. */
+const widened = ({ start, end }) => ({
+  start: 1000 * Math.floor(start / 1000),
+  end: 1000 * Math.ceil(end / 1000),
+});
+
 export function selectionBar(monitor, { zoom, onChange }) {
   const inputs = { start: timeInput("From"), end: timeInput("To") };
+  const picked = () => ({ start: iso(range.start), end: iso(range.end) });
   const action = (text, act, kind = "") =>
-    button(text, () => act({ start: iso(range.start), end: iso(range.end) }), { class: `small ${kind}` });
+    button(text, () => act(picked()), { class: `small ${kind}` });
   const actions = [
     action("Set as baseline", setBaseline, "write"),
     action("Label a fault", label, "write"),
     action("Find similar", findSimilar),
-    action("Zoom in", () => zoom(range)),
+    action("Zoom in", zoomIn),
     action("Clear", () => set(null), "quiet"),
   ];
   const hint = h(
@@ -26,16 +33,19 @@ export function selectionBar(monitor, { zoom, onChange }) {
     "zoom or find similar episodes.",
   );
   const buttons = h("div", { class: "row", hidden: true }, actions);
-  const times = h("div", { class: "row" }, inputs.start, "to", inputs.end);
+  const times = h("div", { class: "row times" }, inputs.start, "to", inputs.end);
   const element = h("div", { class: "spread selection" }, times, hint, buttons);
   let range = null;
+  let shown;
 
   function timeInput(name) {
     const oninput = () => {
-      const [start, end] = [inputs.start, inputs.end].map((input) => fromWall(input.value));
+      const [start, end] = [inputs.start, inputs.end].map((input) => fromStamp(input.value));
       adopt(start <= end ? { start, end } : null);
+      times.classList.toggle("invalid", !range);
     };
-    return h("input", { type: "datetime-local", step: 1, "aria-label": name, oninput });
+    const form = "YYYY-MM-DD hh:mm:ss";
+    return h("input", { "aria-label": name, placeholder: form, title: form, oninput });
   }
 
   function adopt(chosen) {
@@ -45,20 +55,20 @@ export function selectionBar(monitor, { zoom, onChange }) {
     onChange(range);
   }
 
-  function fill(shown) {
-    for (const [end, input] of Object.entries(inputs)) input.value = wall(shown[end]).slice(0, 19);
+  function fill(span) {
+    for (const [end, input] of Object.entries(inputs)) input.value = stamp(span[end]);
+    times.classList.remove("invalid");
   }
 
-  /** Whole seconds, so that the range is exactly what the inputs show. */
   function set(dragged) {
-    const whole = (round, time) => 1000 * round(time / 1000);
-    adopt(dragged && { start: whole(Math.floor, dragged.start), end: whole(Math.ceil, dragged.end) });
-    if (range) fill(range);
+    adopt(dragged && widened(dragged));
+    fill(range ?? shown);
   }
 
   /** With nothing chosen the inputs show the chart's window, as a start for typing. */
   function update(window) {
-    if (!times.contains(document.activeElement)) fill(range ?? window);
+    shown = widened(window);
+    if (!times.contains(document.activeElement)) fill(range ?? shown);
   }
 
   async function setBaseline(span) {
@@ -81,6 +91,11 @@ export function selectionBar(monitor, { zoom, onChange }) {
 
   async function label(span) {
     if (await monitor.label(span, `Label ${between(span)}`)) set(null);
+  }
+
+  function zoomIn() {
+    zoom({ start: range.start, end: Math.max(range.end, range.start + 1000) });
+    set(null);
   }
 
   async function findSimilar(span) {

@@ -36,18 +36,20 @@ export function timelineCard(monitor) {
   // The window is `fixed`, or else the `width` before the newest reading.
   let fixed, width, shown;
   let alarms = [];
+  let choices = 0;
 
   function currentWindow() {
     if (fixed) return fixed;
     const { first_time, last_time, baseline, period } = monitor.state;
     const usual = baseline && period ? 1000 * period * (POINTS / 2) : Infinity;
     width ??= Object.values(WINDOWS).find((size) => size >= usual);
-    const end = ms(last_time) + 1; // The service's times are finer than milliseconds.
+    const end = ms(last_time);
     return { start: Math.min(Math.max(end - width, ms(first_time)), end - 1000), end };
   }
 
   function fix(range) {
     fixed = range;
+    choices++;
     monitor.refresh();
   }
 
@@ -79,14 +81,15 @@ export function timelineCard(monitor) {
     content.hidden = windows.element.hidden = !stored;
     nothing.hidden = stored;
     if (!stored) return;
-    const range = currentWindow();
-    const query = { start: iso(range.start), end: iso(range.end) };
+    const [range, choice] = [currentWindow(), choices];
+    // The service's times are finer than milliseconds.
+    const query = { start: iso(range.start), end: iso(range.end + 1) };
     const names = tags.update();
     const [page, overlapping] = await Promise.all([
       monitor.get("readings", { ...query, points: POINTS, tags: names.length ? names : "" }),
       monitor.get("alarms", { ...query, limit: MOST_ALARMS }),
     ]);
-    if (band.dragging()) return;
+    if (band.dragging() || choice !== choices) return;
     [shown, alarms] = [range, overlapping.alarms];
     about.textContent = [
       fixed ? "Held still: pick a window to follow new readings." : "Following new readings.",
@@ -97,8 +100,8 @@ export function timelineCard(monitor) {
       .join(" ");
     showWindows();
     selection.update(range);
-    const { readings } = page;
-    await plot.draw(...figure({ ...monitor, range, readings, tags: names, alarms }));
+    const view = { range, readings: page.readings, tags: names, width: plot.element.clientWidth };
+    await plot.draw(...figure({ ...monitor, ...view, alarms }));
     band.scale(range);
   }
 
