@@ -1,0 +1,51 @@
+"""Rows a second, one dict at a time, of a monitor and River's HalfSpaceTrees on 52 tags."""
+
+import time
+from functools import partial
+
+from river import anomaly, preprocessing
+
+from benchmarks.bench import Bench
+from benchmarks.plants import taught, tennessee_eastman
+from benchmarks.timing import race
+
+ROWS_A_RUN = 100
+
+
+def run(bench: Bench) -> None:
+    train, test = tennessee_eastman(bench)
+    monitor = taught(train)
+    faulty = [row for run in test.values() for row in run.rows[run.faulty][:ROWS_A_RUN].tolist()]
+    streams = {
+        "normal": [dict(enumerate(row)) for row in test[0].rows.tolist()],
+        "faulty": [dict(enumerate(row)) for row in faulty],
+    }
+    # The trees need values from 0 to 1. Scaling them is left out of their time.
+    scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)
+    baseline = [dict(enumerate(row)) for row in train[0].rows.tolist()]
+    for row in baseline:
+        scaler.learn_one(row)
+    for row in baseline:
+        trees.learn_one(scaler.transform_one(row))
+    learning = anomaly.HalfSpaceTrees(seed=0)
+
+    def score_and_learn(row: dict[int, float]) -> None:
+        learning.score_one(row)
+        learning.learn_one(row)
+
+    def feed(step, rows: list[dict[int, float]]) -> None:
+        for row in rows:
+            step(row)
+
+    table = []
+    for name, rows in streams.items():
+        scaled = [scaler.transform_one(row) for row in rows]
+        rivals = {
+            "nearwise": partial(feed, monitor.observe, rows),
+            "HalfSpaceTrees, score only": partial(feed, trees.score_one, scaled),
+            "HalfSpaceTrees, score and learn": partial(feed, score_and_learn, scaled),
+        }
+        times = race(rivals, clock=time.process_time)
+        speeds = {rival: round(len(rows) / seconds) for rival, seconds in times.items()}
+        table.append({"Rows a second": name} | speeds)
+    bench.table("monitoring.md", "monitoring-speed", table)
