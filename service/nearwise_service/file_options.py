@@ -14,7 +14,7 @@ class ReadOptions:
     label: Annotated[str | None, "The column of labels. By default, 'label' in any case."] = None
     id: Annotated[str | None, "The column of ids. By default, 'id' in any case."] = None
     time: Annotated[str | None, "The column of times, or two columns, as in Date,Time."] = None
-    tag: Annotated[str | None, "With one tag a line: the column that names the tag."] = None
+    tag: Annotated[str | None, "With one tag a line: the column that names it, or several."] = None
     value: Annotated[str | None, "With one tag a line: the column of values."] = None
     ignore: Annotated[list[str] | None, "A column to leave out. Repeat it, or use commas."] = None
     missing: Annotated[

@@ -10,6 +10,7 @@ import orjson
 
 from nearwise_service.formats.layout import Layout
 from nearwise_service.formats.numbers import LARGEST, parse_number, plain_numbers
+from nearwise_service.formats.quality import is_bad
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
 from nearwise_service.formats.text import ERROR_VALUE, Spellings, as_text, unguard
@@ -43,6 +44,8 @@ class Converter:
         values = np.empty((len(chunk.lines), len(layout.numbers)))
         for place, (name, mark) in enumerate(layout.numbers.items()):
             values[:, place] = self._numbers(chunk, name, mark)
+            if name in layout.quality:
+                values[self._badly_rated(chunk, layout.quality[name]), place] = nan
         meta = {name: self.texts(chunk, name) for name in layout.meta}
         if not layout.tag and len(empty := np.flatnonzero(np.isnan(values).all(axis=1))):
             self._notes.count(
@@ -71,6 +74,24 @@ class Converter:
             for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells)
         ]
 
+    def tags(self, chunk: Chunk) -> list[str]:
+        """The tag of each line in long form. Several columns give a name like pump1.flow."""
+        parts = [self.texts(chunk, name) for name in self._layout.tag]
+        return [".".join(filter(None, names)) for names in zip(*parts, strict=True)]
+
+    def _badly_rated(self, chunk: Chunk, name: str) -> list[int]:
+        texts = self.texts(chunk, name)
+        bad = {text for text in set(texts) if is_bad(text, name, self._profiles[name])}
+        rows = [row for row, text in enumerate(texts) if text in bad]
+        if rows:
+            self._notes.count(
+                "quality",
+                f"Line {chunk.lines[rows[0]]}: {quoted(name)} is {quoted(texts[rows[0]])}, "
+                "so the value is missing.",
+                len(rows),
+            )
+        return rows
+
     def _numbers(self, chunk: Chunk, name: str, mark: str) -> Floats:
         cells = _column(chunk, name)
         values, rest = plain_numbers(cells, mark)
@@ -98,9 +119,12 @@ class Converter:
         time = self._layout.time
         assert time
         texts = time.texts(chunk)
-        series = self.texts(chunk, self._layout.tag) if self._layout.tag else [""] * len(texts)
+        series = self.tags(chunk) if self._layout.tag else [""] * len(texts)
         instants = np.full(len(texts), nan)
         for row, (text, line) in enumerate(zip(texts, chunk.lines, strict=True)):
+            # WinCC logs its own starts, stops and count of lines as tags.
+            if series[row].startswith("$RT_"):
+                continue
             if not text:
                 if self._strict:
                     self._notes.count("no time", f"Line {line} has no time, and is left out.")

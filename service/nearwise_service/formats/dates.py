@@ -29,6 +29,10 @@ _CLOCK = re.compile(
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)|\d{8}T\d{4}")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:[ _-]?(\d{4}|\d{6}))?")
 _DIGITS = re.compile(r"(\d{1,4})([-/.年]) ?(\d\d?)(?:\2|月) ?(\d{1,4})[.日]?")
+_PLC_PREFIX = re.compile(r"^L?DTL?#")
+# Chinese, Japanese and Korean put the half of the day before the time.
+_HALVES = {"上午": "AM", "下午": "PM", "午前": "AM", "午後": "PM", "오전": "AM", "오후": "PM"}
+_HALF_FIRST = re.compile(rf"({'|'.join(_HALVES)}) ?([\d:.]+)")
 _WEEKDAY = re.compile(r"^[^\W\d]{2,10}\.?,? (?=\d+[-/.]\d)")
 
 
@@ -73,6 +77,7 @@ def parse_stamp(text: str) -> Stamp | None:
     """Read a date, with or without a time of day."""
     if not 6 <= len(text) <= LONGEST:
         return None
+    text = _half_last(_PLC_PREFIX.sub("", text))
     if compact := _COMPACT.fullmatch(text):
         text = f"{compact[1]}T{compact[2] or '0000'}"
     if _ISO.match(text):
@@ -87,7 +92,9 @@ def parse_stamp(text: str) -> Stamp | None:
 
 def is_clock(text: str) -> bool:
     """Whether the text is a time of day alone."""
-    match = _CLOCK.fullmatch(DAY_ZERO.sub("", text)) if len(text) <= LONGEST else None
+    if len(text) > LONGEST:
+        return False
+    match = _CLOCK.fullmatch(_half_last(DAY_ZERO.sub("", text)))
     return bool(match and (match["mark"] == ":" or match["second"]))
 
 
@@ -101,9 +108,15 @@ def parse_offset(text: str) -> timezone | None:
     return None
 
 
+def _half_last(text: str) -> str:
+    if text.isascii():
+        return text
+    return _HALF_FIRST.sub(lambda match: f"{match[2]} {_HALVES[match[1]]}", text)
+
+
 def _parse_day_and_clock(text: str) -> Stamp | None:
     for clock in _CLOCK.finditer(text):
-        rest = f"{text[: clock.start()].rstrip('T_:,- ')} {text[clock.end() :]}"
+        rest = f"{text[: clock.start()].rstrip('T_:,-@ ')} {text[clock.end() :]}"
         if day := _parse_day(rest.strip(" ,")):
             return _add_clock(day, clock)
     return None

@@ -10,13 +10,14 @@ from typing import IO
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.encodings import text_lines
 from nearwise_service.formats.grid import SAMPLE_ROWS, Grid, sample_rows
-from nearwise_service.formats.header import Row, is_value
+from nearwise_service.formats.header import Row, is_value, trimmed
 from nearwise_service.formats.table import Chunks, FormatError, Limits, Notes, quoted
 from nearwise_service.formats.text import as_text
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SAMPLE_CHARACTERS = 30_000
 
+_ONE_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n')
 
 
@@ -27,14 +28,23 @@ class Delimited:
         self, stream: IO[bytes], encoding: str, options: ReadOptions, limits: Limits, notes: Notes
     ) -> None:
         self._stream, self._encoding = stream, encoding
-        self.separator = _given(options.separator) or _detect(text_lines(stream, encoding))
-        self._grid = Grid(sample_rows(self._rows(), options, limits), options, notes)
+        self._wrapper = _wrapper(_sample(text_lines(stream, encoding)))
+        self.separator = _given(options.separator) or _detect(_sample(self._lines()))
+        sample = sample_rows(self._rows(), options, limits)
+        self._grid = Grid(sample, options, notes, spaced=self.separator == " ")
 
     def chunks(self, notes: Notes) -> Chunks:
         return self._grid.chunks(self._rows(), notes)
 
     def _rows(self) -> Iterator[Row]:
-        return _split(text_lines(self._stream, self._encoding), self.separator)
+        return _split(self._lines(), self.separator)
+
+    def _lines(self) -> Iterator[str]:
+        lines = text_lines(self._stream, self._encoding)
+        if not self._wrapper:
+            return lines
+        rows = _split(lines, self._wrapper)
+        return (self._wrapper.join(trimmed(row)) + "\n" for _, row in rows)
 
 
 def _given(separator: str | None) -> str | None:
@@ -75,11 +85,7 @@ def _swallows_rows(row: list[str], separator: str) -> bool:
     return False
 
 
-def _detect(lines: Iterator[str]) -> str:
-    """The separator that leaves most of the text in cells that are numbers or times.
-
-    Counting separators, as `csv.Sniffer` does, takes decimal commas for them.
-    """
+def _sample(lines: Iterator[str]) -> list[str]:
     sample: list[str] = []
     size = 0
     for line in islice(filter(str.strip, lines), SAMPLE_ROWS):
@@ -87,6 +93,33 @@ def _detect(lines: Iterator[str]) -> str:
         size += len(sample[-1])
         if size > SAMPLE_CHARACTERS and len(sample) > 10:
             break
+    return sample
+
+
+def _wrapper(sample: list[str]) -> str:
+    """A spreadsheet that opens a file with the wrong separator saves each line as one cell.
+
+    This is the separator that it saves with, if the file is such a one.
+    """
+    lines = [line.strip() for line in sample]
+    for separator in ";,":
+        cells = [line.rstrip(separator) for line in lines]
+        is_wrapped = (
+            (_ONE_QUOTED.fullmatch(cell) or (cell != line and not {separator, '"'} & set(cell)))
+            and re.search("[,;\t]", cell)
+            and not is_value(cell.strip('"'))
+            for cell, line in zip(cells, lines, strict=True)
+        )
+        if len(lines) > 1 and all(is_wrapped):
+            return separator
+    return ""
+
+
+def _detect(sample: list[str]) -> str:
+    """The separator that leaves most of the text in cells that are numbers or times.
+
+    Counting separators, as `csv.Sniffer` does, takes decimal commas for them.
+    """
     if sample and (declared := _DECLARED.fullmatch(sample[0])):
         return _given(declared[1]) or ","
     scores = {separator: _score(sample, separator) for separator in SEPARATORS.values()}

@@ -10,7 +10,7 @@ from nearwise_service.formats.table import FormatError, Notes, TooLargeError, qu
 
 BLOCK = 1 << 20
 SAMPLE = 1 << 15
-LONGEST_LINE = 1 << 23
+LONGEST_LINE = 1 << 22
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from nearwise_service.file_options import ReadOptions
+from nearwise_service.formats.dates import is_clock
 from nearwise_service.formats.header import (
     COMMENT,
     Header,
@@ -32,6 +33,7 @@ SAMPLE_ROWS = 200
 SAMPLE_CELLS = 20_000
 FOOTER_ROWS = 8
 
+_ROW_COUNT = re.compile(r"\(?\d+ (rows?|records?|lines?)\b.*", re.IGNORECASE)
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale|average|avg|mean|mittelwert|"
     r"moyenne|median|min(imum)?|max(imum)?|count|std\.? ?(dev)?)\s?:?",
@@ -55,9 +57,15 @@ def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: Limits) -> li
 
 
 class Grid:
-    """The rows under a header, without the blank, repeated, comment and summary rows."""
+    """The rows under a header, without the blank, repeated, comment and summary rows.
 
-    def __init__(self, sample: list[Row], options: ReadOptions, notes: Notes) -> None:
+    `spaced` says that spaces separate the cells, so that an empty cell leaves no trace.
+    """
+
+    def __init__(
+        self, sample: list[Row], options: ReadOptions, notes: Notes, *, spaced: bool = False
+    ) -> None:
+        self._spaced = spaced
         self._header: Header = find_header(sample, options, notes)
         self._width = len(self._header.names)
         self._remark_cells = 2 if self._header.starts_with_value and self._width > 3 else 1
@@ -98,7 +106,7 @@ class Grid:
     def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes) -> bool:
         first = as_text(row[0])
         # Most rows that start with text are settled without a look at every cell.
-        if first and self._is_filled(row) and not self._may_head(first):
+        if first and first[0] != "(" and self._is_filled(row) and not self._may_head(first):
             return False
         cells = trimmed(row)
         if not cells or cells in self._header.furniture:
@@ -129,6 +137,8 @@ class Grid:
 
     def _is_remark(self, cells: tuple[str, ...]) -> bool:
         """A line like 'End of report' or 'Rows, 500' under a wider table."""
+        if _ROW_COUNT.fullmatch(" ".join(cells[:5])) and (self._spaced or len(cells) == 1):
+            return True
         if len(cells) > self._remark_cells:
             return False
         return self._width > 1 and 0 in Line(0, [cells[0]]).texts
@@ -141,8 +151,10 @@ class Grid:
         return mark[0].endswith(" ") or not any(map(is_value, cells[1:]))
 
     def _fit(self, line: int, row: Sequence[Cell], notes: Notes, ragged: bool) -> Sequence[Cell]:
+        if self._spaced:
+            row = self._rejoined(line, row)
         extra = trimmed(row[self._width :])
-        if extra and (ragged or self._width + len(extra) <= self._cells_above):
+        if extra and (ragged or len(row) <= self._cells_above):
             notes.count(
                 "extra", f"Line {line}: {quoted(extra[-1])} is under no name, and is left out."
             )
@@ -150,7 +162,8 @@ class Grid:
             raise FormatError(
                 f"Line {line} has {self._width + len(extra)} cells, but the header names "
                 f"{self._width} columns; the last cell is {quoted(extra[-1])}. Name every column, "
-                "and put quotes around any text or number that holds the separator."
+                "and put quotes around any text or number that holds the separator; "
+                "or, if the cells are cut wrongly, set `separator=X`."
             )
         if len(row) < self._width and not ragged:
             notes.count(
@@ -159,6 +172,18 @@ class Grid:
                 "the last columns count as missing.",
             )
         return [*row[: self._width], *[""] * (self._width - len(row))]
+
+    def _rejoined(self, line: int, row: Sequence[Cell]) -> Sequence[Cell]:
+        """A space also parts a date from its time of day, though one name stands over both."""
+        at = next((at for at in range(1, len(row)) if is_clock(as_text(row[at]))), 0)
+        if at and len(row) == self._width + 1:
+            return [*row[: at - 1], f"{row[at - 1]} {row[at]}", *row[at + 1 :]]
+        if len(row) < self._width:
+            raise FormatError(
+                f"Line {line} has only {len(row)} of {self._width} cells, and spaces do not show "
+                "which are empty. Write NaN in them, or save the file with commas or tabs."
+            )
+        return row
 
 
 def _summary_word(row: Sequence[Cell]) -> str | None:

@@ -1,9 +1,11 @@
 """Finds the line of column names among titles, comments and units."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from nearwise_service.file_options import ReadOptions
@@ -17,7 +19,10 @@ Row: TypeAlias = tuple[int, Sequence[Cell]]
 
 COMMENT = re.compile(r"(#|//)+\s*|[%;!]\s+")
 NO_VALUE = re.compile(
-    r"n/?a|nan|null|none|\?|.*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*", re.I
+    r"n/?a|nan|null|none|\?|offline|unavailable|invalid|configure|pt created|scan off|"
+    r"not connect(ed)?|out of serv(ice)?|(over|under) ?range|"
+    r".*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*",
+    re.IGNORECASE,
 )
 
 
@@ -90,11 +95,18 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     above, header, below = lines[:place], lines[place], lines[place + 1 :]
     units = _unit_lines(below)
+    data = below[len(units) :]
+    headings = _complete(header, [*above[-1:], *units], data)
+    second = None
+    for line in [*units[:1], *above[-1:]]:
+        if joined := _joined(headings, line.cells, line.number > header.number, data):
+            headings, second = joined, line
+            notes.say(f"The column names are joined with line {line.number}: {quoted(*joined)}.")
+            break
     for skipped, where in ((above, "above"), (units, "below")):
-        for line in skipped:
+        for line in (line for line in skipped if line is not second):
             text = quoted(" ".join(filter(None, line.cells)))
             notes.count(where, f"Line {line.number}, {where} the column names, is skipped: {text}.")
-    headings = _complete(header, [*above[-1:], *units], below[len(units) :])
     return Header(
         names.distinct_names(headings, notes),
         max(line.number for line in [header, *units]) + 1,
@@ -161,7 +173,11 @@ def _score(line: Line, columns: set[int], headings: frozenset[str]) -> tuple[flo
 def _unit_lines(below: list[Line]) -> list[Line]:
     """Rows of units or descriptions: text where the rows under them have numbers."""
     columns = _value_columns(below)
+    starts_with_time = any(is_time(line.cells[0]) for line in below[:11])
     for count, line in enumerate(below[:10]):
+        # Rows like 'Minimum, 0, 0' describe the tags too.
+        if starts_with_time and 0 in line.texts and not re.search(r"\d", line.cells[0]):
+            continue
         if line.has_time or len(line.texts & columns) <= len(line.values):
             return below[:count]
     return []
@@ -175,9 +191,13 @@ def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
         if not cells[0] and all(len(line.cells) < len(cells) for line in data):
             del cells[0]
     # R writes no cell at all above its row numbers.
-    if data and all(
-        len(line.cells) == len(cells) + 1 and line.cells[0] == str(number)
-        for number, line in enumerate(data, 1)
+    if (
+        data
+        and len(cells) > 1
+        and all(
+            len(line.cells) == len(cells) + 1 and line.cells[0] == str(number)
+            for number, line in enumerate(data, 1)
+        )
     ):
         return ["", *cells]
     # Under a header of two rows, a merged cell leaves its name in the other row.
@@ -187,3 +207,21 @@ def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
                 cells += [""] * (place + 1 - len(cells))
                 cells[place] = cell
     return cells
+
+
+def _joined(
+    headings: list[str], other: list[str], below: bool, data: list[Line]
+) -> list[str] | None:
+    """Names from two rows, as in 'Pump 1' over 'flow', where one row cannot tell columns apart."""
+    width = max(len(headings), len(other))
+    own, other = ([*row, *[""] * (width - len(row))] for row in (headings, other))
+    groups, members = (own, other) if below else (other, own)
+    # A merged cell leaves its text in its first column only.
+    groups = list(accumulate(groups, lambda left, cell: cell or left))
+    places = [place for place in _value_columns(data) if place < width and members[place]]
+    counts = Counter(groups if below else members)
+    unclear = [place for place in places if counts[(groups if below else members)[place]] > 1]
+    for place in unclear:
+        own[place] = f"{groups[place]} {members[place]}".strip()
+    is_clear = len({own[place] for place in places}) == len(places)
+    return own if unclear and is_clear and all(groups[place] for place in unclear) else None

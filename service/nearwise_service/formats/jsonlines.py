@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from io import StringIO
 from typing import IO, Any
 
-from nearwise_service.formats.encodings import text_lines
+from nearwise_service.formats.encodings import LONGEST_LINE, text_lines
 from nearwise_service.formats.table import (
     CHUNK_CELLS,
     Cell,
@@ -13,6 +14,7 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
+    TooLargeError,
 )
 from nearwise_service.formats.text import as_text
 
@@ -37,18 +39,32 @@ class JsonLines:
             if len(rows) * max(1, len(names)) >= CHUNK_CELLS:
                 yield _chunk(rows, names)
                 rows, names = {}, {}
+        if list(rows) == [1] and any(name.endswith(".1") for name in names):
+            notes.say("The file is read as one row. JSON Lines has an object for each row.")
         if rows:
             yield _chunk(rows, names)
 
     def _rows(self) -> Iterator[tuple[int, dict[str, Cell]]]:
         lines = text_lines(self._stream, self._encoding)
         if self._array:
-            for number, item in enumerate(_decode("".join(lines), 1), 1):
+            for number, item in enumerate(_decode(_whole(lines), 1), 1):
                 yield number, _flat(item, number)
             return
         for number, line in enumerate(lines, 1):
             if (text := as_text(line)) and not text.startswith(("#", "//", "```")):
                 yield number, _flat(_decode(text.removesuffix(","), number), number)
+
+
+def _whole(lines: Iterator[str]) -> str:
+    text = StringIO()
+    for line in lines:
+        text.write(line)
+        if text.tell() > LONGEST_LINE:
+            raise TooLargeError(
+                f"The JSON array is longer than {LONGEST_LINE:,} characters. "
+                "Save it as JSON Lines, with one object on each line."
+            )
+    return text.getvalue()
 
 
 def _chunk(rows: dict[int, dict[str, Cell]], names: dict[str, Any]) -> Chunk:

@@ -1,24 +1,29 @@
 """Gives each column its role, from the survey and the options."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats import names
+from nearwise_service.formats import names, quality
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
-from nearwise_service.formats.times import TimeFormat, find_time
+from nearwise_service.formats.time_columns import find_time
+from nearwise_service.formats.times import TimeFormat
 
 
 @dataclass
 class Layout:
-    """`numbers` maps each numeric column to its decimal mark. `tag` is set in long form."""
+    """`numbers` maps each numeric column to its decimal mark, and `quality` to its rating's column.
+
+    `tag` is empty, but for long form.
+    """
 
     label: str | None = None
     id: str | None = None
     time_columns: list[str] = field(default_factory=list)
     time: TimeFormat | None = None
-    tag: str | None = None
-    quality: str | None = None
+    tag: list[str] = field(default_factory=list)
+    quality: dict[str, str] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
     meta: list[str] = field(default_factory=list)
 
@@ -39,10 +44,15 @@ def settle_layout(
         for name in names.require_list("ignore", text, everything)
     }
     free = {name: found for name, found in profiles.items() if name not in ignored}
-    layout = Layout(label=_take("label", options.label, free), id=_take("id", options.id, free))
+    layout = Layout(label=_take("label", options, free), id=_take("id", options, free))
+    # A monitor has no use for ids, and text under 'id' may name the tags.
+    if timed is not False and layout.id and not options.id and profiles[layout.id].texts:
+        free[layout.id] = profiles[layout.id]
     _settle_time(layout, free, options, timed, notes)
     value = _settle_long_form(layout, free, top, options, notes)
-    _drop_fillers(free, everything[0], notes)
+    if not value:
+        _settle_quality(layout, free, notes)
+    _drop_fillers(free, everything, notes)
     numeric = [value] if value else [name for name in free if free[name].is_numeric]
     if not numeric:
         raise FormatError(
@@ -56,6 +66,8 @@ def settle_layout(
             notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
     rest = [name for name in free if name not in layout.numbers]
     if timed is not False or value:
+        if rest and len(numeric) == 1 and not value:
+            notes.say(f"If each line holds the tag that {quoted(rest[0])} names, set `tag=NAME`.")
         if rest:
             reason = "beside the tag and its value" if value else "as they hold text, not numbers"
             notes.say(f"Columns left out, {reason}: {quoted(*rest)}.")
@@ -66,8 +78,15 @@ def settle_layout(
     return layout
 
 
-def _take(role: str, given: str | None, free: dict[str, Profile]) -> str | None:
-    name = names.require(role, given, list(free)) if given else names.lookup(role, list(free))
+def _take(role: str, options: ReadOptions, free: dict[str, Profile]) -> str | None:
+    """The column that was named for the role, or else the one that bears its name."""
+    claimed = [options.label, options.id, options.time, options.tag, options.value]
+    if given := getattr(options, role):
+        name: str | None = names.require(role, given, list(free))
+    elif role in ",".join(filter(None, claimed)).casefold().split(","):
+        return None
+    else:
+        name = names.lookup(role, list(free))
     if name is not None:
         del free[name]
     return name
@@ -76,10 +95,11 @@ def _take(role: str, given: str | None, free: dict[str, Profile]) -> str | None:
 def _settle_time(
     layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool | None, notes: Notes
 ) -> None:
-    layout.time_columns = find_time(free, options.time, timed is not False)
-    if layout.time_columns:
+    parts = find_time(free, options.time, timed is not False)
+    layout.time_columns = list(dict.fromkeys(parts.values()))
+    if parts:
         try:
-            layout.time = TimeFormat.settle(layout.time_columns, free, options, notes)
+            layout.time = TimeFormat.settle(parts, free, options, notes)
         except FormatError as error:
             if timed is not False:
                 raise
@@ -89,16 +109,26 @@ def _settle_time(
             f"None of the columns {quoted(*free)} holds times. "
             "Name it with `time=NAME`, or add one."
         )
+    if len(parts.keys() - {"date", "clock"}):
+        notes.say(f"Times are put together from {quoted(*layout.time_columns)}.")
     for name in layout.time_columns:
         del free[name]
+
+
+def _settle_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> None:
+    for value, rating in quality.of_columns(free).items():
+        if value in free:
+            layout.quality[value] = rating
+            del free[rating]
+            notes.count("rating", f"{quoted(rating)} is read as the quality of {quoted(value)}.")
 
 
 def _settle_long_form(
     layout: Layout, free: dict[str, Profile], top: Chunk, options: ReadOptions, notes: Notes
 ) -> str | None:
     """The column of values, if each line holds one tag."""
-    quality = next((name for name in free if names.key(name) in names.QUALITY), None)
-    others = {name: found for name, found in free.items() if name != quality and found.filled}
+    rating = quality.of_lines(free)
+    others = {name: found for name, found in free.items() if name != rating and found.filled}
     numeric = [
         name for name in others if others[name].is_numeric and names.key(name) not in names.INDEX
     ]
@@ -106,32 +136,35 @@ def _settle_long_form(
     tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
     tags += [name for name in others if others[name].texts]
     values = [name for name in numeric if names.key(name) in names.VALUE] + numeric
-    tag = names.require("tag", options.tag, list(free)) if options.tag else next(iter(tags), None)
+    tags = names.require_list("tag", options.tag, list(free)) if options.tag else tags[:1]
+    values = [name for name in values if name not in tags]
     value = (
         names.require("value", options.value, list(free))
         if options.value
         else next(iter(values), None)
     )
     asked = options.tag or options.value
-    if not (tag and value and layout.time) or tag == value:
+    if not (tags and value and layout.time) or value in tags:
         if asked:
             raise FormatError(
                 "One tag a line needs three columns that can be read. "
                 "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
             )
         return None
-    if not (
-        asked or _is_long(layout.time.texts(top), top, tag, value, alone={*numeric} <= {tag, value})
-    ):
+    alone = {*numeric} <= {*tags, value}
+    if not (asked or _is_long(layout.time.texts(top), top, tags[0], value, alone=alone)):
         return None
-    layout.tag, layout.id = tag, None
-    layout.quality = quality if quality not in (tag, value) else None
-    for name in (layout.tag, layout.quality):
-        free.pop(name or "", None)
+    layout.tag, layout.id = list(dict.fromkeys(tags)), None
+    for name in layout.tag:
+        del free[name]
     notes.say(
-        f"Each line is read as one tag, named in {quoted(tag)}, with its value in {quoted(value)}. "
-        f"If that is wrong, set `ignore={tag[:60]}`."
+        f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
+        f"{quoted(value)}." + ("" if asked else f" If that is wrong, set `ignore={tags[0][:60]}`.")
     )
+    if rating and rating != value and (found := free.pop(rating, None)):
+        layout.quality[value] = rating
+        if not quality.is_known(rating, found) and found.low != found.high:
+            notes.say(f"The codes in {quoted(rating)} are not known, so every value is used.")
     return value
 
 
@@ -144,18 +177,17 @@ def _is_long(times: list[str], top: Chunk, tag: str, value: str, *, alone: bool)
     return (named or alone) and len(set(times)) < 0.6 * len(times) and len(pairs) > 0.9 * len(times)
 
 
-def _drop_fillers(free: dict[str, Profile], first: str, notes: Notes) -> None:
+def _drop_fillers(free: dict[str, Profile], columns: list[str], notes: Notes) -> None:
     """Leave out empty columns, and a numbering of the rows."""
+    leading = set(takewhile(names.is_unnamed, columns))
     for name, found in list(free.items()):
         unnamed = names.is_unnamed(name)
+        may_count = unnamed or (name == columns[0] and names.key(name) in names.INDEX)
+        is_index = name in leading or names.is_frame_index(name) or (may_count and found.counts_up)
         if not found.filled:
             if not unnamed:
                 notes.count("empty", f"The column {quoted(name)} is empty, and is left out.")
-        elif (
-            found.numbers == found.filled
-            and found.whole
-            and (unnamed or (name == first and names.key(name) in names.INDEX and found.counts_up))
-        ):
+        elif is_index and found.numbers == found.filled and found.whole:
             notes.count(
                 "index", f"The column {quoted(name)} is taken for row numbers, and left out."
             )

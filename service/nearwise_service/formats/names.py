@@ -16,18 +16,33 @@ TIME = _words(
     "unixtime eventtime localtime zeit zeitstempel datum uhrzeit datumzeit datumuhrzeit heure "
     "horodatage fecha hora fechahora tijd"
 )
+# The names of columns that hold one part of a time, and the highest value of each.
+TIME_PARTS = {
+    "year": (_words("year yyyy yr jahr"), 9999),
+    "month": (_words("month monat"), 12),
+    "day": (_words("day dd"), 31),
+    "hour": (_words("hour hh hr stunde"), 24),
+    "minute": (_words("minute"), 59),
+    "second": (_words("second sec sekunde"), 59),
+    "millisecond": (_words("millitm ms msec millis millisecond milliseconds"), 999),
+}
+ZONE = _words("timezone tz tzcd offset utcoffset zeitzone")
 TAG = _words(
     "tag tagname tagid tagpath varname variable variablename name sensor sensorid sensorname "
-    "signal metric point pointname item itemid channel field parameter attribute nodeid"
+    "signal metric point pointname item itemid channel field parameter attribute nodeid "
+    "itemname metricname signalname channelname datapoint entityid topic"
 )
-VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor")
+VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor pv state")
 VALIDITY = _words("validity valid isvalid good isgood")
-QUALITY = VALIDITY | _words("quality opcquality qualitycode status statuscode qualität")
+QUALITY = VALIDITY | _words(
+    "quality opcquality qualitycode status statuscode qualität dataintegrity"
+)
 INDEX = _words("index idx row rownumber rownames no nr") | {""}
 HEADINGS = (TIME | _words("label id class target")) - {"t"}
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
-_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+|")
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|")
+_FRAME_INDEX = re.compile(r"__index_level_\d+__")
 _PLACEHOLDER = re.compile(r"\(column \d+\)")
 
 
@@ -38,6 +53,10 @@ def key(name: str) -> str:
 
 def is_unnamed(name: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(name))
+
+
+def is_frame_index(name: str) -> bool:
+    return bool(_FRAME_INDEX.fullmatch(name))
 
 
 def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:

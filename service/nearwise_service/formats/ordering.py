@@ -1,6 +1,5 @@
 """Puts rows in time order, and lines of one tag each into rows, in bounded memory."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -12,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise_service.formats import names
 from nearwise_service.formats.convert import Converter
 from nearwise_service.formats.layout import Layout
-from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import (
     CHUNK_CELLS,
     Chunks,
@@ -26,11 +23,6 @@ from nearwise_service.formats.table import (
     quoted,
 )
 from nearwise_service.formats.text import Spellings
-
-OPC_GOOD = 192
-OPC_UNCERTAIN = 64
-
-_BAD = re.compile(r"bad|false|invalid|no$|error|fail|schlecht", re.IGNORECASE)
 
 
 def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[Any, ...]]:
@@ -69,10 +61,8 @@ def in_time_order(tables: Iterator[Table]) -> Iterator[Table]:
 class LongForm:
     """Gathers the lines that share a time, wherever they are in the file."""
 
-    def __init__(
-        self, layout: Layout, profiles: dict[str, Profile], limits: Limits, notes: Notes
-    ) -> None:
-        self._layout, self._profiles, self._limits, self._notes = layout, profiles, limits, notes
+    def __init__(self, layout: Layout, limits: Limits, notes: Notes) -> None:
+        self._layout, self._limits, self._notes = layout, limits, notes
         self._places: dict[str, int] = {}
         self._tags: set[str] = set()
         self._spellings = Spellings("tag", notes)
@@ -105,26 +95,20 @@ class LongForm:
             part = []
 
     def _records(self, chunks: Chunks, converter: Converter) -> Iterator[tuple[Any, ...]]:
-        layout = self._layout
         for chunk in chunks:
             table = converter.table(chunk)
-            assert layout.tag
             assert table.times is not None
-            blank = [""] * len(table)
-            for line, time, tag, value, quality, label in zip(
+            for line, time, tag, value, label in zip(
                 chunk.lines,
                 table.times.tolist(),
-                converter.texts(chunk, layout.tag),
+                converter.tags(chunk),
                 table.values[:, 0].tolist(),
-                converter.texts(chunk, layout.quality) if layout.quality else blank,
-                table.labels or blank,
+                table.labels or [None] * len(table),
                 strict=True,
             ):
                 if not tag:
                     self._notes.count("no tag", f"Line {line} names no tag, and is left out.")
-                # WinCC logs its own starts and stops as tags.
-                elif time == time and not tag.startswith("$RT_"):
-                    value = nan if quality and self._is_bad(quality, line) else value
+                elif time == time:
                     self._add_tag(tag, line)
                     if value == value:
                         self._places.setdefault(tag, len(self._places))
@@ -135,29 +119,6 @@ class LongForm:
             self._tags.add(tag)
             self._limits.check(columns=len(self._tags))
             self._spellings.check(tag, line)
-
-    def _is_bad(self, quality: str, line: int) -> bool:
-        """Zero is bad as a validity and in OPC DA, but good in OPC UA and in some historians."""
-        name = self._layout.quality or ""
-        found = self._profiles[name]
-        if not (quality.isdecimal() and len(quality) < 20):
-            bad = bool(_BAD.match(quality))
-        elif names.key(name) in names.VALIDITY:
-            bad = int(quality) == 0
-        elif OPC_GOOD <= found.high < 256:
-            bad = int(quality) < OPC_UNCERTAIN
-        else:
-            bad = False
-            if found.low != found.high:
-                self._notes.say(
-                    f"The codes in {quoted(name)} are not known, so every value is used."
-                )
-        if bad:
-            self._notes.count(
-                "quality",
-                f"Line {line}: {quoted(name)} is {quoted(quality)}, so the value is missing.",
-            )
-        return bad
 
     def _row(
         self, time: float, records: Iterable[tuple[Any, ...]]
@@ -171,7 +132,7 @@ class LongForm:
                     self._notes.count(
                         "conflict",
                         f"Line {line} gives {quoted(tag)} a second value for the same time, "
-                        "which replaces the first.",
+                        "which replaces the first. If two columns name a tag, set `tag=NAME,NAME`.",
                     )
                 values[self._places[tag]] = value
         return time, values, label

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, compress
 from typing import IO
 
@@ -14,7 +15,7 @@ from nearwise_service.formats.layout import settle_layout
 from nearwise_service.formats.ordering import LongForm
 from nearwise_service.formats.sources import Source, open_source
 from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import FormatError, Limits, Notes, Table
+from nearwise_service.formats.table import Chunk, FormatError, Limits, Notes, Table
 from nearwise_service.formats.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -42,15 +43,26 @@ class Reader:
         if not top:
             raise FormatError("The file has no rows of data.")
         for chunk in chain([top], chunks):
+            fitted = self.lines <= limits.rows
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
                 self._profiles[name].add(cells, chunk.lines)
             limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
+            # Only long form may have more lines than rows, so any other file is refused at once.
+            if fitted and self.lines > limits.rows and not self._is_long_form(top, timed):
+                limits.check(rows=self.lines)
             progress(self.lines)
         self.layout = settle_layout(self._profiles, top, options, source.separator, timed, notes)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
+
+    def _is_long_form(self, top: Chunk, timed: bool | None) -> bool:
+        # Whatever the rest of the file has yet to settle makes no difference to its form.
+        options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC")
+        with suppress(FormatError):
+            return bool(settle_layout(self._profiles, top, options, ",", timed, Notes()).tag)
+        return False
 
     @property
     def columns(self) -> list[str]:
@@ -79,7 +91,7 @@ class Reader:
         )
         chunks = self._source.chunks(Notes())
         if self.layout.tag:
-            long_form = LongForm(self.layout, self._profiles, self._limits, self._notes)
+            long_form = LongForm(self.layout, self._limits, self._notes)
             yield from long_form.tables(chunks, converter, self._timed)
             return
         for chunk in chunks:

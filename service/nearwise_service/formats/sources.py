@@ -4,6 +4,7 @@ import gzip
 import re
 from contextlib import ExitStack
 from itertools import islice
+from math import inf
 from typing import IO, Protocol, cast
 
 from nearwise_service.file_options import ReadOptions
@@ -15,9 +16,13 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
+    TooLargeError,
     library_errors,
 )
 from nearwise_service.formats.workbook import Workbook
+
+SHORTEST_LINE = 16
+SPARE_LINES = 100_000
 
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as xlsx or CSV",
@@ -58,6 +63,7 @@ def open_source(
         from nearwise_service.formats.arrow import Columnar
 
         return Columnar(stream, limits, parquet=head.startswith(b"PAR1"))
+    _check_lines(stream, limits)
     encoding = detect_encoding(stream, options.encoding, notes)
     lines = (line.strip()[:20] for line in islice(text_lines(stream, encoding), 20))
     start = "".join(line for line in lines if not line.startswith(("#", "//", "```")))
@@ -73,6 +79,20 @@ def _head(stream: IO[bytes]) -> bytes:
     head = stream.read(512)
     stream.seek(0)
     return head
+
+
+def _check_lines(stream: IO[bytes], limits: Limits) -> None:
+    """A line costs more to read than its bytes, and not even long form has such short ones."""
+    if limits.bytes < inf:
+        most = limits.bytes / SHORTEST_LINE + SPARE_LINES
+        ends = 0
+        while block := stream.read(BLOCK):
+            ends += max(block.count(b"\n"), block.count(b"\r"))
+            if ends > most:
+                raise TooLargeError(
+                    f"The file has more than {most:,.0f} lines. "
+                    "Split it, or stream it with `nearwise send`."
+                )
 
 
 def _gunzip(stream: IO[bytes], limits: Limits, stack: ExitStack) -> IO[bytes]:

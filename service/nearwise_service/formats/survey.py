@@ -32,8 +32,9 @@ class Example(NamedTuple):
 class Profile:
     """Counts for one column, and the first example of each finding.
 
-    The findings are "." and "," (proof of a decimal mark), "either mark", "date", "day first",
-    "month first", "either order", and "other" (neither a number nor a time).
+    The findings are "." and "," (proof of a decimal mark), "either mark", "date", "clock",
+    "day first", "month first", "either order", and "other" (neither a number nor a time).
+    Columns with the same text have the same `digest`.
     """
 
     numbers: int = 0
@@ -47,6 +48,8 @@ class Profile:
     counts_up: bool = True
     whole: bool = True
     has_hours: bool = False
+    has_offsets: bool = False
+    digest: int = 0
     units: Counter[str] = field(default_factory=Counter)
     words: set[str] = field(default_factory=set)
     examples: dict[str, Example] = field(default_factory=dict)
@@ -78,6 +81,7 @@ class Profile:
 
     def add(self, cells: Column, lines: Sequence[int]) -> None:
         text = written(cells)
+        self.digest = hash((self.digest, text))
         mark = "," if "," in text and "." not in text else "."
         values, rest = plain_numbers(cells, mark)
         self._add_plain(values)
@@ -130,6 +134,7 @@ class Profile:
                 self.units[number.unit if len(self.units) < FEW else "others"] += count
         elif ":" in text and is_clock(text):
             self.clocks += count
+            self.examples.setdefault("clock", example)
         elif stamp := parse_stamp(text):
             self.stamps += count
             self._note_order(stamp, example)
@@ -143,11 +148,12 @@ class Profile:
                     self.words.add(text)
 
     def _note_order(self, stamp: Stamp, example: Example) -> None:
-        day_first, month_first, _ = stamp
+        day_first, month_first, abbreviation = stamp
         moment = day_first or month_first
         self.has_hours = self.has_hours or bool(
             moment and (moment.hour or moment.minute or moment.second)
         )
+        self.has_offsets = self.has_offsets or bool(abbreviation or (moment and moment.tzinfo))
         self.examples.setdefault("date", example)
         if day_first != month_first:
             proof = "day first" if day_first else "month first"

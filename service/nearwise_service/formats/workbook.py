@@ -2,7 +2,6 @@
 
 import marshal
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from datetime import date, time
@@ -11,6 +10,7 @@ from typing import IO, Any
 
 from nearwise_service.extras import needs_extra
 from nearwise_service.file_options import ReadOptions
+from nearwise_service.formats.archive import SHEET_ROWS, check_archive
 from nearwise_service.formats.grid import Grid, sample_rows
 from nearwise_service.formats.header import NoHeaderError, Row, is_value, trimmed
 from nearwise_service.formats.names import lookup
@@ -24,7 +24,6 @@ from nearwise_service.formats.table import (
     quoted,
 )
 
-SHEET_ROWS = 1 << 20
 SPOOL_BYTES = 1 << 23
 
 
@@ -48,7 +47,7 @@ class Workbook:
         warnings.filterwarnings("ignore", module="openpyxl")
         self._spool = stack.enter_context(SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
         with library_errors("xlsx"):
-            _check_archive(stream, limits)
+            check_archive(stream, limits)
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
             with closing(book):
                 sheet, self._grid = _choose(book.worksheets, options, limits, notes)
@@ -63,16 +62,6 @@ class Workbook:
         with suppress(EOFError):
             while True:
                 yield marshal.loads(marshal.load(self._spool))
-
-
-def _check_archive(stream: IO[bytes], limits: Limits) -> None:
-    """`zipfile` never unpacks more than an entry declares, so the declared sizes bound the work."""
-    with zipfile.ZipFile(stream) as archive:
-        if not any(name.startswith("xl/") and name.endswith(".xml") for name in archive.namelist()):
-            raise FormatError(
-                "This archive is no xlsx workbook. Unpack it, or save it as xlsx or CSV."
-            )
-        limits.check(size=sum(entry.file_size for entry in archive.infolist()))
 
 
 def _choose(

@@ -1,7 +1,9 @@
 """From the time on a wall clock to an instant, across changes to and from summer time."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from math import copysign
 from zoneinfo import ZoneInfo
 
@@ -10,6 +12,10 @@ from nearwise_service.formats.table import FormatError, Notes, quoted
 
 HOUR = 3600
 SUNDAY = 6
+
+_ZONE_IN_NAME = re.compile(
+    r"(?:UTC|GMT) ?[+-]\d\d?(?::?\d\d)?|(?<![A-Za-z])(?i:utc)\b|[A-Z][a-z]+(?:/[A-Z]\w+)+"
+)
 
 
 def parse_zone(name: str) -> tzinfo:
@@ -25,6 +31,28 @@ def parse_zone(name: str) -> tzinfo:
         f"{quoted(name)} is not a time zone. Give a name, as in `timezone=Europe/Berlin`, "
         "or an offset, as in `timezone=+01:00`."
     )
+
+
+def settle_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
+    """The zone that was given, or else one in the heading, as in 'Time (UTC+1)'."""
+    named = None
+    for text in _ZONE_IN_NAME.findall(heading[:200]):
+        with suppress(FormatError):
+            named = parse_zone(text if "/" in text else text.upper())
+    if given:
+        zone = parse_zone(given)
+        if named and str(named) != str(zone):
+            notes.say(f"Times are read in {zone}, although their column is {quoted(heading)}.")
+        return zone
+    if not (named or has_offsets) and any(
+        word not in ("Z", "GMT") and parse_offset(word)
+        for word in re.findall(r"\b[A-Z]+\b", heading)
+    ):
+        raise FormatError(
+            f"The zone in {quoted(heading)} may or may not follow summer time. "
+            "Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
+        )
+    return named
 
 
 @dataclass
@@ -44,15 +72,18 @@ class WallClock:
         self._zone = zone
         self._notes = notes
         self._tracks: dict[str, _Track] = {}
+        self._offsets: set[timedelta | None] = set()
 
     def instant(
         self, moment: datetime, line: int, abbreviation: str = "", series: str = ""
     ) -> float:
         """Epoch seconds. A file with one tag a line has a `series` of times for each tag."""
-        if moment.tzinfo:
-            return moment.timestamp()
         if abbreviation:
             return self._by_abbreviation(moment, line, abbreviation)
+        if (offset := moment.utcoffset()) not in self._offsets:
+            self._add_offset(offset, line)
+        if moment.tzinfo:
+            return moment.timestamp()
         local = moment.replace(tzinfo=self._zone or UTC)
         early = local.timestamp()
         late = local.replace(fold=1).timestamp() if self._zone else early
@@ -72,6 +103,20 @@ class WallClock:
         track.step = instant - track.last or track.step
         track.last, track.in_repeated_hour = instant, late > early
         return instant
+
+    def _add_offset(self, offset: timedelta | None, line: int) -> None:
+        self._offsets.add(offset)
+        if None in self._offsets and len(self._offsets) > 1 and not self._zone:
+            self._notes.say(
+                "Some times have an offset, and those without are read as UTC. "
+                "If they are local, set `timezone=Area/City`."
+            )
+        if len(self._offsets - {None}) > 2:
+            self._notes.count(
+                "offsets",
+                f"Line {line} has a third offset from UTC. A time like 08:00-09:00 is read as "
+                "one with an offset; if it is a period, keep only its start.",
+            )
 
     def _choose(self, track: _Track, early: float, late: float, line: int) -> float:
         self._notes.count(

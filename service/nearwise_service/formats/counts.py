@@ -1,0 +1,80 @@
+"""Times written as numbers."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from math import inf
+from typing import NamedTuple
+
+from nearwise_service.formats.numbers import parse_number
+from nearwise_service.formats.survey import Profile
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNIT_IN_NAME = re.compile(r"[(\[](\w+)[)\]]$")
+
+
+class Count(NamedTuple):
+    """A way of counting time, known by the range that today's dates fall in."""
+
+    name: str
+    seconds: float
+    low: float = inf
+    high: float = inf
+    origin: datetime = _EPOCH
+
+    def moment(self, text: str) -> datetime | None:
+        if not (number := parse_number(text)) or number.unit:
+            return None
+        # A count's range tells 46106.500 from 46,106,500.
+        value = number.point if self is SECONDS else min(number.point, number.comma)
+        seconds = value * self.seconds
+        if not 0 <= seconds < 1e10:
+            return None
+        if self is SERIAL:
+            # Five decimals of a day, the usual precision, are within half a second.
+            decimals = len(re.split("[.,]", text)[-1])
+            seconds = round(seconds, 3 if decimals > 8 else 0)
+        return self.origin + timedelta(seconds=seconds)
+
+
+SECONDS = Count("seconds since 1970", 1, 3e8, 5e9)
+MILLISECONDS = Count("milliseconds since 1970", 1e-3, 3e11, 5e12)
+SERIAL = Count("a spreadsheet's count of days", 86_400, 29_000, 73_000, datetime(1899, 12, 30))  # noqa: DTZ001
+BY_RANGE = [
+    SECONDS,
+    SERIAL,
+    MILLISECONDS,
+    Count("microseconds since 1970", 1e-6, 3e14, 5e15),
+    Count("nanoseconds since 1970", 1e-9, 3e17, 5e18),
+]
+BY_UNIT = {
+    "ms": MILLISECONDS,
+    **dict.fromkeys(["s", "sec", "seconds"], SECONDS),
+    **dict.fromkeys(["min", "minutes"], Count("minutes since 1970", 60)),
+    **dict.fromkeys(["h", "hr", "hours"], Count("hours since 1970", 3600)),
+}
+
+
+def is_compact(found: Profile) -> bool:
+    """20260325, 202603250800 or 20260325080000."""
+    return found.whole and any(
+        1970 * size <= found.low <= found.high < 2100 * size for size in (1e4, 1e8, 1e10)
+    )
+
+
+def is_counted(found: Profile) -> bool:
+    return found.is_numeric and bool(is_compact(found) or _by_range(found))
+
+
+def count_of(name: str, found: Profile) -> Count | None:
+    """How a column counts, going by a unit in its name or else by its range."""
+    if not found.is_numeric:
+        return None
+    if (unit := _UNIT_IN_NAME.search(name.lower())) and unit[1] in BY_UNIT:
+        return BY_UNIT[unit[1]]
+    return None if is_compact(found) else _by_range(found) or SECONDS
+
+
+def _by_range(found: Profile) -> Count | None:
+    return next(
+        (count for count in BY_RANGE if count.low <= found.low <= found.high < count.high), None
+    )
