@@ -19,6 +19,7 @@ from nearwise_service.settings import Settings
 logger = logging.getLogger("nearwise")
 
 GRACE_SECONDS = 20
+SWITCH_SECONDS = 0.0005
 # Longer than a proxy's usual 60, so that the proxy is the one to close an idle connection.
 KEEP_ALIVE_SECONDS = 75
 
@@ -71,6 +72,8 @@ def serve(settings: Settings) -> None:
     logger.info("Starting. The first start on a machine compiles kernels, for about a minute.")
     # Resources already work in parallel, and BLAS's own threads would spin against them.
     threadpool_limits(1, "blas")
+    # A query gives up the GIL at each kernel, and by default waits 5 ms to have it back.
+    sys.setswitchinterval(SWITCH_SECONDS)
     # The imports leave a million objects, which each full collection would walk.
     gc.freeze()
     # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.

@@ -1,9 +1,15 @@
 """Health checks, metrics, and the OpenAPI document against the routes that it describes."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
 import jsonschema_rs
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import in_process, wait_until
+from nearwise_service.runtime.model import Model
+from nearwise_service.store import Address, open_store
+from tests.servers import DEADLINE_SECONDS, in_process, wait_until
 from tests.service.conftest import ModelClient
 from tests.service.rows import observations
 
@@ -54,9 +60,61 @@ def test_a_worker_outlasts_its_database(database):
         assert model("GET")["seen"] == 20
 
 
+def test_a_large_batch_holds_up_neither_the_health_checks_nor_other_models(model, monkeypatch):
+    learning, release, apply = threading.Event(), threading.Event(), Model.apply
+
+    def stalled(self, command):
+        if len(command.fields.get("ids", ())) > 100:
+            learning.set()
+            assert release.wait(DEADLINE_SECONDS)
+        apply(self, command)
+
+    monkeypatch.setattr(Model, "apply", stalled)
+    other = ModelClient(model.http)
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(model, "POST", "/observations", observations(0, 500))
+        try:
+            assert learning.wait(DEADLINE_SECONDS)
+            for path in ("/healthz", "/readyz"):
+                assert model.http.get(path).is_success
+                assert model.http.head(path).is_success
+            other("POST", "/observations", observations(0, 10))
+            assert other("POST", "/neighbors", {"point": "r3"})["neighbors"][0]["id"] == "r3"
+            assert not batch.done()
+        finally:
+            release.set()
+        assert batch.result()["accepted"] == 500
+
+
+def test_a_damaged_model_says_so_while_the_others_serve(location):
+    with closing(open_store(location)) as store:
+        with in_process(location) as http:
+            for name in ("hurt", "well"):
+                ModelClient(http, name)("POST", "/observations", observations(0, 10))
+        hurt = store.head(Address("model", "hurt")).incarnation
+        with store.database.transaction(write=True) as connection:
+            for table, column in {
+                "log": "data",
+                "snapshots": "data",
+                "resources": "summary",
+            }.items():
+                sql = f"UPDATE nearwise_{table} SET {column} = ? WHERE incarnation = ?"
+                connection.execute(sql, (b"rot", hurt))
+    with in_process(location) as http:
+        model = ModelClient(http, "hurt")
+        assert "backup" in model("GET", status=503)
+        assert "backup" in model("POST", "/observations", observations(0, 1), status=503)
+        assert ModelClient(http, "well")("GET")["seen"] == 10
+        assert [listed["name"] for listed in http.get("/v1/models").json()["models"]] == ["well"]
+        assert samples(http)["nearwise_model_seen_rows", "well"] == 10
+        model("DELETE", status=204)
+        assert model("POST", "/observations", observations(0, 1))["accepted"] == 1
+
+
 def test_unknown_paths_and_methods_are_problems(model):
     assert "/docs" in model("GET", "/nothing", status=404)
     assert "GET, PUT, PATCH, DELETE" in model("POST", status=405)
+    assert "takes POST" in model("GET", "/distance", status=405)
 
 
 def test_every_documented_example_works_and_every_answer_fits_its_schema(model):

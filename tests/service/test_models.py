@@ -66,7 +66,7 @@ def test_freezing_holds_the_metric_while_rows_arrive(trained):
 
 
 def test_patch_is_all_or_nothing(trained):
-    assert "seed" in trained("PATCH", body={"seed": 1}, status=422)
+    assert "`seed` cannot change" in trained("PATCH", body={"seed": 1}, status=422)
     assert "step" in trained("PATCH", body={"memory": 50, "step": 7}, status=422)
     assert trained("GET")["stored"] == 300
     assert trained("PATCH", body={"memory": 50})["stored"] == 50

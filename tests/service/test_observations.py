@@ -1,6 +1,7 @@
 import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import pytest
 
@@ -93,6 +94,26 @@ def test_a_stored_id_is_kept_or_replaced(trained):
     trained("POST", "/observations", {"id": "r5", "features": {"signal": 9}})
     assert trained("GET", "/observations/r5")["features"] == {"signal": 9}
     assert trained("GET")["stored"] == 300
+
+
+@pytest.mark.parametrize("id", ["a/b", "a\n", "a\nb", "50% ü?#"])
+def test_any_id_can_be_named_in_a_path(model, id):
+    model("POST", "/observations", [{"features": [1], "id": name} for name in ("a", id)])
+    model("DELETE", f"/observations/{quote(id, safe='')}", status=204)
+    assert [row["id"] for row in model("GET", "/observations")["observations"]] == ["a"]
+
+
+def test_a_number_that_json_would_round_is_no_id(model):
+    assert "as text" in model("POST", "/observations", {"features": [1], "id": 10**22 + 1}, 422)
+    assert model("POST", "/observations", {"features": [1], "id": 2**63})["ids"] == [str(2**63)]
+
+
+def test_a_file_is_learned_like_its_rows(model):
+    file = gzip.compress(b"Tag,flow,Kind\np1,4.5,leak\np2,0.5,normal\n")
+    headers = {"Content-Type": "text/csv", "Content-Encoding": "gzip"}
+    model("POST", "/observations?id=Tag&label=Kind", content=file, headers=headers)
+    row = model("GET", "/observations/p2")
+    assert (row["features"], row["label"]) == ({"flow": 0.5}, "normal")
 
 
 def test_a_new_feature_is_announced(trained):

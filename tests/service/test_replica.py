@@ -6,6 +6,7 @@ import pytest
 
 from nearwise import snapshot
 from nearwise_service.errors import Damaged
+from nearwise_service.runtime import resource
 from nearwise_service.store import open_store
 from tests.service.tally import Tally, add, items, worker
 
@@ -99,4 +100,15 @@ async def test_a_newer_snapshot_is_refused_and_kept(location, sql, monkeypatch):
     async with worker(location, clean_stop=True) as runtime:
         with pytest.raises(Damaged, match="Upgrade nearwise"):
             await items(runtime)
+    assert everything(sql) == before
+
+
+async def test_a_newer_log_entry_is_refused_and_kept(location, sql, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(resource, "ENTRY_FORMAT", resource.ENTRY_FORMAT + 1)
+        sql("UPDATE nearwise_log SET data = ? WHERE seq = 10", resource.encode_entry([]))
+    before = everything(sql)
+    async with worker(location, clean_stop=True) as runtime:
+        with pytest.raises(Damaged, match="upgrade nearwise"):
+            await add(runtime, 11)
     assert everything(sql) == before

@@ -134,7 +134,7 @@ def test_the_demo_prints_commands_that_work_and_a_stop_writes_snapshots(tmp_path
             body = json.loads(data[1]) if data else None
             server.http.request("POST" if data else "GET", url, json=body).raise_for_status()
         assert server.call("GET", "models/demo")["accuracy"]["learned"] > 0.9
-        assert server.call("POST", "models/demo/predict", body)["label"] == "sky"
+        assert server.call("POST", "models/demo/predict", body)["label"] == "grass"
         assert server.stop() == 0
         assert key not in server.log()
         assert "Traceback" not in server.log()

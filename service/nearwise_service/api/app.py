@@ -72,6 +72,7 @@ def create_app(settings: Settings) -> FastAPI:
         version=version("nearwise"),
         description="Distances, neighbours and process monitoring under a metric learned online.",
         lifespan=lifespan,
+        redirect_slashes=False,
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

@@ -33,7 +33,7 @@ class Guard:
         if scope["type"] != "http" or scope["path"] in HEALTH:
             await self._app(scope, receive, send)
             return
-        headers = dict(scope["headers"])
+        headers = scope["nearwise.headers"] = dict(scope["headers"])
         refusal = self._check_key(scope, headers) if self._api_key else self._check_site(headers)
         held = 0
 

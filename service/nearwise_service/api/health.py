@@ -87,12 +87,14 @@ class CountRequests:
         await self._app(scope, receive, counted)
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", **described(answer=Status, public=True))
 async def check_health() -> Response:
     """The process is alive."""
     return respond({"status": "ok"})
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", **described(answer=Status, public=True))
 async def check_readiness(request: Request) -> Response:
     """The store answers, so this worker can take requests."""

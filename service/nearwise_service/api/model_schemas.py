@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from nearwise.errors import InputError
 from nearwise_service.api.schemas import FIRST_ERROR, Number, Strict, Text, Vector, example
 
 
@@ -26,6 +27,10 @@ Point = Annotated[
     _Named | _Unnamed | Annotated[Text, Tag("<id>")],
     _by_shape("this should be a point"),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
+]
+Rank = Annotated[
+    Annotated[int, Field(ge=1), Tag("<number>")] | Annotated[Literal["auto"], Tag("<text>")],
+    Discriminator(lambda rank: "<text>" if type(rank) is str else "<number>"),
 ]
 ROW = {"flow": 4.2, "pressure": 1.08}
 
@@ -55,14 +60,22 @@ class ModelSettings(ModelChanges):
     model_config = example({"algorithm": "ldml", "memory": 8192})
 
     algorithm: Literal["ldml", "itml", "lego"] = "ldml"
-    rank: Annotated[int, Field(ge=1)] | Literal["auto"] | None = Field(
-        None, description="How many directions are learned."
-    )
+    rank: Rank | None = Field(None, description="How many directions are learned.")
     scale: bool | None = Field(None, description="Standardise each feature as rows arrive.")
     residual_weight: float | None = Field(
         None, ge=0, description="The weight of what lies outside the learned directions."
     )
     seed: int | None = Field(None, ge=0)
+
+
+def check_changes(data: Any) -> ModelChanges:
+    """Validate a PATCH, telling a setting that is fixed from one that is misspelt."""
+    for name in ModelSettings.model_fields if type(data) is dict else ():
+        if name in data and name not in ModelChanges.model_fields:
+            raise InputError(
+                f"`{name}` cannot change. These can: {', '.join(ModelChanges.model_fields)}."
+            )
+    return ModelChanges.model_validate(data)
 
 
 class Observation(Strict):
@@ -76,35 +89,39 @@ class Observation(Strict):
     meta: Any = Field(None, description="Any JSON value, given back with the row.")
 
 
-class ObservationTable(Strict):
+class TableHeadings(Strict):
+    """A table apart from its values."""
+
+    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
+    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    meta: list[Any] | None = None
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if len(set(self.columns)) < len(self.columns):
+            twice, _ = Counter(self.columns).most_common(1)[0]
+            raise ValueError(f"the column {twice!r:.300} is named twice. Rename or drop one")
+        return self
+
+
+class ObservationTable(TableHeadings):
     """Many rows with the same features: the fastest form of JSON."""
 
     model_config = example(
         {"columns": list(ROW), "rows": [[4.2, 1.08], [0.3, None]], "labels": ["normal", "leak"]}
     )
 
-    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
     rows: Annotated[list[Vector], FIRST_ERROR]
-    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
-    ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
-    meta: list[Any] | None = None
 
     @model_validator(mode="after")
-    def _check_shape(self) -> Self:
-        width = len(self.columns)
-        if len(set(self.columns)) < width:
-            twice, _ = Counter(self.columns).most_common(1)[0]
-            raise ValueError(f"the column {twice!r:.300} is named twice. Rename or drop one")
+    def _check_widths(self) -> Self:
         for place, row in enumerate(self.rows):
-            if len(row) != width:
+            if len(row) != len(self.columns):
                 raise ValueError(
-                    f"row {place} has {len(row)} values for {width} columns. "
+                    f"row {place} has {len(row)} values for {len(self.columns)} columns. "
                     "Send null for a missing one"
                 )
-        for field in ("labels", "ids", "meta"):
-            items = getattr(self, field)
-            if items is not None and len(items) != len(self.rows):
-                raise ValueError(f"there are {len(self.rows)} rows but {len(items)} {field}")
         return self
 
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from nearwise_service.api import model_answers as answers
-from nearwise_service.api.model_schemas import ModelChanges, ModelSettings
+from nearwise_service.api.model_schemas import ModelChanges, ModelSettings, check_changes
 from nearwise_service.api.openapi import described
 from nearwise_service.api.wire import Name, read_body, read_json, request_key, respond, runtime_of
 from nearwise_service.runtime import changes, views
@@ -44,7 +44,7 @@ async def get_model(name: Name, request: Request) -> Response:
 @router.patch("/{name}", **described(body=ModelChanges, answer=answers.ModelState, write=True))
 async def change_model(name: Name, request: Request) -> Response:
     """Change some settings. What the model has learned stays."""
-    body, key = await read_json(request, ModelChanges.model_validate)
+    body, key = await read_json(request, check_changes)
     settings = body.model_dump(exclude_none=True)
     return respond(await changes.configure(runtime_of(request), name, settings, key))
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
 
+from nearwise.errors import InputError
 from nearwise.features import Block
 from nearwise_service.api import model_answers as answers
 from nearwise_service.api.model_schemas import (
@@ -12,9 +13,11 @@ from nearwise_service.api.model_schemas import (
     Observation,
     ObservationTable,
     Relabelling,
+    TableHeadings,
 )
 from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import one_or_many
+from nearwise_service.api.tables import as_matrix
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.api.wire import (
     DirectRoute,
@@ -33,6 +36,14 @@ from nearwise_service.runtime.model import Model
 from nearwise_service.runtime.observations import Observations, check_shape, gather
 from nearwise_service.settings import Limits
 
+
+class AnyText(PathConvertor):
+    """An id may hold slashes and line breaks."""
+
+    regex = "(?s:.*)"
+
+
+register_url_convertor("text", AnyText())
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
 Id = Annotated[str, Path(description="The row's id, percent-encoded.", examples=["r1"])]
@@ -42,7 +53,6 @@ PUBLISH = {
     "description": "Show what these rows teach to queries at once. For slow streams.",
     "schema": {"type": "boolean", "default": False},
 }
-ROWS_A_STEP = 2_000  # NumPy holds the GIL while it converts lists.
 
 
 async def add_observations(name: Name, request: Request) -> Response:
@@ -89,7 +99,7 @@ async def list_observations(
     )
 
 
-@router.get("/observations/{id:path}", **described(answer=answers.StoredObservation))
+@router.get("/observations/{id:text}", **described(answer=answers.StoredObservation))
 async def get_observation(name: Name, id: Id, request: Request) -> Response:
     """One stored row."""
     return await runtime_of(request).read(
@@ -98,7 +108,7 @@ async def get_observation(name: Name, id: Id, request: Request) -> Response:
 
 
 @router.patch(
-    "/observations/{id:path}", **described(body=Relabelling, answer=answers.Versioned, write=True)
+    "/observations/{id:text}", **described(body=Relabelling, answer=answers.Versioned, write=True)
 )
 async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
     """Give a stored row a late or corrected label, learn from it, and publish."""
@@ -107,7 +117,7 @@ async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
 
 
 @router.delete(
-    "/observations/{id:path}", response_class=Response, **described(status=204, write=True)
+    "/observations/{id:text}", response_class=Response, **described(status=204, write=True)
 )
 async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     """Take a row out of memory. What the metric has learned from it stays."""
@@ -139,17 +149,15 @@ async def _from_file(
 
 def _from_json(body: bytes, limits: Limits) -> Observations:
     def validate(data: Any) -> Any:
-        is_table = type(data) is dict and ("rows" in data or "columns" in data)
-        if type(rows := data.get("rows") if is_table else data) is list:
-            check_shape(len(rows), 0, limits)
-        return (ObservationTable.model_validate if is_table else one_or_many(Observation))(data)
+        if type(data) is dict and ("rows" in data or "columns" in data):
+            return _from_table(data, limits)
+        if type(data) is list:
+            check_shape(len(data), 0, limits)
+        return one_or_many(Observation)(data)
 
     sent = parse(body, validate)
-    if isinstance(sent, ObservationTable):
-        values = np.empty((len(sent.rows), len(sent.columns)))
-        for start in range(0, len(values), ROWS_A_STEP):
-            values[start : start + ROWS_A_STEP] = sent.rows[start : start + ROWS_A_STEP]
-        return _from_columns(Block(tuple(sent.columns), values), sent, limits)
+    if isinstance(sent, Observations):
+        return sent
     rows = sent if type(sent) is list else [sent]
     batch = Observations(
         gather([row.features for row in rows], limits),
@@ -159,6 +167,21 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
     )
     batch.check(limits)
     return batch
+
+
+def _from_table(data: dict[str, Any], limits: Limits) -> Observations:
+    rows, columns, values = data.get("rows"), data.get("columns"), None
+    if type(rows) is list and type(columns) is list and columns:
+        check_shape(len(rows), len(columns), limits)
+        values = as_matrix(rows, len(columns))
+    if values is None:
+        ObservationTable.model_validate(data)  # It raises, with the place of the fault.
+    assert values is not None
+    table = TableHeadings.model_validate({key: data[key] for key in data if key != "rows"})
+    for field in ("labels", "ids", "meta"):
+        if (items := getattr(table, field)) is not None and len(items) != len(values):
+            raise InputError(f"There are {len(values)} rows but {len(items)} {field}.")
+    return _from_columns(Block(tuple(table.columns), values), table, limits)
 
 
 def _from_columns(block: Block, table: Any, limits: Limits) -> Observations:

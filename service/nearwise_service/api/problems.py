@@ -45,6 +45,7 @@ MESSAGES = {
     "dict_type": "this should be a JSON object",
     "list_type": "this should be a JSON array",
 }
+UNION_TAGS = {"<object>", "<array>", "<id>", "<number>", "<text>"}
 VALUE_FIELDS = {"features", "rows", "values", "point", "points", "a", "b"}
 ROW_FIELDS = {"rows", "labels", "ids", "meta", "times"}
 
@@ -74,7 +75,9 @@ def problem_for(error: Exception) -> Response:
 def describe(error: Mapping[str, Any], data: object = None) -> str:
     """One of pydantic's errors as a sentence that says where it is, and quotes no value."""
     message = MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-    path = [step for step in error["loc"] if step not in ("<object>", "<array>", "<id>")]
+    if error["type"] in ("too_short", "too_long"):
+        message = f"this {message.partition(' ')[2].replace(' after validation', '')}"
+    path = [step for step in error["loc"] if step not in UNION_TAGS]
     if VALUE_FIELDS.intersection(path[:2]):
         if error["type"] in ("greater_than_equal", "less_than_equal"):
             message = f"this number is too large. {NUMBER_REMEDY}"

@@ -21,6 +21,8 @@ from nearwise_service.runtime.observations import as_text
 def _as_text(value: Any) -> Any:
     if type(value) is str:
         return value
+    if type(value) is float and abs(value) >= 2**53:
+        raise ValueError("this number is too large to be kept exactly. Send it as text")
     if type(value) is int or (type(value) is float and math.isfinite(value)):
         return as_text(value)
     raise ValueError("this should be text or a number")

@@ -8,15 +8,21 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from fastapi import Path, Request, Response
+from fastapi import HTTPException, Path, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from nearwise.errors import InputError
+from nearwise_service.api import long_json
 from nearwise_service.api.problems import describe
 from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.registry import Runtime
@@ -29,26 +35,35 @@ NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a let
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
+LARGE_BYTES = 4 << 20
 MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
+
+# Decoded JSON takes ten times its size, and decoding holds the GIL: large bodies take turns.
+_large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
 
 
 class DirectRoute(APIRoute):
-    """For a busy `async def route(name: Name, request: Request) -> Response`.
+    """For a busy `async def route(name: Name, request: Request) -> Response`, at a fixed suffix.
 
     It skips FastAPI's resolution of parameters, which costs more than a distance query does.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint = self.endpoint
+    @cached_property
+    def _last_step(self) -> str:
+        return self.path.rpartition("/")[2]
 
-        async def handle(request: Request) -> Response:
-            name = request.path_params["name"]
-            if not NAME.fullmatch(name):
-                raise InputError(f"Parameter 'name' is not a valid name. {NAME_RULE}")
-            response: Response = await endpoint(name, request)
-            return response
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return (
+            super().matches(scope) if scope["path"].endswith(self._last_step) else (Match.NONE, {})
+        )
 
-        return handle
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in (self.methods or ()):
+            raise HTTPException(405)
+        if not NAME.fullmatch(name := scope["path_params"]["name"]):
+            raise InputError(f"Parameter 'name' is not a valid name. {NAME_RULE}")
+        response = await self.endpoint(name, Request(scope, receive))
+        await response(scope, receive, send)
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -58,13 +73,23 @@ def runtime_of(request: Request) -> Runtime:
 
 async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     """Do work on `size` bytes, in a thread if that is enough to hold up other requests."""
-    return work(*arguments) if size <= SMALL_BYTES else await asyncio.to_thread(work, *arguments)
+    if size <= SMALL_BYTES:
+        return work(*arguments)
+    threads = _large_bodies if size > LARGE_BYTES else None
+    return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 
 async def read_body(request: Request) -> bytes:
     """The body, with any `Content-Encoding: gzip` undone. The guard bounds what is sent."""
-    body = await request.body()
-    encoding = request.headers.get("content-encoding", "identity").lower()
+    parts, more = [], True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        parts.append(message.get("body", b""))
+        more = message.get("more_body", False)
+    body = b"".join(parts)
+    encoding = _header(request, b"content-encoding").lower() or "identity"
     if encoding == "identity":
         return body
     if encoding not in ("gzip", "x-gzip"):
@@ -72,6 +97,12 @@ async def read_body(request: Request) -> bytes:
     data = await asyncio.to_thread(_gunzip, body, runtime_of(request).limits.max_body_bytes)
     request.scope["nearwise.hold"](len(data))
     return data
+
+
+def _header(request: Request, name: bytes) -> str:
+    """Starlette's own lookup raises and catches an error for each header that is absent."""
+    value: bytes = request.scope["nearwise.headers"].get(name, b"")
+    return value.decode("latin-1")
 
 
 def _gunzip(body: bytes, limit: int) -> bytes:
@@ -96,7 +127,7 @@ def parse(body: bytes, validate: Callable[[Any], T]) -> T:
         )
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
-        data = orjson.loads(body)
+        data = long_json.loads(body)
     except orjson.JSONDecodeError as error:
         fault = f"{error.msg}, at line {error.lineno}, column {error.colno}"
     else:
@@ -127,7 +158,7 @@ async def read_json(request: Request, validate: Callable[[Any], T]) -> tuple[T, 
 
 def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is."""
-    key = request.headers.get("idempotency-key")
+    key = _header(request, b"idempotency-key")
     if not key:
         return None
     scope = request.scope

@@ -10,7 +10,7 @@ from nearwise_service.runtime.observations import Observations, gather
 from nearwise_service.runtime.registry import Runtime
 
 NAME = "demo"
-POINT = {"hue-mean": -2.1, "intensity-mean": 110.0, "region-centroid-row": 40}
+POINT = {"hue-mean": 2.3, "exgreen-mean": 15, "region-centroid-row": 200}
 
 
 async def learn(runtime: Runtime) -> None:

@@ -28,6 +28,7 @@ class Model(Resource):
     def __init__(self, learner: Learner, scorecard: Scorecard) -> None:
         self.learner = learner
         self.scorecard = scorecard
+        self._known: tuple[tuple[Any, ...], frozenset[Any]] = (), frozenset()
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
@@ -120,6 +121,10 @@ class Model(Resource):
         if isinstance(point, str):
             return self.row(point).features
         features, known = as_features(point), self.learner.features
+        if self._known[0] is not known:
+            self._known = known, frozenset(known)
+        if len(features) == len(known) and self._known[1].issuperset(features):
+            return features
         if features is not point and not all(name in features for name in known):
             named = not all(str(name).isdigit() for name in known)
             raise InputError(

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from operator import attrgetter
@@ -46,14 +46,15 @@ class Runtime:
         self._counted: dict[Slot, int] = {}
         self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="nearwise")
+        self._checker = ThreadPoolExecutor(1, thread_name_prefix="nearwise-check")
 
     @property
     def loaded(self) -> int:
         return len(self._counted)
 
     async def check(self) -> None:
-        """Raise unless the store answers. The runtime's own threads may all be busy."""
-        await asyncio.to_thread(self.store.check)
+        """Raise unless the store answers. This waits behind no other work."""
+        await asyncio.get_running_loop().run_in_executor(self._checker, self.store.check)
 
     async def read(
         self, kind: type[R], name: str, query: Callable[[R], T], *, quick: bool = False
@@ -148,8 +149,9 @@ class Runtime:
 
     async def summaries(self, kind: type[Resource]) -> dict[str, dict[str, Any]]:
         """The last committed summary of each resource of a kind, by name."""
-        rows = await self._in_thread(lambda: self.store.summaries(kind.kind))
-        return {name: orjson.loads(summary) for name, _, summary in rows}
+        return await self._in_thread(
+            lambda: {name: summary for name, _, summary in self._summaries(kind)}
+        )
 
     async def changed(self, kind: type[Resource], name: str, timeout: float) -> None:
         """Wait until this worker writes to the resource, or stops, or the time is up."""
@@ -190,15 +192,24 @@ class Runtime:
         self.stop_watchers()
         await asyncio.gather(*(slot.save() for slot in list(self._slots.values())))
         self._threads.shutdown()
+        self._checker.shutdown()
         self.store.close()
 
     def _expire(self) -> None:
         now = time.time()
         self.store.expire_receipts(now - RECEIPT_SECONDS)
         for kind in self.kinds:
-            for _, incarnation, summary in self.store.summaries(kind.kind):
-                for stream, seconds in kind.retention(orjson.loads(summary)).items():
+            for _, incarnation, summary in self._summaries(kind):
+                for stream, seconds in kind.retention(summary).items():
                     self.store.expire_history(incarnation, stream, now - seconds)
+
+    def _summaries(self, kind: type[Resource]) -> Iterator[tuple[str, int, dict[str, Any]]]:
+        for name, incarnation, summary in self.store.summaries(kind.kind):
+            try:
+                yield name, incarnation, orjson.loads(summary)
+            except orjson.JSONDecodeError:
+                address = Address(kind.kind, name)
+                logger.error("The summary of the %s is damaged. A write renews it.", address)
 
     def _slot(self, kind: type[Resource], name: str) -> Slot:
         if (slot := self._slots.get((kind.kind, name))) is None:

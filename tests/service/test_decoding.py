@@ -1,0 +1,68 @@
+"""The quick ways of reading JSON give what the plain ways give."""
+
+import json
+
+import numpy as np
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter, ValidationError
+
+from nearwise_service.api import long_json
+from nearwise_service.api.schemas import Vector
+from nearwise_service.api.tables import as_matrix
+
+DECOYS = st.sampled_from(["", "],[", "},{", '"rows":[', "\\", 'x"rows'])
+VALUES = st.recursive(
+    st.integers(0, 9) | st.none() | DECOYS,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(DECOYS | st.just("rows"), inner),
+    max_leaves=8,
+)
+ARRAYS = st.lists(st.lists(VALUES, max_size=2) | VALUES, max_size=12)
+DOCUMENTS = ARRAYS | st.dictionaries(st.sampled_from(["rows", "meta", 'x"rows']), ARRAYS | VALUES)
+CELLS = st.sampled_from([0, 1, 2.5, -3, None, True, False, "1", [], 1e151, 10**400, float("nan")])
+
+
+def outcome(loads, body):
+    try:
+        return loads(body)
+    except orjson.JSONDecodeError as error:
+        return error.msg, error.pos
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(DOCUMENTS, st.sampled_from([None, 1]), st.integers(0, 400), st.integers(8, 24))
+def test_json_in_pieces_is_the_same_json_or_the_same_error(document, indent, lost, piece):
+    body = json.dumps(document, indent=indent).encode()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(long_json, "PIECE_BYTES", piece)
+        for text in (body, body[:lost] + body[lost + 1 :]):
+            assert outcome(long_json.loads, text) == outcome(orjson.loads, text)
+
+
+@pytest.mark.parametrize("form", ["table", "objects"])
+def test_long_json_is_never_decoded_at_once(monkeypatch, form):
+    rows = [[place, 2.5] for place in range(2000)]
+    objects = [{"features": row, "meta": [[1], [2]]} for row in rows]
+    document = (
+        {"columns": ["a", "b"], "rows": rows, "meta": [[], []]} if form == "table" else objects
+    )
+    sizes, decode = [], orjson.loads
+    monkeypatch.setattr(long_json, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(orjson, "loads", lambda text: sizes.append(len(text)) or decode(text))
+    assert long_json.loads(json.dumps(document).encode()) == document
+    assert max(sizes) < 1200
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(st.lists(CELLS | st.just(7.0), min_size=1, max_size=3) | CELLS, max_size=2))
+def test_a_matrix_holds_exactly_the_rows_that_the_schema_takes(rows):
+    try:
+        valid = all(len(row) == 2 for row in TypeAdapter(list[Vector]).validate_python(rows))
+    except ValidationError:
+        valid = False
+    if valid:
+        np.testing.assert_array_equal(as_matrix(rows, 2), np.array(rows, float).reshape(-1, 2))
+    else:
+        assert as_matrix(rows, 2) is None
