@@ -66,9 +66,15 @@ class Bridge:
         path = f"/v1/monitors/{self.monitor}/readings?limit=10000"
         return self._service.http.get(path).json().get("readings", [])
 
-    def values(self, count):
+    def state(self):
+        return self._service.http.get(f"/v1/monitors/{self.monitor}").json()
+
+    def stored(self, count):
+        self.until(lambda: self.state().get("seen", 0) >= count, f"{count} readings")
+
+    def values(self, count=0):
         """The stored readings' values, once there are that many."""
-        self.until(lambda: len(self.readings()) >= count, f"{count} readings")
+        self.stored(count)
         return [reading["values"] for reading in self.readings()]
 
     def error(self):
@@ -87,9 +93,14 @@ class Bridge:
 
 
 @pytest.fixture(scope="package")
-def _service():
-    with serving(NEARWISE_API_KEY=KEY) as server:
-        yield server
+def _service(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        # Dozens of processes start here. Without cached bytecode, most of their time is compiling.
+        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+            patch.delenv("PYTHONDONTWRITEBYTECODE")
+            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
+        with serving(NEARWISE_API_KEY=KEY) as server:
+            yield server
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from tests.servers import wait_until
+
 START = 1_767_225_600  # 2026-01-01T00:00:00Z
 WIDE = [f"t{number:02}" for number in range(52)]
 
@@ -41,6 +43,12 @@ def test_one_tag_a_topic_makes_whole_rows(mqtt, broker, flags, timed):
     assert bridge.values(5) == rows
     bridge.until(lambda: broker.acknowledged(bridge.client_id) == 5 * 52)
     assert "Totals: received 260, stored 5." in bridge.stop()
+
+
+def test_a_window_that_cuts_rows_short_is_reported(mqtt, broker):
+    bridge = mqtt("--tags", "+", "--protocol", "3.1.1", "--wait", 0.3)
+    broker.plant.publish((tag, row) for row in range(20) for tag in WIDE)
+    bridge.says("The broker seems to send only 20 messages ahead")
 
 
 def test_a_period_holds_each_tags_newest_value_for_a_while(mqtt, broker):
@@ -83,11 +91,14 @@ def test_verdicts_and_alarms_are_published(mqtt, broker, service, monitor):
 
 def test_the_status_says_when_the_bridge_is_gone(mqtt, broker):
     bridge, statuses = mqtt("--rows", "rows"), broker.plant.heard["status"]
-    for end in (bridge.kill, bridge.stop):
-        bridge.until(lambda: statuses and statuses[-1]["online"])
-        end()
-        bridge.start().until(lambda: len(statuses) > 2 and not statuses[-2]["online"])
-        del statuses[:-1]
+    bridge.until(lambda: statuses and statuses[-1]["online"])
+    bridge.kill()
+    wait_until(lambda: statuses[-1] == {"online": False})
+    broker.plant.publish([("rows", {"a": 1})])
+    bridge.start().until(lambda: broker.acknowledged(bridge.client_id))
+    bridge.stop()
+    last = {"online": False, "pending": 0, "counts": {"received": 1, "stored": 1}}
+    wait_until(lambda: statuses[-1] == last)
 
 
 def test_bad_messages_are_counted_logged_and_passed_over(mqtt, broker, tmp_path):

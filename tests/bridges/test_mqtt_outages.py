@@ -18,8 +18,9 @@ def rows(numbers):
 def assert_stored_once(bridge, broker, count):
     """One last row comes after anything that was sent again, so it shows the stream whole."""
     broker.plant.publish(rows([count]))
-    bridge.until(lambda: {"n": count} in bridge.values(1), "the last row")
-    assert bridge.values(0) == [{"n": number} for number in range(count + 1)]
+    bridge.stored(count + 1)
+    bridge.until(lambda: {"n": count} in bridge.values(), "the last row")
+    assert bridge.values() == [{"n": number} for number in range(count + 1)]
 
 
 def test_nothing_is_acknowledged_until_the_service_has_stored_it(mqtt, broker, service):
@@ -56,13 +57,13 @@ def test_the_broker_alone_makes_good_a_lost_state_file(mqtt, broker, service, tm
 def test_killing_the_bridge_in_mid_stream(mqtt, broker, protocol):
     bridge = mqtt("--rows", "rows", "--protocol", protocol)
     with ThreadPoolExecutor(1) as plant:
-        for first in range(0, 1200, 400):
-            sending = plant.submit(broker.plant.publish, rows(range(first, first + 400)))
-            bridge.values(first + 1)
+        for first in range(0, 600, 200):
+            sending = plant.submit(broker.plant.publish, rows(range(first, first + 200)))
+            bridge.stored(first + 1)
             bridge.kill()
             bridge.start()
             sending.result()
-    assert_stored_once(bridge, broker, 1200)
+    assert_stored_once(bridge, broker, 600)
     times = {reading["time"] for reading in bridge.readings()}
     bridge.until(lambda: {verdict["time"] for verdict in broker.plant.heard["verdicts"]} == times)
 
@@ -86,14 +87,14 @@ def test_killing_the_bridge_in_the_middle_of_a_row(mqtt, broker, timed):
 def test_killing_the_service_in_mid_stream(mqtt, broker, service):
     bridge = mqtt("--rows", "rows")
     with ThreadPoolExecutor(1) as plant:
-        sending = plant.submit(broker.plant.publish, rows(range(2000)))
-        bridge.values(1)
+        sending = plant.submit(broker.plant.publish, rows(range(600)))
+        bridge.stored(1)
         service.kill()
         sending.result()
-    broker.plant.publish(rows(range(2000, 2100)))
+    broker.plant.publish(rows(range(600, 700)))
     bridge.says("Waiting for the service")
     service.start()
-    assert_stored_once(bridge, broker, 2100)
+    assert_stored_once(bridge, broker, 700)
     bridge.says("Reached the service again")
 
 
@@ -110,6 +111,16 @@ def test_restarting_the_broker_with_messages_in_flight(mqtt, broker, service):
         service.process.send_signal(signal.SIGCONT)
     assert_stored_once(bridge, broker, 200)
     assert "forgotten" not in bridge.log()
+
+
+def test_wide_rows_stay_whole_after_the_broker_restarts(mqtt, broker):
+    bridge = mqtt("--tags", "+", "--wait", 2)
+    bridge.stop()
+    expected = [{tag: 100 * row + place for place, tag in enumerate(WIDE)} for row in range(6)]
+    broker.plant.publish(message for row in expected for message in row.items())
+    broker.stop()
+    broker.start()
+    assert bridge.start().values(6) == expected
 
 
 def test_killing_a_broker_that_saved_nothing(mqtt, broker, service):

@@ -71,7 +71,7 @@ class Assembler:
         self._stamp = self._stamp + 1 if 0 <= self._stamp - arrival < FAR_AHEAD else arrival
         return self._stamp
 
-    def slot(self, time: int) -> int:
+    def _slot(self, time: int) -> int:
         """The time of the row that a value belongs to."""
         return -(-time // self.period) * self.period if self.period else time
 
@@ -86,7 +86,7 @@ class Assembler:
         elif time > arrival + FAR_AHEAD:
             # The service judges it alone: a wrong clock must not close the others' rows.
             return [Row(time, values, serial)]
-        self._touched = self.slot(time)
+        self._touched = self._slot(time)
         row = self._open.setdefault(self._touched, OpenRow(serial))
         for tag, value in values.items():
             self._put(row, tag, time, value)

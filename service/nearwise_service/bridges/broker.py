@@ -3,6 +3,7 @@
 import socket
 import ssl
 import time
+from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,22 +14,21 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from nearwise_service.bridges.running import address, describe, log
+from nearwise_service.bridges.running import Misconfigured, address, describe, log
 
 WINDOW = 20_000  # Messages that the broker may send ahead of their acknowledgements.
 NEVER_EXPIRES = 0xFFFFFFFF
 KEEPALIVE_SECONDS = 30
 MOST_PACKETS = 2_000  # Read in one go.
+MOST_IN_FLIGHT = 20  # Of the bridge's own messages.
+HUNG_UP = "it hung up. Check the port, mqtt:// or mqtts://, and --protocol"
+HUNG_UP_IN_TLS = "it hung up. Give a --certificate that it trusts, or try --protocol 3.1.1"
 ADVICE = {
     "Bad user name or password": "Check --username and the password.",
     "Not authorized": "Check --username, the password and the broker's access rules.",
     "Unsupported protocol version": "Try --protocol 3.1.1.",
     "Client identifier not valid": "Give another --client-id.",
 }
-
-
-class Refusal(ConnectionError):
-    """A failure that a wrong option would explain."""
 
 
 @dataclass(frozen=True)
@@ -64,30 +64,35 @@ def locate(
         raise ValueError("--private-key needs its --certificate.")
     try:
         tls = ssl.create_default_context(cafile=ca)
+    except ssl.SSLError:
+        raise ValueError(f"{ca} holds no certificate in PEM form, which --ca needs.") from None
+    try:
         if certificate:
             tls.load_cert_chain(certificate, private_key, key_password or "")
-    except ssl.SSLError as error:
+    except ssl.SSLError:
         raise ValueError(
-            f"Cannot load the certificates: {describe(error)} They must be PEM files, and the key "
-            "must be the certificate's own, with --private-key-password if it is encrypted."
+            "Cannot load --certificate and --private-key. They must be PEM files that belong "
+            "together, with --private-key-password if the key is encrypted."
         ) from None
     return str(parts.hostname), parts.port or 8883, tls
 
 
 class Connection:
-    """One network connection, in a session that outlives it. Failures raise `OSError`.
+    """One network connection, in a session that outlives it. Failures raise `ConnectionError`.
 
     Packet ids mean nothing on another connection, so everything that holds one ends with this.
     """
 
     def __init__(self, broker: Broker, will: tuple[str, bytes]) -> None:
         self.resumed = False
-        self.unconfirmed: set[int] = set()  # Our requests that the broker has yet to answer.
         self._broker = broker
         self._accepted = False
-        self._failure: OSError | None = None
+        self._failure: ConnectionError | None = None
         self._denied = False
         self._inbox: list[paho.MQTTMessage] = []
+        self._outbox: deque[tuple[str, bytes, bool]] = deque()
+        self._in_flight: set[int] = set()
+        self._quota = MOST_IN_FLIGHT
         client = self._client = paho.Client(
             CallbackAPIVersion.VERSION2,
             broker.client_id,
@@ -104,6 +109,11 @@ class Connection:
         if broker.tls:
             client.tls_set_context(broker.tls)
 
+    @property
+    def unconfirmed(self) -> int:
+        """How many of the published messages the broker has yet to acknowledge."""
+        return len(self._outbox) + len(self._in_flight)
+
     def open(self, filters: list[str], obsolete: list[str]) -> None:
         """Connect and subscribe."""
         options: dict[str, Any] = {}
@@ -111,20 +121,14 @@ class Connection:
             session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             session.SessionExpiryInterval, session.ReceiveMaximum = NEVER_EXPIRES, WINDOW
             options = {"clean_start": False, "properties": session}
-        try:
-            self._client.connect(self._broker.host, self._broker.port, KEEPALIVE_SECONDS, **options)
-        except ssl.SSLCertVerificationError as error:
-            raise Refusal(
-                f"its certificate is not trusted ({error.verify_message}). Give its authority's "
-                "with --ca, and use the host name that it was made for."
-            ) from None
+        self._connect(options)
         if isinstance(stream := self._client.socket(), socket.socket):
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         deadline = time.monotonic() + KEEPALIVE_SECONDS
         while not self._accepted:
             self._loop(0.1)
             if time.monotonic() > deadline:
-                raise TimeoutError("it does not answer")
+                raise ConnectionError("it does not answer. Check the port")
         if obsolete:
             self._client.unsubscribe(obsolete)
         self._client.subscribe([(pattern, 1) for pattern in filters])
@@ -132,14 +136,14 @@ class Connection:
     def receive(self, seconds: float) -> list[paho.MQTTMessage]:
         """The messages at hand, after waiting up to `seconds` for a first packet."""
         for attempt in range(MOST_PACKETS):
-            before = len(self._inbox), len(self.unconfirmed)
+            before = len(self._inbox), self.unconfirmed
             try:
                 self._loop(0 if attempt else seconds)
-            except OSError:
+            except ConnectionError:
                 if not self._inbox:
                     raise
                 break  # The next call raises it again.
-            if (len(self._inbox), len(self.unconfirmed)) == before:
+            if (len(self._inbox), self.unconfirmed) == before:
                 break
         messages, self._inbox = self._inbox, []
         return messages
@@ -148,7 +152,8 @@ class Connection:
         self._client.ack(packet, 1)
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        self.unconfirmed.add(self._client.publish(topic, payload, 1, retain).mid)
+        """Queue a message, which goes out during `receive`."""
+        self._outbox.append((topic, payload, retain))
 
     def close(self, cleanly: bool) -> None:
         """Hang up. Unless that is done `cleanly`, the broker publishes the will."""
@@ -157,44 +162,68 @@ class Connection:
         if stream := self._client.socket():
             stream.close()
 
+    def _connect(self, options: dict[str, Any]) -> None:
+        try:
+            self._client.connect(self._broker.host, self._broker.port, KEEPALIVE_SECONDS, **options)
+        except ssl.SSLCertVerificationError as error:
+            raise Misconfigured(
+                f"its certificate is not trusted ({error.verify_message}). Give the authority that "
+                "signed it with --ca, and use the host name that it was made for."
+            ) from None
+        except (ssl.SSLError, ConnectionResetError) as error:
+            if "ALERT" in str(error):
+                raise Misconfigured(HUNG_UP_IN_TLS) from None
+            raise ConnectionError(HUNG_UP) from None
+        except OSError as error:
+            raise ConnectionError(describe(error)) from None
+
     def _loop(self, seconds: float) -> None:
+        # paho ignores the broker's Receive Maximum, and a broker may hang up on those who do.
+        while self._outbox and len(self._in_flight) < self._quota:
+            topic, payload, retain = self._outbox.popleft()
+            self._in_flight.add(self._client.publish(topic, payload, 1, retain).mid)
         if self._failure is None and (code := self._client.loop(seconds)):
             self._failure = self._failure or ConnectionError(paho.error_string(code))
         if self._failure:
             raise self._failure
 
     def _on_connect(
-        self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, _: Any
+        self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, limits: Any
     ) -> None:
+        self._quota = min(self._quota, getattr(limits, "ReceiveMaximum", self._quota))
         self._accepted, self.resumed = not reason.is_failure, flags.session_present
         if reason.is_failure:
             advice = ADVICE.get(str(reason))
-            kind = Refusal if advice else ConnectionError
+            kind = Misconfigured if advice else ConnectionError
             self._failure = kind(f"it answers '{reason}'. {advice or ''}".strip())
 
     def _on_disconnect(self, *_: Any) -> None:
+        if self._failure:
+            return
         if self._accepted:
-            cause = (
+            self._failure = ConnectionError(
                 "the connection was lost. If that recurs, see that no other has this --client-id"
             )
+        elif self._broker.tls:
+            # In TLS 1.3, a client's certificate is turned down after the handshake.
+            self._failure = Misconfigured(HUNG_UP_IN_TLS)
         else:
-            cause = "it hung up. Check the port, mqtt:// or mqtts://, --certificate and --protocol"
-        self._failure = self._failure or ConnectionError(cause)
+            self._failure = ConnectionError(HUNG_UP)
 
     def _on_subscribe(
         self, _client: Any, _data: Any, _packet: int, reasons: list[ReasonCode], _: Any
     ) -> None:
         if denied := [reason for reason in reasons if reason.is_failure]:
-            self._failure = Refusal(f"it refuses a subscription ({denied[0]}). Check its rules.")
+            self._failure = Misconfigured(f"it refuses a filter ({denied[0]}). Check its rules.")
         elif any(reason.value == 0 for reason in reasons):
             log.warning("The broker grants only QoS 0, so it keeps nothing during an outage.")
         else:
-            log.info("Subscribed at %s.", self._broker)
+            log.info("Subscribed to %s.", self._broker)
 
     def _on_publish(
         self, _client: Any, _data: Any, packet: int, reason: ReasonCode, _: Any
     ) -> None:
-        self.unconfirmed.discard(packet)
+        self._in_flight.discard(packet)
         if reason.is_failure and not self._denied:
             self._denied = True
             log.warning("The broker refuses what the bridge publishes (%s). See --output.", reason)

@@ -4,14 +4,16 @@ import threading
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from nearwise_service.bridges.running import Backoff, Counts, log
+import orjson
+
+from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, log
 from nearwise_service.bridges.spool import Pending, Spool, iso
 from nearwise_service.client import Client, ServiceError, route
 
 MOST_ROWS = 500
 MOST_WARNINGS = 1000
 ABOUT_THE_ROWS = {413, 422}
-ABOUT_THE_COMMAND = {400, 401, 403, 404, 405, 421, 422}
+ABOUT_THE_COMMAND = {200, 400, 401, 403, 404, 405, 421, 422}
 
 
 class Delivery(NamedTuple):
@@ -36,7 +38,7 @@ class Courier:
         self._request: Future[dict[str, Any]] | None = None
         self._rows: list[Pending] = []
         self._size = MOST_ROWS
-        self._checked = self._delivered = False
+        self._checked = False
         self._warnings: set[str] = set()
         self._alarm: tuple[int, bool, str | None] | None = None
 
@@ -65,16 +67,14 @@ class Courier:
         self._spool.commit()
 
     def _start(self) -> None:
-        # The first request has no rows, so that a wrong name is not blamed on them.
+        # The first request has no rows, so that a wrong key or name shows at once.
         rows = self._rows = self._spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
         reached = self._spool.recall("reached")
 
         def send() -> None:
             try:
-                request.set_result(
-                    self._post(rows, reached) if rows else self._client.find(self._path)
-                )
+                request.set_result(self._post(rows, reached))
             except Exception as error:
                 request.set_exception(error)
 
@@ -88,7 +88,7 @@ class Courier:
             headers={"Content-Type": "application/json"},
         )
         if not isinstance(answer, dict) or "accepted" not in answer:
-            raise ServiceError(f"{self._client.url} does not answer like nearwise.")
+            raise ServiceError(f"{self._client.url} does not answer like nearwise.", 200)
         if answer["repeated"]:
             # The answer that told of these rows' alarms may have been lost.
             start = min(row.time for row in rows)
@@ -109,13 +109,16 @@ class Courier:
                     f"The service refused the row for {iso(self._rows[0].time)}, which is now in "
                     f"{self._spool.refused_path}: {error}",
                 )
-        elif error.status in ABOUT_THE_COMMAND and not self._delivered:
-            raise error
+        elif error.status in ABOUT_THE_COMMAND and not self._checked:
+            advice = " Check --url and the monitor's name." if error.status in (404, 405) else ""
+            raise Misconfigured(f"Cannot use the service at {self._client.url}: {error}{advice}")
         else:
             self.backoff.failed(str(error), error.retry_after)
 
     def _stored(self, answer: dict[str, Any]) -> Delivery:
-        self._delivered = True
+        if answer["accepted"] and not self._counts["stored"]:
+            tags = orjson.loads(self._rows[0].body)["values"]
+            log.info("The first row is stored. Its tags: %.300s.", ", ".join(tags))
         self._size = min(2 * self._size, MOST_ROWS)
         self._counts.update(stored=answer["accepted"], repeated=answer["repeated"])
         for count, meaning in (

@@ -1,5 +1,6 @@
 """Where an OPC UA server is, and how to talk to it safely."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from asyncua.crypto.uacrypto import CertProperties
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
-from nearwise_service.bridges.running import address
+from nearwise_service.bridges.running import Misconfigured, address
 
 MODES = {"sign": ua.MessageSecurityMode.Sign, "encrypt": ua.MessageSecurityMode.SignAndEncrypt}
+NONE = ua.MessageSecurityMode.None_
 REQUEST_SECONDS = 10
 SESSION_SECONDS = 60  # How long a killed bridge takes up one of the server's few sessions.
 DER = serialization.Encoding.DER
@@ -45,6 +47,23 @@ class Endpoint:
 
     def __str__(self) -> str:
         return f"the server at {self.url}"
+
+    async def check(self) -> None:
+        """Compare the options with the server's offer. On a bad fit, a server just hangs up."""
+        offers: list[ua.EndpointDescription] = []
+        with suppress(ua.UaError, OSError):  # Some list their endpoints only on a secure channel.
+            offers = await Client(self.url, REQUEST_SECONDS).connect_and_get_server_endpoints()
+        security = self.security
+        wanted = _flags(MODES[security.mode], security.policy) if security else _flags(NONE, "")
+        shown = {
+            _flags(offer.SecurityMode, offer.SecurityPolicyUri): offer.ServerCertificate or b""
+            for offer in offers
+        }
+        if shown and wanted not in shown:
+            raise Misconfigured(f"it does not offer {wanted}. Give {', or '.join(sorted(shown))}")
+        own = security.server_certificate.public_bytes(DER) if security else b""
+        if shown and not shown[wanted].startswith(own):  # Its issuers' may follow.
+            raise Misconfigured("its certificate is not the one in --server-certificate")
 
     async def client(self) -> Client:
         """A client that is ready to connect."""
@@ -95,6 +114,13 @@ def load_security(
     own = _certificate(certificate)
     key = _private_key(private_key, key_password, own)
     return Security(mode, policy, own, key, _certificate(server_certificate))
+
+
+def _flags(mode: ua.MessageSecurityMode, policy_uri: str | None) -> str:
+    """An endpoint, as the options that select it."""
+    policy = (policy_uri or "").rpartition("#")[2].replace("_", "")
+    name = next((name for name in MODES if MODES[name] == mode), None)
+    return f"--security {name} --policy {policy}" if name else "--security none"
 
 
 def _certificate(path: Path) -> x509.Certificate:

@@ -21,6 +21,7 @@ RECEIPT_LIFE = 2 * WINDOW
 class Inbox:
     def __init__(self, topics: Topics, assembler: Assembler, spool: Spool, counts: Counts) -> None:
         self._topics, self._assembler, self._spool, self._counts = topics, assembler, spool, counts
+        self.assembles = bool(assembler.period or topics.tags)
         self._next_serial: int = spool.recall("serial", 0)
         if state := spool.recall("assembly"):
             assembler.restore(state)
@@ -84,7 +85,7 @@ class Inbox:
                 # It comes again at every subscription, and nothing tells how old it is.
                 self._counts["retained"] += 1
                 assembler.seed(values, arrival)
-            elif assembler.period or self._topics.tags:
+            elif self.assembles:
                 self._spool.add(assembler.add(values, time, arrival, serial))
             else:
                 time = assembler.stamp(arrival) if time is None else time

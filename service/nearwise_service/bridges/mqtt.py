@@ -6,17 +6,47 @@ from collections import deque
 
 import orjson
 
-from nearwise_service.bridges.broker import Broker, Connection, Refusal
+from nearwise_service.bridges.broker import Broker, Connection
 from nearwise_service.bridges.courier import Courier, Delivery
 from nearwise_service.bridges.inbox import Inbox
-from nearwise_service.bridges.running import Backoff, Counts, describe, log
+from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, describe, log
 from nearwise_service.bridges.spool import Spool
 from nearwise_service.bridges.topics import Topics
 
 BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
 STATUS_SECONDS = 10
 STEADY_SECONDS = 2  # A connection that ends sooner does not reset the pause between attempts.
+STALL_SECONDS, STALLS_TO_WARN = 0.2, 3
 OFFLINE = orjson.dumps({"online": False})
+
+
+class WindowWatch:
+    """Warns of a broker that holds back the rest of a row until its start is acknowledged.
+
+    The sign is a silence that ends right after the acknowledgements, of the same number each time.
+    """
+
+    def __init__(self) -> None:
+        self._heard = self._released = 0.0
+        self._sizes: deque[int] = deque(maxlen=STALLS_TO_WARN)
+        self._warned = False
+
+    def acknowledged(self, count: int, now: float) -> None:
+        if count and now - self._heard > STALL_SECONDS:
+            self._released = now
+            self._sizes.append(count)
+
+    def heard(self, now: float) -> None:
+        if self._released > self._heard and now - self._released > STALL_SECONDS:
+            self._sizes.clear()
+        self._heard = now
+        if len(self._sizes) == STALLS_TO_WARN and len(set(self._sizes)) == 1 and not self._warned:
+            self._warned = True
+            log.warning(
+                "The broker seems to send only %d messages ahead of their acknowledgements, which "
+                "cuts rows short. Raise its in-flight limit, or give --ack-early.",
+                self._sizes[0],
+            )
 
 
 class MqttBridge:
@@ -41,6 +71,7 @@ class MqttBridge:
         self._status_topic = f"{topics.output}/status"
         self._backoff = Backoff(str(broker))
         self._delivery: Delivery | None = None
+        self._window = WindowWatch()
         self._has_worked = False
 
     def run(self, stop: threading.Event) -> None:
@@ -59,21 +90,16 @@ class MqttBridge:
             self._open(connection)
             self._serve(connection, stop)
             self._sign_off(connection)
-        except (ConnectionError, TimeoutError) as error:
-            if isinstance(error, Refusal) and not self._has_worked:
-                raise Refusal(f"Cannot use {self._broker}: {error}") from None
+        except ConnectionError as error:
+            if isinstance(error, Misconfigured) and not self._has_worked:
+                raise Misconfigured(f"Cannot use {self._broker}: {describe(error)}") from None
             self._backoff.failed(describe(error))
         finally:
             connection.close(cleanly=stop.is_set() and not connection.unconfirmed)
 
     def _open(self, connection: Connection) -> None:
         filters, earlier = self._topics.filters, self._spool.recall("filters", [])
-        try:
-            connection.open(filters, [pattern for pattern in earlier if pattern not in filters])
-        except Refusal:
-            raise
-        except OSError as error:
-            raise ConnectionError(describe(error)) from None
+        connection.open(filters, [pattern for pattern in earlier if pattern not in filters])
         if not connection.resumed:
             self._spool.forget_receipts()
             if earlier:
@@ -95,13 +121,15 @@ class MqttBridge:
             messages = connection.receive(BUSY_SECONDS if busy else IDLE_SECONDS)
             unacknowledged += self._inbox.take(messages)
             now = time.monotonic()
+            if messages and self._inbox.assembles:
+                self._window.heard(now)
             if not waiting:
                 # Silence says that a row is whole only if the broker was free to send more. Nor
                 # does it count for long that this process stood still.
                 self._inbox.expire(min(now - before, 2 * IDLE_SECONDS))
             before = now
             self._deliver(connection)
-            self._acknowledge(connection, unacknowledged)
+            self._window.acknowledged(self._acknowledge(connection, unacknowledged), now)
             if now > opened + STEADY_SECONDS:
                 self._has_worked = True
                 self._backoff.succeeded()
@@ -124,13 +152,14 @@ class MqttBridge:
         for alarm in delivery.alarms:
             connection.publish(f"{self._topics.output}/alarms", orjson.dumps(alarm), retain=True)
 
-    def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> None:
-        """Acknowledge what is safe, in the order of arrival, as MQTT requires."""
-        if not messages:
-            return
+    def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> int:
+        """Acknowledge what is safe, in the order of arrival as MQTT requires, and count it."""
+        if not (before := len(messages)):
+            return 0
         early, unstored = self._ack_early and not self._spool.full, self._inbox.unstored()
         while messages and (early or messages[0][1] < unstored):
             connection.acknowledge(messages.popleft()[0])
+        return before - len(messages)
 
     def _publish_status(self, connection: Connection, online: bool) -> None:
         status = {"online": online, "pending": self._spool.pending, "counts": +self._counts}

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from asyncua import Client, Node, ua
 
+from nearwise_service.bridges.running import Misconfigured
+
 NODE_ID = re.compile(r"(ns=\d+;|nsu=[^;]+;)?[isgb]=.+")
 MOST_VARIABLES = 10_000
 
@@ -27,7 +29,7 @@ def parse_nodes(lines: Iterable[str]) -> list[Wanted]:
 
 
 async def find_variables(client: Client, wanted: Wanted) -> list[tuple[str, Node]]:
-    """The variables that `wanted` stands for, with their tags. Raises `LookupError` if none."""
+    """The variables that `wanted` stands for, with their tags. Raises `Misconfigured` if none."""
     try:
         node = client.get_node(await _resolve(client, wanted.node_id))
         if await node.read_node_class() == ua.NodeClass.Variable:
@@ -35,9 +37,9 @@ async def find_variables(client: Client, wanted: Wanted) -> list[tuple[str, Node
         path = [wanted.tag] if wanted.tag else []
         found = [variable async for variable in _below(client, node, path, {node.nodeid})]
     except (ua.uaerrors.BadNodeIdUnknown, ua.uaerrors.BadNodeIdInvalid):
-        raise LookupError(f"it has no node {wanted.node_id}") from None
+        raise Misconfigured(f"it has no node {wanted.node_id}") from None
     if not found:
-        raise LookupError(f"it has no variable below {wanted.node_id}")
+        raise Misconfigured(f"it has no variable below {wanted.node_id}")
     return found
 
 
@@ -69,7 +71,7 @@ async def _resolve(client: Client, node_id: str) -> str:
         return rest
     namespaces = await client.get_namespace_array()
     if uri not in namespaces:
-        raise LookupError(f"it has no namespace {uri}")
+        raise Misconfigured(f"it has no namespace {uri}")
     return f"ns={namespaces.index(uri)};{rest}"
 
 
@@ -78,11 +80,14 @@ async def _below(
 ) -> AsyncIterator[tuple[str, Node]]:
     for child in await parent.get_children_descriptions():
         is_property = child.ReferenceTypeId == ua.NodeId(ua.Int32(ua.ObjectIds.HasProperty))
-        if is_property or child.NodeId in seen:
+        # Namespace 0 holds the server's own diagnostics.
+        if is_property or child.NodeId.NamespaceIndex == 0 or child.NodeId in seen:
             continue
         seen.add(child.NodeId)
         if len(seen) > MOST_VARIABLES:
-            raise LookupError(f"it has over {MOST_VARIABLES:,} nodes there; name a smaller folder")
+            raise Misconfigured(
+                f"it has over {MOST_VARIABLES:,} nodes there; name a smaller folder"
+            )
         node, names = client.get_node(child.NodeId), [*path, child.BrowseName.Name]
         if child.NodeClass == ua.NodeClass.Variable:
             yield ".".join(names), node

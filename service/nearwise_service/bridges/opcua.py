@@ -1,6 +1,7 @@
 """The OPC UA bridge: subscribe to variables, and make a row of them at every period."""
 
 import asyncio
+import sqlite3
 import threading
 import time
 from contextlib import suppress
@@ -8,13 +9,12 @@ from typing import Any
 
 from asyncua import Client, Node, ua
 from asyncua.common.subscription import DataChangeNotif, Subscription
-from cryptography.exceptions import InvalidSignature
 
-from nearwise_service.bridges.assembly import SECOND, Assembler, measured, now
+from nearwise_service.bridges.assembly import SECOND, Row, Values, measured, now
 from nearwise_service.bridges.courier import Courier
 from nearwise_service.bridges.endpoint import REQUEST_SECONDS, Endpoint
 from nearwise_service.bridges.nodes import Wanted, find_variables
-from nearwise_service.bridges.running import Backoff, Counts, describe, log
+from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, describe, log
 from nearwise_service.bridges.spool import Spool
 
 POLL_SECONDS = 0.05
@@ -26,8 +26,6 @@ ADVICE = {
     "BadIdentityToken": "Check --username and the password.",
     "BadSecurity": "Check --security and --policy, and have the server trust --certificate.",
     "BadCertificate": "Have the server trust --certificate, and check its dates and its URI.",
-    "No matching endpoints": "Give a --security and a --policy that it offers.",
-    "certificate mismatch": "Check --server-certificate.",
 }
 
 
@@ -35,7 +33,7 @@ class Watch:
     """One session's subscription. Values do not outlive it, since they may have changed unseen."""
 
     def __init__(self, period: float, counts: Counts) -> None:
-        self.assembler = Assembler(counts, period)
+        self.values: Values = {}
         self.failure: str | None = None
         self.unheard: set[str] = set()
         self._counts = counts
@@ -46,18 +44,23 @@ class Watch:
         self._subscription: Subscription | None = None
 
     async def subscribe(self, client: Client, wanted: Wanted) -> None:
-        """Raises `LookupError` if the server lacks the node, or will not report it."""
+        """Raises `Misconfigured` if the server lacks the node, or will not report it."""
         if self._subscription is None:
             self._subscription = await client.create_subscription(self._interval, self)
-        fresh = []
-        for tag, node in await find_variables(client, wanted):
+        variables, fresh = await find_variables(client, wanted), []
+        for tag, node in variables:
             if self._nodes.setdefault(tag, node) != node:
-                raise LookupError(f"two of its nodes are named {tag!r}; write each as TAG=NODE_ID")
+                raise Misconfigured(
+                    f"two of its nodes are named {tag!r}; write each as TAG=NODE_ID"
+                )
+        for tag, node in variables:
             if node.nodeid not in self._tags:
                 fresh.append(node)
                 self.unheard.add(tag)
-            if tag not in self._tags.setdefault(node.nodeid, []):
-                self._tags[node.nodeid].append(tag)
+            if tag not in (tags := self._tags.setdefault(node.nodeid, [])):
+                tags.append(tag)
+                if tags[0] in self.values:  # A second name for a node that has already reported.
+                    self.values[tag] = self.values[tags[0]]
         if not fresh:
             return
         results = await self._subscription.subscribe_data_change(
@@ -69,7 +72,7 @@ class Watch:
         for node in refused:
             self.unheard.difference_update(self._tags.pop(node.nodeid))
         for node, status in refused.items():
-            raise LookupError(f"it will not report {node.nodeid.to_string()} ({status.name})")
+            raise Misconfigured(f"it will not report {node.nodeid.to_string()} ({status.name})")
 
     def datachange_notification(self, node: Node, val: Any, data: DataChangeNotif) -> None:
         tags, status = self._tags[node.nodeid], data.monitored_item.Value.StatusCode
@@ -78,7 +81,7 @@ class Watch:
         elif isinstance(val, int | float):
             value, fault = measured(val), "its value is out of range"
         else:
-            value, fault = None, f"its value is no number but {type(val).__name__}"
+            value, fault = None, f"its value is of type {type(val).__name__}, not a number"
         self._counts["received"] += 1
         if value is not None:
             self._bad.discard(node.nodeid)
@@ -86,8 +89,7 @@ class Watch:
             self._bad.add(node.nodeid)
             self._counts.complain("bad", f"{tags[0]!r} is missing: {fault}.")
         self.unheard.difference_update(tags)
-        # Rows that this closes fell in a stall, when nothing showed that the server was alive.
-        self.assembler.add(dict.fromkeys(tags, value), None, now())
+        self.values.update(dict.fromkeys(tags, value))
 
     def status_change_notification(self, status: ua.StatusChangeNotification) -> None:
         self.failure = f"the subscription ended ({status.Status.name})"
@@ -131,29 +133,33 @@ class OpcuaBridge:
 
     async def _stay_connected(self) -> None:
         while True:
-            client = await self._endpoint.client()
             try:
-                await client.connect()
-                await self._sample(client)
-            except (OSError, LookupError, ua.UaError, InvalidSignature) as error:
+                await self._attend()
+            except sqlite3.Error:
+                raise
+            except Exception as error:  # asyncua has no one class for a broken exchange.
                 self._failed(error)
-            finally:
-                with suppress(Exception):
-                    await asyncio.wait_for(client.disconnect(), FAREWELL_SECONDS)
-                client.disconnect_socket()
             while not self._backoff.due:
                 await asyncio.sleep(POLL_SECONDS)
 
+    async def _attend(self) -> None:
+        await self._endpoint.check()
+        client = await self._endpoint.client()
+        try:
+            await client.connect()
+            await self._sample(client)
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(client.disconnect(), FAREWELL_SECONDS)
+            client.disconnect_socket()
+
     def _failed(self, error: Exception) -> None:
         cause = describe(error)
-        advice = next((advice for sign, advice in ADVICE.items() if sign in cause), None)
-        if not self._has_worked:
-            if advice or isinstance(error, LookupError):
-                cause = f"{cause} {advice or ''}".strip()
-                raise ConnectionError(f"Cannot use {self._endpoint}: {cause}") from None
-            if self._endpoint.security:
-                advice = "If it is running, check --server-certificate, --security and --policy."
-        self._backoff.failed(f"{cause} {advice or ''}".strip())
+        advice = next((advice for sign, advice in ADVICE.items() if sign in cause), "")
+        cause = f"{cause} {advice}".strip()
+        if not self._has_worked and (advice or isinstance(error, Misconfigured)):
+            raise Misconfigured(f"Cannot use {self._endpoint}: {cause}") from None
+        self._backoff.failed(cause)
 
     async def _sample(self, client: Client) -> None:
         watch = Watch(self._period, self._counts)
@@ -163,7 +169,7 @@ class OpcuaBridge:
             await asyncio.sleep(POLL_SECONDS)
         self._has_worked = True
         self._backoff.succeeded()
-        log.info("Subscribed at %s.", self._endpoint)
+        log.info("Subscribed to %s. Tags: %d.", self._endpoint, len(watch.values))
         while True:
             await self._take_row(client, watch)
             if lacking and time.monotonic() > searched + SEARCH_SECONDS:
@@ -175,7 +181,7 @@ class OpcuaBridge:
         for wanted in nodes:
             try:
                 await watch.subscribe(client, wanted)
-            except LookupError as error:
+            except Misconfigured as error:
                 if not self._has_worked:
                     raise
                 log.warning("Some tags are missing from %s: %s.", self._endpoint, error)
@@ -183,16 +189,17 @@ class OpcuaBridge:
         return lacking
 
     async def _take_row(self, client: Client, watch: Watch) -> None:
-        slot = watch.assembler.slot(now() + 1)
-        await asyncio.sleep((slot - now()) / SECOND)
+        period = round(self._period * SECOND)
+        due = (now() // period + 1) * period
+        while 0 < (left := due - now()) <= period:
+            await asyncio.sleep(left / SECOND)
+        row = Row(due, dict(watch.values))
         # An unchanged value and a dead connection are both silent, so ask before vouching for it.
         state = await client.get_node(ua.ObjectIds.Server_ServerStatus_State).read_value()
         if watch.failure or state != ua.ServerState.Running:
             raise ConnectionError(watch.failure or "it is not in the state Running")
-        watch.assembler.add({}, slot, slot)
-        rows = watch.assembler.close(slot)[-1:]
         if self._spool.full:
             self._counts.complain("dropped", "A row is lost: --max-pending is reached.")
         else:
-            self._spool.add(rows)
+            self._spool.add([row])
             self._spool.commit()

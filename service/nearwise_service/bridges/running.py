@@ -1,6 +1,7 @@
 """What a process that runs unattended needs: a log, counts, patience and a clean stop."""
 
 import logging
+import re
 import signal
 import threading
 import time
@@ -12,6 +13,11 @@ log = logging.getLogger("nearwise.bridge")
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
 REPORT_SECONDS = 60
 COMPLAINTS_PER_REPORT = 100
+OPENSSL_CODES = re.compile(r"^\[.*?\] | \(_ssl\.c:\d+\)")
+
+
+class Misconfigured(ConnectionError):
+    """A failure that a wrong option would explain. At the start, it ends the bridge."""
 
 
 class Counts(Counter[str]):
@@ -94,7 +100,8 @@ def address(url: str, flag: str, *schemes: str) -> SplitResult:
         )
     try:
         parts = urlsplit(url if "://" in url else f"{schemes[0]}://{url}")
-        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in schemes and host and parts.port != 0:
             return parts
     except ValueError:
         pass
@@ -104,4 +111,9 @@ def address(url: str, flag: str, *schemes: str) -> SplitResult:
 
 def describe(error: BaseException) -> str:
     """An error from a library, as a sentence."""
-    return f"{str(error).rstrip('.') or type(error).__name__}."
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there. Check the host and the port, and that it is running."
+    if isinstance(error, TimeoutError):
+        return "it does not answer."
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return f"{OPENSSL_CODES.sub('', text).rstrip('.') or type(error).__name__}."

@@ -143,6 +143,7 @@ def mqtt(
     client_id = client_id or f"nearwise-{monitor}"
     peer = Broker(host, port, client_id, protocol is Protocol.V5, tls, username, password)
     hold = HELD_PERIODS * (period or 0) if hold is None else hold
+    running.address(url, "--url", "http", "https")
     stop = running.start()
     if password and not tls:
         running.log.warning("Without mqtts://, the password crosses the network in the clear.")
@@ -199,6 +200,7 @@ def opcua(
     )
     password = _password(username, password, password_file)
     endpoint = Endpoint(locate(server), secure, username, password)
+    running.address(url, "--url", "http", "https")
     stop = running.start()
     if password and not secure:
         running.log.warning("Without --security, others on the network may get the password.")
@@ -211,11 +213,10 @@ def _delivering(
     command: str, monitor: str, state: Path | None, max_pending: int, url: str, key: str | None
 ) -> Iterator[tuple["Courier", "Spool", "Counts"]]:
     from nearwise_service.bridges.courier import Courier
-    from nearwise_service.bridges.running import Counts, address, log
+    from nearwise_service.bridges.running import Counts, log
     from nearwise_service.bridges.spool import open_spool
     from nearwise_service.client import Client, route
 
-    address(url, "--url", "http", "https")
     state = state or Path(f"nearwise-{command}-{route(monitor)}.db")
     with (
         Client(url, key) as client,

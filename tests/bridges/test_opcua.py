@@ -1,0 +1,151 @@
+"""The OPC UA bridge between asyncua's server and the service."""
+
+import signal
+from datetime import datetime
+from itertools import pairwise
+
+import pytest
+
+from tests.bridges.certificates import KEY_PASSWORD
+from tests.bridges.plc import NAMESPACE, PASSWORD, USER, VALUES, Plc
+
+FLOW, LEVEL = ("--node", "ns=2;s=Pump.Flow"), ("--node", "ns=2;s=Tank.Level")
+SECURE = "Basic256Sha256_SignAndEncrypt"
+
+
+@pytest.fixture(scope="module")
+def _plc(identities):
+    plc = Plc(identities.server, trusted=identities.bridge)
+    yield plc
+    plc.close()
+
+
+@pytest.fixture
+def plc(_plc):
+    for name, value in VALUES.items():
+        _plc.write(name, value)
+    yield _plc
+    _plc.stop()
+
+
+@pytest.fixture
+def opcua(bridge, plc):
+    def start(*flags, **variables):
+        return bridge("opcua", "--server", plc.url, "--period", 0.1, *flags, **variables)
+
+    return start
+
+
+@pytest.fixture
+def certificates(identities):
+    own, server = identities.bridge, identities.server
+    return "--certificate", own.pem, "--private-key", own.key, "--server-certificate", server.der
+
+
+def reaches(bridge, **expected):
+    """Wait until the newest reading has exactly these values; others are missing."""
+
+    def newest():
+        row = ([{}, *bridge.values()])[-1]
+        return {tag: value for tag, value in row.items() if value is not None}
+
+    bridge.until(lambda: newest() == expected, expected)
+
+
+def milliseconds(bridge):
+    times = (datetime.fromisoformat(reading["time"]) for reading in bridge.readings())
+    return [round(1000 * time.timestamp()) for time in times]
+
+
+def test_rows_come_at_the_period_though_nothing_changes(opcua, plc, tmp_path):
+    plc.start()
+    (tmp_path / "nodes").write_text(f"# The tank\n\nlevel=nsu={NAMESPACE};s=Tank.Level\n")
+    bridge = opcua("--node", "ns=2;s=Pump", "--nodes-file", "nodes")
+    row = {"Flow": 12.5, "Running": 1, "Motor.Speed": 1450, "level": 3.25}
+    assert bridge.values(10)[:10] == [row] * 10
+    times = milliseconds(bridge)
+    assert {time % 100 for time in times} == {0}
+    assert min(later - earlier for earlier, later in pairwise(times)) == 100
+    plc.write("Pump.Motor.Speed", 1500)
+    reaches(bridge, **row | {"Motor.Speed": 1500})
+    assert "WARNING" not in bridge.stop()
+
+
+def test_bad_quality_is_missing(opcua, plc):
+    plc.start()
+    bridge = opcua(*FLOW, *LEVEL, "--node", "ns=2;s=Tank.Recipe")
+    for value, quality in [
+        (99.0, "BadSensorFailure"),
+        (99.0, "UncertainLastUsableValue"),
+        (float("nan"), "Good"),
+    ]:
+        plc.write("Pump.Flow", 13.0, "GoodLocalOverride")
+        reaches(bridge, Flow=13, Level=3.25)
+        plc.write("Pump.Flow", value, quality)
+        reaches(bridge, Level=3.25)
+    assert {row.get("Flow") for row in bridge.values()} <= {12.5, 13, None}
+    bridge.says("'Flow' is missing: its quality is BadSensorFailure.")
+    bridge.says("'Recipe' is missing: its value is of type str")
+
+
+def test_it_waits_for_the_server_and_makes_no_rows_up(opcua, plc):
+    plc.add("Tank.Spare", 1.0)
+    bridge = opcua(*FLOW, "--node", "ns=2;s=Tank.Spare").says("nothing listens there")
+    plc.start()
+    reaches(bridge, Flow=12.5, Spare=1)
+    plc.stop()
+    gone = 1000 * datetime.now().timestamp()
+    bridge.says("nothing listens there", times=2)
+    plc.write("Pump.Flow", 7.0)
+    plc.remove("Tank.Spare")
+    back = 1000 * datetime.now().timestamp()
+    plc.start()
+    reaches(bridge, Flow=7)  # A node that has gone does not stop the others.
+    assert not [time for time in milliseconds(bridge) if gone < time < back]
+    assert "it has no node ns=2;s=Tank.Spare" in bridge.stop()
+
+
+def test_rows_outlast_the_service_and_a_kill(opcua, plc, service):
+    plc.start()
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        bridge = opcua(*FLOW, "--max-pending", 5).says("A row is lost: --max-pending")
+        bridge.kill()
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+    plc.write("Pump.Flow", 7.0)
+    reaches(bridge.start(), Flow=7)
+    assert [row["Flow"] for row in bridge.values()[:6]] == [12.5] * 5 + [7]
+
+
+@pytest.mark.parametrize(
+    ("offer", "flags"),
+    [
+        (SECURE, []),
+        ("Aes128Sha256RsaOaep_Sign", ["--security", "sign", "--policy", "Aes128Sha256RsaOaep"]),
+        ("Aes256Sha256RsaPss_SignAndEncrypt", ["--policy", "Aes256Sha256RsaPss"]),
+    ],
+)
+def test_signed_and_encrypted_connections(opcua, plc, certificates, identities, offer, flags):
+    plc.start(offer)
+    login = "--username", USER, "--private-key", identities.bridge.locked_key
+    secrets = {"NEARWISE_OPCUA_PASSWORD": PASSWORD, "NEARWISE_PRIVATE_KEY_PASSWORD": KEY_PASSWORD}
+    bridge = opcua(*FLOW, *certificates, *login, *flags, **secrets)
+    reaches(bridge, Flow=12.5)
+    assert "WARNING" not in bridge.stop()
+
+
+def test_a_refusal_at_the_start_ends_it_with_the_remedy(opcua, plc, certificates, identities):
+    def error(*flags):
+        return opcua(*FLOW, *certificates, *flags).error()
+
+    plc.start(SECURE)
+    stranger = identities.stranger
+    assert "Give --security encrypt --policy Basic256Sha256." in opcua(*FLOW).error()
+    assert "not the one in --server-certificate" in error("--server-certificate", stranger.pem)
+    assert "Have the server trust" in error(
+        "--certificate", stranger.der, "--private-key", stranger.key
+    )
+    assert "Check --username" in error("--username", USER, "--password", "wrong-s3cret")
+    assert "it has no node ns=2;s=Nope" in error("--node", "ns=2;s=Nope")
+    assert "two of its nodes are named 'Flow'" in error("--node", "ns=2;s=Tank.Flow")
