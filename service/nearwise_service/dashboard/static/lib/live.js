@@ -37,8 +37,8 @@ export function live(signal, refresh) {
         problem.show(error.message, age, " This page keeps trying.");
       }
       const rest = sleep(Math.max(LEAST_REST_MS, REST_FACTOR * (performance.now() - started)));
-      const due = Promise.race([asked.soon.promise, sleep(POLL_MS)]);
-      await Promise.race([asked.now.promise, Promise.all([rest, due])]);
+      const news = Promise.all([asked.soon.promise, rest]);
+      await Promise.race([asked.now.promise, news, sleep(POLL_MS)]);
     }
   }
 

@@ -7,16 +7,22 @@ import { faultOf } from "./status.js";
 
 const PAGE = 25;
 
+const acknowledge = (monitor, id) => monitor.change("POST", ["alarms", id, "acknowledge"]);
+
 export function acknowledgement(monitor, { id, acknowledged }, kind = "") {
   if (acknowledged) return h("span", { class: "muted" }, "Acknowledged");
-  const acknowledge = () => monitor.change("POST", ["alarms", id, "acknowledge"]);
   const attributes = { class: `small write ${kind}`, "aria-label": `Acknowledge alarm ${id}` };
-  return [button("Acknowledge", acknowledge, attributes), h("span", { class: "read badge warn" }, "New")];
+  return [
+    button("Acknowledge", () => acknowledge(monitor, id), attributes),
+    h("span", { class: "read badge warn" }, "New"),
+  ];
 }
 
 export function alarmsCard(monitor) {
   const onlyNew = h("input", { type: "checkbox", onchange: monitor.refresh });
-  const tools = h("label", { class: "row muted" }, onlyNew, "Only unacknowledged");
+  const filter = h("label", { class: "row muted" }, onlyNew, "Only unacknowledged");
+  const bulk = region();
+  const tools = h("div", { class: "row" }, filter, bulk.element);
   const list = region({ class: "scroll tall" });
   let limit = PAGE;
   let chosen = null;
@@ -40,6 +46,14 @@ export function alarmsCard(monitor) {
       : empty("No alarms", "Set a baseline first: an alarm is a departure from it.");
   }
 
+  /** It takes only the alarms that are listed, never one that the user has yet to see. */
+  function acknowledgeAll(alarms) {
+    const ids = alarms.filter((alarm) => !alarm.acknowledged).map((alarm) => alarm.id);
+    const all = () => Promise.all(ids.map((id) => acknowledge(monitor, id)));
+    const attributes = { class: "small write", title: `Alarms ${ids.join(", ")}` };
+    return ids.length > 1 && button(`Acknowledge these ${ids.length}`, all, attributes);
+  }
+
   /** The alarm that the user picked, or else the newest. */
   async function onShow(alarms) {
     if (chosen === null) return alarms[0] ?? null;
@@ -60,6 +74,7 @@ export function alarmsCard(monitor) {
       alarms.length ? table(["Start", "Fault", "#Length", "#"], alarms.map(line), { current }) : nothing(),
       next !== null && button("Show older", older, { class: "quiet" }),
     );
+    bulk.show(acknowledgeAll(alarms));
     newest = alarms[0]?.id;
   }
 

@@ -1,0 +1,57 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.dashboard.visitor import PATIENCE_MS, Visitor
+from tests.servers import serving
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+# Playwright keeps an event loop running in this thread, so it must stop with this package.
+@pytest.fixture(scope="package")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="package")
+def context(browser):
+    """Shared, so that the chart library is compiled once."""
+    return browser.new_context(viewport={"width": 1280, "height": 1000}, timezone_id="Asia/Tokyo")
+
+
+@pytest.fixture(scope="package")
+def open_server():
+    with serving(NEARWISE_MAX_BODY_BYTES="1MB") as server:
+        yield server
+
+
+@pytest.fixture
+def server(open_server):
+    """A service with no key and nothing in it."""
+    for kind in ("models", "monitors"):
+        for resource in open_server.call("GET", kind)[kind]:
+            open_server.call("DELETE", f"{kind}/{resource['name']}")
+    return open_server
+
+
+@pytest.fixture
+def user(context, server):
+    with Visitor(context, server) as visitor:
+        yield visitor

@@ -1,0 +1,90 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.samples import MISLABELLED, observations
+from tests.servers import wait_until
+
+
+@pytest.fixture(autouse=True)
+def parts(user):
+    user.server.call("POST", "models/parts/observations?publish=true", observations())
+    user.open("models/parts")
+    expect(user.card("Map").locator(".point")).to_have_count(2 * 151)  # With a ring on one row.
+
+
+def test_the_charts_and_tables_show_the_services_figures(user):
+    call = user.server.call
+    accuracy = call("GET", "models/parts")["accuracy"]
+    expect(user.stat("Learned accuracy")).to_have_text(f"{accuracy['learned']:.1%}")
+    expect(user.stat("Euclidean accuracy")).to_have_text(f"{accuracy['euclidean']:.1%}")
+    lines = {line["name"]: line["y"] for line in wait_until(lambda: user.traces("Accuracy"))}
+    assert lines["Learned"][-1] == accuracy["learned"]
+    assert lines["Euclidean"][-1] == accuracy["euclidean"]
+    assert len(lines["Learned"]) > 2
+
+    flat = call("GET", "models/parts/map")
+    for metric, drawn in zip(("euclidean", "learned"), user.traces("Map")[::2], strict=True):
+        assert list(map(list, zip(drawn["x"], drawn["y"], strict=True))) == flat[metric]
+        assert len(set(zip(flat["labels"], drawn["marker"]["color"], strict=True))) == 3
+    user.press("b", user.card("Map"))
+    picked = [0.8 if label == "b" else 0.08 for label in flat["labels"]]
+    wait_until(lambda: user.traces("Map")[0]["marker"]["opacity"] == picked, "the picked label")
+
+    shares = call("GET", "models/parts/importance")["importance"]
+    shown = wait_until(lambda: user.rows("Features that matter"))
+    assert shown == [[feature, f"{share:.1%}"] for feature, share in shares.items()]
+    assert shown[0][0] == "signal"
+
+    call("POST", "models/parts/observations", {"features": {"signal": 0.1}, "label": "a"})
+    expect(user.stat("Rows seen")).to_have_text("151")
+
+
+def test_a_row_on_the_map_leads_to_its_neighbours_and_their_distances(user):
+    call, card = user.server.call, user.card("Neighbours")
+    drawn = user.traces("Map")[0]
+    topmost = drawn["y"].index(max(drawn["y"]))
+    id = drawn["customdata"][topmost]
+    point = user.card("Map").locator(".point").nth(topmost)
+    point.hover(force=True)
+    expect(user.card("Map").locator(".hovertext")).to_contain_text(id)
+    point.click(force=True)
+    expect(card.locator(".subject strong")).to_have_text(id)
+    _, *nearest = call("POST", "models/parts/neighbors", {"point": id, "k": 9})["neighbors"]
+    assert user.rows("Neighbours") == [
+        [near["id"], near["label"], f"{near['distance']:#.3g}"] for near in nearest
+    ]
+
+    other = nearest[3]["id"]
+    user.press(other, card)
+    expect(card.locator("[aria-current]")).to_contain_text(other)
+    shares = call("POST", "models/parts/distance", {"a": id, "b": other, "explain": True})["shares"]
+    explained = {feature: share for feature, *_, share in user.rows("Neighbours", 1)}
+    assert explained == {feature: f"{share:.1%}" for feature, share in shares.items()}
+
+    user.expected.add(404)
+    card.get_by_label("Row id").fill("nobody")
+    user.press("Find")
+    expect(card).to_contain_text("Row nobody cannot be shown")
+
+
+def test_a_hard_row_is_relabelled(user):
+    def label():
+        return user.server.call("GET", f"models/parts/observations/{MISLABELLED}")["label"]
+
+    assert label() == "b"
+    user.press(f"Accept a for {MISLABELLED}")
+    expect(user.toast).to_contain_text("is now labelled a")
+    assert label() == "a"
+
+    card = user.card("Neighbours")
+    card.get_by_label("Row id").fill(MISLABELLED)
+    user.press("Find")
+    expect(card.locator(".subject strong")).to_have_text(MISLABELLED)
+    for typed, shown, stored in (("scrap", "scrap", "scrap"), ("", "no label", None)):
+        user.press("Relabel", card)
+        user.submit("Save", Label=typed)
+        expect(card.locator(".subject .chip")).to_have_text(shown)
+        assert label() == stored
+
+    user.press("Show more")
+    expect(user.card("Hardest rows").locator("tbody tr")).to_have_count(20)

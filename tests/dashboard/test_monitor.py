@@ -1,0 +1,118 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.samples import minute_of, readings, watched_pump
+from tests.servers import wait_until
+
+CHART = "Score and trends"
+
+
+@pytest.fixture(autouse=True)
+def pump(user):
+    watched_pump(user.server)
+    user.open("monitors/pump")
+    user.press("All")
+    expect(user.page.get_by_label("From", exact=True)).to_have_value("2025-03-01 00:00:00")
+
+
+def drawn(user):
+    return {trace["name"]: trace for trace in user.traces(CHART)}
+
+
+def test_the_chart_follows_the_readings_into_an_alarm(user):
+    call, page = user.server.call, user.page
+    stored = call("GET", "monitors/pump/readings")["readings"]
+    lines = wait_until(lambda: drawn(user))
+    assert lines["score"]["y"] == [reading["score"] for reading in stored]
+    assert lines["limit"]["y"] == [reading["limit"] for reading in stored]
+    assert lines["flow"]["y"] == [reading["values"]["flow"] for reading in stored]
+    expect(user.stat("State")).to_have_text("Normal")
+
+    call("POST", "monitors/pump/readings", readings(1000, 1030, "speed"))
+    expect(user.stat("State")).to_have_text("Alarm")
+    expect(page).to_have_title("ALARM · pump · nearwise")
+    expect(user.card("Alarms").locator("tbody tr").first).to_contain_text("Open")
+    wait_until(lambda: len(drawn(user)["score"]["y"]) == 1030, "the new scores")
+    assert list(drawn(user))[2] == "speed"
+
+    user.press("Remove the trend of speed")
+    wait_until(lambda: "speed" not in drawn(user), "the trend to go")
+    page.get_by_label("Tag to add").select_option("speed")
+    user.press("Add trend")
+    wait_until(lambda: list(drawn(user))[-1] == "speed", "the trend to return")
+
+    user.press("1 h")
+    wait_until(lambda: drawn(user)["score"]["x"][0] == "2025-03-01T16:09:00.000", "an hour")
+    user.press("Earlier")
+    wait_until(lambda: drawn(user)["score"]["x"][0] == "2025-03-01T15:39:00.000", "the slide")
+    expect(user.card(CHART)).to_contain_text("Held still")
+
+
+def test_an_alarm_is_explained_acknowledged_and_labelled(user):
+    details, call = user.card("Alarm details"), user.server.call
+    expect(details).to_contain_text("Alarm 3: unknown fault")
+    assert user.rows("Alarm details")[0][0] == "flow"
+    similar = wait_until(lambda: user.rows("Alarm details", 1))
+    assert [episode[0] for episode in similar] == ["alarm 1, not labelled", "alarm 2, not labelled"]
+
+    user.page.mouse.click(*user.on_timeline(0.63))
+    expect(details).to_contain_text("Alarm 2: unknown fault")
+    assert user.rows("Alarm details")[0][0] == "pressure"
+    user.press("Acknowledge alarm 2", details)
+    expect(details).to_contain_text("Acknowledged")
+    alarms = call("GET", "monitors/pump/alarms")["alarms"]
+    assert [alarm["acknowledged"] for alarm in alarms] == [False, True, False]
+
+    user.press("Label alarm 2")
+    user.submit("Save", Label="blocked filter")
+    expect(details).to_contain_text("Alarm 2: blocked filter")
+    user.press("Remove blocked filter")
+    user.submit("Remove")
+    expect(user.card("Labelled faults")).to_contain_text("No faults are labelled")
+    assert call("GET", "monitors/pump/labels") == {"labels": []}
+
+    user.page.get_by_label("Only unacknowledged").check()
+    expect(user.card("Alarms").locator("tbody tr")).to_have_count(2)
+    user.press("Acknowledge these 2")
+    expect(user.card("Alarms")).to_contain_text("All are acknowledged")
+
+
+def test_a_dragged_range_is_labelled_searched_and_zoomed(user):
+    user.drag(0.46, 0.40)
+    user.press("Label a fault")
+    user.expected.add(422)
+    user.submit("Save", Label="unknown")
+    expect(user.dialog.get_by_role("alert")).to_contain_text("unknown")
+    user.submit("Save", Label="drifting meter")
+    expect(user.card("Labelled faults")).to_contain_text("drifting meter")
+    (label,) = user.server.call("GET", "monitors/pump/labels")["labels"]
+    assert [minute_of(label["start"]), minute_of(label["end"])] == pytest.approx([400, 460], abs=2)
+
+    user.drag(0.805, 0.855)
+    user.press("Find similar")
+    expect(user.dialog).to_contain_text("drifting meter")
+    user.submit("Close")
+    user.press("Zoom in")
+    wait_until(lambda: 48 <= len(drawn(user)["score"]["y"]) <= 52, "the zoom")
+
+
+def test_a_range_typed_in_local_time_joins_the_baseline(user):
+    page = user.page
+    start, end = (page.get_by_label(name, exact=True) for name in ("From", "To"))
+    page.get_by_label("Time zone").select_option("local")
+    try:
+        expect(start).to_have_value("2025-03-01 09:00:00")
+        for wrong in ("soon", "2025-02-30 10:00", "2025-03-09"):
+            start.fill(wrong)
+            expect(user.button("Set as baseline")).to_be_hidden()
+        start.fill("2025-03-01 17:20")
+        end.fill("2025-03-01 18:59")
+        user.press("Set as baseline")
+        user.dialog.get_by_role("checkbox").check()
+        user.submit("Set baseline")
+        expect(user.toast).to_contain_text("The baseline has 500 readings")
+    finally:
+        page.evaluate("localStorage.clear()")
+    ranges = user.server.call("GET", "monitors/pump/baseline")["ranges"]
+    minutes = [(minute_of(each["start"]), minute_of(each["end"])) for each in ranges]
+    assert minutes == [(0, 399), (500, 599)]
