@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise.errors import InputError
+from nearwise.features import Block
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Baseline
 from nearwise.monitor.detector import Detector
@@ -47,6 +48,7 @@ class FaultLibrary:
     def __init__(self, baseline: Baseline, settings: Settings, episodes: Iterable[Episode]) -> None:
         self._baseline = baseline
         self._settings = settings
+        self._names = tuple(range(len(baseline.tags)))
         self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed)
         self.profiles: dict[Label, Profile] = {}
         for episode in episodes:
@@ -69,7 +71,7 @@ class FaultLibrary:
         """
         if not self.profiles:
             return UNKNOWN
-        leans, energies = signature[: len(self._baseline.tags)], self._energies(signature)
+        leans, energies = signature[: len(self._names)], self._energies(signature)
         label = self._vote(energies, None)
         if self.profiles[label].agreement(leans) < 0:
             rivals = [
@@ -101,12 +103,14 @@ class FaultLibrary:
         return distances
 
     def _vote(self, energies: Floats, labels: list[Label] | None) -> Label:
-        (neighbors,) = self.learner.neighbors_many(energies[None], VOTERS, labels)
+        (neighbors,) = self.learner.neighbors_many(
+            Block(self._names, energies[None]), VOTERS, labels
+        )
         votes = [neighbor.label for neighbor in neighbors]
         return max(votes, key=votes.count)
 
     def _energies(self, signatures: Floats) -> Floats:
-        return signatures[..., len(self._baseline.tags) :]
+        return signatures[..., len(self._names) :]
 
     def _points(self, recording: Recording) -> Floats:
         """An even sample of the rows over the limit, or else of all, under the learned metric."""

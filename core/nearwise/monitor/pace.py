@@ -70,9 +70,9 @@ def seconds(time: Any) -> float:
 
 def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:
     """One time for each row, each later than the one before."""
-    values = [seconds(time) for time in times]
+    values = [seconds(time) for time in times] if np.iterable(times) else []
     if len(values) != rows:
-        raise InputError(f"There are {rows} rows but {len(values)} times. Give one a row.")
+        raise InputError(f"There are {rows} rows but {len(values)} times. Give a list of them.")
     for row, time in enumerate(values):
         if after is not None and time <= after:
             raise InputError(

@@ -1,6 +1,5 @@
 """The live stream: everything that one row passes on to the next."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -105,8 +104,8 @@ class Watch:
             numbers += [alarm.start, alarm.limit, alarm.peak, alarm.peak_time]
             numbers += [number for _, *rest in alarm.tags for number in rest]
         return (
-            all(map(math.isfinite, numbers))
-            and min(pace.intervals, default=1) > 0
+            all(abs(number) < 1e300 for number in numbers)
+            and min(pace.intervals, default=0) >= 0
             and min(gate.opened, gate.run, *gate.votes.values()) >= 0
             and (alarm is None or alarm.id - gate.opened in (0, 1))
             and (self.judge is None or self.judge.detector.is_sound())

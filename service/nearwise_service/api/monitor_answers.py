@@ -10,6 +10,7 @@ from nearwise_service.api.schemas import example
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
+# FastAPI drops nulls from examples, so these have none.
 RANGE = {"start": START, "end": END}
 TAGS = [{"tag": "flow", "value": 12.1, "expected": 14.9, "share": 0.81}]
 JUDGED = {"state": "alarm", "score": 31.5, "limit": 17.2, "fault": "stuck valve", "alarm": 1}
@@ -21,10 +22,10 @@ ALARM = RANGE | {
     "limit": 17.2,
     "fault": "stuck valve",
     "tags": TAGS,
-    "acknowledged": False,
-    "label": None,
+    "acknowledged": True,
+    "label": "stuck valve",
 }
-LABEL = {"id": 1, "label": "stuck valve", **RANGE, "rows": 91, "alarm": None}
+LABEL = {"id": 1, "label": "stuck valve", **RANGE, "rows": 91, "alarm": 1}
 BASELINE: dict[str, Any] = {"ranges": [RANGE], "limit": 17.2, "rows": 1440, "lags": 2}
 BASELINE |= {"tags": list(VALUES), "drifting": [], "constant": [], "ignored": [], "warnings": []}
 BRIEF = {"name": "pump", "state": "alarm", "seen": 5000, "last_time": START, "version": 2}
@@ -73,7 +74,7 @@ class Alarm(BaseModel):
 
 
 class AlarmPage(BaseModel):
-    model_config = example({"alarms": [ALARM], "next": None})
+    model_config = example({"alarms": [ALARM], "next": 1})
 
     alarms: list[Alarm]
     next: int | None = Field(description="Send it as `before` for the next page.")
@@ -98,6 +99,12 @@ class Baseline(BaseModel):
     constant: list[str]
     ignored: list[str] = Field(description="By `treatments`, or as missing from most rows.")
     warnings: list[str]
+
+
+class FittedBaseline(Baseline):
+    model_config = example(BASELINE | {"judged": 0})
+
+    judged: int = Field(description="Stored readings after it that a first baseline has judged.")
 
 
 class Label(StoredRange):
@@ -133,7 +140,7 @@ class MonitorState(MonitorBrief):
     model_config = example(
         BRIEF
         | {"config": DEFAULTS, "tags": list(VALUES), "last": VERDICT, "first_time": START}
-        | {"period": 60.0, "baseline": BASELINE, "alarm": ALARM | {"end": None}}
+        | {"period": 60.0, "baseline": BASELINE, "alarm": ALARM}
         | {"labels": {"stuck valve": 91}, "warnings": []}
     )
 
@@ -151,7 +158,7 @@ class MonitorState(MonitorBrief):
 class Intake(BaseModel):
     model_config = example(
         {"accepted": 1, "repeated": 0, "merged": 0, "late": 0, "conflicts": 0}
-        | {"verdicts": [VERDICT], "alarms": [ALARM | {"end": None}], "warnings": []}
+        | {"verdicts": [VERDICT], "alarms": [ALARM], "warnings": []}
     )
 
     accepted: int = Field(description="Readings stored for new times, the late ones too.")
@@ -176,7 +183,7 @@ class StoredReading(BaseModel):
 
 class ReadingPage(BaseModel):
     model_config = example(
-        {"readings": [{"time": START, "values": VALUES, **JUDGED}], "next": None, "thinned": False}
+        {"readings": [{"time": START, "values": VALUES, **JUDGED}], "next": START, "thinned": False}
     )
 
     readings: list[StoredReading]

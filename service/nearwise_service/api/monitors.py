@@ -79,11 +79,14 @@ async def delete_monitor(name: Name, request: Request) -> Response:
     return Response(status_code=204)
 
 
-@router.put("/{name}/baseline", **described(body=NewBaseline, answer=answers.Baseline, write=True))
+@router.put(
+    "/{name}/baseline", **described(body=NewBaseline, answer=answers.FittedBaseline, write=True)
+)
 async def set_baseline(name: Name, request: Request) -> Response:
     """Take the stored readings of these ranges as normal, until another baseline is set.
 
-    Readings from now on are scored against it; stored verdicts stay. An open alarm closes.
+    A monitor's first baseline also judges the readings that are stored after its last range.
+    A later one leaves stored verdicts as they are, and closes an open alarm.
     """
     runtime = runtime_of(request)
     body, key = await read_json(request, NewBaseline.model_validate)

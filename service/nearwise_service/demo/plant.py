@@ -32,7 +32,10 @@ ONSET_SECONDS = 8
 BASELINE_CYCLES = 4
 # tag: the deviation of its sensor's noise
 SENSORS = {
+    "feed_valve": 0.15,
     "feed_flow": 0.05,
+    "feed_pressure": 0.004,
+    "supply_temperature": 0.1,
     "feed_temperature": 0.1,
     "outlet_flow": 0.05,
     "pump_current": 0.04,
@@ -61,7 +64,10 @@ def simulate(second: int, faulty: bool = True) -> list[float]:
     transfer = 1 - 0.12 * fouling
     coolant = heat / 15 / transfer
     true_values = [
+        4 * feed,
         feed,
+        1 + feed**2 / 250,
+        feed_temperature + 1.5,
         feed_temperature,
         outlet,
         2 + 0.45 * outlet,

@@ -12,6 +12,7 @@ from nearwise.errors import InputError
 from nearwise.monitor.baseline import rows_needed
 from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.runtime.history import Record
+from nearwise_service.runtime.monitor.intake import judge_stored
 from nearwise_service.runtime.monitor.journal import Journal
 from nearwise_service.runtime.monitor.records import READINGS, Json, Reading, matrix
 from nearwise_service.runtime.monitor.resource import Monitor
@@ -53,7 +54,8 @@ def configure(monitor: Monitor, transaction: Transaction, changes: Json, limits:
 
 def set_baseline(
     monitor: Monitor, transaction: Transaction, ranges: Sequence[Span], limits: Limits
-) -> Json | None:
+) -> Json:
+    """Fit a baseline. The first also judges what is stored after it, which has no score yet."""
     spans = _joined(ranges)
     stretches = readings_in(transaction.history, spans, len(monitor.tags), limits)
     for span, records in zip(spans, stretches, strict=True):
@@ -69,10 +71,14 @@ def set_baseline(
         "breaks": list(accumulate(map(len, stretches[:-1]))),
     }
     records = [record for stretch in stretches for record in stretch]
-    journal = Journal(monitor, transaction)
-    transaction.run(_with_rows("baseline", fields, monitor, records, limits))
+    journal, first = Journal(monitor, transaction), monitor.process.baseline is None
+    baseline = transaction.run(_with_rows("baseline", fields, monitor, records, limits))
     journal.close()
-    return monitor.describe_baseline()
+    answer: Json = baseline | {"judged": 0}
+    if first:
+        answer["judged"], warnings = judge_stored(monitor, transaction, spans[-1].end, limits)
+        answer["warnings"] = [*answer["warnings"], *warnings]
+    return answer
 
 
 def add_label(

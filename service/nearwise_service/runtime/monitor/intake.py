@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from nearwise_service.runtime.monitor.records import (
     Json,
     Reading,
     json_record,
+    matrix,
 )
 from nearwise_service.runtime.monitor.resource import Monitor
 from nearwise_service.runtime.monitor.times import EARLIEST, iso, key_of, seconds
+from nearwise_service.runtime.monitor.views import most_readings
 from nearwise_service.runtime.observations import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import Transaction
@@ -90,6 +92,27 @@ def take(
         "alarms": list(journal.alarms.values()),
         "warnings": warnings,
     }
+
+
+def judge_stored(
+    monitor: Monitor, transaction: Transaction, after: int, limits: Limits
+) -> tuple[int, list[str]]:
+    """Judge the readings that are stored after a time. Returns their count, and warnings."""
+    history, most = transaction.history, most_readings(len(monitor.tags), limits)
+    records = list(islice(history.scan(READINGS, after + 1, reverse=True), most + 1))
+    if not records:
+        return 0, []
+    warnings = [f"Only the newest {most:,} stored readings are judged."] * (len(records) > most)
+    records = records[:most][::-1]
+    values = matrix(records)
+    rows = monitor.watch.columns.matrix(Block(tuple(monitor.tags[: values.shape[1]]), values))
+    journal = Journal(monitor, transaction)
+    monitor.process.restart()
+    for (key, *_), stored, row in zip(records, values, rows, strict=True):
+        verdict = journal.add_verdict(key, monitor.watch.step(row, seconds(key)), live=False)
+        history.put(READINGS, [Reading(key, stored, verdict).record()])
+    journal.close()
+    return len(records), warnings
 
 
 def _stamped(

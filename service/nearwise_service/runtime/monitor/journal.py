@@ -28,11 +28,12 @@ class Journal:
         self._events: list[tuple[str, Json]] = []
         self.alarms: dict[int, Json] = {}
 
-    def add_verdict(self, key: int, verdict: Verdict) -> Json:
-        """Take the verdict on a row, before the next is judged."""
+    def add_verdict(self, key: int, verdict: Verdict, *, live: bool = True) -> Json:
+        """Take the verdict on a row, before the next is judged. Only a live one is an event."""
         ledger, shown = self._monitor.ledger, verdict_json(key, verdict)
         ledger.newest, ledger.last, ledger.state = key, shown, verdict.state
-        self._events.append(("verdict", shown))
+        if live:
+            self._events.append(("verdict", shown))
         self._follow_alarm()
         return shown
 

@@ -128,6 +128,7 @@ class Monitor(Resource):
                 self.retention_days = retention_days
             case "baseline":
                 self._fit_baseline(command)
+                result = self.describe_baseline()
             case "label":
                 rows = Block(tuple(fields["tags"]), command.arrays["values"])
                 label = fields["label"]

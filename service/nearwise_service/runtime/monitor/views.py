@@ -71,11 +71,16 @@ def _shown(reading: Reading, columns: list[tuple[int, str]]) -> Json:
     return {"time": iso(reading.key), "values": present, **judged}
 
 
+def most_readings(tags: int, limits: Limits) -> int:
+    """How many readings one request may work on in memory."""
+    return min(limits.max_rows, limits.max_values // (WORKING_COPIES * max(tags, 1)))
+
+
 def readings_in(
     history: AnyHistory, spans: Sequence[Span], tags: int, limits: Limits
 ) -> list[list[Record]]:
-    """The readings of each span, unless together they are too many to work on in memory."""
-    most = min(limits.max_rows, limits.max_values // (WORKING_COPIES * max(tags, 1)))
+    """The readings of each span, unless together they are too many."""
+    most = most_readings(tags, limits)
     room, stretches = most, []
     for span in spans:
         stretches.append(list(islice(history.scan(READINGS, *span), room + 1)))

@@ -1,0 +1,90 @@
+import doctest
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearwise import ProcessMonitor
+from nearwise.monitor import process
+from tests.monitor.rig import biased, fitted, normal
+
+# Scores, as shares of the limit: under the deadband, inside it, and over the limit.
+SHARES = {".": 0.5, "-": 0.95, "!": 1.5}
+
+
+def states(pattern, **settings):
+    """Feed one unsmoothed tag the values that score as the pattern says."""
+    monitor, rows = fitted(1, smoothing=0, lags=0, **settings), normal(1000, 1)
+    shares = np.array([[SHARES[mark]] for mark in pattern])
+    verdicts = monitor.observe_many(
+        rows.mean() + rows.std() * np.sqrt(shares * monitor.baseline.limit)
+    )
+    return "".join(str(verdict.alarm.id) if verdict.alarm else " " for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected", "settings"),
+    [
+        ("!!.!!-!!", "        ", {}),
+        (".!!!..........!!!", "   1111111111   2", {}),
+        ("!!!.........-..........", "  11111111111111111111 ", {}),
+        ("!!!.........!..........", "  11111111111111111111 ", {}),
+        ("!--.!", "11  2", {"open_after": 1, "close_after": 2, "deadband": 0}),
+    ],
+)
+def test_delays_and_the_deadband(pattern, expected, settings):
+    assert states(pattern, **settings) == expected
+
+
+def test_an_alarm_sums_up_its_rows():
+    rows = np.vstack([normal(20, seed=2), biased(40, 1), normal(40, seed=3)])
+    rows[45, 1] += 5
+    verdicts = fitted().observe_many(rows)
+    over = [verdict for verdict in verdicts if verdict.score > verdict.limit]
+    alarm = verdicts[50].alarm
+    assert (alarm.id, alarm.start, alarm.fault) == (1, over[0].time, "unknown")
+    assert alarm.end == max(verdict.time for verdict in verdicts if verdict.alarm) + 1 < 85
+    assert alarm.peak == max(verdict.score for verdict in over)
+    assert 45 <= alarm.peak_time <= 47
+    assert alarm.tags == verdicts[int(alarm.peak_time)].tags
+    assert (verdicts[-1].fault, verdicts[-1].tags) == (None, ())
+
+
+@pytest.mark.parametrize(
+    ("period", "pause", "closes"), [(None, 540, 0), (None, 600, 1), (99, 600, 0)]
+)
+def test_a_gap_of_ten_periods_closes_an_alarm_and_restarts_the_filters(period, pause, closes):
+    monitor, row = fitted(period=period), normal(1, seed=2)
+    alarm = monitor.observe_many(biased(20, 1), 60 * np.arange(20))[-1].alarm
+    (verdict,) = monitor.observe_many(row, [1140 + pause])
+    assert alarm.end == (1140 if closes else None)
+    assert (verdict.score == fitted().observe_many(row)[0].score) == closes
+
+
+def test_rows_that_come_in_bursts_have_no_gaps():
+    times = np.arange(60) // 20 + np.arange(60) * 1e-6
+    assert fitted().observe_many(biased(60, 1), times)[-1].alarm.id == 1
+
+
+def test_times_of_every_kind():
+    monitor, noon = ProcessMonitor(), datetime(2026, 1, 1, 12, tzinfo=UTC)
+    times = [noon, np.datetime64("2026-01-01T12:00:01"), pd.Timestamp("2026-01-01 13:00:02+01:00")]
+    verdicts = [monitor.observe({"a": 1}, time) for time in [*times, None]]
+    assert [verdict.time - noon.timestamp() for verdict in verdicts] == [0, 1, 2, 3]
+    assert {verdict.state for verdict in verdicts} == {"no_baseline"}
+
+
+def test_only_a_change_to_the_limit_closes_an_alarm():
+    monitor = fitted()
+    alarm = monitor.observe_many(biased(20, 1))[-1].alarm
+    monitor.configure(close_after=5, memory=100)
+    assert monitor.observe_many(biased(1, 1))[0].alarm is alarm
+    monitor.configure(false_alarm_rate=0.1)
+    assert (monitor.alarm, alarm.end) == (None, 20)
+    assert monitor.baseline.limit == fitted(false_alarm_rate=0.1).baseline.limit
+
+
+def test_the_example_in_the_docstring():
+    failed, tried = doctest.testmod(process)
+    assert (failed, tried > 0) == (0, True)

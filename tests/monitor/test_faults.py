@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from nearwise import ProcessMonitor
+from nearwise.errors import InputError, UnknownIdError
+from tests.monitor.rig import biased, eventful, fitted, named, normal
+
+TAGS = 12
+
+
+def fault(tag, by=2.0, seed=1):
+    return biased(150, tag, by, TAGS, seed)
+
+
+def noisy(tag, seed):
+    return fault(tag, np.random.default_rng(seed).normal(size=150), seed)
+
+
+@pytest.fixture
+def taught():
+    monitor = fitted(TAGS)
+    monitor.add_episode(fault(1, seed=2), "high")
+    monitor.add_episode(fault(1, -2, seed=3), "low")
+    monitor.add_episode(fault(4, seed=4), "leak")
+    monitor.add_episode(noisy(7, seed=5), "rattle")
+    return monitor
+
+
+def test_known_faults_are_named_and_others_are_unknown(taught):
+    assert named(taught, fault(1)) == "high"
+    assert named(taught, fault(1, -2)) == "low"
+    assert named(taught, noisy(7, seed=6)) == "rattle"
+    assert [named(taught, fault(tag)) for tag in (0, 2, 9)] == ["unknown"] * 3
+
+
+@pytest.mark.parametrize("by", [1.3, 2, 4])
+def test_a_weaker_or_stronger_case_keeps_its_name(taught, by):
+    assert named(taught, fault(4, by)) == "leak"
+
+
+def test_a_late_label_is_known_the_next_time(taught):
+    assert named(taught, fault(9)) == "unknown"
+    taught.add_episode(fault(9), ("pump", 2))
+    assert named(taught, fault(9, seed=7)) == taught.alarm.fault == ("pump", 2)
+
+
+def test_an_episode_that_looks_normal_names_nothing():
+    monitor = fitted(false_alarm_rate=0.001)
+    monitor.add_episode(normal(1000)[:30], "ghost")
+    assert monitor.faults == ()
+    assert named(monitor, biased(50, 1)) == "unknown"
+
+
+@pytest.mark.parametrize("removed", [0, 1, 2])
+def test_removing_an_episode_equals_never_having_added_it(removed):
+    episodes = [(biased(80, tag, seed=10 + tag), f"bias {tag}") for tag in (1, 4, 5)]
+    undone, never = fitted(memory=64), fitted(memory=64)
+    ids = [undone.add_episode(*episode) for episode in episodes]
+    undone.remove_episode(ids[removed])
+    for episode in episodes[:removed] + episodes[removed + 1 :]:
+        never.add_episode(*episode)
+    assert undone.observe_many(*eventful()) == never.observe_many(*eventful())
+    distances = [[m.distance for m in each.similar(biased(30, 1))] for each in (undone, never)]
+    assert distances[0] == distances[1]
+    with pytest.raises(UnknownIdError):
+        undone.remove_episode(ids[removed])
+    assert undone.add_episode(*episodes[0]) == 4
+
+
+def test_episodes_are_learned_again_under_each_baseline():
+    early, late = ProcessMonitor(), fitted()
+    for monitor in (early, late):
+        monitor.add_episode(biased(80, 1), "one")
+        monitor.add_episode(biased(80, 4), "four")
+    early.fit_baseline(normal(300, seed=9)[:, :4])
+    early.fit_baseline(normal(1000))
+    verdicts = early.observe_many(*eventful())
+    assert verdicts == late.observe_many(*eventful())
+    assert {"one", "four"} <= {verdict.fault for verdict in verdicts}
+
+
+def test_changing_the_callers_array_changes_no_episode():
+    monitor, rows = fitted(), biased(80, 1)
+    monitor.add_episode(rows, "bias")
+    rows[:] = 0
+    monitor.configure(seed=1)
+    assert named(monitor, biased(80, 1, seed=2)) == "bias"
+
+
+def test_similar_episodes_come_nearest_first(taught):
+    matches = taught.similar(
+        fault(4)[:40], k=3, others={"march": fault(9), "may": fault(4, seed=8)}
+    )
+    assert {match[:2] for match in matches[:2]} == {(3, "leak"), ("may", None)}
+    assert matches[0].distance <= matches[1].distance < matches[2].distance / 2
+    with pytest.raises(InputError, match="id of an episode"):
+        taught.similar(fault(4), others={1: fault(4)})
+    with pytest.raises(InputError, match="Set one first"):
+        ProcessMonitor().similar(fault(4))
