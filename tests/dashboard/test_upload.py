@@ -14,7 +14,7 @@ def empty_service(user):
 
 
 def test_from_an_empty_service_to_a_baseline_and_an_alarm(user, tmp_path):
-    user.drop(save(tmp_path / "Pump 7.csv", readings(0, 500)))
+    user.drop(save(tmp_path / "Pump 7.csv", readings(0, 460), readings(460, 500, "current")))
     user.dialog.get_by_label("A monitor").check()
     user.submit("Upload")
     expect(user.toast).to_have_text("Uploaded 500 new readings.")
@@ -30,17 +30,19 @@ def test_from_an_empty_service_to_a_baseline_and_an_alarm(user, tmp_path):
     user.drag(0.1, 0.9)
     user.press("Set as baseline")
     user.submit("Set baseline")
-    expect(user.card("Baseline")).to_contain_text("Limit")
+    expect(user.stat("State")).to_have_text("Alarm")
+    expect(user.card("Alarm details").locator("tbody tr").first).to_contain_text("current")
     (span,) = user.server.call("GET", "monitors/Pump-7/baseline")["ranges"]
     assert [minute_of(span["start"]), minute_of(span["end"])] == pytest.approx([50, 449], abs=1)
 
-    user.drop(save(tmp_path / "later.csv", readings(500, 540, "current")))
-    user.submit("Upload")
-    expect(user.stat("State")).to_have_text("Alarm")
-    expect(user.card("Alarm details").locator("tbody tr").first).to_contain_text("current")
-
     user.page.get_by_role("link", name="Overview").click()
-    expect(user.page.get_by_role("link", name="Pump-7")).to_contain_text("Alarm")
+    tile = user.page.get_by_role("link", name="Pump-7")
+    expect(tile).to_contain_text("Alarm")
+    tile.click()
+    expect(user.stat("State")).to_have_text("Alarm")
+    user.drop(save(tmp_path / "later.csv", readings(500, 540)))
+    user.submit("Upload")
+    expect(user.stat("State")).to_have_text("Normal")
 
 
 def test_a_chosen_file_makes_a_model_and_its_warnings_are_shown(user, tmp_path):

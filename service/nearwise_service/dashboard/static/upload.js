@@ -1,7 +1,7 @@
 // Sending a dropped or chosen file to a model or a monitor.
 
 import { address, request } from "./lib/api.js";
-import { dialog } from "./lib/dialog.js";
+import { dialog, report } from "./lib/dialog.js";
 import { h } from "./lib/dom.js";
 import { plural } from "./lib/format.js";
 import { field, toast } from "./lib/widgets.js";
@@ -10,12 +10,14 @@ const KINDS = {
   models: {
     title: "A model",
     about: "Learns from rows with labels",
+    noun: "row",
     path: "observations",
     query: { publish: true },
   },
   monitors: {
     title: "A monitor",
     about: "Watches readings over time",
+    noun: "new reading",
     path: "readings",
     query: { verdicts: false },
   },
@@ -119,7 +121,9 @@ async function upload(file, place) {
   if (!answer) return;
   location.hash = `#/${kind}/${name.value}`;
   dispatchEvent(new Event("datachange"));
-  report(answer, kind === "models" ? "row" : "new reading");
+  const { accepted, repeated, warnings } = answer;
+  const repeats = repeated ? [`${plural(repeated, "reading")} had been sent before.`] : [];
+  report(`Uploaded ${plural(accepted, KINDS[kind].noun)}`, repeats, warnings);
 }
 
 const applies = (option, kind) => !option.kind || option.kind === kind;
@@ -153,13 +157,4 @@ async function send(file, form, key) {
     if (!error.status) error.message += " For a very large file, use: nearwise send FILE";
     throw error;
   }
-}
-
-function report({ accepted, repeated, warnings }, noun) {
-  const summary = `Uploaded ${plural(accepted, noun)}`;
-  const repeats = repeated ? [`${plural(repeated, "reading")} had been sent before.`] : [];
-  const notes = [...repeats, ...warnings];
-  if (notes.length === 0) return toast(`${summary}.`);
-  const content = h("ul", { class: "notes" }, notes.map((note) => h("li", {}, note)));
-  dialog({ title: summary, action: "Done", cancellable: false, content });
 }

@@ -1,7 +1,7 @@
 // Modal forms.
 
 import { h } from "./dom.js";
-import { field } from "./widgets.js";
+import { field, toast } from "./widgets.js";
 
 /**
  * Resolves to what `submit(formData)` gives, or to undefined if the user cancels.
@@ -43,6 +43,14 @@ export function dialog({ title, content, action, submit = () => true, cancellabl
       resolve(Promise.resolve(attempt).catch(() => undefined));
     };
   });
+}
+
+/** Say what an action did: in passing, or in a dialog if the service has warned of something. */
+export function report(summary, details, warnings) {
+  if (warnings.length === 0) return toast([`${summary}.`, ...details].join(" "));
+  const notes = [...details, ...warnings].map((note) => h("li", {}, note));
+  const content = h("ul", { class: "notes" }, notes);
+  dialog({ title: summary, action: "Done", cancellable: false, content });
 }
 
 /** Ask for a label, suggesting the `known` ones, and pass it to `submit`. */

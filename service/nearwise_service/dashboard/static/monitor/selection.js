@@ -1,11 +1,14 @@
 // A chosen range of time, dragged or typed, and what can be done with it.
 
-import { dialog } from "../lib/dialog.js";
+import { dialog, report } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { number, plural } from "../lib/format.js";
+import { plural } from "../lib/format.js";
 import { between, fromStamp, iso, stamp } from "../lib/time.js";
-import { button, toast } from "../lib/widgets.js";
+import { button } from "../lib/widgets.js";
 import { similarEpisodes } from "./episodes.js";
+
+const FIRST = "The readings after them are scored against them, both the stored and the new.";
+const REPLACING = "New readings are scored against them. Past scores stay. An open alarm closes.";
 
 /** To whole seconds, so that a range is exactly what the inputs show. */
 const widened = ({ start, end }) => ({
@@ -79,13 +82,18 @@ export function selectionBar(monitor, { zoom, onChange }) {
       action: "Set baseline",
       content: [
         h("p", {}, `The readings from ${between(span)} will stand for normal running.`),
-        h("p", { class: "muted" }, "Later readings are scored against them. An open alarm closes."),
-        kept.length > 0 && h("label", { class: "row" }, keep, "Keep the present baseline's ranges too"),
+        h("p", { class: "muted" }, kept.length ? REPLACING : FIRST),
+        kept.length > 0 && h("label", { class: "row" }, keep, "Keep the present ranges too"),
       ],
-      submit: () => monitor.change("PUT", "baseline", { ranges: [...(keep.checked ? kept : []), span] }),
+      submit() {
+        const ranges = keep.checked ? [...kept, span] : [span];
+        return monitor.change("PUT", "baseline", { ranges });
+      },
     });
     if (!baseline) return;
-    toast(`The baseline has ${plural(baseline.rows, "reading")}. Its limit is ${number(baseline.limit)}.`);
+    const { rows, judged, warnings } = baseline;
+    const scored = judged ? [`Scored ${plural(judged, "later reading")} against it.`] : [];
+    report(`The baseline has ${plural(rows, "reading")}`, scored, warnings);
     set(null);
   }
 

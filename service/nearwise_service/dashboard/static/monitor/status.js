@@ -64,8 +64,7 @@ function advice({ baseline, last, last_time }) {
   const missing = (last?.missing ?? []).filter((tag) => !frozen.includes(tag));
   return [
     last?.state === "no_baseline" &&
-      "Readings are scored as they arrive, and none has since the baseline was set. Send or drop " +
-        "later ones. To score the past instead, run: nearwise backtest FILE",
+      "Next: send or drop readings from after the baseline. They are scored as they arrive.",
     missing.length > 0 && `Missing from the newest reading: ${someOf(missing)}. Check their source.`,
     frozen.length > 0 && `Stuck at one value, so not scored: ${someOf(frozen)}. Check the sensors.`,
   ].filter(Boolean);
