@@ -93,7 +93,10 @@ class Client:
 
 
 def route(*parts: str) -> str:
-    """Join the parts of a path, so that a name or an id cannot change the route."""
+    """Join the parts of a path, so that a name cannot change the route."""
+    for part in parts:
+        if "/" in part or not part.strip("."):
+            raise ValueError(f"{part!r} cannot be a name. Use letters, digits, '-' and '_'.")
     return "/".join(quote(part, safe="") for part in parts)
 
 

@@ -5,6 +5,7 @@ the command, so that `--help` answers at once.
 """
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -43,6 +44,8 @@ app.add_typer(bridge.app, name="bridge")
 
 def main() -> None:
     """Run a command; a user's mistake ends in one message and an exit code, not a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:
@@ -50,7 +53,7 @@ def main() -> None:
 
         if not isinstance(error, ValueError | OSError | MissingExtraError | ServiceError):
             raise
-        typer.echo(f"Error: {_describe(error)}", err=True)
+        typer.echo(f"Error: {output.printable(_describe(error))}", err=True)
         sys.exit(UNAVAILABLE if isinstance(error, ServiceError) and error.transient else FAILED)
 
 

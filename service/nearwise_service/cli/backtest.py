@@ -13,7 +13,7 @@ from nearwise_service.file_options import ReadOptions
 SHOWN_ALARMS = 40
 SHOWN_TAGS = 3
 BASES = {
-    "labels": "labelled as the normal stretch is",
+    "labels": "labelled normal",
     "held out": "held out from the end of the normal stretch",
 }
 UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
@@ -34,6 +34,13 @@ def backtest(
     false_alarm_rate: Annotated[
         float, typer.Option(help="The share of normal rows that may pass the limit.")
     ] = 0.01,
+    treatment: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TAG=HOW",
+            help="Score a tag by its level or by its difference. Repeat it for more.",
+        ),
+    ] = None,
     period: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Seconds between rows that have no times."),
@@ -43,10 +50,14 @@ def backtest(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a monitor over a file of history, and list its alarms. Needs no server."""
+    """Run a monitor over a file of history, and list its alarms.
+
+    Also counts false alarms, and writes a plot. Needs no server.
+    """
     import numpy as np
 
     from nearwise_service.cli.inputs import opened, read_all
+    from nearwise_service.formats import names
     from nearwise_service.studies.history import History
     from nearwise_service.studies.plot import write_plot
     from nearwise_service.studies.replay import replay, summarize
@@ -58,17 +69,24 @@ def backtest(
         raise typer.BadParameter(
             "The plot is a web page: end its name in .html.", param_hint="--plot"
         )
+    if not plot.parent.is_dir():
+        raise ValueError(f"The folder {plot.parent} does not exist.")
     with opened(file, options, timed=None) as reader:
         zone = reader.layout.time.zone if reader.layout.time else None
         history = History.of(read_all(reader), zone, period)
+    treatments = {
+        names.require("treatment", tag, history.tags): how
+        for tag, _, how in (text.rpartition("=") for text in treatment or ())
+    }
+    settings = {"false_alarm_rate": false_alarm_rate, "treatments": treatments}
     baseline = np.zeros(len(history.times), bool)
     for stretch in normal:
         baseline[history.stretch(stretch)] = True
     if baseline.all():
         raise ValueError("The normal stretch covers the whole file, which leaves nothing to watch.")
     with output.progress("Watching rows", int((~baseline).sum())) as done:
-        run = replay(history, baseline, ~baseline, false_alarm_rate, done)
-        result = summarize(history, run, false_alarm_rate)
+        run = replay(history, baseline, ~baseline, settings, done)
+        result = summarize(history, run, settings)
     write_plot(plot, file.name, history, run)
     output.report(result | {"plot": str(plot)}, as_json, _show)
 
@@ -80,14 +98,10 @@ def _show(result: dict[str, Any]) -> None:
         f"Watched: {result['scored']:,} rows."
     )
     if alarms:
+        width = 5 if any(alarm["false"] is not None for alarm in alarms) else 4
         output.table(
-            ["Start", ">Rows", ">Peak/limit", "Tags that moved", "Label"][
-                : 4 + _has_labels(result)
-            ],
-            [
-                _alarm_row(alarm, baseline["limit"])[: 4 + _has_labels(result)]
-                for alarm in alarms[:SHOWN_ALARMS]
-            ],
+            ["Start", ">Rows", ">Peak/limit", "Tags that moved", "Label"][:width],
+            [_alarm_row(alarm, baseline["limit"])[:width] for alarm in alarms[:SHOWN_ALARMS]],
         )
     more = f" The first {SHOWN_ALARMS} are above; --json lists all." * (len(alarms) > SHOWN_ALARMS)
     output.say(f"Alarms: {len(alarms):,}{_weekly(result['alarms_per_week'])}.{more}")
@@ -105,21 +119,16 @@ def _show(result: dict[str, Any]) -> None:
     output.say(f"Plot: {result['plot']}")
 
 
-def _has_labels(result: dict[str, Any]) -> bool:
-    return any(alarm["false"] is not None for alarm in result["alarms"])
-
-
 def _alarm_row(alarm: dict[str, Any], limit: float) -> list[str]:
     start = alarm["start"]
     tags = [
         f"{part['tag']} {'high' if part['value'] > part['expected'] else 'low'}"
         for part in alarm["tags"][:SHOWN_TAGS]
     ]
-    ratio = alarm["peak"] / limit
     return [
         f"row {start}" if isinstance(start, int) else start[:19].replace("T", " "),
         f"{alarm['rows']:,}" + "+" * (alarm["end"] is None),
-        f"{ratio:,.1f}" if ratio < 1e6 else f"{ratio:.1e}",
+        f"{alarm['peak'] / limit:.1f}",
         ", ".join(tags),
         alarm["label"] or ("(false alarm)" if alarm["false"] else ""),
     ]

@@ -34,7 +34,10 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the split and the learner.")] = 0,
     as_json: AsJson = False,
 ) -> None:
-    """See whether a learned metric beats Euclidean distance on a labelled file. Needs no server."""
+    """Test a learned metric against Euclidean distance.
+
+    Learns from some rows of a labelled file and tests on the rest. Needs no server.
+    """
     from nearwise_service.cli.inputs import opened, read_all
     from nearwise_service.formats.table import quoted
 

@@ -21,13 +21,14 @@ def neighbors(
     ],
     k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours.")] = 5,
     label: Annotated[
-        list[str] | None, typer.Option(help="Only rows with this label. Repeat it for more.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Only rows with this label. Repeat it for more."),
     ] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the stored rows that are nearest to a point, under the model's metric."""
+    """List a model's stored rows that are nearest to a point."""
     from nearwise_service.client import Client, route
 
     query = {"point": _point(point), "k": k} | ({"labels": label} if label else {})

@@ -11,10 +11,21 @@ import typer
 from nearwise_service.file_options import OPTIONS, ReadOptions
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+METAVARS = dict.fromkeys(["label", "id", "time", "tag", "value", "ignore"], "COLUMN") | {
+    "missing": "CODE",
+    "timezone": "ZONE",
+    "separator": "CHARACTER",
+    "encoding": "NAME",
+    "header": "LINE",
+    "sheet": "NAME",
+}
 
-Url = Annotated[str, typer.Option("--url", envvar="NEARWISE_URL", help="The service's address.")]
+Url = Annotated[
+    str, typer.Option("--url", metavar="URL", envvar="NEARWISE_URL", help="The service's address.")
+]
 Key = Annotated[
-    str | None, typer.Option("--key", envvar="NEARWISE_API_KEY", help="The service's API key.")
+    str | None,
+    typer.Option("--key", metavar="KEY", envvar="NEARWISE_API_KEY", help="The service's API key."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
@@ -34,7 +45,12 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
             name,
             Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind, typer.Option(help=meaning)],
+            annotation=Annotated[
+                kind,
+                typer.Option(f"--{name}", help=meaning, metavar=METAVARS[name])
+                if name in METAVARS
+                else typer.Option(help=meaning),
+            ],
         )
         for name, (kind, meaning) in OPTIONS.items()
     ]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +11,6 @@ import typer
 
 _OPTION = re.compile(r"`([a-z]+)=([^`]*)`")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
-_SWITCHES = {"true": "--{}", "false": "--no-{}"}
 
 
 def printable(text: object) -> str:
@@ -24,8 +24,8 @@ def with_flags(message: str) -> str:
     def flag(match: re.Match[str]) -> str:
         name, value = match.groups()
         if name == "dayfirst":
-            return _SWITCHES[value].format(name)
-        return f"--{name} {value!r}" if " " in value else f"--{name} {value}"
+            return "--dayfirst" if value == "true" else "--no-dayfirst"
+        return f"--{name} {shlex.quote(value)}"
 
     return _OPTION.sub(flag, message)
 
@@ -35,15 +35,15 @@ def say(text: str = "") -> None:
 
 
 def report(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]], None]) -> None:
-    """Print a result as JSON, or its warnings and then whatever `show` makes of it."""
+    """Print a result as JSON, or as `show` does and then its warnings, which are seen last."""
     if "warnings" in result:
         result["warnings"] = [with_flags(warning) for warning in result["warnings"]]
     if as_json:
         typer.echo(json.dumps(result, indent=2, allow_nan=False))
         return
+    show(result)
     for warning in result.get("warnings", ()):
         typer.secho(f"Note: {printable(warning)}", err=True, fg="yellow")
-    show(result)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

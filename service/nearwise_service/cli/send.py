@@ -13,9 +13,11 @@ from nearwise_service.file_options import ReadOptions
 def send(
     file: TableFile,
     options: ReadOptions,
-    model: Annotated[str | None, typer.Option(help="The model that learns the rows.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model that learns the rows.")
+    ] = None,
     monitor: Annotated[
-        str | None, typer.Option(help="The monitor that takes the readings.")
+        str | None, typer.Option(metavar="NAME", help="The monitor that takes the readings.")
     ] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
@@ -35,7 +37,11 @@ def send(
             opened(file, options, timed=not model) as reader,
             output.progress("Sending rows", None if reader.layout.tag else reader.lines) as done,
         ):
-            result = transfer.run(reader, done)
+            try:
+                result = transfer.run(reader, done)
+            except KeyboardInterrupt:
+                typer.echo(f"Interrupted. {transfer.standing}", err=True)
+                raise
     output.report(
         {"model": model} | result if model else {"monitor": monitor} | result, as_json, _show
     )
@@ -43,13 +49,9 @@ def send(
 
 def _show(result: dict[str, Any]) -> None:
     kind = "model" if "model" in result else "monitor"
-    known = result["rows"] - result["new"]
+    columns = f"{result['columns']:,} {'features' if kind == 'model' else 'tags'}"
+    repeats = result["rows"] - result["new"]
     output.say(
-        f"Sent {result['rows']:,} rows of {result['columns']:,} "
-        f"{'features' if kind == 'model' else 'tags'} to the {kind} '{result[kind]}'."
-        + (
-            f" It already had {'them all' if not result['new'] else f'{known:,} of them'}."
-            if known
-            else ""
-        )
+        f"Sent {result['rows']:,} rows of {columns} to the {kind} '{result[kind]}'."
+        + (f" Rows that it had already: {repeats:,}." if repeats else "")
     )

@@ -26,10 +26,17 @@ class Transfer:
         self._client, self._is_model = client, kind == "models"
         self._resource = route(kind, name)
         self._digest = hashlib.sha256()
-        self._sent = 0
+        self._sent = self._merged = 0
         self._warnings: dict[str, None] = {}
         # Asked first, so that a wrong address or key shows before a long file is read.
         self._seen_before = self._client.find(self._resource).get("seen", 0)
+
+    @property
+    def standing(self) -> str:
+        return (
+            f"The first {self._sent:,} rows are stored. Run the command again to go on: "
+            "no row will count twice."
+        )
 
     def run(self, reader: Reader, progress: Callable[[float], None]) -> dict[str, Any]:
         tables = reader.tables() if self._is_model else in_time_order(reader.tables())
@@ -43,10 +50,12 @@ class Transfer:
             columns = len(batch.names)
             progress(self._sent)
         state = self._client.find(self._resource)
+        # A repeated request gets its first answer again, so only `seen` tells what was new.
+        new = state.get("seen", 0) - self._seen_before + self._merged
         return {
             "rows": self._sent,
             "columns": columns,
-            "new": min(max(state.get("seen", 0) - self._seen_before, 0), self._sent),
+            "new": min(max(new, 0), self._sent),
             "warnings": list(
                 dict.fromkeys([*reader.warnings, *self._warnings, *state.get("warnings", ())])
             ),
@@ -82,6 +91,7 @@ class Transfer:
             self._send(batch[len(batch) // 2 :], last=last)
             return
         self._sent += len(batch)
+        self._merged += answer.get("merged", 0)
         for warning in answer.get("warnings", ()):
             if len(self._warnings) < MOST_WARNINGS:
                 self._warnings[warning] = None
@@ -99,11 +109,7 @@ class Transfer:
     def _stopped(self, error: ServiceError) -> ServiceError:
         if not self._sent:
             return error
-        return ServiceError(
-            f"{error} That was in the batch after row {self._sent:,}. The rows up to there are "
-            "stored, and running the command again will not count them twice.",
-            error.status,
-        )
+        return ServiceError(f"{error} {self.standing}", error.status)
 
 
 def row_ids(batch: Table, before: int) -> list[str]:

@@ -16,6 +16,7 @@ from nearwise_service.studies.history import History
 
 Rows: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+Settings: TypeAlias = dict[str, Any]
 
 WEEK = 7 * 86_400
 BATCH = 2048
@@ -39,9 +40,13 @@ def runs(mask: Mask) -> list[Rows]:
 
 
 def replay(
-    history: History, normal: Mask, scored: Mask, rate: float, progress: Callable[[float], None]
+    history: History,
+    normal: Mask,
+    scored: Mask,
+    settings: Settings,
+    progress: Callable[[float], None],
 ) -> Replay:
-    monitor = ProcessMonitor(false_alarm_rate=rate)
+    monitor = ProcessMonitor(**settings)
     stretches = runs(normal)
     monitor.fit_baseline(
         [history.block(rows) for rows in stretches], [history.times[rows] for rows in stretches]
@@ -59,7 +64,7 @@ def replay(
     return Replay(monitor.baseline, normal, scores, alarmed, list(alarms.values()))
 
 
-def summarize(history: History, run: Replay, rate: float) -> dict[str, Any]:
+def summarize(history: History, run: Replay, settings: Settings) -> dict[str, Any]:
     scored = ~np.isnan(run.scores)
     sound, faulty = _known_states(history, run.normal)
     alarms = [_describe(alarm, history, sound, faulty) for alarm in run.alarms]
@@ -68,7 +73,7 @@ def summarize(history: History, run: Replay, rate: float) -> dict[str, Any]:
     if (sound & scored).any():
         count = sum(alarm["false"] is True for alarm in alarms)
         false_alarms = _rate(history, count, int((sound & scored).sum()), "labels")
-    elif not (false_alarms := _held_out_rate(history, run.normal, rate)):
+    elif not (false_alarms := _held_out_rate(history, run.normal, settings)):
         warnings.append("The normal stretch is too short to hold some out and count false alarms.")
     if not history.period:
         warnings.append("The file has no times. For rates a week, set `period=SECONDS`.")
@@ -125,11 +130,11 @@ def _rate(history: History, count: int, rows: int, basis: str) -> dict[str, Any]
     return {"count": count, "rows": rows, "seconds": seconds, "per_week": per_week, "basis": basis}
 
 
-def _held_out_rate(history: History, normal: Mask, rate: float) -> dict[str, Any] | None:
+def _held_out_rate(history: History, normal: Mask, settings: Settings) -> dict[str, Any] | None:
     """Only the normal stretch is known to be sound: fit on two thirds, and watch the last."""
     late = normal & (np.cumsum(normal) > 2 * normal.sum() / 3)
     try:
-        trial = replay(history, normal & ~late, late, rate, lambda done: None)
+        trial = replay(history, normal & ~late, late, settings, lambda done: None)
     except InputError:
         return None
     return _rate(history, len(trial.alarms), int(late.sum()), "held out")

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from nearwise_service.studies.evaluation import held_out_at_random, held_out_late
+from tests.cli.tables import labelled, saved
+
+
+def test_it_finds_the_feature_that_matters(run):
+    result = run("evaluate", saved(labelled()), "--json").json
+    assert (result["split"], result["tested"], result["verdict"]) == ("random", 400, "better")
+    assert result["accuracy"]["learned"] > 0.95 > result["accuracy"]["euclidean"]
+    assert next(iter(result["importance"])) == "signal"
+    assert sum(result["importance"].values()) == pytest.approx(1)
+
+
+def test_it_claims_nothing_on_labels_without_a_cause(run):
+    result = run("evaluate", saved(labelled().drop(columns="signal")), "--json").json
+    assert result["verdict"] == "level"
+    assert result["accuracy"]["learned"] < 0.45
+
+
+def test_rows_with_times_are_held_out_late_and_euclidean_matches_scikit_learn(run):
+    frame = labelled(1000)
+    features, labels = frame.drop(columns="label"), frame.label == "ok"
+    peer = make_pipeline(StandardScaler(), KNeighborsClassifier(5))
+    expected = peer.fit(features[:700], labels[:700]).score(features[700:], labels[700:])
+    frame = frame.assign(label=labels, time=pd.date_range("2025-01-01", periods=1000, freq="h"))
+    result = run("evaluate", saved(frame.sample(frac=1, random_state=0)), "--json").json
+    assert (result["split"], result["tested"]) == ("time", 300)
+    assert result["accuracy"]["euclidean"] == pytest.approx(expected, abs=0.007)
+
+
+def test_long_runs_are_held_out_by_time_unless_told_otherwise(run):
+    file = saved(labelled(200).sort_values("label"))
+    assert run("evaluate", file, "--json").json["split"] == "time by label"
+    assert run("evaluate", file, "--split", "random", "--json").json["split"] == "random"
+
+
+def test_held_out_rows():
+    labels = np.repeat([0, 1], 10)
+    assert held_out_late(labels)[1][0].tolist() == [7, 8, 9, 17, 18, 19]
+    folds = held_out_at_random(labels, np.random.default_rng(0))
+    assert sorted(np.concatenate(folds)) == list(range(20))
+    assert all(np.bincount(labels[fold]).tolist() == [2, 2] for fold in folds)
+
+
+def test_the_tables_and_a_note_on_a_column_that_gives_the_answer_away(run):
+    frame = labelled(200).sort_values("label").rename(columns={"label": "State"})
+    frame["run"] = pd.factorize(frame.State)[0]
+    file = saved(frame, sep=";", decimal=",", encoding="cp1252")
+    status, out, err = run("evaluate", file, "--label", "state")
+    assert status == 0
+    assert all(text in out for text in ("200 rows, 8 features, 3 labels", "Euclidean", "cassé"))
+    assert "--ignore run" in err
+
+
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        (labelled(30).drop(columns="label"), "--label NAME"),
+        (labelled(30).assign(label="ok"), "same label"),
+        (labelled(30).assign(label=None), "labelled rows"),
+        (labelled(30).assign(label=range(30)), "30 different labels"),
+        (labelled(5), "10 labelled rows"),
+    ],
+)
+def test_a_file_that_cannot_be_tested(run, frame, expected):
+    status, _, err = run("evaluate", saved(frame))
+    assert status == 1
+    assert expected in err

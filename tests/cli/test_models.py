@@ -1,0 +1,86 @@
+"""The commands that query, export and import a model."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import nearwise
+from tests.cli.tables import labelled, saved
+
+RISKY = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "007", "1E5", "3/4", "1-Mar", "TRUE", "'=A1"]
+
+
+@pytest.fixture
+def model(run, name):
+    frame = labelled(60, noise=1).assign(id=[f"r{row}" for row in range(60)], site="north")
+    assert run("send", saved(frame), "--model", name).status == 0
+    return name
+
+
+def stored(server, name):
+    return server.call("GET", f"models/{name}/observations?limit=10000")["observations"]
+
+
+@pytest.mark.parametrize(
+    ("words", "query"),
+    [
+        (["r7"], {"point": "r7"}),
+        (["signal=-0.5", "noise0=1", "-k", 2], {"point": {"signal": -0.5, "noise0": 1}, "k": 2}),
+        (['{"signal": 2}', "--label", "ok"], {"point": {"signal": 2}, "labels": ["ok"]}),
+    ],
+)
+def test_neighbors_are_the_services(run, server, model, words, query):
+    expected = server.call("POST", f"models/{model}/neighbors", {"k": 5} | query)
+    assert run("neighbors", model, *words, "--json").json == expected
+    lines = run("neighbors", model, *words).out.strip().splitlines()[2:]
+    for row, line in zip(expected["neighbors"], lines, strict=False):
+        assert line.split()[:3] == [row["id"], row["label"], f"{row['distance']:.4f}"]
+
+
+def test_a_label_cannot_steer_the_terminal(run, server, name):
+    row = {"features": {"x": 1}, "label": "[red]a\x1b[2J"}
+    server.call("POST", f"models/{name}/observations", row)
+    assert "[red]a [2J" in run("neighbors", name, "x=1").out
+
+
+def test_a_snapshot_moves_a_model(run, model):
+    before = run("neighbors", model, "signal=1", "--json").json["neighbors"]
+    assert run("export", model, "saved.nearwise").status == 0
+    nearest = nearwise.load("saved.nearwise").neighbors({"signal": 1})
+    assert [row.id for row in nearest] == [row["id"] for row in before]
+    assert run("import", f"{model}-2", "saved.nearwise", "--json").json["stored"] == 60
+    assert run("neighbors", f"{model}-2", "signal=1", "--json").json["neighbors"] == before
+
+
+def test_nothing_is_replaced_without_force(run, model):
+    Path("saved").write_text("mine")
+    assert "--force" in run("export", model, "saved").err
+    assert run("export", "absent", "saved", "--force").status == 1
+    assert Path("saved").read_text() == "mine"
+    assert run("export", model, "saved", "--force").status == 0
+    assert "--force" in run("import", model, "saved").err
+    assert run("import", model, "saved", "--force").status == 0
+
+
+@pytest.mark.parametrize("file", ["rows.csv", "rows.jsonl"])
+def test_exported_rows_read_back_as_they_were(run, server, name, file, monkeypatch):
+    monkeypatch.setattr("nearwise_service.cli.exchange.PAGE_ROWS", 4)
+    rows = [
+        {"id": text, "label": text, "features": {"=x": -0.1 * n, "é": 1e-9}, "meta": {"a": text}}
+        for n, text in enumerate([*RISKY, 'a "b", c', "two\nlines", "冷"])
+    ]
+    rows.append({"id": "bare", "features": {"é": 2}})
+    server.call("POST", f"models/{name}/observations", rows)
+    assert run("export", name, file, "--json").json["rows"] == len(rows)
+    assert run("send", file, "--model", f"{name}-2").status == 0
+    assert stored(server, f"{name}-2") == stored(server, name)
+
+
+def test_exported_text_stays_text_in_a_spreadsheet(run, server, name):
+    rows = [{"id": text, "label": text, "features": {"=x": -1.5}} for text in RISKY]
+    server.call("POST", f"models/{name}/observations", rows)
+    run("export", name, "rows.csv")
+    header, *lines = csv.reader(Path("rows.csv").read_text(encoding="utf-8").splitlines())
+    assert header == ["\ufeffid", "label", "'=x", "meta"]
+    assert lines == [[f"'{text}", f"'{text}", "-1.5", ""] for text in RISKY]

@@ -1,0 +1,126 @@
+import signal
+
+import pandas as pd
+import pytest
+
+from nearwise_service.cli import transfer
+from nearwise_service.client import Client, ServiceError
+from tests.cli.conftest import start
+from tests.cli.tables import labelled, plant, saved
+from tests.servers import wait_until
+
+
+def seen(server, name):
+    return server.http.get(f"/v1/models/{name}").json().get("seen", 0)
+
+
+def stored(server, name):
+    return server.call("GET", f"models/{name}/observations?limit=10000")["observations"]
+
+
+def readings(server, name):
+    return server.call("GET", f"monitors/{name}/readings?limit=10000")["readings"]
+
+
+def test_a_model_gets_each_row_once(run, server, name):
+    frame = pd.concat([labelled(1000, noise=1)] * 4)
+    result = run("send", saved(frame, "table.csv.gz"), "--model", name, "--json").json
+    assert (result["rows"], result["columns"], result["new"]) == (4000, 2, 4000)
+    rows = [row["features"] | {"label": row["label"]} for row in stored(server, name)]
+    assert rows == frame.to_dict("records")
+    assert "Rows that it had already: 4,000." in run("send", "table.csv.gz", "--model", name).out
+    assert seen(server, name) == 4000
+
+
+def test_a_file_that_has_grown_adds_only_its_new_rows(run, server, name):
+    frame = labelled(150)
+    run("send", saved(frame[:100]), "--model", name)
+    assert run("send", saved(frame), "--model", name, "--json").json["new"] == 50
+    assert seen(server, name) == 150
+
+
+def test_a_model_that_is_made_again_learns_the_file_again(run, server, name):
+    run("send", saved(labelled(50)), "--model", name)
+    server.call("DELETE", f"models/{name}")
+    assert run("send", "table.csv", "--model", name, "--json").json["new"] == 50
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_is_finished_by_the_next(run, server, name, how):
+    """The memory is small, so the rows of the first run have long left it."""
+    rows = 30_000
+    server.call("PUT", f"models/{name}", {"memory": 64, "triplets": 1})
+    with start("send", saved(labelled(rows, noise=0)), "--model", name) as process:
+        wait_until(lambda: seen(server, name) or process.poll() is not None)
+        process.send_signal(how)
+        _, err = process.communicate()
+    if how == signal.SIGINT and seen(server, name) < rows:
+        assert process.returncode == 130
+        assert err.startswith(b"Interrupted.")
+    assert b"Traceback" not in err
+    assert run("send", "table.csv", "--model", name, "--json").json["rows"] == rows
+    assert seen(server, name) == rows
+
+
+@pytest.fixture
+def lose_answers(monkeypatch):
+    """From the nth write on, `count` writes reach the server but their answers are lost."""
+    monkeypatch.setattr(transfer, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(transfer, "BATCH_ROWS", 100)
+    request = Client.request
+
+    def lose(nth, count):
+        losses = [False] * (nth - 1) + [True] * count
+
+        def lossy(self, method, *arguments, **options):
+            reply = request(self, method, *arguments, **options)
+            if method == "POST" and losses and losses.pop(0):
+                raise ServiceError("No answer.")
+            return reply
+
+        monkeypatch.setattr(Client, "request", lossy)
+
+    return lose
+
+
+def test_a_lost_answer_is_retried_and_counts_once(run, server, name, lose_answers):
+    server.call("PUT", f"models/{name}", {"memory": 16})
+    lose_answers(2, 2)
+    assert run("send", saved(labelled()), "--model", name).status == 0
+    assert seen(server, name) == 400
+
+
+def test_a_lasting_outage_says_how_far_it_got(run, server, name, lose_answers):
+    server.call("PUT", f"models/{name}", {"memory": 16})
+    lose_answers(3, 3)
+    status, _, err = run("send", saved(labelled()), "--model", name)
+    assert (status, seen(server, name)) == (3, 300)
+    assert "The first 200 rows are stored" in err
+    assert run("send", "table.csv", "--model", name, "--json").json["new"] == 100
+
+
+def test_a_monitor_gets_a_file_oldest_first(run, server, name):
+    frame = plant(2100)
+    result = run("send", saved(frame[::-1]), "--monitor", name, "--json").json
+    assert not any("Late" in warning for warning in result["warnings"])
+    values = [reading["values"] for reading in readings(server, name)]
+    assert values == frame.drop(columns="time").to_dict("records")
+    assert run("send", "table.csv", "--monitor", name, "--json").json["new"] == 0
+
+
+def test_more_tags_for_the_same_times_are_new(run, server, name):
+    frame = plant(10)
+    run("send", saved(frame[["time", "flow"]]), "--monitor", name)
+    long_form = frame.drop(columns="flow").melt("time", var_name="tag")
+    assert run("send", saved(long_form), "--monitor", name, "--json").json["new"] == 10
+    assert readings(server, name)[0]["values"] == frame.drop(columns="time").iloc[0].to_dict()
+
+
+def test_options_and_notes_of_the_reader(run, server, name):
+    frame = pd.DataFrame({"x": [1, -200, "Bad"], "y": [1, 2, 3], "z": 0, "kind": list("aba")})
+    options = ["--missing", "-200", "--ignore", "z", "--label", "kind"]
+    status, _, err = run("send", saved(frame), "--model", name, *options)
+    assert status == 0
+    assert "Note: Line 4, column 'x': 'Bad'" in err
+    features = [row["features"] for row in stored(server, name)]
+    assert features == [{"x": 1, "y": 1}, {"y": 2}, {"y": 3}]
