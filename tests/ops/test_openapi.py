@@ -7,10 +7,17 @@ from pathlib import Path
 from tests.ops.ledger import Audit, Ledger
 from tests.ops.workers import working
 
-# Left to chance, nearly every request would name a resource that does not exist.
+# Left to chance, nearly every request would name a resource that does not exist. So one is named,
+# and never deleted. The event stream would not end.
 CONFIG = """
 [parameters]
 "path.name" = "plant"
+
+[[operations]]
+include-name = [
+    "DELETE /v1/models/{name}", "DELETE /v1/monitors/{name}", "GET /v1/monitors/{name}/events"
+]
+enabled = false
 """
 RUN = {
     "--checks": "not_a_server_error",
@@ -20,8 +27,6 @@ RUN = {
     "--generation-database": "none",
     "--suppress-health-check": "all",
     "--request-timeout": 120,
-    "--exclude-path-regex": "/events$",  # The stream never ends.
-    "--exclude-name-regex": r"^DELETE /v1/\w+/\{name\}$",
 }
 
 
