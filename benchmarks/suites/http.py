@@ -35,6 +35,9 @@ def run(bench: Bench) -> None:
         for batch in batches:
             server.call("POST", f"{MODEL}/observations", content=as_json(batch))
         loads = loads_on(server, batches)
+        for load in loads.values():  # The first file of a kind imports its reader.
+            headers = {"Content-Type": load.media_type}
+            server.http.post(load.url, content=load.bodies[0], headers=headers).raise_for_status()
         bench.table(PAGE, "http-rates", rates(bench, loads, batches), digits=2)
         bench.table(PAGE, "http-latency", latencies(server, loads), digits=2)
         server.stop()
