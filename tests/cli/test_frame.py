@@ -35,7 +35,7 @@ print(*sys.modules, file=sys.stderr)
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert done.stdout.count("Usage:") == 1 + len(COMMANDS)
-    assert not {"numpy", "numba", "httpx", "pydantic", "fastapi"} & set(done.stderr.split())
+    assert not {"numpy", "numba", "httpx", "plotly", "fastapi"} & set(done.stderr.split())
 
 
 @pytest.mark.parametrize(

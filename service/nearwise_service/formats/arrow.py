@@ -7,12 +7,12 @@ from typing import IO, Any
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.names import distinct_names
 from nearwise_service.formats.table import (
-    CHUNK_CELLS,
     Chunk,
     Chunks,
     Column,
     Limits,
     Notes,
+    chunk_rows,
     library_errors,
     quoted,
 )
@@ -47,7 +47,7 @@ class Columnar:
                 arrays = {name: array for name, array in arrays.items() if name not in unread}
                 size += sum(map(_text_size, arrays.values()))
                 self._limits.check(size=size)
-                step = _chunk_rows(len(names))
+                step = chunk_rows(len(names))
                 for start in range(0, len(batch), step):
                     lines = range(rows + start + 1, rows + min(start + step, len(batch)) + 1)
                     parts = {name: array.slice(start, step) for name, array in arrays.items()}
@@ -75,7 +75,7 @@ class Columnar:
         nested = [field for field in file.schema_arrow if pa.types.is_nested(field.type)]
         flat = [field.name for field in file.schema_arrow if field not in nested]
         for batch in file.iter_batches(
-            _chunk_rows(len(flat)), columns=flat if nested else None, use_threads=False
+            chunk_rows(len(flat)), columns=flat if nested else None, use_threads=False
         ):
             for field in nested:
                 batch = batch.append_column(field.name, pa.nulls(len(batch), pa.list_(pa.null())))
@@ -150,10 +150,6 @@ def _unpacked_size(message: Any) -> int:
         return int(message.body.size)
     buffers = [(offset, length) for offset, length in batch.structs(2, "<qq") if length]
     return sum(max(length, struct.unpack_from("<q", message.body, at)[0]) for at, length in buffers)
-
-
-def _chunk_rows(columns: int) -> int:
-    return max(1, CHUNK_CELLS // max(1, columns))
 
 
 def _is_text(kind: Any) -> bool:

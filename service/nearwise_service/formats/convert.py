@@ -68,11 +68,10 @@ class Converter:
         )
 
     def texts(self, chunk: Chunk, name: str) -> list[str]:
-        cells = _column(chunk, name)
-        return [
-            unguard(as_text(cell))
-            for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells)
-        ]
+        column = _column(chunk, name)
+        cells = column.tolist() if isinstance(column, np.ndarray) else column
+        texts = {cell: unguard(as_text(cell)) for cell in set(cells)}
+        return [texts[cell] for cell in cells]
 
     def tags(self, chunk: Chunk) -> list[str]:
         """The tag of each line in long form. Several columns give a name like pump1.flow."""

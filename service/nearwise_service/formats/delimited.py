@@ -8,10 +8,18 @@ from itertools import islice
 from typing import IO
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.encodings import text_lines
+from nearwise_service.formats.encodings import LONGEST_LINE, text_lines
 from nearwise_service.formats.grid import SAMPLE_ROWS, Grid, sample_rows
 from nearwise_service.formats.header import Row, is_value, trimmed
-from nearwise_service.formats.table import Chunks, FormatError, Limits, Notes, quoted
+from nearwise_service.formats.table import (
+    MOST_CELLS,
+    Chunks,
+    FormatError,
+    Limits,
+    Notes,
+    TooLargeError,
+    quoted,
+)
 from nearwise_service.formats.text import as_text
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
@@ -59,14 +67,26 @@ def _given(separator: str | None) -> str | None:
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
+    line, size = 1, 0
+
+    def measured() -> Iterator[str]:
+        """Quotes let a row run over any number of lines."""
+        nonlocal size
+        for text in lines:
+            size += len(text)
+            if size > LONGEST_LINE:
+                raise csv.Error
+            yield text
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
+            if len(row) > MOST_CELLS:
+                raise TooLargeError(f"Line {line} has over {MOST_CELLS:,} cells.")
             if reader.line_num > line and _swallows_rows(row, separator):
                 raise csv.Error
             yield line, row
-            line = reader.line_num + 1
+            line, size = reader.line_num + 1, 0
     except csv.Error:
         raise FormatError(
             f"Line {line} opens a quote that does not close, or has a cell that is too long. "

@@ -17,7 +17,6 @@ from nearwise_service.formats.header import (
     trimmed,
 )
 from nearwise_service.formats.table import (
-    CHUNK_CELLS,
     SPARE_COLUMNS,
     Cell,
     Chunk,
@@ -25,6 +24,7 @@ from nearwise_service.formats.table import (
     FormatError,
     Limits,
     Notes,
+    chunk_rows,
     quoted,
 )
 from nearwise_service.formats.text import ERROR_VALUE, as_text
@@ -32,6 +32,7 @@ from nearwise_service.formats.text import ERROR_VALUE, as_text
 SAMPLE_ROWS = 200
 SAMPLE_CELLS = 20_000
 FOOTER_ROWS = 8
+MOST_REMARKS = 100_000
 
 _ROW_COUNT = re.compile(r"\(?\d+ (rows?|records?|lines?)\b.*", re.IGNORECASE)
 _SUMMARY = re.compile(
@@ -41,12 +42,17 @@ _SUMMARY = re.compile(
 )
 
 
+def _is_blank(row: Sequence[Cell]) -> bool:
+    """A spreadsheet may save a million such rows, so this looks at no cell in Python."""
+    return not row or (row[0] == "" and row.count("") == len(row))
+
+
 def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: Limits) -> list[Row]:
     """Enough of the top to hold the header and some data."""
     sample: list[Row] = []
     cells = 0
     for number, row in rows:
-        if filled := trimmed(row):
+        if not _is_blank(row) and (filled := trimmed(row)):
             limits.check(columns=len(filled))
             if number >= (options.header or 0):
                 sample.append((number, row[: len(filled) + SPARE_COLUMNS]))
@@ -77,7 +83,7 @@ class Grid:
 
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
         """`ragged` says that the format drops the empty cells at the end of a row."""
-        size = max(1, CHUNK_CELLS // self._width)
+        size = chunk_rows(self._width)
         lines: list[int] = []
         kept: list[Sequence[Cell]] = []
         for line, row in _without_summaries(self._data(rows, notes), notes):
@@ -93,15 +99,19 @@ class Grid:
         return Chunk(lines, dict(zip(self._header.names, zip(*rows, strict=True), strict=True)))
 
     def _data(self, rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
+        balance = 0
         for line, row in rows:
-            if line < self._header.first_line or not row:
+            if line < self._header.first_line or _is_blank(row):
                 continue
             first = row[0]
             usual = not isinstance(first, str) or (
                 first[:1].isdigit() and first not in self._starts and len(row) == self._width
             )
             if usual or not self._is_skipped(line, row, notes):
+                balance += 1
                 yield line, row
+            elif (balance := balance - 1) < -MOST_REMARKS:
+                raise FormatError(f"Most lines up to line {line} hold no data. Leave them out.")
 
     def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes) -> bool:
         first = as_text(row[0])

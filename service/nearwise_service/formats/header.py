@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress, repeat
+from operator import ne
 from typing import NamedTuple, TypeAlias
 
 from nearwise_service.file_options import ReadOptions
@@ -78,7 +79,8 @@ class Header(NamedTuple):
 
 
 def trimmed(cells: Sequence[Cell]) -> tuple[str, ...]:
-    texts = [as_text(cell) for cell in cells]
+    last = next(compress(range(len(cells), 0, -1), map(ne, reversed(cells), repeat(""))), 0)
+    texts = [as_text(cell) for cell in cells[:last]]
     while texts and not texts[-1]:
         texts.pop()
     return tuple(texts)

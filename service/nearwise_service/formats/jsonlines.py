@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from io import StringIO
+from itertools import islice
 from typing import IO, Any
 
 from nearwise_service.formats.encodings import LONGEST_LINE, text_lines
 from nearwise_service.formats.table import (
-    CHUNK_CELLS,
+    MOST_CELLS,
     Cell,
     Chunk,
     Chunks,
@@ -15,8 +16,9 @@ from nearwise_service.formats.table import (
     Limits,
     Notes,
     TooLargeError,
+    chunk_rows,
 )
-from nearwise_service.formats.text import as_text
+from nearwise_service.formats.text import as_text, guard
 
 WRAPPERS = {"features", "values"}
 
@@ -36,7 +38,7 @@ class JsonLines:
             rows[line] = row
             names |= row
             self._limits.check(columns=len(names))
-            if len(rows) * max(1, len(names)) >= CHUNK_CELLS:
+            if len(rows) >= chunk_rows(len(names)):
                 yield _chunk(rows, names)
                 rows, names = {}, {}
         if list(rows) == [1] and any(name.endswith(".1") for name in names):
@@ -88,11 +90,14 @@ def _flat(item: Any, line: int) -> dict[str, Cell]:
     if not isinstance(item, dict):
         raise FormatError(f'Line {line} is not an object like {{"flow": 12.5, "label": "ok"}}.')
     row: dict[str, Cell] = {}
-    for name, value in _leaves(item):
+    for name, value in islice(_leaves(item), MOST_CELLS):
         if name in row:
             raise FormatError(f"Line {line} gives {name[:60]!r} twice. Rename one.")
         if isinstance(value, bool | dict | list):
             value = json.dumps(value, ensure_ascii=False)
+        elif isinstance(value, str) and value.startswith("'"):
+            # In JSON an apostrophe is part of the text, so it must outlast `unguard`.
+            value = guard(value)
         row[name] = "" if value is None else value
     return row
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from nearwise_service.formats.table import FormatError, Notes, quoted
 from nearwise_service.formats.text import as_text, unguard
@@ -48,7 +49,12 @@ _PLACEHOLDER = re.compile(r"\(column \d+\)")
 
 def key(name: str) -> str:
     """A name without its case, punctuation and unit: 'Time stamp (UTC)' gives 'timestamp'."""
-    return "".join(filter(str.isalnum, _UNIT.sub("", name[:200]))).casefold()
+    return _key(name[:200])
+
+
+@lru_cache(maxsize=4096)
+def _key(name: str) -> str:
+    return "".join(filter(str.isalnum, _UNIT.sub("", name))).casefold()
 
 
 def is_unnamed(name: str) -> bool:

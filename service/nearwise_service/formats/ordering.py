@@ -14,12 +14,12 @@ import numpy as np
 from nearwise_service.formats.convert import Converter
 from nearwise_service.formats.layout import Layout
 from nearwise_service.formats.table import (
-    CHUNK_CELLS,
     Chunks,
     FormatError,
     Limits,
     Notes,
     Table,
+    chunk_rows,
     quoted,
 )
 from nearwise_service.formats.text import Spellings
@@ -52,7 +52,7 @@ def in_time_order(tables: Iterator[Table]) -> Iterator[Table]:
         ),
         width=2,
     )
-    while part := list(islice(records, max(1, CHUNK_CELLS // len(columns)))):
+    while part := list(islice(records, chunk_rows(len(columns)))):
         times, rows = zip(*part, strict=True)
         values = np.frombuffer(b"".join(rows)).reshape(len(rows), len(columns))
         yield Table(columns, values, times=np.array(times))
@@ -75,7 +75,7 @@ class LongForm:
             raise FormatError("No line has a time, a tag and a number.")
         if silent := sorted(self._tags - self._places.keys()):
             self._notes.say(f"Tags left out, as they have no numbers: {quoted(*silent)}.")
-        while part := part + list(islice(rows, max(1, CHUNK_CELLS // len(self._places)))):
+        while part := part + list(islice(rows, chunk_rows(len(self._places)))):
             times, values, labels = zip(*part, strict=True)
             table = Table(
                 tuple(self._places),

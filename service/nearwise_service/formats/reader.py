@@ -39,8 +39,8 @@ class Reader:
         self._profiles: dict[str, Profile] = defaultdict(Profile)
         self.lines = 0
         chunks = source.chunks(notes)
-        top = next((chunk for chunk in chunks if chunk.columns), None)
-        if not top:
+        top = next(chunks, None)
+        if not (top and top.columns):
             raise FormatError("The file has no rows of data.")
         for chunk in chain([top], chunks):
             fitted = self.lines <= limits.rows

@@ -16,6 +16,8 @@ Column: TypeAlias = Sequence[Cell] | NDArray[Any]
 
 CHUNK_CELLS = 100_000
 SPARE_COLUMNS = 1000
+MOST_COLUMNS = 100_000
+MOST_CELLS = 2 * MOST_COLUMNS  # In one line, with the empty ones.
 MAX_WARNINGS = 40
 
 
@@ -25,6 +27,11 @@ class FormatError(ValueError):
 
 class TooLargeError(FormatError):
     """The file is over a limit."""
+
+
+def chunk_rows(columns: int) -> int:
+    """Each column of a chunk has a fixed cost, so a wide file gets more cells at a time."""
+    return max(1, CHUNK_CELLS // max(1, min(columns, 1000), columns // 10))
 
 
 @contextmanager
@@ -92,11 +99,11 @@ class Limits:
 
     bytes: float = inf
     rows: float = inf
-    columns: float = 100_000
+    columns: float = MOST_COLUMNS
 
     def before_layout(self) -> "Limits":
         """Until roles are known, a line need not be a row, nor a column a feature."""
-        return Limits(self.bytes, inf, self.columns + SPARE_COLUMNS)
+        return Limits(self.bytes, inf, min(self.columns, MOST_COLUMNS) + SPARE_COLUMNS)
 
     def check(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
         # A cell takes two bytes of CSV at least, so no denser format can unfold further than CSV.
