@@ -151,12 +151,33 @@ async def test_a_resource_made_again_is_not_mistaken_for_the_old_one(location):
             await items(two)
 
 
+@pytest.mark.parametrize("since", [[], ["x"], ["x", "y"], ["x", "y", "z"]])
+@pytest.mark.parametrize("first", ["read", "write", "snapshot"])
+async def test_a_store_that_falls_back_takes_its_workers_with_it(location, since, first):
+    async with worker(location) as stale, worker(location) as other:
+        await add(stale, "kept")
+        backup = stale.store.head(T)
+        for item in ("lost", "lost too"):
+            await add(stale, item)
+        with stale.store.database.transaction(write=True) as connection:
+            connection.execute("UPDATE nearwise_resources SET seq = 1, stamp = ?", [backup.stamp])
+            connection.execute("DELETE FROM nearwise_log WHERE seq > 1")
+        for item in since:
+            await add(other, item)
+        if first == "write":
+            await add(stale, "new")
+        elif first == "snapshot":
+            await stale._slots["tally", "t"].save()
+        expected = ["kept", *since, *["new"] * (first == "write")]
+        assert await items(stale) == await items(other) == expected
+
+
 async def test_a_clean_stop_leaves_nothing_to_replay(location):
     async with worker(location, clean_stop=True) as runtime:
         await add(runtime, 1)
         await add(runtime, 2)
     async with worker(location) as runtime:
-        assert runtime.store.head(T)[1:] == (2, 2)
+        assert runtime.store.head(T)[1:3] == (2, 2)
         assert await items(runtime) == [1, 2]
 
 

@@ -21,6 +21,7 @@ from nearwise_service.store import (
 from tests.servers import free_port
 
 A = Address("model", "a")
+STAMP = 99
 
 
 @pytest.fixture
@@ -30,8 +31,8 @@ def store(location):
 
 
 def commit(store, seq, entry=b"entry", *, incarnation=7, history=None, receipts=None, now=100.0):
-    change = Commit(entry, b"{}", history or HistoryChanges(), receipts or {}, now)
-    store.commit(A, Head(incarnation, seq, 0), change)
+    change = Commit(STAMP, entry, b"{}", history or HistoryChanges(), receipts or {}, now)
+    store.commit(A, Head(incarnation, seq, 0, STAMP), change)
 
 
 def putting(*records):
@@ -42,7 +43,7 @@ def test_entries_come_back_in_order(store):
     for seq in range(70):
         commit(store, seq, bytes([seq, 0]))
     head = store.head(A)
-    assert head == Head(7, 70, 0)
+    assert head == Head(7, 70, 0, STAMP)
     assert list(store.entries(head, after=3)) == [(n + 1, bytes([n, 0])) for n in range(3, 70)]
     assert store.summaries("model") == [("a", 7, b"{}")]
     assert store.summaries("monitor") == []
@@ -55,7 +56,7 @@ def test_a_commit_on_another_head_writes_nothing(store, seq, incarnation):
     extras = {"history": putting(Record(1, b"x")), "receipts": {"k": Receipt("d", b"a")}}
     with pytest.raises(LostRace):
         commit(store, seq, incarnation=incarnation, **extras)
-    assert store.head(A) == Head(7, 2, 0)
+    assert store.head(A) == Head(7, 2, 0, STAMP)
     assert store.receipt(A, "k") is None
     assert store.history(incarnation).count("s") == 0
 
@@ -63,7 +64,7 @@ def test_a_commit_on_another_head_writes_nothing(store, seq, incarnation):
 def test_a_trimmed_number_cannot_be_committed_again(store):
     for seq in range(3):
         commit(store, seq)
-    store.save_snapshot(A, Head(7, 3, 0), b"three", previous=2)
+    store.save_snapshot(A, Head(7, 3, 0, STAMP), b"three", previous=2)
     with pytest.raises(LostRace):
         commit(store, 1)
 
@@ -78,7 +79,7 @@ def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch):
     assert store.snapshots(head) == [6, 4]
     assert store.snapshot(head, 4) == b"state at 4"
     assert [seq for seq, _ in store.entries(head, after=0)] == [5, 6]
-    assert not store.save_snapshot(A, Head(7, 5, 4), b"late", previous=4)
+    assert not store.save_snapshot(A, Head(7, 5, 4, STAMP), b"late", previous=4)
     assert store.snapshots(head) == [6, 4]
 
 
@@ -155,7 +156,7 @@ def test_a_connection_that_the_database_closed_is_replaced(database):
             "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
             " WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
-        assert store.head(A) == Head(7, 1, 0)
+        assert store.head(A) == Head(7, 1, 0, STAMP)
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from nearwise.errors import NewerFormatError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
 from nearwise_service.runtime.resource import CREATE, Resource, decode_entry
-from nearwise_service.store import Address, Head, Store
+from nearwise_service.store import Address, Commit, Head, Store
 
 logger = logging.getLogger("nearwise")
 
-NOWHERE = Head(0, 0, 0)
+NOWHERE = Head(0, 0, 0, 0)
 MIN_LOG_BYTES = 4 << 20
 MIN_REPLAY_SECONDS = 2.0
 
@@ -75,7 +75,7 @@ class Replica:
     def _follow(self, head: Head) -> bool:
         # Replay may round differently on another processor, so a newer snapshot is adopted.
         same = (head.incarnation, head.snapshot) == (self.head.incarnation, self.head.snapshot)
-        if not same or head.seq < self.head.seq:
+        if not (same and self.store.has_entry(self.head)):
             return False
         try:
             self._replay(head)
@@ -132,10 +132,10 @@ class Replica:
         self.tail.seconds += time.perf_counter() - started
         self.head = head
 
-    def committed(self, entry: bytes, seconds: float) -> None:
-        """Note an entry that this worker has applied, in so many seconds, and stored."""
-        self.head = self.head._replace(seq=self.head.seq + 1)
-        self.tail.nbytes += len(entry)
+    def committed(self, commit: Commit, seconds: float) -> None:
+        """Note a commit that this worker has applied, in so many seconds, and stored."""
+        self.head = self.head._replace(seq=self.head.seq + 1, stamp=commit.stamp)
+        self.tail.nbytes += len(commit.entry)
         self.tail.seconds += seconds
         self.nbytes = self.existing().nbytes
 

@@ -1,5 +1,6 @@
 """The writes to one resource that share a commit."""
 
+import secrets
 import time
 import zlib
 from typing import Any, NamedTuple
@@ -64,7 +65,8 @@ class Transaction:
     def commit(self) -> Commit:
         summary = to_json(self.resource.summary())
         entry = encode_entry(self._commands)
-        return Commit(entry, summary, self.history.changes, self.receipts, self.now)
+        stamp = secrets.randbits(63)
+        return Commit(stamp, entry, summary, self.history.changes, self.receipts, self.now)
 
 
 def to_json(value: object) -> bytes:

@@ -78,7 +78,7 @@ class Writer:
                     seconds = time.perf_counter() - started
                     commit = self._transaction.commit()
                     replica.store.commit(replica.address, replica.head, commit)
-                    replica.committed(commit.entry, seconds)
+                    replica.committed(commit, seconds)
         except BaseException:
             replica.drop()
             raise
@@ -147,7 +147,7 @@ class Writer:
             if (settings := write.create) is None:
                 raise not_found(replica.address)
             replica.resource = replica.kind.create(settings)
-            replica.head = Head(secrets.randbits(63), 0, 0)
+            replica.head = Head(secrets.randbits(63), 0, 0, 0)
         if self._transaction is None:
             history = replica.store.history(replica.head.incarnation)
             self._transaction = Transaction(replica.resource, history)

@@ -15,10 +15,10 @@ CREATE TABLE nearwise_format (version INTEGER NOT NULL);
 CREATE TABLE nearwise_resources (
     kind TEXT NOT NULL, name TEXT NOT NULL,
     incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, snapshot BIGINT NOT NULL,
-    summary {blob} NOT NULL,
+    stamp BIGINT NOT NULL, summary {blob} NOT NULL,
     PRIMARY KEY (kind, name));
 CREATE TABLE nearwise_log (
-    incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, data {blob} NOT NULL,
+    incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, stamp BIGINT NOT NULL, data {blob} NOT NULL,
     PRIMARY KEY (incarnation, seq));
 CREATE TABLE nearwise_snapshots (
     incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, part INTEGER NOT NULL, data {blob} NOT NULL,

@@ -12,7 +12,7 @@ from nearwise_service.store.database import Connection, Database
 from nearwise_service.store.history import IN_STREAM, History, HistoryChanges
 
 AT = "kind = ? AND name = ?"
-HEAD = f"SELECT incarnation, seq, snapshot FROM nearwise_resources WHERE {AT}"
+HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
 ENTRIES_A_QUERY = 32
 PART_BYTES = 16 << 20  # Both databases cap one value at about 1 GB.
 
@@ -28,12 +28,15 @@ class Address(NamedTuple):
 class Head(NamedTuple):
     """Where a resource stands: its last entry and its newest snapshot, 0 for none.
 
-    The incarnation is drawn when a resource is made, and tells it from a deleted namesake.
+    The incarnation is drawn when a resource is made, and tells it from a deleted namesake. The
+    stamp is drawn for each entry. A store that falls back, to a backup or to a standby that
+    lagged, uses its numbers again, and only the stamp tells the new entries from the lost.
     """
 
     incarnation: int
     seq: int
     snapshot: int
+    stamp: int
 
 
 class Receipt(NamedTuple):
@@ -46,6 +49,7 @@ class Receipt(NamedTuple):
 class Commit(NamedTuple):
     """One log entry, and all that is stored with it."""
 
+    stamp: int
     entry: bytes
     summary: bytes
     history: HistoryChanges
@@ -99,24 +103,29 @@ class Store:
         with self.database.transaction(write=True) as connection:
             if head.seq:
                 swap = connection.execute(
-                    "UPDATE nearwise_resources SET seq = seq + 1, summary = ?"
-                    f" WHERE {AT} AND incarnation = ? AND seq = ?",
-                    (commit.summary, *address, head.incarnation, head.seq),
+                    "UPDATE nearwise_resources SET seq = seq + 1, stamp = ?, summary = ?"
+                    f" WHERE {AT} AND incarnation = ? AND seq = ? AND stamp = ?",
+                    (commit.stamp, commit.summary, *address, *_entry_at(head)),
                 )
             else:
                 swap = connection.execute(
-                    "INSERT INTO nearwise_resources VALUES (?, ?, ?, 1, 0, ?)"
+                    "INSERT INTO nearwise_resources VALUES (?, ?, ?, 1, 0, ?, ?)"
                     " ON CONFLICT DO NOTHING",
-                    (*address, head.incarnation, commit.summary),
+                    (*address, head.incarnation, commit.stamp, commit.summary),
                 )
             if not swap.rowcount:
                 raise LostRace
             connection.execute(
-                "INSERT INTO nearwise_log VALUES (?, ?, ?)",
-                (head.incarnation, head.seq + 1, commit.entry),
+                "INSERT INTO nearwise_log VALUES (?, ?, ?, ?)",
+                (head.incarnation, head.seq + 1, commit.stamp, commit.entry),
             )
             commit.history.write(connection, head.incarnation, commit.now)
             _keep_receipts(connection, address, commit.receipts, commit.now)
+
+    def has_entry(self, head: Head) -> bool:
+        """Whether the log holds the very entry that once led to `head`."""
+        sql = "SELECT 1 FROM nearwise_log WHERE incarnation = ? AND seq = ? AND stamp = ?"
+        return bool(self.database.query(sql, *_entry_at(head)))
 
     def entries(self, head: Head, after: int) -> Iterator[tuple[int, bytes]]:
         """The entries that are still stored from `after` (excluded) to the head, in order."""
@@ -138,11 +147,13 @@ class Store:
         return b"".join(part for (part,) in self.database.query(sql, head.incarnation, seq))
 
     def save_snapshot(self, address: Address, head: Head, data: bytes, previous: int) -> bool:
-        """Store the state at `head`, unless another worker has stored a snapshot meanwhile.
+        """Store the state at `head`, unless there is a newer snapshot or the log never led there.
 
         The snapshot at `previous` and the log after it stay, in case this one is ever damaged.
         """
         with self.database.transaction(write=True) as connection:
+            if not self.has_entry(head):
+                return False
             swap = connection.execute(
                 "UPDATE nearwise_resources SET snapshot = ?"
                 f" WHERE {AT} AND incarnation = ? AND snapshot = ?",
@@ -194,6 +205,10 @@ class Store:
         if self.database.query(f"SELECT 1 {rows} LIMIT 1", *parameters):
             with self.database.transaction(write=True) as connection:
                 connection.execute(f"DELETE {rows}", parameters)
+
+
+def _entry_at(head: Head) -> tuple[int, int, int]:
+    return head.incarnation, head.seq, head.stamp
 
 
 def _keep_receipts(
