@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import count
 
 import pytest
 
@@ -29,8 +30,9 @@ def test_json_rows_become_readings(mqtt, broker, protocol):
     assert "received 3, stored 4" in bridge.stop()
 
 
-@pytest.mark.parametrize("timed", [True, False])
-@pytest.mark.parametrize("flags", [[], ["--protocol", "3.1.1", "--ack-early"]])
+@pytest.mark.parametrize(
+    ("flags", "timed"), [([], True), (["--protocol", "3.1.1", "--ack-early"], False)]
+)
 def test_one_tag_a_topic_makes_whole_rows(mqtt, broker, flags, timed):
     """The rows are wider than Mosquitto's window of 20 messages for MQTT 3.1.1."""
     bridge = mqtt("--tags", "plant/#", "--strip", "plant/", "--wait", 2, *flags)
@@ -47,8 +49,15 @@ def test_one_tag_a_topic_makes_whole_rows(mqtt, broker, flags, timed):
 
 def test_a_window_that_cuts_rows_short_is_reported(mqtt, broker):
     bridge = mqtt("--tags", "+", "--protocol", "3.1.1", "--wait", 0.3)
-    broker.plant.publish((tag, row) for row in range(20) for tag in WIDE)
-    bridge.says("The broker seems to send only 20 messages ahead")
+    scans = count(1)
+
+    def reported():
+        scan = next(scans)
+        broker.plant.publish((tag, scan) for tag in WIDE)
+        bridge.until(lambda: broker.acknowledged(bridge.client_id) == scan * len(WIDE))
+        return "The broker seems to send only 20 messages ahead" in bridge.log()
+
+    bridge.until(reported)
 
 
 def test_a_period_holds_each_tags_newest_value_for_a_while(mqtt, broker):

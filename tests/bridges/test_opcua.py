@@ -1,7 +1,7 @@
 """The OPC UA bridge between asyncua's server and the service."""
 
 import signal
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
@@ -88,17 +88,19 @@ def test_bad_quality_is_missing(opcua, plc):
     bridge.says("'Recipe' is missing: its value is of type str")
 
 
+# The server forgets to await a callback when it deletes a node that was once watched.
+@pytest.mark.filterwarnings("ignore:coroutine 'MonitoredItemService")
 def test_it_waits_for_the_server_and_makes_no_rows_up(opcua, plc):
     plc.add("Tank.Spare", 1.0)
     bridge = opcua(*FLOW, "--node", "ns=2;s=Tank.Spare").says("nothing listens there")
     plc.start()
     reaches(bridge, Flow=12.5, Spare=1)
     plc.stop()
-    gone = 1000 * datetime.now().timestamp()
+    gone = 1000 * datetime.now(UTC).timestamp()
     bridge.says("nothing listens there", times=2)
     plc.write("Pump.Flow", 7.0)
     plc.remove("Tank.Spare")
-    back = 1000 * datetime.now().timestamp()
+    back = 1000 * datetime.now(UTC).timestamp()
     plc.start()
     reaches(bridge, Flow=7)  # A node that has gone does not stop the others.
     assert not [time for time in milliseconds(bridge) if gone < time < back]

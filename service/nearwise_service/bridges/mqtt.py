@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 
 import orjson
 
@@ -16,36 +16,37 @@ from nearwise_service.bridges.topics import Topics
 BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
 STATUS_SECONDS = 10
 STEADY_SECONDS = 2  # A connection that ends sooner does not reset the pause between attempts.
-STALL_SECONDS, STALLS_TO_WARN = 0.2, 3
+STALL_SECONDS, STALLS_TO_WARN, SMALLEST_WINDOW = 0.2, 3, 10
 OFFLINE = orjson.dumps({"online": False})
 
 
 class WindowWatch:
     """Warns of a broker that holds back the rest of a row until its start is acknowledged.
 
-    The sign is a silence that ends right after the acknowledgements, of the same number each time.
+    The sign is a silence that ends as soon as a certain number of messages are acknowledged.
     """
 
     def __init__(self) -> None:
         self._heard = self._released = 0.0
-        self._sizes: deque[int] = deque(maxlen=STALLS_TO_WARN)
+        self._size = 0
+        self._stalls: Counter[int] = Counter()
         self._warned = False
 
     def acknowledged(self, count: int, now: float) -> None:
-        if count and now - self._heard > STALL_SECONDS:
-            self._released = now
-            self._sizes.append(count)
+        if count >= SMALLEST_WINDOW and now - self._heard > STALL_SECONDS:
+            self._released, self._size = now, count
 
     def heard(self, now: float) -> None:
-        if self._released > self._heard and now - self._released > STALL_SECONDS:
-            self._sizes.clear()
-        self._heard = now
-        if len(self._sizes) == STALLS_TO_WARN and len(set(self._sizes)) == 1 and not self._warned:
+        size, self._size, self._heard = self._size, 0, now
+        if not size or self._warned:
+            return
+        self._stalls[size] = self._stalls[size] + 1 if now - self._released < STALL_SECONDS else 0
+        if self._stalls[size] == STALLS_TO_WARN:
             self._warned = True
             log.warning(
                 "The broker seems to send only %d messages ahead of their acknowledgements, which "
                 "cuts rows short. Raise its in-flight limit, or give --ack-early.",
-                self._sizes[0],
+                size,
             )
 
 

@@ -47,20 +47,7 @@ class Watch:
         """Raises `Misconfigured` if the server lacks the node, or will not report it."""
         if self._subscription is None:
             self._subscription = await client.create_subscription(self._interval, self)
-        variables, fresh = await find_variables(client, wanted), []
-        for tag, node in variables:
-            if self._nodes.setdefault(tag, node) != node:
-                raise Misconfigured(
-                    f"two of its nodes are named {tag!r}; write each as TAG=NODE_ID"
-                )
-        for tag, node in variables:
-            if node.nodeid not in self._tags:
-                fresh.append(node)
-                self.unheard.add(tag)
-            if tag not in (tags := self._tags.setdefault(node.nodeid, [])):
-                tags.append(tag)
-                if tags[0] in self.values:  # A second name for a node that has already reported.
-                    self.values[tag] = self.values[tags[0]]
+        fresh = self._enrol(await find_variables(client, wanted))
         if not fresh:
             return
         results = await self._subscription.subscribe_data_change(
@@ -73,6 +60,22 @@ class Watch:
             self.unheard.difference_update(self._tags.pop(node.nodeid))
         for node, status in refused.items():
             raise Misconfigured(f"it will not report {node.nodeid.to_string()} ({status.name})")
+
+    def _enrol(self, variables: list[tuple[str, Node]]) -> list[Node]:
+        """Record which tags each node feeds, and return the nodes that are new."""
+        for tag, node in variables:
+            if self._nodes.setdefault(tag, node) != node:
+                raise Misconfigured(f"two of its nodes are named {tag!r}; write TAG=NODE_ID")
+        fresh = []
+        for tag, node in variables:
+            if not (tags := self._tags.setdefault(node.nodeid, [])):
+                fresh.append(node)
+                self.unheard.add(tag)
+            elif tags[0] in self.values:  # A second name for a node that has already reported.
+                self.values[tag] = self.values[tags[0]]
+            if tag not in tags:
+                tags.append(tag)
+        return fresh
 
     def datachange_notification(self, node: Node, val: Any, data: DataChangeNotif) -> None:
         tags, status = self._tags[node.nodeid], data.monitored_item.Value.StatusCode
