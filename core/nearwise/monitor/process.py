@@ -5,6 +5,8 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
 
+import numpy as np
+
 from nearwise import snapshot
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.features import Features
@@ -138,8 +140,8 @@ class ProcessMonitor:
         if label in (None, "", UNKNOWN):
             raise InputError(f"A fault cannot be called {label!r}. Give it a name of its own.")
         episode = Episode(label, Recording.of(X, times, self._watch.settings.period))
-        if not episode.rows:
-            raise InputError("An episode needs at least one row.")
+        if np.isnan(episode.recording.values).all():
+            raise InputError("An episode needs at least one row, and these have no values.")
         if (judge := self._watch.judge) is not None:
             judge.baseline.require_tags(episode.recording.tags)
             judge.library.learn(episode)

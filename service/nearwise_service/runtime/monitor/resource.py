@@ -202,6 +202,7 @@ class Monitor(Resource):
             "missing": len(last.get("missing", ())),
             "newest": ledger.newest,
             "period": self.watch.pace.period,
+            "alarms": self.watch.gate.opened,
             "unacknowledged": bool(ledger.alarm and not ledger.alarm["acknowledged"]),
             "version": self.version,
             "retention_days": self.retention_days,
@@ -222,6 +223,7 @@ class Monitor(Resource):
             ("reading_age_seconds", "How long ago the last reading was taken.", age),
             ("period_seconds", "The usual time between readings.", summary["period"]),
             ("missing_tags", "Tags missing or frozen in the last reading.", summary["missing"]),
+            ("alarms", "Alarms opened since the monitor was made.", summary["alarms"]),
             ("unacknowledged", "1 while an alarm is open and unseen.", summary["unacknowledged"]),
         ):
             if value is not None:

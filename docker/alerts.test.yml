@@ -1,0 +1,88 @@
+# One sample a minute: `1x9` is ten ones, and `0+60x9` counts up by 60.
+rule_files: [alerts.yml]
+tests:
+  - name: An alarm pages once for two workers, until it is acknowledged
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_unacknowledged{monitor="pump",instance="a"}', values: 0 1 1 0 }
+      - { series: 'nearwise_monitor_unacknowledged{monitor="pump",instance="b"}', values: 0 1 1 0 }
+    alert_rule_test:
+      - { alertname: NearwiseAlarm, eval_time: 0m }
+      - alertname: NearwiseAlarm
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: critical }
+            exp_annotations: { summary: pump has an open alarm that nobody has acknowledged. }
+      - { alertname: NearwiseAlarm, eval_time: 3m }
+
+  - name: Only an alarm that no scrape saw is brief
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_alarms{monitor="pump"}', values: 0x5 1x9 }
+      - { series: 'nearwise_monitor_state{monitor="pump",state="alarm"}', values: 0x15 }
+      - { series: 'nearwise_monitor_alarms{monitor="fan"}', values: 0x5 1x9 }
+      - { series: 'nearwise_monitor_state{monitor="fan",state="alarm"}', values: 0x5 1 0x8 }
+    alert_rule_test:
+      - alertname: NearwiseBriefAlarm
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: warning }
+            exp_annotations:
+              summary: pump had an alarm that opened and closed between two scrapes.
+      - { alertname: NearwiseBriefAlarm, eval_time: 12m }
+
+  - name: Readings have stopped after ten periods, and five minutes at least
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_reading_age_seconds{monitor="pump"}', values: 0+60x9 }
+      - { series: 'nearwise_monitor_period_seconds{monitor="pump"}', values: 1x9 }
+      - { series: 'nearwise_monitor_limit{monitor="pump"}', values: 17x9 }
+      - { series: 'nearwise_monitor_reading_age_seconds{monitor="slow"}', values: 0+60x9 }
+      - { series: 'nearwise_monitor_period_seconds{monitor="slow"}', values: 180x9 }
+      - { series: 'nearwise_monitor_limit{monitor="slow"}', values: 17x9 }
+      - { series: 'nearwise_monitor_reading_age_seconds{monitor="new"}', values: 0+60x9 }
+      - { series: 'nearwise_monitor_period_seconds{monitor="new"}', values: 1x9 }
+    alert_rule_test:
+      - { alertname: NearwiseReadingsStopped, eval_time: 5m }
+      - alertname: NearwiseReadingsStopped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: critical }
+            exp_annotations: { summary: "pump is blind: its readings have stopped." }
+
+  - name: Most tags missing, a few missing, and a new baseline that awaits its first reading
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_state{monitor="pump",state="no_data"}', values: 1x30 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="pump"}', values: 9x30 }
+      - { series: 'nearwise_monitor_state{monitor="fan",state="no_data"}', values: 0x30 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="fan"}', values: 2x30 }
+      - { series: 'nearwise_monitor_state{monitor="new",state="no_data"}', values: 1x30 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="new"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: NearwiseNoData, eval_time: 4m }
+      - alertname: NearwiseNoData
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: critical }
+            exp_annotations: { summary: "pump is blind: most of its tags are missing or frozen." }
+      - { alertname: NearwiseTagsMissing, eval_time: 29m }
+      - alertname: NearwiseTagsMissing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { monitor: fan, severity: warning }
+            exp_annotations: { summary: fan scores without 2 missing or frozen tags. }
+
+  - name: One sound worker is enough
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_store_up{instance="a"}', values: 1 0x9 }
+      - { series: 'nearwise_store_up{instance="b"}', values: 1x4 stale }
+    alert_rule_test:
+      - { alertname: NearwiseDown, eval_time: 6m }
+      - alertname: NearwiseDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No nearwise worker is up and reaches its store, so no other alert can fire.

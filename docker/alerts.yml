@@ -1,0 +1,60 @@
+# Prometheus rules for nearwise's monitors. Check them with: promtool test rules alerts.test.yml
+# Every worker reports every monitor, so `max by (monitor)` makes one alert of each.
+groups:
+  - name: nearwise
+    rules:
+      - alert: NearwiseAlarm
+        expr: max by (monitor) (nearwise_monitor_unacknowledged) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} has an open alarm that nobody has acknowledged."
+
+      - alert: NearwiseBriefAlarm
+        expr: |
+          max by (monitor) (nearwise_monitor_alarms)
+            > max by (monitor) (nearwise_monitor_alarms offset 5m)
+          unless max by (monitor) (max_over_time(nearwise_monitor_state{state="alarm"}[6m])) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} had an alarm that opened and closed between two scrapes."
+
+      # A monitor without a limit has no baseline, and is not watching anything yet.
+      - alert: NearwiseReadingsStopped
+        expr: |
+          min by (monitor) (nearwise_monitor_reading_age_seconds)
+            > clamp_min(10 * max by (monitor) (nearwise_monitor_period_seconds), 300)
+          and max by (monitor) (nearwise_monitor_limit)
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} is blind: its readings have stopped."
+
+      - alert: NearwiseNoData
+        expr: |
+          max by (monitor) (nearwise_monitor_state{state="no_data"}) == 1
+          and max by (monitor) (nearwise_monitor_missing_tags) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} is blind: most of its tags are missing or frozen."
+
+      - alert: NearwiseTagsMissing
+        expr: |
+          max by (monitor) (nearwise_monitor_missing_tags) > 0
+          unless max by (monitor) (nearwise_monitor_state{state="no_data"}) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} scores without {{ $value }} missing or frozen tags."
+
+      - alert: NearwiseDown
+        expr: absent(nearwise_store_up == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No nearwise worker is up and reaches its store, so no other alert can fire.

@@ -1,0 +1,47 @@
+import pytest
+
+from tests.monitor.client import MonitorClient
+from tests.monitor.rig import biased, normal
+from tests.servers import POSTGRES_PROGRAMS, in_process, postgres
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    if POSTGRES_PROGRAMS is None:
+        pytest.skip("PostgreSQL is not installed")
+    with postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def store(request, tmp_path_factory):
+    if request.param == "sqlite":
+        return str(tmp_path_factory.mktemp("store") / "nearwise.db")
+    return request.getfixturevalue("cluster").new_schema()
+
+
+@pytest.fixture(scope="module")
+def http(store):
+    with in_process(store, sweep_seconds=0.2) as client:
+        yield client
+
+
+@pytest.fixture
+def monitor(http):
+    """A name that is not in use."""
+    return MonitorClient(http)
+
+
+@pytest.fixture
+def watching(monitor):
+    """A monitor whose baseline is its rows 0 to 299."""
+    monitor.send(normal(300))
+    monitor.set_baseline(0, 299)
+    return monitor
+
+
+@pytest.fixture
+def alarmed(watching):
+    """One whose first alarm is open, after a bias in tag b from row 300 to 339."""
+    watching.send(biased(40, 1))
+    return watching
