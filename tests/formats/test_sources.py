@@ -210,6 +210,61 @@ def test_small_files_that_unfold_are_refused_in_bounded_memory():
             pa.set_memory_pool(default)
 
 
+def with_sheet(rows):
+    stream, name = io.BytesIO(), "xl/worksheets/sheet1.xml"
+    with zipfile.ZipFile(io.BytesIO(FORMATS["xlsx"])) as old, zipfile.ZipFile(stream, "w") as new:
+        for entry in old.namelist():
+            xml = old.read(entry)
+            new.writestr(entry, xml.replace(b"</row>", rows + b"</row>", entry == name))
+    return stream.getvalue()
+
+
+OVERSIZED = {
+    "line ends": (lambda: b"x\n1" + b"\r" * 5_000_000, "lines"),
+    "a line": (lambda: b"x,y\n1," + b"a" * 5_000_000, "longer than"),
+    "a cell": (lambda: b"x,y\n1," + b"a" * 200_000, "too long"),
+    "empty cells": (lambda: b"x,y\n1,2" + b"," * 300_000, "cells"),
+    "columns": (lambda: b"x," * 20_000 + b"\n" + b"1," * 20_000, "columns"),
+    "a row of many lines": (lambda: b"x,y\n1," + (b'"' + b"a" * 9000 + b'\n",') * 600, "too long"),
+    "comments": (lambda: b"x,y\n1,2\n" + b"# a\n" * 110_000, "hold no data"),
+    "a JSON array": (lambda: b'[{"x": 1}' + (b",{}" * 1000 + b"\n") * 2000, "JSON Lines"),
+    "a JSON list": (lambda: b'{"x": [' + b"1," * 300_000 + b"1]}", "columns"),
+    "a row of a sheet": (lambda: with_sheet(b"<c/>" * 400_000), "cells in a row"),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_too_much_of_one_thing_is_refused(name):
+    make, expected = OVERSIZED[name]
+    assert expected in refusal(make(), limits=Limits(64 << 20, 100_000, 10_000))
+
+
+@pytest.mark.parametrize(
+    "line", ["{0},1,2", "17000{0:05},flow,1", "1700000000,tag{0},1"], ids=["rows", "times", "tags"]
+)
+def test_too_many_rows_are_refused_before_the_end_of_the_file(small_chunks, line):
+    content = "time,tag,value\n" + "\n".join(map(line.format, range(20_000)))
+    done = []
+    with (
+        pytest.raises(TooLargeError),
+        open_table(
+            io.BytesIO(content.encode()), limits=Limits(rows=100, columns=10), progress=done.append
+        ),
+    ):
+        pass
+    assert max(done, default=0) < 2000
+
+
+def test_long_form_may_have_more_lines_than_rows(small_chunks):
+    lines = (f"03/25/25 08:{n // 10:02},tag{n % 10},1\n" for n in range(600))
+    table = read("time,tag,value\n" + "".join(lines), limits=Limits(rows=60, columns=10))
+    assert table.values.shape == (60, 10)
+
+
+def test_blank_rows_count_against_no_limit():
+    assert_clean(CLEAN + ",,,,\n" * 150_000, limits=Limits(64 << 20, 100, 10))
+
+
 # A pool must outlive every buffer that came from it.
 POOLS = []
 

@@ -37,7 +37,7 @@ class _Census:
     """An element of four bytes takes a hundred once parsed, so elements are counted too."""
 
     def __init__(self) -> None:
-        self._depth = self._held = self._before_record = self._rows = 0
+        self._depth = self._held = self._before_record = self._records = 0
 
     def take(self, xml: IO[bytes]) -> None:
         parser = expat.ParserCreate()
@@ -48,11 +48,12 @@ class _Census:
         self._depth += 1
         if self._is_record(name):
             self._before_record = self._held
-            self._rows += name.endswith("row")
+            self._records += 1
         self._held += 1
-        if self._held > HELD_ELEMENTS or self._rows > SHEET_ROWS:
+        if self._held > HELD_ELEMENTS or self._records > 2 * SHEET_ROWS:
             raise TooLargeError(
-                "The workbook has too many rows, styles or cells in a row. Save the sheet as CSV."
+                "The workbook has too many rows, texts, styles or cells in a row. "
+                "Save the sheet as CSV."
             )
 
     def _end(self, name: str) -> None:

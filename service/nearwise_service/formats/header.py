@@ -211,6 +211,10 @@ def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
     return cells
 
 
+def _filled(left: str, cell: str) -> str:
+    return cell or left
+
+
 def _joined(
     headings: list[str], other: list[str], below: bool, data: list[Line]
 ) -> list[str] | None:
@@ -219,7 +223,7 @@ def _joined(
     own, other = ([*row, *[""] * (width - len(row))] for row in (headings, other))
     groups, members = (own, other) if below else (other, own)
     # A merged cell leaves its text in its first column only.
-    groups = list(accumulate(groups, lambda left, cell: cell or left))
+    groups = list(accumulate(groups, _filled))
     places = [place for place in _value_columns(data) if place < width and members[place]]
     counts = Counter(groups if below else members)
     unclear = [place for place in places if counts[(groups if below else members)[place]] > 1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.convert import Converter
-from nearwise_service.formats.layout import settle_layout
+from nearwise_service.formats.layout import Layout, settle_layout
 from nearwise_service.formats.ordering import LongForm
 from nearwise_service.formats.sources import Source, open_source
 from nearwise_service.formats.survey import Profile
@@ -42,27 +42,31 @@ class Reader:
         top = next(chunks, None)
         if not (top and top.columns):
             raise FormatError("The file has no rows of data.")
+        tally = None
         for chunk in chain([top], chunks):
-            fitted = self.lines <= limits.rows
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
                 self._profiles[name].add(cells, chunk.lines)
             limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
-            # Only long form may have more lines than rows, so any other file is refused at once.
-            if fitted and self.lines > limits.rows and not self._is_long_form(top, timed):
-                limits.check(rows=self.lines)
+            if self.lines > limits.rows:
+                tally = tally or _Tally(self._long_form_so_far(top, timed), limits)
+                tally.add(chunk)
             progress(self.lines)
         self.layout = settle_layout(self._profiles, top, options, source.separator, timed, notes)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
 
-    def _is_long_form(self, top: Chunk, timed: bool | None) -> bool:
+    def _long_form_so_far(self, top: Chunk, timed: bool | None) -> Layout:
+        """Only long form may have more lines than rows, so any other file is refused at once."""
         # Whatever the rest of the file has yet to settle makes no difference to its form.
         options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC")
+        layout = Layout()
         with suppress(FormatError):
-            return bool(settle_layout(self._profiles, top, options, ",", timed, Notes()).tag)
-        return False
+            layout = settle_layout(self._profiles, top, options, ",", timed, Notes())
+        if not layout.tag:
+            self._limits.check(rows=self.lines)
+        return layout
 
     @property
     def columns(self) -> list[str]:
@@ -101,6 +105,25 @@ class Reader:
     def read(self) -> Table:
         """All the rows at once."""
         return Table.join(list(self.tables()), self.warnings)
+
+
+class _Tally:
+    """Counts the times and the tags in long form, to refuse too many before any are sorted."""
+
+    def __init__(self, layout: Layout, limits: Limits) -> None:
+        self._limits = limits
+        self._seen: list[tuple[list[str], set[int]]] = [
+            (names, set()) for names in (layout.time_columns, layout.tag)
+        ]
+
+    def add(self, chunk: Chunk) -> None:
+        for names, seen in self._seen:
+            seen.update(
+                map(hash, zip(*(chunk.columns.get(name, ()) for name in names), strict=False))
+            )
+        times, tags = (len(seen) for _, seen in self._seen)
+        self._limits.check(rows=times)
+        self._limits.before_layout().check(columns=tags)
 
 
 def _with_times_only(table: Table) -> Table:

@@ -108,9 +108,9 @@ def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > SHEET_ROWS:
             raise FormatError(f"The sheet has more than the {SHEET_ROWS:,} rows that xlsx allows.")
-        row = [_cell(value) for value in values]
+        row = ["" if value is None else _cell(value) for value in values]
         # Cells share their strings, so a sheet can hold far more text than its file.
-        size += len(row) + sum(len(cell) for cell in row if isinstance(cell, str))
+        size += len(row) + sum(len(cell) for cell in filter(None, row) if isinstance(cell, str))
         limits.check(size=size)
         if row:
             yield number, row
@@ -123,4 +123,4 @@ def _cell(value: Any) -> Cell:
         return value
     if isinstance(value, date | time):
         return value.isoformat()
-    return "" if value is None else str(value)
+    return str(value)
