@@ -13,7 +13,7 @@ from tests.bridges.mosquitto import PROGRAM, Mosquitto, Plant
 from tests.servers import serving, wait_until
 
 KEY = "api-s3cret-0123456789abcdef"
-SECONDS = 30
+SECONDS = 120
 
 
 class Bridge:

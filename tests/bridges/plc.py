@@ -54,6 +54,7 @@ class Plc:
         self._run(self._server.stop())
 
     def close(self):
+        self._run(self._cancel_sessions())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -71,6 +72,12 @@ class Plc:
 
     def _run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result(DEADLINE_SECONDS)
+
+    async def _cancel_sessions(self):
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _build(self, identity):
         server = self._server = Server(user_manager=Users())

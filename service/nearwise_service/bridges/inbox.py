@@ -9,13 +9,12 @@ from hashlib import blake2b
 from paho.mqtt.client import MQTTMessage
 
 from nearwise_service.bridges.assembly import Assembler, Row, now
-from nearwise_service.bridges.broker import WINDOW
 from nearwise_service.bridges.running import Counts
 from nearwise_service.bridges.spool import Spool
 from nearwise_service.bridges.topics import Topics
 
-# No older message can still be in flight, and the 65,535 packet ids have not yet come round.
-RECEIPT_LIFE = 2 * WINDOW
+# In messages: far more than a window, but too few for the 65,535 packet ids to come round.
+RECEIPT_LIFE = 60_000
 
 
 class Inbox:
