@@ -35,8 +35,27 @@ def test_the_charts_and_tables_show_the_services_figures(user):
     assert shown == [[feature, f"{share:.1%}"] for feature, share in shares.items()]
     assert shown[0][0] == "signal"
 
-    call("POST", "models/parts/observations", {"features": {"signal": 0.1}, "label": "a"})
+
+def test_new_rows_appear_and_leave_a_zoomed_map_where_it_is(user):
+    def ranges():
+        charts = user.card("Map").locator(".chart")
+        return charts.evaluate_all("charts => charts.map((chart) => chart.layout.xaxis.range)")
+
+    whole, mouse = ranges(), user.page.mouse
+    area = user.card("Map").locator(".nsewdrag").first
+    area.hover(position={"x": 100, "y": 100})
+    mouse.down()
+    box = area.bounding_box()
+    mouse.move(box["x"] + 300, box["y"] + 250, steps=3)
+    mouse.up()
+    wait_until(lambda: ranges()[0] != whole[0], "the zoom")
+    zoomed = ranges()[0]
+
+    row = {"features": {"signal": 30, "noise": 4}, "label": "c"}
+    user.server.call("POST", "models/parts/observations?publish=true", row)
     expect(user.stat("Rows seen")).to_have_text("151")
+    wait_until(lambda: ranges()[1] != whole[1], "the other map to follow")
+    assert ranges()[0] == zoomed
 
 
 def test_a_row_on_the_map_leads_to_its_neighbours_and_their_distances(user):

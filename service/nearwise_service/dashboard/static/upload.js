@@ -24,12 +24,12 @@ const KINDS = {
 };
 // The service's messages name these options, so each is shown under its own name.
 const OPTIONS = [
-  { name: "label", hint: "Column of labels, if not “label”", kind: "models", common: true },
-  { name: "id", hint: "Column of ids, if not “id”", kind: "models", common: true },
-  { name: "time", hint: "Column of times, or Date,Time", kind: "monitors", common: true },
-  { name: "timezone", hint: "UTC, or such as Europe/Berlin", kind: "monitors", common: true },
-  { name: "ignore", hint: "Columns to leave out: a,b" },
-  { name: "missing", hint: "Codes for no value: -200; 999" },
+  { name: "label", hint: "The column of labels", usual: "label", kind: "models", common: true },
+  { name: "id", hint: "The column of ids, if any", usual: "id", kind: "models", common: true },
+  { name: "time", hint: "The column of times, or Date,Time", kind: "monitors", common: true },
+  { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", kind: "monitors", common: true },
+  { name: "ignore", hint: "Columns to leave out: a,b", usual: "none" },
+  { name: "missing", hint: "Codes for no value: -200; 999", usual: "none" },
   { name: "dayfirst", hint: "Is 03/04 the 3rd of April?", choices: ["true", "false"] },
   { name: "decimal", hint: "The mark in 1,234", choices: ["point", "comma"] },
   { name: "separator", hint: "A character, or tab" },
@@ -90,7 +90,11 @@ async function upload(file, place) {
   });
   const fields = OPTIONS.map(optionField);
   const grid = (common) =>
-    h("div", { class: "fields" }, fields.filter((_, at) => !OPTIONS[at].common !== common));
+    h(
+      "div",
+      { class: "fields" },
+      fields.filter((_, at) => !OPTIONS[at].common !== common),
+    );
   const inView = grid(true);
   const more = h("details", {}, h("summary", {}, "More options for reading the file"), grid(false));
 
@@ -128,17 +132,20 @@ async function upload(file, place) {
 
 const applies = (option, kind) => !option.kind || option.kind === kind;
 
-function optionField({ name, hint, choices }) {
+function optionField({ name, hint, choices, usual = "detect" }) {
   const options = choices?.map((choice) => h("option", {}, choice));
   const control = options
-    ? h("select", { name }, h("option", { value: "" }, "detect"), options)
-    : h("input", { name });
+    ? h("select", { name }, h("option", { value: "" }, usual), options)
+    : h("input", { name, placeholder: usual });
   return field(name, control, hint);
 }
 
 function nameFor(file) {
   const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
-  return stem.replace(/[^\w.-]+/g, "-").replace(/^[._-]+|-+$/g, "").slice(0, 128);
+  return stem
+    .replace(/[^\w.-]+/g, "-")
+    .replace(/^[._-]+|-+$/g, "")
+    .slice(0, 128);
 }
 
 async function send(file, form, key) {

@@ -3,6 +3,7 @@
 import { askForKey, storedKey } from "./key.js";
 
 const PATIENCE_MS = 30_000;
+const GATEWAY_STATUSES = [502, 503, 504];
 const UNREACHABLE = "The service does not answer. Check that it is running, and the network.";
 
 /** A refusal, with the service's own explanation. Its status is 0 when nothing answered. */
@@ -35,7 +36,8 @@ export async function request(url, { patience, ...options } = {}) {
     if (response.ok) return response;
     if (response.status !== 401) {
       const problem = await response.json().catch(() => ({}));
-      const fallback = `The service answered ${response.status}. Try again, or see its log.`;
+      const other = `The service answered ${response.status}. Try again, or see its log.`;
+      const fallback = GATEWAY_STATUSES.includes(response.status) ? UNREACHABLE : other;
       throw new ApiError(response.status, problem.detail ?? fallback);
     }
     if (key === storedKey()) await askForKey(accepts);

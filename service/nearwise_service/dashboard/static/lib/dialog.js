@@ -7,7 +7,14 @@ import { field, toast } from "./widgets.js";
  * Resolves to what `submit(formData)` gives, or to undefined if the user cancels.
  * If `submit` throws, the form stays open with the message, so that they can put it right.
  */
-export function dialog({ title, content, action, submit = () => true, cancellable = true, danger }) {
+export function dialog({
+  title,
+  content,
+  action,
+  submit = () => true,
+  cancellable = true,
+  danger,
+}) {
   const problem = h("p", { class: "notice error", role: "alert" });
   const confirm = h("button", { class: danger ? "danger" : "primary" }, action);
   const cancel = h("button", { type: "button" }, "Cancel");

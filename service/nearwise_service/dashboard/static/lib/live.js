@@ -80,7 +80,7 @@ export async function listen(path, signal, onEvent) {
 async function read(path, signal, onEvent) {
   const response = await request(address(path), { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     if (/^[^:\n]/m.test(chunk.value)) onEvent(); // A line that starts with a colon is a ping.
   }
 }

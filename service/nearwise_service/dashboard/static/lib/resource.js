@@ -11,7 +11,10 @@ export function resourcePage({ path, noun, signal, tools, cards, update }) {
   const [, name] = path;
   const body = h("div", { class: "cards", hidden: true }, cards);
   const absence = region();
-  const remover = button("Delete", remove, { class: "quiet write", "aria-label": `Delete ${noun}` });
+  const remover = button("Delete", remove, {
+    class: "quiet write",
+    "aria-label": `Delete ${noun}`,
+  });
   const actions = h("div", { class: "row", hidden: true }, tools, remover);
   const page = live(signal, async () => {
     const state = await get(path).catch((error) => {

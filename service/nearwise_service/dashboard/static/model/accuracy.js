@@ -40,7 +40,11 @@ export function accuracyCard(model) {
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       uirevision: true,
-      xaxis: axis({ title: { text: "Rows seen", font: { size: 12 } }, tickformat: ",~r", showgrid: false }),
+      xaxis: axis({
+        title: { text: "Rows seen", font: { size: 12 } },
+        tickformat: ",~r",
+        showgrid: false,
+      }),
       yaxis: axis({ tickformat: ".0%", hoverformat: ".1%", autorangeoptions: { clipmax: 1.005 } }),
     });
   }

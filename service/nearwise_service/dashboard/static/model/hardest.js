@@ -38,7 +38,11 @@ export function hardestCard(model) {
     if (rows.length === 0) {
       return body.show(empty("No row has a label", "Pick a row on the map, and relabel it."));
     }
-    const nearest = await neighborsOf(model, rows.map((row) => row.id), VOTERS);
+    const nearest = await neighborsOf(
+      model,
+      rows.map((row) => row.id),
+      VOTERS,
+    );
     const lines = rows.map((row, at) => line(row, nearest[at]));
     const more = () => {
       limit += PAGE;

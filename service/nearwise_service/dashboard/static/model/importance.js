@@ -7,7 +7,12 @@ const MOST_SHOWN = 200;
 
 export function importanceCard(model) {
   const title = "Features that matter";
-  const list = region({ class: "scroll short", tabindex: 0, role: "group", "aria-label": "Shares" });
+  const list = region({
+    class: "scroll short",
+    tabindex: 0,
+    role: "group",
+    "aria-label": "Shares",
+  });
   const about = "Each feature's share of the metric, for a move of one deviation.";
 
   async function update() {

@@ -18,7 +18,11 @@ export function mapCard(model) {
   const figures = plots.map(({ metric, element }) =>
     h("figure", {}, h("figcaption", {}, METRICS[metric]), element),
   );
-  const element = card({ title: "Map", about }, h("div", { class: "halves" }, figures), legend.element);
+  const element = card(
+    { title: "Map", about },
+    h("div", { class: "halves" }, figures),
+    legend.element,
+  );
   let sample, picked, marked;
 
   function legendButton(label) {
@@ -60,19 +64,25 @@ export function mapCard(model) {
     const labels = [...model.labels.sorted, null].filter((label) => present.has(label));
     if (!present.has(picked)) picked = undefined;
     const rest = labels.length - MOST_IN_LEGEND;
-    legend.show(labels.slice(0, MOST_IN_LEGEND).map(legendButton), rest > 0 && `${count(rest)} more`);
-    const bare = (values) =>
-      axis({ showticklabels: false, showgrid: false, fixedrange: false, range: extent(values) });
-    for (const { metric, draw } of plots) {
+    legend.show(
+      labels.slice(0, MOST_IN_LEGEND).map(legendButton),
+      rest > 0 && `${count(rest)} more`,
+    );
+    const bare = (range) =>
+      axis({ showticklabels: false, showgrid: false, fixedrange: false, range: [...range] });
+    for (const plot of plots) {
+      const { metric, draw } = plot;
       const data = traces(sample[metric]);
+      // plotly keeps the user's zoom only while the ranges that it is given stay the same.
+      if (!isZoomed(plot)) plot.ranges = [extent(data[0].x), extent(data[0].y)];
       await draw(`${METRICS[metric]} map of ${plural(sample.ids.length, "row")}.`, data, {
         height: 340,
         margin: { l: 0, r: 0, t: 0, b: 0 },
         hovermode: "closest",
         dragmode: matchMedia("(pointer: fine)").matches && "zoom",
         uirevision: true,
-        xaxis: bare(data[0].x),
-        yaxis: bare(data[0].y),
+        xaxis: bare(plot.ranges[0]),
+        yaxis: bare(plot.ranges[1]),
       });
     }
   }
@@ -91,6 +101,10 @@ export function mapCard(model) {
   }
 
   return { element, update, mark };
+}
+
+function isZoomed({ element: { layout }, ranges }) {
+  return layout && String([layout.xaxis.range, layout.yaxis.range]) !== String(ranges);
 }
 
 /** The range to show first. A few wild rows stay outside it, lest they squeeze the rest to a dot. */

@@ -9,7 +9,10 @@ const NEIGHBORS = 8;
 /** For each id, its `k` nearest other rows. */
 export async function neighborsOf(model, ids, k) {
   if (ids.length === 0) return [];
-  const answers = await model.ask("neighbors", ids.map((point) => ({ point, k: k + 1 })));
+  const answers = await model.ask(
+    "neighbors",
+    ids.map((point) => ({ point, k: k + 1 })),
+  );
   return answers.map(({ neighbors }, at) =>
     neighbors.filter((near) => near.id !== ids[at]).slice(0, k),
   );
@@ -56,7 +59,10 @@ export function neighborsCard(model) {
       row.meta != null && h("code", { class: "muted" }, JSON.stringify(row.meta)),
     );
     if (nearest.length === 0) return [title, empty("It is the only row", "Send more rows.")];
-    const current = Math.max(0, nearest.findIndex((near) => near.id === compared));
+    const current = Math.max(
+      0,
+      nearest.findIndex((near) => near.id === compared),
+    );
     const rows = nearest.map((near) => [
       button(near.id, () => compare(near.id), { class: "link", title: "Explain this distance" }),
       model.labels.chip(near.label),
@@ -72,7 +78,8 @@ export function neighborsCard(model) {
       model.get(["observations", id]),
       model.ask("distance", { a: row.id, b: id, explain: true }),
     ]);
-    if (distance === 0) return empty(`${id} is at the same point`, "Pick a neighbour further down.");
+    if (distance === 0)
+      return empty(`${id} is at the same point`, "Pick a neighbour further down.");
     const largest = ranked(shares)
       .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
       .slice(0, NEIGHBORS);

@@ -18,7 +18,7 @@ export function alarmCard(monitor) {
   let searched = null;
 
   function header(alarm) {
-    const { id, start, end, peak, limit, label, fault } = alarm;
+    const { id, start, end, peak, label, fault } = alarm;
     const when = end ? between(alarm) : `Open since ${stamp(start)}`;
     const suggestion = label ?? (fault === "unknown" ? "" : fault);
     const name = () => monitor.label({ alarm: id }, `Label alarm ${id}`, suggestion);
@@ -29,12 +29,13 @@ export function alarmCard(monitor) {
         "div",
         {},
         h("h2", {}, `Alarm ${id}: ${faultOf(alarm)}`),
-        h("p", { class: "muted" }, `${when}. Peak ${number(peak)}, limit ${number(limit)}.`),
+        h("p", { class: "muted" }, `${when}. Peak ${number(peak)}.`),
       ),
       h(
         "div",
         { class: "row" },
-        label === null && button("Label", name, { class: "small write", "aria-label": `Label alarm ${id}` }),
+        label === null &&
+          button("Label", name, { class: "small write", "aria-label": `Label alarm ${id}` }),
         acknowledgement(monitor, alarm, "primary"),
       ),
     );
@@ -45,7 +46,9 @@ export function alarmCard(monitor) {
     if (!alarm) {
       searched = null;
       similar.show();
-      return details.show(empty("No alarm to show", "An alarm's tags and similar episodes appear here."));
+      return details.show(
+        empty("No alarm to show", "An alarm's tags and similar episodes appear here."),
+      );
     }
     const most = Math.max(...alarm.tags.map(({ share }) => share));
     const tags = alarm.tags.map(({ tag, value, expected, share }) => [

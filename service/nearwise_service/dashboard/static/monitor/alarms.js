@@ -71,7 +71,9 @@ export function alarmsCard(monitor) {
       monitor.refresh();
     };
     list.show(
-      alarms.length ? table(["Start", "Fault", "#Length", "#"], alarms.map(line), { current }) : nothing(),
+      alarms.length
+        ? table(["Start", "Fault", "#Length", "#"], alarms.map(line), { current })
+        : nothing(),
       next !== null && button("Show older", older, { class: "quiet" }),
     );
     bulk.show(acknowledgeAll(alarms));

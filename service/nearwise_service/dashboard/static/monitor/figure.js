@@ -26,7 +26,12 @@ export function figure({ state, labels, alarm, range, readings, tags, alarms, wi
     title: tag,
     height: state.baseline ? PIXELS.tag : PIXELS.loneTag,
     // A slow tag is absent from most readings, and would otherwise draw nothing.
-    traces: [sparse(line(tag, (point) => point.values?.[tag], "trend"), points)],
+    traces: [
+      sparse(
+        line(tag, (point) => point.values?.[tag], "trend"),
+        points,
+      ),
+    ],
   }));
   if (state.baseline || panels.length === 0) {
     const score = line("score", (point) => point.score, "accent", { width: 1.5 });
@@ -146,7 +151,8 @@ function captions(stretches, range, pixels) {
     const share = (onAxis(start) - onAxis(range.start)) / (onAxis(range.end) - onAxis(range.start));
     const left = Math.max(0, Math.min(share, 1 - size));
     if (placed.some((other) => left < other.right && other.left < left + size)) continue;
-    const caption = note(short, tone, { xref: "paper", x: left, y: 1 });
+    const place = share > left ? { x: 1, xanchor: "right" } : { x: left };
+    const caption = note(short, tone, { xref: "paper", y: 1, ...place });
     placed.push({ left, right: left + size, caption });
   }
   return placed.map(({ caption }) => caption);

@@ -35,7 +35,9 @@ export function statusCards(monitor) {
     const silent = last_time !== null && Date.now() - ms(last_time) > patience;
     const scored = baseline ? `${count(baseline.tags.length)} scored` : "none scored";
     const limit = baseline ? `limit ${number(baseline.limit)}` : "no limit yet";
-    const cause = alarm ? faultOf(alarm) : (silent && baseline && "at the newest reading") || detail;
+    const cause = alarm
+      ? faultOf(alarm)
+      : (silent && baseline && "at the newest reading") || detail;
     stats.show(
       stat("State", title, cause, silent && tone === "good" ? "" : tone),
       stat("Score", number(last?.score), limit),
@@ -59,13 +61,15 @@ export function someOf(tags) {
 
 function advice({ baseline, last, last_time }) {
   if (!last_time) return [];
-  if (!baseline) return ["Next: drag over a stretch when all was well, and set it as the baseline."];
+  if (!baseline)
+    return ["Next: drag over a stretch when all was well, and set it as the baseline."];
   const frozen = last?.frozen ?? [];
   const missing = (last?.missing ?? []).filter((tag) => !frozen.includes(tag));
   return [
     last?.state === "no_baseline" &&
       "Next: send or drop readings from after the baseline. They are scored as they arrive.",
-    missing.length > 0 && `Missing from the newest reading: ${someOf(missing)}. Check their source.`,
+    missing.length > 0 &&
+      `Missing from the newest reading: ${someOf(missing)}. Check their source.`,
     frozen.length > 0 && `Stuck at one value, so not scored: ${someOf(frozen)}. Check the sensors.`,
   ].filter(Boolean);
 }

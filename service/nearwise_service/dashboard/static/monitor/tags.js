@@ -9,7 +9,9 @@ const MOST = 8;
 export function tagPicker(monitor) {
   const chips = region({ class: "row" });
   const menu = region({ "aria-label": "Tag to add", tabindex: null }, "select");
-  const add = button("Add trend", () => choose([...current(), menu.element.value]), { class: "small" });
+  const add = button("Add trend", () => choose([...current(), menu.element.value]), {
+    class: "small",
+  });
   const adder = h("div", { class: "row" }, menu.element, add);
   let chosen = null;
 

@@ -21,7 +21,10 @@ export function baselineCard(monitor) {
     const fact = (title, ...value) => [h("dt", {}, title), h("dd", {}, value)];
     const treated = Object.entries(TREATED).filter(([key]) => baseline[key].length > 0);
     const facts = [
-      fact("Ranges", baseline.ranges.map((range) => h("div", {}, stretchLink(monitor, range)))),
+      fact(
+        "Ranges",
+        baseline.ranges.map((range) => h("div", {}, stretchLink(monitor, range))),
+      ),
       fact("Readings", count(baseline.rows)),
       fact("Limit", number(baseline.limit)),
       treated.map(([key, title]) => fact(title, someOf(baseline[key]))),
@@ -46,7 +49,11 @@ export function labelsCard(monitor) {
         danger: true,
         submit: () => monitor.change("DELETE", ["labels", id]),
       });
-    const attributes = { class: "small quiet write", "aria-label": `Remove ${label}`, "data-key": id };
+    const attributes = {
+      class: "small quiet write",
+      "aria-label": `Remove ${label}`,
+      "data-key": id,
+    };
     const link = stretchLink(monitor, episode, stamp(start));
     return [label, link, count(rows), button("Remove", remove, attributes)];
   }

@@ -29,9 +29,14 @@ export function timelineCard(monitor) {
   const windows = region({ class: "segments", role: "group", "aria-label": "Window of time" });
   const about = h("span");
   const content = h("div", { class: "stack" }, selection.element, band.element, tags.element);
-  const advice = "Drop a historian's export here, POST to this monitor's /readings, or run a bridge.";
+  const advice =
+    "Drop a historian's export here, POST to this monitor's /readings, or run a bridge.";
   const nothing = empty("No readings are stored", advice);
-  const element = card({ title: "Score and trends", about, tools: windows.element }, content, nothing);
+  const element = card(
+    { title: "Score and trends", about, tools: windows.element },
+    content,
+    nothing,
+  );
 
   // The window is `fixed`, or else the `width` before the newest reading.
   let fixed, width, shown;
@@ -93,7 +98,7 @@ export function timelineCard(monitor) {
     [shown, alarms] = [range, overlapping.alarms];
     about.textContent = [
       fixed ? "Held still: pick a window to follow new readings." : "Following new readings.",
-      page.thinned && "Thinned, keeping the peaks.",
+      page.thinned && "Not all are drawn: zoom in for more.",
       page.readings.length === 0 && "No readings fall in this window.",
     ]
       .filter(Boolean)
@@ -105,7 +110,10 @@ export function timelineCard(monitor) {
     band.scale(range);
   }
 
-  const spanOf = ({ start, end }) => ({ start: ms(start), end: ms(end ?? monitor.state.last_time) });
+  const spanOf = ({ start, end }) => ({
+    start: ms(start),
+    end: ms(end ?? monitor.state.last_time),
+  });
 
   function inspectAt(time) {
     const alarm = alarms.find((each) => spanOf(each).start <= time && time <= spanOf(each).end);
