@@ -75,10 +75,10 @@ def test_grid_search_over_selectors(blobs):
     assert search.fit(*blobs).cv_results_["mean_test_score"].min() > 0.7
 
 
-def test_it_beats_euclidean_distance_among_noise(estimator):
+def test_it_beats_its_starting_metric_among_noise(estimator):
     train, test = noisy(400, 0), noisy(1000, 1)
-    plain = knn_score(np.asarray, train, test)
-    assert knn_score(estimator.fit(*train).transform, train, test) > plain + 0.02
+    plain = knn_score(lambda X: X / train[0].std(axis=0), train, test)
+    assert knn_score(estimator.fit(*train).transform, train, test) > plain + 0.1
 
 
 def test_matrix_and_transform_give_the_same_distances(estimator, blobs):
