@@ -4,9 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
 from asyncua.crypto import security_policies
 from asyncua.crypto.uacrypto import CertProperties
+from asyncua.ua.uaerrors import UaError
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
@@ -51,7 +53,7 @@ class Endpoint:
     async def check(self) -> None:
         """Compare the options with the server's offer. On a bad fit, a server just hangs up."""
         offers: list[ua.EndpointDescription] = []
-        with suppress(ua.UaError, OSError):  # Some list their endpoints only on a secure channel.
+        with suppress(UaError, OSError):  # Some list their endpoints only on a secure channel.
             offers = await Client(self.url, REQUEST_SECONDS).connect_and_get_server_endpoints()
         security = self.security
         wanted = _flags(MODES[security.mode], security.policy) if security else _flags(NONE, "")

@@ -70,7 +70,7 @@ class Inbox:
 
     def _read(self, message: MQTTMessage, serial: int) -> None:
         try:
-            samples = self._topics.read(message.topic, message.payload)
+            samples = self._topics.read(message.topic, bytes(message.payload))
         except ValueError as error:
             # The payload stays out of the log: a wide filter may catch someone's secret.
             self._counts.complain(

@@ -4,7 +4,11 @@ import re
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
-from asyncua import Client, Node, ua
+from asyncua import ua
+from asyncua.client.client import Client
+from asyncua.common.node import Node
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.uaerrors import UaError
 
 from nearwise_service.bridges.running import Misconfigured
 
@@ -52,7 +56,7 @@ def _parse(text: str) -> Wanted:
         if NODE_ID.fullmatch(node_id):
             ua.NodeId.from_string(_split_namespace(node_id)[1])
             return Wanted(tag.strip() or None, node_id)
-    except ua.UaError:
+    except UaError:
         pass
     raise ValueError(f"{text!r} is not a node. Write it like 'ns=2;s=FT101' or 'flow=ns=2;i=7'.")
 
@@ -79,7 +83,7 @@ async def _below(
     client: Client, parent: Node, path: list[str], seen: set[ua.NodeId]
 ) -> AsyncIterator[tuple[str, Node]]:
     for child in await parent.get_children_descriptions():
-        is_property = child.ReferenceTypeId == ua.NodeId(ua.Int32(ua.ObjectIds.HasProperty))
+        is_property = child.ReferenceTypeId == ua.NodeId(ua.Int32(ObjectIds.HasProperty))
         # Namespace 0 holds the server's own diagnostics.
         if is_property or child.NodeId.NamespaceIndex == 0 or child.NodeId in seen:
             continue

@@ -7,8 +7,11 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from asyncua import Client, Node, ua
+from asyncua import ua
+from asyncua.client.client import Client
+from asyncua.common.node import Node
 from asyncua.common.subscription import DataChangeNotif, Subscription
+from asyncua.ua.object_ids import ObjectIds
 
 from nearwise_service.bridges.assembly import SECOND, Row, Values, measured, now
 from nearwise_service.bridges.courier import Courier
@@ -51,7 +54,7 @@ class Watch:
         if not fresh:
             return
         results = await self._subscription.subscribe_data_change(
-            fresh, sampling_interval=self._interval
+            fresh, sampling_interval=ua.Double(self._interval)
         )
         refused = {
             n: r for n, r in zip(fresh, results, strict=True) if isinstance(r, ua.StatusCode)
@@ -198,7 +201,7 @@ class OpcuaBridge:
             await asyncio.sleep(left / SECOND)
         row = Row(due, dict(watch.values))
         # An unchanged value and a dead connection are both silent, so ask before vouching for it.
-        state = await client.get_node(ua.ObjectIds.Server_ServerStatus_State).read_value()
+        state = await client.get_node(ObjectIds.Server_ServerStatus_State).read_value()
         if watch.failure or state != ua.ServerState.Running:
             raise ConnectionError(watch.failure or "it is not in the state Running")
         if self._spool.full:

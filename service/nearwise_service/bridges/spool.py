@@ -84,9 +84,8 @@ class Spool:
 
     def lowest_serial(self) -> int | None:
         """The number of the earliest message that has a part in a pending row."""
-        serial: int | None
         (serial,) = self._database.execute("SELECT min(serial) FROM readings").fetchone()
-        return serial
+        return None if serial is None else int(serial)
 
     def record_receipt(self, packet: int, digest: bytes, serial: int) -> None:
         self._database.execute("REPLACE INTO receipts VALUES (?, ?, ?)", (packet, serial, digest))

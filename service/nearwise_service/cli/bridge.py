@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Feed a monitor from MQTT or OPC UA.", no_args_is_help=True)
 
+DEFAULT_SERVER = "opc.tcp://127.0.0.1:4840"
 MAX_PENDING = 100_000
 HELD_PERIODS = 10
 
@@ -90,11 +91,11 @@ def mqtt(
         float | None, _seconds("Make rows this far apart, of each tag's newest value.", 0.001)
     ] = None,
     hold: Annotated[
-        float | None, _seconds("How long a silent tag keeps its value: 10 periods.", 0, None)
+        float | None, _seconds("How long a value lasts; by default, 10 periods.", 0, None)
     ] = None,
     wait: Annotated[float, _seconds("How long a row waits for more values.", 0.01)] = 0.5,
     output: Annotated[
-        str | None, typer.Option(help="The topic to publish below: nearwise/MONITOR.")
+        str | None, typer.Option(help="The topic to publish below; by default, nearwise/MONITOR.")
     ] = None,
     username: Username = None,
     password: Annotated[str | None, _secret("MQTT_PASSWORD", "The user's password.")] = None,
@@ -104,7 +105,7 @@ def mqtt(
     private_key: PrivateKey = None,
     private_key_password: KeyPassword = None,
     client_id: Annotated[
-        str | None, typer.Option(help="Names the session at the broker: nearwise-MONITOR.")
+        str | None, typer.Option(help="Names the session; by default, nearwise-MONITOR.")
     ] = None,
     protocol: Annotated[Protocol, typer.Option(help="The version of MQTT.")] = Protocol.V5,
     ack_early: Annotated[
@@ -155,9 +156,7 @@ def mqtt(
 @app.command()
 def opcua(
     monitor: Monitor,
-    server: Annotated[
-        str, typer.Option(help="opc.tcp://HOST:PORT/PATH")
-    ] = "opc.tcp://127.0.0.1:4840",
+    server: Annotated[str, typer.Option(help="opc.tcp://HOST:PORT/PATH")] = DEFAULT_SERVER,
     node: Annotated[
         list[str] | None, _many("[TAG=]NODE_ID", "A variable, or a folder of them.")
     ] = None,
