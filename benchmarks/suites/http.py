@@ -139,6 +139,11 @@ def latencies(server: Server, loads: dict[str, wrk.Load]) -> Iterator[dict[str, 
     def seen() -> int:
         return int(server.call("GET", MODEL)["seen"])
 
+    def is_quiet() -> bool:
+        before = seen()
+        time.sleep(0.5)
+        return seen() == before
+
     def row(state: str) -> dict[str, Any]:
         before, started = seen(), time.perf_counter()
         median, tail = np.percentile(
@@ -151,6 +156,7 @@ def latencies(server: Server, loads: dict[str, wrk.Load]) -> Iterator[dict[str, 
             "99th percentile, ms": tail,
         }
 
+    wait_until(is_quiet, "the last writes")
     yield row("idle")
     for state, name in {"taking single rows": "row", "taking batches of 1,000": "json"}.items():
         with wrk.running(loads[name], 10 * LATENCY_SECONDS):

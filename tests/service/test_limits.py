@@ -61,6 +61,18 @@ def test_past_a_limit_the_answer_names_it(model, method, path, body, status, var
     assert model.snapshot() == before
 
 
+def test_a_short_request_cannot_ask_for_a_huge_answer(model):
+    other = ModelClient(model.http)
+    other(
+        "POST",
+        "/observations",
+        [{"features": [n] * 10, "id": n, "meta": "x" * 48} for n in range(20)],
+    )
+    assert "values" in other("POST", "/transform", [{"point": 0}] * 63, 413)
+    assert "meta" in other("POST", "/neighbors", [{"point": 0, "k": 20}] * 41, 413)
+    assert len(other("POST", "/neighbors", [{"point": 0, "k": 20}] * 40)) == 40
+
+
 def test_a_request_at_the_limits_is_taken(model):
     other = ModelClient(model.http)
     edge = {"features": [1] * 60, "label": LONG[1:], "id": LONG[1:], "meta": [{"a": ["x" * 38]}]}

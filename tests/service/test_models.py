@@ -146,6 +146,7 @@ def test_a_bad_snapshot_changes_nothing(trained):
         (learned("\ud800"), "Unicode"),
         (learned("x" * 300), "NEARWISE_MAX_NAME_LENGTH"),
         (learned("a", meta=10**30), "meta"),
+        (pack(header | {"meta": ["1e999"] * len(header["meta"])}, arrays), "JSON value"),
     ]:
         assert cause in trained("PUT", "/snapshot", content=bad, status=422)
     assert trained.snapshot() == good

@@ -1,5 +1,6 @@
 """The OpenAPI document. Routes read their own bodies, so they describe them here."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from nearwise_service.api.problems import MEDIA_TYPE
-from nearwise_service.api.schemas import Problem
+from nearwise_service.api.schemas import EXAMPLES, Problem
 from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
 
 REFERENCE = "#/components/schemas/{model}"
@@ -100,5 +101,15 @@ def document(app: FastAPI) -> dict[str, Any]:
                     schemas |= media.get("schema", {}).pop("$defs", {})
         components["schemas"] = dict(sorted(schemas.items()))
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        _decode_examples(spec)
         app.openapi_schema = spec | {"security": [{"key": []}, {}]}
     return app.openapi_schema
+
+
+def _decode_examples(node: Any) -> None:
+    if isinstance(node, dict):
+        if EXAMPLES in node:
+            node["examples"] = json.loads(node.pop(EXAMPLES))
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _decode_examples(child)

@@ -1,5 +1,6 @@
 """The types that the bodies of all routes are made of."""
 
+import json
 import math
 from collections.abc import Callable
 from functools import cache
@@ -28,6 +29,7 @@ def _as_text(value: Any) -> Any:
     raise ValueError("this should be text or a number")
 
 
+EXAMPLES = "x-examples"
 # Without this, a million bad values would make a million errors.
 FIRST_ERROR = Field(fail_fast=True)
 
@@ -52,8 +54,11 @@ class Strict(BaseModel):
 
 
 def example(*examples: Any) -> ConfigDict:
-    """The `model_config` that shows examples in the OpenAPI document."""
-    return ConfigDict(json_schema_extra={"examples": list(examples)})
+    """The `model_config` that shows examples in the OpenAPI document.
+
+    They travel as text, because FastAPI drops every null from the document.
+    """
+    return ConfigDict(json_schema_extra={EXAMPLES: json.dumps(examples)})
 
 
 @cache

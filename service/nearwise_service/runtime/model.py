@@ -1,7 +1,7 @@
 """A model: a learner and its scorecard, as a resource."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -116,7 +116,12 @@ class Model(Resource):
             )
         return self.learner.row(id)
 
-    def features(self, point: Point | str) -> Mapping[Any, Any]:
+    def meta(self, id: Hashable) -> str:
+        """A stored row's meta as JSON. Fetching the whole row would cost more than a search."""
+        memory = self.learner._engine.memory
+        return memory.meta[memory.find(id)] or "null"
+
+    def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""
         if isinstance(point, str):
             return self.row(point).features
@@ -154,12 +159,13 @@ def load_learner(data: Any) -> Learner:
 
 
 def warm_up() -> None:
-    """Load or compile the kernels, so that no request waits for them on the event loop."""
+    """Load or compile the kernels of rows and queries, some of which run on the event loop."""
     rows = Block(("a", "b"), np.random.default_rng(0).normal(size=(64, 2)))
     model = Model.create({"algorithm": "ldml"})
     model.scorecard.learn_many(model.learner, rows, ["even", "odd"] * 32)
     point = {"a": 0.0, "b": 1.0}
     model.learner.distance(point, point)
+    model.learner.rows(limit=1)
     model.learner.transform_one(point)
     model.learner.neighbors(point, labels=["odd"])
     model.learner.metric.explain(point, point)

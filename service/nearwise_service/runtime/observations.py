@@ -1,7 +1,8 @@
 """Rows on their way into a model."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
-Point = Mapping[str, float | None] | Sequence[float | None]
+Point = dict[str, float | None] | list[float | None]
 
 
 class Observations(NamedTuple):
@@ -59,21 +60,34 @@ def as_text(key: object) -> str:
     return str(int(key) if isinstance(key, float) and key.is_integer() else key)
 
 
-def as_features(point: Point) -> Mapping[str, float | None]:
+def as_features(point: Point) -> dict[str, float | None]:
     """An array is short for features named "0", "1" and so on."""
     if isinstance(point, dict):
         return point
-    return {str(place): value for place, value in enumerate(point)}  # type: ignore[misc]
+    return dict(zip(_names(point), point, strict=True))
+
+
+def _names(point: Point) -> tuple[str, ...]:
+    return tuple(point) if isinstance(point, dict) else _numbered(len(point))
+
+
+@lru_cache(maxsize=4)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
 def gather(points: Sequence[Point], limits: Limits) -> Block:
     """Put checked points, whose features may differ, in one block."""
-    rows = [as_features(point) for point in points]
-    names = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(chain.from_iterable(rows)))
-    check_shape(len(rows), len(names), limits)
-    values = np.empty((len(rows), len(names)))
-    for place, row in enumerate(rows):
-        values[place] = list(row.values() if len(rows) == 1 else map(row.get, names))
+    layouts = dict.fromkeys(_names(point) for point in points)  # A generator lets go of the GIL.
+    alike = len(layouts) == 1
+    names = next(iter(layouts)) if alike else tuple(dict.fromkeys(chain.from_iterable(layouts)))
+    check_shape(len(points), len(names), limits)
+    values = np.empty((len(points), len(names)))
+    for place, point in enumerate(points):
+        if alike:
+            values[place] = list(point.values()) if isinstance(point, dict) else point
+        else:
+            values[place] = list(map(as_features(point).get, names))
     return Block(names, values)
 
 

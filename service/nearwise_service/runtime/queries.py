@@ -1,10 +1,10 @@
 """Questions about points. Each function answers a list of them under one version of the metric."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import orjson
 
 from nearwise import KNNClassifier, Neighbor
 from nearwise.errors import InputError
@@ -35,7 +35,7 @@ class Search(Lookup, Protocol):
 
 def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
-    check_shape(len(pairs), len(learner.features), limits)
+    _check_count(model, len(pairs), limits)
 
     def measure(pair: Pair) -> Answer:
         a, b = model.features(pair.a), model.features(pair.b)
@@ -46,7 +46,7 @@ def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answe
 
 
 def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
-    check_shape(len(lookups), len(model.learner.features), limits)
+    _check_count(model, len(lookups), limits)
     points = _each(lookups, lambda lookup: model.features(lookup.point))
     embedded = np.ascontiguousarray(model.learner.transform_many(gather(points, limits)))
     return [{"vector": vector, "version": model.version} for vector in embedded]
@@ -61,19 +61,24 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
     else:
         found = [learner.neighbors(x, s.k, s.labels) for x, s in zip(points, searches, strict=True)]
 
-    @cache
-    def meta(id: str) -> Any:
-        return learner.row(id).meta
+    if len(searches) > 1:
+        size = sum(len(model.meta(near.id)) for nearest in found for near in nearest)
+        if size > 4 * limits.max_body_bytes:
+            raise TooLarge(
+                f"The neighbours have {size:,} bytes of meta, which is over 4 times "
+                "NEARWISE_MAX_BODY_BYTES. Send the request in parts."
+            )
 
     def show(near: Neighbor) -> Answer:
         return {
             "id": near.id,
             "label": near.label,
             "distance": near.distance,
-            "meta": meta(near.id),
+            "meta": orjson.Fragment(model.meta(near.id)),
         }
 
-    return [{"neighbors": list(map(show, nearest)), "version": model.version} for nearest in found]
+    version = model.version
+    return [{"neighbors": list(map(show, nearest)), "version": version} for nearest in found]
 
 
 def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
@@ -86,11 +91,11 @@ def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list
     return answers
 
 
-def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Mapping[Any, Any]]:
+def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[dict[Any, Any]]:
     """The points to search around, once the size of the answer is known to be bounded."""
-    check_shape(len(lookups), len(model.learner.features), limits)
+    _check_count(model, len(lookups), limits)
 
-    def point(lookup: Lookup) -> Mapping[Any, Any]:
+    def point(lookup: Lookup) -> dict[Any, Any]:
         if lookup.k > limits.max_k:
             raise InputError(f"k is over {limits.max_k:,} (NEARWISE_MAX_K). Ask for fewer.")
         if not model.learner.features and not isinstance(lookup.point, str):
@@ -104,6 +109,17 @@ def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Map
             "(10 times NEARWISE_MAX_ROWS). Send it in parts."
         )
     return points
+
+
+def _check_count(model: Model, queries: int, limits: Limits) -> None:
+    """An id stands for a whole row, so a short request can ask for much."""
+    check_shape(queries, 0, limits)
+    width, most = len(model.learner.features), limits.max_body_bytes // 16
+    if queries > 1 and queries * width > most:
+        raise TooLarge(
+            f"{queries:,} queries on {width:,} features are over {most:,} values "
+            "(a sixteenth of NEARWISE_MAX_BODY_BYTES). Send the request in parts."
+        )
 
 
 def _each(questions: Sequence[Asked], answer: Callable[[Asked], T]) -> list[T]:
