@@ -47,8 +47,16 @@ def test_an_alarm_sums_up_its_rows():
     assert alarm.end == max(verdict.time for verdict in verdicts if verdict.alarm) + 1 < 85
     assert alarm.peak == max(verdict.score for verdict in over)
     assert 45 <= alarm.peak_time <= 47
-    assert alarm.tags == verdicts[int(alarm.peak_time)].tags
+    shares = [part.share for verdict in over for part in verdict.tags if part.tag == 1]
+    assert alarm.tags[0][:2] == (1, rows[45, 1])
+    assert alarm.tags[0].share == pytest.approx(sum(shares) / len(over))
     assert (verdicts[-1].fault, verdicts[-1].tags) == (None, ())
+
+
+def test_one_spike_does_not_take_the_blame_for_an_alarm():
+    rows = biased(60, 1)
+    rows[30, 4] = 1e6
+    assert fitted().observe_many(rows)[-1].alarm.tags[0].tag == 1
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,11 @@ def test_a_weaker_or_stronger_case_keeps_its_name(taught, by):
     assert named(taught, fault(4, by)) == "leak"
 
 
+def test_a_violent_fault_that_is_over_does_not_colour_the_next(taught):
+    rows = np.vstack([fault(9, by=100), normal(25, TAGS, seed=6), fault(4)[:40]])
+    assert taught.observe_many(rows)[-1].fault == "leak"
+
+
 def test_a_late_label_is_known_the_next_time(taught):
     assert named(taught, fault(9)) == "unknown"
     taught.add_episode(fault(9), ("pump", 2))

@@ -1,9 +1,10 @@
 """Verdicts, and the delays and deadband that turn scores into alarms."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from nearwise.monitor.detector import Contribution
+from nearwise.monitor.detector import REPORTED_TAGS, Contribution
 from nearwise.monitor.settings import Label, Settings, Tag
 
 State = Literal["no_baseline", "normal", "alarm", "no_data"]
@@ -21,7 +22,8 @@ class Alarm:
         peak: The highest score.
         peak_time: The time of the row farthest from normal.
         fault: The name given to most of its rows over the limit.
-        tags: The largest contributors at `peak_time`.
+        tags: The largest contributors by their mean share over those rows, each with the reading
+            that was farthest from its expected value.
     """
 
     id: int
@@ -66,7 +68,8 @@ class Gate:
     """Opens an alarm after a run of rows over the limit, and closes it after a run well under.
 
     `candidate` gathers its evidence from the first row over the limit, and `run` counts the rows
-    towards opening it or, once it is open, towards closing it.
+    towards opening it or, once it is open, towards closing it. `blame` has each tag's worst
+    reading, with the sum of its shares.
     """
 
     opened: int = 0
@@ -74,6 +77,7 @@ class Gate:
     run: int = 0
     farthest: float = 0.0
     votes: dict[Label | None, int] = field(default_factory=dict)
+    blame: dict[Tag, Contribution] = field(default_factory=dict)
 
     @property
     def alarm(self) -> Alarm | None:
@@ -90,10 +94,11 @@ class Gate:
         alarm = self.candidate
         alarm.peak = max(alarm.peak, score)
         if distance > self.farthest:
-            self.farthest, alarm.peak_time, alarm.tags = distance, verdict.time, verdict.tags
+            self.farthest, alarm.peak_time = distance, verdict.time
         self.votes[verdict.fault] = self.votes.get(verdict.fault, 0) + 1
         if self.votes[verdict.fault] >= self.votes.get(alarm.fault, 0):
             alarm.fault = verdict.fault
+        alarm.tags = self._add_blame(verdict.tags)
         self.run = 0 if self.alarm else self.run + 1
         if self.run >= settings.open_after:
             self.opened, self.run = alarm.id, 0
@@ -109,4 +114,17 @@ class Gate:
     def close(self, time: float | None) -> None:
         if self.candidate is not None:
             self.candidate.end = time
-            self.candidate, self.run, self.farthest, self.votes = None, 0, 0.0, {}
+            self.candidate, self.run, self.farthest = None, 0, 0.0
+            self.votes, self.blame = {}, {}
+
+    def _add_blame(self, parts: tuple[Contribution, ...]) -> tuple[Contribution, ...]:
+        """Every row counts alike: the farthest is often a transient that involves all tags."""
+        for tag, value, expected, share in parts:
+            if known := self.blame.get(tag):
+                share += known.share
+                if abs(known.value - known.expected) >= abs(value - expected):
+                    value, expected = known.value, known.expected
+            self.blame[tag] = Contribution(tag, value, expected, share)
+        rows = sum(self.votes.values())
+        largest = sorted(self.blame.values(), key=attrgetter("share"), reverse=True)[:REPORTED_TAGS]
+        return tuple(Contribution(*part[:3], part.share / rows) for part in largest)

@@ -14,6 +14,8 @@ from nearwise.monitor.settings import Settings, Tag
 REPORTED_TAGS = 5
 # A coarse or slow sensor repeats itself in normal operation too.
 REPEAT_ALLOWANCE = 3
+# After this many rows under the limit a fault is over, and must not colour the name of the next.
+CALM_ROWS = 10
 
 
 class Contribution(NamedTuple):
@@ -46,8 +48,9 @@ class Detector:
         )
         tags, width = len(baseline.tags), len(baseline.center)
         # Whatever carries over from one row to the next is a view of this one array.
-        self.state = np.empty(1 + 5 * tags + width)
-        self._score, *by_tag, self._window = np.split(self.state, 1 + tags * np.arange(6))
+        self.state = np.empty(2 + 5 * tags + width)
+        cuts = [1, *(2 + tags * np.arange(6))]
+        self._score, self._calm, *by_tag, self._window = np.split(self.state, cuts)
         self._latest, self._held, self._repeats, self._bias, self._energy = by_tag
         self._origin, self._gradient = np.zeros(tags), np.zeros(width)
         self._filled = self._window
@@ -61,12 +64,13 @@ class Detector:
         """Forget the rows so far. The lags start as holes."""
         self.state[:] = np.nan
         self._score[0] = self._baseline.typical
-        self._repeats[:] = self._bias[:] = 0
-        self._energy[:] = 1
+        self._calm[0] = CALM_ROWS
+        self._repeats[:] = 0
+        self._forget_fault()
 
     def is_sound(self) -> bool:
         """Whether a state that came from outside is one that rows could have led to."""
-        totals = np.concatenate([self._score, self._repeats, self._energy])
+        totals = np.concatenate([self._score, self._calm, self._repeats, self._energy])
         in_range = not (np.abs(self._window) > kernels.FARTHEST).any()
         in_range &= not (np.abs(self.state) > LARGEST).any()
         return in_range and bool((totals >= 0).all() and (abs(self._bias) <= kernels.LOUDEST).all())
@@ -101,6 +105,9 @@ class Detector:
         capped = min(self.distance, CAP * baseline.limit)
         score: float = self._smoothing * self._score.item() + (1 - self._smoothing) * capped
         self._score[0] = score
+        self._calm[0] = calm = 0 if score > baseline.limit else self._calm.item() + 1
+        if calm == CALM_ROWS:
+            self._forget_fault()
         return score
 
     def signature(self) -> Floats:
@@ -126,6 +133,9 @@ class Detector:
             for tag in np.argsort(-amounts, kind="stable")[:REPORTED_TAGS].tolist()
             if (amount := amounts.item(tag)) > 0
         )
+
+    def _forget_fault(self) -> None:
+        self._bias[:], self._energy[:] = 0, 1
 
     def _without_frozen(self, row: Floats) -> Floats:
         """Drop stuck tags, unless one is outside its normal range.

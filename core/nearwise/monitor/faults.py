@@ -73,16 +73,17 @@ class FaultLibrary:
             return UNKNOWN
         leans, energies = signature[: len(self._names)], self._energies(signature)
         label = self._vote(energies, None)
-        if self.profiles[label].agreement(leans) < 0:
-            rivals = [
-                rival
-                for rival in self.learner.labels
-                if self.profiles[rival].agreement(leans) > AGREEING
-                and self.profiles[rival].admits(energies)
-            ]
-            if rivals:
-                return self._vote(energies, rivals)
-        return label if self.profiles[label].admits(energies) else UNKNOWN
+        if not self.profiles[label].admits(energies):
+            return UNKNOWN
+        if self.profiles[label].agreement(leans) >= 0:
+            return label
+        rivals = [
+            rival
+            for rival in self.learner.labels
+            if self.profiles[rival].agreement(leans) > AGREEING
+            and self.profiles[rival].admits(energies)
+        ]
+        return self._vote(energies, rivals) if rivals else label
 
     def distances(
         self, query: Recording, candidates: Mapping[Hashable, Recording]

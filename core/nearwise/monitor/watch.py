@@ -77,6 +77,7 @@ class Watch:
             "run": gate.run,
             "farthest": gate.farthest,
             "votes": list(gate.votes.items()),
+            "blame": list(gate.blame.values()),
         }
         return fields, {} if self.judge is None else {"filters": self.judge.detector.state.copy()}
 
@@ -91,6 +92,7 @@ class Watch:
             int(fields["run"]),
             float(fields["farthest"]),
             {from_json(label): int(count) for label, count in fields["votes"]},
+            {part.tag: part for part in _contributions(fields["blame"])},
         )
         if self.judge is not None:
             state = self.judge.detector.state
@@ -103,6 +105,7 @@ class Watch:
         if alarm is not None:
             numbers += [alarm.start, alarm.limit, alarm.peak, alarm.peak_time]
             numbers += [number for _, *rest in alarm.tags for number in rest]
+        numbers += [number for _, *rest in gate.blame.values() for number in rest]
         return (
             all(abs(number) < 1e300 for number in numbers)
             and min(pace.intervals, default=0) >= 0
@@ -112,13 +115,15 @@ class Watch:
         )
 
 
+def _contributions(saved: Iterable[Any]) -> tuple[Contribution, ...]:
+    return tuple(Contribution(from_json(tag), *map(float, rest)) for tag, *rest in saved)
+
+
 def _alarm(fields: Mapping[str, Any]) -> Alarm:
     return Alarm(
         id=int(fields["id"]),
         end=None,
         fault=from_json(fields["fault"]),
-        tags=tuple(
-            Contribution(from_json(tag), *map(float, rest)) for tag, *rest in fields["tags"]
-        ),
+        tags=_contributions(fields["tags"]),
         **{name: float(fields[name]) for name in ("start", "limit", "peak", "peak_time")},
     )

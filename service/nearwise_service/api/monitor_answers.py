@@ -65,10 +65,10 @@ class Alarm(BaseModel):
     start: Moment
     end: Moment | None = Field(description="Null while it is open.")
     peak: float
-    peak_time: Moment = Field(description="The reading farthest from normal, which gives `tags`.")
+    peak_time: Moment = Field(description="That of the reading farthest from normal.")
     limit: float
     fault: str = Field(description="What the monitor called most of its readings.")
-    tags: list[Contribution]
+    tags: list[Contribution] = Field(description="By mean share, each with its worst reading.")
     acknowledged: bool
     label: str | None = Field(description="What a person has called it.")
 
