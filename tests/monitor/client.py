@@ -1,12 +1,13 @@
 """One monitor over HTTP, with times counted in rows a minute apart."""
 
 import json
-import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.service.conftest import ModelClient
 
 EPOCH = 1_700_000_040
 TAGS = list("abcdef")
@@ -24,22 +25,13 @@ def span(first, last):
     return {"start": iso(first), "end": iso(last)}
 
 
-class MonitorClient:
+class MonitorClient(ModelClient):
     """Each call checks the status of its answer. A refusal gives its `detail`."""
 
     def __init__(self, http, name=None):
-        self.http = http
-        self.name = name or uuid.uuid4().hex
+        super().__init__(http, name)
         self.url = f"/v1/monitors/{self.name}"
         self.next_row = 0
-
-    def __call__(self, method, path="", body=None, status=200, **options):
-        reply = self.http.request(method, self.url + path, json=body, **options)
-        assert reply.status_code == status, reply.text
-        if status >= 400:
-            assert reply.headers["content-type"] == "application/problem+json"
-            return reply.json()["detail"]
-        return reply.json() if reply.content else None
 
     def send(self, rows, first=None, tags=TAGS, **options):
         """Send rows from the minute `first`, by default after all that were sent."""

@@ -53,7 +53,7 @@ def test_from_an_export_to_a_live_alarm(export):
         run_shell("monitoring.md", http)
         state = MonitorClient(http, "pump")("GET")
     assert list(state["labels"]) == ["worn impeller", "leak"]
-    assert state["last"]["tags"][0]["tag"] == "flow"
+    assert (state["last"]["missing"], state["seen"]) == ([], 3 * 720 + 1)
 
 
 def test_the_python_example(export, capsys):

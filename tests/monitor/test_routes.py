@@ -134,7 +134,7 @@ def test_similar_episodes_are_distinct_and_nearest_first(alarmed):
 
 
 def test_the_snapshot_carries_on_in_the_library(alarmed):
-    library = load(io.BytesIO(alarmed.http.get(f"{alarmed.url}/snapshot").content))
+    library = load(io.BytesIO(alarmed.snapshot()))
     verdict = library.observe(dict(zip(TAGS, ROWS[0], strict=True)), at(340))
     assert verdict.score == alarmed.send(ROWS[:1])["verdicts"][0]["score"]
     assert verdict.alarm.id == 1

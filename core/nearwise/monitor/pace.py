@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from datetime import UTC, datetime
-from numbers import Real
 from statistics import median
 from typing import Any
 
@@ -55,7 +54,7 @@ class Pace:
 
 def seconds(time: Any) -> float:
     """Epoch seconds. A datetime without a zone counts as UTC."""
-    if isinstance(time, float | int | Real) and not isinstance(time, bool):
+    if isinstance(time, float | int | np.floating | np.integer) and not isinstance(time, bool):
         value = float(time) if abs(time) < FARTHEST_SECOND else math.nan
     elif isinstance(time, np.datetime64):
         value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))

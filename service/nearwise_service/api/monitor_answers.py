@@ -10,7 +10,6 @@ from nearwise_service.api.schemas import example
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
-# FastAPI drops nulls from examples, so these have none.
 RANGE = {"start": START, "end": END}
 TAGS = [{"tag": "flow", "value": 12.1, "expected": 14.9, "share": 0.81}]
 JUDGED = {"state": "alarm", "score": 31.5, "limit": 17.2, "fault": "stuck valve", "alarm": 1}
@@ -74,7 +73,7 @@ class Alarm(BaseModel):
 
 
 class AlarmPage(BaseModel):
-    model_config = example({"alarms": [ALARM], "next": 1})
+    model_config = example({"alarms": [ALARM], "next": None})
 
     alarms: list[Alarm]
     next: int | None = Field(description="Send it as `before` for the next page.")
@@ -140,7 +139,7 @@ class MonitorState(MonitorBrief):
     model_config = example(
         BRIEF
         | {"config": DEFAULTS, "tags": list(VALUES), "last": VERDICT, "first_time": START}
-        | {"period": 60.0, "baseline": BASELINE, "alarm": ALARM}
+        | {"period": 60.0, "baseline": BASELINE, "alarm": ALARM | {"end": None}}
         | {"labels": {"stuck valve": 91}, "warnings": []}
     )
 
@@ -158,7 +157,7 @@ class MonitorState(MonitorBrief):
 class Intake(BaseModel):
     model_config = example(
         {"accepted": 1, "repeated": 0, "merged": 0, "late": 0, "conflicts": 0}
-        | {"verdicts": [VERDICT], "alarms": [ALARM], "warnings": []}
+        | {"verdicts": [VERDICT], "alarms": [ALARM | {"end": None}], "warnings": []}
     )
 
     accepted: int = Field(description="Readings stored for new times, the late ones too.")
@@ -183,7 +182,7 @@ class StoredReading(BaseModel):
 
 class ReadingPage(BaseModel):
     model_config = example(
-        {"readings": [{"time": START, "values": VALUES, **JUDGED}], "next": START, "thinned": False}
+        {"readings": [{"time": START, "values": VALUES, **JUDGED}], "next": None, "thinned": False}
     )
 
     readings: list[StoredReading]

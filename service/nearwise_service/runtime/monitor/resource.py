@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from nearwise.errors import SnapshotError
+from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.features import Block
 from nearwise.monitor import ProcessMonitor
 from nearwise.monitor.alarms import State
@@ -16,7 +16,7 @@ from nearwise.monitor.watch import Watch
 from nearwise.snapshot import pack, unpack
 from nearwise_service.runtime.monitor.records import ALARMS, READINGS, Json
 from nearwise_service.runtime.monitor.times import iso, seconds
-from nearwise_service.runtime.resource import Command, Gauge, NewerFormatError, Resource
+from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 FORMAT = 1
 DAY = 86_400
