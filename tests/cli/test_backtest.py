@@ -75,6 +75,14 @@ def test_the_plot_opens_offline_and_keeps_names_as_text(run):
     assert "<b>p" not in page
 
 
+def test_the_plot_leaves_out_a_long_gap(run):
+    frame = plant()
+    frame.loc[1200:, "time"] += np.timedelta64(30, "D")
+    run("backtest", saved(frame), *NORMAL, "--plot", "plot.html")
+    page = Path("plot.html").read_text(encoding="utf-8")
+    assert '"bounds":["2025-03-01T19:59:00Z","2025-03-31T20:00:00Z"]' in page
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

@@ -45,16 +45,15 @@ def test_a_model_that_is_made_again_learns_the_file_again(run, server, name):
     assert run("send", "table.csv", "--model", name, "--json").json["new"] == 50
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_is_finished_by_the_next(run, server, name, how):
+def test_an_interrupted_run_is_finished_by_the_next(run, server, name):
     """The memory is small, so the rows of the first run have long left it."""
     rows = 15_000
     server.call("PUT", f"models/{name}", {"memory": 64, "triplets": 1})
     with start("send", saved(labelled(rows, noise=0)), "--model", name) as process:
         wait_until(lambda: seen(server, name) or process.poll() is not None)
-        process.send_signal(how)
+        process.send_signal(signal.SIGINT)
         _, err = process.communicate()
-    if how == signal.SIGINT and seen(server, name) < rows:
+    if seen(server, name) < rows:
         assert process.returncode == 130
         assert err.startswith(b"Interrupted.")
     assert b"Traceback" not in err

@@ -75,6 +75,10 @@ def _show(result: dict[str, Any]) -> None:
     )
     gain = abs(accuracy["learned"] - accuracy["euclidean"])
     output.say(VERDICTS[result["verdict"]].format(gain=100 * gain, margin=100 * result["margin"]))
+    if accuracy["learned"] <= accuracy["commonest"]:
+        output.say(
+            "Always naming the commonest label does at least as well, so judge by each label."
+        )
     tested = [(label, row) for label, row in result["labels"].items() if row["tested"]]
     output.table(
         ["Label", ">Tested", ">Learned", ">Euclidean"],

@@ -50,10 +50,12 @@ def settle_layout(
         free[layout.id] = profiles[layout.id]
     _settle_time(layout, free, options, timed, notes)
     value = _settle_long_form(layout, free, top, options, notes)
-    if not value:
+    if value:
+        numeric = [value]
+    else:
         _settle_quality(layout, free, notes)
-    _drop_fillers(free, everything, notes)
-    numeric = [value] if value else [name for name in free if free[name].is_numeric]
+        _drop_fillers(free, everything, notes)
+        numeric = [name for name in free if free[name].is_numeric]
     if not numeric:
         raise FormatError(
             f"No column of numbers is left among {quoted(*everything)}. "
@@ -64,7 +66,7 @@ def settle_layout(
         layout.numbers[name] = _decimal_mark(name, free[name], marks, options, separator, notes)
         if unit := free[name].unit:
             notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
-    rest = [name for name in free if name not in layout.numbers]
+    rest = [name for name in free if name not in layout.numbers and free[name].filled]
     if timed is not False or value:
         if rest and len(numeric) == 1 and not value:
             notes.say(f"If each line holds the tag that {quoted(rest[0])} names, set `tag=NAME`.")

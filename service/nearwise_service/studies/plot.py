@@ -16,6 +16,10 @@ POINTS = 3000
 TRENDS = 4
 MOST_BANDS = 300
 LINE, NORMAL, ALARM = "#1f4e79", "#2e9e5b", "#d64541"
+KEY = "Green: the normal stretch. Red: alarms. Dashed: the limit."
+BAND = {"type": "rect", "opacity": 0.15, "line_width": 0, "layer": "below"}
+GAP = {"type": "line", "line": {"dash": "dot", "color": "gray", "width": 1}}
+MOST_GAPS = 20
 
 
 def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
@@ -28,10 +32,17 @@ def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
     series = [("score", run.scores)]
     series += [(escape(tag), history.values[:, history.tags.index(tag)]) for tag in tags]
     figure = make_subplots(
-        len(series), 1, shared_xaxes=True, row_heights=[2] + [1] * len(tags), vertical_spacing=0.03
+        len(series),
+        1,
+        shared_xaxes=True,
+        row_heights=[2] + [1] * len(tags),
+        vertical_spacing=0.06,
+        subplot_titles=[name for name, _ in series],
     )
+    figure.update_annotations(x=0, xanchor="left", font_size=13)
+    gaps = _long_gaps(history)
     for place, (name, values) in enumerate(series, 1):
-        rows = _extremes(values)
+        rows = sorted({*_extremes(values), *gaps, *(row + 1 for row in gaps)})
         places = [history.when(row) for row in rows]
         line = {"width": 1, "color": LINE}
         figure.add_trace(
@@ -39,14 +50,20 @@ def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
             place,
             1,
         )
-        figure.update_yaxes(title_text=name, type="linear" if place > 1 else "log", row=place)
     figure.update_layout(
-        title=f"{escape(title)}<br><sub>Green: the normal stretch. Red: alarms. Dashed: the limit.",
-        shapes=[*_bands(history, run.normal, NORMAL), *_bands(history, run.alarmed, ALARM)],
+        title=f"{escape(title)}<br><sub>{KEY}{' Dotted: a gap, left out.' * bool(gaps)}</sub>",
+        shapes=[
+            *_bands(history, run.normal, NORMAL),
+            *_bands(history, run.alarmed, ALARM),
+            *(_across(history, row, row) | GAP for row in gaps),
+        ],
+        margin={"t": 120},
         template="plotly_white",
         showlegend=False,
     )
     figure.add_hline(run.baseline.limit, row=1, line={"dash": "dash", "color": ALARM, "width": 1})
+    breaks = [{"bounds": [history.when(row), history.when(row + 1)]} for row in gaps]
+    figure.update_xaxes(rangebreaks=breaks)
     figure.update_xaxes(title_text=str(history.zone or "row"), row=len(series))
     figure.write_html(path, config={"displaylogo": False})
 
@@ -62,22 +79,19 @@ def _extremes(values: Floats) -> list[int]:
     return sorted(rows)
 
 
+def _long_gaps(history: History) -> list[int]:
+    """The rows before gaps that would squeeze the readings into a corner of the plot."""
+    steps = np.diff(history.times)
+    long = np.flatnonzero(steps > (history.period or 1) * max(10, len(steps) / 20))
+    return sorted(long.tolist(), key=steps.__getitem__)[-MOST_GAPS:]
+
+
 def _bands(history: History, mask: Mask, colour: str) -> list[dict[str, Any]]:
-    style = {
-        "type": "rect",
-        "fillcolor": colour,
-        "opacity": 0.15,
-        "line_width": 0,
-        "layer": "below",
-    }
     return [
-        style
-        | {
-            "x0": history.when(rows[0]),
-            "x1": history.when(rows[-1]),
-            "yref": "paper",
-            "y0": 0,
-            "y1": 1,
-        }
+        _across(history, rows[0], rows[-1]) | BAND | {"fillcolor": colour}
         for rows in sorted(runs(mask), key=len)[-MOST_BANDS:]
     ]
+
+
+def _across(history: History, first: int, last: int) -> dict[str, Any]:
+    return {"x0": history.when(first), "x1": history.when(last), "yref": "paper", "y0": 0, "y1": 1}
