@@ -38,7 +38,7 @@ STATUS: dict[type[Exception], int] = {
 NUMBER_REMEDY = "Send a finite number within 1e150, or null for a missing value"
 MESSAGES = {
     "float_type": "this is not a number",
-    "finite_number": "NaN and infinity are not allowed",
+    "finite_number": "this is NaN or infinite",
     "extra_forbidden": "there is no such field. Check its spelling against /docs",
     "missing": "this field is required",
     "model_type": "this should be a JSON object",
