@@ -3,7 +3,7 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.errors import InputError, UnknownIdError
-from tests.monitor.rig import biased, eventful, fitted, named, normal
+from tests.monitor.rig import biased, eventful, fitted, named, normal, reloaded
 
 TAGS = 12
 
@@ -102,3 +102,18 @@ def test_similar_episodes_come_nearest_first(taught):
         taught.similar(fault(4), others={1: fault(4)})
     with pytest.raises(InputError, match="Set one first"):
         ProcessMonitor().similar(fault(4))
+
+
+def test_more_labels_than_the_library_has_rows():
+    monitor = fitted(memory=16)
+    for label in range(40):
+        monitor.add_episode(biased(5, label % 6, by=5, seed=label), label)
+    assert len(monitor.faults) <= 16
+    assert named(reloaded(monitor), biased(5, 3, by=5, seed=39)) in monitor.faults
+
+
+def test_a_sensor_that_was_dead_in_the_episode_may_be_alive_in_the_next():
+    monitor, rows = fitted(TAGS), fault(4, seed=2)
+    rows[:, 0] = np.nan
+    monitor.add_episode(rows, "leak")
+    assert named(reloaded(monitor), fault(4)) == "leak"

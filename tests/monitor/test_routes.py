@@ -157,3 +157,8 @@ def test_every_answer_fits_its_documented_schema(alarmed):
         answers = spec["paths"]["/v1/monitors/{name}" + path][method]["responses"]
         schema = answers[str(reply.raise_for_status().status_code)]["content"]["application/json"]
         jsonschema_rs.validate(schema["schema"] | {"components": spec["components"]}, reply.json())
+
+
+def test_a_label_that_cannot_be_named_is_reported(watching):
+    watching.label(0, 9, "ghost")
+    assert "no row of 'ghost' over the limit" in watching("GET")["warnings"][-1]

@@ -55,7 +55,7 @@ class Pace:
 def seconds(time: Any) -> float:
     """Epoch seconds. A datetime without a zone counts as UTC."""
     if isinstance(time, float | int | np.floating | np.integer) and not isinstance(time, bool):
-        value = float(time) if abs(time) < FARTHEST_SECOND else math.nan
+        value = float(time) if -FARTHEST_SECOND < time < FARTHEST_SECOND else math.nan
     elif isinstance(time, np.datetime64):
         value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
     elif isinstance(time, datetime) and time == time:  # pandas' NaT is an unequal datetime.

@@ -113,8 +113,8 @@ class ProcessMonitor:
 
     @property
     def faults(self) -> tuple[Label, ...]:
-        """The labels that can be named: those with a row over the limit."""
-        return () if self._watch.judge is None else tuple(self._watch.judge.library.profiles)
+        """The labels that can be named: those with a row over the limit in the memory."""
+        return () if self._watch.judge is None else tuple(self._watch.judge.library.learner.labels)
 
     @property
     def nbytes(self) -> int:

@@ -189,7 +189,7 @@ class Monitor(Resource):
         learned = self.process.faults
         for name in dict.fromkeys(label["label"] for label in self.labels.values()):
             if name not in learned:
-                yield f"No reading labelled {name!r} is over the limit, so it is never named."
+                yield f"The library has no row of {name!r} over the limit, so it is never named."
 
     def summary(self) -> Json:
         ledger, baseline = self.ledger, self.process.baseline
