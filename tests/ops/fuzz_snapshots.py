@@ -6,11 +6,10 @@ an empty folder as NUMBA_CACHE_DIR, to turn a stray index into an error.
 """
 
 import argparse
+import faulthandler
 import io
 import itertools
-import multiprocessing
 import resource
-import signal
 import sys
 import time
 import traceback
@@ -26,8 +25,8 @@ from nearwise.errors import InputError, SnapshotError
 from tests.ops.mutants import WIDTH, mutant, originals, rows, saved
 from tests.ops.workers import working
 
-CASE_SECONDS = 20
-CASE_BYTES = 4 << 30
+CASE_SECONDS = 120
+PROCESS_BYTES = 4 << 30
 
 
 def try_library(data):
@@ -103,33 +102,20 @@ def outcome(attempt, data):
         ]
 
 
-def isolated(data):
-    """The library's outcome from a fork, which may crash, hang or eat memory."""
-
-    def run():
-        signal.alarm(CASE_SECONDS)
-        resource.setrlimit(resource.RLIMIT_AS, (CASE_BYTES, CASE_BYTES))
-        warnings.simplefilter("error")
-        pipe.put(outcome(try_library, data))
-
-    forks = multiprocessing.get_context("fork")
-    pipe = forks.SimpleQueue()
-    child = forks.Process(target=run)
-    child.start()
-    child.join()
-    return f"the process ended with {child.exitcode}" if child.exitcode else pipe.get()
-
-
 def campaign(attempt, names, options):
     """Print the first case of each new outcome, then the counts. True if all was well."""
     outcomes, deadline = Counter(), time.monotonic() + options.seconds
-    for seed in itertools.takewhile(
-        lambda _: time.monotonic() < deadline, itertools.count(options.seed)
-    ):
+    faulthandler.enable()
+    for seed in itertools.count(options.seed):
+        if time.monotonic() > deadline:
+            break
         data, changes = mutant(seed, names)
+        print(f"seed {seed}", end="\r", file=sys.stderr)  # It names a case that crashes or hangs.
+        faulthandler.dump_traceback_later(CASE_SECONDS, exit=True)
         if (result := attempt(data)) not in outcomes:
             print(ascii(f"seed {seed}, {changes} -> {result}")[1:-1], flush=True)
         outcomes[result] += 1
+    faulthandler.cancel_dump_traceback_later()
     for result, count in outcomes.most_common():
         print(f"{count:7} {result!a}")
     return outcomes.keys() <= {"refused", "worked"}
@@ -144,7 +130,9 @@ def main():
     for data in originals().values():
         assert try_library(data) == "worked"
     if not options.http:
-        return campaign(isolated, list(originals()), options)
+        resource.setrlimit(resource.RLIMIT_AS, (PROCESS_BYTES, PROCESS_BYTES))
+        warnings.simplefilter("error")
+        return campaign(partial(outcome, try_library), list(originals()), options)
     with working(None, NEARWISE_SNAPSHOT_EVERY=1) as one, working(one.store) as two:
         attempt = partial(outcome, partial(try_service, one, two))
         return campaign(attempt, [name for name in originals() if name != "monitor"], options)

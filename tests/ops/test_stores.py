@@ -127,8 +127,11 @@ def copy_of(store, request):
     source, _, options = store.partition("?")
     target = request.getfixturevalue("database").new_database()
     dump = [POSTGRES_PROGRAMS / "pg_dump", "--format=custom", "-n", options.split("%3D")[1], source]
-    restore = [POSTGRES_PROGRAMS / "pg_restore", "--single-transaction", "--dbname", target]
-    subprocess.run(restore, input=subprocess.check_output(dump), check=True)
+    restore = [POSTGRES_PROGRAMS / "pg_restore", "--clean", "--if-exists", "--no-owner"]
+    restore += ["--single-transaction", "--dbname", target]
+    backup = subprocess.check_output(dump)
+    for _ in ("into an empty database", "over the tables"):
+        subprocess.run(restore, input=backup, check=True)
     return f"{target}?{options}"
 
 
