@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from nearwise_service.bridges import running
+from nearwise_service.cli import main
 from tests.bridges.certificates import Identity
 from tests.bridges.mosquitto import PROGRAM, Mosquitto, Plant
 from tests.servers import serving, wait_until
@@ -127,6 +130,29 @@ def bridge(tmp_path, service, monitor):
             return bridge
 
         yield start
+
+
+@pytest.fixture
+def refusal(monkeypatch, capsys, tmp_path, service, monitor):
+    """The message with which a bridge gives up, run in this process to save a start."""
+    stop = threading.Event()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(running, "start", lambda: stop)
+    monkeypatch.setenv("NEARWISE_URL", service.url)
+    monkeypatch.setenv("NEARWISE_API_KEY", KEY)
+
+    def run(kind, *flags, monitor=monitor, status=1):
+        monkeypatch.setattr(sys, "argv", ["nearwise", "bridge", kind, monitor, *map(str, flags)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        message = capsys.readouterr().err
+        assert (end.value.code, "s3cret" in message) == (status, False), message
+        return message
+
+    deadline = threading.Timer(SECONDS, stop.set)
+    deadline.start()
+    yield run
+    deadline.cancel()
 
 
 @pytest.fixture

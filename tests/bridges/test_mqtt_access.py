@@ -58,14 +58,13 @@ def test_it_waits_for_a_broker_that_is_not_there(bridge, guarded):
         bridge("mqtt", "--broker", url, "--rows", "rows").says(advice).stop()
 
 
-def test_the_service_is_checked_before_any_message(bridge, broker, service):
+def test_the_service_is_checked_before_any_message(bridge, refusal, broker, service):
     flags = "mqtt", "--broker", broker.url, "--rows", "rows"
     assert "NEARWISE_API_KEY" in bridge(*flags, NEARWISE_API_KEY="wrong-s3cret").error()
-    assert "Check --url" in bridge(*flags, "--url", f"{service.url}/v1").error()
-    assert "'name'" in bridge(*flags, monitor="my pump").error()
+    assert "Check --url" in refusal(*flags, "--url", f"{service.url}/v1")
+    assert "'name'" in refusal(*flags, monitor="my pump")
 
 
-def test_two_bridges_cannot_share_a_state_file(bridge, broker, mqtt):
+def test_two_bridges_cannot_share_a_state_file(refusal, broker, mqtt):
     mqtt("--rows", "rows")
-    second = bridge("mqtt", "--broker", broker.url, "--rows", "rows")
-    assert "Another bridge is using" in second.error()
+    assert "Another bridge is using" in refusal("mqtt", "--broker", broker.url, "--rows", "rows")

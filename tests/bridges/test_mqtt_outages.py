@@ -3,6 +3,7 @@
 Most rows here have no time, so the service alone could not tell one that came again.
 """
 
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,21 +24,26 @@ def assert_stored_once(bridge, broker, count):
     assert bridge.values() == [{"n": number} for number in range(count + 1)]
 
 
-def test_nothing_is_acknowledged_until_the_service_has_stored_it(mqtt, broker, service):
+def test_killing_the_service_in_mid_stream_stops_the_acknowledgements(mqtt, broker, service):
     bridge = mqtt("--rows", "rows")
-    broker.plant.publish(rows(range(10)))
-    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 10)
-    service.kill()
-    broker.plant.publish(rows(range(10, 60)))
-    bridge.says("Waiting for the service")
-    bridge.stop()  # It first takes in all that the broker has sent.
-    assert (broker.sent(bridge.client_id), broker.acknowledged(bridge.client_id)) == (60, 10)
+    with ThreadPoolExecutor(1) as plant:
+        sending = plant.submit(broker.plant.publish, rows(range(600)))
+        bridge.stored(1)
+        service.kill()
+        sending.result()
+    broker.plant.publish([*rows(range(600, 649)), ("rows", b"the last")])
+    log = bridge.says("Waiting for the service").says("Cannot read").stop()
+    stored = re.search(r"stored (\d+)", log)
+    acknowledged = int(stored[1]) if stored else 0
+    assert acknowledged <= 600
+    assert broker.sent(bridge.client_id) == 650
+    assert broker.acknowledged(bridge.client_id) == acknowledged
 
-    bridge.start().says("Subscribed").says("Waiting for the service")
+    bridge.start().says("Waiting for the service")
     service.start()
-    assert_stored_once(bridge, broker, 60)
-    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 61)
-    assert "redelivered 50" in bridge.stop()
+    assert_stored_once(bridge, broker, 649)
+    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 651)
+    assert f"redelivered {650 - acknowledged}," in bridge.stop()
 
 
 def test_the_broker_alone_makes_good_a_lost_state_file(mqtt, broker, service, tmp_path):
@@ -82,20 +88,6 @@ def test_killing_the_bridge_in_the_middle_of_a_row(mqtt, broker, timed):
     broker.plant.publish(messages[130:])
     assert bridge.start().values(6) == expected
     assert not any(word in bridge.stop() for word in ("merged", "late", "conflicts"))
-
-
-def test_killing_the_service_in_mid_stream(mqtt, broker, service):
-    bridge = mqtt("--rows", "rows")
-    with ThreadPoolExecutor(1) as plant:
-        sending = plant.submit(broker.plant.publish, rows(range(600)))
-        bridge.stored(1)
-        service.kill()
-        sending.result()
-    broker.plant.publish(rows(range(600, 700)))
-    bridge.says("Waiting for the service")
-    service.start()
-    assert_stored_once(bridge, broker, 700)
-    bridge.says("Reached the service again")
 
 
 def test_restarting_the_broker_with_messages_in_flight(mqtt, broker, service):

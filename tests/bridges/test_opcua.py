@@ -137,17 +137,20 @@ def test_signed_and_encrypted_connections(opcua, plc, certificates, identities, 
     assert "WARNING" not in bridge.stop()
 
 
-def test_a_refusal_at_the_start_ends_it_with_the_remedy(opcua, plc, certificates, identities):
+def test_a_refusal_at_the_start_ends_it_with_the_remedy(
+    opcua, refusal, plc, certificates, identities
+):
     def error(*flags):
-        return opcua(*FLOW, *certificates, *flags).error()
+        return refusal("opcua", "--server", plc.url, *FLOW, *certificates, *flags)
 
     plc.start(SECURE)
     stranger = identities.stranger
-    assert "Give --security encrypt --policy Basic256Sha256." in opcua(*FLOW).error()
+    assert "Give --security encrypt --policy Basic256Sha256." in error("--security", "sign")
     assert "not the one in --server-certificate" in error("--server-certificate", stranger.pem)
     assert "Have the server trust" in error(
         "--certificate", stranger.der, "--private-key", stranger.key
     )
-    assert "Check --username" in error("--username", USER, "--password", "wrong-s3cret")
+    wrong = opcua(*FLOW, *certificates, "--username", USER, "--password", "wrong-s3cret")
+    assert "Check --username" in wrong.error()
     assert "it has no node ns=2;s=Nope" in error("--node", "ns=2;s=Nope")
     assert "two of its nodes are named 'Flow'" in error("--node", "ns=2;s=Tank.Flow")

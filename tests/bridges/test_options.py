@@ -6,25 +6,14 @@ import sys
 import pytest
 
 from nearwise_service.bridges import running
-from nearwise_service.cli import main
 
 
 @pytest.fixture
-def error(monkeypatch, capsys, tmp_path, identities):
-    monkeypatch.chdir(tmp_path)
+def error(refusal, monkeypatch, identities):
     monkeypatch.setattr(running, "start", lambda: pytest.fail("the mistake was not noticed"))
-
-    def run(command, status=1):
-        arguments = shlex.split(command.format(**vars(identities)))
-        monkeypatch.setattr(sys, "argv", ["nearwise", "bridge", *arguments])
-        with pytest.raises(SystemExit) as end:
-            main()
-        assert end.value.code == status
-        message = capsys.readouterr().err
-        assert "s3cret" not in message
-        return message
-
-    return run
+    return lambda kind, flags="", status=1: refusal(
+        kind, *shlex.split(flags.format(**vars(identities))), status=status
+    )
 
 
 TLS = "--rows a --broker mqtts://127.0.0.1"
@@ -56,7 +45,7 @@ SECURE = "--node i=1 --server-certificate {server.der} --certificate {bridge.pem
     ],
 )
 def test_mqtt(error, flags, message):
-    assert message in error(f"mqtt pump {flags}")
+    assert message in error("mqtt", flags)
 
 
 @pytest.mark.parametrize(
@@ -75,12 +64,12 @@ def test_mqtt(error, flags, message):
     ],
 )
 def test_opcua(error, flags, message):
-    assert message in error(f"opcua pump {flags}")
+    assert message in error("opcua", flags)
 
 
 @pytest.mark.parametrize("flags", ["--period 0", "--period nan", "--ca absent", "--protocol 4"])
 def test_a_malformed_value_is_a_usage_error(error, flags):
-    assert flags.split()[0] in error(f"mqtt pump --rows a {flags}", status=2)
+    assert flags.split()[0] in error("mqtt", f"--rows a {flags}", status=2)
 
 
 @pytest.mark.parametrize(("extra", "package"), [("mqtt", "paho"), ("opcua", "asyncua")])
@@ -89,4 +78,4 @@ def test_a_missing_extra_gives_its_install_command(error, monkeypatch, extra, pa
         if name.startswith(("nearwise_service.bridges.", f"{package}.")):
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, package, None)
-    assert f"[{extra}]'" in error(f"{extra} pump")
+    assert f"[{extra}]'" in error(extra)
