@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 # Two test processes and their servers share the cores already.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -13,6 +13,7 @@ settings.register_profile(
     database=None,
     deadline=None,
     max_examples=25,
+    phases=[Phase.explicit, Phase.generate],  # Shrinking a failure can take minutes.
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -44,7 +44,7 @@ class IncrementalSVD:
         )
         self.vectors, self.values = leading_directions(stack, keep)
         self.mean = (old * self.mean + new * centre) / (old + new)
-        self.count = old + new
+        self.count = float(old + new)
 
 
 def leading_directions(rows: Array, keep: int) -> tuple[Array, Array]:

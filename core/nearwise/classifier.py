@@ -52,12 +52,12 @@ class KNNClassifier(MiniBatchClassifier):
         self.learner.learn_many(X, y)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        """Return the share of the vote for each label that got any; nothing before any label."""
-        return self._votes(self.learner._engine.columns.vector(x)[None])[0]
+        """Return each stored label's share of the vote."""
+        return dict.fromkeys(self.learner.labels, 0.0) | self._vote_on(x)
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label, or None before any has been learned."""
-        return winner(self.predict_proba_one(x))
+        return winner(self._vote_on(x))
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each of `learner.labels`, in that order."""
@@ -74,6 +74,9 @@ class KNNClassifier(MiniBatchClassifier):
         if frame.implementation.is_pandas_like():
             return library.Series(labels, index=nw.maybe_get_index(frame))
         return nw.new_series("label", labels, backend=library).to_native()
+
+    def _vote_on(self, x: Features) -> dict[Hashable, float]:
+        return self._votes(self.learner._engine.columns.vector(x)[None])[0]
 
     def _votes_for(self, X: Any) -> list[dict[Hashable, float]]:
         return self._votes(self.learner._engine.columns.matrix(as_block(X)))

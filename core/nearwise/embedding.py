@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise import lanes
-from nearwise.jit import allocating_kernel, inline_kernel, kernel
+from nearwise.jit import inline_kernel, kernel
 from nearwise.lanes import Array
 from nearwise.space import Space, scratch, standardize
 
@@ -30,7 +30,7 @@ def build(space: Space, rows: Array, stored: int, old: Embedding | None = None) 
     else:
         arrays = lanes.zeros(len(rows), rank, np.float32), lanes.zeros(len(rows), rank, np.int16)
         embedding = Embedding(coarse, *arrays)
-    _embed_rows(embedding, rows, stored)
+    embed_slots(embedding, rows, 0, stored, scratch(coarse))
     return embedding
 
 
@@ -50,13 +50,9 @@ def embed(
 
 
 @kernel
-def embed_slot(embedding: Embedding, rows: Array, slot: int, room: tuple[Array, Array]) -> None:
-    """Embed one stored row. The result does not depend on when, or with which others."""
-    embed(embedding.space, rows[slot], embedding.coordinates[slot], embedding.points[slot], room)
-
-
-@allocating_kernel
-def _embed_rows(embedding: Embedding, rows: Array, stored: int) -> None:
-    room = scratch(embedding.space)
-    for slot in range(stored):
-        embed_slot(embedding, rows, slot, room)
+def embed_slots(
+    embedding: Embedding, rows: Array, start: int, stop: int, room: tuple[Array, Array]
+) -> None:
+    """Embed stored rows. A row's result does not depend on when, or with which others."""
+    for i in range(start, stop):
+        embed(embedding.space, rows[i], embedding.coordinates[i], embedding.points[i], room)

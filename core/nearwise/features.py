@@ -84,8 +84,7 @@ class Columns:
             for i in sorted(new, key=lambda i: sort_key(block.names[i])):
                 present = np.flatnonzero(~np.isnan(block.values[:, i]))
                 if len(present):
-                    name = as_key(block.names[i], "A feature's name")
-                    arrivals.setdefault(int(present[0]), []).append(name)
+                    arrivals.setdefault(int(present[0]), []).append(_as_name(block.names[i]))
         return arrivals
 
 
@@ -151,6 +150,8 @@ def as_block(X: Any) -> Block:
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     """Return X as a narwhals frame, if it is a data frame."""
+    if isinstance(X, np.ndarray):
+        return None
     try:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -167,6 +168,13 @@ def like(X: Any, names: Sequence[Any], values: Array) -> Any:
     if frame.implementation.is_pandas_like():
         return library.DataFrame(values, index=nw.maybe_get_index(frame), columns=names)
     return nw.from_numpy(values, [str(name) for name in names], backend=library).to_native()
+
+
+def _as_name(name: Any) -> Hashable:
+    key = as_key(name, "A feature's name")
+    if key is None:
+        raise InputError(f"A feature is named {name!r}. Give it a name, or leave it out.")
+    return key
 
 
 def _cells(frame: nw.DataFrame[Any]) -> Array:

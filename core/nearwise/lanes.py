@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
-from nearwise.jit import inline_kernel
+from nearwise.jit import inline_kernel, kernel
 
 Array = NDArray[Any]
 
@@ -65,9 +66,12 @@ def _address(context: Any, builder: Any, kind: Any, values: Any, lanes: int = LA
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
 
+def _mask(lanes: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes))
+
+
 def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    mask = ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes))
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, vector, _mask(lanes))
 
 
 @intrinsic
@@ -116,6 +120,28 @@ def _add_up(_: Any, block: Any) -> Any:
         return builder.extract_element(total, _INDEX(0))
 
     return block.dtype(block), emit
+
+
+@intrinsic
+def _fold(_: Any, a: Any, b: Any) -> Any:
+    """Add neighbouring lanes, so that two blocks of partial sums become the halves of one."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        even, odd = (builder.shuffle_vector(*values, _mask(range(i, 2 * LANES, 2))) for i in (0, 1))
+        return builder.fadd(even, odd)
+
+    return a(a, a), emit
+
+
+@intrinsic
+def _at_most(_: Any, block: Any, limits: Any) -> Any:
+    """Return a bit for each lane that is within its limit."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(block, block), emit
 
 
 @intrinsic
@@ -223,3 +249,39 @@ def squared_gap(a: Array, b: Array) -> np.float32:
     for block in range(len(a) // GRID_LANES):
         total = _add_squared_gaps(a, b, block * GRID_LANES, total)
     return np.float32(_add_up(total))
+
+
+@kernel
+def squared_gaps(points: Array, point: Array, out: Array) -> None:
+    """Write the `squared_gap` from a point to each of many, and NaN in the padding of `out`."""
+    for block in range(len(points) // LANES):
+        i = block * LANES
+        low = _fold(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
+        high = _fold(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
+        _store(out, i, _fold(low, high))
+    for i in range(len(points) // LANES * LANES, len(out)):
+        out[i] = squared_gap(points[i], point) if i < len(points) else np.nan
+
+
+@inline_kernel
+def _four_gaps(points: Array, point: Array, i: int) -> Any:
+    a = b = c = d = _no_total()
+    for block in range(len(point) // GRID_LANES):
+        start = block * GRID_LANES
+        a = _add_squared_gaps(points[i], point, start, a)
+        b = _add_squared_gaps(points[i + 1], point, start, b)
+        c = _add_squared_gaps(points[i + 2], point, start, c)
+        d = _add_squared_gaps(points[i + 3], point, start, d)
+    return _fold(_fold(a, b), _fold(c, d))
+
+
+@kernel
+def find_at_most(values: Array, start: int, limit: float) -> int:
+    """Return the first index from `start` of a padded vector's value within a limit, or its end."""
+    limits, skipped = _repeat(limit, values), start % LANES
+    for block in range(start // LANES, len(values) // LANES):
+        bits = _at_most(_load(values, block * LANES), limits) >> skipped << skipped
+        if bits:
+            return int(block * LANES + trailing_zeros(bits))
+        skipped = 0
+    return len(values)

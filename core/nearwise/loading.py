@@ -21,6 +21,8 @@ def load(path: snapshot.File) -> Any:
     header, arrays = snapshot.unpack(snapshot.read(path))
     try:
         return KINDS[header["kind"]]._restore(header, arrays)
+    except SnapshotError:
+        raise
     except KeyError as error:
         raise SnapshotError(f"This snapshot is damaged: {error} is missing or unknown.") from error
     except (

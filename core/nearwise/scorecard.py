@@ -49,9 +49,9 @@ class Scorecard:
         block, labels, keys, texts = learner._check(X, y, ids, meta)
         start = 0
         while start < len(labels):
-            if learner.seen >= self._next_test and labels[start] is not None:
-                if keys[start] not in learner:
-                    self._test(learner, Block(block.names, block.values[[start]]), labels[start])
+            due = learner.seen >= self._next_test
+            if due and labels[start] is not None and keys[start] not in learner:
+                self._test(learner, Block(block.names, block.values[[start]]), labels[start])
             run = slice(start, start + max(1, self._next_test - learner.seen))
             before = learner.seen
             rows = Block(block.names, block.values[run])

@@ -33,12 +33,12 @@ def nearest(
     fine, coarse = scratch(space), scratch(embedding.space)
     coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
     point = np.zeros(embedding.points.shape[1], np.int16)
-    gaps = np.empty(stored, np.float32)
+    gaps = np.empty(stored + -stored % lanes.LANES, np.float32)
     seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
     for i in range(len(queries)):
         query, best, best_squares = queries[i], found[i], squares[i]
         embed(embedding.space, query, coordinates, point, coarse)
-        _scan(embedding.points, point, gaps)
+        lanes.squared_gaps(embedding.points[:stored], point, gaps)
         _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
         for j in range(k):
             if seed_gaps[j] < np.inf:
@@ -46,7 +46,7 @@ def nearest(
                 _insert(best, best_squares, seeds[j], squared, serial)
                 gaps[seeds[j]] = np.nan  # No comparison admits it again.
         error = _grid_error(embedding.space, coordinates)
-        slot = _next_within(gaps, 0, best_squares[-1], error)
+        slot = lanes.find_at_most(gaps, np.int64(0), _reach(best_squares[-1], error))
         while slot < stored:
             if wanted[label[slot]]:
                 floor = (max(0.0, math.sqrt(gaps[slot]) - error) / GRID) ** 2
@@ -54,7 +54,7 @@ def nearest(
                 if floor <= best_squares[-1]:
                     squared = squared_distance(space, query, raw[slot], fine)
                     _insert(best, best_squares, slot, squared, serial)
-            slot = _next_within(gaps, slot + 1, best_squares[-1], error)
+            slot = lanes.find_at_most(gaps, slot + 1, _reach(best_squares[-1], error))
     return found, np.sqrt(squares)
 
 
@@ -76,32 +76,22 @@ def plain_distances(
 
 
 @kernel
-def _scan(points: Array, point: Array, gaps: Array) -> None:
-    for slot in range(len(gaps)):
-        gaps[slot] = lanes.squared_gap(points[slot], point)
-
-
-@kernel
 def _smallest(
     gaps: Array, label: Array, wanted: Array, serial: Array, slots: Array, values: Array
 ) -> None:
     """Write the wanted slots with the smallest gaps."""
     values[:] = np.inf
-    worst = np.float32(np.inf)
-    for slot in range(len(gaps)):
-        if gaps[slot] < worst and wanted[label[slot]]:
+    slot = np.int64(0)
+    while slot < len(gaps):
+        if wanted[label[slot]]:
             _insert(slots, values, slot, float(gaps[slot]), serial)
-            worst = np.float32(values[-1])
+        slot = lanes.find_at_most(gaps, slot + 1, values[-1] - 1.0)  # Gaps are whole numbers.
 
 
-@kernel
-def _next_within(gaps: Array, start: int, squared: float, error: float) -> int:
-    """Return the first slot from `start` whose gap allows a squared distance this small."""
-    reach = np.float32(((math.sqrt(squared) * GRID + error) * (1.0 + ROUNDING)) ** 2)
-    for slot in range(np.uint64(start), np.uint64(len(gaps))):
-        if gaps[slot] <= reach:
-            return int(np.int64(slot))
-    return len(gaps)
+@inline_kernel
+def _reach(squared: float, error: float) -> float:
+    """Return the largest gap on the grid that allows a squared distance this small."""
+    return ((math.sqrt(squared) * GRID + error) * (1.0 + ROUNDING)) ** 2
 
 
 @kernel

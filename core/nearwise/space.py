@@ -12,6 +12,7 @@ from nearwise.jit import allocating_kernel, inline_kernel, kernel
 from nearwise.lanes import Array, dot, multiply
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
+SAMPLED_PAIRS = 256
 
 
 class Space(NamedTuple):
@@ -85,22 +86,19 @@ def distance(space: Space, a: Array, b: Array) -> float:
     return float(np.sqrt(squared_distance(space, a, b, scratch(space))))
 
 
-@allocating_kernel
 def typical_squared_distance(space: Space, rows: Array) -> float:
     """Return the median over a fixed sample of pairs that differ, or 0 if there are none."""
-    room = scratch(space)
-    squares = np.empty(min(256, 2 * len(rows)))
-    found = 0
+    squares = np.empty(min(SAMPLED_PAIRS, 2 * len(rows)))
+    _sample_pairs(space, rows, squares, scratch(space))
+    squares.sort()
+    zeros = len(squares) - np.count_nonzero(squares)
+    return float(squares[(zeros + len(squares)) // 2]) if zeros < len(squares) else 0.0
+
+
+@kernel
+def _sample_pairs(space: Space, rows: Array, squares: Array, room: tuple[Array, Array]) -> None:
     for i in range(len(squares)):
         # Multiples of two irrational numbers spread the pairs evenly, with no random state.
         a = int((i * 0.7548776662466927) % 1.0 * len(rows))
         b = int((i * 0.5698402909980532 + 0.5) % 1.0 * len(rows))
-        squared = squared_distance(space, rows[a], rows[b], room)
-        if squared > 0.0:
-            place = found
-            while place and squares[place - 1] > squared:
-                squares[place] = squares[place - 1]
-                place -= 1
-            squares[place] = squared
-            found += 1
-    return float(squares[found // 2]) if found else 0.0
+        squares[i] = squared_distance(space, rows[a], rows[b], room)

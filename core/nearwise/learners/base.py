@@ -94,11 +94,12 @@ class Learner(Queries, MiniBatchSupervisedTransformer, SupervisedTransformer):
         row. Without an id, the row gets the next whole number. `meta` is any JSON value.
         """
         engine = self._engine
-        labels, ids = [as_key(y, "A label")], [as_key(id, "An id")]
-        texts = [as_json(meta, "`meta`")]
+        label, key, text = as_key(y, "A label"), as_key(id, "An id"), as_json(meta, "`meta`")
         vector = engine.columns.complete(x)
-        block = as_row(x) if vector is None else Block(engine.columns.names, vector[None])
-        engine.learn(block, labels, ids, texts)
+        if vector is None:
+            engine.learn(as_row(x), [label], [key], [text])
+        else:
+            engine.learn_row(vector, label, key, text)
 
     def learn_many(self, X: Any, y: Any = None, *, ids: Any = None, meta: Any = None) -> None:
         """Learn a data frame or a 2-D array, as `learn_one` would each row: all, or none."""
@@ -165,8 +166,6 @@ class Learner(Queries, MiniBatchSupervisedTransformer, SupervisedTransformer):
     ) -> tuple[Block, list[Hashable], list[Hashable], list[str | None]]:
         block = as_block(X)
         rows = len(block.values)
-        for name in block.names:
-            as_key(name, "A feature's name")
         texts = as_list(meta, rows, "meta values")
         if meta is not None:
             texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]

@@ -19,6 +19,7 @@ from nearwise.learners.settings import Settings
 from nearwise.memory import Memory, slots
 from nearwise.metric import Metric
 
+SETTLED_AFTER = 1024  # Triplets, at most.
 FEW_ROWS = 32  # With fewer stored, the points of constraints help to set the scale and basis.
 
 
@@ -26,7 +27,8 @@ FEW_ROWS = 32  # With fewer stored, the points of constraints help to set the sc
 class Clock:
     seen: int = 0
     constraints: int = 0
-    due: int = 1  # Rows and constraints until the next publication.
+    due: int = 1  # Rows and constraints until the factor is next settled,
+    publication: int = 1  # and until it is next published.
     basis_serial: int = 0  # The first row that the basis has not taken in.
     next_id: int = 0  # Above every whole number that has been an id.
 
@@ -60,10 +62,16 @@ class Engine:
                 continue
             fresh = self._fresh_ids(ids[start:stop])
             stop = start + len(fresh)
-            self.learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop])
+            self._learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop])
             start = stop
 
-    def learn_run(
+    def learn_row(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> None:
+        """Learn one row that has the known features, in their order."""
+        if not self._is_repeat(row, label, id, meta):
+            self.memory.reserve([label])
+            self._learn_run(row[None], [label], self._fresh_ids([id]), [meta])
+
+    def _learn_run(
         self,
         rows: Array,
         labels: Sequence[Hashable],
@@ -79,8 +87,7 @@ class Engine:
         training.learn_rows(
             self.trainer, memory.slots, self.embedding, statistics, memory.limit, rows, taken
         )
-        for slot, id, text in zip(taken.tolist(), ids, meta, strict=True):
-            memory.record(slot, id, text)
+        memory.record(taken.tolist(), ids, meta)
         self.clock.seen += len(ids)
         self._tick(len(ids))
 
@@ -165,19 +172,24 @@ class Engine:
         )
 
     def _tick(self, count: int) -> None:
-        self.clock.due -= count
-        if self.clock.due > 0:
+        clock = self.clock
+        clock.due -= count
+        clock.publication -= count
+        if clock.due > 0:
             return
-        if self.settings.frozen:  # Learning goes on unseen, and its scale must not drift away.
+        if clock.publication > 0 or self.settings.frozen:
             self.estimate.settle(self.estimate.matrix())
             self._arm()
-            self._wind()
+            self._wind(clock.publication)
         else:
             self.publish()
 
-    def _wind(self) -> None:
-        age = self.clock.seen + self.clock.constraints
-        self.clock.due = max(1, min(self.settings.memory // 32, age // 16))
+    def _wind(self, publication: int = 0) -> None:
+        """Start the countdowns, keeping that to a publication if it is still running."""
+        clock, settings = self.clock, self.settings
+        age = clock.seen + clock.constraints
+        clock.publication = publication or max(1, min(settings.memory // 32, age // 16))
+        clock.due = min(clock.publication, max(1, SETTLED_AFTER // max(1, settings.triplets)))
 
     def _basis_rows(self, points: Array | None) -> Array | None:
         """Return the rows that the basis should take in, if it is time to move it."""
@@ -197,7 +209,7 @@ class Engine:
         self.columns = Columns([*self.columns.names, *names])
         self.memory.widen(len(self.columns.names))
         self.estimate.statistics = scaling.widen(self.estimate.statistics, len(self.columns.names))
-        self.clock.due = 1
+        self.clock.due = self.clock.publication = 1
 
     def _is_repeat(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> bool:
         """Tell whether a row is stored already. Another row under its id is removed."""
@@ -213,8 +225,11 @@ class Engine:
 
     def _fresh_ids(self, ids: list[Hashable]) -> list[Hashable]:
         """Return the ids up to the first that is in use, with a number for each missing one."""
-        fresh: dict[Hashable, None] = {}
         stored, counter = self.memory.slot_of, self.clock.next_id
+        if ids.count(None) == len(ids):
+            self.clock.next_id += len(ids)
+            return list(range(counter, counter + len(ids)))
+        fresh: dict[Hashable, None] = {}
         for id in ids:
             if id is None:
                 id = counter

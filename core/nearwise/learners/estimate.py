@@ -7,13 +7,14 @@ import numpy as np
 from nearwise import lanes, scaling
 from nearwise.basis import IncrementalSVD, carry
 from nearwise.lanes import Array
-from nearwise.learners.rules import LOG_FAR, LOG_NEAR
+from nearwise.learners.rules import LOG_SCALE, LOGS
 from nearwise.learners.settings import Settings
 from nearwise.space import Space, standardize_rows, typical_squared_distance
 
 SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses little.
 CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
-FLOOR = 1e-6  # Added to every eigenvalue, so that an ignored direction can come back.
+FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
+CEILING = 1e4  # No rule holds down a direction in which rows never differ.
 
 
 class Estimate:
@@ -22,7 +23,7 @@ class Estimate:
     def __init__(self) -> None:
         self.statistics = np.zeros((0, scaling.FIELDS))
         self.factor = lanes.zeros(0, 0, np.float32)
-        self.tally = np.zeros(4)
+        self.tally = np.zeros(5)
         self.svd: IncrementalSVD | None = None
         self.basis: Array | None = None  # None at full rank.
 
@@ -32,11 +33,21 @@ class Estimate:
         return np.asarray(factor @ factor.T)
 
     def settle(self, matrix: Array) -> None:
-        """Adopt a matrix, rescaled to a mean eigenvalue of 1: level with the residual."""
-        size = np.trace(matrix) / len(matrix) if len(matrix) else 1.0
-        self.tally[[LOG_NEAR, LOG_FAR]] -= math.log(size)
-        floored = matrix / size + FLOOR * np.eye(len(matrix))
-        self.factor = lanes.pad(np.linalg.cholesky(floored), np.float32)
+        """Adopt a matrix, rescaled so that triplets are about as large as they are unlearned.
+
+        The rules ignore the overall scale, which drifts fast. Holding the trace instead would
+        hand all of it to any direction that the rows never move in.
+        """
+        matrix = matrix / math.exp(self.tally[LOG_SCALE]) + FLOOR * np.eye(len(matrix))
+        self.tally[LOGS] = (self.tally[LOGS] - self.tally[LOG_SCALE]).clip(-100, 100)
+        if self.basis is None:
+            constant = np.flatnonzero(self.statistics[: len(matrix), scaling.VARIANCE] == 0.0)
+            matrix[constant], matrix[:, constant] = 0.0, 0.0
+            matrix[constant, constant] = 1.0
+        if np.trace(matrix) > CEILING:
+            weights, directions = np.linalg.eigh(matrix)
+            matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
+        self.factor = lanes.pad(np.linalg.cholesky(matrix), np.float32)
 
     def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> Space:
         """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""

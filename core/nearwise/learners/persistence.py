@@ -18,7 +18,8 @@ from nearwise.features import LARGEST, Columns
 from nearwise.keys import as_json, from_json
 from nearwise.lanes import Array
 from nearwise.learners.engine import Clock, Engine
-from nearwise.learners.estimate import SPARE_DIRECTIONS
+from nearwise.learners.estimate import CLIP, SPARE_DIRECTIONS
+from nearwise.learners.rules import LOGS, TRIPLETS
 from nearwise.memory.catalog import Contents
 from nearwise.metric import Metric
 from nearwise.snapshot import Arrays
@@ -63,7 +64,10 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     engine.clock = clock = Clock(**header["clock"])
     counts = [*dataclasses.astuple(clock), header["metric"]["version"]]
     _require(all(type(count) is int and count >= 0 for count in counts), "clock")
-    _require(clock.due > 0 and clock.basis_serial <= clock.seen < 2**40, "clock")
+    _require(max(clock.constraints, clock.publication, counts[-1]) < 2**53, "clock")
+    _require(
+        0 < clock.due <= clock.publication and clock.basis_serial <= clock.seen < 2**40, "clock"
+    )
     engine.random = _take(arrays, "random", np.uint64, (1,), 2**64)
     _restore_memory(engine, header, arrays)
     space = _restore_estimate(engine, header, arrays)
@@ -87,8 +91,8 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     _require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
     _require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
     memory.fill(Contents(raw, label, serial, loss, labelled), [None, *labels], clock.seen, n)
-    for slot, (id, text) in enumerate(zip(ids, header["meta"], strict=True)):
-        memory.record(slot, id, None if text is None else as_json(json.loads(text), "Meta"))
+    meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
+    memory.record(range(n), ids, meta)
 
 
 def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
@@ -99,10 +103,12 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
     _require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
     estimate.statistics = _take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301)
     _require(scaling.is_sound(estimate.statistics), "statistics")
-    estimate.tally = _take(arrays, "tally", float, (4,), 2**53)
-    _require(abs(estimate.tally[:2]).max() < 100 and estimate.tally[2:].min() >= 0, "tally")
+    estimate.tally = _take(arrays, "tally", float, (5,), 2**53)
+    _require(
+        abs(estimate.tally[LOGS]).max() < 200 and estimate.tally[TRIPLETS:].min() >= 0, "tally"
+    )
     estimate.factor = lanes.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
-    _require(rank == 0 or estimate.factor.any(), "factor")
+    _require(rank == 0 or abs(estimate.factor).max() > 1e-20, "factor")
     basis = np.zeros((0, 0))
     if most < width:
         estimate.basis = basis = _take(arrays, "basis", float, (width, rank), 2)
@@ -112,7 +118,7 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
         estimate.svd = IncrementalSVD(
             _take(arrays, "svd_vectors", float, (width, kept), 2),
             _take(arrays, "svd_values", float, (kept,), 1e15, least=0),
-            _take(arrays, "svd_mean", float, (width,), 1e15),
+            _take(arrays, "svd_mean", float, (width,), 2 * CLIP),
             _number(header["svd_count"], "svd_count"),
         )
     return Space(

@@ -17,6 +17,9 @@ from nearwise.memory import Row
 from nearwise.memory.catalog import BYTES_A_SLOT
 from nearwise.metric import Metric
 
+SHORTLIST = 512  # The rows with the largest losses, which `hardest` looks at closely.
+JURY = 10  # The neighbours that it asks about each.
+
 
 class Neighbor(NamedTuple):
     """A stored row, and its distance from a query."""
@@ -87,11 +90,22 @@ class Queries:
         return self._rows(slots[np.argsort(serials[slots])][:stop].tolist())
 
     def hardest(self, n: int = 10) -> list[Row]:
-        """Return the labelled rows with the largest losses: the hard and the mislabelled."""
-        arrays = self._engine.memory.slots
-        slots = np.flatnonzero(arrays.label[: self.stored])
-        order = np.lexsort((arrays.serial[slots], -arrays.loss[slots]))
-        return self._rows(slots[order[: as_count(n, "n", 0)]].tolist())
+        """Return the labelled rows with the highest weights: the hard and the mislabelled.
+
+        Weights are capped, so many tie. Of those, the row with the fewest neighbours of its
+        own label comes first.
+        """
+        n, arrays = as_count(n, "n", 0), self._engine.memory.slots
+        labelled = np.flatnonzero(arrays.label[: self.stored])
+        by_loss = labelled[np.lexsort((arrays.serial[labelled], -arrays.loss[labelled]))]
+        slots = by_loss[: max(SHORTLIST, 4 * n)]
+        found = self._search(arrays.raw[slots], JURY + 1, self._engine.memory.labelled_mask)
+        rows = self._rows(slots.tolist())
+        support = {
+            row.id: sum(neighbor.label == row.label for neighbor in neighbors)
+            for row, neighbors in zip(rows, found, strict=True)
+        }
+        return sorted(rows, key=lambda row: (-row.weight, support[row.id]))[:n]
 
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows. Stored rows are typically 1 apart."""

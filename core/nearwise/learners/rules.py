@@ -13,11 +13,14 @@ from nearwise.jit import inline_kernel, kernel
 from nearwise.lanes import Array, dot
 
 LDML, ITML, LEGO = range(3)
-LOG_NEAR, LOG_FAR, TRIPLETS, SKIPPED = range(4)  # Entries of `tally`.
+# Entries of `tally`. The scale is a learned squared distance over a standardised one.
+LOG_NEAR, LOG_FAR, LOG_SCALE, TRIPLETS, SKIPPED = range(5)
+LOGS = slice(LOG_SCALE + 1)
 P, Q, NEAR, FAR = range(4)  # Rows of `work`: the two differences, and their images.
 
 PAIR_SLACK = 0.03  # LDML has no rule for a lone pair, and takes an ITML step of this size.
-BOUNDS_HORIZON = 256  # The triplets that the running bounds average over.
+HORIZON = 256  # The triplets that the running logarithms average over.
+RUNAWAY = 25.0  # Only extreme settings move the scale by e^25 before it is next settled.
 WILD = 1e4  # A difference over 100 deviations in every coordinate comes from a junk value.
 
 
@@ -37,7 +40,7 @@ class Trainer(NamedTuple):
 
 
 @kernel
-def compare(trainer: Trainer, near_rest: float, far_rest: float, streamed: bool) -> float:
+def compare(trainer: Trainer, near_rest: float, far_rest: float) -> float:
     """Learn that p is shorter than q: a triplet or a quadruplet (LWIS equations 4 and 5).
 
     The rests are the squared lengths outside the basis, which only shift the margin.
@@ -47,14 +50,16 @@ def compare(trainer: Trainer, near_rest: float, far_rest: float, streamed: bool)
         return 0.0
     a = updates.measure(trainer.factor, work[P], work[NEAR])
     b = updates.measure(trainer.factor, work[Q], work[FAR])
-    if streamed:
-        _track_bounds(trainer.tally, a, b)
+    log_scale = math.log((a + b) / (dot(work[P], work[P]) + dot(work[Q], work[Q])))
+    if not (abs(log_scale) < RUNAWAY and min(a, b) > 0.0):
+        return 0.0
+    _track(trainer.tally, a, b, log_scale)
     a += trainer.residual_weight * near_rest
     b += trainer.residual_weight * far_rest
     loss = (1.0 + trainer.margin) * a + trainer.absolute_margin - b
     if trainer.rule != LDML:
-        _project(trainer, work[P], True)
-        _project(trainer, work[Q], False)
+        for pair in (P, Q):
+            _project(trainer, work[pair], pair == P)
     elif loss > 0.0 and trainer.step > 0.0:
         updates.ldml_update(trainer.factor, work[NEAR], work[FAR], trainer.step / max(a, b))
     return max(0.0, loss) / b
@@ -94,11 +99,12 @@ def _middle(trainer: Trainer) -> float:
 
 
 @inline_kernel
-def _track_bounds(tally: Array, a: float, b: float) -> None:
+def _track(tally: Array, a: float, b: float, log_scale: float) -> None:
     tally[TRIPLETS] += 1.0
-    rate = 1.0 / min(tally[TRIPLETS], BOUNDS_HORIZON)
+    rate = 1.0 / min(tally[TRIPLETS], HORIZON)
     tally[LOG_NEAR] += rate * (math.log(a) - tally[LOG_NEAR])
     tally[LOG_FAR] += rate * (math.log(b) - tally[LOG_FAR])
+    tally[LOG_SCALE] += (log_scale - tally[LOG_SCALE]) / HORIZON
 
 
 @inline_kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearwise import chance, scaling, selection, sumtree
-from nearwise.embedding import Embedding, embed, embed_slot
+from nearwise.embedding import Embedding, embed, embed_slots
 from nearwise.jit import allocating_kernel, inline_kernel, kernel
 from nearwise.lanes import Array, dot
 from nearwise.learners import rules
@@ -29,7 +29,7 @@ def learn_rows(
         slot = admit(slots, np.int64(codes[i]), limit)
         for j in range(rows.shape[1]):
             slots.raw[slot, j] = rows[i, j]
-        embed_slot(embedding, slots.raw, slot, room)
+        embed_slots(embedding, slots.raw, slot, slot + 1, room)
         rehearse(trainer, slots, embedding, slot, pool)
         codes[i] = slot
 
@@ -53,7 +53,7 @@ def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, po
         if near != NONE and far != NONE:
             near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
             far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
-            loss = rules.compare(trainer, near_rest, far_rest, np.bool_(True))
+            loss = rules.compare(trainer, near_rest, far_rest)
             charge(slots, anchor, loss, trainer.weight_rate)
 
 
@@ -70,7 +70,7 @@ def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, simila
     if len(rows) == 2:
         return rules.bound(trainer, similar)
     far_rest = _subtract(given, rows, 2, 3, trainer.work[Q])
-    return rules.compare(trainer, near_rest, far_rest, np.bool_(False))
+    return rules.compare(trainer, near_rest, far_rest)
 
 
 @inline_kernel

@@ -1,7 +1,6 @@
 """The memory as Python sees it: ids, labels and meta for the slots, and room to grow."""
 
 import json
-import sys
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -45,6 +44,7 @@ class Memory:
         self.ids: list[Hashable] = []
         self.meta: list[str | None] = []
         self.slot_of: dict[Hashable, int] = {}
+        self._meta_bytes = 0
         self._adopt(slots.allocate(0, 0, 1), [None])
 
     def __len__(self) -> int:
@@ -53,8 +53,7 @@ class Memory:
     @property
     def nbytes(self) -> int:
         """Estimate the bytes held."""
-        texts = sum(map(sys.getsizeof, filter(None, self.meta)))
-        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + texts)
+        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + self._meta_bytes)
 
     def counts(self) -> dict[Hashable, int]:
         """Return the rows stored under each label, the label with the oldest row first."""
@@ -115,15 +114,22 @@ class Memory:
                 self.labels.append(label)
         return self.encode(labels)
 
-    def record(self, slot: int, id: Hashable, meta: str | None) -> None:
-        """Note who has taken a slot."""
-        if slot == len(self.ids):
-            self.ids.append(id)
-            self.meta.append(meta)
-        else:
-            del self.slot_of[self.ids[slot]]
-            self.ids[slot], self.meta[slot] = id, meta
-        self.slot_of[id] = slot
+    def record(
+        self, taken: Iterable[int], ids: Iterable[Hashable], meta: Iterable[str | None]
+    ) -> None:
+        """Note who has taken each of these slots, in order."""
+        owners, texts, slot_of = self.ids, self.meta, self.slot_of
+        for slot, id, text in zip(taken, ids, meta, strict=True):
+            if slot == len(owners):
+                owners.append(id)
+                texts.append(text)
+            else:
+                del slot_of[owners[slot]]
+                self._meta_bytes -= len(texts[slot] or "")
+                owners[slot], texts[slot] = id, text
+            slot_of[id] = slot
+            if text:
+                self._meta_bytes += len(text)
 
     def remove(self, slot: int, companions: Iterable[Array]) -> None:
         """Empty a slot and move the last row into it, here and in other arrays kept by slot."""
@@ -132,8 +138,9 @@ class Memory:
         arrays.sizes[STORED] = last
         id, meta = self.ids.pop(), self.meta.pop()
         del self.slot_of[id]
+        self._meta_bytes -= len(meta or "")
         if slot != last:
-            self.record(slot, id, meta)
+            self.record([slot], [id], [meta])
             own = arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links
             for array in (*own, *companions):
                 array[slot] = array[last]

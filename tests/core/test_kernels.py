@@ -1,0 +1,83 @@
+"""The small kernels, against NumPy."""
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from nearwise import chance, lanes, scaling, sumtree
+
+
+@pytest.mark.parametrize("width", [1, 16, 33, 130])
+def test_vector_arithmetic(width):
+    random = np.random.default_rng(width)
+    matrix = lanes.pad(random.normal(size=(width + 2, width)), float)
+    a, b, vector, out = matrix[0].copy(), matrix[1], random.normal(size=width + 2), matrix[2].copy()
+    assert lanes.dot(a, b) == pytest.approx(a @ b)
+    assert lanes.squared_difference(a, b) == pytest.approx(np.sum((a - b) ** 2))
+    lanes.multiply(vector, matrix, out)
+    np.testing.assert_allclose(out, vector @ matrix)
+    lanes.add_scaled(a, 0.5, b)
+    np.testing.assert_allclose(a, matrix[0] + 0.5 * b)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (16, 32), (53, 70)])
+def test_gaps_on_the_grid_do_not_overflow(rows, width):
+    points = lanes.pad(np.random.default_rng(0).integers(-16383, 16384, (rows, width)), np.int16)
+    point, out = np.full(points.shape[1], 16383, np.int16), np.zeros(lanes.padded(rows), np.float32)
+    points[0] = -point
+    lanes.squared_gaps(points, point, out)
+    np.testing.assert_allclose(out[:rows], ((points - point.astype(float)) ** 2).sum(1), rtol=1e-6)
+    assert np.isnan(out[rows:]).all()
+
+
+def test_find_at_most():
+    values = np.random.default_rng(0).random(64, np.float32)
+    for start in range(65):
+        expected = next((i for i in range(start, 64) if values[i] <= 0.1), 64)
+        assert lanes.find_at_most(values, start, 0.1) == expected
+
+
+def test_rounding_to_the_grid():
+    values, out = np.linspace(-20.3, 20.1, 32, dtype=np.float32), np.zeros(32, np.int16)
+    lanes.round_to_grid(values, 15.0, out)
+    np.testing.assert_array_equal(out, values.clip(-15, 15).round())
+
+
+def test_a_sum_tree_draws_by_weight():
+    weights = np.array([1.0, 0, 3, 2, 0, 9, 1])
+    tree, state = sumtree.build(weights), chance.seeded(0)
+    weights[5] = 4
+    sumtree.assign(tree, 5, 4.0)
+    counts = np.bincount([sumtree.draw(tree, chance.uniform(state)) for _ in range(5500)])
+    assert not counts[weights == 0].any()
+    assert chisquare(counts[weights > 0], 500 * weights[weights > 0]).pvalue > 0.01
+    assert sumtree.draw(tree, 1 - 2**-53) == 6
+
+
+def test_whole_numbers_are_drawn_evenly():
+    state = chance.seeded(1)
+    counts = np.bincount([chance.below(state, 7) for _ in range(7000)])
+    assert len(counts) == 7
+    assert chisquare(counts).pvalue > 0.01
+
+
+def observed(rows):
+    statistics = np.zeros((rows.shape[1], scaling.FIELDS))
+    for row in rows:
+        scaling.observe(statistics, row)
+    return statistics[:, scaling.MEAN], np.sqrt(statistics[:, scaling.VARIANCE])
+
+
+def test_the_running_scale_equals_the_batch_one():
+    rows = np.random.default_rng(0).normal([0, 1e9, -3], [1e-9, 1, 50], (500, 3))
+    rows[::7, 1] = np.nan
+    mean, deviation = observed(rows)
+    np.testing.assert_allclose(mean, np.nanmean(rows, 0))
+    np.testing.assert_allclose(deviation, np.nanstd(rows, 0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("place", [0, 1, 5, 20, 499])
+def test_one_junk_value_leaves_the_scale_alone(place):
+    rows = np.random.default_rng(0).normal(size=(500, 1))
+    rows[place] = 1e29
+    assert observed(rows)[1] == pytest.approx(1, abs=0.2)

@@ -1,0 +1,144 @@
+"""Constraints, settings and the published metric."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+
+from nearwise import OnlineLDML
+from nearwise.errors import InputError
+from tests.core.streams import buried, fitted, row
+
+X, y = buried(400)
+ORIGIN, EAST, NORTH = {"x": 0, "y": 0}, {"x": 1, "y": 0}, {"x": 0, "y": 1}
+
+
+@pytest.mark.parametrize(
+    "teach",
+    [
+        lambda learner: learner.learn_pair(ORIGIN, {"x": 9, "y": 0}),
+        lambda learner: learner.learn_pair(ORIGIN, {"x": 0, "y": 0.5}, similar=False),
+        lambda learner: learner.learn_triplet(ORIGIN, {"x": 3, "y": 0}, NORTH),
+        lambda learner: learner.learn_quadruplet(NORTH, {"x": 3, "y": 1}, ORIGIN, NORTH),
+    ],
+)
+def test_each_kind_of_constraint_moves_the_metric_its_way(algorithm, teach):
+    learner = algorithm()
+    for x, y in np.random.default_rng(0).normal(size=(100, 2)):
+        learner.learn_one({"x": x, "y": y})
+    for _ in range(600):
+        teach(learner)
+    learner.publish()
+    assert learner.distance(ORIGIN, EAST) < 0.6 * learner.distance(ORIGIN, NORTH)
+
+
+def test_triplets_alone_teach_a_metric(algorithm):
+    learner = algorithm()
+    for anchor, a, b in np.random.default_rng(0).normal(size=(1200, 3, 4)) * [1e-3, 1, 50, 1e6]:
+        near, far = sorted([a, b], key=lambda other: abs(other[2] - anchor[2]))
+        learner.learn_triplet(row(anchor), row(near), row(far))
+    assert learner.metric.importance()[2] > 0.5
+    assert learner.stored == 0
+
+
+def test_a_broken_constraint_raises_its_anchors_weight(algorithm):
+    learner = fitted(algorithm(triplets=0), [[0], [1], [9], [4]], list("abab"))
+    learner.learn_triplet(0, 2, 1)
+    assert learner.hardest(1)[0].id == 0
+    assert [r.weight for r in learner.rows()] == [pytest.approx(np.e), 1, 1, 1]
+    for _ in range(5):
+        learner.learn_triplet(0, 2, 1)
+    assert learner.row(0).weight == 8
+
+
+def test_the_papers_setting_learns():
+    paper = {"selection": "random", "triplets": 2, "weight_rate": 0, "scale": False}
+    learner = fitted(OnlineLDML(margin=0, absolute_margin=1, step=0.01, **paper), X, y)
+    assert set(list(learner.metric.importance())[:2]) == {0, 1}
+    assert {r.weight for r in learner.rows()} == {1}
+
+
+@pytest.mark.parametrize("rank", ["auto", 3])
+@pytest.mark.parametrize("scale", [True, False])
+def test_no_step_is_euclidean_distance(algorithm, rank, scale):
+    rows = X * [1, 2, 3, 4, 5, 6]
+    learner = fitted(algorithm(rank, step=0, scale=scale), rows, y)
+    ratios = pdist(learner.transform_many(rows)) / pdist(rows / rows.std(0) if scale else rows)
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"rank": 3}, {"rank": 3, "residual_weight": 0}])
+def test_every_view_of_the_metric_agrees(options):
+    rows = X * [1, 10, 0.1, 1, 1, 1] + 5
+    learner = fitted(OnlineLDML(**options), rows, y)
+    metric, gap = learner.metric, rows[0] - rows[1]
+    squared = learner.distance(row(rows[0]), row(rows[1])) ** 2
+    assert gap @ metric.matrix() @ gap == pytest.approx(squared)
+    shares = metric.explain(row(rows[0]), row(rows[1]))
+    assert shares == pytest.approx(row(gap * (metric.matrix() @ gap) / squared))
+    assert list(shares.values()) == sorted(shares.values(), reverse=True)
+    weights = np.diag(metric.matrix()) * rows.var(0)
+    assert metric.importance() == pytest.approx(row(weights / weights.sum()))
+    assert np.median(pdist(learner.transform_many(rows))) == pytest.approx(1, abs=0.1)
+
+    recipe = json.loads(json.dumps(metric.to_dict()))
+    z = (rows - recipe["mean"]) * recipe["gain"]
+    vectors = z @ recipe["projection"]
+    if recipe["basis"]:
+        vectors = recipe["identity"] * z + vectors @ np.transpose(recipe["basis"])
+    np.testing.assert_allclose(vectors, learner.transform_many(rows), atol=1e-12)
+
+
+def test_a_published_metric_never_changes():
+    learner = fitted(OnlineLDML(), X[:100], y[:100])
+    metric, before = learner.metric, learner.metric.to_dict()
+    fitted(learner, X[100:], y[100:])
+    assert metric.to_dict() == before
+    assert learner.metric.version > metric.version
+
+
+def test_a_frozen_learner_stores_and_learns_unseen():
+    learner = fitted(OnlineLDML(), X[:40])
+    learner.frozen = True
+    before = learner.metric.to_dict()
+    fitted(learner, X[40:], y[40:])
+    assert (learner.metric.to_dict(), learner.stored) == (before, 400)
+    learner.frozen = False
+    learner.publish()
+    assert set(list(learner.metric.importance())[:2]) == {0, 1}
+
+
+def test_features_come_and_go():
+    learner = OnlineLDML()
+    for x, label in [({"b": 1, "a": 0}, 0), ({"a": 2, "c": 5}, 1), ({"c": 7, "b": None}, 0)]:
+        learner.learn_one(x, label)
+    assert learner.features == ("a", "b", "c")
+    assert learner.distance({"a": 1, "c": 6}, {"a": float("nan"), "unknown": 3}) == 0
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"rank": 0},
+        {"rank": "full"},
+        {"memory": 1.5},
+        {"selection": "best"},
+        {"step": 1},
+        {"margin": float("nan")},
+        {"triplets": True},
+        {"scale": "yes"},
+        {"seed": -1},
+    ],
+)
+def test_a_bad_parameter_is_named(bad):
+    with pytest.raises(InputError, match=f"`{next(iter(bad))}` must be"):
+        OnlineLDML(**bad)
+
+
+def test_only_some_parameters_can_change():
+    learner = fitted(OnlineLDML(), X, y)
+    learner.memory = 30
+    assert list(learner.labels.values()) == [10, 10, 10]
+    with pytest.raises(InputError, match="`rank` cannot change"):
+        learner.rank = 2

@@ -1,0 +1,40 @@
+import json
+
+import numpy as np
+import pytest
+
+from nearwise import KNNClassifier, OnlineLDML
+from nearwise.scorecard import Scorecard
+from tests.core.streams import buried, row, saved
+
+
+@pytest.mark.parametrize("rank", ["auto", 3])
+def test_a_young_stream_is_tested_on_every_row(rank):
+    X, y = buried(100)
+    card, hits = Scorecard(), []
+    card.learn_many(OnlineLDML(rank), X, y)
+    rivals = [KNNClassifier(OnlineLDML(rank, step=step)) for step in (None, 0)]
+    for i, (x, label) in enumerate(zip(map(row, X), y, strict=True)):
+        hits.append([*(rival.predict_one(x) == label for rival in rivals), y[i - 1] == label])
+        for rival in rivals:
+            rival.learn_one(x, label)
+    assert list(card.accuracy.values()) == pytest.approx([*np.mean(hits[1:], 0), 99])
+
+
+def test_scoring_changes_no_learner_and_does_not_depend_on_cuts():
+    X, y = buried(3000)
+    plain, whole, cut = OnlineLDML(), OnlineLDML(), OnlineLDML()
+    plain.learn_many(X, y)
+    card, resumed = Scorecard(), Scorecard()
+    card.learn_many(whole, X, y)
+    for start in range(0, 3000, 77):
+        resumed.learn_many(cut, X[start : start + 77], y[start : start + 77])
+        resumed = Scorecard.from_dict(json.loads(json.dumps(resumed.to_dict())))
+    assert saved(plain) == saved(whole) == saved(cut)
+    assert resumed.to_dict() == card.to_dict()
+
+
+def test_long_runs_of_one_label_show_in_last_label():
+    card = Scorecard()
+    card.learn_many(OnlineLDML(), buried(2000)[0], np.arange(2000) // 200 % 2)
+    assert card.accuracy["last_label"] > 0.95 > 0.7 > card.accuracy["learned"]
