@@ -85,7 +85,8 @@ def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list
     answers = []
     for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
         shares = KNNClassifier(model.learner, lookup.k).predict_proba_one(point)
-        shares = dict(sorted(shares.items(), key=lambda item: -item[1]))
+        voted = ((label, share) for label, share in shares.items() if share)
+        shares = dict(sorted(voted, key=lambda item: -item[1]))
         label = next(iter(shares), None)
         answers.append({"label": label, "probabilities": shares, "version": model.version})
     return answers
