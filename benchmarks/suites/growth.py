@@ -1,0 +1,91 @@
+"""Time and memory at ten times the rows, the features and `memory`; and start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from functools import partial
+
+import numpy as np
+
+from benchmarks.bench import Bench
+from benchmarks.timing import best, seconds
+from nearwise import OnlineLDML
+
+# What grows: (rows, features, memory) before and after.
+CASES = {
+    "rows": [(20_000, 52, 8192), (200_000, 52, 8192)],
+    "features": [(2000, 500, 8192), (2000, 5000, 8192)],
+    "`memory`, filled": [(50_000, 52, 50_000), (500_000, 52, 500_000)],
+}
+QUERIES = 50
+FIRST_ANSWER = """
+from nearwise import OnlineLDML
+learner = OnlineLDML()
+learner.learn_many([[0, 1], [0, 5], [1, 2], [1, 4]], ["a", "a", "b", "b"])
+assert learner.neighbors({0: 1, 1: 2})
+"""
+RIVERS_FIRST_ANSWER = """
+from river.neighbors import KNNClassifier
+model = KNNClassifier()
+model.learn_one({0: 0, 1: 1}, "a")
+assert model.predict_one({0: 1, 1: 2})
+"""
+
+
+def run(bench: Bench) -> None:
+    OnlineLDML().learn_many(*clusters(500, 200))  # Compiles.
+    rows = []
+    for name in bench.track(CASES):
+        small, large = (measure(*case) for case in CASES[name])
+        sizes = " to ".join(f"{case[list(CASES).index(name)]:,}" for case in CASES[name])
+        cells = {
+            what: f"{small[what]:,.3g} to {large[what]:,.3g} ({large[what] / small[what]:.1f} x)"
+            for what in small
+        }
+        rows.append({"Ten times the": f"{name}: {sizes}"} | cells)
+    bench.table("speed.md", "growth", rows)
+    bench.table("speed.md", "start-up", [start_up()])
+
+
+def clusters(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Ten labels that differ in twenty hidden causes, seen through noisy features."""
+    random = np.random.default_rng(0)
+    y = random.integers(10, size=rows)
+    causes = random.normal(size=(10, 20))[y] + random.normal(size=(rows, 20))
+    return causes @ random.normal(size=(20, width)) + random.normal(size=(rows, width)), y
+
+
+def measure(rows: int, width: int, memory: int) -> dict[str, float]:
+    X, y = clusters(rows + QUERIES, width)
+
+    def learn() -> OnlineLDML:
+        learner = OnlineLDML(memory=memory)
+        for start in range(QUERIES, len(y), 1000):
+            learner.learn_many(X[start : start + 1000], y[start : start + 1000])
+        return learner
+
+    learning = seconds(learn, time.process_time)
+    tracemalloc.start()
+    learner = learn()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    asking = best(partial(learner.neighbors_many, X[:QUERIES]), clock=time.process_time)
+    return {"Learning, s": learning, "A query, ms": 1e3 * asking / QUERIES, "Held, MB": held / 1e6}
+
+
+def start_up() -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as empty:
+        variables = os.environ | {"NUMBA_CACHE_DIR": empty}
+        ours, rivers = (
+            partial(subprocess.run, [sys.executable, "-c", script], env=variables, check=True)
+            for script in (FIRST_ANSWER, RIVERS_FIRST_ANSWER)
+        )
+        return {
+            "": "From `python` to the first answer, s",
+            "Compiling": seconds(ours),
+            "Kernels on disk": best(ours, 3, warm_up=False),
+            "River k-NN": best(rivers, 3),
+        }

@@ -1,0 +1,54 @@
+"""The examples of the README and the library's page, and the links between all pages."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.servers import in_process
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readmes_python_example(capsys):
+    exec(*blocks("README.md", "python"), {})
+    accuracy, neighbors, _ = capsys.readouterr().out.splitlines()
+    assert float(re.search(r"[\d.]+", accuracy)[0]) > 90
+    assert neighbors.count("label='path'") == 3
+
+
+def test_the_readmes_curl_example(tmp_path):
+    if shutil.which("curl") is None:
+        pytest.skip("curl is not installed")
+    script = next(block for block in blocks("README.md", "sh") if "curl" in block)
+    script = script.replace("curl ", "curl --silent --fail --noproxy '*' --write-out '\\n' ")
+    with in_process(tmp_path / "nearwise.db") as http:
+        script = script.replace(":8000", f":{http.base_url.port}")
+        learned, found = subprocess.check_output(["sh", "-ec", script]).splitlines()
+    assert json.loads(learned)["accepted"] == 4
+    assert [row["label"] for row in json.loads(found)["neighbors"]] == ["leak", "leak"]
+
+
+def test_the_library_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("".join(blocks("docs/library.md", "python")), names)
+    assert names["nearest"].label == "path"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
