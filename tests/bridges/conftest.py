@@ -29,6 +29,7 @@ class Bridge:
         self._command = [Path(sys.executable).with_name("nearwise"), "bridge", kind, monitor]
         self._log = folder / f"{uuid.uuid4().hex}.log"
         inherited = {key: text for key, text in os.environ.items() if "NEARWISE_" not in key}
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles its imports.
         own = {"NEARWISE_URL": service.url, "NEARWISE_API_KEY": KEY}
         self._variables = inherited | own | variables
 
@@ -96,14 +97,9 @@ class Bridge:
 
 
 @pytest.fixture(scope="package")
-def _service(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        # Dozens of processes start here. Without cached bytecode, most of their time is compiling.
-        if os.environ.get("PYTHONDONTWRITEBYTECODE"):
-            patch.delenv("PYTHONDONTWRITEBYTECODE")
-            patch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.mktemp("bytecode")))
-        with serving(NEARWISE_API_KEY=KEY) as server:
-            yield server
+def _service():
+    with serving(NEARWISE_API_KEY=KEY) as server:
+        yield server
 
 
 @pytest.fixture
