@@ -69,5 +69,7 @@ def accuracy(method: Method, folds: Iterable[Split]) -> float:
     for seed, (train, test) in enumerate(folds):
         embed = method(train.X, train.y, seed)
         embedded = Dataset(embed(train.X), train.y), Dataset(embed(test.X), test.y)
+        if not all(np.isfinite(part.X).all() for part in embedded):
+            raise FloatingPointError(f"the map learned on fold {seed} is not finite")
         scores.append(knn_accuracy(*embedded))
     return float(np.mean(scores))

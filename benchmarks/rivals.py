@@ -10,6 +10,7 @@ from nearwise.jit import allocating_kernel
 from nearwise.updates import measure, stretch
 
 PERCENTILES = (5, 95)
+MOST_ROOM = 1e6
 
 
 def stream_pairs(y: np.ndarray, seed: int, triplets: int = 2) -> tuple[np.ndarray, ...]:
@@ -70,8 +71,10 @@ def regression_steps(
         squared = measure(factor, gap, image)
         error = max(0.0, squared - bounds[0]) if similar[i] else min(0.0, squared - bounds[1])
         if squared > 0.0 and error != 0.0:
-            room = measure(headroom, gap, spare)
-            change = max(2.0 * eta * error, -1.0 / (np.square(gap).sum() + room))
+            room, length = measure(headroom, gap, spare), np.square(gap).sum()
+            if error < 0.0 and room > MOST_ROOM * length:
+                continue  # M has reached I here, and each further push would square the room.
+            change = max(2.0 * eta * error, -1.0 / (length + room))
             stretch(factor, image, squared, 1.0 / (1.0 + change * squared))
             stretch(headroom, spare, room, 1.0 / (1.0 + change * room))
 

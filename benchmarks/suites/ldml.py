@@ -18,10 +18,12 @@ LARGE_SETS = ["letter-recognition", "spambase", "isolet", "semeion", "mfeat"]
 RANK_SETS = ["wdbc", "sonar", "ionosphere"]
 RANKS = [2, 5, 10, 20]
 RUNS, RANK_RUNS = 5, 2
+STEP = OnlineLDML().step
 
 OURS = {
     "our default": methods.online(OnlineLDML),
     "paper's setting": methods.ldml_as_published(),
+    "paper's, our step": methods.ldml_as_published(step=STEP),
     "Euclidean": methods.euclidean(),
     "offline LDML": methods.on_narrowed(methods.batch(LDML)),
     "LEGO": methods.online(LEGO, **methods.RANDOM_TRIPLETS),
@@ -51,9 +53,9 @@ def ranks(bench: Bench) -> None:
     settings = {
         "our default": partial(methods.online, OnlineLDML),
         "residual_weight=0": partial(methods.online, OnlineLDML, residual_weight=0),
-        "paper's setting": methods.ldml_as_published,
+        "paper's, our step": partial(methods.ldml_as_published, step=STEP),
     }
-    for panel, name in zip(axes, bench.track(RANK_SETS, "rank"), strict=False):
+    for name, panel in zip(bench.track(RANK_SETS, "rank"), axes, strict=True):
         data = bench.load(name)
         splits, sizes = list(cross_validation(data, 5, RANK_RUNS)), [*RANKS, data.X.shape[1]]
         for label, method in settings.items():

@@ -32,7 +32,7 @@ def milliseconds(contenders: Mapping[str, Method], data: Dataset, laps: int) -> 
 
 def rivals(bench: Bench) -> None:
     learners = ldml.OURS | ldml.RIVALS
-    del learners["Euclidean"]
+    del learners["Euclidean"], learners["paper's, our step"]
     milliseconds(learners, bench.load("iris").shuffled(), 1)  # Compiles the kernels.
     rows = [
         {"set": name} | milliseconds(learners, bench.load(name).shuffled(), 3)

@@ -81,3 +81,8 @@ def test_a_race_takes_turns_and_keeps_the_best_lap_after_the_warm_up():
         spent.append(next(laps))
 
     assert timing.race({"a": work, "b": work}, 2, clock=lambda: sum(spent)) == {"a": 3, "b": 7}
+
+
+def test_a_method_that_breaks_down_gets_no_score():
+    with pytest.raises(FloatingPointError, match="fold 0"):
+        accuracy(lambda X, y, seed: lambda rows: rows * np.nan, splits(numbered(30)))

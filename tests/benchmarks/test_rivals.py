@@ -83,3 +83,9 @@ def test_a_rival_finds_the_signal_among_noise(solve, size):
     folds = list(cross_validation(Dataset(X, y), 2, 1))
     learned = accuracy(methods.on_narrowed(methods.rival(solve, size)), folds)
     assert learned > accuracy(methods.euclidean(), folds) + 3
+
+
+def test_regression_itml_stays_finite_when_a_bound_is_out_of_reach():
+    gaps = np.tile([[0.5, 0], [0, 20.0]], (40, 1))
+    factor = rivals.regression_map(gaps, np.zeros(len(gaps), bool))
+    np.testing.assert_allclose(factor @ factor.T, np.diag([1, 0.5]), atol=1e-5)
