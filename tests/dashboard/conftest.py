@@ -32,7 +32,6 @@ def browser():
 
 @pytest.fixture(scope="package")
 def context(browser):
-    """Shared, so that the chart library is compiled once."""
     return browser.new_context(viewport={"width": 1280, "height": 1000}, timezone_id="Asia/Tokyo")
 
 
@@ -51,7 +50,14 @@ def server(open_server):
     return open_server
 
 
-@pytest.fixture
-def user(context, server):
-    with Visitor(context, server) as visitor:
+@pytest.fixture(scope="package")
+def tab(context, open_server):
+    """Shared, since loading the chart library costs more than most tests."""
+    with Visitor(context, open_server) as visitor:
         yield visitor
+
+
+@pytest.fixture
+def user(tab, server):
+    yield tab
+    tab.leave()

@@ -20,9 +20,12 @@ def server():
         yield server
 
 
-@pytest.fixture(autouse=True)
-def asked_for_the_key(user):
-    user.expected.add(401)
+@pytest.fixture
+def user(context, server):
+    """A new tab, which has no key yet."""
+    with Visitor(context, server) as visitor:
+        visitor.expected.add(401)
+        yield visitor
 
 
 def test_the_read_key_sees_everything_and_is_offered_no_change(user, tmp_path):
@@ -59,8 +62,8 @@ def test_the_reference_sends_the_dashboards_key(user):
     user.submit("Continue", Key=READ_KEY)
     route = page.locator(".opblock-get").filter(has=page.locator('[data-path="/v1/models"]'))
     route.locator(".opblock-summary-control").click()
-    user.press("Try it out", route)
-    user.press("Execute", route)
+    route.locator(".try-out__btn").click()
+    route.locator(".execute").click()
     expect(route.locator(".live-responses-table")).to_contain_text('"demo"')
     page.get_by_role("link", name="Dashboard").click()
     expect(page.get_by_role("link", name="simulated-plant")).to_be_visible()

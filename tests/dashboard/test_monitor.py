@@ -100,19 +100,17 @@ def test_a_range_typed_in_local_time_joins_the_baseline(user):
     page = user.page
     start, end = (page.get_by_label(name, exact=True) for name in ("From", "To"))
     page.get_by_label("Time zone").select_option("local")
-    try:
-        expect(start).to_have_value("2025-03-01 09:00:00")
-        for wrong in ("soon", "2025-02-30 10:00", "2025-03-09"):
-            start.fill(wrong)
-            expect(user.button("Set as baseline")).to_be_hidden()
-        start.fill("2025-03-01 17:20")
-        end.fill("2025-03-01 18:59")
-        user.press("Set as baseline")
-        user.dialog.get_by_role("checkbox").check()
-        user.submit("Set baseline")
-        expect(user.toast).to_contain_text("The baseline has 500 readings")
-    finally:
-        page.evaluate("localStorage.clear()")
+    expect(start).to_have_value("2025-03-01 09:00:00")
+    for wrong in ("soon", "2025-02-30 10:00", "2025-03-09"):
+        start.fill(wrong)
+        expect(user.button("Set as baseline")).to_be_hidden()
+    start.fill("2025-03-01 17:20")
+    end.fill("2025-03-01 18:59")
+    user.press("Set as baseline")
+    user.dialog.get_by_role("checkbox").check()
+    user.submit("Set baseline")
+    expect(user.dialog).to_contain_text("The baseline has 500 readings")
+    expect(user.dialog).to_contain_text("cannot show a false-alarm rate")
     ranges = user.server.call("GET", "monitors/pump/baseline")["ranges"]
     minutes = [(minute_of(each["start"]), minute_of(each["end"])) for each in ranges]
     assert minutes == [(0, 399), (500, 599)]

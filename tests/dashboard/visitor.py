@@ -3,7 +3,14 @@
 import re
 from urllib.parse import urlsplit
 
+from tests.servers import wait_until
+
 PATIENCE_MS = 60_000
+TIDY = """() => {
+  localStorage.clear();
+  document.querySelector("#toast").replaceChildren();
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+}"""
 REFUSAL = re.compile(r"Failed to load resource: (?:.* status of (\d+)|(net)::)")
 
 
@@ -20,6 +27,10 @@ class Visitor:
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.on("console", self._check_message)
         self.page.on("request", self._check_request)
+        self._pending = set()
+        self.page.on("request", lambda request: self._pending.add(request))
+        for ending in ("requestfinished", "requestfailed"):
+            self.page.on(ending, lambda request: self._pending.discard(request))
         self.page.on("pageerror", lambda error: self.faults.append(error.stack))
         self.page.on("dialog", lambda alert: self.faults.append(alert.message) or alert.dismiss())
         self.dialog = self.page.get_by_role("dialog")
@@ -31,6 +42,15 @@ class Visitor:
     def __exit__(self, *_):
         self.page.close()
         assert not self.faults, self.faults
+
+    def leave(self):
+        """Make way for the next test, on a page that asks nothing of the service."""
+        self.open("nowhere")
+        self.page.get_by_text("There is no such page").wait_for()
+        self.page.evaluate(TIDY)
+        wait_until(lambda: self.page.evaluate("1") and not self._pending, "the last requests")
+        faults, self.faults, self.expected = self.faults, [], set()
+        assert not faults, faults
 
     def _check_message(self, message):
         refusal = REFUSAL.match(message.text)

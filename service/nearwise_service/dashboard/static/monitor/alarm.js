@@ -57,7 +57,7 @@ export function alarmCard(monitor) {
       number(expected),
       bar(share, most),
     ]);
-    const columns = ["Tag", "#At peak", "#Expected", "#Share"];
+    const columns = ["Tag", "#At worst", "#Expected", "#Share"];
     details.show(header(alarm), scrolling(table(columns, tags)));
 
     // A search is costly, so it is repeated only when its answer may differ.

@@ -60,6 +60,7 @@ export function monitorPage(name, signal) {
     document.title = `${state.state === "alarm" ? "ALARM · " : ""}${name} · nearwise`;
     status.update();
     [{ labels: monitor.labels }] = await Promise.all([monitor.get("labels"), alarms.update()]);
+    if (signal.aborted) return;
     await Promise.all(details.map((card) => card.update()));
   }
 
