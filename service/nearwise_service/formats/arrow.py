@@ -2,10 +2,12 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import IO, Any
 
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.names import distinct_names
+from nearwise_service.formats.pages import page_sizes
 from nearwise_service.formats.table import (
     Chunk,
     Chunks,
@@ -62,6 +64,8 @@ class Columnar:
             rows=metadata.num_rows,
             columns=metadata.num_columns,
         )
+        for size in accumulate(page_sizes(self._stream, metadata)):
+            self._limits.check(size=size)
         # Text stays in its dictionary until its size is known, and lists are never unpacked.
         paths = [metadata.schema.column(place) for place in range(metadata.num_columns)]
         texts = [path.path for path in paths if path.physical_type == "BYTE_ARRAY"]
