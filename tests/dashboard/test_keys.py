@@ -93,23 +93,3 @@ def test_on_a_dark_phone_nothing_overflows_and_a_finger_picks_a_range(browser, s
         session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         expect(user.button("Label a fault")).to_be_visible()
         assert not user.overflows()
-
-
-def test_the_page_says_when_the_service_is_away_and_resumes_by_itself(user):
-    user.expected |= {"net", 503}
-    user.open(PLANT)
-    user.submit("Continue", Key=API_KEY)
-    expect(user.card("Alarm details")).to_contain_text("Similar episode")
-    user.server.kill()
-    problem = user.page.locator("main").get_by_role("alert")
-    expect(problem).to_contain_text("The service does not answer")
-    expect(user.page.locator(".cards")).to_have_css("filter", "grayscale(1)")
-    user.press("Acknowledge alarm 2", user.card("Alarms"))
-    expect(user.toast).to_contain_text("The service does not answer")
-    readings = user.page.locator(".stat").last
-    before = readings.text_content()
-
-    with user.page.expect_response(lambda reply: reply.url.endswith("/events") and reply.ok):
-        user.server.start()
-    expect(problem).to_be_hidden()
-    expect(readings).not_to_have_text(before)

@@ -114,3 +114,20 @@ def test_a_range_typed_in_local_time_joins_the_baseline(user):
     ranges = user.server.call("GET", "monitors/pump/baseline")["ranges"]
     minutes = [(minute_of(each["start"]), minute_of(each["end"])) for each in ranges]
     assert minutes == [(0, 399), (500, 599)]
+
+
+def test_the_page_says_when_the_service_is_away_and_resumes_by_itself(user):
+    user.expected |= {"net", 503}
+    problem = user.page.locator("main").get_by_role("alert")
+    user.server.kill()
+    try:
+        expect(problem).to_contain_text("The service does not answer")
+        expect(user.page.locator(".cards")).to_have_css("filter", "grayscale(1)")
+        user.press("Acknowledge alarm 2", user.card("Alarms"))
+        expect(user.toast).to_contain_text("The service does not answer")
+    finally:
+        with user.page.expect_response(lambda reply: reply.url.endswith("/events") and reply.ok):
+            user.server.start()
+    expect(problem).to_be_hidden()
+    user.server.call("POST", "monitors/pump/readings", readings(1000, 1030, "speed"))
+    expect(user.stat("State")).to_have_text("Alarm")
