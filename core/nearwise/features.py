@@ -106,7 +106,7 @@ def as_number(name: Hashable, value: Any) -> float:
     if is_missing(value):
         return math.nan
     try:
-        number = array.array("d", [value])[0]  # Unlike float(), this refuses text.
+        number: float = array.array("d", [value])[0]  # Unlike float(), this refuses text.
     except OverflowError:
         number = math.inf
     except (TypeError, ValueError):

@@ -31,6 +31,12 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, _nrt=True)
 
 
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Let kernels call a function that emits its own machine code."""
+    _stamp(function)
+    return numba.extending.intrinsic(function)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     # numba names a cache file after the function and overlooks edits to callees in other files.
     function.__qualname__ += f"_{_stamp(function):08x}"

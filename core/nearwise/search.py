@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nearwise import lanes
+from nearwise.blocks import LANES
 from nearwise.embedding import GRID, Embedding, embed
 from nearwise.jit import allocating_kernel, inline_kernel, kernel
 from nearwise.lanes import Array
@@ -33,7 +34,7 @@ def nearest(
     fine, coarse = scratch(space), scratch(embedding.space)
     coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
     point = np.zeros(embedding.points.shape[1], np.int16)
-    gaps = np.empty(stored + -stored % lanes.LANES, np.float32)
+    gaps = np.empty(stored + -stored % LANES, np.float32)
     seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
     for i in range(len(queries)):
         query, best, best_squares = queries[i], found[i], squares[i]
@@ -46,7 +47,7 @@ def nearest(
                 _insert(best, best_squares, seeds[j], squared, serial)
                 gaps[seeds[j]] = np.nan  # No comparison admits it again.
         error = _grid_error(embedding.space, coordinates)
-        slot = lanes.find_at_most(gaps, np.int64(0), _reach(best_squares[-1], error))
+        slot = lanes.find_at_most(gaps, int(np.int64(0)), _reach(best_squares[-1], error))
         while slot < stored:
             if wanted[label[slot]]:
                 floor = (max(0.0, math.sqrt(gaps[slot]) - error) / GRID) ** 2
@@ -81,7 +82,7 @@ def _smallest(
 ) -> None:
     """Write the wanted slots with the smallest gaps."""
     values[:] = np.inf
-    slot = np.int64(0)
+    slot = int(np.int64(0))
     while slot < len(gaps):
         if wanted[label[slot]]:
             _insert(slots, values, slot, float(gaps[slot]), serial)

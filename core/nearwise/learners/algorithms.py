@@ -44,7 +44,7 @@ class LEGO(Learner):
     """LogDet exact gradient online learning (Jain, Kulis, Dhillon and Grauman, 2008).
 
     It uses the pairs and bounds of `OnlineITML`. `step` is LEGO's eta, with squared distances
-    measured against the middle of the bounds, so that it has no unit: 0.01 by default.
+    measured against the middle of the bounds, so that it has no unit: 0.03 by default.
 
     >>> learner = LEGO()
     >>> learner.learn_many([[0, 1], [0, 5], [1, 2], [1, 4]], ["a", "a", "b", "b"])
@@ -53,5 +53,5 @@ class LEGO(Learner):
     """
 
     _rule = rules.LEGO
-    _default_step = 0.01
+    _default_step = 0.03
     _largest_step = 1000.0

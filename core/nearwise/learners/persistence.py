@@ -33,7 +33,7 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     estimate, space = engine.estimate, engine.metric._space
     contents, labels = engine.memory.contents()
     rank = len(estimate.factor)
-    header = {
+    header: Header = {
         "features": engine.columns.names,
         "labels": labels[1:],
         "ids": engine.memory.ids,

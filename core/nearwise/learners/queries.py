@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise import lanes, search, space
+from nearwise.blocks import GRID_LANES
 from nearwise.errors import InputError
 from nearwise.features import Features, as_block, like
 from nearwise.lanes import Array
@@ -168,12 +169,12 @@ class Queries:
 
     def _overhead(self, width: int, rows: int) -> int:
         """Count the embedding, and the copies of the factor and the basis."""
-        rank = lanes.padded(self._engine.settings.rank_for(width), lanes.GRID_LANES)
+        rank = lanes.padded(self._engine.settings.rank_for(width), GRID_LANES)
         return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
 
 
 def as_count(value: Any, name: str, least: int) -> int:
     """Check an argument that counts something."""
-    if (type(value) is int or isinstance(value, numbers.Integral)) and value >= least:
+    if (type(value) is int or isinstance(value, numbers.Integral)) and int(value) >= least:
         return int(value)
     raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r:.60}.")

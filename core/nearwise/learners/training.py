@@ -26,7 +26,7 @@ def learn_rows(
     room, pool = scratch(embedding.space), np.empty(selection.POOL, np.uint32)
     for i in range(len(rows)):
         scaling.observe(statistics, rows[i])
-        slot = admit(slots, np.int64(codes[i]), limit)
+        slot = admit(slots, int(np.int64(codes[i])), limit)
         for j in range(rows.shape[1]):
             slots.raw[slot, j] = rows[i, j]
         embed_slots(embedding, slots.raw, slot, slot + 1, room)

@@ -9,7 +9,16 @@ import numpy as np
 from nearwise.errors import UnknownIdError
 from nearwise.lanes import Array
 from nearwise.memory import slots
-from nearwise.memory.slots import COUNT, LABELLED, NEXT_SERIAL, NONE, OLDEST, STORED, UNLABELLED
+from nearwise.memory.slots import (
+    COUNT,
+    LABELLED,
+    NEXT_SERIAL,
+    NONE,
+    OLDEST,
+    STORED,
+    UNLABELLED,
+    Slots,
+)
 
 BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and a dict.
 
@@ -191,8 +200,8 @@ class Memory:
         arrays.links[rows.labelled, slots.PLACE] = np.arange(len(rows.labelled))
         self._adopt(arrays, labels)
 
-    def _adopt(self, arrays: slots.Slots, labels: list[Hashable]) -> None:
-        self.slots = arrays
+    def _adopt(self, arrays: Slots, labels: list[Hashable]) -> None:
+        self.slots: Slots = arrays
         self.labels = labels
         self.code_of = {label: code for code, label in enumerate(labels)}
         self.full_mask = np.ones(len(arrays.groups), bool)

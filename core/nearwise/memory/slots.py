@@ -104,7 +104,7 @@ def link(slots: Slots, slot: int, weight_rate: float) -> None:
 def link_all(slots: Slots, order: Array, weight_rate: float) -> None:
     """Link many rows."""
     for slot in order:
-        link(slots, np.int64(slot), weight_rate)
+        link(slots, int(np.int64(slot)), weight_rate)
 
 
 @kernel
