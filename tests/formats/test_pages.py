@@ -39,10 +39,10 @@ def test_page_sizes_add_up_to_the_footers(options):
     assert read(stream.getvalue()).values[:, 0].tolist() == TABLE["x"].to_pylist()
 
 
-def test_a_page_that_claims_more_than_the_footer_is_not_unpacked():
-    content = written(pq.write_table, pa.table({"x": [1.5]}))
-    # The first page's unpacked size, 8, follows the magic and the page's type.
-    assert content[6:8] == b"\x15\x10"
-    gigabyte = b"\x80\x80\x80\x80\x08"
-    message = refusal(content[:7] + gigabyte + content[8:], limits=Limits(bytes=1 << 20))
-    assert "once unpacked" in message
+@pytest.mark.parametrize(("place", "expected"), [(7, "once unpacked"), (9, "do not agree")])
+def test_a_page_that_claims_a_gigabyte_is_not_read(place, expected):
+    content = written(pq.write_table, pa.table({"x": [1.5]}), compression="none")
+    # The first page's unpacked and packed sizes, both 8, follow the magic and the page's type.
+    assert content[6:10] == b"\x15\x10\x15\x10"
+    damaged = content[:place] + b"\x80\x80\x80\x80\x08" + content[place + 1 :]
+    assert expected in refusal(damaged, limits=Limits(bytes=1 << 20))

@@ -11,6 +11,7 @@ UNPACKED, PACKED, DICTIONARY, ENTRIES = 2, 3, 7, 1
 
 def page_sizes(stream: IO[bytes], metadata: Any) -> Iterator[int]:
     """The unpacked size of each page."""
+    length = stream.seek(0, 2)
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
             if not column.num_values:
@@ -20,7 +21,7 @@ def page_sizes(stream: IO[bytes], metadata: Any) -> Iterator[int]:
             while stream.tell() < start + column.total_compressed_size:
                 header = _struct(stream)
                 size, entries = header[UNPACKED], header.get(DICTIONARY, {}).get(ENTRIES, 0)
-                if header[PACKED] < 0 or not 0 <= entries <= 8 * size:
+                if not (0 <= header[PACKED] <= length and 0 <= entries <= 8 * size):
                     raise ValueError("a page's sizes do not agree")
                 stream.seek(header[PACKED], 1)
                 yield size
