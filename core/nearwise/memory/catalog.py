@@ -47,6 +47,8 @@ class Contents(NamedTuple):
 class Memory:
     """At most `limit` labelled rows, and as many unlabelled ones."""
 
+    slots: Slots
+
     def __init__(self, limit: int, weight_rate: float) -> None:
         self.limit = limit
         self.weight_rate = weight_rate
@@ -201,7 +203,7 @@ class Memory:
         self._adopt(arrays, labels)
 
     def _adopt(self, arrays: Slots, labels: list[Hashable]) -> None:
-        self.slots: Slots = arrays
+        self.slots = arrays
         self.labels = labels
         self.code_of = {label: code for code, label in enumerate(labels)}
         self.full_mask = np.ones(len(arrays.groups), bool)
