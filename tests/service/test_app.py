@@ -37,6 +37,16 @@ def test_metrics_of_models_are_the_same_on_every_worker(location):
     assert (here["nearwise_loaded_resources",], there["nearwise_loaded_resources",]) == (1, 0)
 
 
+def test_a_fault_of_the_service_is_a_problem_and_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(Model, "apply", lambda *_: 1 / 0)
+    with in_process(tmp_path / "nearwise.db") as http:
+        last = {"Connection": "close"}  # Uvicorn closes it after such a fault.
+        detail = ModelClient(http)("POST", "/observations", observations(0, 1), 500, headers=last)
+        assert "log has the cause" in detail
+        route = "/v1/models/{name}/observations"
+        assert samples(http)["nearwise_requests_total", "POST", route, "500"] == 1
+
+
 def test_a_worker_outlasts_its_database(database):
     url = database.new_schema()
     with in_process(url) as http:

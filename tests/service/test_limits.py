@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from nearwise_service.api import guard
 from tests.servers import in_process, wait_until
 from tests.service.conftest import ModelClient
 
@@ -107,3 +108,25 @@ def test_a_stalled_upload_holds_its_share_until_its_client_leaves(model):
         assert send().headers["Retry-After"] == "1"
     wait_until(lambda: send().status_code == 200)
     assert model("GET")["seen"] == seen
+
+
+@pytest.mark.parametrize("framing", ["Content-Length: 9000", "Transfer-Encoding: chunked"])
+def test_an_upload_that_falls_silent_is_given_up(model, monkeypatch, framing):
+    monkeypatch.setattr(guard, "UPLOAD_BYTES", 8000)
+    monkeypatch.setattr(guard, "SILENCE_SECONDS", 0.05)
+    with socket.create_connection(("127.0.0.1", model.http.base_url.port), 60) as client:
+        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
+        client.sendall(f"{head}{framing}\r\n\r\n2000\r\n{' ' * 8000}".encode())
+        assert client.recv(12) == b"HTTP/1.1 400"
+        model("POST", "/predict", content=b'{"point": "r"}' + b" " * 5000)
+
+
+def test_sparse_rows_wait_at_the_size_that_they_take_in_memory(model):
+    def send(rows):
+        return model.http.post(f"{model.url}-sparse/observations", json=rows).status_code
+
+    with socket.create_connection(("127.0.0.1", model.http.base_url.port)) as client:
+        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
+        client.sendall(f"{head}Content-Length: 10\r\n\r\n".encode())
+        wait_until(lambda: send([{"features": {n: 1}} for n in range(50)]) == 429, seconds=30)
+        assert send([{"features": {0: 1}}] * 50) == 200

@@ -60,6 +60,14 @@ def test_predictions_and_explanations_find_the_signal(trained):
     assert next(iter(trained("GET", "/importance")["importance"])) == "signal"
 
 
+def test_a_prediction_lists_only_the_labels_with_a_vote(model):
+    rows = [{"features": [n], "label": label} for n, label in enumerate(["far", "near", "nearest"])]
+    model("POST", "/observations", rows)
+    answer = model("POST", "/predict", {"point": [1.75], "k": 2})
+    assert answer["label"] == "nearest"
+    assert answer["probabilities"] == pytest.approx({"nearest": 0.75, "near": 0.25}, rel=1e-4)
+
+
 def test_neighbours_carry_meta_and_can_be_limited_to_labels(model):
     rows = [{"features": [n], "label": n % 2, "id": n, "meta": {"n": n}} for n in range(6)]
     model("POST", "/observations", rows)

@@ -1,6 +1,7 @@
 import asyncio
 import random
 import threading
+import time
 from itertools import islice
 
 import pytest
@@ -8,9 +9,10 @@ import pytest
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, NotFound, Unavailable
 from nearwise_service.runtime.history import Record
+from nearwise_service.runtime.registry import THREADS
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import RequestKey
-from nearwise_service.store import Address
+from nearwise_service.store import Address, postgres
 from tests.service.tally import Tally, add, adding, items, worker
 
 pytestmark = pytest.mark.anyio
@@ -190,6 +192,27 @@ async def test_loaded_resources_stay_within_the_budget(location):
         await until(lambda: runtime.loaded_bytes == 3000)
 
 
+async def test_the_budget_holds_while_every_resource_has_requests_waiting(location):
+    names, loaded = [f"t{n}" for n in range(3 * THREADS)], []
+
+    async def ask(name, times):
+        def count(_):
+            loaded.append(sum(slot.replica.resource is not None for slot in slots.copy().values()))
+            if times:
+                more.append(asyncio.run_coroutine_threadsafe(ask(name, times - 1), loop))
+
+        await runtime.read(Tally, name, count)
+
+    async with worker(location, memory_budget_bytes=2000) as runtime:
+        slots, loop, more = runtime._slots, asyncio.get_running_loop(), []
+        for name in names:
+            await add(runtime, 1, name)
+        await asyncio.gather(*(ask(name, 1) for name in names))
+        await asyncio.gather(*map(asyncio.wrap_future, more))
+    assert len(loaded) == 2 * len(names)
+    assert max(loaded) <= 2 + THREADS
+
+
 async def test_housekeeping_unloads_the_idle_and_expires_history(location):
     def change(_, transaction):
         for stream in ("brief", "lasting"):
@@ -223,6 +246,28 @@ async def test_a_slow_write_holds_up_no_other_resource(location):
         assert not slow.done()
         release.set()
         assert await slow
+
+
+async def test_slow_queries_hold_up_no_other_resource(location):
+    release = threading.Event()
+    async with worker(location) as runtime:
+        await add(runtime, 1, "slow")
+        slow = (runtime.read(Tally, "slow", lambda _: release.wait(20)) for _ in range(THREADS))
+        slow = asyncio.gather(*slow)
+        for n in range(3):
+            await add(runtime, n)
+        release.set()
+        assert all(await slow)
+
+
+async def test_a_replay_may_outlast_the_time_allowed_a_frozen_writer(database, monkeypatch):
+    url, apply = database.new_schema(), Tally.apply
+    async with worker(url) as runtime:
+        await add(runtime, 1)
+    monkeypatch.setattr(postgres, "SESSION", postgres.SESSION.replace("'10s'", "'200ms'"))
+    monkeypatch.setattr(Tally, "apply", lambda *arguments: time.sleep(0.5) or apply(*arguments))
+    async with worker(url) as runtime:
+        assert await items(runtime) == [1]
 
 
 async def test_a_watcher_wakes_at_a_write_and_at_a_stop(location):

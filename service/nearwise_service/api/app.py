@@ -25,7 +25,8 @@ from nearwise_service.api import (
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.problems import handle_errors
 from nearwise_service.demo import plant, segments
-from nearwise_service.runtime.model import Model, warm_up
+from nearwise_service.runtime.kernels import warm_up
+from nearwise_service.runtime.model import Model
 from nearwise_service.runtime.monitor.resource import Monitor
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Resource

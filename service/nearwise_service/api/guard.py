@@ -1,5 +1,6 @@
 """The door: who may come in, and with how many bytes."""
 
+import asyncio
 import hmac
 import re
 from collections.abc import Callable
@@ -17,6 +18,8 @@ HEALTH = ("/healthz", "/readyz")
 PAGES = ("/", "/docs", "/favicon.ico")
 QUERY = re.compile(r"/v1/\w+/[^/]+/(distance|neighbors|predict|transform|similar)")
 HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
+UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
+SILENCE_SECONDS = 60
 
 
 class Guard:
@@ -49,7 +52,9 @@ class Guard:
         except (TooLarge, Busy) as error:
             refusal = problem_for(error)
         if b"transfer-encoding" in headers:
-            receive = self._counting(receive, hold)
+            receive = self._counting(_timed(receive), hold)
+        elif held > UPLOAD_BYTES:
+            receive = _timed(receive)
         scope["nearwise.hold"] = hold
         try:
             await (refusal or self._app)(scope, receive, send)
@@ -112,6 +117,19 @@ class Guard:
             return message
 
         return counted
+
+
+def _timed(receive: Receive) -> Receive:
+    """Give up on a silent upload: a client that vanishes would hold its share of bytes for ever."""
+
+    async def timed() -> Message:
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                return await receive()
+        except TimeoutError:
+            return {"type": "http.disconnect"}
+
+    return timed
 
 
 def _token(key: SecretStr | None) -> bytes:

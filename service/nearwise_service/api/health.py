@@ -77,14 +77,21 @@ class CountRequests:
         self._traffic = traffic
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.perf_counter()
+        started, answered = time.perf_counter(), scope["type"] != "http"
 
         def counted(message: Message) -> Awaitable[None]:
+            nonlocal answered
             if message["type"] == "http.response.start":
+                answered = True
                 self._traffic.count(scope, message["status"], time.perf_counter() - started)
             return send(message)
 
-        await self._app(scope, receive, counted)
+        try:
+            await self._app(scope, receive, counted)
+        except Exception:
+            if not answered:  # Starlette sends the 500 from outside all middleware.
+                self._traffic.count(scope, 500, time.perf_counter() - started)
+            raise
 
 
 @router.head("/healthz", include_in_schema=False)

@@ -23,6 +23,7 @@ from nearwise_service.api.wire import (
     DirectRoute,
     Name,
     flag,
+    hold,
     off_loop,
     parse,
     read_body,
@@ -66,6 +67,7 @@ async def add_observations(name: Name, request: Request) -> Response:
         batch, warnings = await _from_file(request, body, runtime.limits)
     else:
         batch, warnings = await off_loop(len(body), _from_json, body, runtime.limits), []
+    hold(request, batch.block.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
     key = request_key(request, body)
     answer = await changes.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
     return respond(answer)

@@ -95,8 +95,14 @@ async def read_body(request: Request) -> bytes:
     if encoding not in ("gzip", "x-gzip"):
         raise InputError(f"Content-Encoding {encoding!r:.40} is not supported. Use gzip, or none.")
     data = await asyncio.to_thread(_gunzip, body, runtime_of(request).limits.max_body_bytes)
-    request.scope["nearwise.hold"](len(data))
+    hold(request, len(data))
     return data
+
+
+def hold(request: Request, size: int) -> None:
+    """Count what a body has grown by among the waiting bytes, until its request ends."""
+    if size > 0:
+        request.scope["nearwise.hold"](size)
 
 
 def _header(request: Request, name: bytes) -> str:

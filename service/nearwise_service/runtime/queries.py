@@ -84,9 +84,9 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
 def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
     answers = []
     for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
-        shares = KNNClassifier(model.learner, lookup.k).predict_proba_one(point)
-        voted = ((label, share) for label, share in shares.items() if share)
-        shares = dict(sorted(voted, key=lambda item: -item[1]))
+        # Only the labels with a vote, nearest first: the nearer one wins a tie.
+        votes = KNNClassifier(model.learner, lookup.k)._vote_on(point)
+        shares = dict(sorted(votes.items(), key=lambda item: -item[1]))
         label = next(iter(shares), None)
         answers.append({"label": label, "probabilities": shares, "version": model.version})
     return answers

@@ -46,6 +46,8 @@ class Runtime:
         self._counted: dict[Slot, int] = {}
         self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="nearwise")
+        # A resource cannot leave memory while it is served, so only so many are served at once.
+        self._turns = asyncio.Semaphore(THREADS)
         self._checker = ThreadPoolExecutor(1, thread_name_prefix="nearwise-check")
 
     @property
@@ -143,7 +145,7 @@ class Runtime:
                     raise not_found(address)
 
         await self._in_thread(run)
-        if (slot := self._slots.get(address)) is not None and slot.is_idle:
+        if (slot := self._slots.get(address)) is not None and not slot.has_turn:
             self._evict(slot)
         self._notify(address)
 
@@ -214,7 +216,8 @@ class Runtime:
     def _slot(self, kind: type[Resource], name: str) -> Slot:
         if (slot := self._slots.get((kind.kind, name))) is None:
             replica = Replica(self.store, kind, name, self._settings.snapshot_every)
-            slot = self._slots[replica.address] = Slot(replica, self._threads, self._served)
+            slot = Slot(replica, self._threads, self._turns, self._served)
+            self._slots[replica.address] = slot
         return slot
 
     def _served(self, slot: Slot, wrote: bool) -> None:
@@ -227,15 +230,15 @@ class Runtime:
         if self.loaded_bytes > self.limits.memory_budget_bytes:
             # The slot just served stays even if it is over the budget alone: it would only be
             # loaded again.
-            idle = (other for other in self._counted if other.is_idle and other is not slot)
-            for other in sorted(idle, key=attrgetter("used")):
+            others = (other for other in self._counted if not (other.has_turn or other is slot))
+            for other in sorted(others, key=attrgetter("used")):
                 self._evict(other)
                 if self.loaded_bytes <= self.limits.memory_budget_bytes:
                     break
 
     def _evict(self, slot: Slot) -> None:
         self.loaded_bytes -= self._counted.pop(slot, 0)
-        if self._slots.get(slot.replica.address) is slot:
+        if slot.is_idle and self._slots.get(slot.replica.address) is slot:
             del self._slots[slot.replica.address]
         slot.replica.drop()
 

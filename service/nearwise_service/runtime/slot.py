@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ logger = logging.getLogger("nearwise")
 
 T = TypeVar("T")
 QUICK_BYTES = 32 << 20  # Even one query on a larger resource would hold up the event loop.
+READERS = 4  # Threads for the queries on one resource; the rest stay free for other resources.
 SNAPSHOT_RETRY_SECONDS = 5.0
 
 
@@ -32,12 +34,18 @@ class Slot:
     """
 
     def __init__(
-        self, replica: Replica, threads: Executor, served: Callable[["Slot", bool], None]
+        self,
+        replica: Replica,
+        threads: Executor,
+        turns: asyncio.Semaphore,
+        served: Callable[["Slot", bool], None],
     ) -> None:
         self.replica = replica
         self.used = time.monotonic()
+        self.has_turn = False  # While it has, threads may be using the replica.
         self._writer = Writer(replica)
         self._threads = threads
+        self._turns = turns
         self._served = served
         self._reads: list[_Read] = []
         self._writes: list[tuple[Write, asyncio.Future[Any]]] = []
@@ -82,13 +90,14 @@ class Slot:
 
     async def _serve(self) -> None:
         while True:
-            wrote = False
-            if self._reads:
-                await self._serve_reads()
-            if self._writes:
-                await self._serve_writes()
-                wrote = True
-            await self._snapshot_if_due()
+            async with self._turns:
+                self.has_turn = True
+                if self._reads:
+                    await self._serve_reads()
+                if wrote := bool(self._writes):
+                    await self._serve_writes()
+                await self._snapshot_if_due()
+                self.has_turn = False
             if not (self._reads or self._writes or self._save_wanted):
                 self._task = None
             self._served(self, wrote)
@@ -105,15 +114,19 @@ class Slot:
             for read in reads:
                 _settle(read.future, None, error)
             return
-        slow = []
+        slow: deque[_Read] = deque()
         for read in reads:
             if read.quick and self.replica.nbytes < QUICK_BYTES:
                 _settle(read.future, *_ask(read, resource))
             else:
                 slow.append(read)
-        outcomes = (self._in_thread(_ask, read, resource) for read in slow)
-        for read, outcome in zip(slow, await asyncio.gather(*outcomes), strict=True):
-            _settle(read.future, *outcome)
+
+        async def work_through() -> None:
+            while slow:
+                read = slow.popleft()
+                _settle(read.future, *await self._in_thread(_ask, read, resource))
+
+        await asyncio.gather(*(work_through() for _ in range(min(READERS, len(slow)))))
 
     async def _serve_writes(self) -> None:
         writes = [write for write, _ in self._writes]

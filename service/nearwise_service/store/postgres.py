@@ -40,7 +40,8 @@ class _Connection:
         self._raw = psycopg.connect(conninfo, autocommit=True)
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Cursor:
-        return self._raw.execute(sql.replace("?", "%s"), parameters, binary=True)
+        # Only the text protocol takes several statements at once.
+        return self._raw.execute(sql.replace("?", "%s"), parameters, binary=bool(parameters))
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
         self._raw.cursor().executemany(sql.replace("?", "%s"), rows)
@@ -53,7 +54,11 @@ class PostgreSQL(Database):
     """A database named by a libpq URL. Neither `str` nor any error shows its password."""
 
     blob = "BYTEA"
-    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    # A load idles here while it replays, which can take long, and it locks out no other worker.
+    begin_read = (
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+        " SET LOCAL idle_in_transaction_session_timeout = '1h'"
+    )
     begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
     lock_rows = "FOR UPDATE"
     driver_error = psycopg.Error
