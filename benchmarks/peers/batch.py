@@ -14,20 +14,14 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.bench import Bench
 from benchmarks.cache import remembered
 from benchmarks.peers import environment
-from benchmarks.protocol import Dataset, Embed, Split, accuracy, splits
+from benchmarks.protocol import Dataset, Embed, Split, accuracy
 
 WIDE, COMPONENTS = 128, 64
-MOST_ROWS, REPEATS = 2000, 2
 METRIC_LEARN = {
     "ITML": ("ITML_Supervised", {"max_iter": 100}),
     "LMNN": ("LMNN", {"n_neighbors": 3}),
 }
 NAMES = ["LDA", *METRIC_LEARN, "NCA"]
-
-
-def folds(data: Dataset) -> list[Split]:
-    """The splits of the table of peers. NCA and LMNN cost the square of the rows, hence the cap."""
-    return splits(data, MOST_ROWS, REPEATS)
 
 
 def narrowed(X: np.ndarray, seed: int) -> Pipeline:
@@ -54,18 +48,18 @@ def remote(fit: environment.RemoteFit, name: str, X: np.ndarray, y: np.ndarray, 
     return lambda rows: narrow(rows) @ components.T
 
 
-def score(bench: Bench, name: str, data: Dataset) -> float:
-    """A peer's accuracy over `folds(data)`."""
+def score(bench: Bench, name: str, data: Dataset, folds: list[Split]) -> float:
+    """A peer's accuracy over some splits of the data."""
 
     def in_its_environment() -> float:
         with environment.metric_learn(bench) as fit:
-            return accuracy(partial(remote, fit, name), folds(data))
+            return accuracy(partial(remote, fit, name), folds)
 
     measure: Callable[[], float]
     if name in METRIC_LEARN:
         recipe, measure = f"{METRIC_LEARN[name]} {environment.REQUIREMENTS}", in_its_environment
     else:
         recipe = f"{name} scikit-learn {sklearn.__version__}"
-        measure = partial(accuracy, {"LDA": lda, "NCA": nca}[name], folds(data))
-    protocol = WIDE, COMPONENTS, MOST_ROWS, REPEATS
+        measure = partial(accuracy, {"LDA": lda, "NCA": nca}[name], folds)
+    protocol = WIDE, COMPONENTS, [len(fold.train.y) for fold in folds]
     return remembered(bench.cache, f"{recipe} {protocol}", data, measure)
