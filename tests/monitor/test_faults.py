@@ -49,6 +49,16 @@ def test_a_late_label_is_known_the_next_time(taught):
     assert named(taught, fault(9, seed=7)) == taught.alarm.fault == ("pump", 2)
 
 
+def test_a_long_episode_pushes_out_no_earlier_case_of_its_fault():
+    monitor = fitted(TAGS, memory=512)
+    monitor.add_episode(fault(1, seed=2), "leak")
+    monitor.add_episode(fault(4, seed=3), "wear")
+    monitor.add_episode(biased(3000, 7, tags=TAGS), "leak")
+    library = monitor._watch.judge.library.learner
+    assert library.labels == {"leak": 256, "wear": 128}
+    assert library.rows()[0].serial == 0
+
+
 def test_an_episode_that_looks_normal_names_nothing():
     monitor = fitted(false_alarm_rate=0.001)
     monitor.add_episode(normal(1000)[:30], "ghost")
@@ -93,13 +103,10 @@ def test_changing_the_callers_array_changes_no_episode():
 
 
 def test_similar_episodes_come_nearest_first(taught):
-    matches = taught.similar(
-        fault(4)[:40], k=3, others={"march": fault(9), "may": fault(4, seed=8)}
-    )
-    assert {match[:2] for match in matches[:2]} == {(3, "leak"), ("may", None)}
+    taught.add_episode(fault(4, seed=8), "seep")
+    matches = taught.similar(fault(4)[:40], k=3)
+    assert {match[:2] for match in matches[:2]} == {(3, "leak"), (5, "seep")}
     assert matches[0].distance <= matches[1].distance < matches[2].distance / 2
-    with pytest.raises(InputError, match="id of an episode"):
-        taught.similar(fault(4), others={1: fault(4)})
     with pytest.raises(InputError, match="Set one first"):
         ProcessMonitor().similar(fault(4))
 

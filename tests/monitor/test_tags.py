@@ -161,7 +161,7 @@ def test_one_absurd_value_is_soon_forgotten(code):
         (lambda m: m.add_episode(normal(9), "unknown"), "name of its own"),
         (lambda m: m.add_episode(normal(9)[:0], "leak"), "at least one row"),
         (lambda m: m.add_episode([{"other": 1}], "leak"), "lack most"),
-        (lambda m: m.similar(normal(9), k=0), "k must be"),
+        (lambda m: m.similar(normal(9), k=0), "`k` must be"),
         (lambda m: m.similar([{"other": 1}]), "No row to compare"),
         (lambda m: m.configure(lags=-1), "lags must be a whole number from 0"),
         (lambda m: m.configure(false_alarm_rate=float("nan")), "false_alarm_rate"),

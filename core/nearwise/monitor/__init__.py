@@ -3,7 +3,7 @@
 from nearwise.monitor.alarms import Alarm, Verdict
 from nearwise.monitor.baseline import Baseline
 from nearwise.monitor.detector import Contribution
-from nearwise.monitor.faults import Episode, Match
+from nearwise.monitor.faults import Match
 from nearwise.monitor.process import ProcessMonitor
 
-__all__ = ["Alarm", "Baseline", "Contribution", "Episode", "Match", "ProcessMonitor", "Verdict"]
+__all__ = ["Alarm", "Baseline", "Contribution", "Match", "ProcessMonitor", "Verdict"]

@@ -1,7 +1,6 @@
 """Verdicts, and the delays and deadband that turn scores into alarms."""
 
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from nearwise.monitor.detector import REPORTED_TAGS, Contribution
@@ -33,7 +32,30 @@ class Alarm:
     peak: float
     peak_time: float
     fault: Label | None
-    tags: tuple[Contribution, ...]
+    _votes: dict[Label | None, int] = field(default_factory=dict, repr=False)
+    # For each tag: the value and expected value of its worst reading, and the sum of its shares.
+    _blame: dict[Tag, list[float]] = field(default_factory=dict, repr=False)
+
+    @property
+    def tags(self) -> tuple[Contribution, ...]:
+        rows = sum(self._votes.values()) or 1
+        largest = sorted(self._blame.items(), key=lambda item: -item[1][2])[:REPORTED_TAGS]
+        return tuple(
+            Contribution(tag, value, expected, shares / rows)
+            for tag, (value, expected, shares) in largest
+        )
+
+    def _count(self, fault: Label | None, tags: tuple[Contribution, ...]) -> None:
+        """Every row counts alike: the farthest is often a transient that involves all tags."""
+        votes = self._votes[fault] = self._votes.get(fault, 0) + 1
+        if votes >= self._votes.get(self.fault, 0):
+            self.fault = fault
+        for tag, value, expected, share in tags:
+            if (worst := self._blame.get(tag)) is None:
+                worst = self._blame[tag] = [value, expected, 0.0]
+            elif abs(value - expected) > abs(worst[0] - worst[1]):
+                worst[:2] = value, expected
+            worst[2] += share
 
 
 class Verdict(NamedTuple):
@@ -68,16 +90,13 @@ class Gate:
     """Opens an alarm after a run of rows over the limit, and closes it after a run well under.
 
     `candidate` gathers its evidence from the first row over the limit, and `run` counts the rows
-    towards opening it or, once it is open, towards closing it. `blame` has each tag's worst
-    reading, with the sum of its shares.
+    towards opening it or, once it is open, towards closing it.
     """
 
     opened: int = 0
     candidate: Alarm | None = None
     run: int = 0
     farthest: float = 0.0
-    votes: dict[Label | None, int] = field(default_factory=dict)
-    blame: dict[Tag, Contribution] = field(default_factory=dict)
 
     @property
     def alarm(self) -> Alarm | None:
@@ -85,23 +104,19 @@ class Gate:
         return candidate if candidate is not None and candidate.id == self.opened else None
 
     def over(
-        self, verdict: Verdict, score: float, limit: float, distance: float, settings: Settings
-    ) -> None:
-        """Take a row whose score is over the limit."""
+        self, time: float, score: float, limit: float, distance: float, settings: Settings
+    ) -> Alarm:
+        """Take a row whose score is over the limit, and return the candidate that it joins."""
         if self.candidate is None:
-            time = verdict.time
-            self.candidate = Alarm(self.opened + 1, time, None, limit, score, time, None, ())
+            self.candidate = Alarm(self.opened + 1, time, None, limit, score, time, None)
         alarm = self.candidate
         alarm.peak = max(alarm.peak, score)
         if distance > self.farthest:
-            self.farthest, alarm.peak_time = distance, verdict.time
-        self.votes[verdict.fault] = self.votes.get(verdict.fault, 0) + 1
-        if self.votes[verdict.fault] >= self.votes.get(alarm.fault, 0):
-            alarm.fault = verdict.fault
-        alarm.tags = self._add_blame(verdict.tags)
-        self.run = 0 if self.alarm else self.run + 1
+            self.farthest, alarm.peak_time = distance, time
+        self.run = 0 if alarm.id == self.opened else self.run + 1
         if self.run >= settings.open_after:
             self.opened, self.run = alarm.id, 0
+        return alarm
 
     def under(self, time: float, score: float, limit: float, settings: Settings) -> None:
         """Take a row whose score is at or under the limit."""
@@ -115,16 +130,3 @@ class Gate:
         if self.candidate is not None:
             self.candidate.end = time
             self.candidate, self.run, self.farthest = None, 0, 0.0
-            self.votes, self.blame = {}, {}
-
-    def _add_blame(self, parts: tuple[Contribution, ...]) -> tuple[Contribution, ...]:
-        """Every row counts alike: the farthest is often a transient that involves all tags."""
-        for tag, value, expected, share in parts:
-            if known := self.blame.get(tag):
-                share += known.share
-                if abs(known.value - known.expected) >= abs(value - expected):
-                    value, expected = known.value, known.expected
-            self.blame[tag] = Contribution(tag, value, expected, share)
-        rows = sum(self.votes.values())
-        largest = sorted(self.blame.values(), key=attrgetter("share"), reverse=True)[:REPORTED_TAGS]
-        return tuple(Contribution(*part[:3], part.share / rows) for part in largest)

@@ -1,7 +1,7 @@
 """Normal operation, as a frozen model with a calibrated limit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ ROWS_PER_LAGGED_COLUMN = 3
 FILLING_ROUNDS = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Baseline:
     """What a monitor knows of normal operation.
 
@@ -41,36 +41,41 @@ class Baseline:
     constant: tuple[Tag, ...]
     ignored: tuple[Tag, ...]
     warnings: tuple[str, ...]
-    typical: float = field(repr=False)
-    differenced: Flags = field(repr=False)
-    mean: Floats = field(repr=False)
-    scale: Floats = field(repr=False)
-    longest_repeats: Floats = field(repr=False)
-    lowest: Floats = field(repr=False)
-    highest: Floats = field(repr=False)
-    center: Floats = field(repr=False)
-    precision: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A baseline with the numbers that rows are measured against.
+
+    `typical` is a normal row's distance. The arrays have an entry for each scored tag.
+    """
+
+    baseline: Baseline
+    typical: float
+    gaussian: Gaussian
+    differenced: Flags
+    mean: Floats
+    scale: Floats
+    longest_repeats: Floats
+    lowest: Floats
+    highest: Floats
 
     def require_tags(self, names: Sequence[Tag]) -> None:
         """Refuse a table none of whose rows could be scored."""
-        given = set(names)
-        absent = [tag for tag in self.tags if tag not in given]
-        if 2 * len(absent) > len(self.tags):
+        given, tags = set(names), self.baseline.tags
+        absent = [tag for tag in tags if tag not in given]
+        if 2 * len(absent) > len(tags):
             raise InputError(
                 f"The rows lack most of the baseline's tags: {listed(absent)}. "
                 "Give them the same names as in the baseline."
             )
 
     @cached_property
-    def gaussian(self) -> Gaussian:
-        return Gaussian(self.center, self.precision)
-
-    @cached_property
     def whole(self) -> Marginal:
-        return Marginal(self.gaussian, len(self.tags), np.zeros(len(self.center), dtype=bool))
+        return Marginal(self.gaussian, len(self.mean), np.zeros(len(self.gaussian.center), bool))
 
 
-def fit_baseline(names: Sequence[Tag], stretches: Sequence[Floats], settings: Settings) -> Baseline:
+def fit(names: Sequence[Tag], stretches: Sequence[Floats], settings: Settings) -> Reference:
     """Fit on stretches of consecutive rows, each with a column for every name."""
     count = sum(map(len, stretches))
     if count < FEWEST_ROWS:
@@ -93,7 +98,7 @@ def fit_baseline(names: Sequence[Tag], stretches: Sequence[Floats], settings: Se
     gaussian = Gaussian.fit(filled_windows)
     # Where tags move so rarely that no block can be held out, the in-sample mean is the floor.
     floor = float(gaussian.distances(windows).mean())
-    return Baseline(
+    baseline = Baseline(
         limit=max(limit_for(distances, settings.false_alarm_rate, settings.smoothing), floor),
         rows=count,
         lags=lags,
@@ -102,15 +107,17 @@ def fit_baseline(names: Sequence[Tag], stretches: Sequence[Floats], settings: Se
         constant=screening.constant,
         ignored=screening.ignored + screening.sparse,
         warnings=_warnings(screening, names, count, lags, settings),
+    )
+    return Reference(
+        baseline,
         typical=float(np.median(distances)),
+        gaussian=gaussian,
         differenced=screening.differenced,
         mean=mean,
         scale=scale,
         longest_repeats=screening.longest_repeats,
         lowest=screening.lowest,
         highest=screening.highest,
-        center=gaussian.center,
-        precision=gaussian.precision,
     )
 
 

@@ -8,8 +8,6 @@ import numpy as np
 from nearwise.monitor.gaussian import Floats, Gaussian
 from nearwise.monitor.kernels import smooth
 
-# A distance counts for at most this many limits, so that an alarm clears soon after its cause.
-CAP = 2.0
 BLOCKS = 10
 MARGIN = 10
 # A standardised column with less variance than this moved only inside the held-out block.
@@ -42,8 +40,8 @@ def limit_for(distances: Floats, false_alarm_rate: float, smoothing: float) -> f
     approached from above, and keeps one spike in the baseline from blinding the monitor.
     """
     start, limit = float(np.median(distances)), np.inf
+    scores = np.empty(len(distances))
     for _ in range(CAP_ROUNDS):
-        scores = np.minimum(distances, CAP * limit)
-        smooth(scores, start, smoothing)
+        smooth(distances, start, limit, smoothing, scores)
         limit = float(np.quantile(scores, 1 - false_alarm_rate))
     return limit

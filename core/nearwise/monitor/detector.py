@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise import lanes
 from nearwise.features import LARGEST
 from nearwise.monitor import kernels
-from nearwise.monitor.baseline import Baseline
-from nearwise.monitor.calibration import CAP
+from nearwise.monitor.baseline import Reference
 from nearwise.monitor.gaussian import Flags, Floats, Marginal
 from nearwise.monitor.settings import Settings, Tag
 
@@ -40,21 +40,24 @@ class Detector:
     After a step, `missing` and `frozen` describe the row, and `distance` is its raw score.
     """
 
-    def __init__(self, baseline: Baseline, settings: Settings) -> None:
-        self._baseline = baseline
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        self._reference, self._gaussian = reference, reference.gaussian
+        self._tags, self._limit = reference.baseline.tags, reference.baseline.limit
         self._smoothing = settings.smoothing
         self._patience = np.maximum(
-            settings.frozen_after, REPEAT_ALLOWANCE * baseline.longest_repeats
+            settings.frozen_after, REPEAT_ALLOWANCE * reference.longest_repeats
         )
-        tags, width = len(baseline.tags), len(baseline.center)
+        tags, width = len(self._tags), len(self._gaussian.center)
         # Whatever carries over from one row to the next is a view of this one array.
         self.state = np.empty(2 + 5 * tags + width)
         cuts = [1, *(2 + tags * np.arange(6))]
         self._score, self._calm, *by_tag, self._window = np.split(self.state, cuts)
         self._latest, self._held, self._repeats, self._bias, self._energy = by_tag
-        self._origin, self._gradient = np.zeros(tags), np.zeros(width)
+        self._origin, self._shares, self._corrections = np.zeros((3, tags))
+        self._offset, self._gradient = lanes.zeros(1, width, float)[0], np.zeros(width)
+        self._table = np.zeros((REPORTED_TAGS, len(Contribution._fields)))
         self._filled = self._window
-        self._marginal = self._holed = baseline.whole
+        self._marginal = self._holed = reference.whole
         self.distance = 0.0
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
@@ -63,7 +66,7 @@ class Detector:
     def restart(self) -> None:
         """Forget the rows so far. The lags start as holes."""
         self.state[:] = np.nan
-        self._score[0] = self._baseline.typical
+        self._score[0] = self._reference.typical
         self._calm[0] = CALM_ROWS
         self._repeats[:] = 0
         self._forget_fault()
@@ -77,7 +80,7 @@ class Detector:
 
     def step(self, row: Floats) -> float | None:
         """Take the next row and return its score, or None when most of its tags are missing."""
-        baseline = self._baseline
+        reference, gaussian = self._reference, self._gaussian
         self.frozen = ()
         if kernels.count_repeats(row, self._held, self._repeats, self._patience):
             row = self._without_frozen(row)
@@ -86,26 +89,25 @@ class Detector:
             self._latest,
             self._origin,
             self._window,
-            baseline.mean,
-            baseline.scale,
-            baseline.differenced,
+            reference.mean,
+            reference.scale,
+            reference.differenced,
         )
         self.missing = self._named(np.isnan(row)) if holes else ()
         if 2 * len(self.missing) > len(row):
             return None
 
-        self._marginal, self._filled = baseline.whole, self._window
+        self._marginal, self._filled = reference.whole, self._window
         if holes:
             self._marginal = self._marginal_for(np.isnan(self._window))
             self._filled = self._marginal.fill(self._window)
         self.distance = kernels.measure(
-            self._filled, baseline.center, baseline.precision, self._gradient
+            self._filled, gaussian.center, gaussian.padded_precision, self._offset, self._gradient
         )
         kernels.gather(self._gradient, self._marginal.residual_scale, self._bias, self._energy)
-        capped = min(self.distance, CAP * baseline.limit)
-        score: float = self._smoothing * self._score.item() + (1 - self._smoothing) * capped
+        score = kernels.next_score(self._score.item(), self.distance, self._limit, self._smoothing)
         self._score[0] = score
-        self._calm[0] = calm = 0 if score > baseline.limit else self._calm.item() + 1
+        self._calm[0] = calm = 0 if score > self._limit else self._calm.item() + 1
         if calm == CALM_ROWS:
             self._forget_fault()
         return score
@@ -122,16 +124,15 @@ class Detector:
 
     def contributions(self) -> tuple[Contribution, ...]:
         """The tags that account for most of the last scored row's distance, largest first."""
-        tags = self._baseline.tags
-        amounts, corrections = np.empty((2, len(tags)))
-        kernels.reconstruct(self._gradient, self._marginal.block_inverses, amounts, corrections)
-        amounts[self._marginal.holes[: len(tags)]] = 0
-        expected = self._origin + (self._filled[: len(tags)] - corrections) * self._baseline.scale
-        total = float(amounts.sum())
+        shares, corrections, scale = self._shares, self._corrections, self._reference.scale
+        kernels.reconstruct(self._gradient, self._marginal.block_inverses, shares, corrections)
+        kernels.rank_tags(
+            shares, corrections, self._latest, self._origin, self._filled, scale, self._table
+        )
         return tuple(
-            Contribution(tags[tag], self._latest.item(tag), expected.item(tag), amount / total)
-            for tag in np.argsort(-amounts, kind="stable")[:REPORTED_TAGS].tolist()
-            if (amount := amounts.item(tag)) > 0
+            Contribution(self._tags[int(tag)], value, expected, share)
+            for tag, value, expected, share in self._table.tolist()
+            if share > 0
         )
 
     def _forget_fault(self) -> None:
@@ -144,14 +145,14 @@ class Detector:
         """
         frozen = (self._repeats >= self._patience) & ~np.isnan(row)
         self.frozen = self._named(frozen)
-        usual = (self._baseline.lowest <= row) & (row <= self._baseline.highest)
+        usual = (self._reference.lowest <= row) & (row <= self._reference.highest)
         return np.where(frozen, np.nan, row) if usual[frozen].all() else row
 
     def _marginal_for(self, holes: Flags) -> Marginal:
         """A dead sensor leaves the same holes in every window, so the last pattern is kept."""
         if not np.array_equal(holes, self._holed.holes):
-            self._holed = Marginal(self._baseline.gaussian, len(self._baseline.tags), holes)
+            self._holed = Marginal(self._gaussian, len(self._tags), holes)
         return self._holed
 
     def _named(self, flags: Flags) -> tuple[Tag, ...]:
-        return tuple(self._baseline.tags[tag] for tag in np.flatnonzero(flags).tolist())
+        return tuple(self._tags[tag] for tag in np.flatnonzero(flags).tolist())

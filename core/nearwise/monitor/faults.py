@@ -1,15 +1,16 @@
 """The fault library: labelled episodes, and a metric learned to tell them apart."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise.errors import InputError
 from nearwise.features import Block
 from nearwise.learners import OnlineLDML
-from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.baseline import Reference
 from nearwise.monitor.detector import Detector
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.novelty import Profile
@@ -19,7 +20,7 @@ from nearwise.monitor.settings import Label, Settings
 UNKNOWN = "unknown"
 VOTERS = 5
 AGREEING = 0.5
-COMPARED_ROWS = 128
+SAMPLED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,26 +30,24 @@ class Episode:
     label: Label
     recording: Recording
 
-    @property
-    def rows(self) -> int:
-        return len(self.recording.values)
-
 
 class Match(NamedTuple):
     """An episode that resembles a stretch of rows. Only the order of distances has a meaning."""
 
-    id: Any
-    label: Label | None
+    id: int
+    label: Label
     distance: float
 
 
 class FaultLibrary:
     """Names faults under one baseline. It depends only on its episodes and their order."""
 
-    def __init__(self, baseline: Baseline, settings: Settings, episodes: Iterable[Episode]) -> None:
-        self._baseline = baseline
+    def __init__(
+        self, reference: Reference, settings: Settings, episodes: Iterable[Episode]
+    ) -> None:
+        self._reference = reference
         self._settings = settings
-        self._names = tuple(range(len(baseline.tags)))
+        self._names = tuple(range(len(reference.baseline.tags)))
         self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed)
         self.profiles: dict[Label, Profile] = {}
         for episode in episodes:
@@ -60,7 +59,8 @@ class FaultLibrary:
         if not over.any():
             return
         signatures, label = signatures[over], episode.label
-        self.learner.learn_many(self._energies(signatures), [label] * len(signatures))
+        sample = self._energies(_sample(signatures))
+        self.learner.learn_many(sample, [label] * len(sample))
         self.learner.publish()
         self.profiles[label] = Profile.of(signatures, self.profiles.get(label))
 
@@ -85,12 +85,10 @@ class FaultLibrary:
         ]
         return self._vote(energies, rivals) if rivals else label
 
-    def distances(
-        self, query: Recording, candidates: Mapping[Hashable, Recording]
-    ) -> dict[Hashable, float]:
+    def distances(self, query: Recording, candidates: Mapping[int, Recording]) -> dict[int, float]:
         """For each candidate, the mean distance from a row of the query to its nearest row.
 
-        The first minutes of a fault thus match a long episode of it.
+        The first minutes of a fault thus match a long episode of it. The nearest comes first.
         """
         points = self._points(query)
         if not len(points):
@@ -101,12 +99,12 @@ class FaultLibrary:
                 squares = (others**2).sum(axis=1) - 2 * points @ others.T
                 nearest = squares.min(axis=1) + (points**2).sum(axis=1)
                 distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
-        return distances
+        return dict(sorted(distances.items(), key=itemgetter(1)))
 
     def _vote(self, energies: Floats, labels: list[Label] | None) -> Label:
-        (neighbors,) = self.learner.neighbors_many(
-            Block(self._names, energies[None]), VOTERS, labels
-        )
+        learner = self.learner  # Its public queries check their input, which takes as long again.
+        query = learner._engine.columns.matrix(Block(self._names, energies[None]))
+        (neighbors,) = learner._search(query, VOTERS, learner._mask(labels))
         votes = [neighbor.label for neighbor in neighbors]
         return max(votes, key=votes.count)
 
@@ -114,24 +112,36 @@ class FaultLibrary:
         return signatures[..., len(self._names) :]
 
     def _points(self, recording: Recording) -> Floats:
-        """An even sample of the rows over the limit, or else of all, under the learned metric."""
+        """A sample of the rows over the limit, or else of all, under the learned metric."""
         signatures, over = self._read(recording)
         if over.any():
             signatures = signatures[over]
-        energies = self._energies(signatures[:: -(-len(signatures) // COMPARED_ROWS) or 1])
+        energies = self._energies(_sample(signatures))
         if len(self.profiles) < 2 or not len(energies):
             return np.nan_to_num(energies)
         return np.asarray(self.learner.transform_many(energies), dtype=float)
 
     def _read(self, recording: Recording) -> tuple[Floats, np.ndarray]:
         """The signature of each row that can be scored, and whether it is over the limit."""
-        detector = Detector(self._baseline, self._settings)
+        detector, baseline = Detector(self._reference, self._settings), self._reference.baseline
         signatures, over = [], []
-        for stretch in recording.stretches(self._baseline.tags):
+        for stretch in recording.stretches(baseline.tags):
             detector.restart()
             for row in stretch:
                 if (score := detector.step(row)) is not None:
                     signatures.append(detector.signature())
-                    over.append(score > self._baseline.limit)
-        width = 2 * len(self._baseline.tags)
+                    over.append(score > baseline.limit)
+        width = 2 * len(baseline.tags)
         return np.reshape(signatures, (-1, width)), np.array(over, dtype=bool)
+
+
+def _sample(signatures: Floats) -> Floats:
+    """A few rows that stand for an episode, closest together at its start, where they change fast.
+
+    Consecutive signatures are nearly equal. Kept whole, a long episode would push its own start,
+    and the earlier episodes of its fault, out of the memory.
+    """
+    if (count := len(signatures)) <= SAMPLED_ROWS:
+        return signatures
+    rest = np.geomspace(1, count - SAMPLED_ROWS + 1, SAMPLED_ROWS).round().astype(int) - 1
+    return signatures[np.arange(SAMPLED_ROWS) + rest]

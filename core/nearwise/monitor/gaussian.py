@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise import lanes
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
@@ -20,6 +22,10 @@ class Gaussian:
 
     center: Floats
     precision: Floats
+
+    @cached_property
+    def padded_precision(self) -> Floats:
+        return lanes.pad(self.precision, np.float64)
 
     @classmethod
     def from_moments(cls, center: Floats, covariance: Floats) -> "Gaussian":

@@ -2,7 +2,10 @@
 
 import math
 
-from nearwise.jit import kernel
+import numpy as np
+
+from nearwise import lanes
+from nearwise.jit import inline_kernel, kernel
 from nearwise.monitor.gaussian import Flags, Floats
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
@@ -11,13 +14,21 @@ ENERGY_RATE = 0.05
 ENERGY_FLOOR = 0.01
 # One absurd value would otherwise colour the diagnosis for many hundreds of rows.
 LOUDEST = 1e3
+# A distance counts for at most this many limits, so that an alarm clears soon after its cause.
+CAP = 2.0
+
+
+@inline_kernel
+def next_score(score: float, distance: float, limit: float, smoothing: float) -> float:
+    """`s = smoothing s + (1 - smoothing) d`, with the distance d capped."""
+    return smoothing * score + (1 - smoothing) * min(distance, CAP * limit)
 
 
 @kernel
-def smooth(scores: Floats, start: float, smoothing: float) -> None:
-    """Replace distances d by `s = smoothing s + (1 - smoothing) d`, from `start`."""
-    for row in range(len(scores)):
-        start = scores[row] = smoothing * start + (1 - smoothing) * scores[row]
+def smooth(distances: Floats, score: float, limit: float, smoothing: float, out: Floats) -> None:
+    """The scores of consecutive distances, going on from `score`."""
+    for row in range(len(distances)):
+        score = out[row] = next_score(score, distances[row], limit, smoothing)
 
 
 @kernel
@@ -58,15 +69,19 @@ def push(
 
 
 @kernel
-def measure(window: Floats, center: Floats, precision: Floats, gradient: Floats) -> float:
-    """`d = x'Px` for the centred window x, leaving `g = Px` in `gradient`."""
+def measure(
+    window: Floats, center: Floats, precision: Floats, offset: Floats, gradient: Floats
+) -> float:
+    """`d = x'Px` for the centred window x, leaving x in `offset` and `g = Px` in `gradient`.
+
+    `offset` and the rows of `precision` are padded to whole lanes.
+    """
+    for i in range(len(window)):
+        offset[i] = window[i] - center[i]
     distance = 0.0
     for i in range(len(window)):
-        total = 0.0
-        for j in range(len(window)):
-            total += precision[i, j] * (window[j] - center[j])
-        gradient[i] = total
-        distance += total * (window[i] - center[i])
+        gradient[i] = lanes.dot(precision[i], offset)
+        distance += gradient[i] * offset[i]
     return max(distance, 0.0)
 
 
@@ -93,19 +108,42 @@ def sign(bias: Floats, energy: Floats, residual_scale: Floats, signature: Floats
 
 
 @kernel
-def reconstruct(gradient: Floats, inverses: Floats, amounts: Floats, corrections: Floats) -> None:
-    """Reconstruction-based contributions.
+def reconstruct(gradient: Floats, inverses: Floats, shares: Floats, corrections: Floats) -> None:
+    """Reconstruction-based contributions, as shares of their sum.
 
     Correcting tag j alone by `f = Q_jj^-1 g_j` lowers the distance by `g_j' f`, which is the most
-    that the tag can account for. `corrections` gets the part of f for the newest row.
+    that the tag can account for. `corrections` gets the part of f for the newest row. A tag that
+    the newest row lacks has no share.
     """
-    tags, depth = len(amounts), inverses.shape[1]
+    tags, depth, total = len(shares), inverses.shape[1], 0.0
     for tag in range(tags):
-        amounts[tag] = 0.0
+        amount = 0.0
         for a in range(depth):
             f = 0.0
             for b in range(depth):
                 f += inverses[tag, a, b] * gradient[b * tags + tag]
-            amounts[tag] += f * gradient[a * tags + tag]
+            amount += f * gradient[a * tags + tag]
             if a == 0:
                 corrections[tag] = f
+        shares[tag] = amount if inverses[tag, 0, 0] else 0.0
+        total += shares[tag]
+    for tag in range(tags):
+        shares[tag] = shares[tag] / total if total > 0 else 0.0
+
+
+@kernel
+def rank_tags(
+    shares: Floats,
+    corrections: Floats,
+    latest: Floats,
+    origin: Floats,
+    window: Floats,
+    scale: Floats,
+    table: Floats,
+) -> None:
+    """Fill the table with the largest shares, which it uses up: tag, value, expected, share."""
+    for line in table:
+        tag = np.argmax(shares)
+        line[0], line[1], line[3] = tag, latest[tag], shares[tag]
+        line[2] = origin[tag] + (window[tag] - corrections[tag]) * scale[tag]
+        shares[tag] = 0.0

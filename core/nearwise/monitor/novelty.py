@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from nearwise.monitor.gaussian import Floats
+from nearwise.jit import allocating_kernel
+from nearwise.monitor.gaussian import Flags, Floats
 
 # No two cases of a fault are alike, so a log energy always has this much variance.
 CASE_VARIANCE = 0.03
@@ -51,20 +52,27 @@ class Profile:
         return cls(moments if earlier is None else earlier.moments + moments)
 
     def admits(self, energies: Floats) -> bool:
-        """Whether the same tags disagree with the rest, in about the same proportions.
-
-        A stronger or weaker case shifts all z-scores, so each is taken from their median.
-        """
-        z = (energies - self._energies) / self._deviations
-        ranked = np.sort(z[~np.isnan(z)])
-        if not (count := len(ranked)):
-            return False
-        middle = (ranked.item(count // 2) + ranked.item((count - 1) // 2)) / 2
-        if (z[self._strangers] > max(middle, 0) + STRANGER_LIMIT).any():
-            return False
-        misfit = float(np.abs(ranked - middle).sum()) / count
-        return misfit <= USUAL_MISFIT + MISFIT_NOISE / math.sqrt(count)
+        """Whether the same tags disagree with the rest, in about the same proportions."""
+        return _fits(energies, self._energies, self._deviations, self._strangers)
 
     def agreement(self, leans: Floats) -> float:
         """Near 1 if tags lean as they did, near -1 if the other way, and 0 if none did."""
-        return float(leans @ self._direction)
+        return float(self._direction.dot(leans))
+
+
+@allocating_kernel
+def _fits(energies: Floats, means: Floats, deviations: Floats, strangers: Flags) -> bool:
+    """A stronger or weaker case shifts all z-scores, so each is taken from their median."""
+    known, count, strangest = np.empty(len(means)), 0, -math.inf
+    for tag in range(len(means)):
+        z = (energies[tag] - means[tag]) / deviations[tag]
+        if not math.isnan(z):
+            known[count], count = z, count + 1
+            strangest = max(strangest, z) if strangers[tag] else strangest
+    if not count:
+        return False
+    middle, misfit = float(np.median(known[:count])), 0.0
+    for z in known[:count]:
+        misfit += abs(z - middle) / count
+    usual = misfit <= USUAL_MISFIT + MISFIT_NOISE / math.sqrt(count)
+    return usual and strangest <= max(middle, 0.0) + STRANGER_LIMIT

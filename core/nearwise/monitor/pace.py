@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from statistics import median
 from typing import Any
@@ -12,6 +13,7 @@ from nearwise.errors import InputError
 
 Time = float | datetime | np.datetime64
 
+NUMBERS = (float, int, np.floating, np.integer)
 FARTHEST_SECOND = 1e20
 GAP_PERIODS = 10
 RECENT_INTERVALS = 15
@@ -26,19 +28,21 @@ class Pace:
         self.fixed_period = period
         self.last: float | None = None
         self.intervals: deque[float] = deque(maxlen=RECENT_INTERVALS)
+        self._median: float | None = None
 
     @property
     def period(self) -> float | None:
         """The set period, or else the median of the recent intervals."""
-        if self.fixed_period is None and self.intervals:
-            return median(self.intervals)
-        return self.fixed_period
+        return self.fixed_period or self._median
 
-    def upcoming(self, count: int) -> list[float]:
-        """Times for rows that have none: one period apart, from 0."""
+    def recall(self, intervals: Iterable[float]) -> None:
+        self.intervals = deque(intervals, RECENT_INTERVALS)
+        self._median = median(self.intervals) if self.intervals else None
+
+    def upcoming(self, rows: int = 0) -> float:
+        """The time for a row that has none, so many rows after the next: a period apart, from 0."""
         period = self.period or 1.0
-        first = 0.0 if self.last is None else self.last + period
-        return [first + period * row for row in range(count)]
+        return (0.0 if self.last is None else self.last + period) + period * rows
 
     def advance(self, time: float) -> bool:
         """Move on to `time`, and tell whether a gap came before it."""
@@ -46,15 +50,16 @@ class Pace:
         if last is None:
             return False
         interval = time - last
-        counts = self.fixed_period is not None or interval >= SHORTEST_INFERRED_GAP
-        period = self.period if counts else None
+        gap = interval >= _shortest_gap(self.fixed_period, self._median)
         self.intervals.append(interval)
-        return period is not None and interval >= GAP_PERIODS * period
+        if interval != self._median:  # The median itself leaves the median as it is.
+            self._median = median(self.intervals)
+        return gap
 
 
 def seconds(time: Any) -> float:
     """Epoch seconds. A datetime without a zone counts as UTC."""
-    if isinstance(time, float | int | np.floating | np.integer) and not isinstance(time, bool):
+    if isinstance(time, NUMBERS) and not isinstance(time, bool):
         value = float(time) if -FARTHEST_SECOND < time < FARTHEST_SECOND else math.nan
     elif isinstance(time, np.datetime64):
         value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
@@ -73,12 +78,16 @@ def increasing_seconds(times: Any, rows: int, after: float | None = None) -> lis
     if len(values) != rows:
         raise InputError(f"There are {rows} rows but {len(values)} times. Give a list of them.")
     for row, time in enumerate(values):
-        if after is not None and time <= after:
-            raise InputError(
-                f"The time of row {row}, {time}, is not after {after}. Send rows in time order."
-            )
-        after = time
+        after = later(time, after, row)
     return values
+
+
+def later(time: float, after: float | None, row: int = 0) -> float:
+    if after is not None and time <= after:
+        raise InputError(
+            f"The time of row {row}, {time}, is not after {after}. Send rows in time order."
+        )
+    return time
 
 
 def gaps(times: list[float], period: float | None) -> list[int]:
@@ -86,9 +95,13 @@ def gaps(times: list[float], period: float | None) -> list[int]:
     intervals = np.diff(times)
     if not len(intervals):
         return []
-    if period is None:
-        shortest = max(GAP_PERIODS * float(np.median(intervals)), SHORTEST_INFERRED_GAP)
-    else:
-        shortest = GAP_PERIODS * period
+    shortest = _shortest_gap(period, float(np.median(intervals)))
     rows: list[int] = (np.flatnonzero(intervals >= shortest) + 1).tolist()
     return rows
+
+
+def _shortest_gap(period: float | None, usual: float | None) -> float:
+    """By the set period, or else by the usual interval."""
+    if period is not None:
+        return GAP_PERIODS * period
+    return math.inf if usual is None else max(GAP_PERIODS * usual, SHORTEST_INFERRED_GAP)

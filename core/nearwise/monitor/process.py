@@ -1,8 +1,7 @@
 """The process monitor."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from nearwise import snapshot
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.features import Features
 from nearwise.keys import as_key
+from nearwise.learners.queries import as_count
 from nearwise.monitor import saving
 from nearwise.monitor.alarms import Alarm, Verdict
-from nearwise.monitor.baseline import Baseline, fit_baseline
+from nearwise.monitor.baseline import Baseline, fit
 from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match
-from nearwise.monitor.pace import Time, increasing_seconds
+from nearwise.monitor.pace import Time, increasing_seconds, later, seconds
 from nearwise.monitor.recording import Recording, to_block
 from nearwise.monitor.settings import Label, Settings, Treatment
 from nearwise.monitor.watch import Judge, Watch
@@ -102,9 +102,9 @@ class ProcessMonitor:
         return None if self._watch.judge is None else self._watch.judge.baseline
 
     @property
-    def episodes(self) -> Mapping[int, Episode]:
-        """The labelled episodes by id, oldest first."""
-        return MappingProxyType(self._episodes)
+    def episodes(self) -> dict[int, Label]:
+        """Each episode's label by its id, oldest first."""
+        return {id: episode.label for id, episode in self._episodes.items()}
 
     @property
     def alarm(self) -> Alarm | None:
@@ -122,7 +122,7 @@ class ProcessMonitor:
         total = sum(episode.recording.values.nbytes for episode in self._episodes.values())
         if (judge := self._watch.judge) is not None and self._normal is not None:
             total += self._normal.values.nbytes + judge.library.learner.nbytes
-            total += 2 * judge.baseline.precision.nbytes
+            total += 2 * judge.reference.gaussian.precision.nbytes
         return total
 
     def fit_baseline(self, X: Any, times: Any = None) -> Baseline:
@@ -143,7 +143,7 @@ class ProcessMonitor:
         if np.isnan(episode.recording.values).all():
             raise InputError("An episode needs at least one row, and these have no values.")
         if (judge := self._watch.judge) is not None:
-            judge.baseline.require_tags(episode.recording.tags)
+            judge.reference.require_tags(episode.recording.tags)
             judge.library.learn(episode)
         self._last_episode += 1
         self._episodes[self._last_episode] = episode
@@ -156,42 +156,31 @@ class ProcessMonitor:
         del self._episodes[id]
         if (judge := self._watch.judge) is not None:
             episodes = self._episodes.values()
-            judge.library = FaultLibrary(judge.baseline, self._watch.settings, episodes)
+            judge.library = FaultLibrary(judge.reference, self._watch.settings, episodes)
 
     def observe(self, x: Features, time: Time | None = None) -> Verdict:
         """Judge the next row. Tags outside the baseline are passed over.
 
         `time` is a datetime or epoch seconds, later than the last; by default, one period on.
         """
-        row = self._watch.columns.vector(x)
-        return self._watch.step(row, self._times(None if time is None else (time,), 1)[0])
+        watch = self._watch
+        when = watch.pace.upcoming() if time is None else later(seconds(time), watch.pace.last)
+        return watch.step(watch.columns.vector(x), when)
 
     def observe_many(self, X: Any, times: Any = None) -> list[Verdict]:
         """Judge the rows of a data frame or a 2-D array, exactly as `observe` would."""
         rows = self._watch.columns.matrix(to_block(X))
-        return list(map(self._watch.step, rows, self._times(times, len(rows))))
+        pace = self._watch.pace
+        if times is None:
+            times = [pace.upcoming(row) for row in range(len(rows))]
+        else:
+            times = increasing_seconds(times, len(rows), pace.last)
+        return list(map(self._watch.step, rows, times))
 
-    def similar(
-        self, X: Any, k: int = 5, *, others: Mapping[Any, Any] | None = None
-    ) -> list[Match]:
-        """The `k` episodes most like the rows of `X`, nearest first.
-
-        `others` maps ids of your own to tables of unlabelled rows, which compete with them.
-        """
-        if (judge := self._watch.judge) is None:
-            raise InputError("Episodes are compared against a baseline. Set one first.")
-        if not isinstance(k, int) or k < 1:
-            raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-        labels: dict[Hashable, Label] = {id: known.label for id, known in self._episodes.items()}
-        candidates: dict[Hashable, Recording]
-        candidates = {id: known.recording for id, known in self._episodes.items()}
-        for id, rows in (others or {}).items():
-            if id in labels:
-                raise InputError(f"{id!r} is the id of an episode. Give others ids of their own.")
-            candidates[id] = Recording.of(rows, None, None)
-        distances = judge.library.distances(Recording.of(X, None, None), candidates)
-        nearest = sorted(distances, key=distances.__getitem__)[:k]
-        return [Match(id, labels.get(id), distances[id]) for id in nearest]
+    def similar(self, X: Any, k: int = 5) -> list[Match]:
+        """The `k` episodes most like the rows of `X`, nearest first."""
+        nearest = list(self._distances(X, {}).items())[: as_count(k, "k", 1)]
+        return [Match(id, self._episodes[id].label, distance) for id, distance in nearest]
 
     def configure(self, **changes: Any) -> None:
         """Change parameters, keeping the baseline's rows and the episodes.
@@ -205,7 +194,7 @@ class ProcessMonitor:
         if self._normal is not None and settings.refits(watch.settings):
             self._adopt(self._normal, settings)
         elif watch.judge is not None and settings.relearns(watch.settings):
-            judge = Judge(watch.judge.baseline, settings, self._episodes.values())
+            judge = Judge(watch.judge.reference, settings, self._episodes.values())
             judge.detector.state[:] = watch.judge.detector.state
             watch.judge = judge
         watch.settings, watch.pace.fixed_period = settings, settings.period
@@ -232,11 +221,15 @@ class ProcessMonitor:
         return self
 
     def _adopt(self, normal: Recording, settings: Settings) -> Baseline:
-        baseline = fit_baseline(normal.tags, normal.stretches(normal.tags), settings)
-        self._watch.appoint(Judge(baseline, settings, self._episodes.values()))
+        reference = fit(normal.tags, normal.stretches(normal.tags), settings)
+        self._watch.appoint(Judge(reference, settings, self._episodes.values()))
         self._normal = normal
-        return baseline
+        return reference.baseline
 
-    def _times(self, times: Any, rows: int) -> list[float]:
-        pace = self._watch.pace
-        return pace.upcoming(rows) if times is None else increasing_seconds(times, rows, pace.last)
+    def _distances(self, X: Any, others: Mapping[int, Any]) -> dict[int, float]:
+        """From the rows of `X` to each episode, and to other tables under ids of their own."""
+        if (judge := self._watch.judge) is None:
+            raise InputError("Episodes are compared against a baseline. Set one first.")
+        candidates = {id: episode.recording for id, episode in self._episodes.items()}
+        candidates |= {id: Recording.of(rows) for id, rows in others.items()}
+        return judge.library.distances(Recording.of(X), candidates)

@@ -1,6 +1,6 @@
 """Raw rows of a baseline or an episode, kept so that they can be read under any baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,12 +23,12 @@ class Recording:
     breaks: tuple[int, ...]
 
     @classmethod
-    def of(cls, X: Any, times: Any, period: float | None) -> "Recording":
+    def of(cls, X: Any, times: Any = None, period: float | None = None) -> "Recording":
         """Copy one table of rows, or a list of tables, and cut them at the gaps in `times`."""
-        several = isinstance(X, list | tuple) and not isinstance(X, Block) and _are_tables(X)
+        several = type(X) in (list, tuple) and all(map(_is_table, X))
         blocks = [to_block(part) for part in (X if several else [X])]
         all_times = [None] * len(blocks) if times is None else times if several else [times]
-        if len(all_times) != len(blocks):
+        if not isinstance(all_times, Sized) or len(all_times) != len(blocks):
             raise InputError("With a list of stretches, give a list of as many sequences of times.")
         breaks, count = set[int](), 0
         for block, its_times in zip(blocks, all_times, strict=True):
@@ -48,10 +48,13 @@ class Recording:
 
 
 def to_block(X: Any) -> Block:
-    if isinstance(X, list) and all(isinstance(row, dict) for row in X):
+    if type(X) in (list, tuple) and all(isinstance(row, Mapping) for row in X):
         return Block.from_dicts(X)
     return as_block(X)
 
 
-def _are_tables(items: Sequence[Any]) -> bool:
-    return all(isinstance(item, Block) or len(getattr(item, "shape", ())) == 2 for item in items)
+def _is_table(item: Any) -> bool:
+    """Whether an item of a list is a whole stretch, and not one row."""
+    if type(item) in (list, tuple):
+        return all(isinstance(row, Mapping | list | tuple | np.ndarray) for row in item)
+    return isinstance(item, Block) or len(getattr(item, "shape", ())) == 2

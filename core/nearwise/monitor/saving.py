@@ -1,7 +1,7 @@
 """A monitor as a snapshot's header and arrays, and back. What comes back is checked before use."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.features import LARGEST, Block, as_block
 from nearwise.keys import from_json
 from nearwise.learners import OnlineLDML
-from nearwise.monitor.baseline import Baseline
+from nearwise.monitor.baseline import Baseline, Reference
 from nearwise.monitor.faults import Episode
-from nearwise.monitor.gaussian import Floats
+from nearwise.monitor.gaussian import Floats, Gaussian
 from nearwise.monitor.novelty import Profile
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import BOUNDS, Settings
@@ -84,13 +84,12 @@ def parts(
 
 def _judge_state(judge: Judge, arrays: Arrays) -> Header:
     """What is fitted is saved too, so that no later processor or version decides it anew."""
-    baseline = {}
-    for field in fields(Baseline):
-        value = getattr(judge.baseline, field.name)
-        if isinstance(value, np.ndarray):
-            arrays[f"baseline.{field.name}"] = value
-        else:
-            baseline[field.name] = value
+    reference = judge.reference
+    baseline = asdict(judge.baseline) | {"typical": reference.typical}
+    for name in ("differenced", *TAG_ARRAYS):
+        arrays[f"baseline.{name}"] = getattr(reference, name)
+    arrays["baseline.center"] = reference.gaussian.center
+    arrays["baseline.precision"] = reference.gaussian.precision
     learner, learner_arrays = judge.library.learner._state()
     arrays.update({f"learner.{name}": array for name, array in learner_arrays.items()})
     for place, profile in enumerate(judge.library.profiles.values()):
@@ -99,7 +98,7 @@ def _judge_state(judge: Judge, arrays: Arrays) -> Header:
 
 
 def _judge(header: Header, arrays: Arrays, settings: Settings) -> Judge:
-    judge = Judge(_baseline(header["baseline"], arrays), settings, ())
+    judge = Judge(_reference(header["baseline"], arrays), settings, ())
     nested = {
         name.removeprefix("learner."): array
         for name, array in arrays.items()
@@ -120,29 +119,30 @@ def _judge(header: Header, arrays: Arrays, settings: Settings) -> Judge:
     return judge
 
 
-def _baseline(saved: Header, arrays: Arrays) -> Baseline:
-    members: dict[str, Any] = {name: tuple(map(from_json, saved[name])) for name in TAG_LISTS}
-    tags, lags = len(members["tags"]), int(saved["lags"])
-    _require(0 < tags == len(set(members["tags"])) and 0 <= lags <= BOUNDS["lags"][2], "tags")
-    width = tags * (lags + 1)
-    for name in TAG_ARRAYS:
-        members[name] = _floats(arrays, f"baseline.{name}", (tags,), 2 * LARGEST)
-    for name, shape in (("center", (width,)), ("precision", (width, width))):
-        members[name] = _floats(arrays, f"baseline.{name}", shape, MODEST)
+def _reference(saved: Header, arrays: Arrays) -> Reference:
     baseline = Baseline(
         limit=float(saved["limit"]),
-        typical=float(saved["typical"]),
         rows=int(saved["rows"]),
-        lags=lags,
+        lags=int(saved["lags"]),
         warnings=tuple(map(str, saved["warnings"])),
-        differenced=_floats(arrays, "baseline.differenced", (tags,), 1) != 0,
-        **members,
+        **{name: tuple(map(from_json, saved[name])) for name in TAG_LISTS},
     )
-    _require(0 < baseline.limit < LARGEST and 0 <= baseline.typical < LARGEST, "limit")
-    _require(bool((baseline.scale > 0).all()), "scales")
-    _require(np.array_equal(baseline.precision, baseline.precision.T), "precision")
-    np.linalg.cholesky(baseline.precision)  # Raises a ValueError unless it is positive definite.
-    return baseline
+    tags, lags = len(baseline.tags), baseline.lags
+    _require(0 < tags == len(set(baseline.tags)) and 0 <= lags <= BOUNDS["lags"][2], "tags")
+    width = tags * (lags + 1)
+    precision = _floats(arrays, "baseline.precision", (width, width), MODEST)
+    reference = Reference(
+        baseline,
+        float(saved["typical"]),
+        Gaussian(_floats(arrays, "baseline.center", (width,), MODEST), precision),
+        _floats(arrays, "baseline.differenced", (tags,), 1) != 0,
+        **{name: _floats(arrays, f"baseline.{name}", (tags,), 2 * LARGEST) for name in TAG_ARRAYS},
+    )
+    _require(0 < baseline.limit < LARGEST and 0 <= reference.typical < LARGEST, "limit")
+    _require(bool((reference.scale > 0).all()), "scales")
+    _require(np.array_equal(precision, precision.T), "precision")
+    np.linalg.cholesky(precision)  # Raises a ValueError unless it is positive definite.
+    return reference
 
 
 def _recording(saved: Header, values: Floats) -> Recording:

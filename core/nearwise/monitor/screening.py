@@ -14,6 +14,7 @@ DRIFT_SHARE = 0.3
 WILD_SPANS = 1000
 # Variation this small beside a tag's size is the rounding of float64, not a signal.
 ROUNDING = 1e-13
+SMALLEST = 1e-150  # The square of a smaller variation vanishes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def _flaw(signal: Floats, level: Floats) -> str | None:
     present = signal[~np.isnan(signal)]
     if 2 * len(present) < len(signal):
         return "sparse"
-    if np.ptp(present) <= ROUNDING * np.nanmax(np.abs(level)):
+    if np.ptp(present) <= max(ROUNDING * np.nanmax(np.abs(level)), SMALLEST):
         return "constant"
     return None
 

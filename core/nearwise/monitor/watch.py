@@ -1,28 +1,31 @@
 """The live stream: everything that one row passes on to the next."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from nearwise.features import Columns
 from nearwise.keys import from_json
-from nearwise.monitor.alarms import Alarm, Gate, Verdict
-from nearwise.monitor.baseline import Baseline
-from nearwise.monitor.detector import Contribution, Detector
+from nearwise.monitor.alarms import Alarm, Gate, State, Verdict
+from nearwise.monitor.baseline import Reference
+from nearwise.monitor.detector import Detector
 from nearwise.monitor.faults import Episode, FaultLibrary
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.pace import Pace
 from nearwise.monitor.settings import Settings
 from nearwise.snapshot import Arrays
 
+ALARM_NUMBERS = ("start", "limit", "peak", "peak_time")
+
 
 class Judge:
     """A baseline with the detector and the fault library that are built on it."""
 
-    def __init__(self, baseline: Baseline, settings: Settings, episodes: Iterable[Episode]) -> None:
-        self.baseline = baseline
-        self.detector = Detector(baseline, settings)
-        self.library = FaultLibrary(baseline, settings, episodes)
+    def __init__(
+        self, reference: Reference, settings: Settings, episodes: Iterable[Episode]
+    ) -> None:
+        self.reference, self.baseline = reference, reference.baseline
+        self.detector = Detector(reference, settings)
+        self.library = FaultLibrary(reference, settings, episodes)
 
 
 class Watch:
@@ -61,10 +64,11 @@ class Watch:
             if gate.alarm is None:
                 return Verdict(time, "normal", score, limit, None, (), missing, frozen)
         fault, tags = self.judge.library.name(detector.signature()), detector.contributions()
-        verdict = Verdict(time, "normal", score, limit, fault, tags, missing, frozen)
         if score > limit:
-            gate.over(verdict, score, limit, detector.distance, self.settings)
-        return verdict._replace(state="alarm", alarm=gate.alarm) if gate.alarm else verdict
+            gate.over(time, score, limit, detector.distance, self.settings)._count(fault, tags)
+        alarm = gate.alarm
+        state: State = "normal" if alarm is None else "alarm"
+        return Verdict(time, state, score, limit, fault, tags, missing, frozen, alarm)
 
     def position(self) -> tuple[dict[str, Any], Arrays]:
         """Where the stream stands, as JSON and arrays. It is small, unlike a whole snapshot."""
@@ -73,26 +77,21 @@ class Watch:
             "last": self.pace.last,
             "intervals": list(self.pace.intervals),
             "opened": gate.opened,
-            "candidate": None if gate.candidate is None else asdict(gate.candidate),
+            "candidate": None if gate.candidate is None else _fields(gate.candidate),
             "run": gate.run,
             "farthest": gate.farthest,
-            "votes": list(gate.votes.items()),
-            "blame": list(gate.blame.values()),
         }
         return fields, {} if self.judge is None else {"filters": self.judge.detector.state.copy()}
 
     def resume(self, fields: Mapping[str, Any], arrays: Mapping[str, Floats]) -> None:
         """Go to a `position` that was taken under the same baseline."""
         self.pace.last = None if fields["last"] is None else float(fields["last"])
-        self.pace.intervals.clear()
-        self.pace.intervals.extend(map(float, fields["intervals"]))
+        self.pace.recall(map(float, fields["intervals"]))
         self.gate = Gate(
             int(fields["opened"]),
             None if fields["candidate"] is None else _alarm(fields["candidate"]),
             int(fields["run"]),
             float(fields["farthest"]),
-            {from_json(label): int(count) for label, count in fields["votes"]},
-            {part.tag: part for part in _contributions(fields["blame"])},
         )
         if self.judge is not None:
             state = self.judge.detector.state
@@ -102,21 +101,25 @@ class Watch:
         """Whether a position that came from outside is one that rows could have led to."""
         gate, pace, alarm = self.gate, self.pace, self.gate.candidate
         numbers = [pace.last or 0, gate.farthest, *pace.intervals]
+        counts = [gate.opened, gate.run]
         if alarm is not None:
-            numbers += [alarm.start, alarm.limit, alarm.peak, alarm.peak_time]
-            numbers += [number for _, *rest in alarm.tags for number in rest]
-        numbers += [number for _, *rest in gate.blame.values() for number in rest]
+            numbers += [getattr(alarm, name) for name in ALARM_NUMBERS]
+            numbers += [number for blame in alarm._blame.values() for number in blame]
+            counts += alarm._votes.values()
         return (
             all(abs(number) < 1e300 for number in numbers)
             and min(pace.intervals, default=0) >= 0
-            and min(gate.opened, gate.run, *gate.votes.values()) >= 0
+            and min(counts) >= 0
             and (alarm is None or alarm.id - gate.opened in (0, 1))
             and (self.judge is None or self.judge.detector.is_sound())
         )
 
 
-def _contributions(saved: Iterable[Any]) -> tuple[Contribution, ...]:
-    return tuple(Contribution(from_json(tag), *map(float, rest)) for tag, *rest in saved)
+def _fields(alarm: Alarm) -> dict[str, Any]:
+    return {name: getattr(alarm, name) for name in ("id", "fault", *ALARM_NUMBERS)} | {
+        "votes": list(alarm._votes.items()),
+        "blame": [[tag, *blame] for tag, blame in alarm._blame.items()],
+    }
 
 
 def _alarm(fields: Mapping[str, Any]) -> Alarm:
@@ -124,6 +127,10 @@ def _alarm(fields: Mapping[str, Any]) -> Alarm:
         id=int(fields["id"]),
         end=None,
         fault=from_json(fields["fault"]),
-        tags=_contributions(fields["tags"]),
-        **{name: float(fields[name]) for name in ("start", "limit", "peak", "peak_time")},
+        _votes={from_json(label): int(count) for label, count in fields["votes"]},
+        _blame={
+            from_json(tag): [float(value), float(expected), float(shares)]
+            for tag, value, expected, shares in fields["blame"]
+        },
+        **{name: float(fields[name]) for name in ALARM_NUMBERS},
     )

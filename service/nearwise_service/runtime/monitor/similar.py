@@ -66,10 +66,10 @@ def rank(monitor: Monitor, query: Stretch, alarms: dict[int, Stretch], k: int) -
     spans |= {id: alarm.span for id, alarm in others.items()}
     rows = {id: alarm.rows for id, alarm in others.items()}
     taken, episodes = [query.span], []
-    for match in monitor.process.similar(query.rows, max(len(spans), 1), others=rows):
-        id = match.id
+    for id, distance in monitor.process._distances(query.rows, rows).items():
         if not any(map(spans[id].overlaps, taken)):
             taken.append(spans[id])
-            found = {"kind": "label" if id > 0 else "alarm", "id": abs(id), "label": match.label}
-            episodes.append(found | spans[id].to_json() | {"distance": match.distance})
+            label = monitor.labels[id]["label"] if id > 0 else None
+            found = {"kind": "label" if id > 0 else "alarm", "id": abs(id), "label": label}
+            episodes.append(found | spans[id].to_json() | {"distance": distance})
     return {"episodes": episodes[:k]}
