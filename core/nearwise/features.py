@@ -3,6 +3,7 @@
 import array
 import math
 import operator
+import struct
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,20 +47,24 @@ class Columns:
         self.names = tuple(names)
         self.index = {name: i for i, name in enumerate(self.names)}
         self._getter = operator.itemgetter(*self.names) if len(self.names) > 1 else None
+        self._layout = f"{len(self.names)}d"
 
     def complete(self, x: Features) -> Array | None:
         """Return the vector of a row that has a plain number for every column and no more."""
-        if self._getter is None or type(x) is not dict or len(x) != len(self.names):
+        return self._packed(x) if type(x) is dict and len(x) == len(self.names) else None
+
+    def _packed(self, x: Features) -> Array | None:
+        if self._getter is None or type(x) is not dict:
             return None
         try:
-            vector = np.frombuffer(array.array("d", self._getter(x)))
-        except (KeyError, TypeError, ValueError, OverflowError):
+            vector = np.frombuffer(bytearray(struct.pack(self._layout, *self._getter(x))))
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
         return vector if _first_too_large(vector) < 0 else None
 
     def vector(self, x: Features) -> Array:
         """Return a row's vector, leaving out features that have no column."""
-        vector = self.complete(x)
+        vector = self._packed(x)
         if vector is None:
             vector = np.full(len(self.names), np.nan)
             for name, value in items(x):
