@@ -95,7 +95,13 @@ def test_verdicts_and_alarms_are_published(mqtt, broker, service, monitor):
         (reading["time"], reading["score"]) for reading in bridge.readings()[1000:]
     ]
     assert [heard["verdicts"][place]["state"] for place in (5, 59)] == ["alarm", "normal"]
-    assert "stored 60" in bridge.stop()  # The filter matches its own output, which it ignores.
+
+    broker.plant.publish(("rows", row) for row in rows(range(1060, 1070), bias=30))
+    bridge.until(lambda: len(heard["verdicts"]) == 70 and heard["alarms"][-1]["id"] == 2)
+    assert "stored 70" in bridge.stop()  # The filter matches its own output, which it ignores.
+    service.call("PUT", f"monitors/{monitor}/baseline", {"ranges": ranges})
+    broker.plant.publish(("rows", row) for row in rows([1070]))
+    bridge.start().until(lambda: heard["alarms"][-1]["id"] == 2 and heard["alarms"][-1]["end"])
 
 
 def test_the_status_says_when_the_bridge_is_gone(mqtt, broker):

@@ -64,23 +64,28 @@ class Courier:
         """Forget a delivery's rows. Until then, a restart sends them again."""
         self._spool.remove_through(delivery.rows[-1])
         self._spool.note("reached", delivery.rows[-1].time)
+        if delivery.alarms:
+            last = delivery.alarms[-1]
+            self._spool.note("open", last["id"] if last["end"] is None else None)
         self._spool.commit()
 
     def _start(self) -> None:
         # The first request has no rows, so that a wrong key or name shows at once.
         rows = self._rows = self._spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
-        reached = self._spool.recall("reached")
+        reached, open_alarm = self._spool.recall("reached"), self._spool.recall("open")
 
         def send() -> None:
             try:
-                request.set_result(self._post(rows, reached))
+                request.set_result(self._post(rows, reached, open_alarm))
             except Exception as error:
                 request.set_exception(error)
 
         threading.Thread(target=send, daemon=True).start()
 
-    def _post(self, rows: list[Pending], reached: int | None) -> dict[str, Any]:
+    def _post(
+        self, rows: list[Pending], reached: int | None, open_alarm: int | None
+    ) -> dict[str, Any]:
         answer = self._client.call(
             "POST",
             f"{self._path}/readings",
@@ -95,6 +100,12 @@ class Courier:
             since = {"start": iso(start if reached is None else min(start, reached))}
             found = self._client.call("GET", f"{self._path}/alarms", params=since)
             answer["alarms"] = found["alarms"][::-1]
+        told = [alarm["id"] for alarm in answer["alarms"]]
+        if answer["verdicts"] and open_alarm and open_alarm not in told:
+            # Something other than these rows has closed it: a new baseline, say.
+            just_that = {"before": open_alarm + 1, "limit": 1}
+            found = self._client.call("GET", f"{self._path}/alarms", params=just_that)
+            answer["alarms"][:0] = [each for each in found["alarms"] if each["id"] == open_alarm]
         return answer
 
     def _failed(self, error: ServiceError) -> None:
