@@ -7,6 +7,7 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.monitor import process
+from nearwise.monitor.pace import Pace
 from tests.monitor.rig import biased, fitted, normal
 
 # Scores, as shares of the limit: under the deadband, inside it, and over the limit.
@@ -70,6 +71,14 @@ def test_a_gap_of_ten_periods_closes_an_alarm_and_restarts_the_filters(period, p
     assert (verdict.score == fitted().observe_many(row)[0].score) == closes
 
 
+def test_the_period_is_the_median_of_the_last_fifteen_intervals():
+    pace, intervals = Pace(), np.random.default_rng(0).integers(1, 5, 500).tolist()
+    pace.advance(0)
+    for count, interval in enumerate(intervals, 1):
+        pace.advance(pace.last + interval)
+        assert pace.period == np.median(intervals[:count][-15:])
+
+
 def test_rows_that_come_in_bursts_have_no_gaps():
     times = np.arange(60) // 20 + np.arange(60) * 1e-6
     assert fitted().observe_many(biased(60, 1), times)[-1].alarm.id == 1
@@ -78,8 +87,8 @@ def test_rows_that_come_in_bursts_have_no_gaps():
 def test_times_of_every_kind():
     monitor, noon = ProcessMonitor(), datetime(2026, 1, 1, 12, tzinfo=UTC)
     times = [noon, np.datetime64("2026-01-01T12:00:01"), pd.Timestamp("2026-01-01 13:00:02+01:00")]
-    verdicts = [monitor.observe({"a": 1}, time) for time in [*times, None]]
-    assert [verdict.time - noon.timestamp() for verdict in verdicts] == [0, 1, 2, 3]
+    verdicts = [monitor.observe({"a": 1}, time) for time in [*times, None, "2026-01-01 12:00:04"]]
+    assert [verdict.time - noon.timestamp() for verdict in verdicts] == [0, 1, 2, 3, 4]
     assert {verdict.state for verdict in verdicts} == {"no_baseline"}
 
 

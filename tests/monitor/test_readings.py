@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from nearwise_service.runtime.monitor import views
 from tests.monitor.client import TAGS, at, iso, span
 from tests.monitor.rig import biased, normal
 from tests.servers import wait_until
@@ -94,6 +95,15 @@ def test_tags_that_are_not_scored_are_stored_and_reported(monitor):
         "Frozen at one value: a.",
     ]
     assert monitor.readings(start=at(339), tags="new")[0]["values"] == {"new": 1e9}
+    monitor("PATCH", "", {"treatments": {"setpoint": "ignore", "new": "ignore"}})
+    assert monitor.send(rows[:1], tags=[*TAGS, "setpoint", "new"])["warnings"] == []
+
+
+def test_wide_readings_get_shorter_pages(watching, monkeypatch):
+    monkeypatch.setattr(views, "VALUES_A_PAGE", 600)
+    page = watching("GET", "/readings")
+    assert (len(page["readings"]), page["next"]) == (100, iso(99))
+    assert len(watching.readings(tags="a")) == 300
 
 
 def test_pages_cover_a_range_and_thinning_keeps_the_peak(watching):

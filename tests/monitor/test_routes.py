@@ -161,4 +161,13 @@ def test_every_answer_fits_its_documented_schema(alarmed):
 
 def test_a_label_that_cannot_be_named_is_reported(watching):
     watching.label(0, 9, "ghost")
-    assert "no row of 'ghost' over the limit" in watching("GET")["warnings"][-1]
+    overlap, unnamed = watching("GET")["warnings"]
+    assert "Label 1, 'ghost', overlaps the baseline" in overlap
+    assert "no row of 'ghost' over the limit" in unnamed
+
+
+def test_a_period_unlike_the_baselines_is_reported(watching):
+    assert watching("GET")["warnings"] == []
+    body = {"columns": TAGS, "rows": normal(20).tolist(), "times": [at(300) + s for s in range(20)]}
+    watching("POST", "/readings", body)
+    assert "come 1 s apart, and the baseline's came 60 s" in watching("GET")["warnings"][0]

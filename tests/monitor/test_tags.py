@@ -42,6 +42,16 @@ def test_a_constant_tag_is_reported_and_changes_no_score():
     assert monitor.observe_many(moved) == fitted().observe_many(rows)
 
 
+def test_a_tag_too_small_to_square_counts_as_constant():
+    assert fit(normal(100) * [1, 1, 1, 1, 1, 1e-200]).baseline.constant == (5,)
+
+
+def test_stretches_may_be_lists_of_dicts():
+    stretches = [normal(100), normal(100, seed=1)]
+    as_dicts = [[dict(enumerate(row)) for row in stretch] for stretch in stretches]
+    assert fit(as_dicts).baseline == fit(stretches).baseline
+
+
 def test_a_tag_outside_the_baseline_is_passed_over():
     row = dict(enumerate(normal(1)[0]))
     assert fitted().observe(row | {"new": 1e9}) == fitted().observe(row)

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from statistics import median
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from nearwise.errors import InputError
 
-Time = float | datetime | np.datetime64
+Time = float | str | datetime | np.datetime64
 
 NUMBERS = (float, int, np.floating, np.integer)
 FARTHEST_SECOND = 1e20
@@ -58,7 +59,10 @@ class Pace:
 
 
 def seconds(time: Any) -> float:
-    """Epoch seconds. A datetime without a zone counts as UTC."""
+    """Epoch seconds. A datetime or ISO 8601 text without a zone counts as UTC."""
+    if isinstance(time, str):
+        with suppress(ValueError):
+            time = datetime.fromisoformat(time)
     if isinstance(time, NUMBERS) and not isinstance(time, bool):
         value = float(time) if -FARTHEST_SECOND < time < FARTHEST_SECOND else math.nan
     elif isinstance(time, np.datetime64):
@@ -68,7 +72,9 @@ def seconds(time: Any) -> float:
     else:
         value = math.nan
     if not math.isfinite(value):
-        raise InputError(f"A time must be a datetime or a number of seconds, not {time!r:.60}.")
+        raise InputError(
+            f"A time must be a datetime, ISO 8601 text or a number of seconds, not {time!r:.60}."
+        )
     return value
 
 

@@ -41,7 +41,7 @@ class ProcessMonitor:
             times its longest hold in the baseline if that is more.
         period: The usual seconds between rows; by default, the median of recent intervals. A gap
             of ten periods closes an open alarm and restarts the filters.
-        memory: The most rows that the fault library keeps for naming.
+        memory: The most rows that the fault library keeps for naming, at up to 128 an episode.
         seed: Seeds the fault library's learner.
 
     Examples:
@@ -161,7 +161,8 @@ class ProcessMonitor:
     def observe(self, x: Features, time: Time | None = None) -> Verdict:
         """Judge the next row. Tags outside the baseline are passed over.
 
-        `time` is a datetime or epoch seconds, later than the last; by default, one period on.
+        `time` is a datetime, ISO 8601 text or epoch seconds. It must be later than the last, and
+        by default is one period on.
         """
         watch = self._watch
         when = watch.pace.upcoming() if time is None else later(seconds(time), watch.pace.last)

@@ -197,12 +197,14 @@ def _tag_warnings(
 ) -> Iterator[str]:
     if (baseline := monitor.process.baseline) is None:
         return
-    known = {*baseline.tags, *baseline.constant, *baseline.ignored}
+    ignored = (tag for tag, how in monitor.watch.settings.treatments.items() if how == "ignore")
+    constant = set(baseline.constant)
+    known = {*baseline.tags, *constant, *baseline.ignored, *ignored}
     moved = [
         tag
         for tag, column in zip(map(str, block.names), block.values.T, strict=True)
-        if tag in monitor.constants
-        and not np.isclose(column[~np.isnan(column)], monitor.constants[tag], 1e-9, 0).all()
+        if tag in constant
+        and not np.isclose(column[~np.isnan(column)], monitor.medians[tag], 1e-9, 0).all()
     ]
     frozen = dict.fromkeys(tag for verdict in verdicts for tag in verdict["frozen"])
     for finding, tags in (

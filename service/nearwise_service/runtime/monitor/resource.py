@@ -15,12 +15,13 @@ from nearwise.monitor.alarms import State
 from nearwise.monitor.watch import Watch
 from nearwise.snapshot import pack, unpack
 from nearwise_service.runtime.monitor.records import ALARMS, READINGS, Json
-from nearwise_service.runtime.monitor.times import iso, seconds
+from nearwise_service.runtime.monitor.times import Span, iso, seconds
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 FORMAT = 1
 DAY = 86_400
 RETENTION_DAYS = 90.0
+PERIOD_TOLERANCE = 2  # As a factor, either way.
 
 
 def default_config() -> Json:
@@ -42,8 +43,8 @@ class Ledger:
 class Monitor(Resource):
     """A `ProcessMonitor`, with the time ranges behind its baseline and its episodes.
 
-    `tags` only grows, because stored readings hold their values in its order. `constants` has the
-    value of each tag that never moved in the baseline.
+    `tags` only grows, because stored readings hold their values in its order. `medians` has the
+    baseline's value of each tag, to tell when a constant one moves.
     """
 
     kind = "monitor"
@@ -53,7 +54,8 @@ class Monitor(Resource):
         self.retention_days = retention_days
         self.tags: list[str] = []
         self.ranges: list[Json] = []
-        self.constants: dict[str, float] = {}
+        self.medians: dict[str, float] = {}
+        self.baseline_period = 0.0
         self.labels: dict[int, Json] = {}
         self.version = 0
         self.ledger = Ledger()
@@ -73,7 +75,8 @@ class Monitor(Resource):
                 raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
             self = cls(ProcessMonitor._restore(header, arrays), saved["retention_days"])
             self.tags, self.ranges, self.version = saved["tags"], saved["ranges"], saved["version"]
-            self.constants, self.ledger = saved["constants"], Ledger(**saved["ledger"])
+            self.medians, self.baseline_period = saved["medians"], saved["baseline_period"]
+            self.ledger = Ledger(**saved["ledger"])
             self.labels = {label["id"]: label for label in saved["labels"]}
         except (KeyError, TypeError) as error:
             raise SnapshotError(f"This is not a monitor's snapshot: {error!r}") from error
@@ -86,7 +89,8 @@ class Monitor(Resource):
             "retention_days": self.retention_days,
             "tags": self.tags,
             "ranges": self.ranges,
-            "constants": self.constants,
+            "medians": self.medians,
+            "baseline_period": self.baseline_period,
             "labels": list(self.labels.values()),
             "version": self.version,
             "ledger": vars(self.ledger),
@@ -144,17 +148,13 @@ class Monitor(Resource):
 
     def _fit_baseline(self, command: Command) -> None:
         tags, values = tuple(command.fields["tags"]), command.arrays["values"]
-        breaks = command.fields["breaks"]
-        baseline = self.process.fit_baseline(
-            [Block(tags, stretch) for stretch in np.split(values, breaks)],
-            np.split(command.arrays["times"], breaks),
+        times, breaks = command.arrays["times"], command.fields["breaks"]
+        self.process.fit_baseline(
+            [Block(tags, stretch) for stretch in np.split(values, breaks)], np.split(times, breaks)
         )
         self.ranges = command.fields["ranges"]
-        self.constants = {
-            tag: float(np.nanmedian(column))
-            for tag, column in zip(tags, values.T, strict=True)
-            if tag in baseline.constant
-        }
+        self.medians = dict(zip(tags, np.nanmedian(values, axis=0).tolist(), strict=True))
+        self.baseline_period = float(np.median(np.diff(times)))
 
     def describe_baseline(self) -> Json | None:
         if (baseline := self.process.baseline) is None:
@@ -186,6 +186,19 @@ class Monitor(Resource):
             yield "Nothing is scored without a baseline. PUT /baseline with a normal stretch."
             return
         yield from baseline.warnings
+        then, now = self.baseline_period, self.watch.pace.period
+        if now and not then / PERIOD_TOLERANCE <= now <= then * PERIOD_TOLERANCE:
+            yield (
+                f"Readings come {now:.3g} s apart, and the baseline's came {then:.3g} s apart, so "
+                "its limit may not hold. Send them at its period, or set another baseline."
+            )
+        normal = [Span.of(each) for each in self.ranges]
+        for id, label in self.labels.items():
+            if any(map(Span.of(label).overlaps, normal)):
+                yield (
+                    f"Label {id}, {label['label']!r}, overlaps the baseline, which takes those "
+                    "readings as normal. Set a baseline without them."
+                )
         learned = self.process.faults
         for name in dict.fromkeys(label["label"] for label in self.labels.values()):
             if name not in learned:

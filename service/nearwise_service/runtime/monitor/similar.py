@@ -8,7 +8,7 @@ from nearwise.features import Block
 from nearwise_service.runtime.history import History, Record
 from nearwise_service.runtime.monitor.records import READINGS, Json, matrix, stored_tags
 from nearwise_service.runtime.monitor.resource import Monitor
-from nearwise_service.runtime.monitor.times import Span, key_of
+from nearwise_service.runtime.monitor.times import Span
 from nearwise_service.runtime.monitor.views import (
     alarm_span,
     find_alarm,
@@ -53,10 +53,7 @@ def gather(
 
 def rank(monitor: Monitor, query: Stretch, alarms: dict[int, Stretch], k: int) -> Json:
     """The nearest episodes that overlap neither the query nor each other."""
-    spans = {
-        id: Span(key_of(label["start"]), key_of(label["end"]))
-        for id, label in monitor.labels.items()
-    }
+    spans = {id: Span.of(label) for id, label in monitor.labels.items()}
     # Alarms take negative ids, to stay apart from labels. One inside a label is that label's.
     others = {
         -id: alarm

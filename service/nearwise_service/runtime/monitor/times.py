@@ -1,8 +1,9 @@
 """Times as the keys of history: whole microseconds since 1970."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MICROSECOND = timedelta(microseconds=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,6 +21,11 @@ class Span(NamedTuple):
 
     start: int
     end: int
+
+    @classmethod
+    def of(cls, shown: Mapping[str, Any]) -> "Span":
+        """Undo `to_json`."""
+        return cls(key_of(shown["start"]), key_of(shown["end"]))
 
     def overlaps(self, other: "Span") -> bool:
         return self.start <= other.end and other.start <= self.end

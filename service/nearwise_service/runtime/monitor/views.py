@@ -21,6 +21,8 @@ from nearwise_service.settings import Limits
 VERDICT_FIELDS = ("state", "score", "limit", "fault", "alarm")
 # Fitting a baseline holds its values about this many times over, beside their lags.
 WORKING_COPIES = 4
+# A value takes a hundred bytes on its way into an answer, so wide readings get shorter pages.
+VALUES_A_PAGE = 1_000_000
 
 
 def brief(name: str, summary: Json) -> Json:
@@ -44,15 +46,16 @@ def list_readings(
     thin: bool,
 ) -> Json:
     """A page of `count` readings; or, to `thin`, at most that many from the whole range."""
+    names = stored_tags(history)
+    wanted = set(names if tags is None else tags)
+    columns = [(column, tag) for column, tag in enumerate(names) if tag in wanted]
+    count = min(count, max(1, VALUES_A_PAGE // max(1, len(columns))))
     records = list(islice(history.scan(READINGS, *span), count + 1))
     more = len(records) > count
     if more and thin:
         first = records[0].key
         last = next(history.scan(READINGS, *span, reverse=True), records[-1]).key
         records = history.peaks(READINGS, first, last, (last - first) // count + 1)
-    names = stored_tags(history)
-    wanted = set(names if tags is None else tags)
-    columns = [(column, tag) for column, tag in enumerate(names) if tag in wanted]
     return {
         "readings": [_shown(Reading.of(record), columns) for record in records[:count]],
         "next": iso(records[count - 1].key) if more and not thin else None,
@@ -103,9 +106,9 @@ def find_alarm(history: AnyHistory, id: int) -> Json:
 
 def alarm_span(history: AnyHistory, alarm: Json) -> Span:
     """From an alarm's start to its end or, while it is open, to the newest reading."""
-    start = key_of(alarm["start"])
     if alarm["end"] is not None:
-        return Span(start, key_of(alarm["end"]))
+        return Span.of(alarm)
+    start = key_of(alarm["start"])
     newest = next(history.scan(READINGS, start, reverse=True), None)
     return Span(start, start if newest is None else newest.key)
 
