@@ -39,11 +39,11 @@ def cross_validation(data: Dataset, folds: int, repeats: int) -> Iterator[Split]
             yield Split(data.take(train).shuffled(seed), data.take(test))
 
 
-def splits(data: Dataset, most_rows: int = MOST_ROWS, repeats: int = 3) -> list[Split]:
-    """Repeats of five folds for a small set; else two of five folds, of a sample of the rows."""
+def splits(data: Dataset, most_rows: int = MOST_ROWS) -> list[Split]:
+    """Five folds three times for a small set; else two of five folds, of a sample of rows."""
     if len(data.y) > most_rows:
         data = data.shuffled().take(slice(most_rows))
-    return list(islice(cross_validation(data, 5, repeats), None if len(data.y) < SMALL else 2))
+    return list(islice(cross_validation(data, 5, 3), None if len(data.y) < SMALL else 2))
 
 
 def knn_accuracy(train: Dataset, test: Dataset, k: int = 3) -> float:

@@ -7,7 +7,7 @@ from benchmarks import methods, report, rivals, scores
 from benchmarks.bench import Bench
 from benchmarks.cache import remembered
 from benchmarks.peers import batch
-from benchmarks.protocol import Dataset, Split, accuracy, cross_validation
+from benchmarks.protocol import Dataset, Split, accuracy, cross_validation, splits
 from benchmarks.significance import rank
 from nearwise import LEGO, OnlineLDML
 from nearwise.batch import LDML
@@ -18,6 +18,7 @@ LARGE_SETS = ["letter-recognition", "spambase", "isolet", "semeion", "mfeat"]
 RANK_SETS = ["wdbc", "sonar", "ionosphere"]
 RANKS = [2, 5, 10, 20]
 RUNS, RANK_RUNS = 5, 2
+MOST_ROWS = 2000
 STEP = OnlineLDML().step
 
 OURS = {
@@ -33,18 +34,18 @@ SIZES = {"online ITML": (rivals.regression_map, 16), "POLA": (rivals.pola_map, 1
 RIVALS = {name: methods.on_narrowed(methods.rival(*rule)) for name, rule in SIZES.items()}
 
 
-def folds(name: str, data: Dataset) -> list[Split]:
-    return list(cross_validation(data, 5, RUNS)) if name in SMALL_SETS else batch.folds(data)
+def split(name: str, data: Dataset) -> list[Split]:
+    return list(cross_validation(data, 5, RUNS)) if name in SMALL_SETS else splits(data, MOST_ROWS)
 
 
 def compare(bench: Bench, name: str) -> dict[str, float]:
     data = bench.load(name)
-    splits = folds(name, data)
-    found = scores.measure(OURS, splits)
+    folds = split(name, data)
+    found = scores.measure(OURS, folds)
     for rival, method in RIVALS.items():
-        protocol = SIZES[rival][1], RUNS, batch.MOST_ROWS, batch.WIDE, batch.COMPONENTS
+        protocol = SIZES[rival][1], RUNS, MOST_ROWS, batch.WIDE, batch.COMPONENTS
         recipe = f"{rival} {protocol} {inspect.getsource(rivals)}"
-        found[rival] = remembered(bench.cache, recipe, data, partial(accuracy, method, splits))
+        found[rival] = remembered(bench.cache, recipe, data, partial(accuracy, method, folds))
     return found
 
 
@@ -57,11 +58,11 @@ def ranks(bench: Bench) -> None:
     }
     for name, panel in zip(bench.track(RANK_SETS, "rank"), axes, strict=True):
         data = bench.load(name)
-        splits, sizes = list(cross_validation(data, 5, RANK_RUNS)), [*RANKS, data.X.shape[1]]
+        folds, sizes = list(cross_validation(data, 5, RANK_RUNS)), [*RANKS, data.X.shape[1]]
         for label, method in settings.items():
-            found = [accuracy(method(rank=size), splits) for size in sizes]
+            found = [accuracy(method(rank=size), folds) for size in sizes]
             panel.plot(sizes, found, marker="o", label=label)
-        plain = accuracy(methods.euclidean(), splits)
+        plain = accuracy(methods.euclidean(), folds)
         panel.axhline(plain, color="grey", linestyle=":", label="Euclidean")
         panel.set(title=name, xlabel="rank")
     axes[0].set(ylabel="accuracy, %")

@@ -5,6 +5,7 @@ import pandas as pd
 from benchmarks import methods, report, scores
 from benchmarks.bench import Bench
 from benchmarks.peers import batch
+from benchmarks.protocol import splits
 from nearwise import LEGO, OnlineITML, OnlineLDML
 
 PAGE = "benchmarks.md"
@@ -13,14 +14,16 @@ PAPER_SETS = [
     *("letter-recognition", "spambase", "semeion", "mfeat", "isolet"),
 ]
 UNTUNED_SETS = ["pendigits", "segment", "covertype"]
+PAPER_ROWS, UNTUNED_ROWS = 2000, 2000
 OURS = {kind.__name__: methods.online(kind) for kind in (OnlineLDML, OnlineITML, LEGO)}
 NOISE = 1.0
 
 
 def compare(bench: Bench, name: str) -> dict[str, float]:
     data = bench.load(name)
-    afresh = scores.measure(OURS | {"Euclidean": methods.euclidean()}, batch.folds(data))
-    return afresh | {peer: batch.score(bench, peer, data) for peer in batch.NAMES}
+    folds = splits(data, UNTUNED_ROWS if name in UNTUNED_SETS else PAPER_ROWS)
+    afresh = scores.measure(OURS | {"Euclidean": methods.euclidean()}, folds)
+    return afresh | {peer: batch.score(bench, peer, data, folds) for peer in batch.NAMES}
 
 
 def losses(table: pd.DataFrame) -> str:

@@ -12,7 +12,7 @@ from benchmarks import report, scores
 from benchmarks.bench import Bench, BenchmarkError
 from benchmarks.cache import remembered
 from benchmarks.peers import batch
-from benchmarks.protocol import Dataset
+from benchmarks.protocol import Dataset, splits
 from benchmarks.suites import peers, streams
 
 BLOCK = "<!-- benchmark: {} -->\n{}\n<!-- /benchmark -->\n"
@@ -102,7 +102,8 @@ def test_the_cache_measures_again_when_the_recipe_or_the_data_changes(tmp_path):
 def test_a_peer_learns_an_easy_set(tmp_path, peer):
     save_set(tmp_path / "toy.csv")
     bench = Bench("any", tmp_path, None, tmp_path)
-    assert batch.score(bench, peer, bench.load("toy")) > 95
+    data = bench.load("toy")
+    assert batch.score(bench, peer, data, splits(data)) > 95
 
 
 @pytest.mark.parametrize("dry", [False, True])

@@ -28,7 +28,7 @@ def test_no_test_row_is_trained_on(rows, folds, used):
 
 
 def test_a_method_learns_from_the_training_rows_alone():
-    folds, seen = splits(numbered(30), repeats=1), []
+    folds, seen = splits(numbered(30)), []
 
     def spy(X, y, seed):
         seen.append((seed, X.tolist()))

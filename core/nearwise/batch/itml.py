@@ -116,7 +116,8 @@ class ITML(BatchLearner):
         self._solve(problem, pairs)
         self._keep(problem.factor)
         for stale in ("triplets_", "weights_"):
-            vars(self).pop(stale, None)
+            if hasattr(self, stale):
+                delattr(self, stale)
         return self
 
     def _check_parameters(self) -> None:
