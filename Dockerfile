@@ -11,8 +11,9 @@ COPY service service
 RUN python3 -m venv /opt/nearwise \
  && /opt/nearwise/bin/pip install --no-cache-dir --constraint pins.txt \
       ".[arrow,excel,mqtt,opcua,postgres]"
-COPY docker/entrypoint.sh docker/compile_kernels.py ./
-RUN mkdir /opt/kernels && sh entrypoint.sh /opt/nearwise/bin/python compile_kernels.py
+COPY docker/entrypoint.sh ./
+RUN mkdir /opt/kernels && sh entrypoint.sh /opt/nearwise/bin/python -c \
+      "from nearwise_service.runtime.kernels import warm_up; warm_up()"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home --home-dir /data nearwise \

@@ -1,12 +1,12 @@
 """What can be checked of the image without a container engine."""
 
-import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
 
+from nearwise_service.runtime.kernels import warm_up
 from tests.ops.ledger import Ledger
 from tests.ops.mutants import rows
 from tests.servers import in_process
@@ -59,7 +59,7 @@ def use_the_service(http):
 
 
 def main(store):
-    runpy.run_path(ROOT / "docker/compile_kernels.py", run_name="__main__")
+    warm_up()
     compiled = kernels_in_use()
     with in_process(store) as http:
         use_the_service(http)

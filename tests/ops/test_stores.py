@@ -1,12 +1,14 @@
-"""Stores that restart, go silent in mid-commit, fill up, and come back from a backup."""
+"""Stores that restart, hang, go silent in mid-commit, fill up, and come back from a backup."""
 
 import shutil
 import sqlite3
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
@@ -58,6 +60,25 @@ def test_a_write_whose_reply_is_dropped_is_refused_and_its_retry_counts_once(
                 assert ledger.audit(two.http) == Audit(stray=stored)
                 assert ledger.offer(second_try.http, write)
                 assert ledger.audit(one.http) == ledger.audit(two.http) == Audit()
+
+
+def test_a_hung_database_fails_readiness_and_holds_writes_until_it_wakes(database):
+    postmaster = psutil.Process(
+        int((database.folder / "data/postmaster.pid").read_text().split()[0])
+    )
+    with working(database.new_schema()) as worker, ThreadPoolExecutor() as pool:
+        ledger = Ledger(worker.http)
+        with ExitStack() as thaw:
+            for process in [postmaster, *postmaster.children()]:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+                    thaw.callback(process.resume)
+            waiting = pool.submit(ledger.deliver, worker.http, ledger.draft("models"))
+            assert worker.http.get("/readyz").status_code == 503
+            assert worker.http.get("/healthz").status_code == 200
+            assert not waiting.done()
+        waiting.result()
+        assert ledger.audit(worker.http) == Audit()
 
 
 @pytest.fixture

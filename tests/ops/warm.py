@@ -5,12 +5,7 @@ import gc
 import nearwise_service.cli
 import nearwise_service.server
 import nearwise_service.store.postgres  # noqa: F401
-from nearwise import ProcessMonitor
-from nearwise_service.runtime.model import warm_up
-from tests.ops.ledger import sensor_rows
+from nearwise_service.runtime.kernels import warm_up
 
 warm_up()
-_monitor = ProcessMonitor()
-_monitor.fit_baseline(sensor_rows(range(300)))
-_monitor.observe_many(sensor_rows(range(300, 320)))
 gc.freeze()
