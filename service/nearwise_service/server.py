@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from nearwise_service.api.app import create_app
 from nearwise_service.demo import segments
 from nearwise_service.errors import Damaged, Unavailable
+from nearwise_service.runtime.kernels import warm_up
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.settings import Settings
 
@@ -20,6 +21,7 @@ logger = logging.getLogger("nearwise")
 
 GRACE_SECONDS = 20
 SWITCH_SECONDS = 0.0005
+YOUNG_OBJECTS = 10_000
 # Longer than a proxy's usual 60, so that the proxy is the one to close an idle connection.
 KEEP_ALIVE_SECONDS = 75
 
@@ -69,16 +71,19 @@ def serve(settings: Settings) -> None:
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     server = Server(settings)
     listener = _listen(settings.host, settings.port)
+    # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
     logger.info("Starting. The first start on a machine compiles kernels, for about a minute.")
     # Resources already work in parallel, and BLAS's own threads would spin against them.
     threadpool_limits(1, "blas")
     # A query gives up the GIL at each kernel, and by default waits 5 ms to have it back.
     sys.setswitchinterval(SWITCH_SECONDS)
-    # The imports leave a million objects, which each full collection would walk.
+    warm_up()
+    # Starting leaves a million objects, which each full collection would walk. The requests in
+    # progress hold a few thousand, which by default would be walked several times each.
     gc.freeze()
-    # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: sys.exit(0))
+    gc.set_threshold(YOUNG_OBJECTS)
     server.run([listener])
 
 

@@ -1,12 +1,15 @@
 """Health checks, metrics, and the OpenAPI document against the routes that it describes."""
 
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import jsonschema_rs
 from prometheus_client.parser import text_string_to_metric_families
 
+from nearwise.errors import InputError
 from nearwise_service.runtime.model import Model
 from nearwise_service.store import Address, open_store
 from tests.servers import DEADLINE_SECONDS, in_process, wait_until
@@ -45,6 +48,23 @@ def test_a_fault_of_the_service_is_a_problem_and_is_counted(tmp_path, monkeypatc
         assert "log has the cause" in detail
         route = "/v1/models/{name}/observations"
         assert samples(http)["nearwise_requests_total", "POST", route, "500"] == 1
+
+
+def test_refused_rows_are_let_go_without_the_collector(tmp_path, monkeypatch):
+    rows = []
+
+    def refuse(_, command):
+        rows.append(weakref.ref(command.arrays["values"]))
+        raise InputError("refused")
+
+    monkeypatch.setattr(Model, "apply", refuse)
+    with in_process(tmp_path / "nearwise.db") as http:
+        gc.disable()
+        try:
+            ModelClient(http)("POST", "/observations", observations(0, 50), 422)
+            wait_until(lambda: rows[0]() is None, "the rows to go", seconds=20)
+        finally:
+            gc.enable()
 
 
 def test_a_worker_outlasts_its_database(database):

@@ -24,6 +24,7 @@ from nearwise_service.api import (
 )
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.problems import handle_errors
+from nearwise_service.api.shortcut import Shortcut
 from nearwise_service.demo import plant, segments
 from nearwise_service.runtime.kernels import warm_up
 from nearwise_service.runtime.model import Model
@@ -35,12 +36,12 @@ from nearwise_service.settings import Settings
 logger = logging.getLogger("nearwise")
 
 KINDS: list[type[Resource]] = [Model, Monitor]
-# Paths are tried in order, so the busiest come first.
+# Paths are tried in order, so the busiest with no shortcut comes first.
 ROUTERS = [
-    queries.router,
-    observations.router,
     readings.router,
     models.router,
+    observations.router,
+    queries.router,
     views.router,
     monitors.router,
     alarms.router,
@@ -79,11 +80,13 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     # `include_router` would match each path twice a request.
-    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    routes: list[Any] = [route for router in ROUTERS for route in router.routes]
+    app.router.routes[:0] = routes
     dashboard.mount(app)
     app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
     app.state.runtime = runtime
     app.state.traffic = health.Traffic()
+    app.add_middleware(Shortcut, routes=routes)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(health.CountRequests, traffic=app.state.traffic)
     handle_errors(app)

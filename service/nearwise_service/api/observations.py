@@ -1,8 +1,11 @@
 """A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nearwise.errors import InputError
@@ -17,11 +20,10 @@ from nearwise_service.api.model_schemas import (
 )
 from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import one_or_many
-from nearwise_service.api.tables import as_matrix
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.api.wire import (
-    DirectRoute,
     Name,
+    decode,
     flag,
     hold,
     off_loop,
@@ -33,6 +35,7 @@ from nearwise_service.api.wire import (
     runtime_of,
 )
 from nearwise_service.runtime import changes, views
+from nearwise_service.runtime.json_rows import split_rows
 from nearwise_service.runtime.model import Model
 from nearwise_service.runtime.observations import Observations, check_shape, gather
 from nearwise_service.settings import Limits
@@ -56,6 +59,16 @@ PUBLISH = {
 }
 
 
+@router.post(
+    "/observations",
+    **described(
+        body=Observation | list[Observation] | ObservationTable,
+        answer=answers.Accepted,
+        write=True,
+        files=True,
+        parameters=[PUBLISH],
+    ),
+)
 async def add_observations(name: Name, request: Request) -> Response:
     """Learn from rows, all or none. The first write to a new name creates the model.
 
@@ -71,21 +84,6 @@ async def add_observations(name: Name, request: Request) -> Response:
     key = request_key(request, body)
     answer = await changes.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
     return respond(answer)
-
-
-router.add_api_route(
-    "/observations",
-    add_observations,
-    methods=["POST"],
-    route_class_override=DirectRoute,
-    **described(
-        body=Observation | list[Observation] | ObservationTable,
-        answer=answers.Accepted,
-        write=True,
-        files=True,
-        parameters=[PUBLISH],
-    ),
-)
 
 
 @router.get("/observations", **described(answer=answers.ObservationPage))
@@ -150,16 +148,23 @@ async def _from_file(
 
 
 def _from_json(body: bytes, limits: Limits) -> Observations:
+    if (split := split_rows(body, decode)) is not None:
+        fields, values = split
+        with suppress(ValidationError):  # The long way round names the fault's place.
+            table = TableHeadings.model_validate(fields)
+            if len(table.columns) == values.shape[1]:
+                return _from_columns(Block(tuple(table.columns), values), table, limits)
+
     def validate(data: Any) -> Any:
-        if type(data) is dict and ("rows" in data or "columns" in data):
-            return _from_table(data, limits)
-        if type(data) is list:
-            check_shape(len(data), 0, limits)
-        return one_or_many(Observation)(data)
+        tabular = type(data) is dict and ("rows" in data or "columns" in data)
+        if type(rows := data.get("rows") if tabular else data) is list:
+            check_shape(len(rows), 0, limits)
+        return ObservationTable.model_validate(data) if tabular else one_or_many(Observation)(data)
 
     sent = parse(body, validate)
-    if isinstance(sent, Observations):
-        return sent
+    if type(sent) is ObservationTable:
+        values = np.array(sent.rows, float).reshape(-1, len(sent.columns))
+        return _from_columns(Block(tuple(sent.columns), values), sent, limits)
     rows = sent if type(sent) is list else [sent]
     batch = Observations(
         gather([row.features for row in rows], limits),
@@ -171,23 +176,12 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
     return batch
 
 
-def _from_table(data: dict[str, Any], limits: Limits) -> Observations:
-    rows, columns, values = data.get("rows"), data.get("columns"), None
-    if type(rows) is list and type(columns) is list and columns:
-        check_shape(len(rows), len(columns), limits)
-        values = as_matrix(rows, len(columns))
-    if values is None:
-        ObservationTable.model_validate(data)  # It raises, with the place of the fault.
-    assert values is not None
-    table = TableHeadings.model_validate({key: data[key] for key in data if key != "rows"})
-    for field in ("labels", "ids", "meta"):
-        if (items := getattr(table, field)) is not None and len(items) != len(values):
-            raise InputError(f"There are {len(values)} rows but {len(items)} {field}.")
-    return _from_columns(Block(tuple(table.columns), values), table, limits)
-
-
 def _from_columns(block: Block, table: Any, limits: Limits) -> Observations:
-    absent: list[Any] = [None] * len(block.values)
-    batch = Observations(block, table.labels or absent, table.ids or absent, table.meta or absent)
+    rows, lists = len(block.values), []
+    for field in ("labels", "ids", "meta"):
+        if (items := getattr(table, field)) is not None and len(items) != rows:
+            raise InputError(f"There are {rows} rows but {len(items)} {field}.")
+        lists.append(items or [None] * rows)
+    batch = Observations(block, *lists)
     batch.check(limits)
     return batch

@@ -68,6 +68,8 @@ def problem_for(error: Exception) -> Response:
             "The store is unavailable; the service's log says why. A write may or may not have "
             "been stored: send it again with the same ids or Idempotency-Key, and it counts once."
         )
+    # Its traceback is in a cycle with the request's rows, which would wait for the collector.
+    error.__traceback__ = error.__context__ = None
     retry = {"Retry-After": "1"} if isinstance(error, Busy | Unavailable) else None
     return problem(status, detail, retry)
 

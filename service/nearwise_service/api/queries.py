@@ -16,7 +16,6 @@ from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.wire import (
     SMALL_BYTES,
-    DirectRoute,
     Name,
     off_loop,
     parse,
@@ -28,7 +27,7 @@ from nearwise_service.runtime import queries
 from nearwise_service.runtime.model import Model
 from nearwise_service.settings import Limits
 
-router = APIRouter(prefix="/v1/models/{name}", tags=["queries"], route_class=DirectRoute)
+router = APIRouter(prefix="/v1/models/{name}", tags=["queries"])
 
 
 def _describe(query: Any, answer: Any) -> dict[str, Any]:

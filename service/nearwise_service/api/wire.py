@@ -10,16 +10,12 @@ import re
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from fastapi import HTTPException, Path, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import Path, Request, Response
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
-from starlette.routing import Match
-from starlette.types import Receive, Scope, Send
 
 from nearwise.errors import InputError
 from nearwise_service.api import long_json
@@ -40,30 +36,6 @@ MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
 # Decoded JSON takes ten times its size, and decoding holds the GIL: large bodies take turns.
 _large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
-
-
-class DirectRoute(APIRoute):
-    """For a busy `async def route(name: Name, request: Request) -> Response`, at a fixed suffix.
-
-    It skips FastAPI's resolution of parameters, which costs more than a distance query does.
-    """
-
-    @cached_property
-    def _last_step(self) -> str:
-        return self.path.rpartition("/")[2]
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        return (
-            super().matches(scope) if scope["path"].endswith(self._last_step) else (Match.NONE, {})
-        )
-
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] not in (self.methods or ()):
-            raise HTTPException(405)
-        if not NAME.fullmatch(name := scope["path_params"]["name"]):
-            raise InputError(f"Parameter 'name' is not a valid name. {NAME_RULE}")
-        response = await self.endpoint(name, Request(scope, receive))
-        await response(scope, receive, send)
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -125,15 +97,19 @@ def _gunzip(body: bytes, limit: int) -> bytes:
     return data
 
 
-def parse(body: bytes, validate: Callable[[Any], T]) -> T:
-    """Decode a JSON body and pass it to a pydantic validator. A fault is an `InputError`."""
+def decode(body: bytes) -> Any:
+    """A body as JSON values, or `orjson.JSONDecodeError`."""
     if len(body) > 2 * MAX_CONTAINERS and body.count(b"[") + body.count(b"{") > MAX_CONTAINERS:
         raise TooLarge(
             f"The body has over {MAX_CONTAINERS:,} arrays and objects. Send it in parts."
         )
-    body = body.removeprefix(codecs.BOM_UTF8)
+    return long_json.loads(body.removeprefix(codecs.BOM_UTF8))
+
+
+def parse(body: bytes, validate: Callable[[Any], T]) -> T:
+    """Decode a JSON body and pass it to a pydantic validator. A fault is an `InputError`."""
     try:
-        data = long_json.loads(body)
+        data = decode(body)
     except orjson.JSONDecodeError as error:
         fault = f"{error.msg}, at line {error.lineno}, column {error.colno}"
     else:

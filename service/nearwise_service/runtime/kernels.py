@@ -5,6 +5,7 @@ kernels run on the event loop.
 """
 
 import io
+import json
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from nearwise import OnlineLDML, ProcessMonitor, load
 from nearwise.scorecard import Scorecard
+from nearwise_service.runtime.json_rows import split_rows
 
 
 @cache
@@ -22,6 +24,7 @@ def warm_up() -> None:
     for rank in (8, 2):
         _use_a_learner(rows[:80], rank)
     _use_a_monitor(rows)
+    split_rows(b'{"rows": [[1]]}', json.loads)
 
 
 def _use_a_learner(rows: NDArray[Any], rank: int) -> None:
