@@ -6,8 +6,6 @@ from benchmarks.bench import Bench
 from benchmarks.plants import FAINT, Run, taught, tennessee_eastman
 from nearwise import ProcessMonitor
 
-KNOWN_A_TURN = 3  # Each turn also judges the next faults in order, so that all count alike.
-
 
 def diagnose(monitor: ProcessMonitor, run: Run) -> tuple[np.ndarray, np.ndarray]:
     """For each faulty row, the name that it is given and whether it is over the limit."""
@@ -26,7 +24,7 @@ def study(bench: Bench, train: dict[int, Run], test: dict[int, Run]) -> dict[str
     unseen, known = [], []
     for left_out in bench.track(clear, "without fault"):
         monitor = taught(train, left_out)
-        for fault in np.roll(clear, -clear.index(left_out))[: 1 + KNOWN_A_TURN]:
+        for fault in clear:
             names, over = diagnose(monitor, test[fault])
             (unseen if fault == left_out else known).append(names[over] == "unknown")
     return {

@@ -14,11 +14,12 @@ ROWS_A_RUN = 100
 
 def run(bench: Bench) -> None:
     train, test = tennessee_eastman(bench)
-    monitor = taught(train)
+    untaught, monitor = taught({0: train[0]}), taught(train)
     faulty = [row for run in test.values() for row in run.rows[run.faulty][:ROWS_A_RUN].tolist()]
     streams = {
-        "normal": [dict(enumerate(row)) for row in test[0].rows.tolist()],
-        "faulty": [dict(enumerate(row)) for row in faulty],
+        "normal": (monitor, test[0].rows.tolist()),
+        "faulty, with tags": (untaught, faulty),
+        "faulty, with tags and a name": (monitor, faulty),
     }
     # The trees need values from 0 to 1. Scaling them is left out of their time.
     scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)
@@ -38,10 +39,11 @@ def run(bench: Bench) -> None:
             step(row)
 
     table = []
-    for name, rows in streams.items():
+    for name, (judge, values) in streams.items():
+        rows = [dict(enumerate(row)) for row in values]
         scaled = [scaler.transform_one(row) for row in rows]
         rivals = {
-            "nearwise": partial(feed, monitor.observe, rows),
+            "nearwise": partial(feed, judge.observe, rows),
             "HalfSpaceTrees, score only": partial(feed, trees.score_one, scaled),
             "HalfSpaceTrees, score and learn": partial(feed, score_and_learn, scaled),
         }

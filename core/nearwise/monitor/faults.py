@@ -144,4 +144,5 @@ def _sample(signatures: Floats) -> Floats:
     if (count := len(signatures)) <= SAMPLED_ROWS:
         return signatures
     rest = np.geomspace(1, count - SAMPLED_ROWS + 1, SAMPLED_ROWS).round().astype(int) - 1
-    return signatures[np.arange(SAMPLED_ROWS) + rest]
+    sample: Floats = signatures[np.arange(SAMPLED_ROWS) + rest]
+    return sample

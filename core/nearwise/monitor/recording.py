@@ -1,6 +1,6 @@
 """Raw rows of a baseline or an episode, kept so that they can be read under any baseline."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ class Recording:
         several = type(X) in (list, tuple) and all(map(_is_table, X))
         blocks = [to_block(part) for part in (X if several else [X])]
         all_times = [None] * len(blocks) if times is None else times if several else [times]
-        if not isinstance(all_times, Sized) or len(all_times) != len(blocks):
+        if not isinstance(all_times, Collection) or len(all_times) != len(blocks):
             raise InputError("With a list of stretches, give a list of as many sequences of times.")
         breaks, count = set[int](), 0
         for block, its_times in zip(blocks, all_times, strict=True):
