@@ -159,11 +159,7 @@ def test_doubt_names_its_remedy(content, expected):
         (f"Time (UTC),x\n{A},1\n", {"timezone": "Europe/Berlin"}, "although"),
         (f"time,what,x\n{A},a,1\n{B},b,2\n", {}, "tag=NAME"),
         ('{"x": [1, 2], "time": 1774425600}', {}, "one row"),
-        (
-            "time,x\n" + "".join(f"2026-03-25 0{n}:00-0{n + 1}:00,1\n" for n in range(3)),
-            {},
-            "period",
-        ),
+        ("time,x\n2026-03-25 08:00-09:00,1\n2026-03-26 08:00-09:00,2\n", {}, "If it is a period"),
     ],
 )
 def test_a_reading_that_may_be_wrong_is_reported(content, options, expected):

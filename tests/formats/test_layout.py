@@ -1,6 +1,9 @@
 """The roles of columns."""
 
+from math import nan
+
 import pytest
+from numpy.testing import assert_array_equal
 
 from tests.formats.samples import CLEAN, read, refusal, warned
 
@@ -60,3 +63,23 @@ def test_warnings_are_bounded():
     names = ",".join(f"x{n}" for n in range(500))
     table = read(f"{names}\n{','.join('1' * 500)}\n{','.join(['Bad'] * 500)}\n")
     assert len(table.warnings) <= 41
+
+
+def test_an_index_may_have_gaps_or_be_shuffled():
+    assert read("row,x\n2,1\n5,2\n9,2\n").names == ("x",)
+    assert read("index,x\n5,1\n2,2\n9,2\n").names == ("x",)
+    assert read("index,x\n1,1\n2,2\n1,2\n").names == ("index", "x")
+    from_r = read("x,y\n" + "".join(f'"{row}",1,2\n' for row in range(140, 145)))
+    assert (from_r.names, from_r.values.tolist()) == (("x", "y"), [[1, 2]] * 5)
+
+
+def test_booleans_are_numbers_unless_they_stand_among_others():
+    table = read("a;b;c\nWAHR;1;2,5\nfalse;TRUE;FALSE\n#N/A;0;1\n")
+    assert_array_equal(table.values, [[1, 1, 2.5], [0, 1, nan], [nan, 0, 1]])
+    assert warned(table, "1 and 0 in 'a', 'b'.")
+
+
+def test_a_switch_in_long_form():
+    lines = ["08:00,flow,2.5", "08:00,running,True", "08:01,flow,0", "08:01,running,False"]
+    table = read("time,tag,value\n" + "".join(f"2025-03-17 {line}\n" for line in lines), True)
+    assert (table.names, table.values.tolist()) == (("flow", "running"), [[2.5, 1], [0, 0]])

@@ -161,9 +161,9 @@ def test_arrow_types(write):
         "list": [[1], [2]],
     }
     table = read(write(pa.table(columns)))
-    assert (table.names, table.ids) == (("n", "d", "f"), [str(2**62 + 1), None])
-    np.testing.assert_array_equal(table.values, [[1, 1.234, np.nan], [np.nan, np.nan, 2]])
-    assert table.meta == [{"on": "true"}, None]
+    assert (table.names, table.ids) == (("n", "d", "f", "on"), [str(2**62 + 1), None])
+    nan = np.nan
+    np.testing.assert_array_equal(table.values, [[1, 1.234, nan, 1], [nan, nan, 2, nan]])
     assert warned(table, "Left out", "'list'")
 
 
@@ -312,3 +312,19 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, name, module, ex
     monkeypatch.delitem(sys.modules, "nearwise_service.formats.arrow", raising=False)
     with pytest.raises(MissingExtraError, match=rf"pip install '\.\[{extra}\]'"):
         read(FORMATS[name])
+
+
+@pytest.mark.parametrize("method", ["to_csv", "to_excel", "to_parquet", "to_feather", "to_json"])
+def test_booleans_are_the_same_in_every_format(method):
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5], "open": pd.array([True, None, False])})
+    stream = io.BytesIO()
+    getattr(frame, method)(stream, **({"orient": "records"} if method == "to_json" else {}))
+    table = read(stream.getvalue())
+    assert table.names == ("x", "open")
+    np.testing.assert_array_equal(table.values[:, 1], [1, np.nan, 0])
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_duration_is_in_seconds(unit):
+    frame = pd.DataFrame({"cycle": pd.to_timedelta(["90s", None]).as_unit(unit)})
+    np.testing.assert_array_equal(read(frame.to_parquet()).values, [[90], [np.nan]])

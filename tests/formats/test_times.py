@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -188,3 +189,36 @@ def test_a_row_without_a_time_is_reported():
     table = read(file("2025-03-17", "", "2025-03-18"), timed=True)
     assert table.values.tolist() == [[0], [2]]
     assert warned(table, "Line 3 has no time")
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [
+        ("time", "2025-03-17 {0:%H:%M}-{1:%H:%M}"),
+        ("time", "17.03.2025 {0:%H:%M} - 17.03.2025 {1:%H:%M}"),
+        ("time", "3/17/2025 {0:%I:%M %p} to {1:%I:%M %p}"),
+        ("date;time", "17.03.2025;{0:%H:%M}-{1:%H:%M}"),
+        ("date;slot", "17.03.2025;{0:%H:%M:%S} \u2013 {1:%H:%M:%S}"),
+    ],
+)
+@pytest.mark.parametrize("minutes", [15, 60])
+def test_a_period_is_read_as_its_start(name, spelling, minutes):
+    edges = [
+        datetime(2025, 3, 17, 8, tzinfo=BERLIN) + timedelta(minutes=minutes * n) for n in range(4)
+    ]
+    content = file(*(spelling.format(*pair) for pair in pairwise(edges)), name=name)
+    table = read(content, timed=True, timezone="Europe/Berlin")
+    assert table.times.tolist() == [edge.timestamp() for edge in edges[:-1]]
+    assert warned(table, "period", "starts")
+
+
+@pytest.mark.parametrize("spelling", ["2025-03-17T09:3{}-05:00", "2025-03-17 09:3{}:00-05:00"])
+def test_an_offset_is_no_period(spelling):
+    table = read(file(*map(spelling.format, range(3))), timed=True)
+    assert (table.times[0], table.warnings) == (AFTERNOON, [])
+
+
+@pytest.mark.parametrize("clock", [" 14h00", ";14h00", " 2 PM", ";2pm", ";1400", ";140000"])
+def test_a_time_of_day_without_colons(clock):
+    content = file(f"2025-03-17{clock}", name=f"date{clock[0]}time")
+    assert read(content, timed=True).times.tolist() == [AFTERNOON - 1800]

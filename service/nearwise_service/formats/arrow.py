@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import IO, Any
 
+import numpy as np
+
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.names import distinct_names
 from nearwise_service.formats.pages import page_sizes
@@ -25,7 +27,9 @@ with needs_extra("arrow", "Reading Parquet or Arrow"):
     import pyarrow.parquet as pq
 
 FILE_MAGIC = b"ARROW1\0\0"
-CONTINUATION = b"\xff\xff\xff\xff"
+_TEXTS = {
+    kind().id for kind in (pa.string, pa.large_string, pa.string_view, pa.binary, pa.large_binary)
+}
 
 
 class Columnar:
@@ -52,8 +56,10 @@ class Columnar:
                 step = chunk_rows(len(names))
                 for start in range(0, len(batch), step):
                     lines = range(rows + start + 1, rows + min(start + step, len(batch)) + 1)
-                    parts = {name: array.slice(start, step) for name, array in arrays.items()}
-                    yield Chunk(lines, {name: _cells(part) for name, part in parts.items()})
+                    parts = {
+                        name: _cells(array.slice(start, step)) for name, array in arrays.items()
+                    }
+                    yield Chunk(lines, parts)
                 rows += len(batch)
 
     def _parquet_batches(self) -> Iterator[Any]:
@@ -157,13 +163,7 @@ def _unpacked_size(message: Any) -> int:
 
 
 def _is_text(kind: Any) -> bool:
-    return kind in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-        pa.binary(),
-        pa.large_binary(),
-    )
+    return kind.id in _TEXTS
 
 
 def _is_readable(kind: Any) -> bool:
@@ -181,7 +181,7 @@ def _text_size(array: Any) -> int:
             return 0
         lengths = pc.binary_length(array.dictionary.cast(pa.large_binary())).take(array.indices)
         return int(pc.sum(lengths).as_py() or 0)
-    if array.type == pa.string_view():
+    if pa.types.is_string_view(array.type):
         views = memoryview(array.buffers()[1] or b"").cast("B").cast("i")
         return sum(map(abs, views[4 * array.offset : 4 * (array.offset + len(array)) : 4]))
     return int(array.nbytes) if _is_text(array.type) else 0
@@ -194,7 +194,9 @@ def _cells(array: Any) -> Column:
             array.indices
         )
     kind = array.type
-    if pa.types.is_decimal(kind) or pa.types.is_duration(kind):
+    if pa.types.is_duration(kind):
+        return array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")  # type: ignore[no-any-return]
+    if pa.types.is_decimal(kind):
         array = array.cast(pa.string()).cast(pa.float64())
     if pa.types.is_floating(array.type) or (pa.types.is_integer(kind) and not array.null_count):
         return array.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from nearwise_service.formats.layout import Layout
-from nearwise_service.formats.numbers import LARGEST, parse_number, plain_numbers
+from nearwise_service.formats.numbers import BOOLEANS, LARGEST, parse_number, plain_numbers
 from nearwise_service.formats.quality import is_bad
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
@@ -95,10 +95,11 @@ class Converter:
         cells = _column(chunk, name)
         values, rest = plain_numbers(cells, mark)
         units = ("", self._profiles[name].unit)
+        words = BOOLEANS if name in self._layout.booleans else {}
         for place in rest:
             text = as_text(cells[place])
             number = parse_number(text)
-            value = nan
+            value = nan if text in self._missing_texts else words.get(text.lower(), nan)
             if number and number.unit in units:
                 value = number.comma if mark == "," else number.point
             if abs(value) <= LARGEST:

@@ -33,6 +33,15 @@ _PLC_PREFIX = re.compile(r"^L?DTL?#")
 # Chinese, Japanese and Korean put the half of the day before the time.
 _HALVES = {"上午": "AM", "下午": "PM", "午前": "AM", "午後": "PM", "오전": "AM", "오후": "PM"}
 _HALF_FIRST = re.compile(rf"({'|'.join(_HALVES)}) ?([\d:.]+)")
+_HOUR_WITH_H = re.compile(r"(?<!\d)(\d\d?)h(\d\d)$")
+_BARE_HOUR = re.compile(r"(?:^|(?<=\d )|(?<=\d, ))(\d\d?) ?([AaPp][Mm])$")
+_PERIOD = re.compile(
+    r"""(?<![\d:T])\d\d?:\d\d(?P<seconds>:\d\d)?(?P<half>\ ?[AP]M)?
+    (?P<end>(?:\ ?[-\u2013]\ ?|\ to\ )(?:[\d./-]{6,10}\ )?
+        \d\d?:\d\d(?(seconds):\d\d)(?(half)\ ?[AP]M))$""",
+    re.VERBOSE,
+)
+_WESTERN_OFFSET = re.compile(r" ?-(0?\d|1[0-2]):[03]0")
 _WEEKDAY = re.compile(r"^[^\W\d]{2,10}\.?,? (?=\d+[-/.]\d)")
 
 
@@ -73,11 +82,29 @@ class Stamp(NamedTuple):
     zone: str = ""
 
 
+class Period(NamedTuple):
+    """A time like 08:00-09:00, cut before its dash."""
+
+    start: str
+    end: str
+
+    @property
+    def may_be_offset(self) -> bool:
+        return bool(_WESTERN_OFFSET.fullmatch(self.end))
+
+
+def find_period(text: str) -> Period | None:
+    # Most times end in seconds, and are spared the search.
+    if (text[-6::3] == "::" and text.count(":") < 4) or not (match := _PERIOD.search(text)):
+        return None
+    return Period(text[: match.start("end")], match["end"])
+
+
 def parse_stamp(text: str) -> Stamp | None:
     """Read a date, with or without a time of day."""
     if not 6 <= len(text) <= LONGEST:
         return None
-    text = _half_last(_PLC_PREFIX.sub("", text))
+    text = _usual_clock(_PLC_PREFIX.sub("", text))
     if compact := _COMPACT.fullmatch(text):
         text = f"{compact[1]}T{compact[2] or '0000'}"
     if _ISO.match(text):
@@ -94,7 +121,7 @@ def is_clock(text: str) -> bool:
     """Whether the text is a time of day alone."""
     if len(text) > LONGEST:
         return False
-    match = _CLOCK.fullmatch(_half_last(DAY_ZERO.sub("", text)))
+    match = _CLOCK.fullmatch(_usual_clock(DAY_ZERO.sub("", text)))
     return bool(match and (match["mark"] == ":" or match["second"]))
 
 
@@ -108,7 +135,12 @@ def parse_offset(text: str) -> timezone | None:
     return None
 
 
-def _half_last(text: str) -> str:
+def _usual_clock(text: str) -> str:
+    """Respell the rarer times of day, and cut a period down to its start."""
+    if ":" not in text:
+        text = _BARE_HOUR.sub(r"\1:00 \2", _HOUR_WITH_H.sub(r"\1:\2", text))
+    elif (period := find_period(text)) and not period.may_be_offset:
+        text = period.start
     if text.isascii():
         return text
     return _HALF_FIRST.sub(lambda match: f"{match[2]} {_HALVES[match[1]]}", text)

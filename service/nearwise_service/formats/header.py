@@ -193,14 +193,7 @@ def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
         if not cells[0] and all(len(line.cells) < len(cells) for line in data):
             del cells[0]
     # R writes no cell at all above its row numbers.
-    if (
-        data
-        and len(cells) > 1
-        and all(
-            len(line.cells) == len(cells) + 1 and line.cells[0] == str(number)
-            for number, line in enumerate(data, 1)
-        )
-    ):
+    if len(cells) > 1 and _is_numbered(data, len(cells) + 1):
         return ["", *cells]
     # Under a header of two rows, a merged cell leaves its name in the other row.
     for line in beside:
@@ -209,6 +202,17 @@ def _complete(header: Line, beside: list[Line], data: list[Line]) -> list[str]:
                 cells += [""] * (place + 1 - len(cells))
                 cells[place] = cell
     return cells
+
+
+def _is_numbered(data: list[Line], width: int) -> bool:
+    """Whether the lines have this width, and start with consecutive numbers."""
+    first = data[0].cells[0] if data else ""
+    if not (first == "1" or (len(data) > 3 and re.fullmatch("[0-9]{1,9}", first))):
+        return False
+    return all(
+        len(line.cells) == width and line.cells[0] == str(number)
+        for number, line in enumerate(data, int(first))
+    )
 
 
 def _filled(left: str, cell: str) -> str:

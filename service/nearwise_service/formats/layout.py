@@ -25,6 +25,7 @@ class Layout:
     tag: list[str] = field(default_factory=list)
     quality: dict[str, str] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
+    booleans: list[str] = field(default_factory=list)
     meta: list[str] = field(default_factory=list)
 
 
@@ -55,17 +56,13 @@ def settle_layout(
     else:
         _settle_quality(layout, free, notes)
         _drop_fillers(free, everything, notes)
-        numeric = [name for name in free if free[name].is_numeric]
+        numeric = [name for name in free if free[name].is_numeric or free[name].is_boolean]
     if not numeric:
         raise FormatError(
             f"No column of numbers is left among {quoted(*everything)}. "
             "If the cells are cut wrongly, set `separator=X`."
         )
-    marks = {mark for name in numeric for mark in free[name].marks}
-    for name in numeric:
-        layout.numbers[name] = _decimal_mark(name, free[name], marks, options, separator, notes)
-        if unit := free[name].unit:
-            notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
+    _settle_numbers(layout, {name: free[name] for name in numeric}, options, separator, notes)
     rest = [name for name in free if name not in layout.numbers and free[name].filled]
     if timed is not False or value:
         if rest and len(numeric) == 1 and not value:
@@ -115,6 +112,21 @@ def _settle_time(
         notes.say(f"Times are put together from {quoted(*layout.time_columns)}.")
     for name in layout.time_columns:
         del free[name]
+
+
+def _settle_numbers(
+    layout: Layout, numeric: dict[str, Profile], options: ReadOptions, separator: str, notes: Notes
+) -> None:
+    marks = {mark for found in numeric.values() for mark in found.marks}
+    for name, found in numeric.items():
+        layout.numbers[name] = _decimal_mark(name, found, marks, options, separator, notes)
+        if unit := found.unit:
+            notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
+        # In long form, a switch shares the column of values with the other tags.
+        if found.is_boolean or (layout.tag and found.booleans):
+            layout.booleans.append(name)
+    if layout.booleans:
+        notes.say(f"True and false are read as 1 and 0 in {quoted(*layout.booleans)}.")
 
 
 def _settle_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> None:
@@ -185,7 +197,9 @@ def _drop_fillers(free: dict[str, Profile], columns: list[str], notes: Notes) ->
     for name, found in list(free.items()):
         unnamed = names.is_unnamed(name)
         may_count = unnamed or (name == columns[0] and names.key(name) in names.INDEX)
-        is_index = name in leading or names.is_frame_index(name) or (may_count and found.counts_up)
+        is_index = name in leading or names.is_frame_index(name) or (may_count and found.rises)
+        # A data frame's index keeps this name when its rows are shuffled, and has no repeats.
+        is_index |= name == columns[0] == "index" and found.high - found.low + 1 >= found.numbers
         if not found.filled:
             if not unnamed:
                 notes.count("empty", f"The column {quoted(name)} is empty, and is left out.")

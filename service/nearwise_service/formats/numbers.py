@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from math import nan
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from nearwise_service.formats.table import Cell, Column, Floats
 
 LARGEST = 1e150
 LONGEST = 400
+# As programs and spreadsheets write them, in English, German, French, Spanish, Italian and Dutch.
+BOOLEANS = dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "waar"], 1.0) | (
+    dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], 0.0)
+)
 
 _PLAIN_SIGNS = str.maketrans(
     "\u2212\u2013\uff0d\uff0b\uff0e\uff0c\u00a0\u202f\u2009\u2019", "---+.,   '"
@@ -75,12 +80,13 @@ def plain_numbers(cells: Column, mark: str) -> tuple[Floats, list[int]]:
     """Convert the cells that need no thought. Also gives the places of the other filled ones."""
     if isinstance(cells, np.ndarray):
         values = cells.astype(np.float64)
-        rest = np.flatnonzero(np.abs(values) > LARGEST).tolist()
+        rest = (np.abs(values) > LARGEST).nonzero()[0].tolist()
     else:
         values = _floats(_for_float(cells, mark))
         odd = np.flatnonzero(~(np.abs(values) <= LARGEST)).tolist()
         rest = [place for place in odd if cells[place] != ""]
-    values[rest] = nan
+    if rest:
+        values[rest] = nan
     return values, rest
 
 
@@ -103,7 +109,9 @@ def _floats(cells: Sequence[Cell]) -> Floats:
     try:
         return np.fromiter(map(float, cells), np.float64, len(cells))
     except (ValueError, OverflowError):
-        return np.fromiter(map(_float, cells), np.float64, len(cells))
+        # Each failure is slow, and a column of labels repeats a few texts.
+        convert = cache(_float) if len(set(cells[:100])) < 50 else _float
+        return np.fromiter(map(convert, cells), np.float64, len(cells))
 
 
 def _float(cell: Cell) -> float:

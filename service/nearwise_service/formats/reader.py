@@ -52,6 +52,8 @@ class Reader:
                 tally = tally or _Tally(self._long_form_so_far(top, timed), limits)
                 tally.add(chunk)
             progress(self.lines)
+        # A file of one chunk, as a batch from a live source is, need not be parsed again.
+        self._only = top if self.lines == len(top.lines) else None
         self.layout = settle_layout(self._profiles, top, options, source.separator, timed, notes)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
@@ -93,7 +95,7 @@ class Reader:
         converter = Converter(
             self.layout, self._profiles, self._options.missing or (), self._notes, strict=strict
         )
-        chunks = self._source.chunks(Notes())
+        chunks = iter([self._only]) if self._only else self._source.chunks(Notes())
         if self.layout.tag:
             long_form = LongForm(self.layout, self._limits, self._notes)
             yield from long_form.tables(chunks, converter, self._timed)

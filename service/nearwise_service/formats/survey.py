@@ -4,14 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from nearwise_service.formats.dates import Stamp, is_clock, parse_stamp
+from nearwise_service.formats.dates import Stamp, find_period, is_clock, parse_stamp
 from nearwise_service.formats.header import NO_VALUE
-from nearwise_service.formats.numbers import LARGEST, Number, parse_number, plain_numbers, written
+from nearwise_service.formats.numbers import (
+    BOOLEANS,
+    LARGEST,
+    Number,
+    parse_number,
+    plain_numbers,
+    written,
+)
 from nearwise_service.formats.table import Column, Floats
 from nearwise_service.formats.text import ERROR_VALUE, as_text
 
@@ -33,8 +40,9 @@ class Profile:
     """Counts for one column, and the first example of each finding.
 
     The findings are "." and "," (proof of a decimal mark), "either mark", "date", "clock",
-    "day first", "month first", "either order", and "other" (neither a number nor a time).
-    Columns with the same text have the same `digest`.
+    "day first", "month first", "either order", "period", "period or offset", and "other" (neither
+    a number nor a time). `booleans` are among the `texts`. Columns with the same text have the
+    same `digest`.
     """
 
     numbers: int = 0
@@ -42,16 +50,18 @@ class Profile:
     clocks: int = 0
     errors: int = 0
     texts: int = 0
+    booleans: int = 0
     low: float = inf
     high: float = -inf
     last: float = -inf
-    counts_up: bool = True
+    rises: bool = True
     whole: bool = True
     has_hours: bool = False
     has_offsets: bool = False
     digest: int = 0
     units: Counter[str] = field(default_factory=Counter)
     words: set[str] = field(default_factory=set)
+    period_ends: set[str] = field(default_factory=set)
     examples: dict[str, Example] = field(default_factory=dict)
 
     @property
@@ -76,6 +86,12 @@ class Profile:
         return numbers > self.stamps + self.clocks and not is_prose
 
     @property
+    def is_boolean(self) -> bool:
+        """Among other numbers, FALSE is what a formula gives when it has no answer."""
+        binary = self.whole and self.low >= 0 and self.high <= 1
+        return 2 * self.booleans > self.texts and binary
+
+    @property
     def marks(self) -> set[str]:
         return {".", ","} & self.examples.keys()
 
@@ -87,20 +103,24 @@ class Profile:
         self._add_plain(values)
         if mark in text:
             self._look_for_mark(cells, lines, values, text, mark)
-        counts = Counter(cells[place] for place in rest)
+        counts = Counter([cells[place] for place in rest]) if rest else {}
         for place in rest:
+            if not counts:
+                break
             if count := counts.pop(cells[place], 0):
                 self._add_other(Example(lines[place], as_text(cells[place])), count)
 
     def _add_plain(self, values: Floats) -> None:
-        values = values[~np.isnan(values)]
+        if isnan(low := values.min()):
+            values = values[~np.isnan(values)]
+            low = values.min(initial=inf)
         if len(values):
             self.numbers += len(values)
-            self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
-            self.whole = self.whole and bool((values == np.floor(values)).all())
-            steps = np.diff(values, prepend=values[0] - 1 if self.last == -inf else self.last)
-            self.counts_up = self.counts_up and bool((steps == 1).all())
-            self.last = values[-1]
+            self.low, self.high = min(self.low, low), max(self.high, values.max())
+            self.whole = self.whole and low.is_integer() and not (values % 1).any()
+            if self.whole and self.rises:
+                self.rises = values[0] > self.last and bool((values[1:] > values[:-1]).all())
+                self.last = values[-1]
 
     def _look_for_mark(
         self, cells: Column, lines: Sequence[int], values: Floats, text: str, mark: str
@@ -129,23 +149,33 @@ class Profile:
             if not number.unit:
                 self.numbers += count
                 self.low, self.high = min(self.low, number.point), max(self.high, number.point)
-                self.whole = self.counts_up = False
+                self.whole = False
             else:
                 self.units[number.unit if len(self.units) < FEW else "others"] += count
         elif ":" in text and is_clock(text):
             self.clocks += count
             self.examples.setdefault("clock", example)
+            self._note_period(example)
         elif stamp := parse_stamp(text):
             self.stamps += count
             self._note_order(stamp, example)
+            self._note_period(example)
         else:
             self.examples.setdefault("other", example)
             if ERROR_VALUE.fullmatch(text) or NO_VALUE.fullmatch(text[:80]):
                 self.errors += count
             else:
                 self.texts += count
+                self.booleans += count * (text.lower() in BOOLEANS)
                 if len(self.words) < FEW:
                     self.words.add(text)
+
+    def _note_period(self, example: Example) -> None:
+        """A zone has two offsets at most, so a third shows that they are the ends of periods."""
+        if "period" not in self.examples and (period := find_period(example.text)):
+            self.period_ends.add(period.end)
+            doubtful = period.may_be_offset and len(self.period_ends) < 3
+            self.examples.setdefault("period or offset" if doubtful else "period", example)
 
     def _note_order(self, stamp: Stamp, example: Example) -> None:
         day_first, month_first, abbreviation = stamp

@@ -146,7 +146,9 @@ def _text(cells: dict[str, str]) -> str:
 
 
 def _clock(text: str) -> str:
-    """A spreadsheet holds a time of day as a fraction of a day."""
+    """A spreadsheet holds a time of day as a fraction of a day; a logger may drop the colons."""
+    if re.fullmatch(r"(\d\d){2,3}", text):
+        return ":".join(re.findall("..", text))
     if re.fullmatch(r"0|0[.,]\d+", text):
         return str(timedelta(seconds=min(round(float(text.replace(",", ".")) * 86_400), 86_399)))
     return DAY_ZERO.sub("", text)

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.counts import SECONDS, Count, count_of
-from nearwise_service.formats.dates import parse_stamp
+from nearwise_service.formats.dates import find_period, parse_stamp
 from nearwise_service.formats.survey import Profile
 from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
 from nearwise_service.formats.text import as_text
@@ -25,6 +25,7 @@ class TimeFormat:
     dayfirst: bool
     count: Count | None
     zone: tzinfo | None
+    periods: bool
 
     @classmethod
     def settle(
@@ -39,8 +40,9 @@ class TimeFormat:
         count = count_of(name, found) if "date" in parts else None
         if count and (count is not SECONDS or found.low < SECONDS.low):
             notes.say(f"The numbers in {quoted(name)} are read as {count.name}.")
-        heading = " ".join(parts.values())
-        zone = settle_zone(options.timezone, heading, found.has_offsets or "zone" in parts, notes)
+        periods = _has_periods(profiles[parts.get("clock", name)], notes)
+        has_offsets = (found.has_offsets and not periods) or "zone" in parts
+        zone = settle_zone(options.timezone, " ".join(parts.values()), has_offsets, notes)
         dayfirst = (
             _settle_order(name, found, notes) if options.dayfirst is None else options.dayfirst
         )
@@ -51,7 +53,7 @@ class TimeFormat:
                 f"Years have two digits: {quoted(example.text)} is read as {moment:%d %B %Y}. "
                 "If the year comes first, write it with four."
             )
-        return cls(parts, dayfirst, count, zone)
+        return cls(parts, dayfirst, count, zone, periods)
 
     def texts(self, chunk: Chunk) -> list[str]:
         """Each row's time as one text, which is empty if the row has none."""
@@ -60,6 +62,9 @@ class TimeFormat:
             part: list(map(as_text, chunk.columns.get(name, blank)))
             for part, name in self.parts.items()
         }
+        if self.periods:
+            for texts in cells.values():
+                texts[:] = [cut.start if (cut := find_period(text)) else text for text in texts]
         if self.count and len(cells) > 1:
             days = [self.count.moment(text) for text in cells["date"]]
             cells["date"] = [
@@ -83,6 +88,17 @@ class TimeFormat:
             f"{where} is not a time. Write it like 2026-03-25 08:00:00, "
             "or name another column with `time=NAME`."
         )
+
+
+def _has_periods(found: Profile, notes: Notes) -> bool:
+    if period := found.examples.get("period"):
+        notes.say(f"A period like {quoted(period.text)} is read as the time at which it starts.")
+    elif doubt := found.examples.get("period or offset"):
+        notes.say(
+            f"{quoted(doubt.text)} is read as a time with an offset from UTC. "
+            "If it is a period, keep only its start."
+        )
+    return bool(period)
 
 
 def _settle_order(name: str, found: Profile, notes: Notes) -> bool:

@@ -81,7 +81,7 @@ class WallClock:
         if abbreviation:
             return self._by_abbreviation(moment, line, abbreviation)
         if (offset := moment.utcoffset()) not in self._offsets:
-            self._add_offset(offset, line)
+            self._add_offset(offset)
         if moment.tzinfo:
             return moment.timestamp()
         local = moment.replace(tzinfo=self._zone or UTC)
@@ -104,18 +104,12 @@ class WallClock:
         track.last, track.in_repeated_hour = instant, late > early
         return instant
 
-    def _add_offset(self, offset: timedelta | None, line: int) -> None:
+    def _add_offset(self, offset: timedelta | None) -> None:
         self._offsets.add(offset)
         if None in self._offsets and len(self._offsets) > 1 and not self._zone:
             self._notes.say(
                 "Some times have an offset, and those without are read as UTC. "
                 "If they are local, set `timezone=Area/City`."
-            )
-        if len(self._offsets - {None}) > 2:
-            self._notes.count(
-                "offsets",
-                f"Line {line} has a third offset from UTC. A time like 08:00-09:00 is read as "
-                "one with an offset; if it is a period, keep only its start.",
             )
 
     def _choose(self, track: _Track, early: float, late: float, line: int) -> float:
