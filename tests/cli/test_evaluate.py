@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import sem
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nearwise_service.studies.evaluation import held_out_at_random, held_out_late
+from nearwise_service.studies.evaluation import held_out_at_random, held_out_late, margin_of
 from tests.cli.tables import labelled, saved
 
 
@@ -36,7 +37,9 @@ def test_rows_with_times_are_held_out_late_and_euclidean_matches_scikit_learn(ru
 
 def test_long_runs_are_held_out_by_time_unless_told_otherwise(run):
     file = saved(labelled(200).sort_values("label"))
-    assert run("evaluate", file, "--json").json["split"] == "time by label"
+    result = run("evaluate", file, "--json").json
+    assert result["split"] == "time by label"
+    assert "--split random" in result["warnings"][-1]
     assert run("evaluate", file, "--split", "random", "--json").json["split"] == "random"
 
 
@@ -55,7 +58,35 @@ def test_the_tables_and_a_note_on_a_column_that_gives_the_answer_away(run):
     status, out, err = run("evaluate", file, "--label", "state")
     assert status == 0
     assert all(text in out for text in ("200 rows, 8 features, 3 labels", "Euclidean", "cassé"))
+    assert "Do not trust this yet" in out
     assert "--ignore run" in err
+
+
+def test_a_clock_among_the_features_is_named(run):
+    frame = labelled(400).assign(age=np.arange(400) // 4 / 100)
+    frame.loc[300, "age"] = 0
+    (warning,) = run("evaluate", saved(frame), "--json").json["warnings"]
+    assert warning.endswith("--ignore age.")
+
+
+def test_a_memory_that_favours_rare_labels_is_explained(run):
+    generator = np.random.default_rng(0)
+    rare = generator.random(30_000) < 0.15
+    frame = pd.DataFrame({"x": generator.normal(rare), "label": rare}).round(3)
+    result = run("evaluate", saved(frame), "--split", "time", "--json").json
+    accuracy, evenly = result["accuracy"], result["mean_over_labels"]
+    assert accuracy["learned"] < accuracy["commonest"]
+    assert evenly["learned"] > evenly["commonest"] == 0.5
+    recalls = [label["learned"] for label in result["labels"].values()]
+    assert evenly["learned"] == pytest.approx(np.mean(recalls))
+    assert "8,192 of these 21,000 rows" in result["warnings"][-1]
+
+
+def test_a_gain_in_one_stretch_has_a_wider_margin_than_a_steady_one():
+    labels, rows = np.zeros(1000, int), np.arange(1000)
+    steady, once = 1.0 * (rows % 10 == 0), 1.0 * (rows < 100)
+    assert margin_of(steady, labels) == pytest.approx(2 * np.sqrt(0.1 * 0.9 / 1000))
+    assert margin_of(once, labels) == pytest.approx(2 * sem([1] + [0] * 9))
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,17 @@ from nearwise_service.file_options import ReadOptions
 
 SHOWN_FEATURES = 10
 SHOWN_LABELS = 30
+CLEAR_LEAD = 0.1
+COUNTERS_SHARE = 0.1
 HELD_OUT = {
     "random": "held out at random, a fifth at a time",
     "time": "held out from the end",
     "time by label": "held out from the end of each label's rows",
+}
+METHODS = {
+    "learned": "Learned metric",
+    "euclidean": "Euclidean, standardised",
+    "commonest": "Always the commonest label",
 }
 VERDICTS = {
     "better": "The learned metric helps: it gains {gain:.1f} points, give or take {margin:.1f}.",
@@ -31,14 +38,13 @@ def evaluate(
         typer.Option(help="How to hold rows out. auto: by time if rows have times or long runs."),
     ] = "auto",
     k: Annotated[int, typer.Option("-k", min=1, max=1000, help="Neighbours that vote.")] = 5,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the split and the learner.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Test a learned metric against Euclidean distance.
 
     Learns from some rows of a labelled file and tests on the rest. Needs no server.
     """
-    from nearwise_service.cli.inputs import opened, read_all
+    from nearwise_service.cli.inputs import find_counters, opened, read_all
     from nearwise_service.formats.table import quoted
 
     with opened(file, options, timed=False) as reader:
@@ -55,8 +61,8 @@ def evaluate(
         split, True if reader.layout.time_columns else None
     )
     with output.progress("Learning and testing") as done:
-        result = compare(table, by_time=by_time, k=k, seed=seed, progress=done)
-    output.report(result, as_json, _show)
+        result = compare(table, by_time=by_time, k=k, progress=done)
+    output.report(result | {"counters": find_counters(table)}, as_json, _show)
 
 
 def _show(result: dict[str, Any]) -> None:
@@ -64,20 +70,23 @@ def _show(result: dict[str, Any]) -> None:
         f"{result['rows']:,} rows, {result['features']:,} features, {len(result['labels']):,} "
         f"labels. Tested on {result['tested']:,} rows, {HELD_OUT[result['split']]}."
     )
-    accuracy = result["accuracy"]
+    accuracy, evenly = result["accuracy"], result["mean_over_labels"]
     output.table(
-        [f"Vote of {result['k']} neighbours", ">Accuracy"],
-        [
-            ("Learned metric", f"{accuracy['learned']:.1%}"),
-            ("Euclidean, standardised", f"{accuracy['euclidean']:.1%}"),
-            ("Always the commonest label", f"{accuracy['commonest']:.1%}"),
-        ],
+        [f"Vote of {result['k']} neighbours", ">Accuracy", ">Mean over labels"],
+        [(name, f"{accuracy[way]:.1%}", f"{evenly[way]:.1%}") for way, name in METHODS.items()],
     )
     gain = abs(accuracy["learned"] - accuracy["euclidean"])
     output.say(VERDICTS[result["verdict"]].format(gain=100 * gain, margin=100 * result["margin"]))
-    if accuracy["learned"] <= accuracy["commonest"]:
+    if (taken := sum(result["importance"][name] for name in result["counters"])) > COUNTERS_SHARE:
         output.say(
-            "Always naming the commonest label does at least as well, so judge by each label."
+            f"Do not trust this yet: {taken:.0%} of the metric lies in columns that rise with the "
+            "rows. The note below names them."
+        )
+    if max(accuracy["learned"], accuracy["euclidean"]) <= accuracy["commonest"]:
+        finds_rare = max(evenly["learned"], evenly["euclidean"]) > evenly["commonest"] + CLEAR_LEAD
+        output.say(
+            "Always naming the commonest label is right at least as often"
+            + (", but finds no rarer label." if finds_rare else ": neither distance is much use.")
         )
     tested = [(label, row) for label, row in result["labels"].items() if row["tested"]]
     output.table(

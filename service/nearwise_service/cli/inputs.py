@@ -29,27 +29,29 @@ def opened(path: Path, options: ReadOptions, *, timed: bool | None) -> Iterator[
 
 def read_all(reader: Reader) -> Table:
     parts: list[Table] = []
-    with progress("Reading rows", reader.lines) as done:
+    rows = 0
+    with progress("Reading rows", None if reader.layout.tag else reader.lines) as done:
         for part in reader.tables():
             parts.append(part)
-            done(sum(map(len, parts)))
+            done(rows := rows + len(part))
     table = Table.join(parts, reader.warnings)
-    if counters := _counters(table):
+    if counters := find_counters(table):
         table.warnings.append(
-            f"These columns seem to count rows or runs: {quoted(*counters)}. Such a column can "
-            f"give the answer away; to leave them out, set `ignore={','.join(counters[:8])}`."
+            f"These columns rise with the rows, as a clock or a counter does: {quoted(*counters)}. "
+            "They tell when a row came, not what it is like, and can mislead the result. "
+            f"To leave them out, set `ignore={','.join(counters[:8])}`."
         )
     return table
 
 
-def _counters(table: Table) -> list[str]:
-    """Columns that nearly always go up by one, or only ever hold still and go up by one."""
+def find_counters(table: Table) -> list[str]:
+    """Columns that hardly ever fall, or that count up by one and start again."""
     if len(table) < 20:
         return []
     found = []
     for name, column in zip(table.names, table.values.T, strict=True):
         steps = np.diff(column)
-        ups, stays = (steps == 1).sum(), (steps == 0).sum()
-        if ups > 0.95 * len(steps) or (ups > 1 and ups + stays == len(steps)):
+        rises, falls = (steps > 0).sum(), (steps < 0).sum()
+        if (steps == 1).mean() > 0.95 or rises > max(1, 50 * falls):
             found.append(name)
     return found

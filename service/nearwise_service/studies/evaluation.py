@@ -18,10 +18,11 @@ HELD_SHARE = 0.3
 MOST_TESTED = 10_000
 FEWEST_ROWS = 10
 BATCH = 4096
+BLOCKS = 10
 
 
 def compare(
-    table: Table, *, by_time: bool | None, k: int, seed: int, progress: Callable[[float], None]
+    table: Table, *, by_time: bool | None, k: int, progress: Callable[[float], None]
 ) -> dict[str, Any]:
     """With `by_time` unset, long runs of one label make the split follow the rows' order."""
     order, warnings = _labelled_rows(table)
@@ -29,9 +30,12 @@ def compare(
         [(table.labels or [])[row] or "" for row in order], return_inverse=True
     )
     _check(labels)
-    generator = np.random.default_rng(seed)
-    if by_time is None:
-        by_time = has_long_runs(labels)
+    generator = np.random.default_rng(0)
+    if by_time is None and (by_time := has_long_runs(labels)):
+        warnings.append(
+            "Labels come in long runs, so the order of the rows is taken for time. "
+            "If that order means nothing, set `split=random`."
+        )
     split, folds = (
         held_out_late(labels) if by_time else ("random", held_out_at_random(labels, generator))
     )
@@ -43,8 +47,8 @@ def compare(
     for held in folds:
         # Shuffled, since a file that is sorted by label is no stream to learn from.
         train = generator.permutation(np.setdiff1d(np.arange(len(labels)), held))
-        test = generator.permutation(held)[:MOST_TESTED]
-        learners = {"learned": OnlineLDML(seed=seed), "euclidean": OnlineLDML(step=0, seed=seed)}
+        test = np.sort(generator.permutation(held)[:MOST_TESTED])
+        learners = {"learned": OnlineLDML(), "euclidean": OnlineLDML(step=0)}
         for method, learner in learners.items():
             for part in np.array_split(train, -(-len(train) // BATCH)):
                 learner.learn_many(
@@ -64,6 +68,7 @@ def compare(
         if sum(map(len, tested)) >= MOST_TESTED:
             break
 
+    warnings += _memory_notes(np.bincount(labels[train]), learners["learned"].labels)
     return {
         "rows": len(labels),
         "features": len(table.names),
@@ -136,12 +141,41 @@ def _check(labels: Rows) -> None:
         )
 
 
+def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:
+    """A full memory is shared evenly among the labels, which moves the vote to the rare ones."""
+    commonest, room = int(counts.argmax()), sum(stored.values())
+    in_file, in_memory = counts[commonest] / counts.sum(), stored.get(commonest, 0) / room
+    if in_memory > 0.8 * in_file:
+        return []
+    return [
+        f"A default model stores {room:,} of these {counts.sum():,} rows, and keeps rare labels "
+        f"first: the commonest has {in_file:.0%} of the rows, but {in_memory:.0%} of those that "
+        "vote. If rare labels matter, judge by the mean over labels. If accuracy does, give the "
+        "model a larger `memory`."
+    ]
+
+
+def margin_of(gains: NDArray[np.float64], labels: Rows) -> float:
+    """Two standard errors of the mean gain, taken by rows or by stretches, whichever is wider.
+
+    Rows that are close in time err together. A stretch holds a tenth of each label's rows.
+    """
+    blocks = np.empty(len(labels), np.intp)
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        blocks[own] = BLOCKS * np.arange(len(own)) // len(own)
+    errors = gains - gains.mean()
+    by_blocks = (np.bincount(blocks, errors) ** 2).sum() * BLOCKS / (BLOCKS - 1)
+    return float(2 * np.sqrt(max((errors**2).sum(), by_blocks)) / len(gains))
+
+
 def _scores(
     hits: dict[str, NDArray[np.bool_]], labels: Rows, tested: Rows, names: list[str]
 ) -> dict[str, Any]:
-    """`margin` is two standard errors of the difference, taken row by row."""
     gains = hits["learned"].astype(float) - hits["euclidean"]
-    margin = float(2 * gains.std() / np.sqrt(len(gains)))
+    margin = margin_of(gains, labels[tested])
+    verdict = "better" if gains.mean() > margin else "worse" if gains.mean() < -margin else "level"
+    kinds = np.unique(labels[tested], return_inverse=True)[1]
     by_label = {}
     for label in np.argsort(-np.bincount(labels), kind="stable"):
         own = labels[tested] == label
@@ -155,11 +189,11 @@ def _scores(
     return {
         "tested": len(tested),
         "accuracy": {method: float(right.mean()) for method, right in hits.items()},
+        "mean_over_labels": {
+            method: float(np.mean(np.bincount(kinds, right) / np.bincount(kinds)))
+            for method, right in hits.items()
+        },
         "margin": margin,
-        "verdict": "level"
-        if abs(gains.mean()) <= margin
-        else "better"
-        if gains.mean() > 0
-        else "worse",
+        "verdict": verdict,
         "labels": by_label,
     }

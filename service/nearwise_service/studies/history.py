@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,8 @@ class History:
     def block(self, rows: NDArray[np.intp]) -> Block:
         return Block(self.tags, self.values[rows])
 
-    def row(self, time: float) -> int:
-        return int(np.searchsorted(self.times, time))
+    def row(self, instant: float) -> int:
+        return int(np.searchsorted(self.times, instant))
 
     def when(self, row: int) -> str | int:
         """A row's time in ISO 8601, or its number if the file has no times."""
@@ -79,7 +79,7 @@ class History:
         if len(moments) != 1:
             raise ValueError(f"Write {quoted(text)} like 2026-03-25 or 2026-03-25T08:00.")
         moment = moments.pop()
-        if end and ":" not in text:
+        if end and ":" not in text and moment.time() == time.min:
             moment += timedelta(days=1, microseconds=-1)
         instant = moment.replace(tzinfo=moment.tzinfo or self.zone).timestamp()
         return int(np.searchsorted(self.times, instant, "right" if end else "left"))
