@@ -61,8 +61,21 @@ def test_freezing_holds_the_metric_while_rows_arrive(trained):
     assert trained("GET", "/metric") == before
     assert trained("GET")["seen"] == 400
     trained("PATCH", body={"frozen": False})
-    trained("POST", "/observations?publish=true", [])
     assert trained("GET", "/metric")["projection"] != before["projection"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status"),
+    [
+        ("POST", "/observations", [], 200),
+        ("PATCH", "", {"frozen": True}, 200),
+        ("DELETE", "/observations/r7", None, 204),
+    ],
+)
+def test_a_write_can_publish(trained, method, path, body, status):
+    version = trained("GET")["version"]
+    trained(method, f"{path}?publish=true", body, status)
+    assert trained("GET")["version"] == version + 1
 
 
 def test_patch_is_all_or_nothing(trained):
@@ -156,4 +169,4 @@ def test_a_bad_snapshot_changes_nothing(trained):
 def test_a_bad_name_is_refused(http, name):
     model = ModelClient(http, name)
     assert "name" in model("GET", status=422)
-    assert "name" in model("POST", "/observations", observations(0, 1), status=422)
+    assert "128 letters" in model("POST", "/observations", observations(0, 1), status=422)

@@ -79,7 +79,8 @@ def test_rows_come_back_as_sent_in_pages(model):
     last = model("GET", f"/observations?limit=2&after={first['next']}")
     assert last["next"] is None
     listed = first["observations"] + last["observations"]
-    assert [(row["id"], row["features"], row["label"], row["meta"]) for row in listed] == [
+    assert list(listed[0]) == ["id", "features", "label", "meta"]
+    assert [tuple(row.values()) for row in listed] == [
         ("1", {"a": 1}, "2", {"site": ["é", None]}),
         ("a/b c?", {"b": 1e-300}, None, None),
         ("3", {"a": -1e150, "b": 0.1}, "<script>", None),

@@ -79,7 +79,12 @@ def test_neighbours_carry_meta_and_can_be_limited_to_labels(model):
 
 @pytest.mark.parametrize(
     ("point", "status", "named"),
-    [({"sginal": 1}, 422, "'sginal'"), ([1, 2], 422, "array of 2"), ("gone", 404, "'gone'")],
+    [
+        ({"sginal": 1}, 422, "'sginal'"),
+        ([1, 2], 422, "array of 2"),
+        ("gone", 404, "'gone'"),
+        (None, 422, "or a stored id"),
+    ],
 )
 def test_a_bad_point_is_refused_by_name(trained, point, status, named):
     for route in ("/neighbors", "/predict", "/transform"):
@@ -93,6 +98,7 @@ def test_an_empty_model_answers_and_a_missing_one_is_not_created(model):
     model("POST", "/neighbors", {"point": POINT}, status=404)
     model("PUT", status=201)
     assert model("POST", "/neighbors", [{"point": POINT}] * 2)[0]["neighbors"] == []
+    assert "Send it rows first" in model("POST", "/transform", {"point": POINT}, status=422)
     assert model("POST", "/predict", {"point": POINT})["label"] is None
     assert model("GET", "/map")["learned"] == model("GET", "/hardest")["observations"] == []
     assert model("GET", "/importance")["importance"] == {}

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from nearwise_service.runtime import registry
 from nearwise_service.store import Address, open_store
 from tests.fixtures.make_store import ANSWERS, STORE
 from tests.servers import in_process
@@ -25,14 +26,15 @@ def assert_holds(answer, recorded, place):
         assert answer == recorded, place
 
 
-def test_it_gives_the_answers_that_it_gave_when_it_was_made(tmp_path, caplog):
+def test_it_gives_the_answers_that_it_gave_when_it_was_made(tmp_path, caplog, monkeypatch):
     copy = shutil.copyfile(STORE, tmp_path / "nearwise.db")
     with closing(open_store(str(copy))) as store:
         for address in (Address("model", "pumps"), Address("monitor", "tank")):
             head = store.head(address)
             assert 0 < head.snapshot < head.seq
     # A sweep would expire its readings and its idempotency key, which are old by now.
-    with in_process(copy, sweep_seconds=86_400) as http:
+    monkeypatch.setattr(registry, "SWEEP_SECONDS", 86_400)
+    with in_process(copy) as http:
         for pair in json.loads(ANSWERS.read_text()):
             answer = http.request(**pair["request"]).raise_for_status().json()
             assert_holds(answer, pair["answer"], pair["request"]["url"])

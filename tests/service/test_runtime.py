@@ -8,6 +8,7 @@ import pytest
 
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, NotFound, Unavailable
+from nearwise_service.runtime import registry
 from nearwise_service.runtime.history import Record
 from nearwise_service.runtime.registry import THREADS
 from nearwise_service.runtime.resource import Command
@@ -213,12 +214,14 @@ async def test_the_budget_holds_while_every_resource_has_requests_waiting(locati
     assert max(loaded) <= 2 + THREADS
 
 
-async def test_housekeeping_unloads_the_idle_and_expires_history(location):
+async def test_housekeeping_unloads_the_idle_and_expires_history(location, monkeypatch):
+    monkeypatch.setattr(registry, "SWEEP_SECONDS", 0.01)
+
     def change(_, transaction):
         for stream in ("brief", "lasting"):
             transaction.history.put(stream, [Record(1, b"x")])
 
-    async with worker(location, idle_seconds=0.01, sweep_seconds=0.01) as runtime:
+    async with worker(location, idle_seconds=0.01) as runtime:
         await runtime.write(Tally, "t", change, create={})
         history = await runtime.browse(Tally, "t", lambda history: history)
         chores = asyncio.create_task(runtime.keep_house())

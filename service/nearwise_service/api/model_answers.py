@@ -8,7 +8,7 @@ from nearwise_service.api.model_schemas import ROW
 from nearwise_service.api.schemas import example
 
 SCORES = {"learned": 0.94, "euclidean": 0.88, "last_label": 0.14, "rows": 500}
-STORED = {"id": "pump-7/0001", "features": ROW, "label": "normal", "meta": None, "weight": 1.0}
+STORED = {"id": "pump-7/0001", "features": ROW, "label": "normal", "meta": None}
 BRIEF = {"name": "pumps", "seen": 2310, "stored": 2310, "version": 97, "accuracy": SCORES}
 
 
@@ -77,6 +77,11 @@ class StoredObservation(BaseModel):
     features: dict[str, float] = Field(description="Missing values are left out.")
     label: str | None
     meta: Any
+
+
+class HardObservation(StoredObservation):
+    model_config = example(STORED | {"weight": 2.5})
+
     weight: float = Field(description="Grows with the row's loss: high is hard, or mislabelled.")
 
 
@@ -86,9 +91,9 @@ class ObservationPage(BaseModel):
 
 
 class Hardest(Versioned):
-    model_config = example({"observations": [STORED], "version": 97})
+    model_config = example({"observations": [STORED | {"weight": 2.5}], "version": 97})
 
-    observations: list[StoredObservation]
+    observations: list[HardObservation]
 
 
 class Distance(Versioned):

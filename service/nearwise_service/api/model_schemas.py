@@ -8,13 +8,15 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import FIRST_ERROR, Number, Strict, Text, Vector, example
 
-
-def _shape(point: Any) -> str:
-    return "<object>" if type(point) is dict else "<array>" if type(point) is list else "<id>"
+SHAPES = {dict: "<object>", list: "<array>", str: "<id>", int: "<id>", float: "<id>"}
 
 
 def _by_shape(expected: str) -> Discriminator:
-    return Discriminator(_shape, custom_error_type="point", custom_error_message=expected)
+    return Discriminator(
+        lambda point: SHAPES.get(type(point)),
+        custom_error_type="point",
+        custom_error_message=expected,
+    )
 
 
 _Named = Annotated[dict[str, Number | None], Field(min_length=1), FIRST_ERROR, Tag("<object>")]
@@ -25,7 +27,7 @@ Features = Annotated[
 ]
 Point = Annotated[
     _Named | _Unnamed | Annotated[Text, Tag("<id>")],
-    _by_shape("this should be a point"),
+    _by_shape("this should be an object of names and numbers, an array, or a stored id"),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
 ]
 Rank = Annotated[

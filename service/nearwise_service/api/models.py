@@ -4,8 +4,16 @@ from fastapi import APIRouter, Request, Response
 
 from nearwise_service.api import model_answers as answers
 from nearwise_service.api.model_schemas import ModelChanges, ModelSettings, check_changes
-from nearwise_service.api.openapi import described
-from nearwise_service.api.wire import Name, read_body, read_json, request_key, respond, runtime_of
+from nearwise_service.api.openapi import PUBLISH, described
+from nearwise_service.api.wire import (
+    Name,
+    flag,
+    read_body,
+    read_json,
+    request_key,
+    respond,
+    runtime_of,
+)
 from nearwise_service.runtime import changes, views
 from nearwise_service.runtime.model import Model
 
@@ -41,12 +49,15 @@ async def get_model(name: Name, request: Request) -> Response:
     )
 
 
-@router.patch("/{name}", **described(body=ModelChanges, answer=answers.ModelState, write=True))
+@router.patch(
+    "/{name}",
+    **described(body=ModelChanges, answer=answers.ModelState, write=True, parameters=[PUBLISH]),
+)
 async def change_model(name: Name, request: Request) -> Response:
     """Change some settings. What the model has learned stays."""
     body, key = await read_json(request, check_changes)
-    settings = body.model_dump(exclude_none=True)
-    return respond(await changes.configure(runtime_of(request), name, settings, key))
+    settings, publish = body.model_dump(exclude_none=True), flag(request, "publish")
+    return respond(await changes.configure(runtime_of(request), name, settings, publish, key))
 
 
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))

@@ -18,7 +18,7 @@ from nearwise_service.api.model_schemas import (
     Relabelling,
     TableHeadings,
 )
-from nearwise_service.api.openapi import described
+from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.api.wire import (
@@ -51,12 +51,6 @@ register_url_convertor("text", AnyText())
 router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
 
 Id = Annotated[str, Path(description="The row's id, percent-encoded.", examples=["r1"])]
-PUBLISH = {
-    "name": "publish",
-    "in": "query",
-    "description": "Show what these rows teach to queries at once. For slow streams.",
-    "schema": {"type": "boolean", "default": False},
-}
 
 
 @router.post(
@@ -103,7 +97,7 @@ async def list_observations(
 async def get_observation(name: Name, id: Id, request: Request) -> Response:
     """One stored row."""
     return await runtime_of(request).read(
-        Model, name, lambda model: respond(views.observation(model.row(id))), quick=True
+        Model, name, lambda model: respond(views.observation(model.learner.row(id))), quick=True
     )
 
 
@@ -117,11 +111,15 @@ async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
 
 
 @router.delete(
-    "/observations/{id:text}", response_class=Response, **described(status=204, write=True)
+    "/observations/{id:text}",
+    response_class=Response,
+    **described(status=204, write=True, parameters=[PUBLISH]),
 )
 async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     """Take a row out of memory. What the metric has learned from it stays."""
-    await changes.remove(runtime_of(request), name, id, request_key(request))
+    await changes.remove(
+        runtime_of(request), name, id, flag(request, "publish"), request_key(request)
+    )
     return Response(status_code=204)
 
 

@@ -31,6 +31,12 @@ IDEMPOTENCY_KEY = {
     "description": "For 7 days, a repeat of this request gets the first answer and does nothing.",
     "schema": {"type": "string"},
 }
+PUBLISH = {
+    "name": "publish",
+    "in": "query",
+    "description": "Show queries at once all that has been learned. For slow streams.",
+    "schema": {"type": "boolean", "default": False},
+}
 
 
 def described(

@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect
 
 from nearwise.errors import InputError
 from nearwise_service.api import long_json
-from nearwise_service.api.problems import describe
+from nearwise_service.api.problems import NAME_RULE, describe
 from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.transaction import RequestKey, to_json
@@ -27,7 +27,6 @@ from nearwise_service.runtime.transaction import RequestKey, to_json
 T = TypeVar("T")
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.

@@ -62,12 +62,19 @@ async def create(
     return await runtime.write(Model, name, change, create=config, request_key=key)
 
 
-async def configure(runtime: Runtime, name: str, settings: Mapping[str, Any], key: Key) -> Answer:
+async def configure(
+    runtime: Runtime, name: str, settings: Mapping[str, Any], publish: bool, key: Key
+) -> Answer:
     def change(model: Model, transaction: Transaction) -> Answer:
         wanted = Model.create({**model.config, **settings})
         if "memory" in settings and settings["memory"] > model.config["memory"]:
             check_size(wanted.learner, len(model.learner.features), runtime.limits)
+        thaws = model.config["frozen"] and not wanted.config["frozen"]
+        if publish:
+            transaction.run(PUBLISH)  # First, so that a freeze holds the latest metric.
         transaction.run(Command("configure", settings))
+        if thaws:
+            transaction.run(PUBLISH)
         return views.state(model, name)
 
     return await runtime.write(Model, name, change, request_key=key)
@@ -149,7 +156,7 @@ async def relabel(runtime: Runtime, name: str, id: str, label: str | None, key: 
     check_lengths("The label", [label], runtime.limits)
 
     def change(model: Model, transaction: Transaction) -> Answer:
-        if model.row(id).label != label:
+        if model.learner.row(id).label != label:
             transaction.run(Command("relabel", {"id": id, "label": label}))
             transaction.run(PUBLISH)
         return {"version": model.version}
@@ -157,9 +164,11 @@ async def relabel(runtime: Runtime, name: str, id: str, label: str | None, key: 
     return await runtime.write(Model, name, change, request_key=key)
 
 
-async def remove(runtime: Runtime, name: str, id: str, key: Key) -> None:
+async def remove(runtime: Runtime, name: str, id: str, publish: bool, key: Key) -> None:
     def change(model: Model, transaction: Transaction) -> None:
-        transaction.run(Command("remove", {"id": model.row(id).id}))
+        transaction.run(Command("remove", {"id": id}))
+        if publish:
+            transaction.run(PUBLISH)
 
     await runtime.write(Model, name, change, request_key=key)
 
@@ -172,7 +181,9 @@ async def constrain(
     check_lengths("A feature's name", block.names, limits)
 
     def change(model: Model, transaction: Transaction) -> Answer:
-        resolved = [model.row(p).id if isinstance(p, str) else as_features(p) for p in points]
+        resolved = [
+            model.learner.row(p).id if isinstance(p, str) else as_features(p) for p in points
+        ]
         warnings = _admit_features(model.learner, block, limits)
         transaction.run(Command("constrain", {"kind": kind, "points": resolved}))
         transaction.run(PUBLISH)

@@ -56,7 +56,7 @@ def split_rows(body: bytes, decode: Callable[[bytes], Any]) -> tuple[dict[str, A
         return None
     values = values[: rows * width]
     for place, at in zip(np.flatnonzero(values == UNSURE), unsure, strict=False):
-        values[place] = float(next(NUMBER.finditer(body, at))[0])
+        values[place] = float(next(NUMBER.finditer(body, int(at)))[0])
     # A marker stands for the rows, and shows whether they were where they seemed to be.
     marker, fields = secrets.token_hex(16), None
     with suppress(orjson.JSONDecodeError):

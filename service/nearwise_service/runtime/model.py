@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise import LEGO, KNNClassifier, OnlineITML, OnlineLDML, Row, load
+from nearwise import LEGO, OnlineITML, OnlineLDML, load
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.features import Block
 from nearwise.learners.base import Learner
 from nearwise.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
-from nearwise_service.errors import NotFound
 from nearwise_service.runtime.observations import Point, as_features
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
@@ -28,7 +27,6 @@ class Model(Resource):
     def __init__(self, learner: Learner, scorecard: Scorecard) -> None:
         self.learner = learner
         self.scorecard = scorecard
-        self._known: tuple[tuple[Any, ...], frozenset[Any]] = (), frozenset()
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
@@ -108,14 +106,6 @@ class Model(Resource):
     def version(self) -> int:
         return self.learner.metric.version
 
-    def row(self, id: str) -> Row:
-        if id not in self.learner:
-            raise NotFound(
-                f"No stored row has the id {id!r:.300}. A model learns from every row, but stores "
-                "only as many as its `memory`. Send the row again, or raise `memory`."
-            )
-        return self.learner.row(id)
-
     def meta(self, id: Hashable) -> str:
         """A stored row's meta as JSON. Fetching the whole row would cost more than a search."""
         memory = self.learner._engine.memory
@@ -124,12 +114,12 @@ class Model(Resource):
     def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""
         if isinstance(point, str):
-            return self.row(point).features
-        features, known = as_features(point), self.learner.features
-        if self._known[0] is not known:
-            self._known = known, frozenset(known)
-        if len(features) == len(known) and self._known[1].issuperset(features):
+            return self.learner.row(point).features
+        features, known = as_features(point), self.learner._engine.columns.index.keys()
+        if features.keys() == known:
             return features
+        if not known:
+            raise InputError("The model has learned no features yet. Send it rows first.")
         if features is not point and not all(name in features for name in known):
             named = not all(str(name).isdigit() for name in known)
             raise InputError(
@@ -156,17 +146,3 @@ def load_learner(data: Any) -> Learner:
     if not isinstance(learner, Learner):
         raise SnapshotError(f"This is a {type(learner).__name__}'s snapshot. Send a learner's.")
     return learner
-
-
-def warm_up() -> None:
-    """Load or compile the kernels of rows and queries, some of which run on the event loop."""
-    rows = Block(("a", "b"), np.random.default_rng(0).normal(size=(64, 2)))
-    model = Model.create({"algorithm": "ldml"})
-    model.scorecard.learn_many(model.learner, rows, ["even", "odd"] * 32)
-    point = {"a": 0.0, "b": 1.0}
-    model.learner.distance(point, point)
-    model.learner.rows(limit=1)
-    model.learner.transform_one(point)
-    model.learner.neighbors(point, labels=["odd"])
-    model.learner.metric.explain(point, point)
-    KNNClassifier(model.learner).predict_proba_one(point)

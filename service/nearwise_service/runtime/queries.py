@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from nearwise import KNNClassifier, Neighbor
-from nearwise.errors import InputError
-from nearwise_service.errors import NotFound, TooLarge
+from nearwise.errors import InputError, UnknownIdError
+from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.model import Model
 from nearwise_service.runtime.observations import Point, check_shape, gather
 from nearwise_service.settings import Limits
@@ -128,7 +128,7 @@ def _each(questions: Sequence[Asked], answer: Callable[[Asked], T]) -> list[T]:
     try:
         for question in questions:
             answers.append(answer(question))
-    except (InputError, NotFound) as error:
+    except (InputError, UnknownIdError) as error:
         if len(questions) == 1:
             raise
         raise type(error)(f"Row {len(answers)}: {error}") from None

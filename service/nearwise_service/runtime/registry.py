@@ -25,6 +25,7 @@ logger = logging.getLogger("nearwise")
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 Item = TypeVar("Item")
+SWEEP_SECONDS = 60.0
 THREADS = 12  # Each holds at most one connection to the store.
 
 
@@ -171,7 +172,7 @@ class Runtime:
     async def keep_house(self) -> None:
         """Expire old history and receipts, and let idle resources go, until cancelled."""
         while True:
-            await asyncio.sleep(self._settings.sweep_seconds)
+            await asyncio.sleep(min(SWEEP_SECONDS, self._settings.sweep_seconds))
             horizon = time.monotonic() - self._settings.idle_seconds
             for slot in [slot for slot in self._counted if slot.used < horizon]:
                 if slot in self._counted:

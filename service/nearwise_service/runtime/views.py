@@ -54,13 +54,7 @@ def _warnings(model: Model) -> list[str]:
 
 
 def observation(row: Row) -> Answer:
-    return {
-        "id": row.id,
-        "features": row.features,
-        "label": row.label,
-        "meta": row.meta,
-        "weight": row.weight,
-    }
+    return {"id": row.id, "features": row.features, "label": row.label, "meta": row.meta}
 
 
 def page(model: Model, after: int | None, limit: int) -> Answer:
@@ -72,7 +66,8 @@ def page(model: Model, after: int | None, limit: int) -> Answer:
 
 def hardest(model: Model, limit: int) -> Answer:
     rows = model.learner.hardest(_affordable(model, limit))
-    return {"observations": list(map(observation, rows)), "version": model.version}
+    shown = [observation(row) | {"weight": row.weight} for row in rows]
+    return {"observations": shown, "version": model.version}
 
 
 def importance(model: Model) -> Answer:

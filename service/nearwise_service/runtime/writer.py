@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from nearwise.errors import InputError, SnapshotError
+from nearwise.errors import InputError, SnapshotError, UnknownIdError
 from nearwise_service.errors import Busy, Damaged, Refusal, Unavailable
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import CREATE, Command
@@ -18,6 +18,7 @@ from nearwise_service.store import Head, LostRace
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
 CONTENDED_SECONDS = 10.0
 RACES = 8
+REFUSALS = (InputError, SnapshotError, UnknownIdError, Refusal)  # These come before any change.
 
 
 @dataclass(slots=True, eq=False)
@@ -124,10 +125,7 @@ class Writer:
         if transaction.created:
             self._replica.drop()
             self._transaction = None
-        elif (
-            not isinstance(error, InputError | SnapshotError | Refusal)
-            or transaction.edits != edits
-        ):
+        elif not isinstance(error, REFUSALS) or transaction.edits != edits:
             writes[0].withdrawn = len(writes) == 1
             raise _Spoilt from error
 
