@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
@@ -67,12 +67,11 @@ class Worker(Server):
 @contextmanager
 def working(store, *flags, wait=True, **variables):
     """Like `tests.servers.serving`, with a forked process."""
-    with tempfile.TemporaryDirectory() as folder:
-        worker = Worker(folder, store, flags, variables)
-        try:
-            worker.start(wait)
-            yield worker
-        finally:
-            worker.http.close()
-            if worker.process is not None:
-                worker.kill()
+    with ExitStack() as stack:
+        worker = Worker(stack.enter_context(tempfile.TemporaryDirectory()), store, flags, variables)
+        stack.callback(worker.http.close)
+        worker.start(wait=False)
+        stack.callback(worker.kill)
+        if wait:
+            worker.wait_until_ready()
+        yield worker
