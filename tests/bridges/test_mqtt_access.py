@@ -62,7 +62,9 @@ def test_the_service_is_checked_before_any_message(bridge, refusal, broker, serv
     flags = "mqtt", "--broker", broker.url, "--rows", "rows"
     assert "NEARWISE_API_KEY" in bridge(*flags, NEARWISE_API_KEY="wrong-s3cret").error()
     assert "Check --url" in refusal(*flags, "--url", f"{service.url}/v1")
-    assert "'name'" in refusal(*flags, monitor="my pump")
+    message = refusal(*flags, monitor="my pump")
+    assert message.startswith("Error: Cannot use the service")
+    assert "valid name" in message
 
 
 def test_two_bridges_cannot_share_a_state_file(refusal, broker, mqtt):

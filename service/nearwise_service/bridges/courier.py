@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, log
+from nearwise_service.bridges.running import Backoff, Counts, log
 from nearwise_service.bridges.spool import Pending, Spool, iso
 from nearwise_service.client import Client, ServiceError, route
 
@@ -122,7 +122,8 @@ class Courier:
                 )
         elif error.status in ABOUT_THE_COMMAND and not self._checked:
             advice = " Check --url and the monitor's name." if error.status in (404, 405) else ""
-            raise Misconfigured(f"Cannot use the service at {self._client.url}: {error}{advice}")
+            # Not `Misconfigured`, which a bridge would take for a failure of its source.
+            raise ValueError(f"Cannot use the service at {self._client.url}: {error}{advice}")
         else:
             self.backoff.failed(str(error), error.retry_after)
 
