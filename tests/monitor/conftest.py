@@ -22,8 +22,10 @@ def store(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def http(store):
-    with in_process(store, sweep_seconds=0.2) as client:
-        yield client
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nearwise_service.runtime.registry.SWEEP_SECONDS", 0.2)
+        with in_process(store) as client:
+            yield client
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.api.wire import (
     Name,
+    hold,
     off_loop,
     parse,
     read_body,
@@ -68,6 +69,7 @@ async def add_readings(
         raise InputError("'timezone' is for files. In JSON, give each time its offset from UTC.")
     else:
         batch = await off_loop(len(body), _from_json, body, limits)
+    hold(request, batch.block.values.nbytes - len(body))
     take = partial(intake.take, batch=batch, limits=limits, verdicts=verdicts)
     key = request_key(request, body)
     return respond(await runtime.write(Monitor, name, take, create=DEFAULTS, request_key=key))
