@@ -58,7 +58,6 @@ class Settings(Limits, BaseSettings):
     access_log: bool = False
     snapshot_every: PositiveInt = 2_000
     idle_seconds: PositiveFloat = 900
-    sweep_seconds: PositiveFloat = 60
 
     @field_validator("api_key", "read_key")
     @classmethod

@@ -114,8 +114,9 @@ def parse(body: bytes, validate: Callable[[Any], T]) -> T:
     else:
         return _validate(data, validate)
     # The lenient parser takes NaN and 1e999, so that the validator can say whose value it is.
+    # With a hook in Python, it lets other threads have the GIL.
     try:
-        data = json.loads(body)
+        data = json.loads(body, parse_float=lambda text: float(text))
     except (ValueError, RecursionError):
         pass
     else:

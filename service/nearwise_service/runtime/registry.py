@@ -172,7 +172,7 @@ class Runtime:
     async def keep_house(self) -> None:
         """Expire old history and receipts, and let idle resources go, until cancelled."""
         while True:
-            await asyncio.sleep(min(SWEEP_SECONDS, self._settings.sweep_seconds))
+            await asyncio.sleep(SWEEP_SECONDS)
             horizon = time.monotonic() - self._settings.idle_seconds
             for slot in [slot for slot in self._counted if slot.used < horizon]:
                 if slot in self._counted:
