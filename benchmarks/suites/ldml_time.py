@@ -92,5 +92,6 @@ def run(bench: Bench) -> None:
         panel.set(title=title, xlabel=axis)
         panel.legend(frameon=False, fontsize="small")
         report.ticks(panel, marks)
-    axes[0].set(ylabel="milliseconds")
+    axes[0].set_yscale("linear")  # The rank changes the time too little for a log scale.
+    axes[0].set(ylabel="milliseconds", ylim=(0, None))
     bench.plot("ldml-time", figure)
