@@ -35,7 +35,7 @@ def test_labels_tell_false_alarms_from_caught_faults(run):
     assert episode["delay_rows"] <= 5
 
     out = run("backtest", "table.csv", *NORMAL).out
-    assert re.search(r"2025-03-01 16:4.* pressure high.* blocked", out)
+    assert re.search(r"2025-03-01 16:4.* pressure high +blocked", out)
     assert "Labelled faults caught: 1 of 1" in out
 
 
@@ -94,6 +94,7 @@ def test_the_plot_leaves_out_a_long_gap(run):
         ("--normal 1..600 --false-alarm-rate 7", "false_alarm_rate"),
         ("--normal 1..600 --treatment speed=level", "no column 'speed'"),
         ("--normal 1..600 --treatment flow=square", "difference"),
+        ("--normal 1..600 --treatment flow", "flow=difference"),
         ("--normal 1..600 --plot a.png", ".html"),
         ("--normal 1..600 --plot nowhere/a.html", "does not exist"),
     ],

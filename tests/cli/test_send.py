@@ -32,6 +32,11 @@ def test_a_model_gets_each_row_once(run, server, name):
     assert seen(server, name) == 4000
 
 
+def test_labels_under_another_name_are_asked_for(run, name):
+    file = saved(labelled(20).rename(columns={"label": "state"}))
+    assert "--label NAME" in run("send", file, "--model", name).err
+
+
 def test_a_file_that_has_grown_adds_only_its_new_rows(run, server, name):
     frame = labelled(150)
     run("send", saved(frame[:100]), "--model", name)

@@ -83,3 +83,17 @@ def test_a_switch_in_long_form():
     lines = ["08:00,flow,2.5", "08:00,running,True", "08:01,flow,0", "08:01,running,False"]
     table = read("time,tag,value\n" + "".join(f"2025-03-17 {line}\n" for line in lines), True)
     assert (table.names, table.values.tolist()) == (("flow", "running"), [[2.5, 1], [0, 0]])
+
+
+def test_a_usual_code_for_no_value_is_pointed_out():
+    assert warned(read("x\n1.5\n-9999\n"), "missing=-9999")
+    assert not warned(read("x\n1.5\n-9999\n", missing=["-9999"]), "missing=")
+
+
+def test_repeated_times_beside_names_suggest_long_form():
+    lines = [f"{pen},2025-03-17 08:0{minute},1,192\n" for minute in range(3) for pen in "ab"]
+    assert warned(read("Pen,When,Level,Code\n" + "".join(lines), timed=True), "'Pen'", "value=NAME")
+
+
+def test_a_time_that_cannot_be_read_does_not_make_spaces_the_separator():
+    assert "is not a time" in refusal("time,x\n26.10.2025 02:30 A,1\n", timed=True)

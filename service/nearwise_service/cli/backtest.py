@@ -12,6 +12,7 @@ from nearwise_service.file_options import ReadOptions
 
 SHOWN_ALARMS = 40
 SHOWN_TAGS = 3
+LEAST_SHARE = 0.25  # Of the leading tag's.
 BASES = {
     "labels": "labelled normal",
     "held out": "held out from the end of the normal stretch",
@@ -64,6 +65,8 @@ def backtest(
 
     if period is not None and not 1e-6 <= period <= 1e8:
         raise typer.BadParameter("Give a positive number of seconds.", param_hint="--period")
+    if not all("=" in text for text in treatment or ()):
+        raise typer.BadParameter("Write it like flow=difference.", param_hint="--treatment")
     plot = plot or Path(f"{file.name.split('.')[0].strip('-') or 'input'}-backtest.html")
     if plot.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter(
@@ -124,6 +127,7 @@ def _alarm_row(alarm: dict[str, Any], limit: float) -> list[str]:
     tags = [
         f"{part['tag']} {'high' if part['value'] > part['expected'] else 'low'}"
         for part in alarm["tags"][:SHOWN_TAGS]
+        if part["share"] >= LEAST_SHARE * alarm["tags"][0]["share"]
     ]
     return [
         f"row {start}" if isinstance(start, int) else start[:19].replace("T", " "),

@@ -17,6 +17,10 @@ from nearwise_service.formats.ordering import in_time_order
 BATCH_ROWS = 2000
 RETRY_SECONDS = (0.5, 1, 2, 4, 8)
 MOST_WARNINGS = 10
+UNLABELLED = (
+    "No column is named 'label', so the rows went without labels. If another column holds them, "
+    "send the file to a new model, and set `label=NAME`."
+)
 
 
 class Transfer:
@@ -40,6 +44,8 @@ class Transfer:
 
     def run(self, reader: Reader, progress: Callable[[float], None]) -> dict[str, Any]:
         tables = reader.tables() if self._is_model else in_time_order(reader.tables())
+        if self._is_model and not reader.layout.label:
+            self._warnings[UNLABELLED] = None
         columns = 0
         for batch, following in pairwise(chain(_batches(tables), [None])):
             assert batch is not None

@@ -145,6 +145,10 @@ def _detect(sample: list[str]) -> str:
     scores = {separator: _score(sample, separator) for separator in SEPARATORS.values()}
     # Padding and text hold spaces too, so they separate only where nothing else does.
     scores[" "] /= 2
+    if not any(map(is_value, "".join(sample[:1]).split())) and any(
+        all(separator in line for line in sample) for separator in ";,|"
+    ):
+        del scores[" "]
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else ";"
 

@@ -10,6 +10,8 @@ from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
 from nearwise_service.formats.time_columns import find_time
 from nearwise_service.formats.times import TimeFormat
 
+LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
+
 
 @dataclass
 class Layout:
@@ -65,8 +67,12 @@ def settle_layout(
     _settle_numbers(layout, {name: free[name] for name in numeric}, options, separator, notes)
     rest = [name for name in free if name not in layout.numbers and free[name].filled]
     if timed is not False or value:
-        if rest and len(numeric) == 1 and not value:
-            notes.say(f"If each line holds the tag that {quoted(rest[0])} names, set `tag=NAME`.")
+        named = [name for name in rest if free[name].texts]
+        if named and not value and (len(numeric) == 1 or _times_repeat(layout, top)):
+            notes.say(
+                f"If each line holds the tag that {quoted(named[0])} names, "
+                "set `tag=NAME` and `value=NAME`."
+            )
         if rest:
             reason = "beside the tag and its value" if value else "as they hold text, not numbers"
             notes.say(f"Columns left out, {reason}: {quoted(*rest)}.")
@@ -75,6 +81,10 @@ def settle_layout(
         kept = quoted(*layout.time_columns, *rest)
         notes.say(f"Columns kept as meta, since they hold times or text, not numbers: {kept}.")
     return layout
+
+
+def _times_repeat(layout: Layout, top: Chunk) -> bool:
+    return layout.time is not None and len(set(layout.time.texts(top))) < 0.6 * len(top.lines)
 
 
 def _take(role: str, options: ReadOptions, free: dict[str, Profile]) -> str | None:
@@ -122,6 +132,12 @@ def _settle_numbers(
         layout.numbers[name] = _decimal_mark(name, found, marks, options, separator, notes)
         if unit := found.unit:
             notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
+        if found.low in LIKE_MISSING and not options.missing:
+            notes.count(
+                ("code", found.low),
+                f"{found.low:g} counts as a number in {quoted(name)}. "
+                f"If it stands for no value, set `missing={found.low:g}`.",
+            )
         # In long form, a switch shares the column of values with the other tags.
         if found.is_boolean or (layout.tag and found.booleans):
             layout.booleans.append(name)
