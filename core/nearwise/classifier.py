@@ -7,7 +7,8 @@ import narwhals as nw
 import numpy as np
 from river.base import MiniBatchClassifier
 
-from nearwise.features import Features, as_block, as_frame, like
+from nearwise.errors import InputError
+from nearwise.features import Features, as_frame, like
 from nearwise.lanes import Array
 from nearwise.learners import Learner, Neighbor, OnlineLDML
 from nearwise.learners.queries import as_count
@@ -32,6 +33,10 @@ class KNNClassifier(MiniBatchClassifier):
     """
 
     def __init__(self, learner: Learner | None = None, n_neighbors: int = 5) -> None:
+        if not isinstance(learner, Learner | None):
+            raise InputError(
+                f"`learner` must be an OnlineLDML, an OnlineITML or a LEGO, not {learner!r:.60}."
+            )
         self.learner = OnlineLDML() if learner is None else learner
         self.n_neighbors = as_count(n_neighbors, "n_neighbors", 1)
 
@@ -41,7 +46,7 @@ class KNNClassifier(MiniBatchClassifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"n_neighbors"}
+        return {"learner", "n_neighbors"}
 
     def learn_one(self, x: Features, y: Any) -> None:
         """Learn a row."""
@@ -69,7 +74,9 @@ class KNNClassifier(MiniBatchClassifier):
         """Return the likeliest labels: a series for a data frame, and otherwise an array."""
         labels, frame = [winner(shares) for shares in self._votes_for(X)], as_frame(X)
         if frame is None:
-            return np.fromiter(labels, object, len(labels))
+            # scikit-learn's scores refuse numbers in an array of objects.
+            numeric = set(map(type, labels)) in ({int}, {float}, {bool})
+            return np.array(labels) if numeric else np.fromiter(labels, object, len(labels))
         library = nw.get_native_namespace(frame)
         if frame.implementation.is_pandas_like():
             return library.Series(labels, index=nw.maybe_get_index(frame))
@@ -79,7 +86,7 @@ class KNNClassifier(MiniBatchClassifier):
         return self._votes(self.learner._engine.columns.vector(x)[None])[0]
 
     def _votes_for(self, X: Any) -> list[dict[Hashable, float]]:
-        return self._votes(self.learner._engine.columns.matrix(as_block(X)))
+        return self._votes(self.learner._engine.columns.select(X))
 
     def _votes(self, rows: Array) -> list[dict[Hashable, float]]:
         labelled = self.learner._engine.memory.labelled_mask

@@ -4,7 +4,7 @@ import array
 import math
 import operator
 import struct
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -30,7 +30,7 @@ class Block(NamedTuple):
     def from_dicts(cls, rows: Iterable[Features]) -> "Block":
         """Gather rows whose features may differ and come in any order."""
         rows = list(rows)
-        columns = Columns(sorted({name for row in rows for name in row}, key=sort_key))
+        columns = Columns(sorted({name for row in rows for name, _ in items(row)}, key=sort_key))
         values = np.empty((len(rows), len(columns.names)))
         for i, row in enumerate(rows):
             try:
@@ -81,6 +81,10 @@ class Columns:
         matrix[:, [self.index[block.names[i]] for i in known]] = block.values[:, known]
         return matrix
 
+    def select(self, X: Any) -> Array:
+        """Check a query's table, and return its rows in these columns. Others may hold anything."""
+        return self.matrix(as_block(X, self.index))
+
     def arrivals(self, block: Block) -> dict[int, list[Hashable]]:
         """Return the new features, sorted, under the row that first gives each a value."""
         arrivals: dict[int, list[Hashable]] = {}
@@ -95,8 +99,11 @@ class Columns:
 
 def items(x: Features) -> Iterable[tuple[Any, Any]]:
     """Return a row's names and values."""
-    if not hasattr(x, "items"):
-        raise InputError(f"A row is a dict of names and numbers, not a {type(x).__name__}.")
+    if not hasattr(x, "items") or getattr(x, "ndim", 1) > 1:
+        raise InputError(
+            f"A row is a dict of names and numbers, and this is of type {type(x).__name__}. "
+            "For one row of an array, pass dict(enumerate(row)); for a table, use a `_many` method."
+        )
     return x.items()
 
 
@@ -127,14 +134,17 @@ def as_number(name: Hashable, value: Any) -> float:
     return number
 
 
-def as_block(X: Any) -> Block:
-    """Check a data frame, a 2-D array or a block. An array's columns are named 0, 1, ..."""
+def as_block(X: Any, needed: Container[Hashable] | None = None) -> Block:
+    """Check a data frame, a 2-D array or a block. An array's columns are named 0, 1, ...
+
+    Columns outside `needed`, if it is given, may be left out unchecked.
+    """
     if isinstance(X, Block):
         names, cells = X
     elif (frame := as_frame(X)) is not None:
         names, cells = tuple(frame.columns), _cells(frame)
     else:
-        cells = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+        cells = _as_array(X)
         names = tuple(range(cells.shape[-1])) if cells.ndim else ()
     if cells.ndim != 2 or cells.shape[1] != len(names):
         raise InputError(
@@ -150,7 +160,9 @@ def as_block(X: Any) -> Block:
         values = np.require(cells, np.float64, ["C", "W", "E"])
         if _first_too_large(values.ravel()) < 0:
             return Block(names, values)
-    return Block(names, _check_each(names, cells))
+    kept = [i for i, name in enumerate(names) if needed is None or name in needed]
+    names = tuple(names[i] for i in kept)
+    return Block(names, _check_each(names, cells[:, kept]))
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -182,10 +194,21 @@ def _as_name(name: Any) -> Hashable:
     return key
 
 
+def _as_array(X: Any) -> Array:
+    if isinstance(X, np.ndarray):
+        return X
+    cells = X.toarray() if hasattr(X, "toarray") else np.array(X, dtype=object)  # SciPy's sparse.
+    return cells.reshape(0, 0) if cells.shape == (0,) else cells
+
+
 def _cells(frame: nw.DataFrame[Any]) -> Array:
-    if all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes()):
-        return frame.to_numpy()
-    return np.array(frame.rows(), dtype=object).reshape(frame.shape)
+    if not all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes()):
+        return np.array(frame.rows(), dtype=object).reshape(frame.shape)
+    cells = frame.to_numpy()  # Of objects, if pandas has booleans beside numbers.
+    try:
+        return cells.astype(float, copy=False)
+    except TypeError:  # pandas' NA.
+        return cells
 
 
 def _check_each(names: Sequence[Hashable], cells: Array) -> Array:

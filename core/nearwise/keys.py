@@ -32,7 +32,8 @@ def as_key(value: Any, what: str) -> Hashable:
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise InputError(
-        f"{what} must be text, a finite number or a tuple of those, not {value!r:.60}."
+        f"{what} must be text, a finite number or a tuple of those, not {value!r:.60}. "
+        "Convert it first, with str for example."
     )
 
 
@@ -42,6 +43,8 @@ def as_list(values: Any, rows: int, what: str) -> list[Any]:
         return [None] * rows
     if isinstance(values, str | bytes | dict) or not hasattr(values, "__iter__"):
         raise InputError(f"Give {what} as a sequence with one entry a row, not {values!r:.60}.")
+    if len(shape := getattr(values, "shape", ())) > 1:
+        raise InputError(f"Give {what} as one column, not as a table of shape {shape}.")
     for method in ("tolist", "to_list", "to_pylist"):
         if hasattr(values, method):
             values = getattr(values, method)()
@@ -63,9 +66,14 @@ def as_keys(values: Any, rows: int, what: str) -> list[Hashable]:
 def as_json(meta: Any, what: str) -> str | None:
     """Check a row's meta, and return it as text, which no caller can change afterwards."""
     try:
-        return None if meta is None else json.dumps(meta, allow_nan=False)
+        return None if meta is None else json.dumps(meta, allow_nan=False, default=_as_plain)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{what} must be a JSON value: {error}.") from None
+
+
+def same_json(a: str | None, b: str | None) -> bool:
+    """Tell whether two results of `as_json` differ at most in the order of their keys."""
+    return a == b or len({json.dumps(json.loads(t or "null"), sort_keys=True) for t in (a, b)}) == 1
 
 
 def from_json(key: Any) -> Hashable:
@@ -78,3 +86,9 @@ def sort_key(name: Any) -> tuple[int, Any]:
     if isinstance(name, int | float | np.number):
         return 0, name
     return (1, name) if isinstance(name, str) else (2, repr(name))
+
+
+def _as_plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biuf":
+        return value.tolist()
+    raise TypeError(f"it holds {value!r:.60}")

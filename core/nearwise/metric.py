@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearwise import space
-from nearwise.features import Columns, Features, as_block
+from nearwise.features import Columns, Features
 from nearwise.lanes import Array
 
 
@@ -67,7 +67,7 @@ class Metric:
 
     def standardize(self, X: Any) -> Array:
         """Return rows centred and scaled, as they are before anything learned is applied."""
-        return self._standardize(self._columns.matrix(as_block(X)))
+        return self._standardize(self._columns.select(X))
 
     def to_dict(self) -> dict[str, Any]:
         """Return, as plain lists, what another program needs to embed rows by itself.

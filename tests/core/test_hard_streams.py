@@ -5,7 +5,7 @@ import pytest
 
 from nearwise import KNNClassifier, OnlineLDML
 from nearwise.errors import InputError
-from tests.core.streams import accuracy, buried, fitted, row, saved
+from tests.core.streams import accuracy, buried, fitted, reloaded, row, saved, state
 
 X, y = buried(1500, 20)
 TEST = buried(600, 20, seed=1)
@@ -88,6 +88,43 @@ def test_one_value_of_1e29(algorithm, place, rank):
     junk[place, 0] = 1e29
     clean = accuracy(fitted(algorithm(rank), X, y), *TEST)
     assert accuracy(fitted(algorithm(rank), junk, y), *TEST) > clean - 0.05
+
+
+@pytest.mark.parametrize("junk", [1e16, 1e20, 1e29, 1e150])
+@pytest.mark.parametrize("rank", ["auto", 1])
+def test_junk_that_sets_the_scale_still_reloads(junk, rank):
+    values = np.array([0, 1, 2, 3, 5, 4, junk, -junk, 1])
+    learner = fitted(OnlineLDML(rank), np.c_[values, values], list("ababababa"))
+    assert state(reloaded(learner)) == state(learner)
+
+
+@pytest.mark.parametrize(
+    "past",
+    [
+        pytest.param(lambda values: values + 1e6, id="another level"),
+        pytest.param(lambda values: values * 1e3, id="another unit"),
+        pytest.param(
+            lambda values: np.where(np.arange(len(values)) < 100, values, 1e29), id="junk"
+        ),
+    ],
+)
+def test_a_scale_from_rows_long_gone_is_forgotten(algorithm, past):
+    rows, labels = buried(5000, 6)
+    test = buried(600, 6, seed=1)
+    clean = accuracy(fitted(algorithm(memory=500), rows, labels), *test)
+    rows[:2000, 0] = past(rows[:2000, 0])
+    whole, cut = fitted(algorithm(memory=500), rows, labels), algorithm(memory=500)
+    assert accuracy(whole, *test) > clean - 0.04
+    for start in range(0, 5000, 700):
+        cut.learn_many(rows[start : start + 700], labels[start : start + 700])
+        cut = reloaded(cut)
+    cut.publish()
+    assert state(cut) == state(whole)
+
+
+def test_a_steady_stream_keeps_the_scale_of_all_its_rows():
+    gain = fitted(OnlineLDML(memory=64), X, y).metric.to_dict()["gain"]
+    np.testing.assert_allclose(gain, 1 / X.std(0))
 
 
 def test_a_fifth_of_the_labels_wrong(algorithm):

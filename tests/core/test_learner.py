@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from river.datasets import ImageSegments
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 from nearwise import OnlineLDML
@@ -50,6 +52,17 @@ def test_a_broken_constraint_raises_its_anchors_weight(algorithm):
     for _ in range(5):
         learner.learn_triplet(0, 2, 1)
     assert learner.row(0).weight == 8
+
+
+def test_the_hardest_rows_lie_among_other_labels(algorithm):
+    rows, labels = zip(*ImageSegments(), strict=True)
+    table, labels = np.array([list(x.values()) for x in rows]), np.array(labels)
+    learner = fitted(algorithm(), table, labels)
+    vectors = learner.transform_many(table)
+    nearest = KDTree(vectors).query(vectors, 11)[1][:, 1:]
+    strangers = (labels[nearest] != labels[:, None]).mean(1)
+    assert strangers.mean() < 0.1
+    assert strangers[[hard.id for hard in learner.hardest(20)]].mean() > 0.7
 
 
 def test_the_papers_setting_learns():

@@ -70,6 +70,15 @@ def test_a_repeated_id_changes_nothing_or_replaces_the_row():
     ]
 
 
+def test_meta_may_hold_numpy_numbers_and_come_in_any_order():
+    learner = OnlineLDML()
+    learner.learn_one({"x": 1}, id="r", meta={"a": np.int64(1), "b": np.arange(2)})
+    learner.learn_one({"x": 1}, id="r", meta={"b": [0, 1], "a": 1})
+    assert (learner.seen, learner.row("r").meta) == (1, {"a": 1, "b": [0, 1]})
+    learner.learn_one({"x": 1}, id="r", meta={"b": [0, 1], "a": True})
+    assert learner.seen == 2
+
+
 def test_given_numbers_never_clash_with_automatic_ids():
     learner = OnlineLDML()
     learner.learn_many(np.ones((4, 1)), ids=[None, 7, None, "x"])

@@ -1,6 +1,7 @@
 """River's conventions, and data frames."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from river import checks, compose, datasets, evaluate, linear_model, metrics, preprocessing
+from scipy import sparse
+from sklearn.metrics import accuracy_score
 
 from nearwise import KNNClassifier, OnlineLDML
 from nearwise.errors import InputError
@@ -95,6 +98,75 @@ def test_nullable_columns_and_masks_are_missing_values():
 def test_a_bad_batch_is_explained(rows, message):
     with pytest.raises(InputError, match=message):
         OnlineLDML().learn_many(rows)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda learner: learner.learn_many(X, y[:, None]), "labels as one column"),
+        (lambda learner: learner.learn_many(X, pd.DataFrame(y)), "labels as one column"),
+        (lambda learner: learner.learn_pair(X[0], X[1]), "A row is a dict"),
+        (lambda learner: learner.learn_pair(0, 1, similar=-1), "True or False"),
+        (lambda learner: learner.neighbors(FRAME[:1]), "A row is a dict"),
+        (lambda learner: learner.neighbors({}, labels=1), r"such as \[1\]"),
+        (lambda learner: learner.neighbors({}, labels=[[1]]), "Each of `labels`"),
+        (lambda learner: learner.rows(after="x"), "`after` must be"),
+        (lambda learner: KNNClassifier(3), "`learner` must be"),
+    ],
+)
+def test_a_mistaken_call_is_explained(call, message):
+    with pytest.raises(InputError, match=message):
+        call(fitted(OnlineLDML(), X, y))
+
+
+def test_a_series_is_a_row():
+    series, dicts = OnlineLDML(), OnlineLDML()
+    for learner, rows in ((series, FRAME.iloc), (dicts, FRAME.to_dict("records"))):
+        learner.learn_one(rows[0], 1)
+        learner.learn_pair(rows[1], rows[2], similar=np.False_)
+        learner.learn_triplet(rows[3], 0, rows[4])
+    assert saved(series) == saved(dicts)
+
+
+def test_a_query_ignores_columns_that_were_never_learned():
+    learner, wider = fitted(OnlineLDML(), FRAME, y), FRAME.assign(note="text", odd=np.inf)
+    assert learner.transform_many(wider).equals(learner.transform_many(FRAME))
+    assert learner.neighbors_many(wider) == learner.neighbors_many(FRAME)
+    assert KNNClassifier(learner).predict_many(wider).tolist() == y.tolist()
+    with pytest.raises(InputError, match="Row 0: Feature 'b'"):
+        learner.transform_many(wider.assign(b="text"))
+
+
+def test_one_hot_columns_in_any_form():
+    hot = np.c_[X[:, 0], X[:, 1:] > 0]
+    mixed = pd.DataFrame(hot).astype({1: bool, 2: bool})
+    tables = hot, mixed, mixed.convert_dtypes(), sparse.csr_array(hot)
+    assert len({saved(fitted(OnlineLDML(), table, y)) for table in tables}) == 1
+
+
+def test_an_empty_list_is_an_empty_batch():
+    learner = fitted(OnlineLDML(), X, y)
+    learner.learn_many([], [])
+    assert (learner.seen, learner.neighbors_many([])) == (200, [])
+
+
+@pytest.mark.parametrize("labels", [y, y == 1, y.astype(str)])
+def test_scikit_learn_can_score_the_predictions(labels):
+    model = KNNClassifier(fitted(OnlineLDML(scale=np.True_), X, labels))
+    assert accuracy_score(labels, model.predict_many(X)) == 1
+
+
+def test_the_classifiers_learner_can_be_mutated():
+    model = KNNClassifier()
+    model.mutate({"learner": {"step": 0}})
+    model.learn_many(X, y)
+    assert saved(fitted(model.learner, [])) == saved(fitted(OnlineLDML(step=0), X, y))
+
+
+def test_threads_can_query_together():
+    learner = fitted(OnlineLDML(), X, y)
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(learner.neighbors_many, [X] * 8)) == [learner.neighbors_many(X)] * 8
 
 
 def test_a_pickled_learner_goes_on_alike():

@@ -107,6 +107,8 @@ class Learner(Queries, MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def learn_pair(self, a: Point, b: Point, similar: bool = True) -> None:
         """Learn that two points are alike, or are not. A point is a row or a stored row's id."""
+        if not isinstance(similar, Hashable) or similar not in {True, False}:
+            raise InputError(f"`similar` must be True or False, not {similar!r:.60}.")
         self._constrain([a, b], bool(similar))
 
     def learn_triplet(self, anchor: Point, near: Point, far: Point) -> None:
@@ -172,8 +174,8 @@ class Learner(Queries, MiniBatchSupervisedTransformer, SupervisedTransformer):
         return block, as_keys(y, rows, "label"), as_keys(ids, rows, "id"), texts
 
     def _constrain(self, points: list[Any], similar: bool = True) -> None:
-        rows = [point if hasattr(point, "items") else self.row(point).features for point in points]
-        anchor = None if rows[0] is points[0] else self._engine.memory.find(points[0])
+        rows = [self.row(point).features if _is_id(point) else point for point in points]
+        anchor = self._engine.memory.find(points[0]) if _is_id(points[0]) else None
         self._engine.constrain(Block.from_dicts(rows), similar, anchor)
 
     def _state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
@@ -187,3 +189,7 @@ class Learner(Queries, MiniBatchSupervisedTransformer, SupervisedTransformer):
         learner = cls(**header["parameters"])
         persistence.restore(learner._engine, header, arrays)
         return learner
+
+
+def _is_id(point: Point) -> bool:
+    return isinstance(point, Hashable) and not hasattr(point, "items")

@@ -11,16 +11,17 @@ import numpy as np
 
 from nearwise import chance, embedding, lanes, scaling, selection
 from nearwise.features import Block, Columns
+from nearwise.keys import same_json
 from nearwise.lanes import Array
 from nearwise.learners import training
-from nearwise.learners.estimate import Estimate
+from nearwise.learners.estimate import FEW_ROWS, Estimate
 from nearwise.learners.rules import Trainer
 from nearwise.learners.settings import Settings
 from nearwise.memory import Memory, slots
 from nearwise.metric import Metric
 
 SETTLED_AFTER = 1024  # Triplets, at most.
-FEW_ROWS = 32  # With fewer stored, the points of constraints help to set the scale and basis.
+TURNOVER = 32  # Publications while a full memory is replaced.
 
 
 @dataclass
@@ -139,6 +140,8 @@ class Engine:
         if self.settings.frozen:
             return
         stored = self.memory.slots.raw[: len(self.memory)]
+        if self.metric.version % TURNOVER == 0 and FEW_ROWS <= len(stored) < self.clock.seen:
+            self.estimate.forget_old_scales(stored, self.settings.scale)
         space = self.estimate.advance(self.settings, self._basis_rows(points), stored)
         self.adopt(Metric(self.metric.version + 1, self.columns, space), self.embedding)
         self._wind()
@@ -188,7 +191,7 @@ class Engine:
         """Start the countdowns, keeping that to a publication if it is still running."""
         clock, settings = self.clock, self.settings
         age = clock.seen + clock.constraints
-        clock.publication = publication or max(1, min(settings.memory // 32, age // 16))
+        clock.publication = publication or max(1, min(settings.memory // TURNOVER, age // 16))
         clock.due = min(clock.publication, max(1, SETTLED_AFTER // max(1, settings.triplets)))
 
     def _basis_rows(self, points: Array | None) -> Array | None:
@@ -217,7 +220,8 @@ class Engine:
         slot = memory.slot_of.get(id)
         if slot is None:
             return False
-        same = (label, meta) == (memory.labels[memory.slots.label[slot]], memory.meta[slot])
+        same = label == memory.labels[memory.slots.label[slot]]
+        same = same and same_json(meta, memory.meta[slot])
         if same and np.array_equal(row, memory.slots.raw[slot], equal_nan=True):
             return True
         self.remove(id)

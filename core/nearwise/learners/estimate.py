@@ -15,6 +15,8 @@ SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses littl
 CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
 FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
 CEILING = 1e4  # No rule holds down a direction in which rows never differ.
+LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must not be magnified.
+FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
 
 
 class Estimate:
@@ -41,13 +43,32 @@ class Estimate:
         matrix = matrix / math.exp(self.tally[LOG_SCALE]) + FLOOR * np.eye(len(matrix))
         self.tally[LOGS] = (self.tally[LOGS] - self.tally[LOG_SCALE]).clip(-100, 100)
         if self.basis is None:
-            constant = np.flatnonzero(self.statistics[: len(matrix), scaling.VARIANCE] == 0.0)
-            matrix[constant], matrix[:, constant] = 0.0, 0.0
-            matrix[constant, constant] = 1.0
+            _unlearn(matrix, self.statistics[:, scaling.VARIANCE] == 0.0)
         if np.trace(matrix) > CEILING:
             weights, directions = np.linalg.eigh(matrix)
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
         self.factor = lanes.pad(np.linalg.cholesky(matrix), np.float32)
+
+    def forget_old_scales(self, stored: Array, each: bool) -> None:
+        """Take the scale from the stored rows, if a feature's deviation is twice their span.
+
+        That deviation comes from rows long gone: a level shift, a change of unit or a spell of
+        junk. A running scale never forgets, so it would hide the feature for good. All features
+        are measured again together, since the same event may have touched others a little less.
+        """
+        old = self.statistics[:, scaling.VARIANCE].copy()
+        span = np.fmax.reduce(stored) - np.fmin.reduce(stored)
+        narrow = stored[:, (span > 0.0) & (2.0 * span < np.sqrt(old))]
+        if not (np.count_nonzero(~np.isnan(narrow), axis=0) >= FEW_ROWS).any():
+            return
+        statistics = np.zeros_like(self.statistics)
+        for row in stored:
+            scaling.observe(statistics, row)
+        new = statistics[:, scaling.VARIANCE]
+        measured = (new > 0.0) & (statistics[:, scaling.COUNT] >= FEW_ROWS)
+        self.statistics[measured] = statistics[measured]
+        if each and self.basis is None:  # Weights that made up for the old scale are now wrong.
+            self.settle(_unlearn(self.matrix(), measured & (4.0 * new < old)))
 
     def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> Space:
         """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
@@ -66,6 +87,7 @@ class Estimate:
             basis = lanes.pad(self.basis, float)
             space = space._replace(basis=basis, residual=settings.residual_weight)
         typical = typical_squared_distance(space, stored) or 2.0 * max(1, width)
+        typical = max(typical, LEAST_TYPICAL)
         space.factor[:] /= math.sqrt(typical)
         return space._replace(residual=space.residual / typical)
 
@@ -81,3 +103,11 @@ class Estimate:
         old = np.eye(len(self.factor)) if self.basis is None else self.basis
         self.basis = np.linalg.qr(self.svd.vectors[:, :rank])[0]
         return np.asarray(self.basis[: len(old)].T @ old)
+
+
+def _unlearn(matrix: Array, features: Array) -> Array:
+    """Give the marked features the weights that they started with, in place."""
+    marked = np.flatnonzero(features[: len(matrix)])
+    matrix[marked], matrix[:, marked] = 0.0, 0.0
+    matrix[marked, marked] = 1.0
+    return matrix

@@ -9,7 +9,8 @@ import numpy as np
 from nearwise import lanes, search, space
 from nearwise.blocks import GRID_LANES
 from nearwise.errors import InputError
-from nearwise.features import Features, as_block, like
+from nearwise.features import Features, like
+from nearwise.keys import as_key
 from nearwise.lanes import Array
 from nearwise.learners.engine import Engine
 from nearwise.learners.estimate import SPARE_DIRECTIONS
@@ -86,7 +87,7 @@ class Queries:
     def rows(self, after: int | None = None, limit: int | None = None) -> list[Row]:
         """Return stored rows, oldest first. To page, pass the last row's `serial` as `after`."""
         serials = self._engine.memory.slots.serial[: self.stored]
-        slots = np.flatnonzero(serials > (-1 if after is None else after))
+        slots = np.flatnonzero(serials > (-1 if after is None else as_count(after, "after", -1)))
         stop = None if limit is None else as_count(limit, "limit", 0)
         return self._rows(slots[np.argsort(serials[slots])][:stop].tolist())
 
@@ -119,7 +120,7 @@ class Queries:
 
     def transform_many(self, X: Any) -> Any:
         """Embed rows: a data frame gives a data frame, and an array gives an array."""
-        vectors = self._transform(self.metric._columns.matrix(as_block(X)))
+        vectors = self._transform(self.metric._columns.select(X))
         return like(X, range(vectors.shape[1]), vectors)
 
     def neighbors(
@@ -132,7 +133,7 @@ class Queries:
         self, X: Any, k: int = 5, labels: Iterable[Hashable] | None = None
     ) -> list[list[Neighbor]]:
         """Return the neighbours of each row of a data frame or an array."""
-        return self._search(self._engine.columns.matrix(as_block(X)), k, self._mask(labels))
+        return self._search(self._engine.columns.select(X), k, self._mask(labels))
 
     def _search(self, queries: Array, k: int, wanted: Array) -> list[list[Neighbor]]:
         engine, memory = self._engine, self._engine.memory
@@ -157,9 +158,11 @@ class Queries:
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:
         memory = self._engine.memory
-        if isinstance(labels, str):
+        if labels is None:
+            return memory.full_mask
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
             raise InputError(f"`labels` must be a list of labels, such as [{labels!r}].")
-        return memory.full_mask if labels is None else memory.mask(labels)
+        return memory.mask(as_key(label, "Each of `labels`") for label in labels)
 
     def _transform(self, rows: Array) -> Array:
         return self.metric._embed(self.metric._standardize(rows))

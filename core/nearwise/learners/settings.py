@@ -4,6 +4,8 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from nearwise.errors import InputError
 
 FULL_RANK_UP_TO = 128
@@ -59,8 +61,9 @@ class Settings:
         if self.selection not in ("nearest", "random"):
             raise InputError(f"`selection` must be 'nearest' or 'random', not {self.selection!r}.")
         for name in ("scale", "frozen"):
-            if not isinstance(value := getattr(self, name), bool):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"`{name}` must be True or False, not {value!r}.")
+            setattr(self, name, bool(value))
 
     def rank_for(self, width: int) -> int:
         """Return the size of the learned matrix for this many features."""
