@@ -87,6 +87,19 @@ def test_a_refusal_brings_out_the_option_that_settles_it(user, tmp_path):
     assert [reading["values"] for reading in stored if reading["values"]] == [{"level": 7}]
 
 
+def test_labels_under_another_name_are_not_learned_as_a_feature(user, tmp_path):
+    file = tmp_path / "Pièces.csv"
+    file.write_text("size,grade\n1.5,1\n2.5,2\n")
+    user.expected.add(422)
+    user.drop(file)
+    user.dialog.get_by_label("A model").check()
+    user.submit("Upload")
+    expect(user.dialog.get_by_role("alert")).to_contain_text("'size', 'grade'")
+    user.submit("Upload", label="grade")
+    expect(user.stat("Rows seen")).to_have_text("2")
+    assert user.server.call("GET", "models/Pieces")["features"] == ["size"]
+
+
 def test_files_that_cannot_be_taken_say_what_to_do(user, tmp_path):
     large = tmp_path / "large.csv"
     large.write_text("a,b\n" + "1,2\n" * 300_000)

@@ -24,7 +24,14 @@ const KINDS = {
 };
 // The service's messages name these options, so each is shown under its own name.
 const OPTIONS = [
-  { name: "label", hint: "The column of labels", usual: "label", kind: "models", common: true },
+  // Filled in, so that a file whose labels go by another name is refused before it is learned.
+  {
+    name: "label",
+    hint: "The column of labels; clear it for none",
+    value: "label",
+    kind: "models",
+    common: true,
+  },
   { name: "id", hint: "The column of ids, if any", usual: "id", kind: "models", common: true },
   { name: "time", hint: "The column of times, or Date,Time", kind: "monitors", common: true },
   { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", kind: "monitors", common: true },
@@ -132,17 +139,19 @@ async function upload(file, place) {
 
 const applies = (option, kind) => !option.kind || option.kind === kind;
 
-function optionField({ name, hint, choices, usual = "detect" }) {
+function optionField({ name, hint, value, choices, usual = "detect" }) {
   const options = choices?.map((choice) => h("option", {}, choice));
   const control = options
     ? h("select", { name }, h("option", { value: "" }, usual), options)
-    : h("input", { name, placeholder: usual });
+    : h("input", { name, value, placeholder: usual });
   return field(name, control, hint);
 }
 
 function nameFor(file) {
   const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
   return stem
+    .normalize("NFKD")
+    .replace(/\p{Mark}/gu, "")
     .replace(/[^\w.-]+/g, "-")
     .replace(/^[._-]+|-+$/g, "")
     .slice(0, 128);

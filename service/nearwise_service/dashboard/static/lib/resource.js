@@ -1,10 +1,17 @@
 // The frame of a model's or a monitor's page.
 
-import { get, send } from "./api.js";
+import { ask, get, send } from "./api.js";
 import { dialog } from "./dialog.js";
 import { h, region } from "./dom.js";
 import { live } from "./live.js";
 import { button, empty, toast } from "./widgets.js";
+
+/** Queries under a resource's path. Once its page is left, they are neither sent nor answered. */
+export function queries(path, signal) {
+  const under = (call) => (part, details) =>
+    signal.aborted ? new Promise(() => {}) : call([...path, ...[part].flat()], details);
+  return { get: under(get), ask: under(ask) };
+}
 
 /** Shows `cards`, and keeps calling `update` with the resource's state. See `live`. */
 export function resourcePage({ path, noun, signal, tools, cards, update }) {

@@ -1,10 +1,10 @@
 // A model's page.
 
-import { ask, get, send } from "../lib/api.js";
+import { send } from "../lib/api.js";
 import { askForLabel } from "../lib/dialog.js";
 import { region } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
-import { resourcePage } from "../lib/resource.js";
+import { queries, resourcePage } from "../lib/resource.js";
 import { empty, notices, stat, toast } from "../lib/widgets.js";
 import { accuracyCard } from "./accuracy.js";
 import { hardestCard } from "./hardest.js";
@@ -22,8 +22,7 @@ export function modelPage(name, signal) {
     signal,
     state: null,
     labels: null,
-    get: (part, query) => get([...path, ...[part].flat()], query),
-    ask: (part, body) => ask([...path, part], body),
+    ...queries(path, signal),
     inspect: (id) => neighbors.inspect(id),
     mark: (id) => map.mark(id),
     async relabel(id, label) {

@@ -1,11 +1,11 @@
 // A monitor's page.
 
-import { ask, get, send } from "../lib/api.js";
+import { send } from "../lib/api.js";
 import { askForLabel } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { listen } from "../lib/live.js";
-import { resourcePage } from "../lib/resource.js";
+import { queries, resourcePage } from "../lib/resource.js";
 import { isLocal, setLocal } from "../lib/time.js";
 import { toast } from "../lib/widgets.js";
 import { alarmCard } from "./alarm.js";
@@ -23,8 +23,7 @@ export function monitorPage(name, signal) {
     state: null,
     labels: [],
     alarm: null,
-    get: (part, query) => get([...path, ...[part].flat()], query),
-    ask: (part, body) => ask([...path, part], body),
+    ...queries(path, signal),
     refresh: () => page.now(),
     reveal: (range) => timeline.reveal(range),
     inspect: (alarm) => {
