@@ -22,7 +22,7 @@ MODEL = "models/plant"
 BATCH = 1_000
 CONNECTIONS = 32
 BATCH_CONNECTIONS = 4
-ROUNDS, SECONDS = 3, 2
+ROUNDS, SECONDS = 3, 3
 LATENCY_SECONDS = 5
 PAUSE_SECONDS = 0.005
 ARROW = "application/vnd.apache.arrow.stream"
@@ -38,7 +38,7 @@ def run(bench: Bench) -> None:
         for load in loads.values():  # The first file of a kind imports its reader.
             headers = {"Content-Type": load.media_type}
             server.http.post(load.url, content=load.bodies[0], headers=headers).raise_for_status()
-        bench.table(PAGE, "http-rates", rates(bench, loads, batches), digits=2)
+        bench.table(PAGE, "http-rates", rates(bench, server, loads, batches), digits=2)
         bench.table(PAGE, "http-latency", latencies(server, loads), digits=2)
         server.stop()
         bench.table(PAGE, "http-start", starts(server.store, loads["neighbors"].bodies[0]))
@@ -88,7 +88,7 @@ def learn_in_process(learner: OnlineLDML, batches: list[pd.DataFrame]) -> wrk.Ra
 
 
 def rates(
-    bench: Bench, loads: dict[str, wrk.Load], batches: list[pd.DataFrame]
+    bench: Bench, server: Server, loads: dict[str, wrk.Load], batches: list[pd.DataFrame]
 ) -> Iterator[dict[str, Any]]:
     """The loads and their peers take turns, and each keeps its median round."""
     learner, rounds = OnlineLDML(), []
@@ -98,6 +98,8 @@ def rates(
             lap = {"learn_many": learn_in_process(learner, batches)}
             for name, load in {"empty": empty, **loads}.items():
                 lap[name] = wrk.measure(load, SECONDS)
+                # This waits behind the writes that wrk left, which would slow the next in turn.
+                server.call("POST", f"{MODEL}/observations", [])
             rounds.append(lap)
     rate = {name: wrk.Rate(*np.median([lap[name] for lap in rounds], axis=0)) for name in rounds[0]}
     for work, name, peer in [
