@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from tests.servers import POSTGRES_PROGRAMS, postgres
+
 # Two test processes and their servers share the cores already.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -17,6 +19,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def database():
+    if POSTGRES_PROGRAMS is None:
+        pytest.skip("PostgreSQL is not installed")
+    with postgres() as running:
+        yield running
 
 
 def refuse_skip(report):

@@ -2,22 +2,14 @@ import pytest
 
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import biased, normal
-from tests.servers import POSTGRES_PROGRAMS, in_process, postgres
-
-
-@pytest.fixture(scope="package")
-def cluster():
-    if POSTGRES_PROGRAMS is None:
-        pytest.skip("PostgreSQL is not installed")
-    with postgres() as running:
-        yield running
+from tests.servers import in_process
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def store(request, tmp_path_factory):
     if request.param == "sqlite":
         return str(tmp_path_factory.mktemp("store") / "nearwise.db")
-    return request.getfixturevalue("cluster").new_schema()
+    return request.getfixturevalue("database").new_schema()
 
 
 @pytest.fixture(scope="module")

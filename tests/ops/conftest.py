@@ -1,15 +1,5 @@
 import pytest
 
-from tests.servers import POSTGRES_PROGRAMS, postgres
-
-
-@pytest.fixture(scope="package")
-def database():
-    if POSTGRES_PROGRAMS is None:
-        pytest.skip("PostgreSQL is not installed")
-    with postgres() as running:
-        yield running
-
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def store(request, tmp_path):

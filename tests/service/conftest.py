@@ -2,16 +2,8 @@ import uuid
 
 import pytest
 
-from tests.servers import POSTGRES_PROGRAMS, in_process, postgres
+from tests.servers import in_process
 from tests.service.rows import observations
-
-
-@pytest.fixture(scope="session")
-def database():
-    if POSTGRES_PROGRAMS is None:
-        pytest.skip("PostgreSQL is not installed")
-    with postgres() as running:
-        yield running
 
 
 def _empty_store(request, folder):
