@@ -14,16 +14,21 @@ PAPER_SETS = [
     *("letter-recognition", "spambase", "semeion", "mfeat", "isolet"),
 ]
 UNTUNED_SETS = ["pendigits", "segment", "covertype"]
-PAPER_ROWS, UNTUNED_ROWS = 2000, 2000
+TABLES = {
+    "peers": (PAPER_SETS, 2000, batch.NAMES),
+    "peers-untuned": (UNTUNED_SETS, 2000, batch.NAMES),
+    "peers-larger": (["letter-recognition", "spambase", "isolet"], 6000, ["LDA", "NCA"]),
+}
+"""Each table's sets, the most rows taken from one, and its peers."""
 OURS = {kind.__name__: methods.online(kind) for kind in (OnlineLDML, OnlineITML, LEGO)}
 NOISE = 1.0
 
 
-def compare(bench: Bench, name: str) -> dict[str, float]:
+def compare(bench: Bench, name: str, most_rows: int, peers: list[str]) -> dict[str, float]:
     data = bench.load(name)
-    folds = splits(data, UNTUNED_ROWS if name in UNTUNED_SETS else PAPER_ROWS)
+    folds = splits(data, most_rows)
     afresh = scores.measure(OURS | {"Euclidean": methods.euclidean()}, folds)
-    return afresh | {peer: batch.score(bench, peer, data, folds) for peer in batch.NAMES}
+    return afresh | {peer: batch.score(bench, peer, data, folds) for peer in peers}
 
 
 def losses(table: pd.DataFrame) -> str:
@@ -34,12 +39,16 @@ def losses(table: pd.DataFrame) -> str:
         f"{name} ({peers.loc[name].idxmax()}, by {gap:.1f})"
         for name, gap in gaps[gaps > NOISE].items()
     ]
-    return f"A peer leads `OnlineLDML` by more than a point on {', '.join(lost) or 'no set'}."
+    return f"Where a peer leads `OnlineLDML` by more than a point: {', '.join(lost) or 'nowhere'}."
 
 
 def run(bench: Bench) -> None:
-    names = bench.track(PAPER_SETS + UNTUNED_SETS)
-    table = scores.frame({name: compare(bench, name) for name in names})
-    for block, sets in (("peers", PAPER_SETS), ("peers-untuned", UNTUNED_SETS)):
-        part = table.loc[sets]
-        bench.write(PAGE, block, f"{report.table(scores.rows(part))}\n\n{losses(part)}")
+    tables = {}
+    for block, (sets, most_rows, peers) in TABLES.items():
+        names = bench.track(sets, block)
+        table = scores.frame({name: compare(bench, name, most_rows, peers) for name in names})
+        tables[block], rows = table, scores.rows(table)
+        if block == "peers-larger":
+            whole = table.combine_first(tables["peers"])[table.columns]
+            rows.append(scores.row("set", f"**mean of {len(whole)}, with these**", whole.mean()))
+        bench.write(PAGE, block, f"{report.table(rows)}\n\n{losses(table)}")

@@ -9,7 +9,7 @@ from benchmarks.protocol import Dataset
 from nearwise import KNNClassifier, OnlineLDML
 
 PAGE = "benchmarks.md"
-MOST_ROWS = 3000
+MOST_ROWS = 20_000
 SORTED_BY_LABEL = ["tep_train", "spambase"]
 IN_FILE_ORDER = ["letter-recognition", "pendigits", "segment", "covertype", "elec2"]
 OURS = {

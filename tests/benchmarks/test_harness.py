@@ -43,7 +43,7 @@ def test_scores_that_look_equal_share_the_bold():
 def test_losses_name_the_best_peer_and_leave_out_noise():
     ours = dict.fromkeys(peers.OURS, 90)
     table = scores.frame({"x": ours | {"A": 92, "B": 93}, "y": ours | {"A": 90.5, "B": 80}})
-    assert peers.losses(table).endswith(" on x (B, by 3.0).")
+    assert peers.losses(table).endswith(": x (B, by 3.0).")
 
 
 def test_only_the_named_block_is_rewritten(tmp_path):
