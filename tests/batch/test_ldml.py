@@ -34,3 +34,13 @@ def test_a_long_cycle_of_large_steps_on_meaningless_labels_stays_finite():
     X, y = rng.normal(size=(200, 3)), rng.integers(2, size=200)
     fitted = LDML(step=0.99, triplets=1000, cycles=1, scale=False, random_state=0).fit(X, y)
     assert np.trace(fitted.matrix()) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("still", [[0, 0, 1], [1, 1, -1]], ids=["constant", "sum of others"])
+def test_a_direction_in_which_no_row_moves_keeps_its_weight(still):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 2)), rng.integers(2, size=2000)
+    X = np.c_[X, 0.1 + X @ still[:2]]
+    matrix = LDML(step=0.5, scale=False, random_state=0).fit(X, y).matrix()
+    np.testing.assert_allclose(matrix @ still, still, atol=1e-6)
+    assert np.trace(matrix) == pytest.approx(3)

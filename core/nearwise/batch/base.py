@@ -18,11 +18,10 @@ from nearwise import lanes
 from nearwise.batch.sampling import WEIGHT_RULES, Sampler, Weights
 from nearwise.batch.selectors import SELECTORS, Cycle, Task
 from nearwise.errors import InputError
+from nearwise.features import LARGEST
 from nearwise.jit import inline_kernel
 from nearwise.lanes import Array
 from nearwise.updates import measure
-
-LARGEST = 1e150
 
 
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:

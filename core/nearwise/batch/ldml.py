@@ -13,6 +13,7 @@ from nearwise.lanes import Array, dot
 from nearwise.updates import ldml_update
 
 RESIZE_EVERY = 64
+NEGLIGIBLE = 1e-13
 
 
 class Rule(NamedTuple):
@@ -34,21 +35,44 @@ def _after_update(a: float, b: float, c: float, eta: float) -> tuple[float, floa
     return (a - area) / shrink, (b + area) / shrink
 
 
+def _still_directions(rows: Array) -> Array:
+    """Return orthonormal rows that span the directions in which all the given rows agree."""
+    gaps = rows - rows[0]
+    reach = np.abs(gaps).max(axis=0)
+    reach[reach == 0] = 1
+    gaps /= reach
+    values, vectors = np.linalg.eigh(gaps.T @ gaps)
+    still = vectors[:, values <= NEGLIGIBLE * values[-1]] / reach[:, None]
+    return np.ascontiguousarray(np.linalg.qr(still)[0].T)
+
+
 @allocating_kernel
-def _resize(factor: Array) -> None:
-    """Bring the metric's mean eigenvalue back to 1. Left alone, it drifts until it underflows."""
-    factor *= np.sqrt(len(factor) / np.square(factor).sum())
+def _moving_part(factor: Array, still: Array) -> Array:
+    return factor - still.T @ (still @ factor) if len(still) else factor.copy()
+
+
+@allocating_kernel
+def _resize(factor: Array, still: Array, trace: float) -> None:
+    """Restore the metric's trace where rows move. Left alone, it drifts until it underflows.
+
+    No step shrinks a still direction, so one that was resized too would come to outweigh the rest.
+    """
+    moving = _moving_part(factor, still)
+    current = np.square(moving).sum()
+    if current > 0.0:
+        factor += (np.sqrt(trace / current) - 1.0) * moving
 
 
 @allocating_kernel
 def run_cycle(
-    factor: Array, rows: Array, triplets: Array, weights: Weights | None, rule: Rule
+    factor: Array, rows: Array, still: Array, triplets: Array, weights: Weights | None, rule: Rule
 ) -> None:
     """Step on each triplet that has a loss. With weights, charge its anchor what loss is left."""
     gap, near, far = np.zeros(len(factor)), np.zeros(factor.shape[1]), np.zeros(factor.shape[1])
+    trace = np.square(_moving_part(factor, still)).sum()
     for done, triplet in enumerate(triplets):
         if done % RESIZE_EVERY == 0:
-            _resize(factor)
+            _resize(factor, still, trace)
         if weights is not None:
             slot = draw_by_weight(weights, triplet)
         a = measure_pair(factor, rows[triplet[0]], rows[triplet[1]], gap, near)
@@ -59,7 +83,7 @@ def run_cycle(
             ldml_update(factor, near, far, eta)
             if weights is not None:
                 reweight(weights, slot, _loss(rule, a, b), b)
-    _resize(factor)
+    _resize(factor, still, trace)
 
 
 class LDML(BatchLearner):
@@ -126,9 +150,9 @@ class LDML(BatchLearner):
         require_number("absolute_margin", self.absolute_margin, zero=True)
 
     def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
-        chosen = []
+        chosen, still = [], _still_directions(task.rows)
         for done, (triplets, weights) in enumerate(cycles):
             rule = Rule(self.step / (1 + done), float(self.margin), float(self.absolute_margin))
-            run_cycle(task.factor, task.rows, triplets, weights, rule)
+            run_cycle(task.factor, task.rows, still, triplets, weights, rule)
             chosen.append(triplets)
         return chosen
