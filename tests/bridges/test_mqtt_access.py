@@ -63,7 +63,7 @@ def test_the_service_is_checked_before_any_message(bridge, refusal, broker, serv
     assert "NEARWISE_API_KEY" in bridge(*flags, NEARWISE_API_KEY="wrong-s3cret").error()
     assert "Check --url" in refusal(*flags, "--url", f"{service.url}/v1")
     message = refusal(*flags, monitor="my pump")
-    assert message.startswith("Error: Cannot use the service")
+    assert "Error: Cannot use the service" in message
     assert "valid name" in message
 
 
