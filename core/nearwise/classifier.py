@@ -7,10 +7,11 @@ import narwhals as nw
 import numpy as np
 from river.base import MiniBatchClassifier
 
+from nearwise import voting
 from nearwise.errors import InputError
 from nearwise.features import Features, as_frame, like
 from nearwise.lanes import Array
-from nearwise.learners import Learner, Neighbor, OnlineLDML
+from nearwise.learners import Learner, OnlineLDML
 from nearwise.learners.queries import as_count
 
 
@@ -62,17 +63,18 @@ class KNNClassifier(MiniBatchClassifier):
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label, or None before any has been learned."""
-        return winner(self._vote_on(x))
+        return self._elect(self.learner._engine.columns.vector(x))
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each of `learner.labels`, in that order."""
-        labels, votes = list(self.learner.labels), self._votes_for(X)
+        labels = list(self.learner.labels)
+        votes = list(map(self._shares, self.learner._engine.columns.select(X)))
         table = np.array([[shares.get(label, 0.0) for label in labels] for shares in votes])
         return like(X, labels, table.reshape(len(votes), len(labels)))
 
     def predict_many(self, X: Any) -> Any:
         """Return the likeliest labels: a series for a data frame, and otherwise an array."""
-        labels, frame = [winner(shares) for shares in self._votes_for(X)], as_frame(X)
+        labels, frame = list(map(self._elect, self.learner._engine.columns.select(X))), as_frame(X)
         if frame is None:
             # scikit-learn's scores refuse numbers in an array of objects.
             numeric = set(map(type, labels)) in ({int}, {float}, {bool})
@@ -82,27 +84,23 @@ class KNNClassifier(MiniBatchClassifier):
             return library.Series(labels, index=nw.maybe_get_index(frame))
         return nw.new_series("label", labels, backend=library).to_native()
 
+    def _elect(self, row: Array) -> Hashable:
+        engine, memory = self.learner._engine, self.learner._engine.memory
+        k = min(as_count(self.n_neighbors, "n_neighbors", 1), len(memory.ids))
+        if not k:
+            return None
+        return memory.labels[voting.elect(engine.state(), memory.labelled_mask, row, k)]
+
     def _vote_on(self, x: Features) -> dict[Hashable, float]:
-        return self._votes(self.learner._engine.columns.vector(x)[None])[0]
+        return self._shares(self.learner._engine.columns.vector(x))
 
-    def _votes_for(self, X: Any) -> list[dict[Hashable, float]]:
-        return self._votes(self.learner._engine.columns.select(X))
-
-    def _votes(self, rows: Array) -> list[dict[Hashable, float]]:
-        labelled = self.learner._engine.memory.labelled_mask
-        return [vote(found) for found in self.learner._search(rows, self.n_neighbors, labelled)]
-
-
-def vote(neighbors: list[Neighbor]) -> dict[Hashable, float]:
-    """Share a vote by inverse distance. Exact matches, if there are any, take all of it."""
-    shares: dict[Hashable, float] = {}
-    for _, label, distance in neighbors:
-        weight = neighbors[0].distance / distance if distance else 1.0
-        shares[label] = shares.get(label, 0.0) + weight
-    total = sum(shares.values())
-    return {label: weight / total for label, weight in shares.items() if weight}
-
-
-def winner(shares: dict[Hashable, float]) -> Hashable:
-    """Return the label with the largest share; the nearer one wins a tie."""
-    return max(shares, key=shares.__getitem__, default=None)
+    def _shares(self, row: Array) -> dict[Hashable, float]:
+        """Return the share of each label that has a vote, the nearest first."""
+        memory = self.learner._engine.memory
+        (voters,), (distances,) = self.learner._nearest(
+            row[None], self.n_neighbors, memory.labelled_mask
+        )
+        votes = np.zeros(len(memory.labels))
+        voting.count(memory.slots.label, voters, distances, votes)
+        codes, total = memory.slots.label[voters[distances < np.inf]].tolist(), votes.sum()
+        return {memory.labels[code]: float(votes[code] / total) for code in codes if votes[code]}

@@ -70,6 +70,13 @@ def squared_difference(a: Array, b: Array) -> float:
 
 
 @inline_kernel
+def copy(source: Array, target: Array) -> None:
+    """Copy one padded vector to another."""
+    for block in range(len(source) // LANES):
+        store(target, block * LANES, load(source, block * LANES))
+
+
+@inline_kernel
 def add_scaled(target: Array, weight: float, source: Array) -> None:
     """Add weight * source to the target, in place."""
     weights = repeat(weight, target)

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise import search
-from nearwise.classifier import KNNClassifier, vote, winner
+from nearwise import search, voting
+from nearwise.classifier import KNNClassifier
 from nearwise.features import Block
 from nearwise.keys import from_json
-from nearwise.learners import Learner, Neighbor
+from nearwise.lanes import Array
+from nearwise.learners import Learner
 
 RIVALS = ("learned", "euclidean", "last_label")
 WINDOW = 300  # The tested rows that an accuracy is the mean of.
@@ -86,8 +87,9 @@ class Scorecard:
         self._next_test = learner.seen + stride // 2 + 1 + self._tests * 7919 % stride
         if self._last_label is None:
             return
-        learned = KNNClassifier(learner, VOTERS)._votes_for(row)[0]
-        guesses = winner(learned), winner(vote(_plain_neighbors(learner, row))), self._last_label
+        query = learner._engine.columns.matrix(row)[0]
+        learned = KNNClassifier(learner, VOTERS)._elect(query)
+        guesses = learned, _plain_guess(learner, query), self._last_label
         self._hits.append(tuple(guess == label for guess in guesses))
         self._tests += 1
         if self._tests % self._stride == 0:
@@ -96,15 +98,12 @@ class Scorecard:
                 self.history, self._stride = self.history[1::2], 2 * self._stride
 
 
-def _plain_neighbors(learner: Learner, row: Block) -> list[Neighbor]:
+def _plain_guess(learner: Learner, query: Array) -> Hashable:
     engine, memory = learner._engine, learner._engine.memory
-    query, label = engine.columns.matrix(row)[0], memory.slots.label[: len(memory)]
+    label = memory.slots.label[: len(memory)]
     squares = search.plain_distances(
         engine.metric._space, engine.embedding, memory.slots.raw, query, label
     )
-    slots = np.argpartition(squares, VOTERS)[:VOTERS] if len(label) > VOTERS else range(len(label))
-    return [
-        Neighbor(memory.ids[slot], memory.labels[label[slot]], float(squares[slot]) ** 0.5)
-        for slot in sorted(slots, key=squares.__getitem__)
-        if label[slot]
-    ]
+    nearest = np.argpartition(squares, range(min(VOTERS, len(label))))[:VOTERS]
+    votes = np.zeros(len(memory.labels))
+    return memory.labels[voting.count(label, nearest, np.sqrt(squares[nearest]), votes)]

@@ -6,38 +6,33 @@ import numpy as np
 
 from nearwise import lanes
 from nearwise.blocks import LANES
+from nearwise.bundle import Bundle
 from nearwise.embedding import GRID, Embedding, embed
 from nearwise.jit import allocating_kernel, inline_kernel, kernel
 from nearwise.lanes import Array
+from nearwise.memory.slots import STORED
 from nearwise.space import Space, plain_distance, scratch, squared_distance, standardize
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
 
 
 @allocating_kernel
-def nearest(
-    space: Space,
-    embedding: Embedding,
-    rows: tuple[Array, Array, Array],
-    stored: int,
-    wanted: Array,
-    queries: Array,
-    k: int,
-) -> tuple[Array, Array]:
-    """Return the slots and distances of each query's k nearest rows; older rows win ties.
+def nearest(state: Bundle, wanted: Array, queries: Array, found: Array, distances: Array) -> None:
+    """Write the slots and distances of each query's nearest rows; older rows win ties.
 
-    `rows` is the memory's raw values, label codes and serials, and `wanted` says which codes
-    count. When fewer than k rows do, the rest of the distances are infinite.
+    `wanted` says which label codes count. When too few rows do, the other distances are infinite.
     """
-    raw, label, serial = rows
-    found, squares = np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf)
+    space, embedding, slots = state.parts[:3]
+    raw, label, serial, stored = slots.raw, slots.label, slots.serial, slots.sizes[STORED]
+    k = found.shape[1]
     fine, coarse = scratch(space), scratch(embedding.space)
     coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
     point = np.zeros(embedding.points.shape[1], np.int16)
     gaps = np.empty(stored + -stored % LANES, np.float32)
     seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
     for i in range(len(queries)):
-        query, best, best_squares = queries[i], found[i], squares[i]
+        query, best, best_squares = queries[i], found[i], distances[i]
+        best[:], best_squares[:] = 0, np.inf
         embed(embedding.space, query, coordinates, point, coarse)
         lanes.squared_gaps(embedding.points[:stored], point, gaps)
         _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
@@ -56,7 +51,8 @@ def nearest(
                     squared = squared_distance(space, query, raw[slot], fine)
                     _insert(best, best_squares, slot, squared, serial)
             slot = lanes.find_at_most(gaps, slot + 1, _reach(best_squares[-1], error))
-    return found, np.sqrt(squares)
+        for j in range(k):
+            distances[i, j] = math.sqrt(best_squares[j])
 
 
 @allocating_kernel

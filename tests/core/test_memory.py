@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -105,3 +107,14 @@ def test_meta_counts_towards_the_size_while_it_is_stored():
     learner.learn_many(np.ones((9, 1)), [1] * 9, meta=["x" * 998] * 9)
     learner.remove(learner.rows()[1].id)
     assert learner.nbytes == bare + 3000
+
+
+def test_arrays_are_freed_when_they_are_outgrown_and_when_the_learner_goes():
+    learner, arrays = OnlineLDML(), []
+    for rows in (50, 500):
+        learner.learn_many(np.arange(rows)[:, None], np.arange(rows) % 2)
+        learner.neighbors({0: 1})
+        arrays.append(weakref.ref(learner._engine.memory.slots.raw))
+    assert [array() is None for array in arrays] == [True, False]
+    del learner
+    assert arrays[1]() is None

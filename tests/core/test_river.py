@@ -75,6 +75,28 @@ def test_neighbours_vote_by_inverse_distance():
     assert model.predict_proba_one({0: 1}) == pytest.approx({"near": 0.75, "far": 0.25, "out": 0})
 
 
+@pytest.mark.parametrize("k", [1, 4, 30, 500])
+def test_a_prediction_is_the_heaviest_label_among_the_labelled_neighbours(k):
+    model = KNNClassifier(n_neighbors=k)
+    model.learn_many(X[:20], [None] * 20)
+    assert model.predict_one(row(X[0])) is None
+    model.learn_many(X[20:150], np.arange(130) % 7)
+    for query in map(row, X[150:]):
+        votes = dict.fromkeys(range(7), 0.0)
+        for _, label, distance in model.learner.neighbors(query, k, labels=range(7)):
+            votes[label] += 1 / distance
+        assert model.predict_one(query) == max(votes, key=votes.get)
+        shares = {label: vote / sum(votes.values()) for label, vote in votes.items()}
+        assert model.predict_proba_one(query) == pytest.approx(shares)
+
+
+def test_rows_without_features_vote_alike_and_the_oldest_wins_a_tie():
+    model = KNNClassifier()
+    for label in "baab":
+        model.learn_one({}, label)
+    assert (model.predict_one({}), model.predict_proba_one({})) == ("b", {"a": 0.5, "b": 0.5})
+
+
 def test_nullable_columns_and_masks_are_missing_values():
     learner = OnlineLDML()
     learner.learn_many(pd.DataFrame({0: [1, None], 1: [True, None]}).convert_dtypes(), [1, pd.NA])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise import chance, embedding, lanes, scaling, selection
+from nearwise.bundle import Bundle, Bundler
 from nearwise.features import Block, Columns
 from nearwise.keys import same_json
 from nearwise.lanes import Array
@@ -43,8 +44,19 @@ class Engine:
         self.random = chance.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate)
         self.estimate = Estimate()
+        self._bundler = Bundler()
         empty = self.estimate.advance(settings, None, self.memory.slots.raw)
         self.adopt(Metric(0, self.columns, empty))
+
+    def state(self) -> Bundle:
+        """Return what the kernels that search and learn work on."""
+        return self._bundler.bundle(
+            self.metric._space,
+            self.embedding,
+            self.memory.slots,
+            self.trainer,
+            self.estimate.statistics,
+        )
 
     def learn(
         self, block: Block, labels: list[Hashable], ids: list[Hashable], meta: list[str | None]
@@ -84,10 +96,7 @@ class Engine:
         taken = memory.encode(labels)
         if len(self.embedding.points) != len(memory.slots.raw):
             self.adopt(self.metric)
-        statistics = self.estimate.statistics
-        training.learn_rows(
-            self.trainer, memory.slots, self.embedding, statistics, memory.limit, rows, taken
-        )
+        training.learn_rows(self.state(), memory.limit, rows, taken)
         memory.record(taken.tolist(), ids, meta)
         self.clock.seen += len(ids)
         self._tick(len(ids))
@@ -117,7 +126,7 @@ class Engine:
         code = int(memory.encode([label])[0])
         if None in (old, label):
             memory.make_room(code, memory.limit, self.embedding[1:])
-        slot, pool = memory.find(id), np.empty(selection.POOL, np.uint32)
+        slot, pool = memory.find(id), selection.empty_pool(self.embedding.points)
         memory.relabel(slot, code)
         training.rehearse(self.trainer, memory.slots, self.embedding, slot, pool)
         self._tick(1)

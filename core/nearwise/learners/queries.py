@@ -1,5 +1,7 @@
 """The half of a learner that answers questions. Nothing here changes it."""
 
+import functools
+import math
 import numbers
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
@@ -29,6 +31,9 @@ class Neighbor(NamedTuple):
     id: Hashable
     label: Hashable
     distance: float
+
+
+_neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
 
 
 class Queries:
@@ -135,25 +140,24 @@ class Queries:
         """Return the neighbours of each row of a data frame or an array."""
         return self._search(self._engine.columns.select(X), k, self._mask(labels))
 
+    def _nearest(self, queries: Array, k: int, wanted: Array) -> tuple[Array, Array]:
+        shape = len(queries), min(as_count(k, "k", 1), len(self._engine.memory.ids))
+        slots, distances = np.empty(shape, np.int64), np.empty(shape)
+        if slots.size:
+            search.nearest(self._engine.state(), wanted, queries, slots, distances)
+        return slots, distances
+
     def _search(self, queries: Array, k: int, wanted: Array) -> list[list[Neighbor]]:
-        engine, memory = self._engine, self._engine.memory
-        arrays, ids, labels = memory.slots, memory.ids, memory.labels
-        k = min(as_count(k, "k", 1), len(ids))
-        if not k:
-            return [[] for _ in queries]
-        rows = arrays.raw, arrays.label, arrays.serial
-        slots, distances = search.nearest(
-            engine.metric._space, engine.embedding, rows, len(ids), wanted, queries, k
-        )
+        memory = self._engine.memory
+        ids, labels, code = memory.ids, memory.labels, memory.slots.label.item
+        slots, distances = self._nearest(queries, k, wanted)
         return [
             [
-                Neighbor(ids[slot], labels[code], distance)
-                for slot, code, distance in zip(*found, strict=True)
-                if distance < np.inf
+                _neighbor((ids[slot], labels[code(slot)], distance))
+                for slot, distance in zip(*found, strict=True)
+                if distance < math.inf
             ]
-            for found in zip(
-                slots.tolist(), arrays.label[slots].tolist(), distances.tolist(), strict=True
-            )
+            for found in zip(slots.tolist(), distances.tolist(), strict=True)
         ]
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:

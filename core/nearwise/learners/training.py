@@ -3,27 +3,22 @@
 import numpy as np
 
 from nearwise import chance, scaling, selection, sumtree
+from nearwise.bundle import Bundle
 from nearwise.embedding import Embedding, embed, embed_slots
 from nearwise.jit import allocating_kernel, inline_kernel, kernel
 from nearwise.lanes import Array, dot
 from nearwise.learners import rules
 from nearwise.learners.rules import P, Q, Trainer
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
+from nearwise.selection import Pool
 from nearwise.space import plain_distance, scratch
 
 
 @allocating_kernel
-def learn_rows(
-    trainer: Trainer,
-    slots: Slots,
-    embedding: Embedding,
-    statistics: Array,
-    limit: int,
-    rows: Array,
-    codes: Array,
-) -> None:
+def learn_rows(state: Bundle, limit: int, rows: Array, codes: Array) -> None:
     """Learn rows in order, and overwrite each one's label code with the slot that it took."""
-    room, pool = scratch(embedding.space), np.empty(selection.POOL, np.uint32)
+    _, embedding, slots, trainer, statistics = state.parts
+    room, pool = scratch(embedding.space), selection.empty_pool(embedding.points)
     for i in range(len(rows)):
         scaling.observe(statistics, rows[i])
         slot = admit(slots, int(np.int64(codes[i])), limit)
@@ -35,13 +30,13 @@ def learn_rows(
 
 
 @kernel
-def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Array) -> None:
+def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Pool) -> None:
     """Learn one triplet anchored on this row, and the others on rows drawn by weight."""
     code = slots.label[slot]
     if code == UNLABELLED or slots.groups[code, COUNT] == slots.sizes[LABELLED]:
         return
     if trainer.nearest:
-        selection.draw_pool(slots, pool, trainer.random)
+        selection.draw_pool(slots, embedding.points, pool, trainer.random)
     for turn in range(trainer.triplets):
         anchor = sumtree.draw(slots.weights, chance.uniform(trainer.random)) if turn else slot
         if trainer.nearest:

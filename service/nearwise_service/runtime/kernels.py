@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import OnlineLDML, ProcessMonitor, load
+from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, load
 from nearwise.scorecard import Scorecard
 from nearwise_service.runtime.json_rows import split_rows
 
@@ -35,6 +35,7 @@ def _use_a_learner(rows: NDArray[Any], rank: int) -> None:
     learner.metric.explain(a.features, b.features)
     learner.transform_one(a.features)
     learner.neighbors(a.features, labels=[b.label])
+    KNNClassifier(learner).predict_proba_one(a.features)
     learner.learn_pair(a.id, b.id)
     learner.learn_triplet(a.id, b.id, c.id)
     learner.relabel(a.id, "other")
