@@ -6,12 +6,13 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from functools import partial
+from functools import cache, partial
 
+import faiss
 import numpy as np
 
 from benchmarks.bench import Bench
-from benchmarks.timing import best, seconds
+from benchmarks.timing import best, race, seconds
 from nearwise import OnlineLDML
 
 # What grows: (rows, features, memory) before and after.
@@ -19,6 +20,7 @@ CASES = {
     "rows": [(20_000, 52, 8192), (200_000, 52, 8192)],
     "features": [(2000, 500, 8192), (2000, 5000, 8192)],
     "`memory`, filled": [(50_000, 52, 50_000), (500_000, 52, 500_000)],
+    "`memory`, beyond the caches": [(500_000, 52, 500_000), (1_500_000, 52, 1_500_000)],
 }
 QUERIES = 50
 FIRST_ANSWER = """
@@ -40,14 +42,18 @@ def run(bench: Bench) -> None:
     rows = []
     for name in bench.track(CASES):
         small, large = (measure(*case) for case in CASES[name])
-        sizes = " to ".join(f"{case[list(CASES).index(name)]:,}" for case in CASES[name])
+        sizes = next(f"{a:,} to {b:,}" for a, b in zip(*CASES[name], strict=True) if a != b)
         cells = {
-            what: f"{small[what]:,.3g} to {large[what]:,.3g} ({large[what] / small[what]:.1f} x)"
+            what: f"{short(small[what])} to {short(large[what])} ({large[what] / small[what]:.1f} x)"
             for what in small
         }
-        rows.append({"Ten times the": f"{name}: {sizes}"} | cells)
+        rows.append({"What grows": f"{name}: {sizes}"} | cells)
     bench.table("speed.md", "growth", rows)
     bench.table("speed.md", "start-up", [start_up()])
+
+
+def short(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
 
 
 def clusters(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +64,7 @@ def clusters(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     return causes @ random.normal(size=(20, width)) + random.normal(size=(rows, width)), y
 
 
+@cache
 def measure(rows: int, width: int, memory: int) -> dict[str, float]:
     X, y = clusters(rows + QUERIES, width)
 
@@ -72,8 +79,16 @@ def measure(rows: int, width: int, memory: int) -> dict[str, float]:
     learner = learn()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    asking = best(partial(learner.neighbors_many, X[:QUERIES]), clock=time.process_time)
-    return {"Learning, s": learning, "A query, ms": 1e3 * asking / QUERIES, "Held, MB": held / 1e6}
+    queries, vectors = X[:QUERIES], learner.transform_many(X).astype(np.float32)
+    index = faiss.IndexFlatL2(vectors.shape[1])
+    index.add(vectors[-learner.stored :])
+    asking = {
+        "A query, ms": partial(learner.neighbors_many, queries),
+        "FAISS's, ms": lambda: [index.search(vector[None], 5) for vector in vectors[:QUERIES]],
+    }
+    laps = race(asking, clock=time.process_time)
+    times = {what: 1e3 * lap / QUERIES for what, lap in laps.items()}
+    return {"Learning, s": learning, **times, "Held, MB": held / 1e6}
 
 
 def start_up() -> dict[str, object]:
