@@ -65,6 +65,20 @@ def store(_: Any, array: Any, start: Any, block: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for the cache line at `array[start]`. It may lie beyond the array."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        address = builder.bitcast(_address(context, builder, array, values), byte)
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # Read; keep; data.
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def repeat(_: Any, value: Any, like: Any) -> Any:
     """Fill a block with a value, in the precision of the array `like`."""
 

@@ -21,6 +21,7 @@ from nearwise.blocks import (
     load,
     multiply_add,
     no_total,
+    prefetch,
     repeat,
     store,
     store_rounded,
@@ -28,6 +29,9 @@ from nearwise.blocks import (
 from nearwise.jit import inline_kernel, kernel
 
 Array = NDArray[Any]
+
+CACHED = 2**20  # A scan of more numbers than this waits for memory,
+AHEAD = 2048  # so it asks for them this much early.
 
 
 def padded(width: int, lanes: int = LANES) -> int:
@@ -126,6 +130,9 @@ def squared_gaps(points: Array, point: Array, out: Array) -> None:
     """Write the `squared_gap` from a point to each of many, and NaN in the padding of `out`."""
     for block in range(len(points) // LANES):
         i = block * LANES
+        if points.size > CACHED:
+            for line in range(LANES * len(point) // GRID_LANES):
+                prefetch(points[i], AHEAD + line * GRID_LANES)
         low = fold(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
         high = fold(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
         store(out, i, fold(low, high))
