@@ -74,7 +74,7 @@ def serve(settings: Settings) -> None:
     # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    logger.info("Starting. The first start on a machine compiles kernels, for about a minute.")
+    logger.info("Starting. The first start on a machine compiles kernels, for up to a minute.")
     # Resources already work in parallel, and BLAS's own threads would spin against them.
     threadpool_limits(1, "blas")
     # A query gives up the GIL at each kernel, and by default waits 5 ms to have it back.
