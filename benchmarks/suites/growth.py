@@ -12,6 +12,7 @@ import faiss
 import numpy as np
 
 from benchmarks.bench import Bench
+from benchmarks.suites.speed import as_dicts
 from benchmarks.timing import best, race, seconds
 from nearwise import OnlineLDML
 
@@ -43,17 +44,15 @@ def run(bench: Bench) -> None:
     for name in bench.track(CASES):
         small, large = (measure(*case) for case in CASES[name])
         sizes = next(f"{a:,} to {b:,}" for a, b in zip(*CASES[name], strict=True) if a != b)
-        cells = {
-            what: f"{short(small[what])} to {short(large[what])} ({large[what] / small[what]:.1f} x)"
-            for what in small
-        }
+        cells = {what: change(small[what], large[what]) for what in small}
         rows.append({"What grows": f"{name}: {sizes}"} | cells)
     bench.table("speed.md", "growth", rows)
     bench.table("speed.md", "start-up", [start_up()])
 
 
-def short(number: float) -> str:
-    return f"{float(f'{number:.3g}'):,g}"
+def change(before: float, after: float) -> str:
+    ends = (f"{float(f'{number:.3g}'):,g}" for number in (before, after))
+    return f"{' to '.join(ends)} ({after / before:.1f} x)"
 
 
 def clusters(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,11 +78,11 @@ def measure(rows: int, width: int, memory: int) -> dict[str, float]:
     learner = learn()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    queries, vectors = X[:QUERIES], learner.transform_many(X).astype(np.float32)
+    queries, vectors = as_dicts(X[:QUERIES]), learner.transform_many(X).astype(np.float32)
     index = faiss.IndexFlatL2(vectors.shape[1])
     index.add(vectors[-learner.stored :])
     asking = {
-        "A query, ms": partial(learner.neighbors_many, queries),
+        "A query, ms": lambda: [learner.neighbors(x, 5) for x in queries],
         "FAISS's, ms": lambda: [index.search(vector[None], 5) for vector in vectors[:QUERIES]],
     }
     laps = race(asking, clock=time.process_time)

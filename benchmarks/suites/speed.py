@@ -49,7 +49,8 @@ def against_nca(bench: Bench):
     X, y = bench.load("letter-recognition").shuffled().take(slice(4800))
     ours = best(lambda: OnlineLDML().learn_many(X, y), clock=CLOCK)
     theirs = seconds(lambda: NeighborhoodComponentsAnalysis(random_state=0).fit(scale(X), y), CLOCK)
-    yield "`learn_many`: 4,800 rows of Letter", "scikit-learn NCA", ours / len(y), theirs / len(y)
+    work = "`learn_many`, a row: 4,800 of Letter"
+    yield work, "scikit-learn NCA", ours / len(y), theirs / len(y)
 
 
 def against_faiss(bench: Bench):
@@ -88,7 +89,8 @@ def against_lego(bench: Bench):
     X, y = bench.load("mfeat").shuffled()
     ours = best(lambda: OnlineLDML(rank=20).learn_many(X, y), clock=CLOCK)
     theirs = best(lambda: LEGO(rank=X.shape[1]).learn_many(X, y), 2, warm_up=False, clock=CLOCK)
-    yield "`learn_many` at rank 20: Mfeat", "our full-rank `LEGO`", ours / len(y), theirs / len(y)
+    work = "`learn_many` at rank 20, a row: Mfeat"
+    yield work, "our full-rank `LEGO`", ours / len(y), theirs / len(y)
 
 
 def as_dicts(X: np.ndarray) -> list[dict[int, float]]:

@@ -101,6 +101,8 @@ class Scorecard:
 def _plain_guess(learner: Learner, query: Array) -> Hashable:
     engine, memory = learner._engine, learner._engine.memory
     label = memory.slots.label[: len(memory)]
+    if not len(label):
+        return None
     squares = search.plain_distances(
         engine.metric._space, engine.embedding, memory.slots.raw, query, label
     )

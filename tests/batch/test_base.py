@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -152,6 +153,7 @@ def test_partial_fit_builds_on_the_metric_so_far(kind):
         (lambda X, y: (X[:, :3], y), "3 features"),
         (lambda X, y: (np.vstack([X[:-1], [0, 0, -1e200, 0]]), y), "row 59, column 2"),
         (lambda X, y: (X * np.nan, y), "NaN"),
+        (lambda X, y: (X, ["a", "b", None] * 20), "row 2 has no label"),
     ],
 )
 def test_a_refused_batch_changes_nothing(kind, blobs, spoil, message):
@@ -202,3 +204,9 @@ def test_the_examples_run(module):
     result = doctest.testmod(module)
     assert result.attempted
     assert not result.failed
+
+
+def test_unscaled_rows_whose_squares_underflow_are_refused():
+    X, y = load_wine(return_X_y=True)
+    with pytest.raises(InputError, match="scale=True"):
+        LDML(scale=False, random_state=0).fit(X * 1e-160, y)

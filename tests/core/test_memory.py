@@ -109,12 +109,16 @@ def test_meta_counts_towards_the_size_while_it_is_stored():
     assert learner.nbytes == bare + 3000
 
 
-def test_arrays_are_freed_when_they_are_outgrown_and_when_the_learner_goes():
+def test_arrays_are_freed_when_they_are_replaced_and_when_the_learner_goes():
     learner, arrays = OnlineLDML(), []
     for rows in (50, 500):
         learner.learn_many(np.arange(rows)[:, None], np.arange(rows) % 2)
         learner.neighbors({0: 1})
         arrays.append(weakref.ref(learner._engine.memory.slots.raw))
     assert [array() is None for array in arrays] == [True, False]
-    del learner
+    learner.memory = 64
     assert arrays[1]() is None
+    learner.neighbors({0: 1})
+    last = weakref.ref(learner._engine.memory.slots.raw)
+    del learner
+    assert last() is None

@@ -38,3 +38,12 @@ def test_long_runs_of_one_label_show_in_last_label():
     card = Scorecard()
     card.learn_many(OnlineLDML(), buried(2000)[0], np.arange(2000) // 200 % 2)
     assert card.accuracy["last_label"] > 0.95 > 0.7 > card.accuracy["learned"]
+
+
+@pytest.mark.parametrize("unlabelled", [0, 1, 9])
+def test_a_row_is_missed_when_no_labelled_row_is_left(unlabelled):
+    learner, card = OnlineLDML(), Scorecard()
+    card.learn_many(learner, np.ones((1 + unlabelled, 1)), ["a"] + [None] * unlabelled)
+    learner.remove(0)
+    card.learn_many(learner, [[2.0]], ["a"])
+    assert list(card.accuracy.values()) == [0, 0, 1, 1]

@@ -110,7 +110,7 @@ class BatchLearner(
         self._check_parameters()
         rows, y = check_X_y(X, y, dtype=np.float64, estimator=self)
         require_moderate(rows)
-        labels = self._number_labels(y)
+        labels = self._number_labels(np.asarray(y))
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             self._start(rows)
@@ -124,7 +124,9 @@ class BatchLearner(
         self._keep(task.factor)
         return self
 
-    def _number_labels(self, y: ArrayLike) -> Array:
+    def _number_labels(self, y: Array) -> Array:
+        if y.dtype == object and None in (values := y.tolist()):
+            raise InputError(f"row {values.index(None)} has no label: leave unlabelled rows out")
         check_classification_targets(y)
         _, labels, sizes = np.unique(y, return_inverse=True, return_counts=True)
         if len(sizes) < 2:
@@ -158,6 +160,8 @@ class BatchLearner(
         return lanes.pad((self.components_ * self.scale_).T, np.float64)
 
     def _keep(self, factor: Array) -> None:
+        if not np.isfinite(factor).all():
+            raise InputError("the rows differ by too little to compute with: pass scale=True")
         self.components_ = factor[:, : len(factor)].T / self.scale_
 
     @property

@@ -44,7 +44,6 @@ class Engine:
         self.random = chance.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate)
         self.estimate = Estimate()
-        self._bundler = Bundler()
         empty = self.estimate.advance(settings, None, self.memory.slots.raw)
         self.adopt(Metric(0, self.columns, empty))
 
@@ -158,6 +157,7 @@ class Engine:
     def adopt(self, metric: Metric, old: embedding.Embedding | None = None) -> None:
         """Embed the memory under a metric."""
         self.metric = metric
+        self._bundler = Bundler()  # The old one would keep replaced arrays alive.
         self.embedding = embedding.build(
             metric._space, self.memory.slots.raw, len(self.memory), old
         )
