@@ -1,6 +1,7 @@
 import gzip
 import json
 import socket
+from contextlib import contextmanager
 
 import pytest
 
@@ -29,6 +30,17 @@ def model(tmp_path_factory):
         model = ModelClient(http)
         model("POST", "/observations", ROW | {"id": "r"})
         yield model
+
+
+@contextmanager
+def stalled_upload(model, framing, start=""):
+    """A request that the service has let in, and whose body does not go on."""
+    with socket.create_connection(("127.0.0.1", model.http.base_url.port), 60) as client:
+        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
+        client.sendall(f"{head}Expect: 100-continue\r\n{framing}\r\n\r\n".encode())
+        assert client.recv(25) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        client.sendall(start.encode())
+        yield client
 
 
 @pytest.mark.parametrize(
@@ -101,11 +113,9 @@ def test_a_stalled_upload_holds_its_share_until_its_client_leaves(model):
         return model.http.post(f"{model.url}/predict", content=b'{"point": "r"}' + b" " * 5000)
 
     seen = model("GET")["seen"]
-    with socket.create_connection(("127.0.0.1", model.http.base_url.port)) as client:
-        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
-        client.sendall(f"{head}Content-Length: 9000\r\n\r\n{json.dumps(ROW)}".encode())
-        wait_until(lambda: send().status_code == 429)
-        assert send().headers["Retry-After"] == "1"
+    with stalled_upload(model, "Content-Length: 9000", json.dumps(ROW)):
+        refused = send()
+        assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
     wait_until(lambda: send().status_code == 200)
     assert model("GET")["seen"] == seen
 
@@ -113,10 +123,8 @@ def test_a_stalled_upload_holds_its_share_until_its_client_leaves(model):
 @pytest.mark.parametrize("framing", ["Content-Length: 9000", "Transfer-Encoding: chunked"])
 def test_an_upload_that_falls_silent_is_given_up(model, monkeypatch, framing):
     monkeypatch.setattr(guard, "UPLOAD_BYTES", 8000)
-    monkeypatch.setattr(guard, "SILENCE_SECONDS", 0.05)
-    with socket.create_connection(("127.0.0.1", model.http.base_url.port), 60) as client:
-        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
-        client.sendall(f"{head}{framing}\r\n\r\n2000\r\n{' ' * 8000}".encode())
+    monkeypatch.setattr(guard, "SILENCE_SECONDS", 0.5)
+    with stalled_upload(model, framing, f"2000\r\n{' ' * 8000}") as client:
         assert client.recv(12) == b"HTTP/1.1 400"
         model("POST", "/predict", content=b'{"point": "r"}' + b" " * 5000)
 
@@ -125,8 +133,6 @@ def test_sparse_rows_wait_at_the_size_that_they_take_in_memory(model):
     def send(rows):
         return model.http.post(f"{model.url}-sparse/observations", json=rows).status_code
 
-    with socket.create_connection(("127.0.0.1", model.http.base_url.port)) as client:
-        head = f"POST {model.url}/observations HTTP/1.1\r\nHost: localhost\r\n"
-        client.sendall(f"{head}Content-Length: 10\r\n\r\n".encode())
-        wait_until(lambda: send([{"features": {n: 1}} for n in range(50)]) == 429, seconds=30)
+    with stalled_upload(model, "Content-Length: 10"):
+        assert send([{"features": {n: 1}} for n in range(50)]) == 429
         assert send([{"features": {0: 1}}] * 50) == 200
