@@ -49,7 +49,9 @@ class SQLite(Database):
         super().close()
 
     def _open(self, timeout: float) -> sqlite3.Connection:
-        return sqlite3.connect(self._path, timeout, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            self._path, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
 
     def _connect(self) -> sqlite3.Connection:
         connection = self._open(BUSY_SECONDS)
