@@ -1,12 +1,20 @@
 """The bodies that the model routes take."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from nearwise.errors import InputError
-from nearwise_service.api.schemas import FIRST_ERROR, Number, Strict, Text, Vector, example
+from nearwise_service.api.schemas import (
+    FIRST_ERROR,
+    Number,
+    Strict,
+    Text,
+    Vector,
+    check_columns,
+    check_widths,
+    example,
+)
 
 SHAPES = {dict: "<object>", list: "<array>", str: "<id>", int: "<id>", float: "<id>"}
 
@@ -101,9 +109,7 @@ class TableHeadings(Strict):
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
-        if len(set(self.columns)) < len(self.columns):
-            twice, _ = Counter(self.columns).most_common(1)[0]
-            raise ValueError(f"the column {twice!r:.300} is named twice. Rename or drop one")
+        check_columns(self.columns)
         return self
 
 
@@ -118,12 +124,7 @@ class ObservationTable(TableHeadings):
 
     @model_validator(mode="after")
     def _check_widths(self) -> Self:
-        for place, row in enumerate(self.rows):
-            if len(row) != len(self.columns):
-                raise ValueError(
-                    f"row {place} has {len(row)} values for {len(self.columns)} columns. "
-                    "Send null for a missing one"
-                )
+        check_widths(self.rows, len(self.columns))
         return self
 
 

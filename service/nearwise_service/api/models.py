@@ -23,6 +23,11 @@ BINARY = "application/octet-stream"
 SNAPSHOT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 
 
+def download(name: str, snapshot: bytes) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}.nearwise"'}
+    return Response(snapshot, headers=headers, media_type=BINARY)
+
+
 @router.get("", **described(answer=answers.ModelList))
 async def list_models(request: Request) -> Response:
     """Every model, by name."""
@@ -70,9 +75,7 @@ async def delete_model(name: Name, request: Request) -> Response:
 @router.get("/{name}/snapshot", response_class=Response, **described(answer_content=SNAPSHOT))
 async def export_model(name: Name, request: Request) -> Response:
     """The model as a file, which `nearwise.load` and PUT here both read."""
-    data = await runtime_of(request).read(Model, name, Model.export)
-    headers = {"Content-Disposition": f'attachment; filename="{name}.nearwise"'}
-    return Response(data, headers=headers, media_type=BINARY)
+    return download(name, await runtime_of(request).read(Model, name, Model.export))
 
 
 @router.put(

@@ -1,13 +1,21 @@
 """The bodies that the monitor routes take."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, FailFast, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from nearwise.errors import InputError
 from nearwise.monitor.settings import BOUNDS
-from nearwise_service.api.schemas import Number, Strict, Text, Vector, example
+from nearwise_service.api.schemas import (
+    FIRST_ERROR,
+    Number,
+    Strict,
+    Text,
+    Vector,
+    check_columns,
+    check_widths,
+    example,
+)
 from nearwise_service.runtime.monitor.resource import default_config
 from nearwise_service.runtime.monitor.times import Span, iso, key_of
 
@@ -74,21 +82,16 @@ class ReadingTable(Strict):
         {"columns": list(VALUES), "rows": [[12.1, 3.02], [12.3, None]], "times": [START, END]}
     )
 
-    columns: Annotated[list[Text], Field(min_length=1), FailFast()]
-    rows: Annotated[list[Vector], FailFast()]
+    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
+    rows: Annotated[list[Vector], FIRST_ERROR]
     times: list[Time] | None = Field(None, fail_fast=True)
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
-        tag, uses = Counter(self.columns).most_common(1)[0]
-        if uses > 1:
-            raise ValueError(f"the column {tag!r:.300} is named twice. Rename or drop one")
+        check_columns(self.columns)
         if self.times is not None and len(self.times) != len(self.rows):
             raise ValueError(f"there are {len(self.rows)} rows but {len(self.times)} times")
-        for place, row in enumerate(self.rows):
-            if len(row) != len(self.columns):
-                sizes = f"{len(row)} values for {len(self.columns)} columns"
-                raise ValueError(f"row {place} has {sizes}. Send null for a missing one")
+        check_widths(self.rows, len(self.columns))
         return self
 
 
@@ -108,7 +111,7 @@ class NewBaseline(Strict):
 
     model_config = example({"ranges": [{"start": START, "end": END}]})
 
-    ranges: Annotated[list[TimeRange], Field(max_length=1000), FailFast()]
+    ranges: Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR]
 
 
 class Subject(Strict):

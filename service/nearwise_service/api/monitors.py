@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 
 from nearwise.errors import InputError
 from nearwise_service.api import monitor_answers as answers
-from nearwise_service.api.models import BINARY, SNAPSHOT
+from nearwise_service.api.models import SNAPSHOT, download
 from nearwise_service.api.monitor_schemas import (
     MonitorSettings,
     NewBaseline,
@@ -149,8 +149,7 @@ async def export_monitor(name: Name, request: Request) -> Response:
     """The monitor without its history, as a file that `nearwise.load` reads."""
     file = BytesIO()
     await runtime_of(request).read(Monitor, name, lambda monitor: monitor.process.save(file))
-    disposition = f'attachment; filename="{name}.nearwise"'
-    return Response(file.getvalue(), 200, {"Content-Disposition": disposition}, BINARY)
+    return download(name, file.getvalue())
 
 
 async def _completed(runtime: Runtime, name: str, state: Json) -> Json:

@@ -133,14 +133,7 @@ async def add_constraint(name: Name, request: Request) -> Response:
 async def _from_file(
     request: Request, body: bytes, limits: Limits
 ) -> tuple[Observations, list[str]]:
-    table = await read_upload(
-        request,
-        body,
-        timed=False,
-        max_bytes=limits.max_body_bytes,
-        max_rows=limits.max_rows,
-        max_columns=limits.max_features,
-    )
+    table = await read_upload(request, body, timed=False)
     block = Block(table.names, table.values)
     return await off_loop(len(body), _from_columns, block, table, limits), table.warnings
 

@@ -64,7 +64,7 @@ async def add_readings(
     runtime = runtime_of(request)
     limits, body = runtime.limits, await read_body(request)
     if is_file(request):
-        batch = await _from_file(request, body, limits)
+        batch = await _from_file(request, body)
     elif "timezone" in request.query_params:
         raise InputError("'timezone' is for files. In JSON, give each time its offset from UTC.")
     else:
@@ -121,15 +121,8 @@ async def delete_readings(
     return respond(await runtime_of(request).write(Monitor, name, delete, request_key=key))
 
 
-async def _from_file(request: Request, body: bytes, limits: Limits) -> intake.Batch:
-    table = await read_upload(
-        request,
-        body,
-        timed=True,
-        max_bytes=limits.max_body_bytes,
-        max_rows=limits.max_rows,
-        max_columns=limits.max_features,
-    )
+async def _from_file(request: Request, body: bytes) -> intake.Batch:
+    table = await read_upload(request, body, timed=True)
     assert table.times is not None
     keys = [key_of(time) for time in table.times.tolist()]
     return intake.Batch(Block(table.names, table.values), keys, table.warnings)

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence, Sized
 from functools import cache
 from typing import Annotated, Any
 
@@ -51,6 +52,23 @@ class Strict(BaseModel):
     """A request's body: nothing is coerced, and a misspelt field is an error."""
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+def check_columns(columns: Sequence[str]) -> None:
+    """Refuse a table that names a column twice."""
+    if len(set(columns)) < len(columns):
+        twice, _ = Counter(columns).most_common(1)[0]
+        raise ValueError(f"the column {twice!r:.300} is named twice. Rename or drop one")
+
+
+def check_widths(rows: Sequence[Sized], columns: int) -> None:
+    """Refuse a table whose rows do not all have a value for each column."""
+    for place, row in enumerate(rows):
+        if len(row) != columns:
+            raise ValueError(
+                f"row {place} has {len(row)} values for {columns} columns. "
+                "Send null for a missing one"
+            )
 
 
 def example(*examples: Any) -> ConfigDict:

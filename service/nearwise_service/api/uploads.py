@@ -7,6 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from nearwise_service.api.wire import runtime_of
 from nearwise_service.file_options import OPTIONS
 from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
 
@@ -48,16 +49,15 @@ def is_file(request: Request) -> bool:
     return kind not in NOT_FILES and not kind.endswith("+json")
 
 
-async def read_upload(
-    request: Request, body: bytes, *, timed: bool, max_bytes: int, max_rows: int, max_columns: int
-) -> Table:
-    """Read the body in a worker thread. `max_bytes` bounds its size once decompressed."""
+async def read_upload(request: Request, body: bytes, *, timed: bool) -> Table:
+    """Read the body in a worker thread. The limit on bodies bounds it once decompressed too."""
     if _media_type(request).startswith("multipart/"):
         raise FormatError(
             "Send the file itself as the body, not a form: "
             "curl --data-binary @FILE -H 'Content-Type: text/csv'."
         )
-    limits = Limits(max_bytes, max_rows, max_columns)
+    allowed = runtime_of(request).limits
+    limits = Limits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
     return await run_in_threadpool(
         read_table, BytesIO(body), _options(request), timed=timed, limits=limits
     )

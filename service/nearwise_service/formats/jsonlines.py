@@ -20,6 +20,7 @@ from nearwise_service.formats.table import (
 )
 from nearwise_service.formats.text import as_text, guard
 
+COMMENTS = ("#", "//", "```")
 WRAPPERS = {"features", "values"}
 
 
@@ -53,7 +54,7 @@ class JsonLines:
                 yield number, _flat(item, number)
             return
         for number, line in enumerate(lines, 1):
-            if (text := as_text(line)) and not text.startswith(("#", "//", "```")):
+            if (text := as_text(line)) and not text.startswith(COMMENTS):
                 yield number, _flat(_decode(text.removesuffix(","), number), number)
 
 

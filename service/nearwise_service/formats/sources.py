@@ -10,7 +10,7 @@ from typing import IO, Protocol, cast
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.delimited import Delimited
 from nearwise_service.formats.encodings import BLOCK, detect_encoding, text_lines
-from nearwise_service.formats.jsonlines import JsonLines
+from nearwise_service.formats.jsonlines import COMMENTS, JsonLines
 from nearwise_service.formats.table import (
     Chunks,
     FormatError,
@@ -66,7 +66,7 @@ def open_source(
     _check_lines(stream, limits)
     encoding = detect_encoding(stream, options.encoding, notes)
     lines = (line.strip()[:20] for line in islice(text_lines(stream, encoding), 20))
-    start = "".join(line for line in lines if not line.startswith(("#", "//", "```")))
+    start = "".join(line for line in lines if not line.startswith(COMMENTS))
     if _MARKUP.match(start):
         raise FormatError("This file is HTML or XML. Save the table as CSV or xlsx.")
     if _OBJECT.match(start):

@@ -114,10 +114,7 @@ def _describe(alarm: Alarm, history: History, sound: Mask, faulty: Mask) -> dict
         "end": None if alarm.end is None else history.when(end),
         "rows": end + 1 - start,
         "peak": float(alarm.peak),
-        "tags": [
-            {"tag": part.tag, "value": part.value, "expected": part.expected, "share": part.share}
-            for part in alarm.tags
-        ],
+        "tags": [part._asdict() for part in alarm.tags],
         "label": labels.most_common(1)[0][0] if labels else None,
         "false": False if labels else (True if sound[span].any() else None),
     }
