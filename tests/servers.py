@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -64,6 +65,20 @@ class Server:
         inherited = {key: text for key, text in os.environ.items() if "NEARWISE_" not in key}
         self._variables = inherited | {key: str(value) for key, value in variables.items()}
 
+    @classmethod
+    @contextmanager
+    def running(cls, store=None, *flags, wait=True, **variables):
+        """Run on a store, by default a scratch file, and kill the process afterwards."""
+        with tempfile.TemporaryDirectory() as folder:
+            server = cls(folder, store, flags, variables)
+            try:
+                server.start(wait)
+                yield server
+            finally:
+                server.http.close()
+                if server.process is not None:
+                    server.kill()
+
     def start(self, wait=True):
         command = [Path(sys.executable).with_name("nearwise"), "serve", *self._flags]
         with self._log.open("ab") as log:
@@ -97,22 +112,24 @@ class Server:
         self.process.terminate()
         return self.process.wait(DEADLINE_SECONDS)
 
+    @contextmanager
+    def frozen(self):
+        """Stop the process with its sockets open, as a paused virtual machine is."""
+        import psutil
+
+        process = psutil.Process(self.process.pid)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the freeze")
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+
     def log(self):
         return self._log.read_text()
 
 
-@contextmanager
-def serving(store=None, *flags, wait=True, **variables):
-    """Run `nearwise serve` on a store, by default a scratch file, and kill it afterwards."""
-    with tempfile.TemporaryDirectory() as folder:
-        server = Server(folder, store, flags, variables)
-        try:
-            server.start(wait)
-            yield server
-        finally:
-            server.http.close()
-            if server.process is not None:
-                server.kill()
+serving = Server.running
 
 
 @contextmanager

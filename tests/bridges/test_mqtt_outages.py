@@ -4,7 +4,6 @@ Most rows here have no time, so the service alone could not tell one that came a
 """
 
 import re
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,13 +46,10 @@ def test_killing_the_service_in_mid_stream_stops_the_acknowledgements(mqtt, brok
 
 
 def test_the_broker_alone_makes_good_a_lost_state_file(mqtt, broker, service, tmp_path):
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.frozen():
         bridge = mqtt("--rows", "rows")
         broker.plant.publish(rows(range(30)))
         bridge.stop()
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     for path in tmp_path.glob("nearwise-mqtt-*"):
         path.unlink()
     assert_stored_once(bridge.start(), broker, 30)
@@ -92,15 +88,12 @@ def test_killing_the_bridge_in_the_middle_of_a_row(mqtt, broker, timed):
 
 def test_restarting_the_broker_with_messages_in_flight(mqtt, broker, service):
     bridge = mqtt("--rows", "rows")
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.frozen():
         broker.plant.publish(rows(range(100)))
         broker.stop()
         bridge.says("Waiting for the broker")
         broker.start()
         broker.plant.publish(rows(range(100, 200)))
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     assert_stored_once(bridge, broker, 200)
     assert "forgotten" not in bridge.log()
 
@@ -118,22 +111,18 @@ def test_wide_rows_stay_whole_after_the_broker_restarts(mqtt, broker):
 def test_killing_a_broker_that_saved_nothing(mqtt, broker, service):
     """What had reached the bridge is stored, and the packet ids' fresh start confuses nothing."""
     bridge = mqtt("--rows", "rows")
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.frozen():
         broker.plant.publish([*rows(range(100)), ("rows", b"the last")])
         bridge.says("Cannot read")
         broker.kill()
         broker.start()
         bridge.says("The broker has forgotten").says("Subscribed", times=2)
         broker.plant.publish(rows(range(100, 200)))
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     assert_stored_once(bridge, broker, 200)
 
 
 def test_a_full_state_file_stops_early_acknowledgements(mqtt, broker, service):
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.frozen():
         bridge = mqtt("--rows", "rows", "--protocol", "3.1.1", "--ack-early", "--max-pending", 50)
         broker.plant.publish(rows(range(10)))
         bridge.until(lambda: broker.acknowledged(bridge.client_id) == 10)
@@ -141,6 +130,4 @@ def test_a_full_state_file_stops_early_acknowledgements(mqtt, broker, service):
         bridge.until(lambda: broker.sent(bridge.client_id) >= 50)
         bridge.stop()
         assert broker.acknowledged(bridge.client_id) < 50
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     assert_stored_once(bridge.start(), broker, 300)

@@ -1,6 +1,5 @@
 """The OPC UA bridge between asyncua's server and the service."""
 
-import signal
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -109,12 +108,9 @@ def test_it_waits_for_the_server_and_makes_no_rows_up(opcua, plc):
 
 def test_rows_outlast_the_service_and_a_kill(opcua, plc, service):
     plc.start()
-    service.process.send_signal(signal.SIGSTOP)
-    try:
+    with service.frozen():
         bridge = opcua(*FLOW, "--max-pending", 5).says("A row is lost: --max-pending")
         bridge.kill()
-    finally:
-        service.process.send_signal(signal.SIGCONT)
     plc.write("Pump.Flow", 7.0)
     reaches(bridge.start(), Flow=7)
     assert [row["Flow"] for row in bridge.values()[:6]] == [12.5] * 5 + [7]

@@ -1,7 +1,6 @@
 """The examples in the manual, run as they are written."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,13 +10,14 @@ import pytest
 
 from nearwise_service.file_options import OPTIONS
 from tests.cli.conftest import KEY
+from tests.pages import blocks
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize("page", ["cli.md", "files.md"])
 def test_the_examples_work(server, name, page):
-    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL))
+    script = "".join(blocks(DOCS / page, "sh"))
     if "curl" in script and not shutil.which("curl"):
         pytest.skip("curl is not installed")
     script = script.replace("http://127.0.0.1:8000", server.url).replace(

@@ -3,13 +3,12 @@ import pytest
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import biased, normal
 from tests.servers import in_process
+from tests.service.conftest import empty_store
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def store(request, tmp_path_factory):
-    if request.param == "sqlite":
-        return str(tmp_path_factory.mktemp("store") / "nearwise.db")
-    return request.getfixturevalue("database").new_schema()
+    return empty_store(request, tmp_path_factory.mktemp("store"))
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,9 @@
 """A made-up plant: a few slow causes drive all tags, and each sensor adds its own noise."""
 
-import io
-
 import numpy as np
 from scipy.signal import lfilter
 
-from nearwise import ProcessMonitor, load
+from nearwise import ProcessMonitor
 
 NOISE = 0.1
 
@@ -53,13 +51,3 @@ def named(monitor, rows):
     monitor.restart()
     faults = [verdict.fault for verdict in monitor.observe_many(rows)]
     return max(faults, key=faults.count)
-
-
-def saved(monitor):
-    file = io.BytesIO()
-    monitor.save(file)
-    return file.getvalue()
-
-
-def reloaded(monitor):
-    return load(io.BytesIO(saved(monitor)))

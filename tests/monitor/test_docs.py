@@ -15,13 +15,10 @@ from nearwise_service.demo import plant
 from nearwise_service.runtime.monitor.resource import default_config
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import normal
+from tests.pages import blocks
 from tests.servers import in_process, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
 
 
 @pytest.fixture
@@ -39,7 +36,7 @@ def run_shell(page, http):
     if shutil.which("curl") is None:
         pytest.skip("curl is not installed")
     url = str(http.base_url).rstrip("/")
-    script = blocks(page, "sh").replace("http://127.0.0.1:8000", url)
+    script = "".join(blocks(DOCS / page, "sh")).replace("http://127.0.0.1:8000", url)
     script = re.sub(r"curl --no-buffer .*", "", script)  # An event stream has no end.
     script = script.replace("curl ", "curl --silent --fail-with-body --noproxy '*' ")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -57,7 +54,7 @@ def test_from_an_export_to_a_live_alarm(export):
 
 
 def test_the_python_example(export, capsys):
-    exec(blocks("monitoring.md", "python"), {})
+    exec("".join(blocks(DOCS / "monitoring.md", "python")), {})
     assert "leak Contribution(tag='flow'" in capsys.readouterr().out
 
 

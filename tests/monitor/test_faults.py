@@ -3,7 +3,8 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.errors import InputError, UnknownIdError
-from tests.monitor.rig import biased, eventful, fitted, named, normal, reloaded
+from tests.core.streams import reloaded
+from tests.monitor.rig import biased, eventful, fitted, named, normal
 
 TAGS = 12
 

@@ -8,7 +8,8 @@ import pytest
 
 from nearwise import ProcessMonitor, load, snapshot
 from nearwise.errors import InputError, SnapshotError
-from tests.monitor.rig import biased, eventful, fitted, normal, reloaded, saved
+from tests.core.streams import reloaded, saved
+from tests.monitor.rig import biased, eventful, fitted, normal
 
 ROWS, TIMES = eventful()
 ODD_VALUES = [None, -1, 1e308, float("nan"), "x", [[1]], 10**30]

@@ -5,7 +5,8 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.errors import InputError
-from tests.monitor.rig import biased, fitted, flagged, normal, saved
+from tests.core.streams import saved
+from tests.monitor.rig import biased, fitted, flagged, normal
 
 
 def fit(rows, **settings):

@@ -22,7 +22,8 @@ import numpy as np
 
 from nearwise import ProcessMonitor, load
 from nearwise.errors import InputError, SnapshotError
-from tests.ops.mutants import WIDTH, mutant, originals, rows, saved
+from tests.core.streams import saved
+from tests.ops.mutants import WIDTH, mutant, originals, rows
 from tests.ops.workers import working
 
 CASE_SECONDS = 120

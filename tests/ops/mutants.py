@@ -1,6 +1,5 @@
 """Snapshots with a few values changed and a checksum that still passes, each made from a seed."""
 
-import io
 import random
 from copy import deepcopy
 from functools import cache
@@ -9,6 +8,7 @@ import numpy as np
 
 from nearwise import LEGO, OnlineITML, OnlineLDML, ProcessMonitor
 from nearwise.snapshot import pack, unpack
+from tests.core.streams import saved
 
 WIDTH = 6
 NUMBERS = [0, 1, -1, 2, 5, 63, 1e6, 2**31 - 1, 2**40 - 1, 2**63 - 1, 0.5, 1e-30, 1e-300, 5e-324]
@@ -20,12 +20,6 @@ TYPES = ["bool", "uint8", "int32", "int64", "uint64", "float16", "float32", "flo
 def rows(count, seed=0):
     chance = np.random.default_rng(seed)
     return chance.normal(size=(count, 1)) + 0.3 * chance.normal(size=(count, WIDTH))
-
-
-def saved(resource):
-    file = io.BytesIO()
-    resource.save(file)
-    return file.getvalue()
 
 
 @cache

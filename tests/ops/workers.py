@@ -2,14 +2,9 @@
 
 import multiprocessing
 import os
-import signal
 import sys
-import tempfile
-from contextlib import ExitStack, contextmanager
 
-import psutil
-
-from tests.servers import Server, wait_until
+from tests.servers import Server
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.ops.warm"])
@@ -52,26 +47,5 @@ class Worker(Server):
         self.kill()
         self.start()
 
-    @contextmanager
-    def frozen(self):
-        """Stop the process with its sockets open, as a paused virtual machine is."""
-        process = psutil.Process(self.process.pid)
-        process.send_signal(signal.SIGSTOP)
-        try:
-            wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the freeze")
-            yield
-        finally:
-            process.send_signal(signal.SIGCONT)
 
-
-@contextmanager
-def working(store, *flags, wait=True, **variables):
-    """Like `tests.servers.serving`, with a forked process."""
-    with ExitStack() as stack:
-        worker = Worker(stack.enter_context(tempfile.TemporaryDirectory()), store, flags, variables)
-        stack.callback(worker.http.close)
-        worker.start(wait=False)
-        stack.callback(worker.kill)
-        if wait:
-            worker.wait_until_ready()
-        yield worker
+working = Worker.running

@@ -6,7 +6,7 @@ from tests.servers import in_process
 from tests.service.rows import observations
 
 
-def _empty_store(request, folder):
+def empty_store(request, folder):
     if request.param == "sqlite":
         return str(folder / "nearwise.db")
     return request.getfixturevalue("database").new_schema()
@@ -15,12 +15,12 @@ def _empty_store(request, folder):
 @pytest.fixture(params=["sqlite", "postgres"])
 def location(request, tmp_path):
     """An empty store of each kind."""
-    return _empty_store(request, tmp_path)
+    return empty_store(request, tmp_path)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def http(request, tmp_path_factory):
-    with in_process(_empty_store(request, tmp_path_factory.mktemp("store"))) as client:
+    with in_process(empty_store(request, tmp_path_factory.mktemp("store"))) as client:
         yield client
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from nearwise_service.settings import Settings
+from tests.pages import blocks
 from tests.servers import in_process
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -17,10 +18,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_every_example_of_the_model_routes_works(tmp_path):
     if not (shutil.which("curl") and shutil.which("bash")):
         pytest.skip("curl or bash is not installed")
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "api.md").read_text(), re.DOTALL)
+    examples = blocks(DOCS / "api.md", "sh")
     strict = 'set -e; curl() { command curl -sS --noproxy "*" --fail-with-body "$@"; }\n'
     with in_process(tmp_path / "nearwise.db") as http:
-        script = strict + "".join(blocks).replace(":8000", f":{http.base_url.port}")
+        script = strict + "".join(examples).replace(":8000", f":{http.base_url.port}")
         run = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-500:] + run.stderr
         assert http.get("/v1/models/pumps").json()["labels"] == {"normal": 3, "leak": 3}

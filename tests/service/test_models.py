@@ -1,18 +1,11 @@
-import io
-
 import numpy as np
 import pytest
 
 import nearwise
 from nearwise.snapshot import pack, unpack
+from tests.core.streams import saved
 from tests.service.conftest import ModelClient
 from tests.service.rows import NAMES, observations
-
-
-def saved(learner):
-    file = io.BytesIO()
-    learner.save(file)
-    return file.getvalue()
 
 
 def test_put_creates_once_and_then_compares(model):
