@@ -45,7 +45,7 @@ def embed(
     else:
         standardize(space, row, coordinates)
     image = room[1][0]
-    lanes.multiply(coordinates, space.factor, image)
+    lanes.multiply(coordinates, space.factor, image, lower=True)
     lanes.round_to_grid(image, EDGE, point)
 
 

@@ -90,14 +90,17 @@ def add_scaled(target: Array, weight: float, source: Array) -> None:
 
 
 @inline_kernel
-def multiply(vector: Array, matrix: Array, out: Array) -> None:
-    """Write vector @ matrix into `out`. Only the matrix's rows and `out` need padding."""
+def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> None:
+    """Write vector @ matrix into `out`. Only the matrix's rows and `out` need padding.
+
+    With `lower`, the matrix is lower triangular, and its blocks of zeros are skipped.
+    """
     rows, width = matrix.shape
     for block in range(width // LANES):
         # Four sums run side by side, since each addition waits for the one before it.
         a = b = c = d = repeat(0.0, out)
         start = block * LANES
-        for group in range(rows // 4):
+        for group in range(start // 4 if lower else 0, rows // 4):
             i = 4 * group
             a = multiply_add(repeat(vector[i], out), load(matrix[i], start), a)
             b = multiply_add(repeat(vector[i + 1], out), load(matrix[i + 1], start), b)

@@ -19,7 +19,7 @@ class Space(NamedTuple):
     mean: Array
     gain: Array
     basis: Array  # U, padded; it has no rows at full rank.
-    factor: Array  # F, padded.
+    factor: Array  # F, lower triangular and padded.
     residual: float
 
 
@@ -73,10 +73,10 @@ def squared_distance(space: Space, a: Array, b: Array, room: tuple[Array, Array]
     if plain == 0.0:
         return 0.0
     if len(space.basis) == 0:
-        multiply(z, space.factor, image)
+        multiply(z, space.factor, image, lower=True)
         return dot(image, image)
     multiply(z, space.basis, coordinates)
-    multiply(coordinates, space.factor, image)
+    multiply(coordinates, space.factor, image, lower=True)
     return dot(image, image) + space.residual * max(0.0, plain - dot(coordinates, coordinates))
 
 

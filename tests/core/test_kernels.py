@@ -81,3 +81,12 @@ def test_one_junk_value_leaves_the_scale_alone(place):
     rows = np.random.default_rng(0).normal(size=(500, 1))
     rows[place] = 1e29
     assert observed(rows)[1] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 17, 19, 52, 64])
+def test_a_triangular_product_skips_only_zeros(size):
+    random = np.random.default_rng(size)
+    vector, matrix = random.normal(size=size), np.tril(random.normal(size=(size, size)))
+    out = lanes.zeros(1, size, float)[0]
+    lanes.multiply(vector, lanes.pad(matrix, float), out, True)
+    np.testing.assert_allclose(out[:size], vector @ matrix, atol=1e-12)

@@ -80,3 +80,10 @@ def test_every_part_of_the_header_is_checked(data):
         for value in (None, [[]], {"a": 1}):
             with pytest.raises(SnapshotError, match="damaged"):
                 load(io.BytesIO(snapshot.pack(header | {name: value}, arrays)))
+
+
+def test_a_published_factor_that_is_not_triangular_is_refused():
+    header, arrays = snapshot.unpack(saved(fitted(OnlineLDML(), *buried(100))))
+    arrays["metric_factor"][0, -1] = 0.5
+    with pytest.raises(SnapshotError, match="metric_factor"):
+        load(io.BytesIO(snapshot.pack(header, arrays)))

@@ -121,11 +121,13 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
             _take(arrays, "svd_mean", float, (width,), 2 * CLIP),
             _number(header["svd_count"], "svd_count"),
         )
+    factor = _take(arrays, "metric_factor", float, (rank, rank), 1e15)
+    _require(not np.triu(factor, 1).any(), "metric_factor")
     return Space(
         _take(arrays, "metric_mean", float, (width,)),
         _take(arrays, "metric_gain", float, (width,), 1e200, least=0),
         lanes.pad(basis, float),
-        lanes.pad(_take(arrays, "metric_factor", float, (rank, rank), 1e15), float),
+        lanes.pad(factor, float),
         _number(header["metric"]["residual"], "residual"),
     )
 
