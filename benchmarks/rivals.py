@@ -5,9 +5,9 @@ Both are compiled like the library's learners, so that their times can be compar
 
 import numpy as np
 
-from nearwise import lanes
-from nearwise.jit import allocating_kernel
-from nearwise.updates import measure, stretch
+from nearwise._kernels import simd
+from nearwise._kernels.jit import allocating_kernel
+from nearwise._kernels.updates import measure, stretch
 
 PERCENTILES = (5, 95)
 MOST_ROOM = 1e6
@@ -84,7 +84,7 @@ def regression_map(gaps: np.ndarray, similar: np.ndarray, eta: float = 1 / 8) ->
     width = gaps.shape[1]
     start = max(2, width)
     near, far = np.percentile(np.square(gaps).sum(axis=1) / start, PERCENTILES)
-    factor, headroom = (lanes.pad(np.eye(width) / np.sqrt(k), float) for k in (start, start - 1))
+    factor, headroom = (simd.pad(np.eye(width) / np.sqrt(k), float) for k in (start, start - 1))
     regression_steps(factor, headroom, gaps, similar, (near, far), eta)
     return factor[:, :width]
 

@@ -7,12 +7,12 @@ import narwhals as nw
 import numpy as np
 from river.base import MiniBatchClassifier
 
-from nearwise import voting
+from nearwise._inputs.features import Features, as_frame, like
+from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
-from nearwise.features import Features, as_frame, like
-from nearwise.lanes import Array
 from nearwise.learners import Learner, OnlineLDML
 from nearwise.learners.queries import as_count
+from nearwise.prediction import voting
 
 
 class KNNClassifier(MiniBatchClassifier):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise import space
-from nearwise.features import Columns, Features
-from nearwise.lanes import Array
+from nearwise._inputs.features import Columns, Features
+from nearwise._kernels import distance as space
+from nearwise._kernels.simd import Array
 
 
 class Metric:

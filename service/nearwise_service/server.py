@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from nearwise_service.api.app import create_app
 from nearwise_service.demo import segments
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.runtime.kernels import warm_up
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.settings import Settings
+from nearwise_service.warmup import warm_up
 
 logger = logging.getLogger("nearwise")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from nearwise import sumtree
+from nearwise._kernels import sumtree
 from nearwise.batch.sampling import Sampler, Weights, draw_by_weight, draw_uniformly, reweight
 
 LABELS = np.array([1, 0, 2, 0, 1, 0, 3, 1, 1])

@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from nearwise import OnlineLDML
-from nearwise.basis import IncrementalSVD, carry
+from nearwise.learners.basis import IncrementalSVD, carry
 from tests.core.streams import accuracy, fitted
 
 

@@ -4,28 +4,30 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from nearwise import chance, lanes, scaling, sumtree
+from nearwise._kernels import rng as chance
+from nearwise._kernels import simd, sumtree
+from nearwise.learners import scaling
 
 
 @pytest.mark.parametrize("width", [1, 16, 33, 130])
 def test_vector_arithmetic(width):
     random = np.random.default_rng(width)
-    matrix = lanes.pad(random.normal(size=(width + 2, width)), float)
+    matrix = simd.pad(random.normal(size=(width + 2, width)), float)
     a, b, vector, out = matrix[0].copy(), matrix[1], random.normal(size=width + 2), matrix[2].copy()
-    assert lanes.dot(a, b) == pytest.approx(a @ b)
-    assert lanes.squared_difference(a, b) == pytest.approx(np.sum((a - b) ** 2))
-    lanes.multiply(vector, matrix, out)
+    assert simd.dot(a, b) == pytest.approx(a @ b)
+    assert simd.squared_difference(a, b) == pytest.approx(np.sum((a - b) ** 2))
+    simd.multiply(vector, matrix, out)
     np.testing.assert_allclose(out, vector @ matrix)
-    lanes.add_scaled(a, 0.5, b)
+    simd.add_scaled(a, 0.5, b)
     np.testing.assert_allclose(a, matrix[0] + 0.5 * b)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 1), (16, 32), (53, 70)])
 def test_gaps_on_the_grid_do_not_overflow(rows, width):
-    points = lanes.pad(np.random.default_rng(0).integers(-16383, 16384, (rows, width)), np.int16)
-    point, out = np.full(points.shape[1], 16383, np.int16), np.zeros(lanes.padded(rows), np.float32)
+    points = simd.pad(np.random.default_rng(0).integers(-16383, 16384, (rows, width)), np.int16)
+    point, out = np.full(points.shape[1], 16383, np.int16), np.zeros(simd.padded(rows), np.float32)
     points[0] = -point
-    lanes.squared_gaps(points, point, out)
+    simd.squared_gaps(points, point, out)
     np.testing.assert_allclose(out[:rows], ((points - point.astype(float)) ** 2).sum(1), rtol=1e-6)
     assert np.isnan(out[rows:]).all()
 
@@ -34,12 +36,12 @@ def test_find_at_most():
     values = np.random.default_rng(0).random(64, np.float32)
     for start in range(65):
         expected = next((i for i in range(start, 64) if values[i] <= 0.1), 64)
-        assert lanes.find_at_most(values, start, 0.1) == expected
+        assert simd.find_at_most(values, start, 0.1) == expected
 
 
 def test_rounding_to_the_grid():
     values, out = np.linspace(-20.3, 20.1, 32, dtype=np.float32), np.zeros(32, np.int16)
-    lanes.round_to_grid(values, 15.0, out)
+    simd.round_to_grid(values, 15.0, out)
     np.testing.assert_array_equal(out, values.clip(-15, 15).round())
 
 
@@ -87,6 +89,6 @@ def test_one_junk_value_leaves_the_scale_alone(place):
 def test_a_triangular_product_skips_only_zeros(size):
     random = np.random.default_rng(size)
     vector, matrix = random.normal(size=size), np.tril(random.normal(size=(size, size)))
-    out = lanes.zeros(1, size, float)[0]
-    lanes.multiply(vector, lanes.pad(matrix, float), out, True)
+    out = simd.zeros(1, size, float)[0]
+    simd.multiply(vector, simd.pad(matrix, float), out, True)
     np.testing.assert_allclose(out[:size], vector @ matrix, atol=1e-12)

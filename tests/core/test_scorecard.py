@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nearwise import KNNClassifier, OnlineLDML
-from nearwise.scorecard import Scorecard
+from nearwise.prediction.scorecard import Scorecard
 from tests.core.streams import buried, row, saved
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from nearwise import lanes, updates
+from nearwise._kernels import simd, updates
 
 
 def divergence(a, b):
@@ -16,7 +16,7 @@ def case(size, seed):
     """A factor, its matrix, and two differences."""
     random = np.random.default_rng(seed)
     factor = np.eye(size) + random.normal(size=(size, size)) / (3 * size**0.5)
-    return lanes.pad(factor, float), factor @ factor.T, *random.normal(size=(2, size))
+    return simd.pad(factor, float), factor @ factor.T, *random.normal(size=(2, size))
 
 
 def image_of(factor, difference):

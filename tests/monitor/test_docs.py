@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from nearwise_service.demo import plant
-from nearwise_service.runtime.monitor.resource import default_config
+from nearwise_service.monitors.resource import default_config
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import normal
 from tests.pages import blocks

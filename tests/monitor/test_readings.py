@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from nearwise_service.runtime.monitor import views
+from nearwise_service.monitors import reports as views
 from tests.monitor.client import TAGS, at, iso, span
 from tests.monitor.rig import biased, normal
 from tests.servers import wait_until

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from nearwise_service.runtime.monitor import journal
+from nearwise_service.monitors import journal
 from tests.monitor.client import MonitorClient, at, iso
 from tests.monitor.rig import biased, eventful, normal
 from tests.servers import in_process, serving

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numba.core.dispatcher import Dispatcher
 
-from nearwise_service.runtime.kernels import warm_up
+from nearwise_service.warmup import warm_up
 from tests.ops.ledger import Ledger
 from tests.ops.mutants import rows
 from tests.servers import in_process

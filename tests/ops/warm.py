@@ -5,7 +5,7 @@ import gc
 import nearwise_service.cli
 import nearwise_service.server
 import nearwise_service.store.postgres  # noqa: F401
-from nearwise_service.runtime.kernels import warm_up
+from nearwise_service.warmup import warm_up
 
 warm_up()
 gc.freeze()

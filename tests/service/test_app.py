@@ -10,7 +10,7 @@ import jsonschema_rs
 from prometheus_client.parser import text_string_to_metric_families
 
 from nearwise.errors import InputError
-from nearwise_service.runtime.model import Model
+from nearwise_service.models.resource import Model
 from nearwise_service.store import Address, open_store
 from tests.servers import DEADLINE_SECONDS, in_process, wait_until
 from tests.service.conftest import ModelClient

@@ -14,14 +14,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from nearwise import lanes
+from nearwise._inputs.features import LARGEST
+from nearwise._kernels import simd
+from nearwise._kernels.jit import inline_kernel
+from nearwise._kernels.simd import Array
+from nearwise._kernels.updates import measure
 from nearwise.batch.sampling import WEIGHT_RULES, Sampler, Weights
 from nearwise.batch.selectors import SELECTORS, Cycle, Task
 from nearwise.errors import InputError
-from nearwise.features import LARGEST
-from nearwise.jit import inline_kernel
-from nearwise.lanes import Array
-from nearwise.updates import measure
 
 
 def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
@@ -157,7 +157,7 @@ class BatchLearner(
 
     def _factor(self) -> Array:
         """Return the metric on scaled rows, in the form that the kernels update."""
-        return lanes.pad((self.components_ * self.scale_).T, np.float64)
+        return simd.pad((self.components_ * self.scale_).T, np.float64)
 
     def _keep(self, factor: Array) -> None:
         if not np.isfinite(factor).all():

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.jit import kernel
+from nearwise._kernels.simd import Array
+from nearwise._kernels.updates import stretch
 from nearwise.batch.base import measure_pair
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
-from nearwise.jit import kernel
-from nearwise.lanes import Array
-from nearwise.updates import stretch
 
 PAIR = np.dtype(
     [("a", np.int64), ("b", np.int64), ("sign", float), ("dual", float), ("bound", float)]

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, validate_data
 
+from nearwise._kernels.simd import Array
 from nearwise.batch import bregman
 from nearwise.batch.base import BatchLearner, require_count, require_moderate, require_number
 from nearwise.batch.selectors import Cycle, Task
 from nearwise.errors import InputError
-from nearwise.lanes import Array
 
 SAMPLED_PAIRS = 2000
 PERCENTILES = (5, 95)

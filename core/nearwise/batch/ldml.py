@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.jit import allocating_kernel, inline_kernel
+from nearwise._kernels.simd import Array, dot
+from nearwise._kernels.updates import ldml_update
 from nearwise.batch.base import BatchLearner, measure_pair, require_number
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
 from nearwise.batch.selectors import Cycle, Task
-from nearwise.jit import allocating_kernel, inline_kernel
-from nearwise.lanes import Array, dot
-from nearwise.updates import ldml_update
 
 RESIZE_EVERY = 64
 NEGLIGIBLE = 1e-13

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise import chance, sumtree
-from nearwise.jit import inline_kernel, kernel
-from nearwise.lanes import Array
+from nearwise._kernels import rng as chance
+from nearwise._kernels import sumtree
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array
 
 WEIGHT_RULES = {
     "capped": (1.0, 8.0),

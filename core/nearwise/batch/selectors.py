@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.simd import Array
 from nearwise.batch import boundary
 from nearwise.batch.sampling import Sampler, Weights, draw_uniformly
-from nearwise.lanes import Array
 
 OUTLIERS = 3
 SETTLED = 1e-4

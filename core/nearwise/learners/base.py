@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
+from nearwise._inputs.features import Block, Features, as_block, as_row
+from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
 from nearwise.errors import InputError
-from nearwise.features import Block, Features, as_block, as_row
-from nearwise.keys import as_json, as_key, as_keys, as_list
 from nearwise.learners import persistence
 from nearwise.learners.engine import Engine
 from nearwise.learners.queries import Queries

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise import chance, embedding, lanes, scaling, selection
-from nearwise.bundle import Bundle, Bundler
-from nearwise.features import Block, Columns
-from nearwise.keys import same_json
-from nearwise.lanes import Array
-from nearwise.learners import training
+from nearwise._inputs.features import Block, Columns
+from nearwise._inputs.keys import same_json
+from nearwise._kernels import rng as chance
+from nearwise._kernels import simd
+from nearwise._kernels.simd import Array
+from nearwise._kernels.state import Bundle, Bundler
+from nearwise.learners import scaling, selection, training
 from nearwise.learners.estimate import FEW_ROWS, Estimate
 from nearwise.learners.rules import Trainer
 from nearwise.learners.settings import Settings
-from nearwise.memory import Memory, slots
+from nearwise.memory import Memory, embedding, slots
 from nearwise.metric import Metric
 
 SETTLED_AFTER = 1024  # Triplets, at most.
@@ -171,7 +172,7 @@ class Engine:
         self.trainer = Trainer(
             factor=estimate.factor,
             tally=estimate.tally,
-            work=lanes.zeros(4, len(estimate.factor), np.float32),
+            work=simd.zeros(4, len(estimate.factor), np.float32),
             random=self.random,
             rule=self.rule,
             step=settings.step,

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from nearwise import lanes, scaling
-from nearwise.basis import IncrementalSVD, carry
-from nearwise.lanes import Array
+from nearwise._kernels import simd
+from nearwise._kernels.distance import Space, standardize_rows, typical_squared_distance
+from nearwise._kernels.simd import Array
+from nearwise.learners import scaling
+from nearwise.learners.basis import IncrementalSVD, carry
 from nearwise.learners.rules import LOG_SCALE, LOGS
 from nearwise.learners.settings import Settings
-from nearwise.space import Space, standardize_rows, typical_squared_distance
 
 SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses little.
 CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
@@ -24,7 +25,7 @@ class Estimate:
 
     def __init__(self) -> None:
         self.statistics = np.zeros((0, scaling.FIELDS))
-        self.factor = lanes.zeros(0, 0, np.float32)
+        self.factor = simd.zeros(0, 0, np.float32)
         self.tally = np.zeros(5)
         self.svd: IncrementalSVD | None = None
         self.basis: Array | None = None  # None at full rank.
@@ -47,7 +48,7 @@ class Estimate:
         if np.trace(matrix) > CEILING:
             weights, directions = np.linalg.eigh(matrix)
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
-        self.factor = lanes.pad(np.linalg.cholesky(matrix), np.float32)
+        self.factor = simd.pad(np.linalg.cholesky(matrix), np.float32)
 
     def forget_old_scales(self, stored: Array, each: bool) -> None:
         """Take the scale from the stored rows, if a feature's deviation is twice their span.
@@ -76,15 +77,15 @@ class Estimate:
         rank = settings.rank_for(width)
         mean = self.statistics[:, scaling.MEAN].copy()
         gain = scaling.gains(self.statistics, settings.scale)
-        space = Space(mean, gain, lanes.zeros(0, 0, float), lanes.zeros(0, 0, float), 0.0)
+        space = Space(mean, gain, simd.zeros(0, 0, float), simd.zeros(0, 0, float), 0.0)
         if rank == width > len(matrix):
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
             matrix = carry(matrix, self._move_basis(space, fresh, rank, settings.memory))
         self.settle(matrix)
-        space = space._replace(factor=lanes.pad(self.factor, float))
+        space = space._replace(factor=simd.pad(self.factor, float))
         if self.basis is not None:
-            basis = lanes.pad(self.basis, float)
+            basis = simd.pad(self.basis, float)
             space = space._replace(basis=basis, residual=settings.residual_weight)
         typical = typical_squared_distance(space, stored) or 2.0 * max(1, width)
         typical = max(typical, LEAST_TYPICAL)

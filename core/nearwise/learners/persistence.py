@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from nearwise import lanes, scaling
-from nearwise.basis import IncrementalSVD
-from nearwise.features import LARGEST, Columns
-from nearwise.keys import as_json, from_json
-from nearwise.lanes import Array
+from nearwise._inputs.features import LARGEST, Columns
+from nearwise._inputs.keys import as_json, from_json
+from nearwise._kernels import simd
+from nearwise._kernels.distance import Space
+from nearwise._kernels.simd import Array
+from nearwise.learners import scaling
+from nearwise.learners.basis import IncrementalSVD
 from nearwise.learners.engine import Clock, Engine
 from nearwise.learners.estimate import CLIP, SPARE_DIRECTIONS
 from nearwise.learners.rules import LOGS, TRIPLETS
 from nearwise.memory.catalog import Contents
 from nearwise.metric import Metric
 from nearwise.snapshot import Arrays
-from nearwise.space import Space
 
 Header = dict[str, Any]
 
@@ -107,7 +108,7 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
     _require(
         abs(estimate.tally[LOGS]).max() < 200 and estimate.tally[TRIPLETS:].min() >= 0, "tally"
     )
-    estimate.factor = lanes.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
+    estimate.factor = simd.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
     _require(rank == 0 or abs(estimate.factor).max() > 1e-20, "factor")
     basis = np.zeros((0, 0))
     if most < width:
@@ -126,8 +127,8 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
     return Space(
         _take(arrays, "metric_mean", float, (width,)),
         _take(arrays, "metric_gain", float, (width,), 1e200, least=0),
-        lanes.pad(basis, float),
-        lanes.pad(factor, float),
+        simd.pad(basis, float),
+        simd.pad(factor, float),
         _number(header["metric"]["residual"], "residual"),
     )
 

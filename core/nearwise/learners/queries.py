@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise import lanes, search, space
-from nearwise.blocks import GRID_LANES
+from nearwise._inputs.features import Features, like
+from nearwise._inputs.keys import as_key
+from nearwise._kernels import distance as space
+from nearwise._kernels import simd
+from nearwise._kernels.blocks import GRID_LANES
+from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
-from nearwise.features import Features, like
-from nearwise.keys import as_key
-from nearwise.lanes import Array
 from nearwise.learners.engine import Engine
 from nearwise.learners.estimate import SPARE_DIRECTIONS
 from nearwise.learners.rules import SKIPPED
-from nearwise.memory import Row
+from nearwise.memory import Row, search
 from nearwise.memory.catalog import BYTES_A_SLOT
 from nearwise.metric import Metric
 
@@ -176,7 +177,7 @@ class Queries:
 
     def _overhead(self, width: int, rows: int) -> int:
         """Count the embedding, and the copies of the factor and the basis."""
-        rank = lanes.padded(self._engine.settings.rank_for(width), GRID_LANES)
+        rank = simd.padded(self._engine.settings.rank_for(width), GRID_LANES)
         return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
 
 

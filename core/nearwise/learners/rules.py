@@ -8,9 +8,9 @@ Le Capitaine's LWIS turns into the anchor's weight.
 import math
 from typing import NamedTuple
 
-from nearwise import updates
-from nearwise.jit import inline_kernel, kernel
-from nearwise.lanes import Array, dot
+from nearwise._kernels import updates
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array, dot
 
 LDML, ITML, LEGO = range(3)
 # Entries of `tally`. The scale is a learned squared distance over a standardised one.

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from nearwise import chance, scaling, selection, sumtree
-from nearwise.bundle import Bundle
-from nearwise.embedding import Embedding, embed, embed_slots
-from nearwise.jit import allocating_kernel, inline_kernel, kernel
-from nearwise.lanes import Array, dot
-from nearwise.learners import rules
+from nearwise._kernels import rng as chance
+from nearwise._kernels import sumtree
+from nearwise._kernels.distance import plain_distance, scratch
+from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
+from nearwise._kernels.simd import Array, dot
+from nearwise._kernels.state import Bundle
+from nearwise.learners import rules, scaling, selection
 from nearwise.learners.rules import P, Q, Trainer
+from nearwise.learners.selection import Pool
+from nearwise.memory.embedding import Embedding, embed, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
-from nearwise.selection import Pool
-from nearwise.space import plain_distance, scratch
 
 
 @allocating_kernel

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.simd import Array
 from nearwise.errors import UnknownIdError
-from nearwise.lanes import Array
 from nearwise.memory import slots
 from nearwise.memory.slots import (
     COUNT,

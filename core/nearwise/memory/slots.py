@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise import chance, sumtree
-from nearwise.jit import inline_kernel, kernel
-from nearwise.lanes import Array
+from nearwise._kernels import rng as chance
+from nearwise._kernels import sumtree
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array
 
 NONE = -1
 UNLABELLED = 0  # Labels have codes from 1 up.

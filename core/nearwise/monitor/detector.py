@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise import lanes
-from nearwise.features import LARGEST
+from nearwise._inputs.features import LARGEST
+from nearwise._kernels import simd
 from nearwise.monitor import kernels
 from nearwise.monitor.baseline import Reference
 from nearwise.monitor.gaussian import Flags, Floats, Marginal
@@ -54,7 +54,7 @@ class Detector:
         self._score, self._calm, *by_tag, self._window = np.split(self.state, cuts)
         self._latest, self._held, self._repeats, self._bias, self._energy = by_tag
         self._origin, self._shares, self._corrections = np.zeros((3, tags))
-        self._offset, self._gradient = lanes.zeros(1, width, float)[0], np.zeros(width)
+        self._offset, self._gradient = simd.zeros(1, width, float)[0], np.zeros(width)
         self._table = np.zeros((REPORTED_TAGS, len(Contribution._fields)))
         self._filled = self._window
         self._marginal = self._holed = reference.whole

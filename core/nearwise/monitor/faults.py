@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.features import Block
 from nearwise.errors import InputError
-from nearwise.features import Block
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Reference
 from nearwise.monitor.detector import Detector

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import lanes
+from nearwise._kernels import simd
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -25,7 +25,7 @@ class Gaussian:
 
     @cached_property
     def padded_precision(self) -> Floats:
-        return lanes.pad(self.precision, np.float64)
+        return simd.pad(self.precision, np.float64)
 
     @classmethod
     def from_moments(cls, center: Floats, covariance: Floats) -> "Gaussian":

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nearwise import lanes
-from nearwise.jit import inline_kernel, kernel
+from nearwise._kernels import simd
+from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.gaussian import Flags, Floats
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
@@ -80,7 +80,7 @@ def measure(
         offset[i] = window[i] - center[i]
     distance = 0.0
     for i in range(len(window)):
-        gradient[i] = lanes.dot(precision[i], offset)
+        gradient[i] = simd.dot(precision[i], offset)
         distance += gradient[i] * offset[i]
     return max(distance, 0.0)
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nearwise.jit import allocating_kernel
+from nearwise._kernels.jit import allocating_kernel
 from nearwise.monitor.gaussian import Flags, Floats
 
 # No two cases of a fault are alike, so a log energy always has this much variance.

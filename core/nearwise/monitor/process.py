@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise import snapshot
+from nearwise._inputs.features import Features
+from nearwise._inputs.keys import as_key
 from nearwise.errors import InputError, UnknownIdError
-from nearwise.features import Features
-from nearwise.keys import as_key
 from nearwise.learners.queries import as_count
 from nearwise.monitor import saving
 from nearwise.monitor.alarms import Alarm, Verdict

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._inputs.features import Block, Columns, as_block
+from nearwise._inputs.keys import as_key, sort_key
 from nearwise.errors import InputError
-from nearwise.features import Block, Columns, as_block
-from nearwise.keys import as_key, sort_key
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.pace import gaps, increasing_seconds
 from nearwise.monitor.settings import Tag

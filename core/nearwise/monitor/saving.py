@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._inputs.features import LARGEST, Block, as_block
+from nearwise._inputs.keys import from_json
 from nearwise.errors import NewerFormatError, SnapshotError
-from nearwise.features import LARGEST, Block, as_block
-from nearwise.keys import from_json
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Baseline, Reference
 from nearwise.monitor.faults import Episode

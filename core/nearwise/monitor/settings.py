@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
+from nearwise._inputs.keys import as_key
 from nearwise.errors import InputError
-from nearwise.keys import as_key
 
 Tag = Hashable
 Label = Hashable

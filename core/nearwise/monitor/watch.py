@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nearwise.features import Columns
-from nearwise.keys import from_json
+from nearwise._inputs.features import Columns
+from nearwise._inputs.keys import from_json
 from nearwise.monitor.alarms import Alarm, Gate, State, Verdict
 from nearwise.monitor.baseline import Reference
 from nearwise.monitor.detector import Detector

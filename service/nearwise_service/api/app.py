@@ -11,27 +11,22 @@ from typing import Any
 from fastapi import FastAPI
 
 from nearwise_service import dashboard
-from nearwise_service.api import (
-    alarms,
-    health,
-    models,
-    monitors,
-    observations,
-    openapi,
-    queries,
-    readings,
-    views,
-)
+from nearwise_service.api import health, openapi
 from nearwise_service.api.guard import Guard
+from nearwise_service.api.models import observations, queries
+from nearwise_service.api.models import reports as views
+from nearwise_service.api.models import routes as models
+from nearwise_service.api.monitors import alarms, readings
+from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.problems import handle_errors
 from nearwise_service.api.shortcut import Shortcut
 from nearwise_service.demo import plant, segments
-from nearwise_service.runtime.kernels import warm_up
-from nearwise_service.runtime.model import Model
-from nearwise_service.runtime.monitor.resource import Monitor
+from nearwise_service.models.resource import Model
+from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Settings
+from nearwise_service.warmup import warm_up
 
 logger = logging.getLogger("nearwise")
 

@@ -14,9 +14,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nearwise_service.api.http import respond, runtime_of
 from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import example
-from nearwise_service.api.wire import respond, runtime_of
 from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.runtime.registry import Runtime
 

@@ -16,8 +16,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from nearwise.features import LARGEST
-from nearwise_service.runtime.observations import as_text
+from nearwise._inputs.features import LARGEST
+from nearwise_service.models.observations import as_text
 
 
 def _as_text(value: Any) -> Any:

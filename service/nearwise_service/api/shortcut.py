@@ -6,8 +6,8 @@ from fastapi import Request
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from nearwise_service.api.http import NAME
 from nearwise_service.api.problems import STATUS, problem_for
-from nearwise_service.api.wire import NAME
 
 PATH = re.compile(
     rf"/v1/models/({NAME.pattern})/(observations|distance|neighbors|predict|transform)"

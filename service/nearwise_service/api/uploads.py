@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from nearwise_service.api.wire import runtime_of
+from nearwise_service.api.http import runtime_of
 from nearwise_service.file_options import OPTIONS
 from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
 

@@ -13,11 +13,12 @@ from functools import partial
 
 import numpy as np
 
-from nearwise.features import Block
+from nearwise._inputs.features import Block
 from nearwise_service.errors import Refusal, Unavailable
-from nearwise_service.runtime.monitor import changes, intake
-from nearwise_service.runtime.monitor.resource import Monitor, default_config
-from nearwise_service.runtime.monitor.times import Span, key_of
+from nearwise_service.monitors import commands as changes
+from nearwise_service.monitors import intake
+from nearwise_service.monitors.resource import Monitor, default_config
+from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits

@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 
 from nearwise_service.errors import NotFound
-from nearwise_service.runtime import changes
-from nearwise_service.runtime.model import Model
-from nearwise_service.runtime.observations import Observations, gather
+from nearwise_service.models import commands as changes
+from nearwise_service.models.observations import Observations, gather
+from nearwise_service.models.resource import Model
 from nearwise_service.runtime.registry import Runtime
 
 NAME = "demo"

@@ -16,9 +16,9 @@ import numpy as np
 import orjson
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from nearwise.features import LARGEST
-from nearwise.jit import inline_kernel, kernel
-from nearwise.lanes import Array
+from nearwise._inputs.features import LARGEST
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array
 
 ARRAY = re.compile(rb"\s*\[")
 ROWS = re.compile(rb'"rows"\s*:\s*(?=\[)')

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import orjson
 
 from nearwise_service.errors import Busy, Damaged, Unavailable
+from nearwise_service.runtime.queue import Slot
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import Resource
-from nearwise_service.runtime.slot import Slot
 from nearwise_service.runtime.transaction import RECEIPT_SECONDS, RequestKey, Transaction
 from nearwise_service.runtime.writer import Write
 from nearwise_service.settings import Limits, Settings

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML
-from nearwise.features import Block
+from nearwise._inputs.features import Block
 from nearwise_service.formats import Table
 
 Rows: TypeAlias = NDArray[np.intp]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise.features import Block
+from nearwise._inputs.features import Block
 from nearwise_service.formats import Table
 from nearwise_service.formats.dates import parse_stamp
 from nearwise_service.formats.table import Floats, quoted

@@ -1,0 +1,1 @@
+"""Users' rows, keys, parameters and times, checked at the edge. Private."""

@@ -1,0 +1,229 @@
+"""From users' rows, frames and arrays to checked float64 columns. NaN is a missing value."""
+
+import array
+import math
+import operator
+import struct
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from nearwise._inputs.keys import as_key, is_missing, sort_key
+from nearwise._kernels.jit import kernel
+from nearwise._kernels.simd import Array
+from nearwise.errors import InputError
+
+LARGEST = 1e150  # Squares of anything larger come close to overflow.
+
+Features = Mapping[Any, Any]
+
+
+class Block(NamedTuple):
+    """Rows as a matrix with named columns. It is accepted wherever a data frame is."""
+
+    names: tuple[Hashable, ...]
+    values: Array
+
+    @classmethod
+    def from_dicts(cls, rows: Iterable[Features]) -> "Block":
+        """Gather rows whose features may differ and come in any order."""
+        rows = list(rows)
+        columns = Columns(sorted({name for row in rows for name, _ in items(row)}, key=sort_key))
+        values = np.empty((len(rows), len(columns.names)))
+        for i, row in enumerate(rows):
+            try:
+                values[i] = columns.vector(row)
+            except InputError as error:
+                raise InputError(f"Row {i}: {error}") from None
+        return cls(columns.names, values)
+
+
+class Columns:
+    """The place of each feature's name in a vector."""
+
+    def __init__(self, names: Iterable[Hashable] = ()) -> None:
+        self.names = tuple(names)
+        self.index = {name: i for i, name in enumerate(self.names)}
+        self._getter = operator.itemgetter(*self.names) if len(self.names) > 1 else None
+        self._layout = f"{len(self.names)}d"
+
+    def complete(self, x: Features) -> Array | None:
+        """Return the vector of a row that has a plain number for every column and no more."""
+        return self._packed(x) if type(x) is dict and len(x) == len(self.names) else None
+
+    def _packed(self, x: Features) -> Array | None:
+        if self._getter is None or type(x) is not dict:
+            return None
+        try:
+            vector = np.frombuffer(bytearray(struct.pack(self._layout, *self._getter(x))))
+        except (KeyError, TypeError, ValueError, OverflowError, struct.error):
+            return None
+        return vector if _first_too_large(vector) < 0 else None
+
+    def vector(self, x: Features) -> Array:
+        """Return a row's vector, leaving out features that have no column."""
+        vector = self._packed(x)
+        if vector is None:
+            vector = np.full(len(self.names), np.nan)
+            for name, value in items(x):
+                if name in self.index:
+                    vector[self.index[name]] = as_number(name, value)
+        return vector
+
+    def matrix(self, block: Block) -> Array:
+        """Return a block's rows in these columns, leaving out features that have none."""
+        if block.names == self.names:
+            return block.values
+        known = [i for i, name in enumerate(block.names) if name in self.index]
+        matrix = np.full((len(block.values), len(self.names)), np.nan)
+        matrix[:, [self.index[block.names[i]] for i in known]] = block.values[:, known]
+        return matrix
+
+    def select(self, X: Any) -> Array:
+        """Check a query's table, and return its rows in these columns. Others may hold anything."""
+        return self.matrix(as_block(X, self.index))
+
+    def arrivals(self, block: Block) -> dict[int, list[Hashable]]:
+        """Return the new features, sorted, under the row that first gives each a value."""
+        arrivals: dict[int, list[Hashable]] = {}
+        if block.names != self.names:
+            new = [i for i, name in enumerate(block.names) if name not in self.index]
+            for i in sorted(new, key=lambda i: sort_key(block.names[i])):
+                present = np.flatnonzero(~np.isnan(block.values[:, i]))
+                if len(present):
+                    arrivals.setdefault(int(present[0]), []).append(_as_name(block.names[i]))
+        return arrivals
+
+
+def items(x: Features) -> Iterable[tuple[Any, Any]]:
+    """Return a row's names and values."""
+    if not hasattr(x, "items") or getattr(x, "ndim", 1) > 1:
+        raise InputError(
+            f"A row is a dict of names and numbers, and this is of type {type(x).__name__}. "
+            "For one row of an array, pass dict(enumerate(row)); for a table, use a `_many` method."
+        )
+    return x.items()
+
+
+def as_row(x: Features) -> Block:
+    """Check one row, and return it as a block."""
+    numbers = {name: as_number(name, value) for name, value in items(x)}
+    return Block(tuple(numbers), np.array([list(numbers.values())], float))
+
+
+def as_number(name: Hashable, value: Any) -> float:
+    """Check one value."""
+    if is_missing(value):
+        return math.nan
+    try:
+        number: float = array.array("d", [value])[0]  # Unlike float(), this refuses text.
+    except OverflowError:
+        number = math.inf
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Feature {name!r} is {value!r:.60}, which is not a number. "
+            "Encode it as numbers, or leave it out."
+        ) from None
+    if abs(number) > LARGEST:
+        raise InputError(
+            f"Feature {name!r} is {number}, and must be finite and within {LARGEST}. "
+            "Use None for a missing value."
+        )
+    return number
+
+
+def as_block(X: Any, needed: Container[Hashable] | None = None) -> Block:
+    """Check a data frame, a 2-D array or a block. An array's columns are named 0, 1, ...
+
+    Columns outside `needed`, if it is given, may be left out unchecked.
+    """
+    if isinstance(X, Block):
+        names, cells = X
+    elif (frame := as_frame(X)) is not None:
+        names, cells = tuple(frame.columns), _cells(frame)
+    else:
+        cells = _as_array(X)
+        names = tuple(range(cells.shape[-1])) if cells.ndim else ()
+    if cells.ndim != 2 or cells.shape[1] != len(names):
+        raise InputError(
+            f"Rows must be a data frame or a 2-D array with rows of one length; this "
+            f"{type(X).__name__} has shape {cells.shape}."
+        )
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Feature {twice!r} is named twice. Rename or drop one column.")
+    if np.ma.isMaskedArray(cells):
+        cells = np.where(np.ma.getmaskarray(cells), np.nan, cells)
+    if cells.dtype.kind in "biuf":
+        values = np.require(cells, np.float64, ["C", "W", "E"])
+        if _first_too_large(values.ravel()) < 0:
+            return Block(names, values)
+    kept = [i for i, name in enumerate(names) if needed is None or name in needed]
+    names = tuple(names[i] for i in kept)
+    return Block(names, _check_each(names, cells[:, kept]))
+
+
+def as_frame(X: Any) -> nw.DataFrame[Any] | None:
+    """Return X as a narwhals frame, if it is a data frame."""
+    if isinstance(X, np.ndarray):
+        return None
+    try:
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"A feature is named twice. {error}") from None
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def like(X: Any, names: Sequence[Any], values: Array) -> Any:
+    """Return values as the kind of table that X is, with its index if it has one."""
+    frame = as_frame(X)
+    if frame is None:
+        return values
+    library = nw.get_native_namespace(frame)
+    if frame.implementation.is_pandas_like():
+        return library.DataFrame(values, index=nw.maybe_get_index(frame), columns=names)
+    return nw.from_numpy(values, [str(name) for name in names], backend=library).to_native()
+
+
+def _as_name(name: Any) -> Hashable:
+    key = as_key(name, "A feature's name")
+    if key is None:
+        raise InputError(f"A feature is named {name!r}. Give it a name, or leave it out.")
+    return key
+
+
+def _as_array(X: Any) -> Array:
+    if isinstance(X, np.ndarray):
+        return X
+    cells = X.toarray() if hasattr(X, "toarray") else np.array(X, dtype=object)  # SciPy's sparse.
+    return cells.reshape(0, 0) if cells.shape == (0,) else cells
+
+
+def _cells(frame: nw.DataFrame[Any]) -> Array:
+    if not all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes()):
+        return np.array(frame.rows(), dtype=object).reshape(frame.shape)
+    cells = frame.to_numpy()  # Of objects, if pandas has booleans beside numbers.
+    try:
+        return cells.astype(float, copy=False)
+    except TypeError:  # pandas' NA.
+        return cells
+
+
+def _check_each(names: Sequence[Hashable], cells: Array) -> Array:
+    values = np.empty(cells.shape)
+    for i, row in enumerate(cells):
+        try:
+            values[i] = [as_number(name, value) for name, value in zip(names, row, strict=True)]
+        except InputError as error:
+            raise InputError(f"Row {i}: {error}") from None
+    return values
+
+
+@kernel
+def _first_too_large(values: Array) -> int:
+    for i in range(len(values)):
+        if abs(values[i]) > LARGEST:
+            return i
+    return -1

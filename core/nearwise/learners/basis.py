@@ -1,0 +1,68 @@
+"""The truncated incremental SVD that gives a wide stream its basis."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearwise._kernels.simd import Array
+
+
+@dataclass
+class IncrementalSVD:
+    """The leading directions of a stream's scatter about its mean (Ross et al. 2008)."""
+
+    vectors: Array  # One orthonormal column a direction.
+    values: Array
+    mean: Array
+    count: float
+
+    @classmethod
+    def empty(cls, width: int) -> "IncrementalSVD":
+        """Return the decomposition of no rows."""
+        return cls(np.zeros((width, 0)), np.zeros(0), np.zeros(width), 0.0)
+
+    def widen(self, width: int) -> None:
+        """Add features that have been 0 so far."""
+        extra = width - len(self.mean)
+        self.vectors = np.pad(self.vectors, ((0, extra), (0, 0)))
+        self.mean = np.pad(self.mean, (0, extra))
+
+    def update(self, rows: Array, keep: int, horizon: float = math.inf) -> None:
+        """Take in a block of rows, and keep at most `keep` directions.
+
+        Earlier rows fade so that together they never weigh more than `horizon` rows.
+        """
+        old, new = min(self.count, horizon), len(rows)
+        centre = rows.mean(0)
+        stack = np.vstack(
+            [
+                (self.vectors * (self.values * math.sqrt(old / (self.count or 1.0)))).T,
+                rows - centre,
+                math.sqrt(old * new / (old + new)) * (centre - self.mean),
+            ]
+        )
+        self.vectors, self.values = leading_directions(stack, keep)
+        self.mean = (old * self.mean + new * centre) / (old + new)
+        self.count = float(old + new)
+
+
+def leading_directions(rows: Array, keep: int) -> tuple[Array, Array]:
+    """Return a short, wide matrix's leading right singular vectors, as columns, and values.
+
+    The small Gram matrix is several times quicker than an SVD. It cannot resolve directions
+    under about 1e-8 of the largest, so those under 1e-4 are dropped.
+    """
+    squares, mixes = np.linalg.eigh(rows @ rows.T)
+    kept = np.flatnonzero(squares > max(0.0, 1e-8 * squares[-1]))[::-1][:keep]
+    values = np.sqrt(squares[kept])
+    return rows.T @ (mixes[:, kept] / values), values
+
+
+def carry(matrix: Array, overlap: Array) -> Array:
+    """Express a metric in a new basis: S becomes I + T (S - I) T', where T = U_new' U_old.
+
+    Directions that both bases span keep their weights, and new ones start at 1.
+    """
+    change = overlap @ (matrix - np.eye(len(matrix))) @ overlap.T
+    return np.asarray(np.eye(len(overlap)) + change)

@@ -1,0 +1,81 @@
+"""Each feature's running mean and deviation, guarded against junk values."""
+
+import math
+
+import numpy as np
+
+from nearwise._inputs.features import LARGEST
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array
+
+# One row of statistics a feature. A move is a value that differs from the one before it.
+COUNT, MEAN, VARIANCE, LOW, HIGH, LAST, MOVES, TINY_MOVES = range(8)
+FIELDS = 8
+
+REACH = 6.0  # A value counts as if at most this many deviations outside the range seen so far.
+TRUSTED_MOVES = 8  # Before this many moves there is no deviation to judge a value by.
+YOUNG_MOVES = 32
+
+
+def widen(statistics: Array, width: int) -> Array:
+    """Return the statistics with empty rows for new features."""
+    return np.vstack([statistics, np.zeros((width - len(statistics), FIELDS))])
+
+
+@kernel
+def observe(statistics: Array, row: Array) -> None:
+    """Take in one row (Welford's update)."""
+    for i in range(len(row)):
+        value, feature = row[i], statistics[i]
+        if math.isnan(value):
+            continue
+        if feature[MOVES] < YOUNG_MOVES:
+            _watch_start(feature, value)
+        if not feature[LOW] <= value <= feature[HIGH]:
+            value = _admit(feature, value)
+        feature[COUNT] += 1.0
+        rate, gap = 1.0 / feature[COUNT], value - feature[MEAN]
+        feature[MEAN] += rate * gap
+        feature[VARIANCE] = (1.0 - rate) * (feature[VARIANCE] + rate * gap * gap)
+
+
+@inline_kernel
+def _watch_start(feature: Array, value: float) -> None:
+    """Count a young feature's moves, and start again if its first values were junk."""
+    move = abs(value - feature[LAST])
+    if move > 0.0:
+        tiny = move < 1e-3 * math.sqrt(feature[VARIANCE])
+        feature[TINY_MOVES] = feature[TINY_MOVES] + 1.0 if tiny else 0.0
+        feature[MOVES] += 1.0
+    if feature[COUNT] == 0.0 or feature[TINY_MOVES] == 2.0:
+        feature[:] = 0.0
+        feature[MEAN] = feature[LOW] = feature[HIGH] = value
+    feature[LAST] = value
+
+
+@inline_kernel
+def _admit(feature: Array, value: float) -> float:
+    """Widen the range to a plausible value; clip any other, and leave the range as it is."""
+    reach = REACH * math.sqrt(feature[VARIANCE])
+    clipped = min(max(value, feature[LOW] - reach), feature[HIGH] + reach)
+    if clipped != value and feature[MOVES] > TRUSTED_MOVES:
+        return float(clipped)
+    feature[LOW], feature[HIGH] = min(feature[LOW], value), max(feature[HIGH], value)
+    return value
+
+
+def gains(statistics: Array, each: bool) -> Array:
+    """Return what to multiply centred features by: one gain for each, or one for all.
+
+    A feature that has never moved has no unit to measure it in, so its own gain is 0.
+    """
+    variance = statistics[:, VARIANCE]
+    if not each and len(variance):
+        variance = np.full(len(variance), variance.mean())
+    return np.divide(1.0, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
+
+
+def is_sound(statistics: Array) -> bool:
+    """Tell whether statistics from outside could have come from `observe`."""
+    counts, values = statistics[:, [COUNT, VARIANCE, MOVES]], statistics[:, [MEAN, LOW, HIGH]]
+    return bool((counts >= 0).all() and (abs(values) <= LARGEST).all())

@@ -1,0 +1,1 @@
+"""From a query's neighbours to a prediction, and how often that is right."""

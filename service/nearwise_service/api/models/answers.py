@@ -1,0 +1,182 @@
+"""The shapes of the model routes' answers, for the OpenAPI document."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from nearwise_service.api.models.schemas import ROW
+from nearwise_service.api.schemas import example
+
+SCORES = {"learned": 0.94, "euclidean": 0.88, "last_label": 0.14, "rows": 500}
+STORED = {"id": "pump-7/0001", "features": ROW, "label": "normal", "meta": None}
+BRIEF = {"name": "pumps", "seen": 2310, "stored": 2310, "version": 97, "accuracy": SCORES}
+
+
+class Versioned(BaseModel):
+    model_config = example({"version": 97})
+
+    version: int = Field(description="The published metric. Answers with one version compare.")
+
+
+class Accuracy(BaseModel):
+    """Shares of a sample of recent rows that were predicted rightly before they were learned."""
+
+    learned: float
+    euclidean: float
+    last_label: float = Field(description="What repeating the previous label would score.")
+    rows: int
+
+
+class _Counts(Versioned):
+    name: str
+    seen: int = Field(description="Rows learned from.")
+    stored: int = Field(description="Rows in memory, which can be neighbours.")
+    accuracy: Accuracy | None
+
+
+class ModelBrief(_Counts):
+    model_config = example(BRIEF | {"algorithm": "ldml"})
+
+    algorithm: str
+
+
+class ModelList(BaseModel):
+    models: list[ModelBrief]
+
+
+class ModelState(_Counts):
+    model_config = example(
+        BRIEF
+        | {"config": {"algorithm": "ldml", "memory": 8192}, "features": list(ROW)}
+        | {"labels": {"normal": 2100, "leak": 210}, "warnings": []}
+    )
+
+    config: dict[str, Any]
+    features: list[str]
+    labels: dict[str, int] = Field(description="Stored rows for each label.")
+    warnings: list[str]
+
+
+class Learned(Versioned):
+    model_config = example({"version": 97, "warnings": []})
+
+    warnings: list[str]
+
+
+class Accepted(Learned):
+    model_config = example({"accepted": 1, "ids": ["pump-7/0001"], "version": 97, "warnings": []})
+
+    accepted: int
+    ids: list[str]
+
+
+class StoredObservation(BaseModel):
+    model_config = example(STORED)
+
+    id: str
+    features: dict[str, float] = Field(description="Missing values are left out.")
+    label: str | None
+    meta: Any
+
+
+class HardObservation(StoredObservation):
+    model_config = example(STORED | {"weight": 2.5})
+
+    weight: float = Field(description="Grows with the row's loss: high is hard, or mislabelled.")
+
+
+class ObservationPage(BaseModel):
+    observations: list[StoredObservation]
+    next: int | None = Field(description="Pass it as `after` for the next page.")
+
+
+class Hardest(Versioned):
+    model_config = example({"observations": [STORED | {"weight": 2.5}], "version": 97})
+
+    observations: list[HardObservation]
+
+
+class Distance(Versioned):
+    model_config = example(
+        {"distance": 0.42, "shares": {"flow": 0.9, "pressure": 0.1}, "version": 97}
+    )
+
+    distance: float = Field(description="1 is typical of two stored rows.")
+    shares: dict[str, float] | None = Field(None, description="With `explain`; largest first.")
+
+
+class Neighbor(BaseModel):
+    id: str
+    label: str | None
+    distance: float
+    meta: Any
+
+
+class Neighbors(Versioned):
+    model_config = example(
+        {"neighbors": [{"id": "7", "label": "leak", "distance": 0.1, "meta": None}], "version": 97}
+    )
+
+    neighbors: list[Neighbor]
+
+
+class Prediction(Versioned):
+    model_config = example(
+        {"label": "leak", "probabilities": {"leak": 0.8, "normal": 0.2}, "version": 97}
+    )
+
+    label: str | None = Field(description="Null until a labelled row is stored.")
+    probabilities: dict[str, float]
+
+
+class Embedding(Versioned):
+    model_config = example({"vector": [0.31, -0.08], "version": 97})
+
+    vector: list[float]
+
+
+class PublishedMetric(Versioned):
+    """With z = (x - mean) * gain, and 0 for a missing value, a row's vector is z @ projection.
+
+    When `basis` is not null, it is identity * z + z @ projection @ basis.T.
+    """
+
+    model_config = example(
+        {"features": list(ROW), "mean": [4.0, 1.1], "gain": [0.9, 12.5], "version": 97}
+        | {"projection": [[0.6, 0.1], [0.1, 0.3]], "basis": None, "identity": 0.0}
+    )
+
+    features: list[str]
+    mean: list[float]
+    gain: list[float]
+    projection: list[list[float]]
+    basis: list[list[float]] | None
+    identity: float
+
+
+class AccuracyAt(Accuracy):
+    seen: int
+
+
+class AccuracyHistory(BaseModel):
+    model_config = example({"history": [SCORES | {"seen": 2048}]})
+
+    history: list[AccuracyAt]
+
+
+class Importance(Versioned):
+    model_config = example({"importance": {"flow": 0.7, "pressure": 0.3}, "version": 97})
+
+    importance: dict[str, float]
+
+
+class Map(Versioned):
+    model_config = example(
+        {"ids": ["7"], "labels": ["leak"], "learned": [[0.3, -0.1]], "euclidean": [[1.2, 0.4]]}
+        | {"version": 97}
+    )
+
+    ids: list[str]
+    labels: list[str | None]
+    learned: list[tuple[float, float]]
+    euclidean: list[tuple[float, float]]

@@ -1,0 +1,78 @@
+"""Queries on a model. Each takes one request, or an array of them and answers with an array."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from nearwise_service.api.http import (
+    SMALL_BYTES,
+    Name,
+    off_loop,
+    parse,
+    read_body,
+    respond,
+    runtime_of,
+)
+from nearwise_service.api.models import answers
+from nearwise_service.api.models.schemas import (
+    DistanceQuery,
+    NeighborsQuery,
+    PointQuery,
+    PredictQuery,
+)
+from nearwise_service.api.openapi import described
+from nearwise_service.api.schemas import one_or_many
+from nearwise_service.models import queries
+from nearwise_service.models.resource import Model
+from nearwise_service.settings import Limits
+
+router = APIRouter(prefix="/v1/models/{name}", tags=["queries"])
+
+
+def _describe(query: Any, answer: Any) -> dict[str, Any]:
+    return described(body=query | list[query], answer=answer | list[answer])
+
+
+@router.post("/distance", **_describe(DistanceQuery, answers.Distance))
+async def measure_distance(name: Name, request: Request) -> Response:
+    """The distance between two points under the learned metric."""
+    return await _answer(name, request, DistanceQuery, queries.distances)
+
+
+@router.post("/neighbors", **_describe(NeighborsQuery, answers.Neighbors))
+async def find_neighbors(name: Name, request: Request) -> Response:
+    """The `k` stored rows nearest a point, exactly, and nearest first."""
+    return await _answer(name, request, NeighborsQuery, queries.neighbors)
+
+
+@router.post("/predict", **_describe(PredictQuery, answers.Prediction))
+async def predict_label(name: Name, request: Request) -> Response:
+    """The label that a point's nearest labelled rows vote for."""
+    return await _answer(name, request, PredictQuery, queries.predictions)
+
+
+@router.post("/transform", **_describe(PointQuery, answers.Embedding))
+async def transform_point(name: Name, request: Request) -> Response:
+    """A point as a vector, between two of which the Euclidean distance is the learned one."""
+    return await _answer(name, request, PointQuery, queries.vectors)
+
+
+async def _answer(
+    name: str,
+    request: Request,
+    schema: Any,
+    ask: Callable[[Model, Sequence[Any], Limits], list[Any]],
+) -> Response:
+    runtime = runtime_of(request)
+    body = await read_body(request)
+    asked = await off_loop(len(body), parse, body, one_or_many(schema))
+    limits = runtime.limits
+
+    def query(model: Model) -> Response:
+        if type(asked) is list:
+            return respond(ask(model, asked, limits))
+        return respond(ask(model, [asked], limits)[0])
+
+    quick = type(asked) is not list and len(body) <= SMALL_BYTES
+    return await runtime.read(Model, name, query, quick=quick)

@@ -1,0 +1,157 @@
+"""The bodies that the monitor routes take."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from nearwise.errors import InputError
+from nearwise.monitor.settings import BOUNDS
+from nearwise_service.api.schemas import (
+    FIRST_ERROR,
+    Number,
+    Strict,
+    Text,
+    Vector,
+    check_columns,
+    check_widths,
+    example,
+)
+from nearwise_service.monitors.resource import default_config
+from nearwise_service.monitors.times import Span, iso, key_of
+
+START, END = "2026-01-05T08:00:00Z", "2026-01-05T09:30:00Z"
+VALUES = {"flow": 12.1, "pressure": 3.02}
+DEFAULTS = default_config()
+TIME_SCHEMA = {
+    "anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}],
+    "description": "ISO 8601, in UTC unless it has an offset; or seconds since 1970.",
+}
+
+Time = Annotated[int, BeforeValidator(key_of), WithJsonSchema(TIME_SCHEMA)]
+"""A time, as its key in the history."""
+
+Id = Annotated[int, Field(ge=1, lt=2**63)]
+
+
+def _parameter(name: str, description: str) -> Any:
+    _, lowest, highest = BOUNDS[name]
+    return Field(DEFAULTS[name], ge=lowest, le=highest, description=description)
+
+
+class MonitorSettings(Strict):
+    """A monitor's parameters. PUT fills in the defaults; PATCH changes only those given."""
+
+    model_config = example({"false_alarm_rate": 0.005, "treatments": {"run_hours": "ignore"}})
+
+    false_alarm_rate: float = _parameter(
+        "false_alarm_rate", "The share of normal readings whose score may pass the limit."
+    )
+    treatments: dict[str, Literal["level", "difference", "ignore"]] = Field(
+        {}, description="How to score a tag. By default, one that drifts is scored by difference."
+    )
+    open_after: int = _parameter("open_after", "Readings over the limit that open an alarm.")
+    close_after: int = _parameter("close_after", "Readings under the deadband that close it.")
+    deadband: float = _parameter("deadband", "How far under the limit, as a share of it.")
+    smoothing: float = _parameter("smoothing", "The weight of the previous score in the next.")
+    lags: int = _parameter("lags", "Earlier readings scored with each, if the baseline allows.")
+    frozen_after: int = _parameter("frozen_after", "Readings at one value that freeze a tag.")
+    period: float | None = _parameter("period", "Usual seconds between readings; null infers it.")
+    memory: int = _parameter("memory", "The most rows that the fault library keeps for naming.")
+    seed: int = _parameter("seed", "Seeds the fault library's learner.")
+    retention_days: float = Field(
+        DEFAULTS["retention_days"],
+        gt=0,
+        le=36_500,
+        description="How long readings and alarms are kept, from their arrival.",
+    )
+
+
+class NewReading(Strict):
+    """Tags' values at one time: by default, the time of arrival. `null` is a missing value."""
+
+    model_config = example({"time": START, "values": VALUES})
+
+    time: Time | None = None
+    values: dict[Annotated[str, Field(min_length=1)], Number | None]
+
+
+class ReadingTable(Strict):
+    """Many readings with the same tags: the fastest form of JSON."""
+
+    model_config = example(
+        {"columns": list(VALUES), "rows": [[12.1, 3.02], [12.3, None]], "times": [START, END]}
+    )
+
+    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
+    rows: Annotated[list[Vector], FIRST_ERROR]
+    times: list[Time] | None = Field(None, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        check_columns(self.columns)
+        if self.times is not None and len(self.times) != len(self.rows):
+            raise ValueError(f"there are {len(self.rows)} rows but {len(self.times)} times")
+        check_widths(self.rows, len(self.columns))
+        return self
+
+
+class TimeRange(Strict):
+    """Both ends are included."""
+
+    start: Time
+    end: Time
+
+    @property
+    def span(self) -> Span:
+        return span_between(self.start, self.end)
+
+
+class NewBaseline(Strict):
+    """Stretches of normal operation."""
+
+    model_config = example({"ranges": [{"start": START, "end": END}]})
+
+    ranges: Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR]
+
+
+class Subject(Strict):
+    """Either `start` and `end`, or an alarm's id."""
+
+    start: Time | None = None
+    end: Time | None = None
+    alarm: Id | None = None
+
+    @property
+    def what(self) -> Span | int:
+        match self.start, self.end, self.alarm:
+            case int(start), int(end), None:
+                return span_between(start, end)
+            case None, None, int(alarm):
+                return alarm
+        raise InputError("Give either both 'start' and 'end', or 'alarm'.")
+
+
+class NewLabel(Subject):
+    """The name of the fault between `start` and `end`, or during an alarm."""
+
+    model_config = example(
+        {"start": START, "end": END, "label": "stuck valve"}, {"alarm": 1, "label": "stuck valve"}
+    )
+
+    label: Text
+
+
+class SimilarQuery(Subject):
+    """The readings between `start` and `end`, or the first of an alarm."""
+
+    model_config = example({"start": START, "end": END}, {"alarm": 1, "k": 3})
+
+    k: Annotated[int, Field(ge=1)] = 5
+
+
+def span_between(start: int | None, end: int | None) -> Span:
+    """A range that is open at any end not given."""
+    span = Span(-(2**62) if start is None else start, 2**62 if end is None else end)
+    if span.end < span.start:
+        raise InputError(f"The end, {iso(span.end)}, is before the start, {iso(span.start)}.")
+    return span

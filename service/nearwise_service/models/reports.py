@@ -1,0 +1,106 @@
+"""A model as people look at it: its state, its rows, and what it has learned."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise import Row
+from nearwise._inputs.features import Block
+from nearwise_service.models.resource import Model
+
+Answer = dict[str, Any]
+VALUES_A_VIEW = 2_000_000  # A wide model shows fewer rows at a time.
+ENOUGH_SCORED = 100
+WILD = 5  # Times as far from the middle as nine rows in ten.
+
+
+def state(model: Model, name: str) -> Answer:
+    learner, summary = model.learner, model.summary()
+    del summary["algorithm"]
+    return {
+        "name": name,
+        "config": model.config,
+        "features": list(learner.features),
+        "labels": dict(learner.labels),
+        **summary,
+        "warnings": _warnings(model),
+    }
+
+
+def _warnings(model: Model) -> list[str]:
+    """Why the model is not learning, or why its accuracy may mislead."""
+    learner, config, accuracy = model.learner, model.config, model.scorecard.accuracy
+    counts = list(learner.labels.values())
+    scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and len(counts) > 1
+    causes = {
+        "No stored row has a label, so only constraints teach the metric. Send labels too.": (
+            learner.stored and not counts
+        ),
+        "All labelled rows have one label, so they teach nothing. Send a second.": len(counts) == 1,
+        "No label has two rows, so they teach nothing. Is the label really an id?": (
+            len(counts) > 1 and max(counts) == 1
+        ),
+        "The metric is frozen: queries see nothing learned since.": config["frozen"],
+        "`step` or `triplets` is 0, so rows teach nothing.": (
+            not (config["step"] and config["triplets"])
+        ),
+        "Repeating the previous label scores as well as the metric. Labels come in runs here, so "
+        "judge the model on rows from another time.": (
+            scored and accuracy and accuracy["last_label"] >= accuracy["learned"]
+        ),
+    }
+    return [warning for warning, applies in causes.items() if applies]
+
+
+def observation(row: Row) -> Answer:
+    return {"id": row.id, "features": row.features, "label": row.label, "meta": row.meta}
+
+
+def page(model: Model, after: int | None, limit: int) -> Answer:
+    limit = _affordable(model, limit)
+    rows = model.learner.rows(after, limit + 1)
+    following = rows[limit - 1].serial if len(rows) > limit else None
+    return {"observations": list(map(observation, rows[:limit])), "next": following}
+
+
+def hardest(model: Model, limit: int) -> Answer:
+    rows = model.learner.hardest(_affordable(model, limit))
+    shown = [observation(row) | {"weight": row.weight} for row in rows]
+    return {"observations": shown, "version": model.version}
+
+
+def importance(model: Model) -> Answer:
+    return {"importance": model.learner.metric.importance(), "version": model.version}
+
+
+def flat_map(model: Model, limit: int) -> Answer:
+    learner = model.learner
+    sample = np.random.default_rng(0).permutation(learner.stored)[: _affordable(model, limit)]
+    rows = sorted(learner._rows(sample.tolist()), key=lambda row: row.serial)
+    block = Block.from_dicts(row.features for row in rows)
+    return {
+        "ids": [row.id for row in rows],
+        "labels": [row.label for row in rows],
+        "learned": _flatten(np.asarray(learner.transform_many(block))) if rows else [],
+        "euclidean": _flatten(learner.metric.standardize(block)) if rows else [],
+        "version": model.version,
+    }
+
+
+def _flatten(points: NDArray[Any]) -> NDArray[np.float64]:
+    """Points on their two principal axes, each signed so that a map does not flip as it learns."""
+    flat = np.zeros((len(points), 2))
+    if points.size:
+        # Rows with a wild value are drawn, but would each claim an axis if they helped choose.
+        reach = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+        calm = points[reach <= WILD * np.percentile(reach, 90)]
+        centre = calm.mean(axis=0)
+        axes = np.linalg.svd(calm - centre, full_matrices=False).Vh[:2]
+        axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+        flat[:, : len(axes)] = (points - centre) @ axes.T
+    return flat
+
+
+def _affordable(model: Model, rows: int) -> int:
+    return max(1, min(rows, VALUES_A_VIEW // max(1, len(model.learner.features))))

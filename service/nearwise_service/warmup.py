@@ -1,0 +1,60 @@
+"""Every kernel that a request can reach, loaded or compiled before the first request.
+
+A compile takes seconds, under a lock that the first use of any other kernel waits for, and some
+kernels run on the event loop.
+"""
+
+import io
+import json
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, load
+from nearwise.prediction.scorecard import Scorecard
+from nearwise_service.runtime.json_rows import split_rows
+
+
+@cache
+def warm_up() -> None:
+    """Use a small model and a small monitor once in every way."""
+    rows = np.random.default_rng(0).normal(size=(300, 8))
+    for rank in (8, 2):
+        _use_a_learner(rows[:80], rank)
+    _use_a_monitor(rows)
+    split_rows(b'{"rows": [[1]]}', json.loads)
+
+
+def _use_a_learner(rows: NDArray[Any], rank: int) -> None:
+    learner = OnlineLDML(rank=rank, memory=64)
+    Scorecard().learn_many(learner, rows, np.arange(len(rows)) % 3)
+    a, b, c = learner.hardest(3)
+    learner.distance(a.features, b.features)
+    learner.metric.explain(a.features, b.features)
+    learner.transform_one(a.features)
+    learner.neighbors(a.features, labels=[b.label])
+    KNNClassifier(learner).predict_proba_one(a.features)
+    learner.learn_pair(a.id, b.id)
+    learner.learn_triplet(a.id, b.id, c.id)
+    learner.relabel(a.id, "other")
+    learner.remove(b.id)
+    learner.memory = 32
+    _reloaded(learner).neighbors_many(rows[:2])
+
+
+def _use_a_monitor(rows: NDArray[Any]) -> None:
+    monitor = ProcessMonitor()
+    monitor.fit_baseline(rows)
+    faulty = rows[:60] + 10
+    monitor.add_episode(faulty, "shifted")
+    faulty[-1, 0] = np.nan
+    monitor.observe_many(faulty)
+    _reloaded(monitor).similar(faulty)
+
+
+def _reloaded(original: OnlineLDML | ProcessMonitor) -> Any:
+    file = io.BytesIO()
+    original.save(file)
+    return load(io.BytesIO(file.getvalue()))
