@@ -3,19 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import UTC, datetime
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from nearwise._inputs.times import seconds
 from nearwise.errors import InputError
 
-Time = float | str | datetime | np.datetime64
-
-NUMBERS = (float, int, np.floating, np.integer)
-FARTHEST_SECOND = 1e20
 GAP_PERIODS = 10
 RECENT_INTERVALS = 15
 # Rows that are stamped on arrival come in bursts, whose usual period is near zero.
@@ -56,26 +51,6 @@ class Pace:
         if interval != self._median:  # The median itself leaves the median as it is.
             self._median = median(self.intervals)
         return gap
-
-
-def seconds(time: Any) -> float:
-    """Epoch seconds. A datetime or ISO 8601 text without a zone counts as UTC."""
-    if isinstance(time, str):
-        with suppress(ValueError):
-            time = datetime.fromisoformat(time)
-    if isinstance(time, NUMBERS) and not isinstance(time, bool):
-        value = float(time) if -FARTHEST_SECOND < time < FARTHEST_SECOND else math.nan
-    elif isinstance(time, np.datetime64):
-        value = float((time - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
-    elif isinstance(time, datetime) and time == time:  # pandas' NaT is an unequal datetime.
-        value = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    else:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(
-            f"A time must be a datetime, ISO 8601 text or a number of seconds, not {time!r:.60}."
-        )
-    return value
 
 
 def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:

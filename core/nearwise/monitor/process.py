@@ -1,6 +1,6 @@
 """The process monitor."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,13 +9,14 @@ import numpy as np
 from nearwise import snapshot
 from nearwise._inputs.features import Features
 from nearwise._inputs.keys import as_key
+from nearwise._inputs.times import Time, seconds
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners.queries import as_count
 from nearwise.monitor import saving
 from nearwise.monitor.alarms import Alarm, Verdict
 from nearwise.monitor.baseline import Baseline, fit
 from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match
-from nearwise.monitor.pace import Time, increasing_seconds, later, seconds
+from nearwise.monitor.pace import increasing_seconds, later
 from nearwise.monitor.recording import Recording, to_block
 from nearwise.monitor.settings import Label, Settings, Treatment
 from nearwise.monitor.watch import Judge, Watch
@@ -117,6 +118,24 @@ class ProcessMonitor:
         return () if self._watch.judge is None else tuple(self._watch.judge.library.learner.labels)
 
     @property
+    def period(self) -> float | None:
+        """The usual seconds between rows."""
+        return self._watch.pace.period
+
+    @property
+    def alarms_opened(self) -> int:
+        """How many alarms have opened, which is the id of the last."""
+        return self._watch.gate.opened
+
+    def position(self) -> tuple[dict[str, Any], snapshot.Arrays]:
+        """Where the stream stands, as JSON and arrays."""
+        return self._watch.position()
+
+    def resume(self, fields: Mapping[str, Any], arrays: snapshot.Arrays) -> None:
+        """Go to a `position` that was taken under the same baseline."""
+        self._watch.resume(fields, arrays)
+
+    @property
     def nbytes(self) -> int:
         """Roughly the memory in use."""
         total = sum(episode.recording.values.nbytes for episode in self._episodes.values())
@@ -170,17 +189,21 @@ class ProcessMonitor:
 
     def observe_many(self, X: Any, times: Any = None) -> list[Verdict]:
         """Judge the rows of a data frame or a 2-D array, exactly as `observe` would."""
+        return list(self.observe_each(X, times))
+
+    def observe_each(self, X: Any, times: Any = None) -> Iterator[Verdict]:
+        """As `observe_many`, but judge each row only when its verdict is asked for."""
         rows = self._watch.columns.matrix(to_block(X))
         pace = self._watch.pace
         if times is None:
             times = [pace.upcoming(row) for row in range(len(rows))]
         else:
             times = increasing_seconds(times, len(rows), pace.last)
-        return list(map(self._watch.step, rows, times))
+        return map(self._watch.step, rows, times)
 
     def similar(self, X: Any, k: int = 5) -> list[Match]:
         """The `k` episodes most like the rows of `X`, nearest first."""
-        nearest = list(self._distances(X, {}).items())[: as_count(k, "k", 1)]
+        nearest = list(self.distances(X, {}).items())[: as_count(k, "k", 1)]
         return [Match(id, self._episodes[id].label, distance) for id, distance in nearest]
 
     def configure(self, **changes: Any) -> None:
@@ -227,7 +250,7 @@ class ProcessMonitor:
         self._normal = normal
         return reference.baseline
 
-    def _distances(self, X: Any, others: Mapping[int, Any]) -> dict[int, float]:
+    def distances(self, X: Any, others: Mapping[int, Any]) -> dict[int, float]:
         """From the rows of `X` to each episode, and to other tables under ids of their own."""
         if (judge := self._watch.judge) is None:
             raise InputError("Episodes are compared against a baseline. Set one first.")

@@ -58,7 +58,7 @@ def rank(monitor: Monitor, query: Stretch, alarms: dict[int, Stretch], k: int) -
     spans |= {id: alarm.span for id, alarm in others.items()}
     rows = {id: alarm.rows for id, alarm in others.items()}
     taken, episodes = [query.span], []
-    for id, distance in monitor.process._distances(query.rows, rows).items():
+    for id, distance in monitor.process.distances(query.rows, rows).items():
         if not any(map(spans[id].overlaps, taken)):
             taken.append(spans[id])
             label = monitor.labels[id]["label"] if id > 0 else None
