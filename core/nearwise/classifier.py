@@ -8,10 +8,10 @@ import numpy as np
 from river.base import MiniBatchClassifier
 
 from nearwise._inputs.features import Features, as_frame, like
+from nearwise._inputs.parameters import as_count
 from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
 from nearwise.learners import Learner, OnlineLDML
-from nearwise.learners.queries import as_count
 from nearwise.prediction import voting
 
 

@@ -1,10 +1,8 @@
 """What the batch learners share: checks, scaling, the choice of triplets, and the transform."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from numbers import Integral, Real
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,30 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from nearwise._inputs.features import LARGEST
+from nearwise._inputs.parameters import Table, checked
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel
 from nearwise._kernels.simd import Array
 from nearwise._kernels.updates import measure
-from nearwise.batch.sampling import WEIGHT_RULES, Sampler, Weights
+from nearwise.batch.sampling import Sampler, Weights
 from nearwise.batch.selectors import SELECTORS, Cycle, Task
 from nearwise.errors import InputError
-
-
-def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
-    if not np.isscalar(value) or value not in list(choices):
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def require_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number, 1 or more, not {value!r}")
-
-
-def require_number(name: str, value: Any, *, zero: bool = False, below: float = math.inf) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) < below or (value == 0 and not zero):
-        limit = f" and below {below:g}" if below < math.inf else ""
-        least = "at least 0" if zero else "above 0"
-        raise InputError(f"{name} must be a finite number {least}{limit}, not {value!r}")
 
 
 def require_moderate(rows: Array) -> None:
@@ -65,6 +47,8 @@ class BatchLearner(
     ABC,
 ):
     """A linear map learned from triplets. A subclass says what to do with each cycle of them."""
+
+    _accepted: ClassVar[Table]
 
     selector: str
     triplets: float
@@ -98,12 +82,7 @@ class BatchLearner(
         """Update `task.factor` in place, and return each cycle's triplets."""
 
     def _check_parameters(self) -> None:
-        require_choice("selector", self.selector, SELECTORS)
-        require_number("triplets", self.triplets)
-        require_count("cycles", self.cycles)
-        require_number("weight_rate", self.weight_rate, zero=True)
-        require_choice("weight_rule", self.weight_rule, WEIGHT_RULES)
-        require_choice("scale", self.scale, (True, False))
+        checked(self._accepted, self.get_params())
         check_random_state(self.random_state)
 
     def _fit(self, X: ArrayLike, y: ArrayLike, *, reset: bool) -> Self:

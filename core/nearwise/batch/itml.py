@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, validate_data
 
+from nearwise._inputs.parameters import BATCH_ITML, Number
 from nearwise._kernels.simd import Array
 from nearwise.batch import bregman
-from nearwise.batch.base import BatchLearner, require_count, require_moderate, require_number
+from nearwise.batch.base import BatchLearner, require_moderate
 from nearwise.batch.selectors import Cycle, Task
 from nearwise.errors import InputError
 
@@ -61,6 +62,8 @@ class ITML(BatchLearner):
     >>> ITML(random_state=0).fit_transform(X, y).shape
     (178, 13)
     """
+
+    _accepted = BATCH_ITML
 
     def __init__(
         self,
@@ -122,16 +125,11 @@ class ITML(BatchLearner):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        require_number("slack", self.slack)
-        require_count("max_iter", self.max_iter)
-        require_number("tol", self.tol, zero=True)
-        if self.absolute_margin is not None:
-            require_number("absolute_margin", self.absolute_margin)
         if self.bounds is not None:
             if np.shape(self.bounds) != (2,):
                 raise InputError(f"bounds must be (near, far) or None, not {self.bounds!r}")
             for bound in self.bounds:
-                require_number("each of bounds", bound)
+                Number(0, above=True).check("bounds", bound)
             if self.bounds[0] > self.bounds[1]:
                 raise InputError(f"bounds must have the smaller first, unlike {self.bounds!r}")
 

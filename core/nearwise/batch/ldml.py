@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.parameters import BATCH_LDML
 from nearwise._kernels.jit import allocating_kernel, inline_kernel
 from nearwise._kernels.simd import Array, dot
 from nearwise._kernels.updates import ldml_update
-from nearwise.batch.base import BatchLearner, measure_pair, require_number
+from nearwise.batch.base import BatchLearner, measure_pair
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
 from nearwise.batch.selectors import Cycle, Task
 
@@ -118,6 +119,8 @@ class LDML(BatchLearner):
     (178, 13)
     """
 
+    _accepted = BATCH_LDML
+
     def __init__(
         self,
         *,
@@ -142,12 +145,6 @@ class LDML(BatchLearner):
         self.weight_rule = weight_rule
         self.scale = scale
         self.random_state = random_state
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        require_number("step", self.step, zero=True, below=1)
-        require_number("margin", self.margin, zero=True)
-        require_number("absolute_margin", self.absolute_margin, zero=True)
 
     def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
         chosen, still = [], _still_directions(task.rows)

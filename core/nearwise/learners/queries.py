@@ -2,7 +2,6 @@
 
 import functools
 import math
-import numbers
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from nearwise._inputs.features import Features, like
 from nearwise._inputs.keys import as_key
+from nearwise._inputs.parameters import as_count
 from nearwise._kernels import distance as space
 from nearwise._kernels import simd
 from nearwise._kernels.blocks import GRID_LANES
@@ -179,10 +179,3 @@ class Queries:
         """Count the embedding, and the copies of the factor and the basis."""
         rank = simd.padded(self._engine.settings.rank_for(width), GRID_LANES)
         return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
-
-
-def as_count(value: Any, name: str, least: int) -> int:
-    """Check an argument that counts something."""
-    if (type(value) is int or isinstance(value, numbers.Integral)) and int(value) >= least:
-        return int(value)
-    raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r:.60}.")
