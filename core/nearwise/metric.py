@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._inputs.features import Columns, Features
-from nearwise._kernels import distance as space
+from nearwise._kernels.distance import MetricArrays, standardize_rows
 from nearwise._kernels.simd import Array
 
 
@@ -17,10 +17,10 @@ class Metric:
     Get one from `learner.metric`. It stays as it is while the learner goes on.
     """
 
-    def __init__(self, version: int, columns: Columns, arrays: space.Space) -> None:
+    def __init__(self, version: int, columns: Columns, arrays: MetricArrays) -> None:
         self._version = version
         self._columns = columns
-        self._space = arrays
+        self._arrays = arrays
 
     def __repr__(self) -> str:
         return f"<Metric version {self.version} on {len(self.features)} features>"
@@ -37,7 +37,7 @@ class Metric:
 
     def matrix(self) -> Array:
         """Return M, in the features' own units: the squared distance is (a - b)'M(a - b)."""
-        scaled = self._space.gain[:, None] * self._embed(np.eye(len(self.features)))
+        scaled = self._arrays.gain[:, None] * self._embed(np.eye(len(self.features)))
         return np.asarray(scaled @ scaled.T)
 
     def explain(self, a: Features, b: Features) -> dict[Hashable, float]:
@@ -52,8 +52,8 @@ class Metric:
         if basis is None:
             return self._shares(difference * (difference @ factor @ factor.T))
         inside = difference @ basis
-        pulled = basis @ (inside @ factor @ factor.T - self._space.residual * inside)
-        return self._shares(difference * (pulled + self._space.residual * difference))
+        pulled = basis @ (inside @ factor @ factor.T - self._arrays.residual * inside)
+        return self._shares(difference * (pulled + self._arrays.residual * difference))
 
     def importance(self) -> dict[Hashable, float]:
         """Return each feature's share of the weight given to a move of one deviation."""
@@ -62,8 +62,8 @@ class Metric:
             weights = (factor**2).sum(1)
         else:
             outside = np.maximum(0.0, 1.0 - (basis**2).sum(1))
-            weights = ((basis @ factor) ** 2).sum(1) + self._space.residual * outside
-        return self._shares(weights * (self._space.gain > 0))
+            weights = ((basis @ factor) ** 2).sum(1) + self._arrays.residual * outside
+        return self._shares(weights * (self._arrays.gain > 0))
 
     def standardize(self, X: Any) -> Array:
         """Return rows centred and scaled, as they are before anything learned is applied."""
@@ -79,8 +79,8 @@ class Metric:
         return {
             "version": self.version,
             "features": list(self.features),
-            "mean": self._space.mean.tolist(),
-            "gain": self._space.gain.tolist(),
+            "mean": self._arrays.mean.tolist(),
+            "gain": self._arrays.gain.tolist(),
             "projection": projection.tolist(),
             "basis": None if basis is None else basis.tolist(),
             "identity": identity,
@@ -88,28 +88,28 @@ class Metric:
 
     def _standardize(self, rows: Array) -> Array:
         out = np.empty((len(rows), len(self.features)))
-        space.standardize_rows(self._space, rows, out)
+        standardize_rows(self._arrays, rows, out)
         return out
 
     def _embed(self, z: Array) -> Array:
         basis, factor = self._parts()
         if basis is None:
             return np.asarray(z @ factor)
-        inside, identity = z @ basis, math.sqrt(self._space.residual)
+        inside, identity = z @ basis, math.sqrt(self._arrays.residual)
         if not identity:
             return np.asarray(inside @ factor)
         return np.asarray(identity * z + (inside @ factor - identity * inside) @ basis.T)
 
     def _recipe(self) -> tuple[Array | None, Array, float]:
         basis, factor = self._parts()
-        if basis is None or not self._space.residual:
+        if basis is None or not self._arrays.residual:
             return None, factor if basis is None else basis @ factor, 0.0
-        identity = math.sqrt(self._space.residual)
+        identity = math.sqrt(self._arrays.residual)
         return basis, basis @ factor - identity * basis, identity
 
     def _parts(self) -> tuple[Array | None, Array]:
         """Return the basis, or None at full rank, and the factor, without their padding."""
-        basis, factor = self._space.basis, self._space.factor
+        basis, factor = self._arrays.basis, self._arrays.factor
         return basis[:, : len(factor)] if len(basis) else None, factor[:, : len(factor)]
 
     def _shares(self, parts: Array) -> dict[Hashable, float]:

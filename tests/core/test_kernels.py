@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from nearwise._kernels import rng as chance
-from nearwise._kernels import simd, sumtree
+from nearwise._kernels import rng, simd, sumtree
 from nearwise.learners import scaling
 
 
@@ -47,18 +46,18 @@ def test_rounding_to_the_grid():
 
 def test_a_sum_tree_draws_by_weight():
     weights = np.array([1.0, 0, 3, 2, 0, 9, 1])
-    tree, state = sumtree.build(weights), chance.seeded(0)
+    tree, state = sumtree.build(weights), rng.seeded(0)
     weights[5] = 4
     sumtree.assign(tree, 5, 4.0)
-    counts = np.bincount([sumtree.draw(tree, chance.uniform(state)) for _ in range(5500)])
+    counts = np.bincount([sumtree.draw(tree, rng.uniform(state)) for _ in range(5500)])
     assert not counts[weights == 0].any()
     assert chisquare(counts[weights > 0], 500 * weights[weights > 0]).pvalue > 0.01
     assert sumtree.draw(tree, 1 - 2**-53) == 6
 
 
 def test_whole_numbers_are_drawn_evenly():
-    state = chance.seeded(1)
-    counts = np.bincount([chance.below(state, 7) for _ in range(7000)])
+    state = rng.seeded(1)
+    counts = np.bincount([rng.below(state, 7) for _ in range(7000)])
     assert len(counts) == 7
     assert chisquare(counts).pvalue > 0.01
 

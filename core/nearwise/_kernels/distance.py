@@ -15,7 +15,7 @@ SATURATION = 1e12  # Standardised values stop here, so that their squares fit in
 SAMPLED_PAIRS = 256
 
 
-class Space(NamedTuple):
+class MetricArrays(NamedTuple):
     mean: Array
     gain: Array
     basis: Array  # U, padded; it has no rows at full rank.
@@ -24,81 +24,83 @@ class Space(NamedTuple):
 
 
 @inline_kernel
-def standard(space: Space, row: Array, i: int) -> float:
+def standard(metric: MetricArrays, row: Array, i: int) -> float:
     """Return one standardised value. A missing one is the mean."""
-    z = (row[i] - space.mean[i]) * space.gain[i]
+    z = (row[i] - metric.mean[i]) * metric.gain[i]
     z = z if z == z else 0.0
     z = z if z < SATURATION else SATURATION
     return float(z if z > -SATURATION else -SATURATION)
 
 
 @inline_kernel
-def standardize(space: Space, row: Array, out: Array) -> None:
+def standardize(metric: MetricArrays, row: Array, out: Array) -> None:
     """Write a row's standardised values."""
-    for i in range(len(space.mean)):
-        out[i] = standard(space, row, i)
+    for i in range(len(metric.mean)):
+        out[i] = standard(metric, row, i)
 
 
 @kernel
-def standardize_rows(space: Space, rows: Array, out: Array) -> None:
+def standardize_rows(metric: MetricArrays, rows: Array, out: Array) -> None:
     """Write each row's standardised values."""
     for i in range(len(rows)):
-        standardize(space, rows[i], out[i])
+        standardize(metric, rows[i], out[i])
 
 
 @kernel
-def plain_distance(space: Space, a: Array, b: Array) -> float:
+def plain_distance(metric: MetricArrays, a: Array, b: Array) -> float:
     """Return |z|^2 for two raw rows."""
     total = 0.0
-    for i in range(len(space.mean)):
-        total += (standard(space, a, i) - standard(space, b, i)) ** 2
+    for i in range(len(metric.mean)):
+        total += (standard(metric, a, i) - standard(metric, b, i)) ** 2
     return total
 
 
 @allocating_kernel
-def scratch(space: Space) -> tuple[Array, Array]:
+def scratch(metric: MetricArrays) -> tuple[Array, Array]:
     """Return room for a standardised row, and for two padded vectors of coordinates."""
-    dtype = space.factor.dtype
-    return np.zeros(len(space.mean), dtype), np.zeros((2, space.factor.shape[1]), dtype)
+    dtype = metric.factor.dtype
+    return np.zeros(len(metric.mean), dtype), np.zeros((2, metric.factor.shape[1]), dtype)
 
 
 @kernel
-def squared_distance(space: Space, a: Array, b: Array, room: tuple[Array, Array]) -> float:
+def squared_distance(metric: MetricArrays, a: Array, b: Array, room: tuple[Array, Array]) -> float:
     """Return the squared distance between two raw rows."""
     z, coordinates, image = room[0], room[1][0], room[1][1]
     plain = 0.0
     for i in range(len(z)):
-        z[i] = standard(space, a, i) - standard(space, b, i)
+        z[i] = standard(metric, a, i) - standard(metric, b, i)
         plain += z[i] * z[i]
     if plain == 0.0:
         return 0.0
-    if len(space.basis) == 0:
-        multiply(z, space.factor, image, lower=True)
+    if len(metric.basis) == 0:
+        multiply(z, metric.factor, image, lower=True)
         return dot(image, image)
-    multiply(z, space.basis, coordinates)
-    multiply(coordinates, space.factor, image, lower=True)
-    return dot(image, image) + space.residual * max(0.0, plain - dot(coordinates, coordinates))
+    multiply(z, metric.basis, coordinates)
+    multiply(coordinates, metric.factor, image, lower=True)
+    return dot(image, image) + metric.residual * max(0.0, plain - dot(coordinates, coordinates))
 
 
 @allocating_kernel
-def distance(space: Space, a: Array, b: Array) -> float:
+def distance(metric: MetricArrays, a: Array, b: Array) -> float:
     """Return the distance between two raw rows."""
-    return float(np.sqrt(squared_distance(space, a, b, scratch(space))))
+    return float(np.sqrt(squared_distance(metric, a, b, scratch(metric))))
 
 
-def typical_squared_distance(space: Space, rows: Array) -> float:
+def typical_squared_distance(metric: MetricArrays, rows: Array) -> float:
     """Return the median over a fixed sample of pairs that differ, or 0 if there are none."""
     squares = np.empty(min(SAMPLED_PAIRS, 2 * len(rows)))
-    _sample_pairs(space, rows, squares, scratch(space))
+    _sample_pairs(metric, rows, squares, scratch(metric))
     squares.sort()
     zeros = len(squares) - np.count_nonzero(squares)
     return float(squares[(zeros + len(squares)) // 2]) if zeros < len(squares) else 0.0
 
 
 @kernel
-def _sample_pairs(space: Space, rows: Array, squares: Array, room: tuple[Array, Array]) -> None:
+def _sample_pairs(
+    metric: MetricArrays, rows: Array, squares: Array, room: tuple[Array, Array]
+) -> None:
     for i in range(len(squares)):
         # Multiples of two irrational numbers spread the pairs evenly, with no random state.
         a = int((i * 0.7548776662466927) % 1.0 * len(rows))
         b = int((i * 0.5698402909980532 + 0.5) % 1.0 * len(rows))
-        squares[i] = squared_distance(space, rows[a], rows[b], room)
+        squares[i] = squared_distance(metric, rows[a], rows[b], room)

@@ -1,48 +1,38 @@
-"""Vector arithmetic for kernels, sixteen numbers at a time.
+"""Vector arithmetic for kernels, a chunk of sixteen numbers at a time.
 
 On rows of a few dozen numbers, a loop that the compiler vectorises spends most of its time on
-the leftovers. So rows are padded with zeros to whole blocks of lanes, and the loops here step
-block by block.
+the leftovers. So rows are padded with zeros to whole chunks, and the loops here step chunk by
+chunk. LLVM maps a chunk onto whatever SIMD registers the processor has.
 """
 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
-from nearwise._kernels.blocks import (
-    GRID_LANES,
-    LANES,
-    add_squared_gaps,
-    add_up,
-    at_most,
-    fold,
-    load,
-    multiply_add,
-    no_total,
-    prefetch,
-    repeat,
-    store,
-    store_rounded,
-)
 from nearwise._kernels.jit import inline_kernel, kernel
 
 Array = NDArray[Any]
 
+WIDTH = 16  # The numbers in a chunk.
+GRID_WIDTH = 32  # The 16-bit integers in the same 64 bytes.
 CACHED = 2**20  # A scan of more numbers than this waits for memory,
 AHEAD = 2048  # so it asks for them this much early.
 
 
-def padded(width: int, lanes: int = LANES) -> int:
-    """Return the width in whole blocks: one at least."""
-    return max(1, -(-width // lanes)) * lanes
+def padded(width: int, count: int = WIDTH) -> int:
+    """Return the width in whole chunks: one at least."""
+    return max(1, -(-width // count)) * count
 
 
 def zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
     """Return a matrix of zeros whose rows are padded, and start on a cache line."""
     item = np.dtype(dtype).itemsize
-    width = padded(width, max(LANES, 64 // item))
+    width = padded(width, max(WIDTH, 64 // item))
     buffer = np.zeros(rows * width * item + 64, np.uint8)
     return np.ndarray((rows, width), dtype, buffer, -buffer.ctypes.data % 64)
 
@@ -58,8 +48,8 @@ def pad(matrix: Array, dtype: DTypeLike) -> Array:
 def dot(a: Array, b: Array) -> float:
     """Return a'b for two padded vectors."""
     total = repeat(0.0, a)
-    for block in range(len(a) // LANES):
-        total = multiply_add(load(a, block * LANES), load(b, block * LANES), total)
+    for chunk in range(len(a) // WIDTH):
+        total = multiply_add(load(a, chunk * WIDTH), load(b, chunk * WIDTH), total)
     return float(add_up(total))
 
 
@@ -67,8 +57,8 @@ def dot(a: Array, b: Array) -> float:
 def squared_difference(a: Array, b: Array) -> float:
     """Return |a - b|^2 for two padded vectors."""
     total = repeat(0.0, a)
-    for block in range(len(a) // LANES):
-        gaps = multiply_add(repeat(-1.0, a), load(b, block * LANES), load(a, block * LANES))
+    for chunk in range(len(a) // WIDTH):
+        gaps = multiply_add(repeat(-1.0, a), load(b, chunk * WIDTH), load(a, chunk * WIDTH))
         total = multiply_add(gaps, gaps, total)
     return float(add_up(total))
 
@@ -76,16 +66,16 @@ def squared_difference(a: Array, b: Array) -> float:
 @inline_kernel
 def copy(source: Array, target: Array) -> None:
     """Copy one padded vector to another."""
-    for block in range(len(source) // LANES):
-        store(target, block * LANES, load(source, block * LANES))
+    for chunk in range(len(source) // WIDTH):
+        store(target, chunk * WIDTH, load(source, chunk * WIDTH))
 
 
 @inline_kernel
 def add_scaled(target: Array, weight: float, source: Array) -> None:
     """Add weight * source to the target, in place."""
     weights = repeat(weight, target)
-    for block in range(len(target) // LANES):
-        start = block * LANES
+    for chunk in range(len(target) // WIDTH):
+        start = chunk * WIDTH
         store(target, start, multiply_add(weights, load(source, start), load(target, start)))
 
 
@@ -93,13 +83,13 @@ def add_scaled(target: Array, weight: float, source: Array) -> None:
 def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> None:
     """Write vector @ matrix into `out`. Only the matrix's rows and `out` need padding.
 
-    With `lower`, the matrix is lower triangular, and its blocks of zeros are skipped.
+    With `lower`, the matrix is lower triangular, and its chunks of zeros are skipped.
     """
     rows, width = matrix.shape
-    for block in range(width // LANES):
+    for chunk in range(width // WIDTH):
         # Four sums run side by side, since each addition waits for the one before it.
         a = b = c = d = repeat(0.0, out)
-        start = block * LANES
+        start = chunk * WIDTH
         for group in range(start // 4 if lower else 0, rows // 4):
             i = 4 * group
             a = multiply_add(repeat(vector[i], out), load(matrix[i], start), a)
@@ -115,53 +105,217 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
 @inline_kernel
 def round_to_grid(vector: Array, edge: float, out: Array) -> None:
     """Write a padded vector, clamped to +-edge, as integers."""
-    for block in range(len(vector) // LANES):
-        store_rounded(out, block * LANES, load(vector, block * LANES), repeat(edge, vector))
+    for chunk in range(len(vector) // WIDTH):
+        store_rounded(out, chunk * WIDTH, load(vector, chunk * WIDTH), repeat(edge, vector))
 
 
 @inline_kernel
 def squared_gap(a: Array, b: Array) -> np.float32:
     """Return |a - b|^2 for two padded int16 vectors with entries within +-16383."""
-    total = no_total()
-    for block in range(len(a) // GRID_LANES):
-        total = add_squared_gaps(a, b, block * GRID_LANES, total)
+    total = zero_chunk()
+    for chunk in range(len(a) // GRID_WIDTH):
+        total = add_squared_gaps(a, b, chunk * GRID_WIDTH, total)
     return np.float32(add_up(total))
 
 
 @kernel
 def squared_gaps(points: Array, point: Array, out: Array) -> None:
     """Write the `squared_gap` from a point to each of many, and NaN in the padding of `out`."""
-    for block in range(len(points) // LANES):
-        i = block * LANES
+    for chunk in range(len(points) // WIDTH):
+        i = chunk * WIDTH
         if points.size > CACHED:
-            for line in range(LANES * len(point) // GRID_LANES):
-                prefetch(points[i], AHEAD + line * GRID_LANES)
-        low = fold(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
-        high = fold(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
-        store(out, i, fold(low, high))
-    for i in range(len(points) // LANES * LANES, len(out)):
+            for line in range(WIDTH * len(point) // GRID_WIDTH):
+                prefetch(points[i], AHEAD + line * GRID_WIDTH)
+        low = add_pairs(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
+        high = add_pairs(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
+        store(out, i, add_pairs(low, high))
+    for i in range(len(points) // WIDTH * WIDTH, len(out)):
         out[i] = squared_gap(points[i], point) if i < len(points) else np.nan
 
 
 @inline_kernel
 def _four_gaps(points: Array, point: Array, i: int) -> Any:
-    a = b = c = d = no_total()
-    for block in range(len(point) // GRID_LANES):
-        start = block * GRID_LANES
+    a = b = c = d = zero_chunk()
+    for chunk in range(len(point) // GRID_WIDTH):
+        start = chunk * GRID_WIDTH
         a = add_squared_gaps(points[i], point, start, a)
         b = add_squared_gaps(points[i + 1], point, start, b)
         c = add_squared_gaps(points[i + 2], point, start, c)
         d = add_squared_gaps(points[i + 3], point, start, d)
-    return fold(fold(a, b), fold(c, d))
+    return add_pairs(add_pairs(a, b), add_pairs(c, d))
 
 
 @kernel
 def find_at_most(values: Array, start: int, limit: float) -> int:
     """Return the first index from `start` of a padded vector's value within a limit, or its end."""
-    limits, skipped = repeat(limit, values), start % LANES
-    for block in range(start // LANES, len(values) // LANES):
-        bits = at_most(load(values, block * LANES), limits) >> skipped << skipped
+    limits, skipped = repeat(limit, values), start % WIDTH
+    for chunk in range(start // WIDTH, len(values) // WIDTH):
+        bits = at_most(load(values, chunk * WIDTH), limits) >> skipped << skipped
         if bits:
-            return int(block * LANES + trailing_zeros(bits))
+            return int(chunk * WIDTH + trailing_zeros(bits))
         skipped = 0
     return len(values)
+
+
+# The operations on one chunk. Each takes numba's typing context and its arguments' types, and
+# returns a signature and a function that emits LLVM's instructions.
+
+_INDEX = ir.IntType(32)
+
+
+class _Chunk(types.Type):  # type: ignore[misc]
+    """The numba type of one chunk of floats."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Chunk({dtype})")
+
+
+@register_model(_Chunk)
+class _ChunkModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, chunk: _Chunk) -> None:
+        element = manager.lookup(chunk.dtype).get_value_type()
+        super().__init__(manager, chunk, ir.VectorType(element, WIDTH))
+
+
+def _address(context: Any, builder: Any, kind: Any, values: Any, count: int = WIDTH) -> Any:
+    """Point at the chunk that starts at `array[start]`."""
+    array, start = values
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _mask(places: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, len(places)), list(places))
+
+
+def _pick(builder: Any, vector: Any, places: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, _mask(places))
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values), align=1)
+
+    return (_Chunk(array.dtype)(array, types.intp), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, chunk: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, values[:2]), align=1)
+
+    return (types.void(array, types.intp, chunk), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for the cache line at `array[start]`. It may lie beyond the array."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        address = builder.bitcast(_address(context, builder, array, values), byte)
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # Read; keep; data.
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def repeat(_: Any, value: Any, like: Any) -> Any:
+    """Fill a chunk with a value, in the precision of the array `like`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(values[0].type, WIDTH), None)
+        return _pick(builder, builder.insert_element(empty, values[0], _INDEX(0)), [0] * WIDTH)
+
+    return _Chunk(like.dtype)(like.dtype, like), emit
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        product = builder.fmul(values[0], values[1], flags=["contract"])
+        return builder.fadd(product, values[2], flags=["contract"])
+
+    return a(a, a, a), emit
+
+
+@intrinsic
+def add_up(_: Any, chunk: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        total = values[0]
+        while half := total.type.count // 2:
+            low, high = (_pick(builder, total, range(i, i + half)) for i in (0, half))
+            total = builder.fadd(low, high)
+        return builder.extract_element(total, _INDEX(0))
+
+    return chunk.dtype(chunk), emit
+
+
+@intrinsic
+def add_pairs(_: Any, a: Any, b: Any) -> Any:
+    """Add neighbouring numbers, so that two chunks of partial sums become the halves of one."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        even, odd = (builder.shuffle_vector(*values, _mask(range(i, 2 * WIDTH, 2))) for i in (0, 1))
+        return builder.fadd(even, odd)
+
+    return a(a, a), emit
+
+
+@intrinsic
+def at_most(_: Any, chunk: Any, limits: Any) -> Any:
+    """Return a bit for each number that is within its limit."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(chunk, chunk), emit
+
+
+@intrinsic
+def add_squared_gaps(_: Any, a: Any, b: Any, start: Any, total: Any) -> Any:
+    """Add the squared differences of 32 short integers, in pairs, to a chunk of float32."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        left, right = (
+            builder.load(_address(context, builder, kind, (array, values[2]), GRID_WIDTH), align=1)
+            for kind, array in zip((a, b), values, strict=False)
+        )
+        gaps = builder.sext(builder.sub(left, right), ir.VectorType(_INDEX, GRID_WIDTH))
+        squares = builder.mul(gaps, gaps)
+        even, odd = (_pick(builder, squares, range(i, GRID_WIDTH, 2)) for i in (0, 1))
+        return builder.fadd(values[3], builder.sitofp(builder.add(even, odd), values[3].type))
+
+    return total(a, b, types.intp, total), emit
+
+
+@intrinsic
+def store_rounded(_: Any, array: Any, start: Any, chunk: Any, edges: Any) -> Any:
+    """Clamp a chunk to +-edges, and store it as the nearest integers."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        vector, high = values[2:]
+        for test, edge in (("<", high), (">", builder.fneg(high))):
+            vector = builder.select(builder.fcmp_ordered(test, vector, edge), vector, edge)
+        # Conversion truncates, so it is done on numbers shifted to be positive.
+        shifted = builder.fadd(vector, builder.fadd(high, ir.Constant(high.type, [0.5] * WIDTH)))
+        whole = ir.VectorType(_INDEX, WIDTH)
+        rounded = builder.sub(builder.fptosi(shifted, whole), builder.fptosi(high, whole))
+        address = _address(context, builder, array, values[:2])
+        builder.store(builder.trunc(rounded, address.type.pointee), address, align=1)
+
+    return types.void(array, types.intp, chunk, chunk), emit
+
+
+@intrinsic
+def zero_chunk(_: Any) -> Any:
+    def emit(*_: Any) -> Any:
+        return ir.Constant(ir.VectorType(ir.FloatType(), WIDTH), None)
+
+    return _Chunk(types.float32)(), emit

@@ -1,7 +1,7 @@
-"""Many arrays as one argument.
+"""A learner's arrays as one argument of a kernel.
 
 At each call of a kernel, numba works out the type of every array and unwraps it. A learner has two
-dozen, so that takes as long as learning a row does. In a bundle they are unwrapped once.
+dozen, so that takes as long as learning a row does. In a `KernelState` they are unwrapped once.
 """
 
 import operator
@@ -13,37 +13,41 @@ from numba.experimental import structref
 from nearwise._kernels.jit import allocating_kernel
 
 
-class Bundle(structref.StructRefProxy):  # type: ignore[misc]
-    """Kernels read its tuple of `parts`, whose arrays are shared and not copied."""
+class KernelState(structref.StructRefProxy):  # type: ignore[misc]
+    """Only kernels can read its fields, whose arrays are shared and not copied."""
 
-    parts: tuple[Any, ...]
+    metric: Any
+    embedding: Any
+    slots: Any
+    trainer: Any
+    statistics: Any
 
 
 @structref.register
-class _BundleType(types.StructRef):  # type: ignore[misc]
-    """The numba type of a bundle."""
+class _KernelStateType(types.StructRef):  # type: ignore[misc]
+    """The numba type of a `KernelState`."""
 
 
-structref.define_proxy(Bundle, _BundleType, ["parts"])
+structref.define_proxy(KernelState, _KernelStateType, list(KernelState.__annotations__))
 
 
-class Bundler:
-    """Makes bundles, and reuses the last while its parts are the same objects."""
+class StateCache:
+    """Makes kernel states, and reuses the last while its fields are the same objects."""
 
     def __init__(self) -> None:
-        self._last: tuple[tuple[Any, ...], Bundle] | None = None
+        self._last: tuple[tuple[Any, ...], KernelState] | None = None
 
-    def bundle(self, *parts: Any) -> Bundle:
-        """Return a bundle of these parts."""
+    def get(self, *fields: Any) -> KernelState:
+        """Return a state with these fields, given in the order of `KernelState`."""
         last = self._last
-        if last is None or not all(map(operator.is_, parts, last[0])):
-            last = self._last = parts, _bundle(parts)
+        if last is None or not all(map(operator.is_, fields, last[0])):
+            last = self._last = fields, _new_state(fields)
         return last[1]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Bundler, ()  # A copy of a learner has arrays of its own.
+        return StateCache, ()  # A copy of a learner has arrays of its own.
 
 
 @allocating_kernel
-def _bundle(parts: tuple[Any, ...]) -> Bundle:
-    return Bundle(parts)
+def _new_state(fields: tuple[Any, ...]) -> KernelState:
+    return KernelState(*fields)

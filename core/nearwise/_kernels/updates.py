@@ -1,6 +1,6 @@
 """The LogDet updates, on a factor of the metric.
 
-A factor F has one row for each coordinate, padded as `nearwise.lanes` asks, and stands for
+A factor F has one row for each coordinate, padded as `simd` asks, and stands for
 M = FF', which is therefore never indefinite. The image of a difference z is w = z'F, and its
 squared distance is |w|^2. Every update is a stretch along one image.
 """

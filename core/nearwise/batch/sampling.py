@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._kernels import rng as chance
-from nearwise._kernels import sumtree
+from nearwise._kernels import rng, sumtree
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 
@@ -35,7 +34,7 @@ class Sampler(NamedTuple):
         places = np.empty_like(by_label)
         places[by_label] = np.arange(len(labels))
         spans = np.column_stack([(sizes.cumsum() - sizes)[labels], sizes[labels], places])
-        return cls(by_label, spans, np.flatnonzero(sizes[labels] > 1), chance.seeded(seed))
+        return cls(by_label, spans, np.flatnonzero(sizes[labels] > 1), rng.seeded(seed))
 
 
 class Weights(NamedTuple):
@@ -63,8 +62,8 @@ class Weights(NamedTuple):
 def _complete(sampler: Sampler, anchor: int, triplet: Array) -> None:
     """Write a triplet of the anchor, any classmate and any row of another label."""
     start, size, place = sampler.spans[anchor]
-    near = start + chance.below(sampler.state, size - 1)
-    far = chance.below(sampler.state, len(sampler.by_label) - size)
+    near = start + rng.below(sampler.state, size - 1)
+    far = rng.below(sampler.state, len(sampler.by_label) - size)
     triplet[0] = anchor
     triplet[1] = sampler.by_label[near + (near >= place)]
     triplet[2] = sampler.by_label[far + size * (far >= start)]
@@ -74,14 +73,14 @@ def _complete(sampler: Sampler, anchor: int, triplet: Array) -> None:
 def draw_uniformly(sampler: Sampler, triplets: Array) -> None:
     """Fill an array of triplets."""
     for triplet in triplets:
-        slot = int(chance.uniform(sampler.state) * len(sampler.anchors))
+        slot = int(rng.uniform(sampler.state) * len(sampler.anchors))
         _complete(sampler, sampler.anchors[slot], triplet)
 
 
 @inline_kernel
 def draw_by_weight(weights: Weights, triplet: Array) -> int:
     """Write one triplet, and return the slot that holds its anchor's weight."""
-    slot = sumtree.draw(weights.tree, chance.uniform(weights.sampler.state))
+    slot = sumtree.draw(weights.tree, rng.uniform(weights.sampler.state))
     _complete(weights.sampler, weights.sampler.anchors[slot], triplet)
     return slot
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from nearwise._inputs.features import Block, Columns
 from nearwise._inputs.keys import same_json
-from nearwise._kernels import rng as chance
-from nearwise._kernels import simd
+from nearwise._kernels import rng, simd
 from nearwise._kernels.simd import Array
-from nearwise._kernels.state import Bundle, Bundler
+from nearwise._kernels.state import KernelState, StateCache
 from nearwise.learners import scaling, selection, training
 from nearwise.learners.estimate import FEW_ROWS, Estimate
 from nearwise.learners.rules import Trainer
@@ -42,16 +41,16 @@ class Engine:
         self.settings = settings
         self.clock = Clock()
         self.columns = Columns()
-        self.random = chance.seeded(settings.seed)
+        self.random = rng.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate)
         self.estimate = Estimate()
         empty = self.estimate.advance(settings, None, self.memory.slots.raw)
         self.adopt(Metric(0, self.columns, empty))
 
-    def state(self) -> Bundle:
+    def state(self) -> KernelState:
         """Return what the kernels that search and learn work on."""
-        return self._bundler.bundle(
-            self.metric._space,
+        return self._states.get(
+            self.metric._arrays,
             self.embedding,
             self.memory.slots,
             self.trainer,
@@ -151,22 +150,22 @@ class Engine:
         stored = self.memory.slots.raw[: len(self.memory)]
         if self.metric.version % TURNOVER == 0 and FEW_ROWS <= len(stored) < self.clock.seen:
             self.estimate.forget_old_scales(stored, self.settings.scale)
-        space = self.estimate.advance(self.settings, self._basis_rows(points), stored)
-        self.adopt(Metric(self.metric.version + 1, self.columns, space), self.embedding)
+        arrays = self.estimate.advance(self.settings, self._basis_rows(points), stored)
+        self.adopt(Metric(self.metric.version + 1, self.columns, arrays), self.embedding)
         self._wind()
 
     def adopt(self, metric: Metric, old: embedding.Embedding | None = None) -> None:
         """Embed the memory under a metric."""
         self.metric = metric
-        self._bundler = Bundler()  # The old one would keep replaced arrays alive.
+        self._states = StateCache()  # The old one would keep replaced arrays alive.
         self.embedding = embedding.build(
-            metric._space, self.memory.slots.raw, len(self.memory), old
+            metric._arrays, self.memory.slots.raw, len(self.memory), old
         )
         self._arm()
 
     def _arm(self) -> None:
         """Gather what the update rules need."""
-        settings, estimate, gain = self.settings, self.estimate, self.metric._space.gain
+        settings, estimate, gain = self.settings, self.estimate, self.metric._arrays.gain
         # Unscaled features share one gain, and the absolute margin is given in their own units.
         unit = 1.0 if settings.scale or not len(gain) else float(gain[0])
         self.trainer = Trainer(

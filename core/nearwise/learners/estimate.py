@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nearwise._kernels import simd
-from nearwise._kernels.distance import Space, standardize_rows, typical_squared_distance
+from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
 from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD, carry
@@ -71,35 +71,35 @@ class Estimate:
         if each and self.basis is None:  # Weights that made up for the old scale are now wrong.
             self.settle(_unlearn(self.matrix(), measured & (4.0 * new < old)))
 
-    def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> Space:
+    def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> MetricArrays:
         """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
         width, matrix = len(self.statistics), self.matrix()
         rank = settings.rank_for(width)
         mean = self.statistics[:, scaling.MEAN].copy()
         gain = scaling.gains(self.statistics, settings.scale)
-        space = Space(mean, gain, simd.zeros(0, 0, float), simd.zeros(0, 0, float), 0.0)
+        metric = MetricArrays(mean, gain, simd.zeros(0, 0, float), simd.zeros(0, 0, float), 0.0)
         if rank == width > len(matrix):
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
-            matrix = carry(matrix, self._move_basis(space, fresh, rank, settings.memory))
+            matrix = carry(matrix, self._move_basis(metric, fresh, rank, settings.memory))
         self.settle(matrix)
-        space = space._replace(factor=simd.pad(self.factor, float))
+        metric = metric._replace(factor=simd.pad(self.factor, float))
         if self.basis is not None:
             basis = simd.pad(self.basis, float)
-            space = space._replace(basis=basis, residual=settings.residual_weight)
-        typical = typical_squared_distance(space, stored) or 2.0 * max(1, width)
+            metric = metric._replace(basis=basis, residual=settings.residual_weight)
+        typical = typical_squared_distance(metric, stored) or 2.0 * max(1, width)
         typical = max(typical, LEAST_TYPICAL)
-        space.factor[:] /= math.sqrt(typical)
-        return space._replace(residual=space.residual / typical)
+        metric.factor[:] /= math.sqrt(typical)
+        return metric._replace(residual=metric.residual / typical)
 
-    def _move_basis(self, space: Space, rows: Array, rank: int, horizon: int) -> Array:
+    def _move_basis(self, metric: MetricArrays, rows: Array, rank: int, horizon: int) -> Array:
         """Feed rows to the SVD, take its new basis, and return the overlap with the old one."""
-        width, keep = len(space.mean), rank + SPARE_DIRECTIONS
+        width, keep = len(metric.mean), rank + SPARE_DIRECTIONS
         self.svd = self.svd or IncrementalSVD.empty(width)
         self.svd.widen(width)
         for start in range(0, len(rows), keep):
             block = np.empty_like(rows[start : start + keep])
-            standardize_rows(space, rows[start : start + keep], block)
+            standardize_rows(metric, rows[start : start + keep], block)
             self.svd.update(np.clip(block, -CLIP, CLIP), keep, horizon)
         old = np.eye(len(self.factor)) if self.basis is None else self.basis
         self.basis = np.linalg.qr(self.svd.vectors[:, :rank])[0]

@@ -15,7 +15,7 @@ import numpy as np
 from nearwise._inputs.features import LARGEST, Columns
 from nearwise._inputs.keys import as_json, from_json
 from nearwise._kernels import simd
-from nearwise._kernels.distance import Space
+from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD
@@ -31,7 +31,7 @@ Header = dict[str, Any]
 
 def dump(engine: Engine) -> tuple[Header, Arrays]:
     """Return an engine's state."""
-    estimate, space = engine.estimate, engine.metric._space
+    estimate, metric = engine.estimate, engine.metric._arrays
     contents, labels = engine.memory.contents()
     rank = len(estimate.factor)
     header: Header = {
@@ -40,16 +40,16 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "ids": engine.memory.ids,
         "meta": engine.memory.meta,
         "clock": dataclasses.asdict(engine.clock),
-        "metric": {"version": engine.metric.version, "residual": space.residual},
+        "metric": {"version": engine.metric.version, "residual": metric.residual},
     }
     arrays = contents._asdict() | {
         "random": engine.random,
         "statistics": estimate.statistics,
         "tally": estimate.tally,
         "factor": estimate.factor[:, :rank],
-        "metric_mean": space.mean,
-        "metric_gain": space.gain,
-        "metric_factor": space.factor[:, :rank],
+        "metric_mean": metric.mean,
+        "metric_gain": metric.gain,
+        "metric_factor": metric.factor[:, :rank],
     }
     if estimate.svd and estimate.basis is not None:
         svd = estimate.svd
@@ -71,9 +71,9 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     )
     engine.random = _take(arrays, "random", np.uint64, (1,), 2**64)
     _restore_memory(engine, header, arrays)
-    space = _restore_estimate(engine, header, arrays)
-    published = Columns(engine.columns.names[: len(space.mean)])
-    engine.adopt(Metric(header["metric"]["version"], published, space))
+    metric = _restore_estimate(engine, header, arrays)
+    published = Columns(engine.columns.names[: len(metric.mean)])
+    engine.adopt(Metric(header["metric"]["version"], published, metric))
 
 
 def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
@@ -96,7 +96,7 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     memory.record(range(n), ids, meta)
 
 
-def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
+def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:
     estimate, features = engine.estimate, len(engine.columns.names)
     width, rank = len(arrays["metric_mean"]), len(arrays["factor"])
     most = engine.settings.rank_for(width)
@@ -124,7 +124,7 @@ def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> Space:
         )
     factor = _take(arrays, "metric_factor", float, (rank, rank), 1e15)
     _require(not np.triu(factor, 1).any(), "metric_factor")
-    return Space(
+    return MetricArrays(
         _take(arrays, "metric_mean", float, (width,)),
         _take(arrays, "metric_gain", float, (width,), 1e200, least=0),
         simd.pad(basis, float),

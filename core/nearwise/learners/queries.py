@@ -10,10 +10,9 @@ import numpy as np
 from nearwise._inputs.features import Features, like
 from nearwise._inputs.keys import as_key
 from nearwise._inputs.parameters import as_count
-from nearwise._kernels import distance as space
 from nearwise._kernels import simd
-from nearwise._kernels.blocks import GRID_LANES
-from nearwise._kernels.simd import Array
+from nearwise._kernels.distance import distance
+from nearwise._kernels.simd import GRID_WIDTH, Array
 from nearwise.errors import InputError
 from nearwise.learners.engine import Engine
 from nearwise.learners.estimate import SPARE_DIRECTIONS
@@ -118,7 +117,7 @@ class Queries:
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows. Stored rows are typically 1 apart."""
         metric = self._engine.metric
-        return space.distance(metric._space, metric._columns.vector(a), metric._columns.vector(b))
+        return distance(metric._arrays, metric._columns.vector(a), metric._columns.vector(b))
 
     def transform_one(self, x: Features) -> dict[Any, float]:
         """Embed a row, so that Euclidean distance there is the learned distance."""
@@ -177,5 +176,5 @@ class Queries:
 
     def _overhead(self, width: int, rows: int) -> int:
         """Count the embedding, and the copies of the factor and the basis."""
-        rank = simd.padded(self._engine.settings.rank_for(width), GRID_LANES)
+        rank = simd.padded(self._engine.settings.rank_for(width), GRID_WIDTH)
         return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)

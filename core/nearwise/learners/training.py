@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from nearwise._kernels import rng as chance
-from nearwise._kernels import sumtree
+from nearwise._kernels import rng, sumtree
 from nearwise._kernels.distance import plain_distance, scratch
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
-from nearwise._kernels.state import Bundle
+from nearwise._kernels.state import KernelState
 from nearwise.learners import rules, scaling, selection
 from nearwise.learners.rules import P, Q, Trainer
 from nearwise.learners.selection import Pool
@@ -16,10 +15,11 @@ from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admi
 
 
 @allocating_kernel
-def learn_rows(state: Bundle, limit: int, rows: Array, codes: Array) -> None:
+def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array) -> None:
     """Learn rows in order, and overwrite each one's label code with the slot that it took."""
-    _, embedding, slots, trainer, statistics = state.parts
-    room, pool = scratch(embedding.space), selection.empty_pool(embedding.points)
+    embedding, slots = state.embedding, state.slots
+    trainer, statistics = state.trainer, state.statistics
+    room, pool = scratch(embedding.metric), selection.empty_pool(embedding.points)
     for i in range(len(rows)):
         scaling.observe(statistics, rows[i])
         slot = admit(slots, int(np.int64(codes[i])), limit)
@@ -39,7 +39,7 @@ def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, po
     if trainer.nearest:
         selection.draw_pool(slots, embedding.points, pool, trainer.random)
     for turn in range(trainer.triplets):
-        anchor = sumtree.draw(slots.weights, chance.uniform(trainer.random)) if turn else slot
+        anchor = sumtree.draw(slots.weights, rng.uniform(trainer.random)) if turn else slot
         if trainer.nearest:
             near, far = selection.nearest_partners(
                 slots, embedding.points, anchor, pool, trainer.random
@@ -58,10 +58,10 @@ def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, simila
     """Learn from a pair of raw rows, or from two pairs of which the first is the closer."""
     coordinates = np.zeros((len(rows), embedding.coordinates.shape[1]), np.float32)
     points = np.zeros((len(rows), embedding.points.shape[1]), np.int16)
-    room = scratch(embedding.space)
+    room = scratch(embedding.metric)
     for i in range(len(rows)):
-        embed(embedding.space, rows[i], coordinates[i], points[i], room)
-    given = Embedding(embedding.space, coordinates, points)
+        embed(embedding.metric, rows[i], coordinates[i], points[i], room)
+    given = Embedding(embedding.metric, coordinates, points)
     near_rest = _subtract(given, rows, 0, 1, trainer.work[P])
     if len(rows) == 2:
         return rules.bound(trainer, similar)
@@ -74,6 +74,6 @@ def _subtract(embedding: Embedding, raw: Array, a: int, b: int, out: Array) -> f
     """Write two rows' difference in the basis, and return its squared length outside it."""
     for i in range(len(out)):
         out[i] = embedding.coordinates[a, i] - embedding.coordinates[b, i]
-    if len(embedding.space.basis) == 0 or embedding.space.residual == 0.0:
+    if len(embedding.metric.basis) == 0 or embedding.metric.residual == 0.0:
         return 0.0
-    return max(0.0, plain_distance(embedding.space, raw[a], raw[b]) - dot(out, out))
+    return max(0.0, plain_distance(embedding.metric, raw[a], raw[b]) - dot(out, out))

@@ -5,11 +5,16 @@ import math
 import numpy as np
 
 from nearwise._kernels import simd
-from nearwise._kernels.blocks import LANES
-from nearwise._kernels.distance import Space, plain_distance, scratch, squared_distance, standardize
+from nearwise._kernels.distance import (
+    MetricArrays,
+    plain_distance,
+    scratch,
+    squared_distance,
+    standardize,
+)
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import Array
-from nearwise._kernels.state import Bundle
+from nearwise._kernels.simd import WIDTH, Array
+from nearwise._kernels.state import KernelState
 from nearwise.memory.embedding import GRID, Embedding, embed
 from nearwise.memory.slots import STORED
 
@@ -17,38 +22,40 @@ ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
 
 
 @allocating_kernel
-def nearest(state: Bundle, wanted: Array, queries: Array, found: Array, distances: Array) -> None:
+def nearest(
+    state: KernelState, wanted: Array, queries: Array, found: Array, distances: Array
+) -> None:
     """Write the slots and distances of each query's nearest rows; older rows win ties.
 
     `wanted` says which label codes count. When too few rows do, the other distances are infinite.
     """
-    space, embedding, slots = state.parts[:3]
+    metric, embedding, slots = state.metric, state.embedding, state.slots
     raw, label, serial, stored = slots.raw, slots.label, slots.serial, slots.sizes[STORED]
     k = found.shape[1]
-    fine, coarse = scratch(space), scratch(embedding.space)
+    fine, coarse = scratch(metric), scratch(embedding.metric)
     coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
     point = np.zeros(embedding.points.shape[1], np.int16)
-    gaps = np.empty(stored + -stored % LANES, np.float32)
+    gaps = np.empty(stored + -stored % WIDTH, np.float32)
     seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
     for i in range(len(queries)):
         query, best, best_squares = queries[i], found[i], distances[i]
         best[:], best_squares[:] = 0, np.inf
-        embed(embedding.space, query, coordinates, point, coarse)
+        embed(embedding.metric, query, coordinates, point, coarse)
         simd.squared_gaps(embedding.points[:stored], point, gaps)
         _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
         for j in range(k):
             if seed_gaps[j] < np.inf:
-                squared = squared_distance(space, query, raw[seeds[j]], fine)
+                squared = squared_distance(metric, query, raw[seeds[j]], fine)
                 _insert(best, best_squares, seeds[j], squared, serial)
                 gaps[seeds[j]] = np.nan  # No comparison admits it again.
-        error = _grid_error(embedding.space, coordinates)
+        error = _grid_error(embedding.metric, coordinates)
         slot = simd.find_at_most(gaps, int(np.int64(0)), _reach(best_squares[-1], error))
         while slot < stored:
             if wanted[label[slot]]:
                 floor = (max(0.0, math.sqrt(gaps[slot]) - error) / GRID) ** 2
                 floor += _residual_floor(embedding, query, coordinates, raw[slot], slot)
                 if floor <= best_squares[-1]:
-                    squared = squared_distance(space, query, raw[slot], fine)
+                    squared = squared_distance(metric, query, raw[slot], fine)
                     _insert(best, best_squares, slot, squared, serial)
             slot = simd.find_at_most(gaps, slot + 1, _reach(best_squares[-1], error))
         for j in range(k):
@@ -57,16 +64,16 @@ def nearest(state: Bundle, wanted: Array, queries: Array, found: Array, distance
 
 @allocating_kernel
 def plain_distances(
-    space: Space, embedding: Embedding, raw: Array, query: Array, label: Array
+    metric: MetricArrays, embedding: Embedding, raw: Array, query: Array, label: Array
 ) -> Array:
     """Return squared standardised Euclidean distances to the labelled rows; others are at inf."""
     squares = np.full(len(label), np.inf)
     coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
-    if len(space.basis) == 0:
-        standardize(space, query, coordinates)
+    if len(metric.basis) == 0:
+        standardize(metric, query, coordinates)
     for slot in range(len(label)):
-        if label[slot] and len(space.basis):
-            squares[slot] = plain_distance(space, query, raw[slot])
+        if label[slot] and len(metric.basis):
+            squares[slot] = plain_distance(metric, query, raw[slot])
         elif label[slot]:
             squares[slot] = simd.squared_difference(coordinates, embedding.coordinates[slot])
     return squares
@@ -92,13 +99,13 @@ def _reach(squared: float, error: float) -> float:
 
 
 @kernel
-def _grid_error(space: Space, coordinates: Array) -> float:
+def _grid_error(metric: MetricArrays, coordinates: Array) -> float:
     """Bound, in grid steps, how far rounding can stretch the gap from a query to a near row."""
     size = 0.0
-    for i in range(len(space.factor)):
-        size += simd.dot(space.factor[i], space.factor[i])
+    for i in range(len(metric.factor)):
+        size += simd.dot(metric.factor[i], metric.factor[i])
     length = math.sqrt(size * simd.dot(coordinates, coordinates))
-    return 1.01 * math.sqrt(len(space.factor)) + 0.1 * ROUNDING * length
+    return 1.01 * math.sqrt(len(metric.factor)) + 0.1 * ROUNDING * length
 
 
 @inline_kernel
@@ -106,13 +113,15 @@ def _residual_floor(
     embedding: Embedding, query: Array, coordinates: Array, row: Array, slot: int
 ) -> float:
     """Bound from below the part of a squared distance that lies outside the basis."""
-    space = embedding.space
-    if len(space.basis) == 0 or space.residual == 0.0:
+    metric = embedding.metric
+    if len(metric.basis) == 0 or metric.residual == 0.0:
         return 0.0
     other = embedding.coordinates[slot]
     lengths = simd.dot(coordinates, coordinates) + simd.dot(other, other)
     inside = simd.squared_difference(coordinates, other) + ROUNDING * lengths
-    return space.residual * max(0.0, plain_distance(space, query, row) * (1.0 - ROUNDING) - inside)
+    return metric.residual * max(
+        0.0, plain_distance(metric, query, row) * (1.0 - ROUNDING) - inside
+    )
 
 
 @kernel

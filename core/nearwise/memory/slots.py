@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._kernels import rng as chance
-from nearwise._kernels import sumtree
+from nearwise._kernels import rng, sumtree
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 
@@ -151,7 +150,7 @@ def charge(slots: Slots, slot: int, loss: float, weight_rate: float) -> None:
 @inline_kernel
 def draw_labelled(slots: Slots, random: Array) -> int:
     """Draw a labelled row uniformly."""
-    return int(slots.labelled[chance.below(random, slots.sizes[LABELLED])])
+    return int(slots.labelled[rng.below(random, slots.sizes[LABELLED])])
 
 
 @inline_kernel
@@ -160,7 +159,7 @@ def draw_member(slots: Slots, code: int, random: Array) -> int:
     count = np.int64(slots.groups[code, COUNT])
     if count * count <= 2 * slots.sizes[LABELLED]:
         slot = slots.groups[code, OLDEST]
-        for _ in range(chance.below(random, int(count))):
+        for _ in range(rng.below(random, int(count))):
             slot = slots.links[slot, NEWER]
         return int(slot)
     while True:

@@ -105,7 +105,7 @@ def _plain_guess(learner: Learner, query: Array) -> Hashable:
     if not len(label):
         return None
     squares = search.plain_distances(
-        engine.metric._space, engine.embedding, memory.slots.raw, query, label
+        engine.metric._arrays, engine.embedding, memory.slots.raw, query, label
     )
     nearest = np.argpartition(squares, range(min(VOTERS, len(label))))[:VOTERS]
     votes = np.zeros(len(memory.labels))

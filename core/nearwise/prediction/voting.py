@@ -4,7 +4,7 @@ import numpy as np
 
 from nearwise._kernels.jit import allocating_kernel, kernel
 from nearwise._kernels.simd import Array
-from nearwise._kernels.state import Bundle
+from nearwise._kernels.state import KernelState
 from nearwise.memory import search
 from nearwise.memory.slots import UNLABELLED
 
@@ -27,8 +27,8 @@ def count(label: Array, voters: Array, distances: Array, votes: Array) -> int:
 
 
 @allocating_kernel
-def elect(state: Bundle, wanted: Array, query: Array, k: int) -> int:
+def elect(state: KernelState, wanted: Array, query: Array, k: int) -> int:
     """Return the code that wins among a query's k nearest rows."""
     voters, distances = np.empty((1, k), np.int64), np.empty((1, k))
     search.nearest(state, wanted, query.reshape((1, len(query))), voters, distances)
-    return count(state.parts[2].label, voters[0], distances[0], np.zeros(len(wanted)))
+    return count(state.slots.label, voters[0], distances[0], np.zeros(len(wanted)))
