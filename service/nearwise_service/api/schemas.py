@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from nearwise._inputs.features import LARGEST
-from nearwise_service.models.observations import as_text
+from nearwise_service.runtime.points import as_text
 
 
 def _as_text(value: Any) -> Any:

@@ -8,19 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise._inputs.features import Block
+from nearwise._inputs.messages import quoted
 from nearwise.learners.base import Learner
 from nearwise_service.errors import Conflict
-from nearwise_service.models import reports as views
+from nearwise_service.models import reports
 from nearwise_service.models.imports import read_learner
-from nearwise_service.models.observations import (
-    Observations,
-    Point,
-    as_features,
-    check_lengths,
-    check_size,
-    gather,
-)
-from nearwise_service.models.resource import Model, some
+from nearwise_service.models.observations import Observations, check_size
+from nearwise_service.models.resource import Model
+from nearwise_service.runtime.limits import check_lengths
+from nearwise_service.runtime.points import Point, as_features, gather
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import RequestKey, Transaction
@@ -57,7 +53,7 @@ async def create(
                 f"The model {name!r} exists with other settings: {differing}. "
                 "PATCH those that can change, DELETE the model, or choose another name."
             )
-        return transaction.created, views.state(model, name)
+        return transaction.created, reports.state(model, name)
 
     return await runtime.write(Model, name, change, create=config, request_key=key)
 
@@ -75,7 +71,7 @@ async def configure(
         transaction.run(Command("configure", settings))
         if thaws:
             transaction.run(PUBLISH)
-        return views.state(model, name)
+        return reports.state(model, name)
 
     return await runtime.write(Model, name, change, request_key=key)
 
@@ -86,7 +82,7 @@ async def replace(runtime: Runtime, name: str, snapshot: bytes, key: Key) -> tup
 
     def change(model: Model, transaction: Transaction) -> tuple[bool, Answer]:
         transaction.run(Command("import", arrays={"learner": np.frombuffer(checked, np.uint8)}))
-        return transaction.created, views.state(model, name)
+        return transaction.created, reports.state(model, name)
 
     return await runtime.write(Model, name, change, create=_defaults(), request_key=key)
 
@@ -149,7 +145,7 @@ def _admit_features(learner: Learner, block: Block, limits: Limits) -> list[str]
         check_size(learner, len(learner.features) + len(new), limits)
     if not (new and learner.features):
         return []
-    return [f"New features: {some(new)}. Earlier rows count as missing them."]
+    return [f"New features: {quoted(*new)}. Earlier rows count as missing them."]
 
 
 async def relabel(runtime: Runtime, name: str, id: str, label: str | None, key: Key) -> Answer:

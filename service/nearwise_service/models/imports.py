@@ -4,8 +4,10 @@ import json
 
 from nearwise.errors import SnapshotError
 from nearwise.snapshot import pack
-from nearwise_service.models.observations import as_text, check_lengths, check_meta, check_size
+from nearwise_service.models.observations import check_meta, check_size
 from nearwise_service.models.resource import load_learner
+from nearwise_service.runtime.limits import check_lengths
+from nearwise_service.runtime.points import as_text
 from nearwise_service.settings import Limits
 
 

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -12,11 +11,9 @@ import orjson
 from nearwise._inputs.features import Block, Columns
 from nearwise.errors import InputError
 from nearwise.learners.base import Learner
-from nearwise_service.errors import TooLarge
+from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
-
-Point = dict[str, float | None] | list[float | None]
 
 
 class Observations(NamedTuple):
@@ -55,42 +52,6 @@ class Observations(NamedTuple):
         return Command("learn", fields, {"values": self.block.values})
 
 
-def as_text(key: object) -> str:
-    """A label, an id or a name as the service keeps it: 1, 1.0 and "1" are the same."""
-    return str(int(key) if isinstance(key, float) and key.is_integer() else key)
-
-
-def as_features(point: Point) -> dict[str, float | None]:
-    """An array is short for features named "0", "1" and so on."""
-    if isinstance(point, dict):
-        return point
-    return dict(zip(_names(point), point, strict=True))
-
-
-def _names(point: Point) -> tuple[str, ...]:
-    return tuple(point) if isinstance(point, dict) else _numbered(len(point))
-
-
-@lru_cache(maxsize=4)
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(map(str, range(count)))
-
-
-def gather(points: Sequence[Point], limits: Limits) -> Block:
-    """Put checked points, whose features may differ, in one block."""
-    layouts = dict.fromkeys(_names(point) for point in points)  # A generator lets go of the GIL.
-    alike = len(layouts) == 1
-    names = next(iter(layouts)) if alike else tuple(dict.fromkeys(chain.from_iterable(layouts)))
-    check_shape(len(points), len(names), limits)
-    values = np.empty((len(points), len(names)))
-    for place, point in enumerate(points):
-        if alike:
-            values[place] = list(point.values()) if isinstance(point, dict) else point
-        else:
-            values[place] = list(map(as_features(point).get, names))
-    return Block(names, values)
-
-
 def _stack(blocks: Sequence[Block], limits: Limits) -> Block:
     names = blocks[0].names
     if all(block.names == names for block in blocks):
@@ -98,24 +59,6 @@ def _stack(blocks: Sequence[Block], limits: Limits) -> Block:
     columns = Columns(dict.fromkeys(chain.from_iterable(block.names for block in blocks)))
     check_shape(sum(len(block.values) for block in blocks), len(columns.names), limits)
     return Block(columns.names, np.concatenate([columns.matrix(block) for block in blocks]))
-
-
-def check_shape(rows: int, features: int, limits: Limits) -> None:
-    if rows > limits.max_rows:
-        raise TooLarge(
-            f"The request has {rows:,} rows, and the limit is {limits.max_rows:,} "
-            "(NEARWISE_MAX_ROWS). Send it in parts."
-        )
-    if features > limits.max_features:
-        raise InputError(
-            f"That makes {features:,} features, and the limit is {limits.max_features:,} "
-            "(NEARWISE_MAX_FEATURES). Check that names do not change from row to row."
-        )
-    if rows * features > limits.max_values:
-        raise TooLarge(
-            f"{rows:,} rows of {features:,} features are over {limits.max_values:,} values "
-            "(half of NEARWISE_MAX_BODY_BYTES). Send the request in parts."
-        )
 
 
 def check_size(learner: Learner, features: int, limits: Limits) -> None:
@@ -126,16 +69,6 @@ def check_size(learner: Learner, features: int, limits: Limits) -> None:
             f"With {features:,} features and these settings, a full model takes {size:,} bytes, "
             f"and the limit is {limits.max_resource_bytes:,} (NEARWISE_MAX_RESOURCE_BYTES). "
             "Lower its `memory` or `rank`."
-        )
-
-
-def check_lengths(what: str, texts: Sequence[Any], limits: Limits) -> None:
-    """Refuse a long name, label or id. `{}` in `what` stands for its place."""
-    if max(map(len, filter(None, texts)), default=0) > (limit := limits.max_name_length):
-        place = next(place for place, text in enumerate(texts) if len(text or "") > limit)
-        raise InputError(
-            f"{what.format(place)} {texts[place][:40]!r}... is over {limit} characters "
-            "(NEARWISE_MAX_NAME_LENGTH). Shorten it."
         )
 
 

@@ -9,8 +9,9 @@ import orjson
 from nearwise import KNNClassifier, Neighbor
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
-from nearwise_service.models.observations import Point, check_shape, gather
 from nearwise_service.models.resource import Model
+from nearwise_service.runtime.limits import check_shape
+from nearwise_service.runtime.points import Point, gather
 from nearwise_service.settings import Limits
 
 Answer = dict[str, Any]

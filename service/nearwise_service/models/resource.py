@@ -8,15 +8,15 @@ import numpy as np
 
 from nearwise import LEGO, OnlineITML, OnlineLDML, load
 from nearwise._inputs.features import Block
+from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.learners.base import Learner
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
-from nearwise_service.models.observations import Point, as_features
+from nearwise_service.runtime.points import Point, as_features
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
-NAMES_SHOWN = 8
 
 
 class Model(Resource):
@@ -124,21 +124,14 @@ class Model(Resource):
             named = not all(str(name).isdigit() for name in known)
             raise InputError(
                 f"The point is an array of {len(point)}, but the model has {len(known)} features: "
-                f"{some(known)}. Send {'an object of names' if named else 'null where missing'}."
+                f"{quoted(*known)}. Send {'an object of names' if named else 'null where missing'}."
             )
         if unknown := [name for name in features.keys() - known if features[name] is not None]:
             raise InputError(
-                f"The model has never learned {some(sorted(unknown))}. It has {len(known)} "
-                f"features: {some(known)}. Check the point's spelling and length."
+                f"The model has never learned {quoted(*sorted(unknown))}. It has {len(known)} "
+                f"features: {quoted(*known)}. Check the point's spelling and length."
             )
         return features
-
-
-def some(names: Iterable[object]) -> str:
-    """The first few names, for a message."""
-    listed = list(names)
-    more = f" and {len(listed) - NAMES_SHOWN:,} more" if len(listed) > NAMES_SHOWN else ""
-    return (", ".join(f"{name!r:.300}" for name in listed[:NAMES_SHOWN]) or "none") + more
 
 
 def load_learner(data: Any) -> Learner:

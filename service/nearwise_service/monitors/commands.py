@@ -11,7 +11,6 @@ from nearwise import OnlineLDML
 from nearwise.errors import InputError
 from nearwise.monitor.baseline import rows_needed
 from nearwise_service.errors import Conflict, NotFound, TooLarge
-from nearwise_service.models.observations import check_lengths
 from nearwise_service.monitors.intake import judge_stored
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import READINGS, Json, Reading, matrix
@@ -19,6 +18,7 @@ from nearwise_service.monitors.reports import alarm_span, find_alarm, readings_i
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import Span, seconds
 from nearwise_service.runtime.history import Record
+from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits

@@ -9,7 +9,6 @@ import numpy as np
 from nearwise._inputs.features import Block, Columns
 from nearwise.errors import InputError
 from nearwise.monitor.baseline import listed
-from nearwise_service.models.observations import check_lengths, check_shape
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
@@ -23,6 +22,7 @@ from nearwise_service.monitors.records import (
 from nearwise_service.monitors.reports import most_readings
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import EARLIEST, iso, key_of, seconds
+from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits

@@ -36,9 +36,11 @@ from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.models import commands as changes
 from nearwise_service.models import reports as views
-from nearwise_service.models.observations import Observations, check_shape, gather
+from nearwise_service.models.observations import Observations
 from nearwise_service.models.resource import Model
 from nearwise_service.runtime.json_rows import split_rows
+from nearwise_service.runtime.limits import check_shape
+from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
 
 

@@ -29,12 +29,13 @@ from nearwise_service.api.monitors.schemas import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.models.observations import check_shape, gather
 from nearwise_service.monitors import commands as changes
 from nearwise_service.monitors import intake
 from nearwise_service.monitors import reports as views
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import key_of
+from nearwise_service.runtime.limits import check_shape
+from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
 
 router = APIRouter(prefix="/v1/monitors/{name}", tags=["readings"])

@@ -1,0 +1,49 @@
+"""Points as requests spell them, by name or as arrays, gathered into one matrix."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+
+from nearwise._inputs.features import Block
+from nearwise_service.runtime.limits import check_shape
+from nearwise_service.settings import Limits
+
+Point = dict[str, float | None] | list[float | None]
+
+
+def as_text(key: object) -> str:
+    """A label, an id or a name as the service keeps it: 1, 1.0 and "1" are the same."""
+    return str(int(key) if isinstance(key, float) and key.is_integer() else key)
+
+
+def as_features(point: Point) -> dict[str, float | None]:
+    """An array is short for features named "0", "1" and so on."""
+    if isinstance(point, dict):
+        return point
+    return dict(zip(_names(point), point, strict=True))
+
+
+def _names(point: Point) -> tuple[str, ...]:
+    return tuple(point) if isinstance(point, dict) else _numbered(len(point))
+
+
+@lru_cache(maxsize=4)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def gather(points: Sequence[Point], limits: Limits) -> Block:
+    """Put checked points, whose features may differ, in one block."""
+    layouts = dict.fromkeys(_names(point) for point in points)  # A generator lets go of the GIL.
+    alike = len(layouts) == 1
+    names = next(iter(layouts)) if alike else tuple(dict.fromkeys(chain.from_iterable(layouts)))
+    check_shape(len(points), len(names), limits)
+    values = np.empty((len(points), len(names)))
+    for place, point in enumerate(points):
+        if alike:
+            values[place] = list(point.values()) if isinstance(point, dict) else point
+        else:
+            values[place] = list(map(as_features(point).get, names))
+    return Block(names, values)
