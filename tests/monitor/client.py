@@ -78,5 +78,5 @@ def _parse(lines):
     fields = {}
     for line in lines:
         name, _, fields[name] = line.partition(": ")
-        if name == "data":
-            yield fields["id"], fields["event"], json.loads(fields["data"])
+        if not line and "data" in fields:
+            yield fields["id"], fields["event"], json.loads(fields.pop("data"))

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from nearwise_service.monitors import reports as views
+from nearwise_service.monitors import reports
 from tests.monitor.client import TAGS, at, iso, span
 from tests.monitor.rig import biased, normal
 from tests.servers import wait_until
@@ -28,6 +28,12 @@ def test_every_form_of_a_reading_and_of_a_time(monitor):
     assert "dayfirst" in monitor(
         "POST", "/readings", None, 422, content="time,a\n03/04/2023 08:00,1\n", headers=headers
     )
+
+
+def test_eight_digits_are_a_date(monitor):
+    answer = monitor("POST", "/readings", {"time": "20260301", "values": {"a": 0}})
+    assert answer["verdicts"][0]["time"] == "2026-03-01T00:00:00Z"
+    assert len(monitor.readings(start="20260301", end="20260301")) == 1
 
 
 def test_readings_without_a_time_are_stamped_in_order(monitor):
@@ -89,10 +95,10 @@ def test_tags_that_are_not_scored_are_stored_and_reported(monitor):
     rows[:, 0] = 50
     answer = monitor.send(rows, tags=[*TAGS, "setpoint", "new"])
     assert answer["warnings"] == [
-        "New tags: new.",
-        "Not in the baseline, so stored but not scored: new.",
-        "Constant in the baseline and so not scored, but now moved: setpoint.",
-        "Frozen at one value: a.",
+        "New tags: 'new'.",
+        "Not in the baseline, so stored but not scored: 'new'.",
+        "Constant in the baseline and so not scored, but now moved: 'setpoint'.",
+        "Frozen at one value: 'a'.",
     ]
     assert monitor.readings(start=at(339), tags="new")[0]["values"] == {"new": 1e9}
     monitor("PATCH", "", {"treatments": {"setpoint": "ignore", "new": "ignore"}})
@@ -100,7 +106,7 @@ def test_tags_that_are_not_scored_are_stored_and_reported(monitor):
 
 
 def test_wide_readings_get_shorter_pages(watching, monkeypatch):
-    monkeypatch.setattr(views, "VALUES_A_PAGE", 600)
+    monkeypatch.setattr(reports, "VALUES_A_PAGE", 600)
     page = watching("GET", "/readings")
     assert (len(page["readings"]), page["next"]) == (100, iso(99))
     assert len(watching.readings(tags="a")) == 300

@@ -49,6 +49,20 @@ def test_a_stream_resumes_after_its_last_event_on_any_worker(alarmed, other):
         assert next(events)[2]["time"] == iso(340)
 
 
+def test_a_listener_without_verdicts_has_an_id_to_resume_from_before_any_alarm(watching):
+    with watching.http.stream("GET", f"{watching.url}/events?verdicts=false") as reply:
+        ids = (line.removeprefix("id: ") for line in reply.iter_lines() if line.startswith("id:"))
+        first = next(ids)
+        watching.send(normal(5, seed=2))
+        second = next(ids)
+    assert [first.split("-")[1], second.split("-")[1]] == ["300", "305"]
+    watching.send(biased(20, 1))
+    for last_id in (first, second):
+        with watching.events(last_id, verdicts=False) as events:
+            _, kind, alarm = next(events)
+        assert (kind, alarm["id"], alarm["end"]) == ("alarm", 1, None)
+
+
 def test_old_events_are_dropped_and_a_client_that_missed_some_is_told(monitor, monkeypatch):
     monkeypatch.setattr(journal, "KEPT_EVENTS", 50)
     monkeypatch.setattr(journal, "TRIM_EVERY", 10)

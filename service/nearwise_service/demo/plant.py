@@ -15,8 +15,7 @@ import numpy as np
 
 from nearwise._inputs.features import Block
 from nearwise_service.errors import Refusal, Unavailable
-from nearwise_service.monitors import commands as changes
-from nearwise_service.monitors import intake
+from nearwise_service.monitors import commands, intake
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.registry import Runtime
@@ -104,9 +103,9 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
     taught = range(first_cycle, first_cycle + LEAK.start)
     _send(monitor, transaction, normal, limits, faulty=False)
-    changes.set_baseline(monitor, transaction, [_span(normal)], limits)
+    commands.set_baseline(monitor, transaction, [_span(normal)], limits)
     _send(monitor, transaction, taught, limits)
-    changes.add_label(
+    commands.add_label(
         monitor, transaction, KNOWN_FAULT, _span(taught[FOULING.start : FOULING.stop]), limits
     )
     _send(monitor, transaction, range(taught.stop, now + 1), limits)

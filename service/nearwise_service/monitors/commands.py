@@ -13,7 +13,7 @@ from nearwise.monitor.baseline import rows_needed
 from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors.intake import judge_stored
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import READINGS, Json, Reading, matrix
+from nearwise_service.monitors.records import READINGS, Json, Reading, table_of
 from nearwise_service.monitors.reports import alarm_span, find_alarm, readings_in
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import Span, seconds
@@ -164,7 +164,7 @@ def _with_rows(
     op: str, fields: dict[str, Any], monitor: Monitor, records: list[Record], limits: Limits
 ) -> Command:
     """A command that holds its rows, and so outlives the history."""
-    values = matrix(records)
+    values = table_of(monitor.tags, records).values
     columns = np.flatnonzero(~np.isnan(values).all(axis=0))
     _require_room(monitor, limits, values.nbytes, None)
     arrays = {

@@ -44,7 +44,7 @@ def locate(history: History, last_id: str | None) -> Cursor:
 
 
 async def follow(runtime: Runtime, name: str, cursor: Cursor) -> AsyncIterator[list[Event]]:
-    """Yield the events after a cursor as they come, and an empty list for each idle wait.
+    """Yield the events after a cursor as they come.
 
     It ends with the monitor, the store or the worker. The client then resumes from its last id.
     """
@@ -53,8 +53,8 @@ async def follow(runtime: Runtime, name: str, cursor: Cursor) -> AsyncIterator[l
             events = await runtime.browse(Monitor, name, partial(_after, cursor))
         except (NotFound, Unavailable, Damaged):
             return
-        yield events
         if events:
+            yield events
             cursor = events[-1].id
         else:
             await runtime.changed(Monitor, name, POLL_SECONDS)

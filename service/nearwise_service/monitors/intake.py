@@ -7,8 +7,9 @@ from itertools import count, islice
 import numpy as np
 
 from nearwise._inputs.features import Block, Columns
+from nearwise._inputs.messages import quoted
+from nearwise._inputs.times import iso
 from nearwise.errors import InputError
-from nearwise.monitor.baseline import listed
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
@@ -17,11 +18,11 @@ from nearwise_service.monitors.records import (
     Json,
     Reading,
     json_record,
-    matrix,
+    table,
 )
 from nearwise_service.monitors.reports import most_readings
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import EARLIEST, iso, key_of, seconds
+from nearwise_service.monitors.times import EARLIEST, key_of, seconds
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.runtime.transaction import Transaction
@@ -80,7 +81,7 @@ def take(
     judged = [reading.verdict for reading in in_order if reading.verdict]
     warnings = [*batch.warnings, *_order_warnings(outcome, late, newest)]
     if new_tags and len(new_tags) < len(tags):
-        warnings.append(f"New tags: {listed(new_tags)}.")
+        warnings.append(f"New tags: {quoted(*new_tags)}.")
     warnings += _tag_warnings(monitor, batch.block, given, judged)
     return {
         "accepted": len(outcome.added),
@@ -104,13 +105,11 @@ def judge_stored(
         return 0, []
     warnings = [f"Only the newest {most:,} stored readings are judged."] * (len(records) > most)
     records = records[:most][::-1]
-    values = matrix(records)
-    rows = monitor.watch.columns.matrix(Block(tuple(monitor.tags[: values.shape[1]]), values))
+    readings = {record.key: Reading.of(record) for record in records}
     journal = Journal(monitor, transaction)
     monitor.process.restart()
-    for (key, *_), stored, row in zip(records, values, rows, strict=True):
-        verdict = journal.add_verdict(key, monitor.watch.step(row, seconds(key)), live=False)
-        history.put(READINGS, [Reading(key, stored, verdict).record()])
+    _score(monitor, journal, readings, list(readings), live=False)
+    history.put(READINGS, (reading.record() for reading in readings.values()))
     journal.close()
     return len(records), warnings
 
@@ -166,15 +165,17 @@ def _merge(outcome: Outcome, key: int, row: Floats, tags: list[str]) -> None:
 
 
 def _score(
-    monitor: Monitor, journal: Journal, readings: dict[int, Reading], keys: list[int]
+    monitor: Monitor,
+    journal: Journal,
+    readings: dict[int, Reading],
+    keys: list[int],
+    *,
+    live: bool = True,
 ) -> None:
-    if not keys:
-        return
-    watch = monitor.watch
-    block = Block(tuple(monitor.tags), np.array([readings[key].values for key in keys]))
-    for key, row in zip(keys, watch.columns.matrix(block), strict=True):
-        verdict = journal.add_verdict(key, watch.step(row, seconds(key)))
-        readings[key] = Reading(key, readings[key].values, verdict)
+    rows = table(monitor.tags, [readings[key].values for key in keys])
+    verdicts = monitor.process.observe_each(rows, list(map(seconds, keys)))
+    for key, verdict in zip(keys, verdicts, strict=True):
+        readings[key] = readings[key]._replace(verdict=journal.add_verdict(key, verdict, live=live))
 
 
 def _order_warnings(outcome: Outcome, late: list[int], newest: int) -> Iterator[str]:
@@ -197,7 +198,7 @@ def _tag_warnings(
 ) -> Iterator[str]:
     if (baseline := monitor.process.baseline) is None:
         return
-    ignored = (tag for tag, how in monitor.watch.settings.treatments.items() if how == "ignore")
+    ignored = (tag for tag, how in monitor.config["treatments"].items() if how == "ignore")
     constant = set(baseline.constant)
     known = {*baseline.tags, *constant, *baseline.ignored, *ignored}
     moved = [
@@ -213,4 +214,4 @@ def _tag_warnings(
         ("Frozen at one value", list(frozen)),
     ):
         if tags:
-            yield f"{finding}: {listed(tags)}."
+            yield f"{finding}: {quoted(*tags)}."

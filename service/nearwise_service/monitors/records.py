@@ -7,16 +7,18 @@ payloads are JSON.
 
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from nearwise._inputs.features import Block
+from nearwise._inputs.times import iso
 from nearwise.monitor import Alarm, Verdict
 from nearwise_service.errors import Damaged
-from nearwise_service.monitors.times import iso, key_of
+from nearwise_service.monitors.times import key_of
 from nearwise_service.runtime.history import History, PendingHistory, Record
 
 READINGS = "readings"  # By time.
@@ -52,13 +54,16 @@ class Reading(NamedTuple):
         return Record(self.key, _seal(payload), self.verdict["score"] if self.verdict else None)
 
 
-def matrix(records: list[Record]) -> Floats:
-    """The values of readings, as wide as the widest."""
-    rows = [_values(_open(record)) for record in records]
-    values = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
+def table(tags: Sequence[str], rows: Sequence[Floats]) -> Block:
+    """Readings' values under the monitor's tags. A tag that came later is missing from a row."""
+    values = np.full((len(rows), len(tags)), np.nan)
     for target, row in zip(values, rows, strict=True):
-        target[: len(row)] = row
-    return values
+        target[: len(row)] = row[: len(tags)]
+    return Block(tuple(tags), values)
+
+
+def table_of(tags: Sequence[str], records: Iterable[Record]) -> Block:
+    return table(tags, [_values(_open(record)) for record in records])
 
 
 def json_record(key: int, value: object) -> Record:

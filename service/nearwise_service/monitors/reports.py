@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from nearwise._inputs.times import iso
 from nearwise_service.errors import NotFound, TooLarge
 from nearwise_service.monitors.records import (
     ALARMS,
@@ -14,7 +15,7 @@ from nearwise_service.monitors.records import (
     json_of,
     stored_tags,
 )
-from nearwise_service.monitors.times import Span, iso, key_of
+from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.history import History, Record
 from nearwise_service.settings import Limits
 

@@ -9,13 +9,13 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from nearwise._inputs.features import Block
+from nearwise._inputs.times import iso
 from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.monitor import ProcessMonitor
 from nearwise.monitor.alarms import State
-from nearwise.monitor.watch import Watch
 from nearwise.snapshot import pack, unpack
 from nearwise_service.monitors.records import ALARMS, READINGS, Json
-from nearwise_service.monitors.times import Span, iso, seconds
+from nearwise_service.monitors.times import Span, seconds
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 FORMAT = 1
@@ -98,11 +98,6 @@ class Monitor(Resource):
         return pack(header, arrays)
 
     @property
-    def watch(self) -> Watch:
-        """The live stream, which the service follows row by row and logs the position of."""
-        return self.process._watch
-
-    @property
     def config(self) -> Json:
         return self.process.settings | {"retention_days": self.retention_days}
 
@@ -112,14 +107,14 @@ class Monitor(Resource):
 
     def position(self) -> Command:
         """The command that brings a replica to where the stream stands now."""
-        stream, arrays = self.watch.position()
+        stream, arrays = self.process.position()
         return Command("position", {"stream": stream, "ledger": dict(vars(self.ledger))}, arrays)
 
     def apply(self, command: Command) -> Any:
         fields, result = command.fields, None
         match command.op:
             case "position":
-                self.watch.resume(fields["stream"], command.arrays)
+                self.process.resume(fields["stream"], command.arrays)
                 self.ledger = Ledger(**fields["ledger"])
                 return None
             case "tags":
@@ -173,7 +168,7 @@ class Monitor(Resource):
             "state": ledger.state,
             "last": ledger.last,
             "last_time": None if ledger.newest is None else iso(ledger.newest),
-            "period": self.watch.pace.period,
+            "period": self.process.period,
             "baseline": self.describe_baseline(),
             "alarm": ledger.alarm,
             "labels": dict(rows),
@@ -186,7 +181,7 @@ class Monitor(Resource):
             yield "Nothing is scored without a baseline. PUT /baseline with a normal stretch."
             return
         yield from baseline.warnings
-        then, now = self.baseline_period, self.watch.pace.period
+        then, now = self.baseline_period, self.process.period
         if now and not then / PERIOD_TOLERANCE <= now <= then * PERIOD_TOLERANCE:
             yield (
                 f"Readings come {now:.3g} s apart, and the baseline's came {then:.3g} s apart, so "
@@ -214,8 +209,8 @@ class Monitor(Resource):
             "limit": baseline and baseline.limit,
             "missing": len(last.get("missing", ())),
             "newest": ledger.newest,
-            "period": self.watch.pace.period,
-            "alarms": self.watch.gate.opened,
+            "period": self.process.period,
+            "alarms": self.process.alarms_opened,
             "unacknowledged": bool(ledger.alarm and not ledger.alarm["acknowledged"]),
             "version": self.version,
             "retention_days": self.retention_days,

@@ -5,11 +5,11 @@ from itertools import islice
 
 from nearwise._inputs.features import Block
 from nearwise.errors import InputError
-from nearwise_service.monitors.records import READINGS, Json, matrix, stored_tags
+from nearwise_service.monitors.records import READINGS, Json, stored_tags, table_of
 from nearwise_service.monitors.reports import alarm_span, find_alarm, newest_alarms, readings_in
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import Span
-from nearwise_service.runtime.history import History, Record
+from nearwise_service.runtime.history import History
 from nearwise_service.settings import Limits
 
 RECENT_ALARMS = 50
@@ -27,17 +27,13 @@ def gather(
 ) -> tuple[Stretch, dict[int, Stretch]]:
     """The rows of a range or of the alarm with this id, and the first rows of recent alarms."""
 
-    def stretch(span: Span, records: list[Record]) -> Stretch:
-        values = matrix(records)
-        return Stretch(span, Block(tuple(tags[: values.shape[1]]), values[:, : len(tags)]))
-
     def opening(alarm: Json) -> Stretch:
         span = alarm_span(history, alarm)
-        return stretch(span, list(islice(history.scan(READINGS, *span), ALARM_ROWS)))
+        return Stretch(span, table_of(tags, islice(history.scan(READINGS, *span), ALARM_ROWS)))
 
     tags = stored_tags(history)
     if isinstance(what, Span):
-        query = stretch(what, readings_in(history, [what], len(tags), limits)[0])
+        query = Stretch(what, table_of(tags, readings_in(history, [what], len(tags), limits)[0]))
     else:
         query = opening(find_alarm(history, what))
     if not len(query.rows.values):

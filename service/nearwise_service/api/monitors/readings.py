@@ -29,9 +29,7 @@ from nearwise_service.api.monitors.schemas import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.monitors import commands as changes
-from nearwise_service.monitors import intake
-from nearwise_service.monitors import reports as views
+from nearwise_service.monitors import commands, intake, reports
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import key_of
 from nearwise_service.runtime.limits import check_shape
@@ -105,7 +103,7 @@ async def list_readings(
     return await runtime_of(request).browse(
         Monitor,
         name,
-        lambda history: respond(views.list_readings(history, span, tags, count, thin=thin)),
+        lambda history: respond(reports.list_readings(history, span, tags, count, thin=thin)),
     )
 
 
@@ -119,7 +117,7 @@ async def delete_readings(
     """
     if start is None and end is None:
         raise InputError("Give 'start', 'end' or both, to say which readings to delete.")
-    delete = partial(changes.delete_readings, span=span_between(start, end))
+    delete = partial(commands.delete_readings, span=span_between(start, end))
     key = request_key(request)
     return respond(await runtime_of(request).write(Monitor, name, delete, request_key=key))
 

@@ -18,9 +18,7 @@ from nearwise_service.api.monitors.schemas import (
 )
 from nearwise_service.api.openapi import described
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors import commands as changes
-from nearwise_service.monitors import reports as views
-from nearwise_service.monitors import similar
+from nearwise_service.monitors import commands, reports, similar
 from nearwise_service.monitors.records import Json
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Runtime
@@ -34,7 +32,7 @@ LabelId = Annotated[int, Path(ge=1, lt=2**63, description="The label's id.", exa
 async def list_monitors(request: Request) -> Response:
     """Every monitor, by name."""
     summaries = await runtime_of(request).summaries(Monitor)
-    return respond({"monitors": [views.brief(*named) for named in summaries.items()]})
+    return respond({"monitors": [reports.brief(*named) for named in summaries.items()]})
 
 
 @router.put(
@@ -45,8 +43,8 @@ async def create_monitor(name: Name, request: Request) -> Response:
     """Create a monitor: 201; 200 if it exists with these settings; 409 if it has others."""
     runtime = runtime_of(request)
     body, key = await read_json(request, MonitorSettings.model_validate)
-    config = changes.checked(body.model_dump(), runtime.limits)
-    confirm = partial(changes.confirm, config=config)
+    config = commands.checked(body.model_dump(), runtime.limits)
+    confirm = partial(commands.confirm, config=config)
     created, state = await runtime.write(Monitor, name, confirm, create=config, request_key=key)
     return respond(await _completed(runtime, name, state), 201 if created else 200)
 
@@ -68,8 +66,8 @@ async def change_monitor(name: Name, request: Request) -> Response:
     """
     runtime = runtime_of(request)
     body, key = await read_json(request, MonitorSettings.model_validate)
-    given = changes.checked(body.model_dump(exclude_unset=True), runtime.limits)
-    configure = partial(changes.configure, changes=given, limits=runtime.limits)
+    given = commands.checked(body.model_dump(exclude_unset=True), runtime.limits)
+    configure = partial(commands.configure, changes=given, limits=runtime.limits)
     state = await runtime.write(Monitor, name, configure, request_key=key)
     return respond(await _completed(runtime, name, state))
 
@@ -93,7 +91,7 @@ async def set_baseline(name: Name, request: Request) -> Response:
     runtime = runtime_of(request)
     body, key = await read_json(request, NewBaseline.model_validate)
     ranges = [each.span for each in body.ranges]
-    fit = partial(changes.set_baseline, ranges=ranges, limits=runtime.limits)
+    fit = partial(commands.set_baseline, ranges=ranges, limits=runtime.limits)
     return respond(await runtime.write(Monitor, name, fit, request_key=key))
 
 
@@ -113,7 +111,7 @@ async def add_label(name: Name, request: Request) -> Response:
     """Name the fault in a range of stored readings, or in an alarm, and learn it."""
     runtime = runtime_of(request)
     body, key = await read_json(request, NewLabel.model_validate)
-    add = partial(changes.add_label, name=body.label, what=body.what, limits=runtime.limits)
+    add = partial(commands.add_label, name=body.label, what=body.what, limits=runtime.limits)
     return respond(await runtime.write(Monitor, name, add, request_key=key), 201)
 
 
@@ -128,7 +126,7 @@ async def list_labels(name: Name, request: Request) -> Response:
 @router.delete("/{name}/labels/{id}", response_class=Response, **described(status=204, write=True))
 async def remove_label(name: Name, id: LabelId, request: Request) -> Response:
     """Leave the fault library as if this label had never been sent."""
-    remove = partial(changes.remove_label, id=id)
+    remove = partial(commands.remove_label, id=id)
     await runtime_of(request).write(Monitor, name, remove, request_key=request_key(request))
     return Response(status_code=204)
 
@@ -155,5 +153,5 @@ async def export_monitor(name: Name, request: Request) -> Response:
 
 
 async def _completed(runtime: Runtime, name: str, state: Json) -> Json:
-    first_time = await runtime.browse(Monitor, name, views.first_time)
+    first_time = await runtime.browse(Monitor, name, reports.first_time)
     return {"name": name, **state, "first_time": first_time}

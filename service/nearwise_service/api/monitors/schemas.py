@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from nearwise._inputs.parameters import MONITOR
+from nearwise._inputs.times import iso
 from nearwise.errors import InputError
-from nearwise.monitor.settings import BOUNDS
 from nearwise_service.api.schemas import (
     FIRST_ERROR,
     Number,
@@ -17,7 +18,7 @@ from nearwise_service.api.schemas import (
     example,
 )
 from nearwise_service.monitors.resource import default_config
-from nearwise_service.monitors.times import Span, iso, key_of
+from nearwise_service.monitors.times import Span, key_of
 
 START, END = "2026-01-05T08:00:00Z", "2026-01-05T09:30:00Z"
 VALUES = {"flow": 12.1, "pressure": 3.02}
@@ -34,8 +35,8 @@ Id = Annotated[int, Field(ge=1, lt=2**63)]
 
 
 def _parameter(name: str, description: str) -> Any:
-    _, lowest, highest = BOUNDS[name]
-    return Field(DEFAULTS[name], ge=lowest, le=highest, description=description)
+    rule: Any = MONITOR[name]
+    return Field(DEFAULTS[name], ge=rule.low, le=rule.high, description=description)
 
 
 class MonitorSettings(Strict):
