@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 # Behind a proxy that inspects TLS: the path of a CA bundle, mounted for the build.
 ARG PIP_CERT
 WORKDIR /source
-COPY pyproject.toml README.md requirements/pins.txt ./
+COPY pyproject.toml LICENSE README.md requirements/pins.txt ./
 COPY core core
 COPY service service
 RUN python3 -m venv /opt/nearwise \
@@ -13,7 +13,7 @@ RUN python3 -m venv /opt/nearwise \
       ".[arrow,excel,mqtt,opcua,postgres]"
 COPY docker/entrypoint.sh ./
 RUN mkdir /opt/kernels && sh entrypoint.sh /opt/nearwise/bin/python -c \
-      "from nearwise_service.runtime.kernels import warm_up; warm_up()"
+      "from nearwise_service.warmup import warm_up; warm_up()"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home --home-dir /data nearwise \

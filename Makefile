@@ -2,12 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
 
-.PHONY: run test lint benchmarks pins
+.PHONY: run kernels test lint reference benchmarks pins
 
 run: .venv/installed
 	$(BIN)/nearwise serve --demo
 
-test: .venv/installed-test
+# Once, or else each test process and each server would compile them at the same time.
+kernels: .venv/installed
+	$(BIN)/python -c "from nearwise_service.warmup import warm_up; warm_up()"
+
+test: .venv/installed-test kernels
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --timeout 300
 
 lint: .venv/installed-test
@@ -15,6 +19,9 @@ lint: .venv/installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed-test
+	$(BIN)/python -m tests.reference build/reference
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(SUITES)

@@ -1,7 +1,14 @@
-"""Use an installed nearwise: learn rows over HTTP, kill the server, and ask again."""
+"""Use an installed nearwise: a model and a monitor over HTTP, a kill, and the command line.
 
+With `--extras`, use each optional dependency too.
+"""
+
+import csv
+import importlib
 import random
+import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from servers import serving
@@ -9,21 +16,70 @@ from servers import serving
 import nearwise
 
 assert Path(nearwise.__file__).is_relative_to(sys.prefix), "this is not the installed copy"
+assert nearwise.__version__ == version("nearwise")
 
-chance = random.Random(0)
-rows = [
-    {"features": {"heat": chance.gauss(4 * hot, 1), "noise": chance.gauss(0, 50)}, "label": hot}
-    for hot in [0, 1] * 200
-]
+rng = random.Random(0)
+columns = ["heat", "noise", "label"]
+rows = [[rng.gauss(4 * hot, 1), rng.gauss(0, 50), hot] for hot in [0, 1] * 200]
 query = {"point": {"heat": 4, "noise": 0}, "k": 3}
 
-with serving() as server:
-    server.call("POST", "models/oven/observations", rows)
-    answer = server.call("POST", "models/oven/neighbors", query)
+
+def command(*words):
+    program = Path(sys.executable).with_name("nearwise")
+    return subprocess.run([program, *words], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def learn(server, file):
+    model = Path(file).suffix[1:]
+    command("send", file, "--model", model, "--url", server.url)
+    answer = server.call("POST", f"models/{model}/neighbors", query)
     assert [found["label"] for found in answer["neighbors"]] == ["1"] * 3, answer
-    for page in ("/", "/docs", "/static/plotly.min.js", "/static/swagger-ui-bundle.js"):
+    return answer
+
+
+def monitor(server):
+    def send(seconds, mean):
+        values = [[rng.gauss(mean, 1), rng.gauss(0, 1)] for _ in seconds]
+        table = {"columns": ["a", "b"], "rows": values, "times": list(seconds)}
+        return server.call("POST", "monitors/oven/readings", table)
+
+    send(range(500), 0)
+    server.call("PUT", "monitors/oven/baseline", {"ranges": [{"start": 0, "end": 499}]})
+    assert send(range(500, 510), 20)["verdicts"][-1]["state"] == "alarm"
+
+
+def use_extras(server):
+    import openpyxl
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    from nearwise.batch import ITML
+
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv("oven.csv"), "oven.parquet")
+    learn(server, "oven.parquet")
+    book = openpyxl.Workbook()
+    for row in [columns, *rows]:
+        book.active.append(row)
+    book.save("oven.xlsx")
+    learn(server, "oven.xlsx")
+    points, labels = [row[:2] for row in rows], [row[2] for row in rows]
+    assert ITML().fit_transform(points, labels).shape == (len(rows), 2)
+    for module in ("bridges.mqtt", "bridges.opcua", "store.postgres"):
+        importlib.import_module(f"nearwise_service.{module}")
+
+
+assert "--broker" in command("bridge", "mqtt", "--help")
+with Path("oven.csv").open("w", newline="") as stream:
+    csv.writer(stream).writerows([columns, *rows])
+with serving() as server:
+    answer = learn(server, "oven.csv")
+    monitor(server)
+    for page in ("/", "/docs", "/openapi.json", "/metrics", "/static/plotly.min.js"):
         server.http.get(page).raise_for_status()
+    server.http.get("/static/swagger-ui-bundle.js").raise_for_status()
+    if "--extras" in sys.argv:
+        use_extras(server)
     server.kill()
     server.start()
-    assert server.call("POST", "models/oven/neighbors", query) == answer
+    assert server.call("POST", "models/csv/neighbors", query) == answer
 print(f"The main job works in {Path(sys.prefix).name}.")

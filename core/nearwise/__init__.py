@@ -7,6 +7,8 @@ from nearwise.memory import Row
 from nearwise.metric import Metric
 from nearwise.monitor import ProcessMonitor, Verdict
 
+__version__ = "0.1.0"
+
 __all__ = [
     "LEGO",
     "KNNClassifier",
