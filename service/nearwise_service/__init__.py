@@ -1,1 +1,1 @@
-"""The nearwise service, its command line and its bridges. Only the library is for import."""
+"""The nearwise service, its command line and its bridges. Only `client` is for import."""

@@ -1,0 +1,54 @@
+"""A Python client for the service's models and monitors.
+
+Answers are the HTTP API's JSON, typed as the dicts in `nearwise_service.client.answers`.
+"""
+
+from nearwise_service.client import answers
+from nearwise_service.client.models import Model
+from nearwise_service.client.monitors import Monitor
+from nearwise_service.client.resource import Resource
+from nearwise_service.client.transport import ServiceError, Transport, route
+
+__all__ = ["Client", "Model", "Monitor", "Resource", "ServiceError", "Transport", "route"]
+
+
+class Client(Transport):
+    """A connection to a nearwise service. Threads may share one.
+
+    A request that fails for a cause that may pass is sent again, after pauses that double from
+    half a second. A write counts once, however often it is sent.
+
+    Args:
+        url: The service's address, without `/v1`.
+        key: Its API key, if it has one.
+        retries: How many times to send a request again. An address that has never taken a
+            connection is not tried again.
+        timeout: The seconds to wait for an answer.
+
+    Raises:
+        ValueError: The address or the key is malformed.
+
+    Examples:
+        ```python
+        with Client("http://127.0.0.1:8000") as client:
+            pumps = client.model("pumps")
+            pumps.learn_one({"flow": 4.2, "pressure": 1.1}, "normal")
+            pumps.predict({"flow": 4.0})["label"]
+        ```
+    """
+
+    def model(self, name: str) -> Model:
+        """Return the model of this name. It need not exist: the first write creates it."""
+        return Model(self, name)
+
+    def monitor(self, name: str) -> Monitor:
+        """Return the monitor of this name. It need not exist: the first write creates it."""
+        return Monitor(self, name)
+
+    def models(self) -> list[answers.ModelBrief]:
+        """Return every model, with its counts."""
+        return list(self.call("GET", "models")["models"])
+
+    def monitors(self) -> list[answers.MonitorBrief]:
+        """Return every monitor, with its state."""
+        return list(self.call("GET", "monitors")["monitors"])

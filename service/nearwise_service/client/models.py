@@ -1,0 +1,218 @@
+"""A model in the service."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, cast
+from urllib.parse import quote
+
+from nearwise_service.client import answers
+from nearwise_service.client.resource import BINARY, File, Resource, combined, in_batches
+from nearwise_service.client.tables import Table, point
+from nearwise_service.client.transport import given
+
+Id = str | int
+Label = str | float
+Features = Mapping[str, Any] | Iterable[float | None]
+Point = Features | Id
+Where = Mapping[str, Any]
+Kind = Literal["similar", "dissimilar", "triplet", "quadruplet"]
+
+PAGE_ROWS = 1000
+
+
+class Model(Resource[answers.ModelState]):
+    """A learner in the service, from `Client.model`.
+
+    A *point* is a mapping of features, a row of a pandas frame, an array (for features named "0",
+    "1", ...), or the id of a stored row. *Rows* are a pandas, Polars or Arrow frame, a 2-D array,
+    or a list of dicts. None and NaN are missing values.
+    """
+
+    _collection = "models"
+
+    def learn_one(
+        self,
+        x: Features,
+        y: Label | None = None,
+        *,
+        id: Id | None = None,
+        meta: Any = None,
+        publish: bool = False,
+    ) -> answers.Accepted:
+        """Store a row, and learn from it if it has a label.
+
+        Args:
+            x: Its features.
+            y: Its label.
+            id: Its id. A stored row with this id is replaced.
+            meta: Any JSON, which comes back with the row.
+            publish: Whether queries should use what it taught at once.
+        """
+        row = given(features=point(x), label=y, id=id, meta=meta)
+        answer = self._call("POST", "/observations", row, params={"publish": publish})
+        return cast(answers.Accepted, answer)
+
+    def learn_many(
+        self,
+        X: Any,
+        y: str | Iterable[Label | None] | None = None,
+        *,
+        ids: str | Iterable[Id | None] | None = None,
+        meta: Iterable[Any] | None = None,
+        columns: Sequence[str] | None = None,
+        publish: bool = True,
+        idempotency_key: str | None = None,
+    ) -> answers.Accepted:
+        """Store and learn any number of rows, in batches that are each all or nothing.
+
+        Args:
+            X: The rows.
+            y: Their labels, or the name of the column that holds them.
+            ids: Their ids, or the name of the column that holds them.
+            meta: Any JSON for each row, or a frame whose rows become objects.
+            columns: The features' names, if `X` is an array.
+            publish: Whether queries should use all that they taught at once.
+            idempotency_key: Names this call, so that for 7 days making it again with the same
+                rows learns only the batches that did not go through.
+
+        Returns:
+            The batches' answers, joined.
+
+        Raises:
+            ValueError: The lengths differ, or a feature is infinite or a time. Nothing is sent.
+        """
+        table = Table(X, columns)
+        if hasattr(meta, "columns"):
+            meta = Table(meta).records()
+        extras = given(
+            labels=table.take(y, "y"), ids=table.take(ids, "ids"), meta=table.take(meta, "meta")
+        )
+        by_row = {"rows": table.rows(), **extras}
+
+        def send(part: slice) -> Any:
+            body = {"columns": list(table.columns)} | {k: v[part] for k, v in by_row.items()}
+            params = {"publish": publish and part.stop == table.length}
+            key = idempotency_key and f"{idempotency_key}:{part.start}:{part.stop}"
+            return self._call("POST", "/observations", body, params=params, idempotency_key=key)
+
+        return cast(answers.Accepted, combined(in_batches(table.length, send)))
+
+    def upload(self, file: File, **options: Any) -> answers.Accepted:
+        """Learn a CSV, Excel, Parquet or JSON lines file, with options such as `label="kind"`."""
+        return cast(answers.Accepted, self._upload("/observations", file, options))
+
+    def neighbors(
+        self,
+        x: Point,
+        k: int = 5,
+        *,
+        labels: Iterable[Label] | None = None,
+        where: Where | None = None,
+        radius: float | None = None,
+        exclude: Iterable[Id] | None = None,
+    ) -> answers.Neighbors:
+        """Return the exact nearest stored rows, nearest first.
+
+        Args:
+            x: A point.
+            k: The most rows to return.
+            labels: Only rows with one of these labels.
+            where: Only rows whose meta match, as in `{"site": "north", "price": {"lt": 10}}`.
+            radius: Only rows within this distance, where 1 is typical of two stored rows.
+            exclude: Ids to leave out.
+        """
+        query = given(k=k, labels=labels, where=where, radius=radius, exclude=exclude)
+        return cast(answers.Neighbors, self._ask("/neighbors", {"point": point(x), **query}))
+
+    def neighbors_many(self, X: Any, k: int = 5, **filters: Any) -> list[answers.Neighbors]:
+        """Return `neighbors` for each of the rows, with the same filters."""
+        return self._ask_many("/neighbors", X, given(k=k, **filters))
+
+    def predict(
+        self, x: Point, k: int | None = None, *, exclude: Iterable[Id] | None = None
+    ) -> answers.Prediction:
+        """Return a point's likeliest label, or its value if the model's target is a number.
+
+        Args:
+            x: A point.
+            k: Take a vote among this many neighbours, in place of the model's own method.
+            exclude: Ids to leave out, such as the point's own.
+        """
+        query = given(point=point(x), k=k, exclude=exclude)
+        return cast(answers.Prediction, self._ask("/predict", query))
+
+    def predict_many(self, X: Any, k: int | None = None) -> list[answers.Prediction]:
+        """Return `predict` for each of the rows."""
+        return self._ask_many("/predict", X, given(k=k))
+
+    def distance(self, a: Point, b: Point, *, explain: bool = False) -> answers.Distance:
+        """Return the distance between two points, and with `explain` each feature's share."""
+        query = {"a": point(a), "b": point(b), "explain": explain}
+        return cast(answers.Distance, self._ask("/distance", query))
+
+    def transform(self, x: Point) -> answers.Embedding:
+        """Return a point's vector. The Euclidean distance between two is the learned one."""
+        return cast(answers.Embedding, self._ask("/transform", {"point": point(x)}))
+
+    def transform_many(self, X: Any) -> list[answers.Embedding]:
+        """Return `transform` for each of the rows. Vectors compare if their `version` is equal."""
+        return self._ask_many("/transform", X, {})
+
+    def row(self, id: Id) -> answers.StoredObservation:
+        """Return a stored row."""
+        return cast(answers.StoredObservation, self._call("GET", _row_path(id)))
+
+    def rows(self) -> Iterator[answers.StoredObservation]:
+        """Yield the stored rows, oldest first."""
+        return self._pages("observations", "after", {"limit": PAGE_ROWS})
+
+    def relabel(self, id: Id, label: Label | None) -> answers.Learned:
+        """Give a stored row a late or corrected label. None takes its label away."""
+        return cast(answers.Learned, self._call("PATCH", _row_path(id), {"label": label}))
+
+    def remove(self, id: Id) -> None:
+        """Remove a stored row. What it taught stays."""
+        self._call("DELETE", _row_path(id))
+
+    def constrain(self, kind: Kind, *points: Point) -> answers.Learned:
+        """Teach what is known about some points, without labels.
+
+        Args:
+            kind: `similar` and `dissimilar` take two points. A `triplet` is an anchor, a near
+                point and a far one. In a `quadruplet`, the first two are nearer than the last two.
+            *points: The points.
+        """
+        constraint = {"kind": kind, "points": list(map(point, points))}
+        return cast(answers.Learned, self._call("POST", "/constraints", constraint))
+
+    def hardest(self, limit: int = 10) -> list[answers.HardObservation]:
+        """Return the rows with the highest weight: those on a boundary, and the mislabelled."""
+        return list(self._call("GET", "/hardest", params={"limit": limit})["observations"])
+
+    def importance(self) -> dict[str, float]:
+        """Return each feature's share of the metric."""
+        return dict(self._call("GET", "/importance")["importance"])
+
+    def metric(self) -> answers.PublishedMetric:
+        """Return the published metric, with which another program can embed rows by itself."""
+        return cast(answers.PublishedMetric, self._call("GET", "/metric"))
+
+    def restore(self, file: File) -> None:
+        """Create or replace the model from a snapshot, of `save` or of a learner's own."""
+
+        def upload() -> None:
+            with Path(file).open("rb") as stream:
+                path = f"{self._path}/snapshot"
+                self._client.request("PUT", path, content=stream, headers=BINARY)
+
+        self._client.retrying(upload)
+
+    def _ask_many(self, path: str, X: Any, query: dict[str, Any]) -> list[Any]:
+        queries = [{"point": point(row), **query} for row in Table(X).records()]
+        parts = in_batches(len(queries), lambda part: self._ask(path, queries[part]))
+        return [answer for part in parts for answer in part]
+
+
+def _row_path(id: Id) -> str:
+    """An id may hold any character, and a bare `..` would change the route."""
+    return f"/observations/{quote(str(id), safe='').replace('.', '%2E')}"

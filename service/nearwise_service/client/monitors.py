@@ -1,0 +1,197 @@
+"""A monitor in the service."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any, cast
+
+from nearwise._inputs.times import Time, iso, microseconds
+from nearwise_service.client import answers
+from nearwise_service.client.resource import File, Resource, combined, in_batches
+from nearwise_service.client.tables import Table, point
+from nearwise_service.client.transport import ServiceError, given
+
+Range = tuple[Time, Time]
+
+PAGE_READINGS = 10_000
+
+
+class Monitor(Resource[answers.MonitorState]):
+    """A process monitor in the service, from `Client.monitor`.
+
+    A *time* is a datetime, ISO 8601 text or seconds since 1970, in UTC unless it has an offset.
+    A *range* is a pair of times, and includes both. Answers give times as ISO 8601 text in UTC.
+    """
+
+    _collection = "monitors"
+
+    def observe(self, values: Mapping[str, Any], time: Time | None = None) -> answers.Intake:
+        """Store and score one reading of the tags. Without a time, it is stamped on arrival."""
+        return self.send([given(time=_text(time), values=point(values))])
+
+    def observe_many(
+        self,
+        X: Any,
+        times: str | Iterable[Time] | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        verdicts: bool = True,
+    ) -> answers.Intake:
+        """Store and score any number of readings, in time order.
+
+        They go in batches that are each all or nothing. Sending them again changes nothing.
+
+        Args:
+            X: A pandas, Polars or Arrow frame, a 2-D array, or a list of dicts.
+            times: Their times, or the name of the column that holds them. By default, the column
+                `time`, or else a pandas index of datetimes.
+            columns: The tags' names, if `X` is an array.
+            verdicts: Whether the answer should hold each reading's verdict.
+
+        Returns:
+            The batches' answers, joined.
+
+        Raises:
+            ValueError: A time is absent or unreadable, or a value is infinite. Nothing is sent.
+        """
+        table = Table(X, columns)
+        moments = table.take(_times_of(table) if times is None else times, "times") or []
+        timed = zip(map(microseconds, moments), table.rows(), strict=True)
+        readings = sorted(timed, key=lambda reading: reading[0])
+
+        def send(part: slice) -> Any:
+            body = {
+                "columns": list(table.columns),
+                "rows": [row for _, row in readings[part]],
+                "times": [iso(time) for time, _ in readings[part]],
+            }
+            params = {"verdicts": verdicts}
+            return self._call("POST", "/readings", body, params=params, idempotency_key=False)
+
+        answer = combined(in_batches(table.length, send))
+        answer["alarms"] = list({alarm["id"]: alarm for alarm in answer["alarms"]}.values())
+        return cast(answers.Intake, answer)
+
+    def send(self, readings: Sequence[Mapping[str, Any]]) -> answers.Intake:
+        """Store and score readings of the form `{"time", "values"}` in one request, all or none."""
+        # The service knows a reading by its time, so those that have one are safe to repeat.
+        key = False if all(reading.get("time") is not None for reading in readings) else None
+        return cast(answers.Intake, self._call("POST", "/readings", readings, idempotency_key=key))
+
+    def upload(self, file: File, **options: Any) -> answers.Intake:
+        """Send a CSV, Excel, Parquet or JSON lines file, with options such as `timezone="CET"`."""
+        return cast(answers.Intake, self._upload("/readings", file, options))
+
+    def readings(
+        self, start: Time | None = None, end: Time | None = None, tags: Sequence[str] | None = None
+    ) -> Iterator[answers.StoredReading]:
+        """Yield stored readings with their scores, oldest first, of all the tags or of some."""
+        params = _span(start, end) | {"tags": tags, "limit": PAGE_READINGS}
+        return self._pages("readings", "after", params)
+
+    def remove_readings(self, start: Time | None = None, end: Time | None = None) -> int:
+        """Delete the readings from `start`, up to `end`, or between them, and count them."""
+        return int(self._call("DELETE", "/readings", params=_span(start, end))["deleted"])
+
+    def set_baseline(self, *ranges: Range) -> answers.FittedBaseline:
+        """Take the stored readings of these ranges for normal, in place of any earlier ones."""
+        body = {"ranges": [_span(*pair) for pair in ranges]}
+        return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body))
+
+    def baseline(self) -> answers.Baseline:
+        """Return what the monitor takes for normal."""
+        return cast(answers.Baseline, self._call("GET", "/baseline"))
+
+    def label(self, subject: Range | int, label: str) -> answers.Label:
+        """Name the fault in a range, or in the alarm with this id, so that it is recognised."""
+        body = _subject(subject) | {"label": label}
+        return cast(answers.Label, self._call("POST", "/labels", body))
+
+    def labels(self) -> list[answers.Label]:
+        """Return the labels that people have given."""
+        return list(self._call("GET", "/labels")["labels"])
+
+    def remove_label(self, id: int) -> None:
+        """Undo a label."""
+        self._call("DELETE", f"/labels/{id:d}")
+
+    def similar(self, subject: Range | int, k: int = 5) -> list[answers.SimilarEpisode]:
+        """Return the `k` past episodes most like a range, or like the alarm with this id."""
+        return list(self._ask("/similar", _subject(subject) | {"k": k})["episodes"])
+
+    def alarms(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        acknowledged: bool | None = None,
+    ) -> Iterator[answers.Alarm]:
+        """Yield the alarms that overlap a range, newest first: all, or by acknowledgement."""
+        return self._pages("alarms", "before", _span(start, end) | {"acknowledged": acknowledged})
+
+    def alarm(self, id: int) -> answers.Alarm:
+        """Return an alarm."""
+        return cast(answers.Alarm, self._call("GET", f"/alarms/{id:d}"))
+
+    def acknowledge(self, id: int) -> answers.Alarm:
+        """Mark an alarm as seen. It stays open until the process is normal."""
+        return cast(answers.Alarm, self._call("POST", f"/alarms/{id:d}/acknowledge"))
+
+    def events(self, *, verdicts: bool = True, after: str | None = None) -> Iterator[answers.Event]:
+        """Yield events as they happen, for ever. A broken connection resumes where it broke.
+
+        Args:
+            verdicts: False leaves out the event for each reading.
+            after: The id of the event to go on from, or "0" for all that are kept. By default,
+                events start when the first is asked for.
+        """
+
+        def connect() -> Any:
+            params = {"verdicts": verdicts, "after": after}
+            path = f"{self._path}/events"
+            return connection.enter_context(self._client.stream("GET", path, params=params))
+
+        while True:
+            reply = None
+            try:
+                with ExitStack() as connection:
+                    reply = self._client.retrying(connect)
+                    for fields in _frames(reply.iter_bytes()):
+                        after = fields.get("id", after)
+                        if "event" in fields:
+                            data = self._client.decode(fields["data"])
+                            yield {"id": after, "event": fields["event"], "data": data}
+            except ServiceError as error:
+                if reply is None or not error.transient:
+                    raise
+
+
+def _frames(chunks: Iterable[bytes]) -> Iterator[dict[str, str]]:
+    """Yield the fields of each server-sent event. httpx would also break lines inside a label."""
+    rest = b""
+    for chunk in chunks:
+        *frames, rest = (rest + chunk).split(b"\n\n")
+        for frame in frames:
+            fields = (line.partition(":") for line in frame.decode().split("\n"))
+            yield {name: value.strip() for name, _, value in fields}
+
+
+def _times_of(table: Table) -> str | Iterable[Time]:
+    if "time" in table.columns:
+        return "time"
+    index = () if table.index is None else table.index
+    if table.length and not (len(index) and isinstance(index[0], datetime)):
+        raise ValueError("The readings have no column `time`. Give `times`: a name, or the times.")
+    return index
+
+
+def _text(time: Time | None) -> str | None:
+    return None if time is None else iso(microseconds(time))
+
+
+def _span(start: Time | None, end: Time | None) -> dict[str, Any]:
+    return given(start=_text(start), end=_text(end))
+
+
+def _subject(subject: Range | int) -> dict[str, Any]:
+    return _span(*subject) if isinstance(subject, Sequence) else {"alarm": subject}

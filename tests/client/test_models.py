@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import nearwise
+from nearwise_service.client import ServiceError
+
+COLUMNS = {
+    "flow": [1.5, None, 3.0],
+    "open": [True, False, None],
+    "kind": ["a", None, "b"],
+    "serial": [7, 8, 9],
+}
+RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
+
+
+def blobs(count):
+    hot = np.arange(count) % 2
+    values = np.random.default_rng(0).normal(size=(count, 2)) + np.outer(hot, [9, 0])
+    return pd.DataFrame(values, columns=["heat", "noise"]), np.array(["cold", "hot"])[hot]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pd.DataFrame(COLUMNS),
+        pd.DataFrame(COLUMNS).convert_dtypes(),
+        pl.DataFrame(COLUMNS),
+        pa.table(COLUMNS),
+        RECORDS,
+    ],
+    ids=["pandas", "nullable", "polars", "arrow", "dicts"],
+)
+def test_every_kind_of_frame_gives_the_same_rows(model, rows):
+    model.learn_many(rows, "kind", ids="serial", meta=pd.DataFrame({"site": ["n", "s", None]}))
+    assert [(row["id"], row["features"], row["label"], row["meta"]) for row in model.rows()] == [
+        ("7", {"flow": 1.5, "open": 1}, "a", {"site": "n"}),
+        ("8", {"open": 0}, None, {"site": "s"}),
+        ("9", {"flow": 3}, "b", {"site": None}),
+    ]
+
+
+def test_many_rows_go_in_batches_and_come_back_in_pages(model):
+    X, y = blobs(1200)
+    answer = model.learn_many(X.to_numpy(), y, columns=list(X), ids=X.index)
+    assert (answer["accepted"], answer["ids"]) == (1200, list(map(str, range(1200))))
+    assert answer["version"] == model.state()["version"]
+    assert [row["features"] for row in model.rows()] == X.to_dict("records")
+    assert [found["label"] for found in model.predict_many(X)] == list(y)
+    assert model.neighbors_many(X[:3], 1) == [model.neighbors(X.iloc[row], 1) for row in range(3)]
+    a, b = (found["vector"] for found in model.transform_many(X[:2]))
+    assert model.distance(0, 1)["distance"] == pytest.approx(np.linalg.norm(np.subtract(a, b)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        (pd.DataFrame({"a": [1, np.inf]}), None, "'a' is infinite"),
+        (pd.DataFrame({"a": pd.to_datetime(["2026-01-01"])}), None, "'a' holds a time"),
+        (pd.DataFrame({"a": [1]}), "kind", "the column 'kind', but there is none"),
+        (np.ones((3, 2)), [1, 2], "3 rows, but `y` has 2"),
+        ([1, 2], None, "a 2-D array"),
+        ({"a": [1, 2]}, None, "a 2-D array"),
+    ],
+)
+def test_rows_that_json_would_garble_are_refused_whole(model, rows, labels, message):
+    with pytest.raises(ValueError, match=message):
+        model.learn_many(rows, labels)
+    assert not model.exists()
+
+
+def test_a_refusal_says_how_far_the_rows_got(model):
+    rows = [{"a": 1.0}] * 700 + [{"a": 1e200}]
+    with pytest.raises(ServiceError, match="first 700 rows went through") as refusal:
+        model.learn_many(rows)
+    assert (refusal.value.status, model.state()["stored"]) == (422, 700)
+
+
+@pytest.mark.parametrize("id", ["pump/7", "..", "a b?c#d%2F", "ü"])
+def test_an_id_is_never_part_of_the_route(model, id):
+    model.learn_one({"a": 1}, id=id)
+    model.relabel(id, "leak")
+    assert (model.row(id)["id"], model.row(id)["label"]) == (id, "leak")
+    model.remove(id)
+    assert list(model.rows()) == []
+
+
+def test_a_snapshot_opens_in_the_library_and_restores(client, model, tmp_path):
+    model.create(memory=64)
+    model.learn_many(*blobs(40))
+    model.save(tmp_path / "saved")
+    assert nearwise.load(tmp_path / "saved").memory == 64
+    copy = client.model(f"{model.name}-copy")
+    copy.restore(tmp_path / "saved")
+    assert copy.metric() == model.metric()
+    copy.delete()
+    with pytest.raises(ServiceError, match="no model"):
+        copy.save(tmp_path / "saved")
+    assert [path.name for path in tmp_path.iterdir()] == ["saved"]
