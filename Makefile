@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
+PUBLIC := nearwise nearwise.learners nearwise.monitor nearwise.batch nearwise.errors \
+	nearwise_service.client nearwise_service.client.answers
 
 .PHONY: run kernels test lint reference benchmarks pins
 
@@ -21,7 +23,8 @@ lint: .venv/installed-test
 	$(BIN)/lint-imports
 
 reference: .venv/installed-test
-	$(BIN)/python -m tests.reference build/reference
+	$(BIN)/python -W error:::pdoc -m pdoc --docformat google --no-show-source \
+		--output-directory build/reference $(PUBLIC)
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(SUITES)

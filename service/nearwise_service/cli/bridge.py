@@ -218,7 +218,7 @@ def _delivering(
 
     state = state or Path(f"nearwise-{command}-{route(monitor)}.db")
     with (
-        Client(url, key) as client,
+        Client(url, key, retries=0) as client,
         open_spool(state, f"{command} {monitor}", max_pending) as spool,
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)

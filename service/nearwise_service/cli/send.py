@@ -31,7 +31,7 @@ def send(
     from nearwise_service.cli.transfer import Transfer
     from nearwise_service.client import Client
 
-    with Client(url, key) as client:
+    with Client(url, key, retries=0) as client:
         transfer = Transfer(client, "models" if model else "monitors", model or monitor or "")
         with (
             opened(file, options, timed=not model) as reader,
