@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._kernels import simd
 from nearwise._kernels.jit import allocating_kernel
-from nearwise._kernels.updates import measure, stretch
+from nearwise._kernels.updates import measure, rank_one_update
 
 PERCENTILES = (5, 95)
 MOST_ROOM = 1e6
@@ -75,8 +75,8 @@ def regression_steps(
             if error < 0.0 and room > MOST_ROOM * length:
                 continue  # M has reached I here, and each further push would square the room.
             change = max(2.0 * eta * error, -1.0 / (length + room))
-            stretch(factor, image, squared, 1.0 / (1.0 + change * squared))
-            stretch(headroom, spare, room, 1.0 / (1.0 + change * room))
+            rank_one_update(factor, image, squared, 1.0 / (1.0 + change * squared))
+            rank_one_update(headroom, spare, room, 1.0 / (1.0 + change * room))
 
 
 def regression_map(gaps: np.ndarray, similar: np.ndarray, eta: float = 1 / 8) -> np.ndarray:

@@ -1,23 +1,31 @@
 """Online metric learning: what "near" means, learned from labelled rows as they arrive."""
 
 from nearwise.classifier import KNNClassifier
-from nearwise.learners import LEGO, Neighbor, OnlineITML, OnlineLDML
-from nearwise.loading import load
+from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, Written
 from nearwise.memory import Row
 from nearwise.metric import Metric
-from nearwise.monitor import ProcessMonitor, Verdict
+from nearwise.monitor import Alarm, Baseline, Contribution, Match, ProcessMonitor, Verdict
+from nearwise.prediction.scorecard import Scorecard
+from nearwise.snapshot import load
 
 __version__ = "0.1.0"
 
 __all__ = [
     "LEGO",
+    "Alarm",
+    "Baseline",
+    "Contribution",
     "KNNClassifier",
+    "Learner",
+    "Match",
     "Metric",
     "Neighbor",
     "OnlineITML",
     "OnlineLDML",
     "ProcessMonitor",
     "Row",
+    "Scorecard",
     "Verdict",
+    "Written",
     "load",
 ]

@@ -1,6 +1,5 @@
 """A River classifier that votes among a learner's neighbours."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import narwhals as nw
@@ -9,10 +8,8 @@ from river.base import MiniBatchClassifier
 
 from nearwise._inputs.features import Features, as_frame, like
 from nearwise._inputs.parameters import as_count
-from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
 from nearwise.learners import Learner, OnlineLDML
-from nearwise.prediction import voting
 
 
 class KNNClassifier(MiniBatchClassifier):
@@ -49,6 +46,10 @@ class KNNClassifier(MiniBatchClassifier):
     def _mutable_attributes(self) -> set[str]:
         return {"learner", "n_neighbors"}
 
+    @property
+    def _k(self) -> int:
+        return as_count(self.n_neighbors, "n_neighbors", 1)
+
     def learn_one(self, x: Features, y: Any) -> None:
         """Learn a row."""
         self.learner.learn_one(x, y)
@@ -59,22 +60,27 @@ class KNNClassifier(MiniBatchClassifier):
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Return each stored label's share of the vote."""
-        return dict.fromkeys(self.learner.labels, 0.0) | self._vote_on(x)
+        predictor = self.learner.predictor
+        return dict.fromkeys(self.learner.labels, 0.0) | predictor.shares(
+            predictor.vector(x), self._k
+        )
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label, or None before any has been learned."""
-        return self._elect(self.learner._engine.columns.vector(x))
+        predictor = self.learner.predictor
+        return predictor.label(predictor.vector(x), self._k)
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each of `learner.labels`, in that order."""
-        labels = list(self.learner.labels)
-        votes = list(map(self._shares, self.learner._engine.columns.select(X)))
+        labels, predictor = list(self.learner.labels), self.learner.predictor
+        votes = [predictor.shares(vector, self._k) for vector in predictor.vectors(X)]
         table = np.array([[shares.get(label, 0.0) for label in labels] for shares in votes])
         return like(X, labels, table.reshape(len(votes), len(labels)))
 
     def predict_many(self, X: Any) -> Any:
         """Return the likeliest labels: a series for a data frame, and otherwise an array."""
-        labels, frame = list(map(self._elect, self.learner._engine.columns.select(X))), as_frame(X)
+        predictor, frame = self.learner.predictor, as_frame(X)
+        labels = [predictor.label(vector, self._k) for vector in predictor.vectors(X)]
         if frame is None:
             # scikit-learn's scores refuse numbers in an array of objects.
             numeric = set(map(type, labels)) in ({int}, {float}, {bool})
@@ -83,24 +89,3 @@ class KNNClassifier(MiniBatchClassifier):
         if frame.implementation.is_pandas_like():
             return library.Series(labels, index=nw.maybe_get_index(frame))
         return nw.new_series("label", labels, backend=library).to_native()
-
-    def _elect(self, row: Array) -> Hashable:
-        engine, memory = self.learner._engine, self.learner._engine.memory
-        k = min(as_count(self.n_neighbors, "n_neighbors", 1), len(memory.ids))
-        if not k:
-            return None
-        return memory.labels[voting.elect(engine.state(), memory.labelled_mask, row, k)]
-
-    def _vote_on(self, x: Features) -> dict[Hashable, float]:
-        return self._shares(self.learner._engine.columns.vector(x))
-
-    def _shares(self, row: Array) -> dict[Hashable, float]:
-        """Return the share of each label that has a vote, the nearest first."""
-        memory = self.learner._engine.memory
-        (voters,), (distances,) = self.learner._nearest(
-            row[None], self.n_neighbors, memory.labelled_mask
-        )
-        votes = np.zeros(len(memory.labels))
-        voting.count(memory.slots.label, voters, distances, votes)
-        codes, total = memory.slots.label[voters[distances < np.inf]].tolist(), votes.sum()
-        return {memory.labels[code]: float(votes[code] / total) for code in codes if votes[code]}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, Features
-from nearwise._kernels.distance import MetricArrays, standardize_rows
+from nearwise._inputs.features import Columns, Features, like
+from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
 
 
@@ -34,6 +34,20 @@ class Metric:
     def features(self) -> tuple[Hashable, ...]:
         """The features' names, in the order of the rows and columns of `matrix`."""
         return self._columns.names
+
+    def distance(self, a: Features, b: Features) -> float:
+        """Return the distance between two rows."""
+        return distance(self._arrays, self._columns.vector(a), self._columns.vector(b))
+
+    def transform_one(self, x: Features) -> dict[Any, float]:
+        """Embed a row, so that Euclidean distance there is this distance."""
+        (vector,) = self._embed(self._standardize(self._columns.vector(x)[None]))
+        return dict(enumerate(vector.tolist()))
+
+    def transform_many(self, X: Any) -> Any:
+        """Embed rows: a data frame gives a data frame, and an array gives an array."""
+        vectors = self._embed(self.standardize(X))
+        return like(X, range(vectors.shape[1]), vectors)
 
     def matrix(self) -> Array:
         """Return M, in the features' own units: the squared distance is (a - b)'M(a - b)."""

@@ -13,13 +13,51 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+import nearwise
 from nearwise.errors import NewerFormatError, SnapshotError
 
 VERSION = 1
 HEADER = "header.json"
+KINDS = ("OnlineLDML", "OnlineITML", "LEGO", "ProcessMonitor")
 
 Arrays = dict[str, NDArray[Any]]
 File = str | os.PathLike[str] | IO[bytes]
+
+
+def load(path: File) -> Any:
+    """Open a learner or a monitor that `save` wrote.
+
+    A snapshot holds only JSON and numbers, and they are checked, so it is safe to open one from
+    elsewhere.
+
+    Args:
+        path: A path, or a file opened for reading bytes.
+
+    Raises:
+        SnapshotError: It is damaged, or is no snapshot.
+        NewerFormatError: A later version of nearwise wrote it.
+    """
+    return restore(*unpack(read(path)))
+
+
+def restore(header: dict[str, Any], arrays: Arrays) -> Any:
+    """Return the learner or the monitor whose `to_state` gave these, or raise `SnapshotError`."""
+    try:
+        kinds = {kind: getattr(nearwise, kind) for kind in KINDS}  # They import this module.
+        return kinds[header["kind"]].from_state(header, arrays)
+    except SnapshotError:
+        raise
+    except KeyError as error:
+        raise SnapshotError(f"This snapshot is damaged: {error} is missing or unknown.") from error
+    except (
+        ArithmeticError,
+        AttributeError,
+        IndexError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise SnapshotError(f"This snapshot is damaged: {error}") from error
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> bytes:

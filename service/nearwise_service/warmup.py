@@ -5,6 +5,7 @@ kernels run on the event loop.
 """
 
 import io
+import json
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, load
 from nearwise.prediction.scorecard import Scorecard
+from nearwise_service.runtime.json_rows import split_rows
 
 
 @cache
@@ -22,11 +24,12 @@ def warm_up() -> None:
     for rank in (8, 2):
         _use_a_learner(rows[:80], rank)
     _use_a_monitor(rows)
+    split_rows(b'{"rows": [[1]]}', json.loads)
 
 
 def _use_a_learner(rows: NDArray[Any], rank: int) -> None:
     learner = OnlineLDML(rank=rank, memory=64)
-    Scorecard().learn_many(learner, rows, np.arange(len(rows)) % 3)
+    learner.learn_many(rows, np.arange(len(rows)) % 3, scorecard=Scorecard())
     a, b, c = learner.hardest(3)
     learner.distance(a.features, b.features)
     learner.metric.explain(a.features, b.features)

@@ -65,7 +65,7 @@ def test_whole_numbers_are_drawn_evenly():
 def observed(rows):
     statistics = np.zeros((rows.shape[1], scaling.FIELDS))
     for row in rows:
-        scaling.observe(statistics, row)
+        scaling.update(statistics, row)
     return statistics[:, scaling.MEAN], np.sqrt(statistics[:, scaling.VARIANCE])
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 
 from nearwise import OnlineLDML
 from nearwise.errors import InputError
-from tests.core.streams import buried, fitted, row
+from tests.core.streams import buried, fitted, row, state
 
 X, y = buried(400)
 ORIGIN, EAST, NORTH = {"x": 0, "y": 0}, {"x": 1, "y": 0}, {"x": 0, "y": 1}
@@ -155,3 +155,21 @@ def test_only_some_parameters_can_change():
     assert list(learner.labels.values()) == [10, 10, 10]
     with pytest.raises(InputError, match="`rank` cannot change"):
         learner.rank = 2
+
+
+@pytest.mark.parametrize("rank", ["auto", 3])
+def test_a_copy_goes_on_as_the_original_would_and_leaves_it_alone(rank):
+    learner = OnlineLDML(rank, memory=100)
+    learner.learn_many(X[:150], y[:150])
+    before, twin = state(learner), learner.copy()
+    twin.learn_many(X[150:], y[150:] + 1)
+    assert state(learner) == before
+    learner.learn_many(X[150:], y[150:] + 1)
+    assert state(learner) == state(twin)
+
+
+def test_a_batch_says_what_became_of_its_rows():
+    learner = OnlineLDML(memory=4)
+    assert learner.learn_many(X[:3], y[:3], ids=["a", "b", "c"]) == (3, 0, 0, 0)
+    written = learner.learn_many(X[[0, 9, 3, 4, 5]], y[[0, 9, 3, 4, 5]], ids=list("abdef"))
+    assert written._asdict() == {"new": 3, "repeated": 1, "replaced": 1, "pushed_out": 2}

@@ -12,7 +12,7 @@ from tests.core.streams import buried, row, saved
 def test_a_young_stream_is_tested_on_every_row(rank):
     X, y = buried(100)
     card, hits = Scorecard(), []
-    card.learn_many(OnlineLDML(rank), X, y)
+    OnlineLDML(rank).learn_many(X, y, scorecard=card)
     rivals = [KNNClassifier(OnlineLDML(rank, step=step)) for step in (None, 0)]
     for i, (x, label) in enumerate(zip(map(row, X), y, strict=True)):
         hits.append([*(rival.predict_one(x) == label for rival in rivals), y[i - 1] == label])
@@ -26,9 +26,9 @@ def test_scoring_changes_no_learner_and_does_not_depend_on_cuts():
     plain, whole, cut = OnlineLDML(), OnlineLDML(), OnlineLDML()
     plain.learn_many(X, y)
     card, resumed = Scorecard(), Scorecard()
-    card.learn_many(whole, X, y)
+    whole.learn_many(X, y, scorecard=card)
     for start in range(0, 3000, 77):
-        resumed.learn_many(cut, X[start : start + 77], y[start : start + 77])
+        cut.learn_many(X[start : start + 77], y[start : start + 77], scorecard=resumed)
         resumed = Scorecard.from_dict(json.loads(json.dumps(resumed.to_dict())))
     assert saved(plain) == saved(whole) == saved(cut)
     assert resumed.to_dict() == card.to_dict()
@@ -36,14 +36,14 @@ def test_scoring_changes_no_learner_and_does_not_depend_on_cuts():
 
 def test_long_runs_of_one_label_show_in_last_label():
     card = Scorecard()
-    card.learn_many(OnlineLDML(), buried(2000)[0], np.arange(2000) // 200 % 2)
+    OnlineLDML().learn_many(buried(2000)[0], np.arange(2000) // 200 % 2, scorecard=card)
     assert card.accuracy["last_label"] > 0.95 > 0.7 > card.accuracy["learned"]
 
 
 @pytest.mark.parametrize("unlabelled", [0, 1, 9])
 def test_a_row_is_missed_when_no_labelled_row_is_left(unlabelled):
     learner, card = OnlineLDML(), Scorecard()
-    card.learn_many(learner, np.ones((1 + unlabelled, 1)), ["a"] + [None] * unlabelled)
+    learner.learn_many(np.ones((1 + unlabelled, 1)), ["a"] + [None] * unlabelled, scorecard=card)
     learner.remove(0)
-    card.learn_many(learner, [[2.0]], ["a"])
+    learner.learn_many([[2.0]], ["a"], scorecard=card)
     assert list(card.accuracy.values()) == [0, 0, 1, 1]

@@ -81,5 +81,5 @@ def test_a_pair_update_minimises_its_objective(rule, step, target):
 
     image, squared = image_of(factor, z)
     ratio = getattr(updates, f"{rule}_ratio")(squared, target, step)
-    updates.stretch(factor, image, squared, ratio)
+    updates.rank_one_update(factor, image, squared, ratio)
     np.testing.assert_allclose(factor @ factor.T, least(objective, matrix), atol=1e-5)

@@ -20,14 +20,14 @@ LARGEST = 1e150  # Squares of anything larger come close to overflow.
 Features = Mapping[Any, Any]
 
 
-class Block(NamedTuple):
+class NamedMatrix(NamedTuple):
     """Rows as a matrix with named columns. It is accepted wherever a data frame is."""
 
     names: tuple[Hashable, ...]
     values: Array
 
     @classmethod
-    def from_dicts(cls, rows: Iterable[Features]) -> "Block":
+    def from_dicts(cls, rows: Iterable[Features]) -> "NamedMatrix":
         """Gather rows whose features may differ and come in any order."""
         rows = list(rows)
         columns = Columns(sorted({name for row in rows for name, _ in items(row)}, key=sort_key))
@@ -72,28 +72,28 @@ class Columns:
                     vector[self.index[name]] = as_number(name, value)
         return vector
 
-    def matrix(self, block: Block) -> Array:
-        """Return a block's rows in these columns, leaving out features that have none."""
-        if block.names == self.names:
-            return block.values
-        known = [i for i, name in enumerate(block.names) if name in self.index]
-        matrix = np.full((len(block.values), len(self.names)), np.nan)
-        matrix[:, [self.index[block.names[i]] for i in known]] = block.values[:, known]
+    def matrix(self, table: NamedMatrix) -> Array:
+        """Return a named matrix's rows in these columns, leaving out features that have none."""
+        if table.names == self.names:
+            return table.values
+        known = [i for i, name in enumerate(table.names) if name in self.index]
+        matrix = np.full((len(table.values), len(self.names)), np.nan)
+        matrix[:, [self.index[table.names[i]] for i in known]] = table.values[:, known]
         return matrix
 
     def select(self, X: Any) -> Array:
         """Check a query's table, and return its rows in these columns. Others may hold anything."""
-        return self.matrix(as_block(X, self.index))
+        return self.matrix(as_matrix(X, self.index))
 
-    def arrivals(self, block: Block) -> dict[int, list[Hashable]]:
+    def arrivals(self, table: NamedMatrix) -> dict[int, list[Hashable]]:
         """Return the new features, sorted, under the row that first gives each a value."""
         arrivals: dict[int, list[Hashable]] = {}
-        if block.names != self.names:
-            new = [i for i, name in enumerate(block.names) if name not in self.index]
-            for i in sorted(new, key=lambda i: sort_key(block.names[i])):
-                present = np.flatnonzero(~np.isnan(block.values[:, i]))
+        if table.names != self.names:
+            new = [i for i, name in enumerate(table.names) if name not in self.index]
+            for i in sorted(new, key=lambda i: sort_key(table.names[i])):
+                present = np.flatnonzero(~np.isnan(table.values[:, i]))
                 if len(present):
-                    arrivals.setdefault(int(present[0]), []).append(_as_name(block.names[i]))
+                    arrivals.setdefault(int(present[0]), []).append(_as_name(table.names[i]))
         return arrivals
 
 
@@ -107,10 +107,10 @@ def items(x: Features) -> Iterable[tuple[Any, Any]]:
     return x.items()
 
 
-def as_row(x: Features) -> Block:
-    """Check one row, and return it as a block."""
+def as_row(x: Features) -> NamedMatrix:
+    """Check one row, and return it as a named matrix."""
     numbers = {name: as_number(name, value) for name, value in items(x)}
-    return Block(tuple(numbers), np.array([list(numbers.values())], float))
+    return NamedMatrix(tuple(numbers), np.array([list(numbers.values())], float))
 
 
 def as_number(name: Hashable, value: Any) -> float:
@@ -134,12 +134,12 @@ def as_number(name: Hashable, value: Any) -> float:
     return number
 
 
-def as_block(X: Any, needed: Container[Hashable] | None = None) -> Block:
-    """Check a data frame, a 2-D array or a block. An array's columns are named 0, 1, ...
+def as_matrix(X: Any, needed: Container[Hashable] | None = None) -> NamedMatrix:
+    """Check a data frame, a 2-D array or a named matrix. An array's columns are named 0, 1, ...
 
     Columns outside `needed`, if it is given, may be left out unchecked.
     """
-    if isinstance(X, Block):
+    if isinstance(X, NamedMatrix):
         names, cells = X
     elif (frame := as_frame(X)) is not None:
         names, cells = tuple(frame.columns), _cells(frame)
@@ -159,10 +159,10 @@ def as_block(X: Any, needed: Container[Hashable] | None = None) -> Block:
     if cells.dtype.kind in "biuf":
         values = np.require(cells, np.float64, ["C", "W", "E"])
         if _first_too_large(values.ravel()) < 0:
-            return Block(names, values)
+            return NamedMatrix(names, values)
     kept = [i for i, name in enumerate(names) if needed is None or name in needed]
     names = tuple(names[i] for i in kept)
-    return Block(names, _check_each(names, cells[:, kept]))
+    return NamedMatrix(names, _check_each(names, cells[:, kept]))
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -227,3 +227,6 @@ def _first_too_large(values: Array) -> int:
         if abs(values[i]) > LARGEST:
             return i
     return -1
+
+
+Block, as_block = NamedMatrix, as_matrix  # Their earlier names.

@@ -73,6 +73,7 @@ LEARNER: Table = {
     "frozen": FLAG,
     "seed": Number(0, 2**64 - 1, whole=True),
 }
+MUTABLE = frozenset(LEARNER) - {"rank", "scale", "residual_weight", "seed"}
 
 MONITOR: Table = {
     "false_alarm_rate": Number(1e-6, 0.5),

@@ -2,7 +2,7 @@
 
 A factor F has one row for each coordinate, padded as `simd` asks, and stands for
 M = FF', which is therefore never indefinite. The image of a difference z is w = z'F, and its
-squared distance is |w|^2. Every update is a stretch along one image.
+squared distance is |w|^2. Every update scales the metric along one image.
 """
 
 import math
@@ -19,7 +19,7 @@ def measure(factor: Array, difference: Array, image: Array) -> float:
 
 
 @kernel
-def stretch(factor: Array, image: Array, squared: float, ratio: float) -> float:
+def rank_one_update(factor: Array, image: Array, squared: float, ratio: float) -> float:
     """Multiply one squared distance by `ratio`, with the least LogDet change to the metric.
 
     F += kappa (Fw) w', where kappa = (sqrt(ratio) - 1) / |w|^2. Returns kappa. In terms of the
@@ -40,16 +40,16 @@ def ldml_update(factor: Array, near: Array, far: Array, eta: float) -> None:
     """
     a = dot(near, near)
     if a > 0.0:
-        kappa = stretch(factor, near, a, 1.0 / (1.0 + eta * a))
+        kappa = rank_one_update(factor, near, a, 1.0 / (1.0 + eta * a))
         add_scaled(far, kappa * dot(far, near), near)  # The image of q after the pull.
     b = dot(far, far)
     if b > 0.0:
-        stretch(factor, far, b, 1.0 / (1.0 - eta * b))
+        rank_one_update(factor, far, b, 1.0 / (1.0 - eta * b))
 
 
 @inline_kernel
 def itml_ratio(squared: float, bound: float, slack: float) -> float:
-    """Return the stretch of one ITML projection on a fresh constraint (Davis et al. 2007).
+    """Return the ratio of one ITML projection on a fresh constraint (Davis et al. 2007).
 
     The new squared distance d satisfies 1/d = (1/squared + slack/bound) / (1 + slack).
     """
@@ -58,7 +58,7 @@ def itml_ratio(squared: float, bound: float, slack: float) -> float:
 
 @inline_kernel
 def lego_ratio(squared: float, target: float, eta: float) -> float:
-    """Return the stretch that minimises D(X, M) + eta/2 (z'Xz - target)^2 (Jain et al. 2008)."""
+    """Return the ratio that minimises D(X, M) + eta/2 (z'Xz - target)^2 (Jain et al. 2008)."""
     h = eta * target * squared - 1.0
     root = math.sqrt(h * h + 4.0 * eta * squared * squared)
     # The two forms are equal; each avoids cancellation on its own side.

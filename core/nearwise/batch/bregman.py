@@ -6,7 +6,7 @@ import numpy as np
 
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
-from nearwise._kernels.updates import stretch
+from nearwise._kernels.updates import rank_one_update
 from nearwise.batch.base import measure_pair
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
 
@@ -55,7 +55,7 @@ def project(problem: Problem, pair: Array) -> float:
             pair["dual"] -= change
             pair["bound"] = 1.0 / (1.0 / pair["bound"] + pull / slack)
             ratio = 1.0 / (1.0 - pull * squared)
-            stretch(factor, image, squared, ratio)
+            rank_one_update(factor, image, squared, ratio)
             squared *= ratio
     return squared
 

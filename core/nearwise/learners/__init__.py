@@ -1,7 +1,6 @@
 """The online learners. They share everything but their update rule."""
 
-from nearwise.learners.algorithms import LEGO, OnlineITML, OnlineLDML
-from nearwise.learners.base import Learner
-from nearwise.learners.queries import Neighbor
+from nearwise.learners.engine import Written
+from nearwise.learners.learner import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML
 
-__all__ = ["LEGO", "Learner", "Neighbor", "OnlineITML", "OnlineLDML"]
+__all__ = ["LEGO", "Learner", "Neighbor", "OnlineITML", "OnlineLDML", "Written"]

@@ -4,38 +4,62 @@ Every schedule counts rows, and a batch is cut wherever one falls due. So the mo
 depend on how its rows were cut into calls.
 """
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._inputs.features import Block, Columns
+from nearwise._inputs.features import Columns, NamedMatrix
 from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
+from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise._kernels.state import KernelState, StateCache
 from nearwise.learners import scaling, selection, training
-from nearwise.learners.estimate import FEW_ROWS, Estimate
 from nearwise.learners.rules import Trainer
-from nearwise.learners.settings import Settings
-from nearwise.memory import Memory, embedding, slots
+from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, Settings, WorkingMetric
+from nearwise.memory import Memory, embedding, search, slots
+from nearwise.memory.catalog import BYTES_A_SLOT
+from nearwise.memory.embedding import Embedding
 from nearwise.metric import Metric
 
-SETTLED_AFTER = 1024  # Triplets, at most.
+RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
+
+
+class Written(NamedTuple):
+    """What became of a batch's rows.
+
+    Attributes:
+        new: Rows whose ids were not stored.
+        repeated: Rows that were stored already, with the same content, and changed nothing.
+        replaced: Rows that took the place of a stored row with the same id.
+        pushed_out: Rows, of this batch or earlier, that left a full memory to make room.
+    """
+
+    new: int
+    repeated: int
+    replaced: int
+    pushed_out: int
 
 
 @dataclass
 class Clock:
+    """The counts that the schedules run on."""
+
     seen: int = 0
     constraints: int = 0
-    due: int = 1  # Rows and constraints until the factor is next settled,
+    due: int = 1  # Rows and constraints until the factor is next renormalized,
     publication: int = 1  # and until it is next published.
     basis_serial: int = 0  # The first row that the basis has not taken in.
     next_id: int = 0  # Above every whole number that has been an id.
 
 
 class Engine:
+    """A learner's whole state: its memory, its working metric and its published one."""
+
     def __init__(self, rule: int, settings: Settings) -> None:
         self.rule = rule
         self.settings = settings
@@ -43,39 +67,78 @@ class Engine:
         self.columns = Columns()
         self.random = rng.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate)
-        self.estimate = Estimate()
-        empty = self.estimate.advance(settings, None, self.memory.slots.raw)
-        self.adopt(Metric(0, self.columns, empty))
+        self.working = WorkingMetric()
+        empty = self.working.advance(settings, None, self.memory.slots.raw)
+        self.adopt(0, self.columns, empty)
 
     def state(self) -> KernelState:
         """Return what the kernels that search and learn work on."""
         return self._states.get(
-            self.metric._arrays,
+            self.published,
             self.embedding,
             self.memory.slots,
             self.trainer,
-            self.estimate.statistics,
+            self.working.statistics,
         )
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = copy.copy(self)
+        twin.clock, twin.random = copy.copy(self.clock), self.random.copy()
+        twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
+        twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
+        by_slot = (simd.pad(array, array.dtype) for array in self.embedding[1:])
+        twin.use(Embedding(self.embedding.metric, *by_slot))
+        return twin
+
+    @property
+    def nbytes(self) -> int:
+        """About how many bytes it holds."""
+        rows = len(self.memory.slots.raw)
+        return self.memory.nbytes + self._overhead(len(self.columns.names), rows)
+
+    def max_nbytes(self, width: int) -> int:
+        """Return about how many bytes it would hold with a full memory, not counting meta."""
+        rows = 2 * self.settings.memory
+        return rows * (8 * width + BYTES_A_SLOT) + self._overhead(width, rows)
+
+    def _overhead(self, width: int, rows: int) -> int:
+        """Count the embedding, and the copies of the factor and the basis."""
+        rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
+        return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
+
+    def nearest(self, queries: Array, k: int, wanted: Array) -> tuple[Array, Array]:
+        """Return the slots and the distances of each query's nearest rows of the wanted labels."""
+        shape = len(queries), min(k, len(self.memory.ids))
+        found, distances = np.empty(shape, np.int64), np.empty(shape)
+        if found.size:
+            search.nearest(self.state(), wanted, queries, found, distances)
+        return found, distances
+
     def learn(
-        self, block: Block, labels: list[Hashable], ids: list[Hashable], meta: list[str | None]
-    ) -> None:
-        """Learn a batch of rows."""
-        arrivals = self.columns.arrivals(block)
+        self,
+        table: NamedMatrix,
+        labels: list[Hashable],
+        ids: list[Hashable],
+        meta: list[str | None],
+    ) -> int:
+        """Learn a batch of rows, and return how many of them replaced stored ones."""
+        arrivals = self.columns.arrivals(table)
         self.memory.reserve(labels)
-        start = 0
+        start = replaced = 0
         while start < len(labels):
             if start in arrivals:
                 self._widen(arrivals.pop(start))
             stop = min(len(labels), start + self.clock.due, *arrivals)
-            rows = self.columns.matrix(Block(block.names, block.values[start:stop]))
+            rows = self.columns.matrix(NamedMatrix(table.names, table.values[start:stop]))
+            stored = ids[start] in self.memory.slot_of
             if self._is_repeat(rows[0], labels[start], ids[start], meta[start]):
                 start += 1
                 continue
             fresh = self._fresh_ids(ids[start:stop])
             stop = start + len(fresh)
             self._learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop])
-            start = stop
+            start, replaced = stop, replaced + stored
+        return replaced
 
     def learn_row(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> None:
         """Learn one row that has the known features, in their order."""
@@ -94,13 +157,13 @@ class Engine:
         memory = self.memory
         taken = memory.encode(labels)
         if len(self.embedding.points) != len(memory.slots.raw):
-            self.adopt(self.metric)
+            self._embed()
         training.learn_rows(self.state(), memory.limit, rows, taken)
         memory.record(taken.tolist(), ids, meta)
         self.clock.seen += len(ids)
-        self._tick(len(ids))
+        self._count(len(ids))
 
-    def constrain(self, points: Block, similar: bool, anchor: int | None) -> None:
+    def constrain(self, points: NamedMatrix, similar: bool, anchor: int | None) -> None:
         """Learn from a pair, or from two pairs; `anchor` is the first point's slot, if stored."""
         new = [name for names in self.columns.arrivals(points).values() for name in names]
         if new:
@@ -108,13 +171,13 @@ class Engine:
         rows = self.columns.matrix(points)
         if new or len(self.memory) < FEW_ROWS:
             for row in rows:
-                scaling.observe(self.estimate.statistics, row)
+                scaling.update(self.working.statistics, row)
             self.publish(rows)
         loss = training.learn_constraint(self.trainer, self.embedding, rows, similar)
         if anchor is not None:
             slots.charge(self.memory.slots, anchor, loss, self.settings.weight_rate)
         self.clock.constraints += 1
-        self._tick(1)
+        self._count(1)
 
     def relabel(self, id: Hashable, label: Hashable) -> None:
         """Change a stored row's label, and learn from it."""
@@ -127,8 +190,8 @@ class Engine:
             memory.make_room(code, memory.limit, self.embedding[1:])
         slot, pool = memory.find(id), selection.empty_pool(self.embedding.points)
         memory.relabel(slot, code)
-        training.rehearse(self.trainer, memory.slots, self.embedding, slot, pool)
-        self._tick(1)
+        training.train_on_triplets(self.trainer, memory.slots, self.embedding, slot, pool)
+        self._count(1)
 
     def remove(self, id: Hashable) -> None:
         """Take a row out of the memory."""
@@ -141,7 +204,7 @@ class Engine:
         for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
             memory.make_room(code, memory.limit + 1, self.embedding[1:])
         memory.rebuild(len(memory))
-        self.adopt(self.metric)
+        self._embed()
 
     def publish(self, points: Array | None = None) -> None:
         """Make what has been learned the metric that queries and partner search use."""
@@ -149,29 +212,37 @@ class Engine:
             return
         stored = self.memory.slots.raw[: len(self.memory)]
         if self.metric.version % TURNOVER == 0 and FEW_ROWS <= len(stored) < self.clock.seen:
-            self.estimate.forget_old_scales(stored, self.settings.scale)
-        arrays = self.estimate.advance(self.settings, self._basis_rows(points), stored)
-        self.adopt(Metric(self.metric.version + 1, self.columns, arrays), self.embedding)
-        self._wind()
+            self.working.forget_old_scales(stored, self.settings.scale)
+        arrays = self.working.advance(self.settings, self._basis_rows(points), stored)
+        self.adopt(self.metric.version + 1, self.columns, arrays, self.embedding)
+        self._restart_countdowns()
 
-    def adopt(self, metric: Metric, old: embedding.Embedding | None = None) -> None:
-        """Embed the memory under a metric."""
-        self.metric = metric
+    def adopt(
+        self, version: int, columns: Columns, arrays: MetricArrays, old: Embedding | None = None
+    ) -> None:
+        """Make these arrays the published metric."""
+        self.metric, self.published = Metric(version, columns, arrays), arrays
+        self._embed(old)
+
+    def _embed(self, old: Embedding | None = None) -> None:
+        """Embed the memory under the published metric."""
+        self.use(embedding.build(self.published, self.memory.slots.raw, len(self.memory), old))
+
+    def use(self, embedded: Embedding) -> None:
+        """Have the kernels work on this embedding."""
+        self.embedding = embedded
         self._states = StateCache()  # The old one would keep replaced arrays alive.
-        self.embedding = embedding.build(
-            metric._arrays, self.memory.slots.raw, len(self.memory), old
-        )
-        self._arm()
+        self._build_trainer()
 
-    def _arm(self) -> None:
+    def _build_trainer(self) -> None:
         """Gather what the update rules need."""
-        settings, estimate, gain = self.settings, self.estimate, self.metric._arrays.gain
+        settings, working, gain = self.settings, self.working, self.published.gain
         # Unscaled features share one gain, and the absolute margin is given in their own units.
         unit = 1.0 if settings.scale or not len(gain) else float(gain[0])
         self.trainer = Trainer(
-            factor=estimate.factor,
-            tally=estimate.tally,
-            work=simd.zeros(4, len(estimate.factor), np.float32),
+            factor=working.factor,
+            running=working.running,
+            work=simd.zeros(4, len(working.factor), np.float32),
             random=self.random,
             rule=self.rule,
             step=settings.step,
@@ -183,32 +254,32 @@ class Engine:
             nearest=settings.selection == "nearest",
         )
 
-    def _tick(self, count: int) -> None:
+    def _count(self, count: int) -> None:
         clock = self.clock
         clock.due -= count
         clock.publication -= count
         if clock.due > 0:
             return
         if clock.publication > 0 or self.settings.frozen:
-            self.estimate.settle(self.estimate.matrix())
-            self._arm()
-            self._wind(clock.publication)
+            self.working.renormalize(self.working.matrix())
+            self._build_trainer()
+            self._restart_countdowns(clock.publication)
         else:
             self.publish()
 
-    def _wind(self, publication: int = 0) -> None:
+    def _restart_countdowns(self, publication: int = 0) -> None:
         """Start the countdowns, keeping that to a publication if it is still running."""
         clock, settings = self.clock, self.settings
         age = clock.seen + clock.constraints
         clock.publication = publication or max(1, min(settings.memory // TURNOVER, age // 16))
-        clock.due = min(clock.publication, max(1, SETTLED_AFTER // max(1, settings.triplets)))
+        clock.due = min(clock.publication, max(1, RENORMALIZED_AFTER // max(1, settings.triplets)))
 
     def _basis_rows(self, points: Array | None) -> Array | None:
         """Return the rows that the basis should take in, if it is time to move it."""
         width, arrays, clock = len(self.columns.names), self.memory.slots, self.clock
         if self.settings.rank_for(width) == width:
             return None
-        basis = self.estimate.basis
+        basis = self.working.basis
         waiting = clock.seen - clock.basis_serial
         due = waiting >= max(1, min(self.settings.memory, clock.basis_serial) // 2)
         if not (due or basis is None or len(basis) < width or points is not None):
@@ -220,7 +291,7 @@ class Engine:
     def _widen(self, names: list[Hashable]) -> None:
         self.columns = Columns([*self.columns.names, *names])
         self.memory.widen(len(self.columns.names))
-        self.estimate.statistics = scaling.widen(self.estimate.statistics, len(self.columns.names))
+        self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))
         self.clock.due = self.clock.publication = 1
 
     def _is_repeat(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> bool:

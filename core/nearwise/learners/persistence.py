@@ -20,10 +20,9 @@ from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD
 from nearwise.learners.engine import Clock, Engine
-from nearwise.learners.estimate import CLIP, SPARE_DIRECTIONS
 from nearwise.learners.rules import LOGS, TRIPLETS
+from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
 from nearwise.memory.catalog import Contents
-from nearwise.metric import Metric
 from nearwise.snapshot import Arrays
 
 Header = dict[str, Any]
@@ -31,9 +30,9 @@ Header = dict[str, Any]
 
 def dump(engine: Engine) -> tuple[Header, Arrays]:
     """Return an engine's state."""
-    estimate, metric = engine.estimate, engine.metric._arrays
+    working, metric = engine.working, engine.published
     contents, labels = engine.memory.contents()
-    rank = len(estimate.factor)
+    rank = len(working.factor)
     header: Header = {
         "features": engine.columns.names,
         "labels": labels[1:],
@@ -44,18 +43,18 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     }
     arrays = contents._asdict() | {
         "random": engine.random,
-        "statistics": estimate.statistics,
-        "tally": estimate.tally,
-        "factor": estimate.factor[:, :rank],
+        "statistics": working.statistics,
+        "tally": working.running,
+        "factor": working.factor[:, :rank],
         "metric_mean": metric.mean,
         "metric_gain": metric.gain,
         "metric_factor": metric.factor[:, :rank],
     }
-    if estimate.svd and estimate.basis is not None:
-        svd = estimate.svd
+    if working.svd and working.basis is not None:
+        svd = working.svd
         header["svd_count"] = svd.count
         arrays |= {"svd_vectors": svd.vectors, "svd_values": svd.values, "svd_mean": svd.mean}
-        arrays["basis"] = estimate.basis
+        arrays["basis"] = working.basis
     return header, arrays
 
 
@@ -71,9 +70,9 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     )
     engine.random = _take(arrays, "random", np.uint64, (1,), 2**64)
     _restore_memory(engine, header, arrays)
-    metric = _restore_estimate(engine, header, arrays)
+    metric = _restore_metrics(engine, header, arrays)
     published = Columns(engine.columns.names[: len(metric.mean)])
-    engine.adopt(Metric(header["metric"]["version"], published, metric))
+    engine.adopt(header["metric"]["version"], published, metric)
 
 
 def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
@@ -96,27 +95,27 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     memory.record(range(n), ids, meta)
 
 
-def _restore_estimate(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:
-    estimate, features = engine.estimate, len(engine.columns.names)
+def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:
+    working, features = engine.working, len(engine.columns.names)
     width, rank = len(arrays["metric_mean"]), len(arrays["factor"])
     most = engine.settings.rank_for(width)
     _require(width <= features and rank <= most, "factor")
     _require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
-    estimate.statistics = _take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301)
-    _require(scaling.is_sound(estimate.statistics), "statistics")
-    estimate.tally = _take(arrays, "tally", float, (5,), 2**53)
+    working.statistics = _take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301)
+    _require(scaling.is_sound(working.statistics), "statistics")
+    working.running = _take(arrays, "tally", float, (5,), 2**53)
     _require(
-        abs(estimate.tally[LOGS]).max() < 200 and estimate.tally[TRIPLETS:].min() >= 0, "tally"
+        abs(working.running[LOGS]).max() < 200 and working.running[TRIPLETS:].min() >= 0, "tally"
     )
-    estimate.factor = simd.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
-    _require(rank == 0 or abs(estimate.factor).max() > 1e-20, "factor")
+    working.factor = simd.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
+    _require(rank == 0 or abs(working.factor).max() > 1e-20, "factor")
     basis = np.zeros((0, 0))
     if most < width:
-        estimate.basis = basis = _take(arrays, "basis", float, (width, rank), 2)
+        working.basis = basis = _take(arrays, "basis", float, (width, rank), 2)
         _require(np.allclose(basis.T @ basis, np.eye(rank), atol=1e-6), "basis")
         kept = len(arrays["svd_values"])
         _require(kept <= most + SPARE_DIRECTIONS, "svd_values")
-        estimate.svd = IncrementalSVD(
+        working.svd = IncrementalSVD(
             _take(arrays, "svd_vectors", float, (width, kept), 2),
             _take(arrays, "svd_values", float, (kept,), 1e15, least=0),
             _take(arrays, "svd_mean", float, (width,), 2 * CLIP),

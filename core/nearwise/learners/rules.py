@@ -13,20 +13,20 @@ from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
 
 LDML, ITML, LEGO = range(3)
-# Entries of `tally`. The scale is a learned squared distance over a standardised one.
+# Entries of `running`. The scale is a learned squared distance over a standardised one.
 LOG_NEAR, LOG_FAR, LOG_SCALE, TRIPLETS, SKIPPED = range(5)
 LOGS = slice(LOG_SCALE + 1)
 P, Q, NEAR, FAR = range(4)  # Rows of `work`: the two differences, and their images.
 
 PAIR_SLACK = 0.03  # LDML has no rule for a lone pair, and takes an ITML step of this size.
 HORIZON = 256  # The triplets that the running logarithms average over.
-RUNAWAY = 25.0  # Only extreme settings move the scale by e^25 before it is next settled.
+RUNAWAY = 25.0  # Only extreme settings move the scale by e^25 before it is next renormalized.
 WILD = 1e4  # A difference over 100 deviations in every coordinate comes from a junk value.
 
 
 class Trainer(NamedTuple):
     factor: Array
-    tally: Array
+    running: Array
     work: Array
     random: Array
     rule: int
@@ -53,7 +53,7 @@ def compare(trainer: Trainer, near_rest: float, far_rest: float) -> float:
     log_scale = math.log((a + b) / (dot(work[P], work[P]) + dot(work[Q], work[Q])))
     if not (abs(log_scale) < RUNAWAY and min(a, b) > 0.0):
         return 0.0
-    _track(trainer.tally, a, b, log_scale)
+    _track(trainer.running, a, b, log_scale)
     a += trainer.residual_weight * near_rest
     b += trainer.residual_weight * far_rest
     loss = (1.0 + trainer.margin) * a + trainer.absolute_margin - b
@@ -86,30 +86,30 @@ def _project(trainer: Trainer, difference: Array, similar: bool) -> float:
         else:
             slack = trainer.step if trainer.rule == ITML else PAIR_SLACK
             ratio = updates.itml_ratio(squared, target, slack)
-        updates.stretch(trainer.factor, image, squared, min(max(ratio, 0.5), 2.0))
+        updates.rank_one_update(trainer.factor, image, squared, min(max(ratio, 0.5), 2.0))
     return max(0.0, loss) / squared
 
 
 @inline_kernel
 def _middle(trainer: Trainer) -> float:
     """Return the geometric middle of the near and far squared distances."""
-    if trainer.tally[TRIPLETS] == 0.0:
+    if trainer.running[TRIPLETS] == 0.0:
         return float(len(trainer.factor))  # Half of what two random rows start at.
-    return math.exp((trainer.tally[LOG_NEAR] + trainer.tally[LOG_FAR]) / 2.0)
+    return math.exp((trainer.running[LOG_NEAR] + trainer.running[LOG_FAR]) / 2.0)
 
 
 @inline_kernel
-def _track(tally: Array, a: float, b: float, log_scale: float) -> None:
-    tally[TRIPLETS] += 1.0
-    rate = 1.0 / min(tally[TRIPLETS], HORIZON)
-    tally[LOG_NEAR] += rate * (math.log(a) - tally[LOG_NEAR])
-    tally[LOG_FAR] += rate * (math.log(b) - tally[LOG_FAR])
-    tally[LOG_SCALE] += (log_scale - tally[LOG_SCALE]) / HORIZON
+def _track(running: Array, a: float, b: float, log_scale: float) -> None:
+    running[TRIPLETS] += 1.0
+    rate = 1.0 / min(running[TRIPLETS], HORIZON)
+    running[LOG_NEAR] += rate * (math.log(a) - running[LOG_NEAR])
+    running[LOG_FAR] += rate * (math.log(b) - running[LOG_FAR])
+    running[LOG_SCALE] += (log_scale - running[LOG_SCALE]) / HORIZON
 
 
 @inline_kernel
 def _usable(trainer: Trainer, difference: Array) -> bool:
     """Tell whether a standardised difference has a direction to learn; count it if not."""
     usable = 1e-16 < dot(difference, difference) < WILD * len(trainer.factor)
-    trainer.tally[SKIPPED] += not usable
+    trainer.running[SKIPPED] += not usable
     return usable

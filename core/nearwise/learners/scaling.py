@@ -23,14 +23,14 @@ def widen(statistics: Array, width: int) -> Array:
 
 
 @kernel
-def observe(statistics: Array, row: Array) -> None:
+def update(statistics: Array, row: Array) -> None:
     """Take in one row (Welford's update)."""
     for i in range(len(row)):
         value, feature = row[i], statistics[i]
         if math.isnan(value):
             continue
         if feature[MOVES] < YOUNG_MOVES:
-            _watch_start(feature, value)
+            _check_start(feature, value)
         if not feature[LOW] <= value <= feature[HIGH]:
             value = _admit(feature, value)
         feature[COUNT] += 1.0
@@ -40,7 +40,7 @@ def observe(statistics: Array, row: Array) -> None:
 
 
 @inline_kernel
-def _watch_start(feature: Array, value: float) -> None:
+def _check_start(feature: Array, value: float) -> None:
     """Count a young feature's moves, and start again if its first values were junk."""
     move = abs(value - feature[LAST])
     if move > 0.0:
@@ -76,6 +76,6 @@ def gains(statistics: Array, each: bool) -> Array:
 
 
 def is_sound(statistics: Array) -> bool:
-    """Tell whether statistics from outside could have come from `observe`."""
+    """Tell whether statistics from outside could have come from `update`."""
     counts, values = statistics[:, [COUNT, VARIANCE, MOVES]], statistics[:, [MEAN, LOW, HIGH]]
     return bool((counts >= 0).all() and (abs(values) <= LARGEST).all())

@@ -21,17 +21,19 @@ def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array) -> Non
     trainer, statistics = state.trainer, state.statistics
     room, pool = scratch(embedding.metric), selection.empty_pool(embedding.points)
     for i in range(len(rows)):
-        scaling.observe(statistics, rows[i])
+        scaling.update(statistics, rows[i])
         slot = admit(slots, int(np.int64(codes[i])), limit)
         for j in range(rows.shape[1]):
             slots.raw[slot, j] = rows[i, j]
         embed_slots(embedding, slots.raw, slot, slot + 1, room)
-        rehearse(trainer, slots, embedding, slot, pool)
+        train_on_triplets(trainer, slots, embedding, slot, pool)
         codes[i] = slot
 
 
 @kernel
-def rehearse(trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Pool) -> None:
+def train_on_triplets(
+    trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Pool
+) -> None:
     """Learn one triplet anchored on this row, and the others on rows drawn by weight."""
     code = slots.label[slot]
     if code == UNLABELLED or slots.groups[code, COUNT] == slots.sizes[LABELLED]:

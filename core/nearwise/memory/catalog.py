@@ -1,8 +1,9 @@
 """The memory as Python sees it: ids, labels and meta for the slots, and room to grow."""
 
+import copy
 import json
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +25,16 @@ BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and 
 
 
 class Row(NamedTuple):
-    """A stored row. `weight` grows from 1 with its losses; `serial` is its order of arrival."""
+    """A stored row.
+
+    Attributes:
+        id: Its name.
+        features: Its values, without the missing ones.
+        label: Its label, or None.
+        meta: The JSON value that came with it.
+        weight: Its chance of anchoring a triplet, which grows from 1 to 8 with its losses.
+        serial: Its place in the order of arrival.
+    """
 
     id: Hashable
     features: dict[Hashable, float]
@@ -60,6 +70,13 @@ class Memory:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def copy(self) -> Self:
+        """Return an independent memory with the same rows in the same slots."""
+        twin = copy.copy(self)  # Keys and meta never change, so only their containers are copied.
+        vars(twin).update({name: copy.copy(part) for name, part in vars(self).items()})
+        twin.slots = copy.deepcopy(self.slots)
+        return twin
 
     @property
     def nbytes(self) -> int:

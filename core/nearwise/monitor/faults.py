@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.features import Block
 from nearwise.errors import InputError
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Reference
@@ -102,9 +101,7 @@ class FaultLibrary:
         return dict(sorted(distances.items(), key=itemgetter(1)))
 
     def _vote(self, energies: Floats, labels: list[Label] | None) -> Label:
-        learner = self.learner  # Its public queries check their input, which takes as long again.
-        query = learner._engine.columns.matrix(Block(self._names, energies[None]))
-        (neighbors,) = learner._search(query, VOTERS, learner._mask(labels))
+        (neighbors,) = self.learner.neighbors_many(energies[None], VOTERS, labels)
         votes = [neighbor.label for neighbor in neighbors]
         return max(votes, key=votes.count)
 

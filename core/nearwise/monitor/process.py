@@ -9,9 +9,9 @@ import numpy as np
 from nearwise import snapshot
 from nearwise._inputs.features import Features
 from nearwise._inputs.keys import as_key
+from nearwise._inputs.parameters import as_count
 from nearwise._inputs.times import Time, seconds
 from nearwise.errors import InputError, UnknownIdError
-from nearwise.learners.queries import as_count
 from nearwise.monitor import saving
 from nearwise.monitor.alarms import Alarm, Verdict
 from nearwise.monitor.baseline import Baseline, fit
@@ -230,16 +230,19 @@ class ProcessMonitor:
 
     def save(self, file: snapshot.File) -> None:
         """Write everything to a path or a binary file, which `nearwise.load` reads."""
-        snapshot.write(file, snapshot.pack(*self._state()))
+        snapshot.write(file, snapshot.pack(*self.to_state()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, self._state()  # A copy of each array would part the filters' views.
+        return (
+            self.from_state,
+            self.to_state(),
+        )  # A copy of each array would part the filters' views.
 
-    def _state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
+    def to_state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
         return saving.state(self._watch, self._normal, self._episodes, self._last_episode)
 
     @classmethod
-    def _restore(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
+    def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
         self = cls()
         self._watch, self._normal, self._episodes, self._last_episode = saving.parts(header, arrays)
         return self

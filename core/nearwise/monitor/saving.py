@@ -90,7 +90,7 @@ def _judge_state(judge: Judge, arrays: Arrays) -> Header:
         arrays[f"baseline.{name}"] = getattr(reference, name)
     arrays["baseline.center"] = reference.gaussian.center
     arrays["baseline.precision"] = reference.gaussian.precision
-    learner, learner_arrays = judge.library.learner._state()
+    learner, learner_arrays = judge.library.learner.to_state()
     arrays.update({f"learner.{name}": array for name, array in learner_arrays.items()})
     for place, profile in enumerate(judge.library.profiles.values()):
         arrays[f"profile.{place}"] = profile.moments
@@ -105,7 +105,7 @@ def _judge(header: Header, arrays: Arrays, settings: Settings) -> Judge:
         if name.startswith("learner.")
     }
     library, shape = judge.library, (3, 2 * len(judge.baseline.tags))
-    library.learner = OnlineLDML._restore(header["learner"], nested)
+    library.learner = OnlineLDML.from_state(header["learner"], nested)
     for place, label in enumerate(header["profiles"]):
         count, total, _ = moments = _floats(arrays, f"profile.{place}", shape, MODEST)
         _require(bool((abs(total) <= LARGEST_MEAN * count).all()), "fault profiles")

@@ -21,8 +21,8 @@ from nearwise.errors import InputError
 from nearwise_service.api import long_json
 from nearwise_service.api.problems import NAME_RULE, describe
 from nearwise_service.errors import TooLarge
-from nearwise_service.runtime.commit import RequestKey, to_json
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.transaction import RequestKey, to_json
 
 T = TypeVar("T")
 
@@ -161,9 +161,3 @@ def flag(request: Request, name: str) -> bool:
 
 def respond(answer: object, status: int = 200) -> Response:
     return Response(to_json(answer), status, media_type="application/json")
-
-
-def download(name: str, snapshot: bytes) -> Response:
-    """A snapshot as a file named after its resource."""
-    headers = {"Content-Disposition": f'attachment; filename="{name}.nearwise"'}
-    return Response(snapshot, headers=headers, media_type="application/octet-stream")

@@ -15,7 +15,7 @@ def read_learner(snapshot: bytes, limits: Limits) -> bytes:
     """Check a learner's file against the limits, and return it with text for all of its keys."""
     learner = load_learner(snapshot)
     check_size(learner, len(learner.features), limits)
-    header, arrays = learner._state()
+    header, arrays = learner.to_state()
     for field in ("features", "labels", "ids"):
         header[field] = texts = [as_text(key) for key in header[field]]
         if len(set(texts)) < len(texts):

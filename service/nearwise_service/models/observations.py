@@ -10,7 +10,7 @@ import orjson
 
 from nearwise._inputs.features import Block, Columns
 from nearwise.errors import InputError
-from nearwise.learners.base import Learner
+from nearwise.learners import Learner
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import orjson
 
-from nearwise import KNNClassifier, Neighbor
+from nearwise import Neighbor
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
 from nearwise_service.models.resource import Model
@@ -86,7 +86,7 @@ def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list
     answers = []
     for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
         # Only the labels with a vote, nearest first: the nearer one wins a tie.
-        votes = KNNClassifier(model.learner, lookup.k)._vote_on(point)
+        votes = model.learner.predictor.shares(model.learner.predictor.vector(point), lookup.k)
         shares = dict(sorted(votes.items(), key=lambda item: -item[1]))
         label = next(iter(shares), None)
         answers.append({"label": label, "probabilities": shares, "version": model.version})

@@ -76,8 +76,7 @@ def importance(model: Model) -> Answer:
 
 def flat_map(model: Model, limit: int) -> Answer:
     learner = model.learner
-    sample = np.random.default_rng(0).permutation(learner.stored)[: _affordable(model, limit)]
-    rows = sorted(learner._rows(sample.tolist()), key=lambda row: row.serial)
+    rows = learner.sample(_affordable(model, limit))
     block = Block.from_dicts(row.features for row in rows)
     return {
         "ids": [row.id for row in rows],

@@ -10,7 +10,7 @@ from nearwise import LEGO, OnlineITML, OnlineLDML, load
 from nearwise._inputs.features import Block
 from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
-from nearwise.learners.base import Learner
+from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
 from nearwise_service.runtime.points import Point, as_features
@@ -52,7 +52,7 @@ class Model(Resource):
         match command.op, command.fields:
             case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
                 block = Block(tuple(names), command.arrays["values"])
-                self.scorecard.learn_many(learner, block, labels, ids=ids, meta=meta)
+                learner.learn_many(block, labels, ids=ids, meta=meta, scorecard=self.scorecard)
             case "publish", _:
                 learner.publish()
             case "relabel", {"id": id, "label": label}:

@@ -73,7 +73,7 @@ class Monitor(Resource):
             saved = header["service"]
             if saved["format"] > FORMAT:
                 raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
-            self = cls(ProcessMonitor._restore(header, arrays), saved["retention_days"])
+            self = cls(ProcessMonitor.from_state(header, arrays), saved["retention_days"])
             self.tags, self.ranges, self.version = saved["tags"], saved["ranges"], saved["version"]
             self.medians, self.baseline_period = saved["medians"], saved["baseline_period"]
             self.ledger = Ledger(**saved["ledger"])
@@ -83,7 +83,7 @@ class Monitor(Resource):
         return self
 
     def dump(self) -> bytes:
-        header, arrays = self.process._state()
+        header, arrays = self.process.to_state()
         header["service"] = {
             "format": FORMAT,
             "retention_days": self.retention_days,

@@ -1,6 +1,8 @@
 """The metric that is being learned, and how it becomes one that can be published."""
 
 import math
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD, carry
 from nearwise.learners.rules import LOG_SCALE, LOGS
-from nearwise.learners.settings import Settings
 
+FULL_RANK_UP_TO = 128
+AUTO_RANK = 64
 SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses little.
 CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
 FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
@@ -20,13 +23,37 @@ LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must
 FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
 
 
-class Estimate:
+@dataclass(frozen=True)
+class Settings:
+    """A learner's parameters, once checked. `Learner` describes them."""
+
+    rank: int | Literal["auto"]
+    memory: int
+    selection: str
+    weight_rate: float
+    triplets: int
+    step: float
+    margin: float
+    absolute_margin: float
+    scale: bool
+    residual_weight: float
+    frozen: bool
+    seed: int
+
+    def rank_for(self, width: int) -> int:
+        """Return the size of the learned matrix for this many features."""
+        if self.rank == "auto":
+            return width if width <= FULL_RANK_UP_TO else AUTO_RANK
+        return min(self.rank, width)
+
+
+class WorkingMetric:
     """The running scale, the basis, and the factor that the update rules change."""
 
     def __init__(self) -> None:
         self.statistics = np.zeros((0, scaling.FIELDS))
         self.factor = simd.zeros(0, 0, np.float32)
-        self.tally = np.zeros(5)
+        self.running = np.zeros(5)
         self.svd: IncrementalSVD | None = None
         self.basis: Array | None = None  # None at full rank.
 
@@ -35,14 +62,14 @@ class Estimate:
         factor = self.factor.astype(float)
         return np.asarray(factor @ factor.T)
 
-    def settle(self, matrix: Array) -> None:
+    def renormalize(self, matrix: Array) -> None:
         """Adopt a matrix, rescaled so that triplets are about as large as they are unlearned.
 
         The rules ignore the overall scale, which drifts fast. Holding the trace instead would
         hand all of it to any direction that the rows never move in.
         """
-        matrix = matrix / math.exp(self.tally[LOG_SCALE]) + FLOOR * np.eye(len(matrix))
-        self.tally[LOGS] = (self.tally[LOGS] - self.tally[LOG_SCALE]).clip(-100, 100)
+        matrix = matrix / math.exp(self.running[LOG_SCALE]) + FLOOR * np.eye(len(matrix))
+        self.running[LOGS] = (self.running[LOGS] - self.running[LOG_SCALE]).clip(-100, 100)
         if self.basis is None:
             _unlearn(matrix, self.statistics[:, scaling.VARIANCE] == 0.0)
         if np.trace(matrix) > CEILING:
@@ -64,12 +91,12 @@ class Estimate:
             return
         statistics = np.zeros_like(self.statistics)
         for row in stored:
-            scaling.observe(statistics, row)
+            scaling.update(statistics, row)
         new = statistics[:, scaling.VARIANCE]
         measured = (new > 0.0) & (statistics[:, scaling.COUNT] >= FEW_ROWS)
         self.statistics[measured] = statistics[measured]
         if each and self.basis is None:  # Weights that made up for the old scale are now wrong.
-            self.settle(_unlearn(self.matrix(), measured & (4.0 * new < old)))
+            self.renormalize(_unlearn(self.matrix(), measured & (4.0 * new < old)))
 
     def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> MetricArrays:
         """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
@@ -82,7 +109,7 @@ class Estimate:
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
             matrix = carry(matrix, self._move_basis(metric, fresh, rank, settings.memory))
-        self.settle(matrix)
+        self.renormalize(matrix)
         metric = metric._replace(factor=simd.pad(self.factor, float))
         if self.basis is not None:
             basis = simd.pad(self.basis, float)
@@ -98,9 +125,9 @@ class Estimate:
         self.svd = self.svd or IncrementalSVD.empty(width)
         self.svd.widen(width)
         for start in range(0, len(rows), keep):
-            block = np.empty_like(rows[start : start + keep])
-            standardize_rows(metric, rows[start : start + keep], block)
-            self.svd.update(np.clip(block, -CLIP, CLIP), keep, horizon)
+            part = np.empty_like(rows[start : start + keep])
+            standardize_rows(metric, rows[start : start + keep], part)
+            self.svd.update(np.clip(part, -CLIP, CLIP), keep, horizon)
         old = np.eye(len(self.factor)) if self.basis is None else self.basis
         self.basis = np.linalg.qr(self.svd.vectors[:, :rank])[0]
         return np.asarray(self.basis[: len(old)].T @ old)

@@ -1,0 +1,464 @@
+"""The online learners: their public interface, and the checks on what it is given."""
+
+import copy
+import dataclasses
+import functools
+import math
+from collections.abc import Hashable, Iterable, Set
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
+
+from nearwise import snapshot
+from nearwise._inputs.features import Features, NamedMatrix, as_matrix, as_row
+from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
+from nearwise._inputs.parameters import LEARNER, MUTABLE, Number, as_count, checked
+from nearwise._kernels.simd import Array
+from nearwise.errors import InputError
+from nearwise.learners import persistence, rules
+from nearwise.learners.engine import Engine, Written
+from nearwise.learners.working_metric import Settings
+from nearwise.memory import Row
+from nearwise.metric import Metric
+from nearwise.prediction.predictor import Predictor
+from nearwise.prediction.scorecard import Scorecard
+
+Point = Features | Hashable  # A row, or the id of a stored one.
+
+SHORTLIST = 512  # The rows with the largest losses, which `hardest` looks at closely.
+JURY = 10  # The neighbours that it asks about each.
+
+
+class Neighbor(NamedTuple):
+    """A stored row, and its distance from a query."""
+
+    id: Hashable
+    label: Hashable
+    distance: float
+
+
+_neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
+
+
+# With River's two bases in the other order, a pipeline would learn batches without their labels.
+class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
+    """What `OnlineLDML`, `OnlineITML` and `LEGO` share: everything but the update rule."""
+
+    _rule: ClassVar[int]
+    _default_step: ClassVar[float]
+    _accepted = LEARNER
+
+    def __init__(
+        self,
+        rank: int | Literal["auto"] = "auto",
+        memory: int = 8192,
+        selection: Literal["nearest", "random"] = "nearest",
+        weight_rate: float = 1.0,
+        triplets: int = 4,
+        step: float | None = None,
+        margin: float = 0.5,
+        absolute_margin: float = 0.0,
+        scale: bool = True,
+        residual_weight: float = 1.0,
+        frozen: bool = False,
+        seed: int = 0,
+    ) -> None:
+        """Make a learner that has seen no rows.
+
+        It learns from triplets: an anchor, a near row of the same label, and a far row of another.
+
+        Args:
+            rank: The size of the learned matrix. With more features than this, it is learned in a
+                basis. "auto" is full rank up to 128 features, and 64 above.
+            memory: How many labelled rows are kept, as neighbours and to learn from; as many
+                unlabelled rows are kept besides. When it is full, the oldest row of the largest
+                label leaves.
+            selection: How an anchor's partners are chosen: the "nearest" of a random sample, or
+                at "random".
+            weight_rate: How fast a row's losses raise its chance of being an anchor. 0 draws
+                anchors uniformly.
+            triplets: Triplets learned for each row: one anchored on it, the rest on stored rows.
+            step: The size of an update; None is the algorithm's default, and 0 gives Euclidean
+                distance.
+            margin: A triplet has a loss until far^2 >= (1 + margin) near^2 + absolute_margin.
+            absolute_margin: In squared deviations, or in the features' squared units if `scale`
+                is off.
+            scale: Whether to divide each feature by its running deviation.
+            residual_weight: The weight of what lies outside the basis. 0 drops it, and shortens
+                the embedding.
+            frozen: Whether the published metric is held still. Rows are still stored and learned
+                from.
+            seed: The same seed and rows give the same model.
+
+        Raises:
+            InputError: A parameter has a value that cannot work.
+        """
+        self.rank = rank
+        self.memory = memory
+        self.selection = selection
+        self.weight_rate = weight_rate
+        self.triplets = triplets
+        self.step = self._default_step if step is None else step
+        self.margin = margin
+        self.absolute_margin = absolute_margin
+        self.scale = scale
+        self.residual_weight = residual_weight
+        self.frozen = frozen
+        self.seed = seed
+        self._engine = Engine(self._rule, self._settings({}))
+
+    # Learning
+
+    def learn_one(
+        self, x: Features, y: Any = None, *, id: Hashable = None, meta: Any = None
+    ) -> None:
+        """Learn a row.
+
+        Args:
+            x: The features, by name. One that is absent, None or NaN is missing.
+            y: The label. Without one the row is only stored, and can be labelled later.
+            id: The row's name; by default the next whole number. A stored id with the same
+                content changes nothing, and with other content it replaces that row.
+            meta: Any JSON value, kept with the row.
+
+        Raises:
+            InputError: A value cannot be used. Nothing has changed.
+        """
+        engine = self._engine
+        label, key, text = as_key(y, "A label"), as_key(id, "An id"), as_json(meta, "`meta`")
+        vector = engine.columns.complete(x)
+        if vector is None:
+            engine.learn(as_row(x), [label], [key], [text])
+        else:
+            engine.learn_row(vector, label, key, text)
+
+    def learn_many(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        ids: Any = None,
+        meta: Any = None,
+        scorecard: Scorecard | None = None,
+    ) -> Written:
+        """Learn a table, as `learn_one` would each row: all of them, or none.
+
+        Args:
+            X: A data frame, or a 2-D array, whose columns are named 0, 1, ...
+            y: A label for each row.
+            ids: An id for each row.
+            meta: A JSON value for each row.
+            scorecard: Where to record how some rows were predicted before they were learned.
+
+        Returns:
+            How many rows were new, repeated or replaced, and how many left the memory for them.
+
+        Raises:
+            InputError: A value cannot be used; the message names its row.
+        """
+        engine, matrix = self._engine, as_matrix(X)
+        rows = len(matrix.values)
+        texts = as_list(meta, rows, "meta values")
+        if meta is not None:
+            texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]
+        batch = matrix, as_keys(y, rows, "label"), as_keys(ids, rows, "id"), texts
+        seen, stored = self.seen, self.stored
+        replaced = engine.learn(*batch) if scorecard is None else scorecard.follow(engine, *batch)
+        new = self.seen - seen - replaced
+        return Written(new, rows - new - replaced, replaced, stored + new - self.stored)
+
+    def learn_pair(self, a: Point, b: Point, similar: bool = True) -> None:
+        """Learn that two points are alike, or are not. A point is a row or a stored row's id."""
+        if not isinstance(similar, Hashable) or similar not in {True, False}:
+            raise InputError(f"`similar` must be True or False, not {similar!r:.60}.")
+        self._constrain([a, b], bool(similar))
+
+    def learn_triplet(self, anchor: Point, near: Point, far: Point) -> None:
+        """Learn that the anchor is closer to `near` than to `far`. Each is a row or an id."""
+        self._constrain([anchor, near, anchor, far])
+
+    def learn_quadruplet(self, a: Point, b: Point, c: Point, d: Point) -> None:
+        """Learn that a is closer to b than c is to d. Each is a row or a stored row's id."""
+        self._constrain([a, b, c, d])
+
+    def relabel(self, id: Hashable, y: Any) -> None:
+        """Give a stored row a late or corrected label, or None, and learn from it."""
+        self._engine.relabel(id, as_key(y, "A label"))
+
+    def remove(self, id: Hashable) -> None:
+        """Take a row out of the memory. What the metric has learned from it stays."""
+        self._engine.remove(id)
+
+    def publish(self) -> None:
+        """Show the latest steps to queries now, unless the learner is frozen."""
+        self._engine.publish()
+
+    def _constrain(self, points: list[Any], similar: bool = True) -> None:
+        rows = [self.row(point).features if _is_id(point) else point for point in points]
+        anchor = self._engine.memory.find(points[0]) if _is_id(points[0]) else None
+        self._engine.constrain(NamedMatrix.from_dicts(rows), similar, anchor)
+
+    # Measuring and searching. Nothing from here to the parameters changes the learner.
+
+    @property
+    def metric(self) -> Metric:
+        """The published metric, which every query uses."""
+        return self._engine.metric
+
+    @property
+    def predictor(self) -> Predictor:
+        """Predictions from the stored rows, which `KNNClassifier` offers in River's terms."""
+        return Predictor(self._engine)
+
+    def distance(self, a: Features, b: Features) -> float:
+        """Return the distance between two rows. Stored rows are typically 1 apart."""
+        return self.metric.distance(a, b)
+
+    def transform_one(self, x: Features) -> dict[Any, float]:
+        """Embed a row, so that Euclidean distance there is the learned distance."""
+        return self.metric.transform_one(x)
+
+    def transform_many(self, X: Any) -> Any:
+        """Embed rows: a data frame gives a data frame, and an array gives an array."""
+        return self.metric.transform_many(X)
+
+    def neighbors(
+        self, x: Features, k: int = 5, labels: Iterable[Hashable] | None = None
+    ) -> list[Neighbor]:
+        """Return exactly the k nearest stored rows, nearest first; only of `labels`, if given."""
+        return self._search(self._engine.columns.vector(x)[None], k, self._mask(labels))[0]
+
+    def neighbors_many(
+        self, X: Any, k: int = 5, labels: Iterable[Hashable] | None = None
+    ) -> list[list[Neighbor]]:
+        """Return the neighbours of each row of a data frame or an array."""
+        return self._search(self._engine.columns.select(X), k, self._mask(labels))
+
+    def _search(self, queries: Array, k: int, wanted: Array) -> list[list[Neighbor]]:
+        memory = self._engine.memory
+        ids, labels, code = memory.ids, memory.labels, memory.slots.label.item
+        slots, distances = self._engine.nearest(queries, as_count(k, "k", 1), wanted)
+        return [
+            [
+                _neighbor((ids[slot], labels[code(slot)], distance))
+                for slot, distance in zip(*found, strict=True)
+                if distance < math.inf
+            ]
+            for found in zip(slots.tolist(), distances.tolist(), strict=True)
+        ]
+
+    def _mask(self, labels: Iterable[Hashable] | None) -> Array:
+        memory = self._engine.memory
+        if labels is None:
+            return memory.full_mask
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
+            raise InputError(f"`labels` must be a list of labels, such as [{labels!r}].")
+        return memory.mask(as_key(label, "Each of `labels`") for label in labels)
+
+    # The memory
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        """The names of the features, in the order in which they came."""
+        return self._engine.columns.names
+
+    @property
+    def feature_set(self) -> Set[Hashable]:
+        """The names of the features, as a set."""
+        return self._engine.columns.index.keys()
+
+    @property
+    def seen(self) -> int:
+        """How many rows have been learned."""
+        return self._engine.clock.seen
+
+    @property
+    def stored(self) -> int:
+        """How many rows are in the memory."""
+        return len(self._engine.memory)
+
+    @property
+    def labels(self) -> dict[Hashable, int]:
+        """How many rows of each label are in the memory."""
+        return self._engine.memory.counts()
+
+    @property
+    def skipped(self) -> int:
+        """How many constraints taught nothing, because two rows were equal or one was junk."""
+        return int(self._engine.working.running[rules.SKIPPED])
+
+    @property
+    def nbytes(self) -> int:
+        """About how many bytes the learner holds."""
+        return self._engine.nbytes
+
+    def max_nbytes(self, n_features: int) -> int:
+        """Return about how many bytes it would hold with a full memory, not counting meta."""
+        return self._engine.max_nbytes(n_features)
+
+    def __contains__(self, id: Hashable) -> bool:
+        return id in self._engine.memory.slot_of
+
+    def row(self, id: Hashable) -> Row:
+        """Return a stored row, or raise `UnknownIdError`."""
+        return self._rows([self._engine.memory.find(id)])[0]
+
+    def meta_json(self, id: Hashable) -> str | None:
+        """Return a stored row's meta as JSON text, which is far quicker than fetching the row."""
+        memory = self._engine.memory
+        return memory.meta[memory.find(id)]
+
+    def rows(self, after: int | None = None, limit: int | None = None) -> list[Row]:
+        """Return stored rows, oldest first. To page, pass the last row's `serial` as `after`."""
+        serials = self._engine.memory.slots.serial[: self.stored]
+        slots = np.flatnonzero(serials > (-1 if after is None else as_count(after, "after", -1)))
+        stop = None if limit is None else as_count(limit, "limit", 0)
+        return self._rows(slots[np.argsort(serials[slots])][:stop].tolist())
+
+    def sample(self, n: int) -> list[Row]:
+        """Return up to n stored rows, oldest first: a random choice, but the same each time."""
+        slots = np.random.default_rng(0).permutation(self.stored)[: as_count(n, "n", 0)]
+        return sorted(self._rows(slots.tolist()), key=lambda row: row.serial)
+
+    def hardest(self, n: int = 10) -> list[Row]:
+        """Return the labelled rows with the highest weights: the hard and the mislabelled.
+
+        Weights are capped, so many tie. Of those, the row with the fewest neighbours of its
+        own label comes first.
+        """
+        n, arrays = as_count(n, "n", 0), self._engine.memory.slots
+        labelled = np.flatnonzero(arrays.label[: self.stored])
+        by_loss = labelled[np.lexsort((arrays.serial[labelled], -arrays.loss[labelled]))]
+        slots = by_loss[: max(SHORTLIST, 4 * n)]
+        found = self._search(arrays.raw[slots], JURY + 1, self._engine.memory.labelled_mask)
+        rows = self._rows(slots.tolist())
+        support = {
+            row.id: sum(neighbor.label == row.label for neighbor in neighbors)
+            for row, neighbors in zip(rows, found, strict=True)
+        }
+        return sorted(rows, key=lambda row: (-row.weight, support[row.id]))[:n]
+
+    def _rows(self, slots: list[int]) -> list[Row]:
+        return [self._engine.memory.row(slot, self.features) for slot in slots]
+
+    # Parameters, copies and snapshots
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The constructor's arguments as they now stand, as JSON values."""
+        return dataclasses.asdict(self._engine.settings)
+
+    def mutate(self, new_attrs: dict[str, Any]) -> None:
+        """Change parameters, all or none, and keep what has been learned."""
+        if fixed := sorted(set(new_attrs) - MUTABLE):
+            raise InputError(
+                f"`{fixed[0]}` cannot change. These can: {', '.join(sorted(MUTABLE))}."
+            )
+        if new_attrs.get("step", 0) is None:
+            new_attrs = new_attrs | {"step": self._default_step}
+        self._engine.configure(self._settings(new_attrs))
+        vars(self).update(new_attrs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in LEARNER and hasattr(self, "_engine"):
+            self.mutate({name: value})
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return set(MUTABLE)
+
+    def _settings(self, changes: dict[str, Any]) -> Settings:
+        current = {name: getattr(self, name) for name in LEARNER}
+        return Settings(**checked(self._accepted, current | changes))
+
+    def copy(self) -> Self:
+        """Return an independent learner that goes on exactly as this one would."""
+        return copy.deepcopy(self)
+
+    def save(self, path: snapshot.File) -> None:
+        """Write everything to a path or a binary file, for `nearwise.load`."""
+        snapshot.write(path, snapshot.pack(*self.to_state()))
+
+    def to_state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
+        """Return what `save` writes, as JSON values and arrays, to embed in another snapshot.
+
+        They share memory with the learner, so write them before it changes.
+        """
+        header, arrays = persistence.dump(self._engine)
+        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("nearwise."))
+        return {"kind": kind.__name__, "parameters": self.parameters, **header}, arrays
+
+    @classmethod
+    def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
+        """Undo `to_state`. `nearwise.snapshot.restore` does too, with one error for any damage."""
+        learner = cls(**header["parameters"])
+        learner._restore(header, arrays)
+        return learner
+
+    def _restore(self, header: dict[str, Any], arrays: snapshot.Arrays) -> None:
+        persistence.restore(self._engine, header, arrays)
+
+
+class OnlineLDML(Learner):
+    """Learns a Mahalanobis distance from labelled rows as they arrive, by LogDet steps on triplets.
+
+    This is the algorithm of Mei, Liu, Karimi and Gao (2014), and the most accurate of the three.
+    `step` is the share by which one triplet can change a squared distance: 0.05 by default, and
+    at most 0.9, since 1 would leave the positive definite matrices.
+
+    Examples:
+        >>> learner = OnlineLDML()
+        >>> for i in range(200):
+        ...     x = {"heat": 20 + i % 2, "noise": i * 37 % 101}
+        ...     learner.learn_one(x, "hot" if i % 2 else "cold")
+        >>> learner.neighbors({"heat": 21, "noise": 50}, k=1)[0].label
+        'hot'
+    """
+
+    _rule = rules.LDML
+    _default_step = 0.05
+    _accepted = {**LEARNER, "step": Number(0, 0.9)}  # noqa: RUF012
+
+
+class OnlineITML(Learner):
+    """Learns a Mahalanobis distance from labelled rows as they arrive, by ITML's projections.
+
+    The projections are those of Davis et al. (2007), on anchors drawn by their losses, as in Le
+    Capitaine's LWIS. Each triplet gives a similar and a dissimilar pair, whose bounds follow the
+    stream. `step` is ITML's slack weight: 0.03 by default.
+
+    Examples:
+        >>> learner = OnlineITML()
+        >>> learner.learn_many([[0, 1], [0, 5], [1, 2], [1, 4]], ["a", "a", "b", "b"])
+        Written(new=4, repeated=0, replaced=0, pushed_out=0)
+        >>> learner.labels
+        {'a': 2, 'b': 2}
+    """
+
+    _rule = rules.ITML
+    _default_step = 0.03
+
+
+class LEGO(Learner):
+    """Learns a Mahalanobis distance from labelled rows as they arrive, by exact LogDet steps.
+
+    This is the algorithm of Jain, Kulis, Dhillon and Grauman (2008). Each triplet gives a similar
+    and a dissimilar pair, whose bounds follow the stream. `step` is LEGO's eta, with squared
+    distances measured against the middle of the bounds, so that it has no unit: 0.03 by default.
+
+    Examples:
+        >>> learner = LEGO()
+        >>> learner.learn_one({"size": 3}, "small")
+        >>> learner.seen
+        1
+    """
+
+    _rule = rules.LEGO
+    _default_step = 0.03
+
+
+def _is_id(point: Point) -> bool:
+    return isinstance(point, Hashable) and not hasattr(point, "items")
