@@ -309,7 +309,7 @@ def test_other_files_are_named(content, expected):
 )
 def test_a_missing_extra_gives_its_install_command(monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, "nearwise_service.formats.arrow", raising=False)
+    monkeypatch.delitem(sys.modules, "nearwise_service.formats.sources.arrow", raising=False)
     with pytest.raises(MissingExtraError, match=rf"pip install '\.\[{extra}\]'"):
         read(FORMATS[name])
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearwise_service.formats.text import guard, unguard
+from nearwise_service.formats.columns.text import guard, unguard
 from tests.formats.samples import read, refusal, warned
 
 

@@ -58,7 +58,7 @@ def backtest(
     import numpy as np
 
     from nearwise_service.cli.inputs import opened, read_all
-    from nearwise_service.formats import names
+    from nearwise_service.formats.columns import names
     from nearwise_service.studies.history import History
     from nearwise_service.studies.plot import write_plot
     from nearwise_service.studies.replay import replay, summarize

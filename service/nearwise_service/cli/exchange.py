@@ -110,7 +110,7 @@ def _atomically(file: Path) -> Iterator[Path]:
 
 
 def _write_rows(client: "Client", path: str, file: Path, *, as_csv: bool) -> int:
-    from nearwise_service.formats.text import guard
+    from nearwise_service.formats.columns.text import guard
 
     state = client.call("GET", path)
     features, count = state["features"], 0

@@ -12,7 +12,7 @@ import orjson
 
 from nearwise_service.client import Client, ServiceError, route
 from nearwise_service.formats import Reader, Table
-from nearwise_service.formats.ordering import in_time_order
+from nearwise_service.formats.columns.pivot import in_time_order
 
 BATCH_ROWS = 2000
 RETRY_SECONDS = (0.5, 1, 2, 4, 8)

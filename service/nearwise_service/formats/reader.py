@@ -10,13 +10,14 @@ from typing import IO
 import numpy as np
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.convert import Converter
-from nearwise_service.formats.layout import Layout, settle_layout
-from nearwise_service.formats.ordering import LongForm
+from nearwise_service.formats.columns.convert import Converter
+from nearwise_service.formats.columns.pivot import LongForm
+from nearwise_service.formats.columns.roles import Layout, assign_roles
+from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
-from nearwise_service.formats.survey import Profile
-from nearwise_service.formats.table import Chunk, FormatError, Limits, Notes, Table
-from nearwise_service.formats.zones import parse_zone
+from nearwise_service.formats.table import Chunk, FormatError, Notes, Table
+from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
 UNLIMITED = Limits()
@@ -42,19 +43,19 @@ class Reader:
         top = next(chunks, None)
         if not (top and top.columns):
             raise FormatError("The file has no rows of data.")
-        tally = None
+        counter = None
         for chunk in chain([top], chunks):
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
                 self._profiles[name].add(cells, chunk.lines)
             limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
             if self.lines > limits.rows:
-                tally = tally or _Tally(self._long_form_so_far(top, timed), limits)
-                tally.add(chunk)
+                counter = counter or _LongFormCounter(self._long_form_so_far(top, timed), limits)
+                counter.add(chunk)
             progress(self.lines)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
         self._only = top if self.lines == len(top.lines) else None
-        self.layout = settle_layout(self._profiles, top, options, source.separator, timed, notes)
+        self.layout = assign_roles(self._profiles, top, options, source.separator, timed, notes)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
@@ -65,7 +66,7 @@ class Reader:
         options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC")
         layout = Layout()
         with suppress(FormatError):
-            layout = settle_layout(self._profiles, top, options, ",", timed, Notes())
+            layout = assign_roles(self._profiles, top, options, ",", timed, Notes())
         if not layout.tag:
             self._limits.check(rows=self.lines)
         return layout
@@ -109,7 +110,7 @@ class Reader:
         return Table.join(list(self.tables()), self.warnings)
 
 
-class _Tally:
+class _LongFormCounter:
     """Counts the times and the tags in long form, to refuse too many before any are sorted."""
 
     def __init__(self, layout: Layout, limits: Limits) -> None:

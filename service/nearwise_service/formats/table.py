@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,9 +14,6 @@ Cell: TypeAlias = str | float
 Column: TypeAlias = Sequence[Cell] | NDArray[Any]
 
 CHUNK_CELLS = 100_000
-SPARE_COLUMNS = 1000
-MOST_COLUMNS = 100_000
-MOST_CELLS = 2 * MOST_COLUMNS  # In one line, with the empty ones.
 MAX_WARNINGS = 40
 
 
@@ -90,33 +86,6 @@ class Table:
             times=np.concatenate(times) if times else None,
             meta=joined([part.meta for part in parts]),
             warnings=warnings,
-        )
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Bounds on a file once it is decompressed."""
-
-    bytes: float = inf
-    rows: float = inf
-    columns: float = MOST_COLUMNS
-
-    def before_layout(self) -> "Limits":
-        """Until roles are known, a line need not be a row, nor a column a feature."""
-        return Limits(self.bytes, inf, min(self.columns, MOST_COLUMNS) + SPARE_COLUMNS)
-
-    def check(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
-        # A cell takes two bytes of CSV at least, so no denser format can unfold further than CSV.
-        if max(size, 2 * rows * columns) > self.bytes:
-            over = f"{self.bytes:,.0f} bytes once unpacked"
-        elif rows > self.rows:
-            over = f"{self.rows:,.0f} rows"
-        elif columns > self.columns:
-            raise TooLargeError(f"The file has over {self.columns:,.0f} columns. Leave some out.")
-        else:
-            return
-        raise TooLargeError(
-            f"The file holds more than {over}. Split it, or stream it with `nearwise send`."
         )
 
 

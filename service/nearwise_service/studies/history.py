@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from nearwise._inputs.features import Block
 from nearwise_service.formats import Table
-from nearwise_service.formats.dates import parse_stamp
 from nearwise_service.formats.table import Floats, quoted
+from nearwise_service.formats.times.dates import parse_stamp
 
 
 @dataclass(frozen=True)

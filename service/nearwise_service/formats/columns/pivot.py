@@ -11,18 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from nearwise_service.formats.convert import Converter
-from nearwise_service.formats.layout import Layout
-from nearwise_service.formats.table import (
-    Chunks,
-    FormatError,
-    Limits,
-    Notes,
-    Table,
-    chunk_rows,
-    quoted,
-)
-from nearwise_service.formats.text import Spellings
+from nearwise_service.formats.columns.convert import Converter
+from nearwise_service.formats.columns.roles import Layout
+from nearwise_service.formats.columns.text import Spellings
+from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.table import Chunks, FormatError, Notes, Table, chunk_rows, quoted
 
 
 def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[Any, ...]]:

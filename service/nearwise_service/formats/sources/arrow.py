@@ -1,6 +1,5 @@
 """Parquet and Arrow IPC."""
 
-import struct
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import IO, Any
@@ -8,13 +7,14 @@ from typing import IO, Any
 import numpy as np
 
 from nearwise_service.extras import needs_extra
-from nearwise_service.formats.names import distinct_names
-from nearwise_service.formats.pages import page_sizes
+from nearwise_service.formats.columns.names import distinct_names
+from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits.arrow_limits import message_sizes
+from nearwise_service.formats.limits.parquet_limits import page_sizes
 from nearwise_service.formats.table import (
     Chunk,
     Chunks,
     Column,
-    Limits,
     Notes,
     chunk_rows,
     library_errors,
@@ -94,9 +94,7 @@ class Columnar:
     def _ipc_batches(self) -> Iterator[Any]:
         self._stream.seek(0)
         is_file = self._stream.read(len(FILE_MAGIC)) == FILE_MAGIC
-        size = 0
-        for message in self._file_messages() if is_file else self._stream_messages():
-            size += _unpacked_size(message)
+        for size in accumulate(message_sizes(self._stream, is_file=is_file)):
             self._limits.check(size=size)
         self._stream.seek(0)
         if is_file:
@@ -104,62 +102,6 @@ class Columnar:
             yield from map(file.get_batch, range(file.num_record_batches))
         else:
             yield from pa.ipc.open_stream(self._stream)
-
-    def _stream_messages(self) -> Iterator[Any]:
-        self._stream.seek(0)
-        yield from pa.ipc.MessageReader.open_stream(self._stream)
-
-    def _file_messages(self) -> Iterator[Any]:
-        """The dictionaries and batches that the footer lists."""
-        self._stream.seek(-10, 2)
-        (length,) = struct.unpack("<i", self._stream.read(4))
-        self._stream.seek(-10 - length, 2)
-        footer = _Flat.root(self._stream.read(length))
-        for offset, _, _ in [*footer.structs(2, "<qqq"), *footer.structs(3, "<qqq")]:
-            self._stream.seek(offset)
-            yield pa.ipc.read_message(pa.PythonFile(self._stream, "r"))
-
-
-class _Flat:
-    """A table in a FlatBuffer. pyarrow has no call for the size of a batch before it unpacks it."""
-
-    def __init__(self, data: bytes, start: int) -> None:
-        self._data, self._start = data, start
-
-    @classmethod
-    def root(cls, data: bytes) -> "_Flat":
-        return cls(data, struct.unpack_from("<I", data)[0])
-
-    def _number(self, code: str, at: int) -> int:
-        return int(struct.unpack_from(code, self._data, at)[0])
-
-    def follow(self, field: int) -> int:
-        """Where a field's table or vector starts, or 0 if it is absent."""
-        fields = self._start - self._number("<i", self._start)
-        slot = 4 + 2 * field
-        offset = self._number("<H", fields + slot) if slot < self._number("<H", fields) else 0
-        return offset and self._start + offset + self._number("<I", self._start + offset)
-
-    def table(self, field: int) -> "_Flat":
-        return _Flat(self._data, self.follow(field))
-
-    def structs(self, field: int, code: str) -> Iterator[tuple[int, ...]]:
-        start = self.follow(field)
-        size = start and self._number("<I", start) * struct.calcsize(code)
-        return struct.iter_unpack(code, self._data[start + 4 : start + 4 + size])
-
-
-def _unpacked_size(message: Any) -> int:
-    """Each compressed buffer starts with its full length (Arrow's Message.fbs, BodyCompression)."""
-    if message.type == "schema" or message.body is None:
-        return 0
-    batch = _Flat.root(message.metadata.to_pybytes()).table(2)
-    if message.type == "dictionary":
-        batch = batch.table(1)
-    if not batch.follow(3):
-        return int(message.body.size)
-    buffers = [(offset, length) for offset, length in batch.structs(2, "<qq") if length]
-    return sum(max(length, struct.unpack_from("<q", message.body, at)[0]) for at, length in buffers)
 
 
 def _is_text(kind: Any) -> bool:

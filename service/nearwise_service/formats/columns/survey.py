@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise_service.formats.dates import Stamp, find_period, is_clock, parse_stamp
-from nearwise_service.formats.header import NO_VALUE
-from nearwise_service.formats.numbers import (
+from nearwise_service.formats.columns.numbers import (
     BOOLEANS,
     LARGEST,
     Number,
@@ -19,8 +17,9 @@ from nearwise_service.formats.numbers import (
     plain_numbers,
     written,
 )
+from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
 from nearwise_service.formats.table import Column, Floats
-from nearwise_service.formats.text import ERROR_VALUE, as_text
+from nearwise_service.formats.times.dates import Stamp, find_period, is_clock, parse_stamp
 
 FEW = 8
 

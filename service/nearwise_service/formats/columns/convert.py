@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import orjson
 
-from nearwise_service.formats.layout import Layout
-from nearwise_service.formats.numbers import BOOLEANS, LARGEST, parse_number, plain_numbers
-from nearwise_service.formats.quality import is_bad
-from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.columns.numbers import BOOLEANS, LARGEST, parse_number, plain_numbers
+from nearwise_service.formats.columns.quality import is_bad
+from nearwise_service.formats.columns.roles import Layout
+from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.columns.text import ERROR_VALUE, Spellings, as_text, unguard
 from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
-from nearwise_service.formats.text import ERROR_VALUE, Spellings, as_text, unguard
-from nearwise_service.formats.zones import WallClock
+from nearwise_service.formats.times.zones import WallClock
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-"}

@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
-from nearwise_service.formats.numbers import parse_number
-from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.columns.numbers import parse_number
+from nearwise_service.formats.columns.survey import Profile
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNIT_IN_NAME = re.compile(r"[(\[](\w+)[)\]]$")
 
 
-class Count(NamedTuple):
-    """A way of counting time, known by the range that today's dates fall in."""
+class Epoch(NamedTuple):
+    """A unit and an origin of time, known by the range that today's dates fall in."""
 
     name: str
     seconds: float
@@ -36,21 +36,21 @@ class Count(NamedTuple):
         return self.origin + timedelta(seconds=seconds)
 
 
-SECONDS = Count("seconds since 1970", 1, 3e8, 5e9)
-MILLISECONDS = Count("milliseconds since 1970", 1e-3, 3e11, 5e12)
-SERIAL = Count("a spreadsheet's count of days", 86_400, 29_000, 73_000, datetime(1899, 12, 30))  # noqa: DTZ001
+SECONDS = Epoch("seconds since 1970", 1, 3e8, 5e9)
+MILLISECONDS = Epoch("milliseconds since 1970", 1e-3, 3e11, 5e12)
+SERIAL = Epoch("a spreadsheet's count of days", 86_400, 29_000, 73_000, datetime(1899, 12, 30))  # noqa: DTZ001
 BY_RANGE = [
     SECONDS,
     SERIAL,
     MILLISECONDS,
-    Count("microseconds since 1970", 1e-6, 3e14, 5e15),
-    Count("nanoseconds since 1970", 1e-9, 3e17, 5e18),
+    Epoch("microseconds since 1970", 1e-6, 3e14, 5e15),
+    Epoch("nanoseconds since 1970", 1e-9, 3e17, 5e18),
 ]
 BY_UNIT = {
     "ms": MILLISECONDS,
     **dict.fromkeys(["s", "sec", "seconds"], SECONDS),
-    **dict.fromkeys(["min", "minutes"], Count("minutes since 1970", 60)),
-    **dict.fromkeys(["h", "hr", "hours"], Count("hours since 1970", 3600)),
+    **dict.fromkeys(["min", "minutes"], Epoch("minutes since 1970", 60)),
+    **dict.fromkeys(["h", "hr", "hours"], Epoch("hours since 1970", 3600)),
 }
 
 
@@ -61,11 +61,11 @@ def is_compact(found: Profile) -> bool:
     )
 
 
-def is_counted(found: Profile) -> bool:
+def is_epoch(found: Profile) -> bool:
     return found.is_numeric and bool(is_compact(found) or _by_range(found))
 
 
-def count_of(name: str, found: Profile) -> Count | None:
+def epoch_of(name: str, found: Profile) -> Epoch | None:
     """How a column counts, going by a unit in its name or else by its range."""
     if not found.is_numeric:
         return None
@@ -74,7 +74,7 @@ def count_of(name: str, found: Profile) -> Count | None:
     return None if is_compact(found) else _by_range(found) or SECONDS
 
 
-def _by_range(found: Profile) -> Count | None:
+def _by_range(found: Profile) -> Epoch | None:
     return next(
-        (count for count in BY_RANGE if count.low <= found.low <= found.high < count.high), None
+        (epoch for epoch in BY_RANGE if epoch.low <= found.low <= found.high < epoch.high), None
     )

@@ -8,18 +8,12 @@ from math import inf
 from typing import IO, Protocol, cast
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.delimited import Delimited
-from nearwise_service.formats.encodings import BLOCK, detect_encoding, text_lines
-from nearwise_service.formats.jsonlines import COMMENTS, JsonLines
-from nearwise_service.formats.table import (
-    Chunks,
-    FormatError,
-    Limits,
-    Notes,
-    TooLargeError,
-    library_errors,
-)
-from nearwise_service.formats.workbook import Workbook
+from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.sources.decoding import READ_BYTES, detect_encoding, text_lines
+from nearwise_service.formats.sources.delimited import Delimited
+from nearwise_service.formats.sources.jsonlines import COMMENTS, JsonLines
+from nearwise_service.formats.sources.workbook import Workbook
+from nearwise_service.formats.table import Chunks, FormatError, Notes, TooLargeError, library_errors
 
 SHORTEST_LINE = 16
 SPARE_LINES = 100_000
@@ -60,7 +54,7 @@ def open_source(
     if head.startswith(b"PK\x03\x04"):
         return Workbook(stream, options, limits, notes, stack)
     if head.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
-        from nearwise_service.formats.arrow import Columnar
+        from nearwise_service.formats.sources.arrow import Columnar
 
         return Columnar(stream, limits, parquet=head.startswith(b"PAR1"))
     _check_lines(stream, limits)
@@ -86,7 +80,7 @@ def _check_lines(stream: IO[bytes], limits: Limits) -> None:
     if limits.bytes < inf:
         most = limits.bytes / SHORTEST_LINE + SPARE_LINES
         ends = 0
-        while block := stream.read(BLOCK):
+        while block := stream.read(READ_BYTES):
             ends += max(block.count(b"\n"), block.count(b"\r"))
             if ends > most:
                 raise TooLargeError(
@@ -99,6 +93,6 @@ def _gunzip(stream: IO[bytes], limits: Limits, stack: ExitStack) -> IO[bytes]:
     """Unpack once and keep nothing, to find damage and excess before any row is used."""
     unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
     with library_errors("gzip"):
-        while unpacked.read(BLOCK):
+        while unpacked.read(READ_BYTES):
             limits.check(size=unpacked.tell())
     return cast(IO[bytes], unpacked)

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats import names, quality
-from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.columns import names, quality
+from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
-from nearwise_service.formats.time_columns import find_time
-from nearwise_service.formats.times import TimeFormat
+from nearwise_service.formats.times.format import TimeFormat, find_time
 
 LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
 
@@ -31,7 +30,7 @@ class Layout:
     meta: list[str] = field(default_factory=list)
 
 
-def settle_layout(
+def assign_roles(
     profiles: dict[str, Profile],
     top: Chunk,
     options: ReadOptions,
@@ -51,20 +50,20 @@ def settle_layout(
     # A monitor has no use for ids, and text under 'id' may name the tags.
     if timed is not False and layout.id and not options.id and profiles[layout.id].texts:
         free[layout.id] = profiles[layout.id]
-    _settle_time(layout, free, options, timed, notes)
-    value = _settle_long_form(layout, free, top, options, notes)
+    _assign_time(layout, free, options, timed, notes)
+    value = _assign_long_form(layout, free, top, options, notes)
     if value:
         numeric = [value]
     else:
-        _settle_quality(layout, free, notes)
-        _drop_fillers(free, everything, notes)
+        _assign_quality(layout, free, notes)
+        _drop_empty_and_index(free, everything, notes)
         numeric = [name for name in free if free[name].is_numeric or free[name].is_boolean]
     if not numeric:
         raise FormatError(
             f"No column of numbers is left among {quoted(*everything)}. "
             "If the cells are cut wrongly, set `separator=X`."
         )
-    _settle_numbers(layout, {name: free[name] for name in numeric}, options, separator, notes)
+    _assign_numbers(layout, {name: free[name] for name in numeric}, options, separator, notes)
     rest = [name for name in free if name not in layout.numbers and free[name].filled]
     if timed is not False or value:
         named = [name for name in rest if free[name].texts]
@@ -101,14 +100,14 @@ def _take(role: str, options: ReadOptions, free: dict[str, Profile]) -> str | No
     return name
 
 
-def _settle_time(
+def _assign_time(
     layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool | None, notes: Notes
 ) -> None:
     parts = find_time(free, options.time, timed is not False)
     layout.time_columns = list(dict.fromkeys(parts.values()))
     if parts:
         try:
-            layout.time = TimeFormat.settle(parts, free, options, notes)
+            layout.time = TimeFormat.detect(parts, free, options, notes)
         except FormatError as error:
             if timed is not False:
                 raise
@@ -124,7 +123,7 @@ def _settle_time(
         del free[name]
 
 
-def _settle_numbers(
+def _assign_numbers(
     layout: Layout, numeric: dict[str, Profile], options: ReadOptions, separator: str, notes: Notes
 ) -> None:
     marks = {mark for found in numeric.values() for mark in found.marks}
@@ -145,7 +144,7 @@ def _settle_numbers(
         notes.say(f"True and false are read as 1 and 0 in {quoted(*layout.booleans)}.")
 
 
-def _settle_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> None:
+def _assign_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> None:
     for value, rating in quality.of_columns(free).items():
         if value in free:
             layout.quality[value] = rating
@@ -153,7 +152,7 @@ def _settle_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> N
             notes.count("rating", f"{quoted(rating)} is read as the quality of {quoted(value)}.")
 
 
-def _settle_long_form(
+def _assign_long_form(
     layout: Layout, free: dict[str, Profile], top: Chunk, options: ReadOptions, notes: Notes
 ) -> str | None:
     """The column of values, if each line holds one tag."""
@@ -207,7 +206,7 @@ def _is_long(times: list[str], top: Chunk, tag: str, value: str, *, alone: bool)
     return (named or alone) and len(set(times)) < 0.6 * len(times) and len(pairs) > 0.9 * len(times)
 
 
-def _drop_fillers(free: dict[str, Profile], columns: list[str], notes: Notes) -> None:
+def _drop_empty_and_index(free: dict[str, Profile], columns: list[str], notes: Notes) -> None:
     """Leave out empty columns, and a numbering of the rows."""
     leading = set(takewhile(names.is_unnamed, columns))
     for name, found in list(free.items()):

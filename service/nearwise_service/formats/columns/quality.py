@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
-from nearwise_service.formats import names
-from nearwise_service.formats.survey import Profile
+from nearwise_service.formats.columns import names
+from nearwise_service.formats.columns.survey import Profile
 
 OPC_GOOD = 192
 OPC_UNCERTAIN = 64

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.dates import is_clock
-from nearwise_service.formats.header import (
+from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
+from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
+from nearwise_service.formats.sources.header import (
     COMMENT,
     Header,
     Line,
@@ -17,17 +18,15 @@ from nearwise_service.formats.header import (
     trimmed,
 )
 from nearwise_service.formats.table import (
-    SPARE_COLUMNS,
     Cell,
     Chunk,
     Chunks,
     FormatError,
-    Limits,
     Notes,
     chunk_rows,
     quoted,
 )
-from nearwise_service.formats.text import ERROR_VALUE, as_text
+from nearwise_service.formats.times.dates import is_clock
 
 SAMPLE_ROWS = 200
 SAMPLE_CELLS = 20_000
@@ -79,7 +78,7 @@ class Grid:
         self._cells_above = max(
             (len(row) for line, row in sample if line < self._header.first_line), default=0
         )
-        self._starts = {row[0] for row in self._header.furniture}
+        self._starts = {row[0] for row in self._header.page_top}
 
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
         """`ragged` says that the format drops the empty cells at the end of a row."""
@@ -119,7 +118,7 @@ class Grid:
         if first and first[0] != "(" and self._is_filled(row) and not self._may_head(first):
             return False
         cells = trimmed(row)
-        if not cells or cells in self._header.furniture:
+        if not cells or cells in self._header.page_top:
             return True
         if self._is_comment(cells) or self._is_remark(cells):
             notes.count("comment", f"Line {line} holds no data, and is skipped: {quoted(first)}.")

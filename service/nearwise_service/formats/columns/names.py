@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from nearwise_service.formats.columns.text import as_text, unguard
 from nearwise_service.formats.table import FormatError, Notes, quoted
-from nearwise_service.formats.text import as_text, unguard
 
 
 def _words(text: str) -> frozenset[str]:

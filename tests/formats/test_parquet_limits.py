@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearwise_service.formats import Limits
-from nearwise_service.formats.pages import page_sizes
+from nearwise_service.formats.limits.parquet_limits import page_sizes
 from tests.formats.samples import read, refusal
 from tests.formats.test_sources import written
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nearwise_service.formats import Table, open_table
-from nearwise_service.formats.ordering import in_time_order
+from nearwise_service.formats.columns.pivot import in_time_order
 from tests.formats.samples import LABELS, MOMENTS, NAMES, VALUES, assert_clean, read, saved, warned
 
 LINES = [

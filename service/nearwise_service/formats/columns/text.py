@@ -8,6 +8,12 @@ from nearwise_service.formats.table import Cell, Notes, quoted
 SPELLINGS_KEPT = 5000
 INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\x1a\u200b\ufeff\ud800-\udfff]")
 ERROR_VALUE = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_¡¿]+[!?])|#{3,}|Err:\d+")
+NO_VALUE = re.compile(
+    r"n/?a|nan|null|none|\?|offline|unavailable|invalid|configure|pt created|scan off|"
+    r"not connect(ed)?|out of serv(ice)?|(over|under) ?range|"
+    r".*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*",
+    re.IGNORECASE,
+)
 
 # A spreadsheet shows such a number as it is written, so it needs no guard.
 _HARMLESS = re.compile(r"0|-?[1-9]\d{0,10}")

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from math import copysign
 from zoneinfo import ZoneInfo
 
-from nearwise_service.formats.dates import parse_offset
 from nearwise_service.formats.table import FormatError, Notes, quoted
+from nearwise_service.formats.times.dates import parse_offset
 
 HOUR = 3600
 SUNDAY = 6
@@ -33,7 +33,7 @@ def parse_zone(name: str) -> tzinfo:
     )
 
 
-def settle_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
+def detect_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
     """The zone that was given, or else one in the heading, as in 'Time (UTC+1)'."""
     named = None
     for text in _ZONE_IN_NAME.findall(heading[:200]):
@@ -56,7 +56,7 @@ def settle_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes
 
 
 @dataclass
-class _Track:
+class _Position:
     """Where a series of times has got to."""
 
     last: float
@@ -71,7 +71,7 @@ class WallClock:
     def __init__(self, zone: tzinfo | None, notes: Notes) -> None:
         self._zone = zone
         self._notes = notes
-        self._tracks: dict[str, _Track] = {}
+        self._tracks: dict[str, _Position] = {}
         self._offsets: set[timedelta | None] = set()
 
     def instant(
@@ -92,7 +92,7 @@ class WallClock:
                 f"Line {line}: {moment} does not exist in {self._zone}, where clocks skip that "
                 "hour. If the logger ignores summer time, give its offset, as in `timezone=+01:00`."
             )
-        track = self._tracks.get(series) or self._tracks.setdefault(series, _Track(early))
+        track = self._tracks.get(series) or self._tracks.setdefault(series, _Position(early))
         instant = self._choose(track, early, late, line) if late > early else early
         if not self._zone and _looks_set_back(track, instant, moment):
             self._notes.count(
@@ -112,7 +112,7 @@ class WallClock:
                 "If they are local, set `timezone=Area/City`."
             )
 
-    def _choose(self, track: _Track, early: float, late: float, line: int) -> float:
+    def _choose(self, track: _Position, early: float, late: float, line: int) -> float:
         self._notes.count(
             "repeated hour",
             f"Line {line}: this time occurs twice in {self._zone}, as summer time ends. "
@@ -146,7 +146,7 @@ class WallClock:
         )
 
 
-def _looks_set_back(track: _Track, instant: float, moment: datetime) -> bool:
+def _looks_set_back(track: _Position, instant: float, moment: datetime) -> bool:
     if moment.hour > 3 or moment.weekday() != SUNDAY or not track.step:
         return False
     expected = track.last + track.step - (HOUR if track.step > 0 else -HOUR)

@@ -6,19 +6,18 @@ from io import StringIO
 from itertools import islice
 from typing import IO, Any
 
-from nearwise_service.formats.encodings import LONGEST_LINE, text_lines
+from nearwise_service.formats.columns.text import as_text, guard
+from nearwise_service.formats.limits import MOST_CELLS, Limits
+from nearwise_service.formats.sources.decoding import LONGEST_LINE, text_lines
 from nearwise_service.formats.table import (
-    MOST_CELLS,
     Cell,
     Chunk,
     Chunks,
     FormatError,
-    Limits,
     Notes,
     TooLargeError,
     chunk_rows,
 )
-from nearwise_service.formats.text import as_text, guard
 
 COMMENTS = ("#", "//", "```")
 WRAPPERS = {"features", "values"}

@@ -8,7 +8,7 @@ from typing import IO
 
 from nearwise_service.formats.table import FormatError, Notes, TooLargeError, quoted
 
-BLOCK = 1 << 20
+READ_BYTES = 1 << 20
 SAMPLE = 1 << 15
 LONGEST_LINE = 1 << 22
 
@@ -87,7 +87,7 @@ def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
 def _is_utf8(stream: IO[bytes]) -> bool:
     stream.seek(0)
     try:
-        for _ in codecs.iterdecode(iter(lambda: stream.read(BLOCK), b""), "utf-8"):
+        for _ in codecs.iterdecode(iter(lambda: stream.read(READ_BYTES), b""), "utf-8"):
             pass
     except UnicodeDecodeError:
         return False
@@ -98,7 +98,7 @@ def _foreign_words(stream: IO[bytes]) -> list[bytes]:
     """Distinct words outside ASCII. Digits would only mislead a detector."""
     stream.seek(0)
     words: dict[bytes, None] = {}
-    while len(words) < 1000 and (block := stream.read(BLOCK) + stream.readline(SAMPLE)):
+    while len(words) < 1000 and (block := stream.read(READ_BYTES) + stream.readline(SAMPLE)):
         if not block.isascii():
             words |= {word[:200]: None for word in _WORD.findall(block) if not word.isascii()}
     return list(words)[:1000]

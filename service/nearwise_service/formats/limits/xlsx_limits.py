@@ -5,7 +5,8 @@ import zipfile
 from typing import IO
 from xml.parsers import expat
 
-from nearwise_service.formats.table import FormatError, Limits, TooLargeError
+from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.table import FormatError, TooLargeError
 
 SHEET_ROWS = 1 << 20
 HELD_ELEMENTS = 300_000
@@ -30,10 +31,10 @@ def check_archive(stream: IO[bytes], limits: Limits) -> None:
         for part in parts:
             if part.file_size > HELD_ELEMENTS and not _NEVER_READ.match(part.filename):
                 with archive.open(part) as xml:
-                    _Census().take(xml)
+                    _ElementCounter().take(xml)
 
 
-class _Census:
+class _ElementCounter:
     """An element of four bytes takes a hundred once parsed, so elements are counted too."""
 
     def __init__(self) -> None:

@@ -10,21 +10,15 @@ from operator import ne
 from typing import NamedTuple, TypeAlias
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats import names
-from nearwise_service.formats.dates import is_clock, parse_stamp
-from nearwise_service.formats.numbers import parse_number
+from nearwise_service.formats.columns import names
+from nearwise_service.formats.columns.numbers import parse_number
+from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
 from nearwise_service.formats.table import Cell, FormatError, Notes, quoted
-from nearwise_service.formats.text import ERROR_VALUE, as_text
+from nearwise_service.formats.times.dates import is_clock, parse_stamp
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]
 
 COMMENT = re.compile(r"(#|//)+\s*|[%;!]\s+")
-NO_VALUE = re.compile(
-    r"n/?a|nan|null|none|\?|offline|unavailable|invalid|configure|pt created|scan off|"
-    r"not connect(ed)?|out of serv(ice)?|(over|under) ?range|"
-    r".*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*",
-    re.IGNORECASE,
-)
 
 
 class NoHeaderError(FormatError):
@@ -70,12 +64,12 @@ class Line:
 
 
 class Header(NamedTuple):
-    """`furniture` holds the rows above the data, which a paged report repeats."""
+    """`page_top` holds the rows above the data, which a paged report repeats."""
 
     names: list[str]
     first_line: int
     starts_with_value: bool
-    furniture: set[tuple[str, ...]]
+    page_top: set[tuple[str, ...]]
 
 
 def trimmed(cells: Sequence[Cell]) -> tuple[str, ...]:

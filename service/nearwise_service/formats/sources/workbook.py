@@ -10,19 +10,12 @@ from typing import IO, Any
 
 from nearwise_service.extras import needs_extra
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.archive import SHEET_ROWS, check_archive
-from nearwise_service.formats.grid import Grid, sample_rows
-from nearwise_service.formats.header import NoHeaderError, Row, is_value, trimmed
-from nearwise_service.formats.names import lookup
-from nearwise_service.formats.table import (
-    Cell,
-    Chunks,
-    FormatError,
-    Limits,
-    Notes,
-    library_errors,
-    quoted,
-)
+from nearwise_service.formats.columns.names import lookup
+from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits.xlsx_limits import SHEET_ROWS, check_archive
+from nearwise_service.formats.sources.grid import Grid, sample_rows
+from nearwise_service.formats.sources.header import NoHeaderError, Row, is_value, trimmed
+from nearwise_service.formats.table import Cell, Chunks, FormatError, Notes, library_errors, quoted
 
 SPOOL_BYTES = 1 << 23
 

@@ -1,0 +1,1 @@
+"""The times of a file: their spellings, their columns and their zones."""
