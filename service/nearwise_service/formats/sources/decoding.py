@@ -1,10 +1,13 @@
-"""Which encoding a text file has."""
+"""From the bytes of a text file to its lines."""
 
 import codecs
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
+
+from charset_normalizer import from_bytes
 
 from nearwise_service.formats.table import FormatError, Notes, TooLargeError, quoted
 
@@ -12,13 +15,7 @@ READ_BYTES = 1 << 20
 SAMPLE = 1 << 15
 LONGEST_LINE = 1 << 22
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_UNICODE = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _NOT_FOR_FILES = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
 _WESTERN = ["cp1252", "mac_roman", "cp850"]
 _OTHERS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1250", "cp1253", "cp1254", "koi8_r"]
@@ -35,8 +32,6 @@ _WESTERN_WORD = re.compile(
 
 
 def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
-    stream.seek(0)
-    head = stream.read(4096)
     if given:
         try:
             io.TextIOWrapper(io.BytesIO(), given)
@@ -47,12 +42,11 @@ def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
                 f"{quoted(given)} is not an encoding; try `encoding=cp1252`."
             ) from None
         return given
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
+    stream.seek(0)
+    head = stream.read(4096)
+    match = from_bytes(head, cp_isolation=_UNICODE).best() if b"\0" in head else None
+    if match and match.encoding != "utf_8":
+        return match.encoding
     if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head)) > len(head) / 50:
         raise FormatError(
             "This is not a table. The formats are CSV, TSV, JSON Lines, xlsx, Parquet and Arrow."
@@ -63,25 +57,20 @@ def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
 def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
     """The lines from the start, with any line end turned into a newline."""
     stream.seek(0)
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-    rest, count, more = "", 0, True
-    while more:
-        block = stream.read(SAMPLE * 4)
-        more = bool(block)
-        try:
-            text = rest + decoder.decode(block, not more).replace("\ufeff", "")
-        except UnicodeError as error:
-            raise FormatError(
-                f"The text after line {count} is not {encoding}. Save the file as UTF-8, "
-                "or name its encoding, as in `encoding=cp1252`."
-            ) from error
-        *lines, rest = text.split("\n")
-        count += len(lines)
-        if len(rest) > LONGEST_LINE:
-            raise TooLargeError(f"Line {count + 1} is longer than {LONGEST_LINE:,} characters.")
-        yield from (line + "\n" for line in lines)
-    if rest:
-        yield rest
+    text, count = io.TextIOWrapper(stream, encoding), 0
+    try:
+        for count, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
+            if len(line) > LONGEST_LINE:
+                raise TooLargeError(f"Line {count} is longer than {LONGEST_LINE:,} characters.")
+            yield line.replace("\ufeff", "")
+    except UnicodeError as error:
+        raise FormatError(
+            f"The text after line {count} is not {encoding}. Save the file as UTF-8, "
+            "or name its encoding, as in `encoding=cp1252`."
+        ) from error
+    finally:
+        if not text.closed:
+            text.detach()  # Or else it would close the stream.
 
 
 def _is_utf8(stream: IO[bytes]) -> bool:
@@ -109,9 +98,8 @@ def _reads_as_western(word: bytes, encoding: str) -> bool:
 
 
 def _guess(words: list[bytes], notes: Notes) -> str:
-    """Detectors are unreliable on a few words, so Western code pages get the first try."""
-    from charset_normalizer import from_bytes
-
+    # No one call will do: charset-normalizer and chardet misread short Western exports with units
+    # such as m³/h, and chardetng misreads Mac Roman, cp850 and short Polish.
     broken = [word for word in words if "\ufffd" in word.decode("utf-8", "replace")]
     if len(broken) < len(words) and all(_reads_as_western(word, "cp1252") for word in broken):
         raise FormatError(
