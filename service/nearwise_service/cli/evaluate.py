@@ -44,8 +44,8 @@ def evaluate(
 
     Learns from some rows of a labelled file and tests on the rest. Needs no server.
     """
+    from nearwise._inputs.messages import quoted
     from nearwise_service.cli.inputs import find_counters, opened, read_all
-    from nearwise_service.formats.table import quoted
 
     with opened(file, options, timed=False) as reader:
         if not reader.layout.label:

@@ -9,9 +9,9 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.cli.output import progress
 from nearwise_service.formats import Reader, ReadOptions, Table, open_table
-from nearwise_service.formats.table import quoted
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise._inputs.messages import quoted
+
 Floats: TypeAlias = NDArray[np.float64]
 Cell: TypeAlias = str | float
 Column: TypeAlias = Sequence[Cell] | NDArray[Any]
@@ -125,11 +127,3 @@ class Notes:
         if len(messages) > MAX_WARNINGS:
             messages[MAX_WARNINGS:] = [f"{len(messages) - MAX_WARNINGS:,} more warnings."]
         return messages
-
-
-def quoted(*texts: object, most: int = 8) -> str:
-    """Users' text for a message, cut to a readable length."""
-    shown = [
-        repr(text if len(text) <= 60 else f"{text[:57]}...") for text in map(str, texts[:most])
-    ]
-    return ", ".join(shown) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise._inputs.features import Block
+from nearwise._inputs.messages import quoted
 from nearwise_service.formats import Table
-from nearwise_service.formats.table import Floats, quoted
+from nearwise_service.formats.table import Floats
 from nearwise_service.formats.times.dates import parse_stamp
 
 

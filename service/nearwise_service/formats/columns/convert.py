@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.formats.columns.numbers import BOOLEANS, LARGEST, parse_number, plain_numbers
 from nearwise_service.formats.columns.quality import is_bad
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import ERROR_VALUE, Spellings, as_text, unguard
-from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table, quoted
+from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import WallClock
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.formats.columns.text import as_text, unguard
-from nearwise_service.formats.table import FormatError, Notes, quoted
+from nearwise_service.formats.table import FormatError, Notes
 
 
 def _words(text: str) -> frozenset[str]:

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings
 from nearwise_service.formats.limits import Limits
-from nearwise_service.formats.table import Chunks, FormatError, Notes, Table, chunk_rows, quoted
+from nearwise_service.formats.table import Chunks, FormatError, Notes, Table, chunk_rows
 
 
 def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[Any, ...]]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names, quality
 from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
+from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.format import TimeFormat, find_time
 
 LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}

@@ -3,7 +3,8 @@
 import re
 from unicodedata import normalize
 
-from nearwise_service.formats.table import Cell, Notes, quoted
+from nearwise._inputs.messages import quoted
+from nearwise_service.formats.table import Cell, Notes
 
 SPELLINGS_KEPT = 5000
 INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\x1a\u200b\ufeff\ud800-\udfff]")

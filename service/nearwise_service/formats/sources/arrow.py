@@ -6,20 +6,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.columns.names import distinct_names
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.limits.arrow_limits import message_sizes
 from nearwise_service.formats.limits.parquet_limits import page_sizes
-from nearwise_service.formats.table import (
-    Chunk,
-    Chunks,
-    Column,
-    Notes,
-    chunk_rows,
-    library_errors,
-    quoted,
-)
+from nearwise_service.formats.table import Chunk, Chunks, Column, Notes, chunk_rows, library_errors
 
 with needs_extra("arrow", "Reading Parquet or Arrow"):
     import pyarrow as pa

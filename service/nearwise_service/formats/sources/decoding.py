@@ -9,7 +9,8 @@ from typing import IO
 
 from charset_normalizer import from_bytes
 
-from nearwise_service.formats.table import FormatError, Notes, TooLargeError, quoted
+from nearwise._inputs.messages import quoted
+from nearwise_service.formats.table import FormatError, Notes, TooLargeError
 
 READ_BYTES = 1 << 20
 SAMPLE = 1 << 15

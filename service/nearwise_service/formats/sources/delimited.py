@@ -7,13 +7,14 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.limits import MOST_CELLS, Limits
 from nearwise_service.formats.sources.decoding import LONGEST_LINE, text_lines
 from nearwise_service.formats.sources.grid import SAMPLE_ROWS, Grid, sample_rows
 from nearwise_service.formats.sources.header import Row, is_value, trimmed
-from nearwise_service.formats.table import Chunks, FormatError, Notes, TooLargeError, quoted
+from nearwise_service.formats.table import Chunks, FormatError, Notes, TooLargeError
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
 SAMPLE_CHARACTERS = 30_000

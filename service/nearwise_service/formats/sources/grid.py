@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
@@ -17,15 +18,7 @@ from nearwise_service.formats.sources.header import (
     is_value,
     trimmed,
 )
-from nearwise_service.formats.table import (
-    Cell,
-    Chunk,
-    Chunks,
-    FormatError,
-    Notes,
-    chunk_rows,
-    quoted,
-)
+from nearwise_service.formats.table import Cell, Chunk, Chunks, FormatError, Notes, chunk_rows
 from nearwise_service.formats.times.dates import is_clock
 
 SAMPLE_ROWS = 200

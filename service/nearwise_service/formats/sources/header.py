@@ -9,11 +9,12 @@ from itertools import accumulate, compress, repeat
 from operator import ne
 from typing import NamedTuple, TypeAlias
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
-from nearwise_service.formats.table import Cell, FormatError, Notes, quoted
+from nearwise_service.formats.table import Cell, FormatError, Notes
 from nearwise_service.formats.times.dates import is_clock, parse_stamp
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]

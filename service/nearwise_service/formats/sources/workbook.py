@@ -8,6 +8,7 @@ from datetime import date, time
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.names import lookup
@@ -15,7 +16,7 @@ from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.limits.xlsx_limits import SHEET_ROWS, check_archive
 from nearwise_service.formats.sources.grid import Grid, sample_rows
 from nearwise_service.formats.sources.header import NoHeaderError, Row, is_value, trimmed
-from nearwise_service.formats.table import Cell, Chunks, FormatError, Notes, library_errors, quoted
+from nearwise_service.formats.table import Cell, Chunks, FormatError, Notes, library_errors
 
 SPOOL_BYTES = 1 << 23
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.table import Chunk, FormatError, Notes, quoted
+from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_offset, parse_stamp
 from nearwise_service.formats.times.epochs import SECONDS, Epoch, epoch_of, is_epoch
 from nearwise_service.formats.times.zones import detect_zone

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from math import copysign
 from zoneinfo import ZoneInfo
 
-from nearwise_service.formats.table import FormatError, Notes, quoted
+from nearwise._inputs.messages import quoted
+from nearwise_service.formats.table import FormatError, Notes
 from nearwise_service.formats.times.dates import parse_offset
 
 HOUR = 3600
