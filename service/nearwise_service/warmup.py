@@ -5,7 +5,6 @@ kernels run on the event loop.
 """
 
 import io
-import json
 from functools import cache
 from typing import Any
 
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, load
 from nearwise.prediction.scorecard import Scorecard
-from nearwise_service.runtime.json_rows import split_rows
 
 
 @cache
@@ -24,7 +22,6 @@ def warm_up() -> None:
     for rank in (8, 2):
         _use_a_learner(rows[:80], rank)
     _use_a_monitor(rows)
-    split_rows(b'{"rows": [[1]]}', json.loads)
 
 
 def _use_a_learner(rows: NDArray[Any], rank: int) -> None:

@@ -1,18 +1,15 @@
 """A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
 
-from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nearwise._inputs.features import Block
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,
-    decode,
     flag,
     hold,
     off_loop,
@@ -29,7 +26,6 @@ from nearwise_service.api.models.schemas import (
     Observation,
     ObservationTable,
     Relabelling,
-    TableHeadings,
 )
 from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.schemas import one_or_many
@@ -38,7 +34,6 @@ from nearwise_service.models import commands as changes
 from nearwise_service.models import reports as views
 from nearwise_service.models.observations import Observations
 from nearwise_service.models.resource import Model
-from nearwise_service.runtime.json_rows import split_rows
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
@@ -142,13 +137,6 @@ async def _from_file(
 
 
 def _from_json(body: bytes, limits: Limits) -> Observations:
-    if (split := split_rows(body, decode)) is not None:
-        fields, values = split
-        with suppress(ValidationError):  # The long way round names the fault's place.
-            table = TableHeadings.model_validate(fields)
-            if len(table.columns) == values.shape[1]:
-                return _from_columns(Block(tuple(table.columns), values), table, limits)
-
     def validate(data: Any) -> Any:
         tabular = type(data) is dict and ("rows" in data or "columns" in data)
         if type(rows := data.get("rows") if tabular else data) is list:

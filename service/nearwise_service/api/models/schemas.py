@@ -99,31 +99,22 @@ class Observation(Strict):
     meta: Any = Field(None, description="Any JSON value, given back with the row.")
 
 
-class TableHeadings(Strict):
-    """A table apart from its values."""
-
-    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
-    ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
-    meta: list[Any] | None = None
-
-    @model_validator(mode="after")
-    def _check_columns(self) -> Self:
-        check_columns(self.columns)
-        return self
-
-
-class ObservationTable(TableHeadings):
+class ObservationTable(Strict):
     """Many rows with the same features: the fastest form of JSON."""
 
     model_config = example(
         {"columns": list(ROW), "rows": [[4.2, 1.08], [0.3, None]], "labels": ["normal", "leak"]}
     )
 
+    columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
     rows: Annotated[list[Vector], FIRST_ERROR]
+    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    meta: list[Any] | None = None
 
     @model_validator(mode="after")
-    def _check_widths(self) -> Self:
+    def _check_shape(self) -> Self:
+        check_columns(self.columns)
         check_widths(self.rows, len(self.columns))
         return self
 
