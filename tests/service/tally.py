@@ -67,6 +67,6 @@ async def worker(location, *, clean_stop=False, **settings):
         yield runtime
     finally:
         if not clean_stop:
-            for slot in runtime._slots.values():
-                slot.replica.save_snapshot = lambda: None
+            for queue in runtime._queues.values():
+                queue.replica.save_snapshot = lambda: None
         await runtime.close()

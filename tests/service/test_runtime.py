@@ -9,11 +9,10 @@ import pytest
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, NotFound, Unavailable
 from nearwise_service.runtime import registry
-from nearwise_service.runtime.history import Record
+from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.registry import THREADS
 from nearwise_service.runtime.resource import Command
-from nearwise_service.runtime.transaction import RequestKey
-from nearwise_service.store import Address, postgres
+from nearwise_service.store import Address, Record, postgres
 from tests.service.tally import Tally, add, adding, items, worker
 
 pytestmark = pytest.mark.anyio
@@ -170,7 +169,7 @@ async def test_a_store_that_falls_back_takes_its_workers_with_it(location, since
         if first == "write":
             await add(stale, "new")
         elif first == "snapshot":
-            await stale._slots["tally", "t"].save()
+            await stale._queues["tally", "t"].save()
         expected = ["kept", *since, *["new"] * (first == "write")]
         assert await items(stale) == await items(other) == expected
 
@@ -198,14 +197,16 @@ async def test_the_budget_holds_while_every_resource_has_requests_waiting(locati
 
     async def ask(name, times):
         def count(_):
-            loaded.append(sum(slot.replica.resource is not None for slot in slots.copy().values()))
+            loaded.append(
+                sum(queue.replica.resource is not None for queue in queues.copy().values())
+            )
             if times:
                 more.append(asyncio.run_coroutine_threadsafe(ask(name, times - 1), loop))
 
         await runtime.read(Tally, name, count)
 
     async with worker(location, memory_budget_bytes=2000) as runtime:
-        slots, loop, more = runtime._slots, asyncio.get_running_loop(), []
+        queues, loop, more = runtime._queues, asyncio.get_running_loop(), []
         for name in names:
             await add(runtime, 1, name)
         await asyncio.gather(*(ask(name, 1) for name in names))

@@ -11,8 +11,8 @@ from nearwise_service.store import (
     Address,
     Commit,
     Head,
-    HistoryChanges,
     LostRace,
+    PendingHistory,
     Receipt,
     Record,
     log,
@@ -30,13 +30,11 @@ def store(location):
         yield opened
 
 
-def commit(store, seq, entry=b"entry", *, incarnation=7, history=None, receipts=None, now=100.0):
-    change = Commit(STAMP, entry, b"{}", history or HistoryChanges(), receipts or {}, now)
+def commit(store, seq, entry=b"entry", *, incarnation=7, records=(), receipts=None, now=100.0):
+    history = PendingHistory(store.history(incarnation))
+    history.put("s", records)
+    change = Commit(STAMP, entry, b"{}", history, receipts or {}, now)
     store.commit(A, Head(incarnation, seq, 0, STAMP), change)
-
-
-def putting(*records):
-    return HistoryChanges(records={"s": {record.key: record for record in records}})
 
 
 def test_entries_come_back_in_order(store):
@@ -53,7 +51,7 @@ def test_entries_come_back_in_order(store):
 def test_a_commit_on_another_head_writes_nothing(store, seq, incarnation):
     commit(store, 0)
     commit(store, 1)
-    extras = {"history": putting(Record(1, b"x")), "receipts": {"k": Receipt("d", b"a")}}
+    extras = {"records": [Record(1, b"x")], "receipts": {"k": Receipt("d", b"a")}}
     with pytest.raises(LostRace):
         commit(store, seq, incarnation=incarnation, **extras)
     assert store.head(A) == Head(7, 2, 0, STAMP)
@@ -84,7 +82,7 @@ def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch):
 
 
 def test_deleting_leaves_nothing(store):
-    commit(store, 0, history=putting(Record(1, b"x")), receipts={"k": Receipt("d", b"a")})
+    commit(store, 0, records=[Record(1, b"x")], receipts={"k": Receipt("d", b"a")})
     store.save_snapshot(A, store.head(A), b"one", previous=0)
     assert store.delete(A, {}, 0.0)
     assert not store.delete(A, {}, 0.0)
@@ -94,7 +92,7 @@ def test_deleting_leaves_nothing(store):
 
 def test_history_is_read_by_range_and_by_key(store):
     records = [Record(key * 10**12, b"%d" % key, float(key % 7)) for key in range(-50, 650)]
-    commit(store, 0, history=putting(*records))
+    commit(store, 0, records=records)
     history = store.history(7)
     assert list(history.scan("s")) == records
     assert list(history.scan("s", 0, 99 * 10**12, reverse=True)) == records[50:150][::-1]
@@ -106,14 +104,14 @@ def test_history_is_read_by_range_and_by_key(store):
 
 def test_thinning_keeps_the_peak_of_each_bucket(store):
     values = [1.0, 9.0, None, None, None, None, 2.0, None, 3.0, 0.0]
-    commit(store, 0, history=putting(*(Record(k + 5, b"", v) for k, v in enumerate(values))))
+    commit(store, 0, records=[Record(k + 5, b"", v) for k, v in enumerate(values)])
     assert [record.key for record in store.history(7).peaks("s", 5, 14, 3)] == [6, 8, 13, 14]
 
 
 def test_records_and_receipts_expire_by_first_arrival(store):
-    commit(store, 0, history=putting(Record(1, b"old")), receipts={"old": Receipt("d", b"")})
-    newer = putting(Record(1, b"changed"), Record(2, b"new"))
-    commit(store, 1, history=newer, receipts={"new": Receipt("d", b"")}, now=200.0)
+    commit(store, 0, records=[Record(1, b"old")], receipts={"old": Receipt("d", b"")})
+    newer = [Record(1, b"changed"), Record(2, b"new")]
+    commit(store, 1, records=newer, receipts={"new": Receipt("d", b"")}, now=200.0)
     assert store.history(7).get("s", 1).data == b"changed"
     store.expire_history(7, "s", before=150.0)
     store.expire_receipts(before=150.0)

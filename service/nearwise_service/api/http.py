@@ -21,8 +21,8 @@ from nearwise.errors import InputError
 from nearwise_service.api import long_json
 from nearwise_service.api.problems import NAME_RULE, describe
 from nearwise_service.errors import TooLarge
+from nearwise_service.runtime.commit import RequestKey, to_json
 from nearwise_service.runtime.registry import Runtime
-from nearwise_service.runtime.transaction import RequestKey, to_json
 
 T = TypeVar("T")
 

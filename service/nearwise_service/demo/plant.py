@@ -18,8 +18,8 @@ from nearwise_service.errors import Refusal, Unavailable
 from nearwise_service.monitors import commands, intake
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.monitors.times import Span, key_of
+from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
-from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits
 
 NAME = "simulated-plant"

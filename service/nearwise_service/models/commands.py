@@ -15,11 +15,11 @@ from nearwise_service.models import reports
 from nearwise_service.models.imports import read_learner
 from nearwise_service.models.observations import Observations, check_size
 from nearwise_service.models.resource import Model
+from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.runtime.points import Point, as_features, gather
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
-from nearwise_service.runtime.transaction import RequestKey, Transaction
 from nearwise_service.settings import Limits
 
 Answer = dict[str, Any]

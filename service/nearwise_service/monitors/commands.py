@@ -17,11 +17,11 @@ from nearwise_service.monitors.records import READINGS, Json, Reading, table_of
 from nearwise_service.monitors.reports import alarm_span, find_alarm, readings_in
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import Span, seconds
-from nearwise_service.runtime.history import Record
+from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.runtime.resource import Command
-from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits
+from nearwise_service.store import Record
 
 
 def checked(config: Json, limits: Limits) -> Json:

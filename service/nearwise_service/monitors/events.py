@@ -10,8 +10,8 @@ from nearwise.errors import InputError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
 from nearwise_service.monitors.records import EVENTS, Json, json_of
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.runtime.history import History
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.store import History
 
 POLL_SECONDS = 0.5
 RECORDS_A_POLL = 30

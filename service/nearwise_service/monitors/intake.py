@@ -23,9 +23,9 @@ from nearwise_service.monitors.records import (
 from nearwise_service.monitors.reports import most_readings
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import EARLIEST, key_of, seconds
+from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
-from nearwise_service.runtime.transaction import Transaction
 from nearwise_service.settings import Limits
 
 

@@ -10,7 +10,7 @@ from nearwise_service.monitors.records import (
     verdict_json,
 )
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.runtime.transaction import Transaction
+from nearwise_service.runtime.commit import Transaction
 
 KEPT_EVENTS = 10_000
 EVENTS_A_RECORD = 200

@@ -19,7 +19,7 @@ from nearwise._inputs.times import iso
 from nearwise.monitor import Alarm, Verdict
 from nearwise_service.errors import Damaged
 from nearwise_service.monitors.times import key_of
-from nearwise_service.runtime.history import History, PendingHistory, Record
+from nearwise_service.store import History, PendingHistory, Record
 
 READINGS = "readings"  # By time.
 ALARMS = "alarms"  # By id.

@@ -16,8 +16,8 @@ from nearwise_service.monitors.records import (
     stored_tags,
 )
 from nearwise_service.monitors.times import Span, key_of
-from nearwise_service.runtime.history import History, Record
 from nearwise_service.settings import Limits
+from nearwise_service.store import History, Record
 
 VERDICT_FIELDS = ("state", "score", "limit", "fault", "alarm")
 # Fitting a baseline holds its values about this many times over, beside their lags.

@@ -9,8 +9,8 @@ from nearwise_service.monitors.records import READINGS, Json, stored_tags, table
 from nearwise_service.monitors.reports import alarm_span, find_alarm, newest_alarms, readings_in
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import Span
-from nearwise_service.runtime.history import History
 from nearwise_service.settings import Limits
+from nearwise_service.store import History
 
 RECENT_ALARMS = 50
 ALARM_ROWS = 300

@@ -9,9 +9,9 @@ from concurrent.futures import Executor
 from typing import Any, NamedTuple, TypeVar
 
 from nearwise_service.errors import Unavailable
+from nearwise_service.runtime.commit import Write, Writer
 from nearwise_service.runtime.replica import Replica
 from nearwise_service.runtime.resource import Resource
-from nearwise_service.runtime.writer import Write, Writer
 
 logger = logging.getLogger("nearwise")
 
@@ -27,7 +27,7 @@ class _Read(NamedTuple):
     future: asyncio.Future[Any]
 
 
-class Slot:
+class ResourceQueue:
     """Reads and writes take turns, a group at a time, so no query sees an uncommitted write.
 
     Everything here runs on the event loop. A group costs one hop to a thread, however large.
@@ -38,7 +38,7 @@ class Slot:
         replica: Replica,
         threads: Executor,
         turns: asyncio.Semaphore,
-        served: Callable[["Slot", bool], None],
+        served: Callable[["ResourceQueue", bool], None],
     ) -> None:
         self.replica = replica
         self.used = time.monotonic()
@@ -112,19 +112,19 @@ class Slot:
             resource = self.replica.existing()
         except Exception as error:
             for read in reads:
-                _settle(read.future, None, error)
+                _resolve(read.future, None, error)
             return
         slow: deque[_Read] = deque()
         for read in reads:
             if read.quick and self.replica.nbytes < QUICK_BYTES:
-                _settle(read.future, *_ask(read, resource))
+                _resolve(read.future, *_ask(read, resource))
             else:
                 slow.append(read)
 
         async def work_through() -> None:
             while slow:
                 read = slow.popleft()
-                _settle(read.future, *await self._in_thread(_ask, read, resource))
+                _resolve(read.future, *await self._in_thread(_ask, read, resource))
 
         await asyncio.gather(*(work_through() for _ in range(min(READERS, len(slow)))))
 
@@ -136,7 +136,7 @@ class Slot:
         except Exception as error:
             count, failure = len(writes), error
         for write, future in self._writes[:count]:
-            _settle(future, write.answer, failure or write.error)
+            _resolve(future, write.answer, failure or write.error)
         del self._writes[:count]
 
     async def _snapshot_if_due(self) -> None:
@@ -172,7 +172,7 @@ def _ask(read: _Read, resource: Resource) -> tuple[Any, Exception | None]:
         return None, error
 
 
-def _settle(future: asyncio.Future[Any], answer: object, error: Exception | None) -> None:
+def _resolve(future: asyncio.Future[Any], answer: object, error: Exception | None) -> None:
     if future.done():
         return
     if error is None:

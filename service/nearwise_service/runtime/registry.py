@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 import orjson
 
 from nearwise_service.errors import Busy, Damaged, Unavailable
-from nearwise_service.runtime.queue import Slot
+from nearwise_service.runtime.commit import RECEIPT_SECONDS, RequestKey, Transaction, Write
+from nearwise_service.runtime.queue import ResourceQueue
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import Resource
-from nearwise_service.runtime.transaction import RECEIPT_SECONDS, RequestKey, Transaction
-from nearwise_service.runtime.writer import Write
 from nearwise_service.settings import Limits, Settings
 from nearwise_service.store import Address, History, open_store
 
@@ -43,8 +42,8 @@ class Runtime:
         self.loaded_bytes = 0
         self.waiting_writes = 0
         self._settings = settings
-        self._slots: dict[tuple[str, str], Slot] = {}
-        self._counted: dict[Slot, int] = {}
+        self._queues: dict[tuple[str, str], ResourceQueue] = {}
+        self._counted: dict[ResourceQueue, int] = {}
         self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="nearwise")
         # A resource cannot leave memory while it is served, so only so many are served at once.
@@ -66,7 +65,7 @@ class Runtime:
 
         A `quick` one takes well under a millisecond, and so stays on the event loop.
         """
-        return await self._slot(kind, name).read(query, quick)
+        return await self._queue(kind, name).read(query, quick)
 
     async def write(
         self,
@@ -113,7 +112,9 @@ class Runtime:
             )
         self.waiting_writes += 1
         try:
-            answer: T = await self._slot(kind, name).write(Write(change, item, create, request_key))
+            answer: T = await self._queue(kind, name).write(
+                Write(change, item, create, request_key)
+            )
         finally:
             self.waiting_writes -= 1
         return answer
@@ -146,8 +147,8 @@ class Runtime:
                     raise not_found(address)
 
         await self._in_thread(run)
-        if (slot := self._slots.get(address)) is not None and not slot.has_turn:
-            self._evict(slot)
+        if (queue := self._queues.get(address)) is not None and not queue.has_turn:
+            self._evict(queue)
         self._notify(address)
 
     async def summaries(self, kind: type[Resource]) -> dict[str, dict[str, Any]]:
@@ -174,11 +175,11 @@ class Runtime:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             horizon = time.monotonic() - self._settings.idle_seconds
-            for slot in [slot for slot in self._counted if slot.used < horizon]:
-                if slot in self._counted:
-                    await slot.save()
-                if slot in self._counted and slot.is_idle and slot.used < horizon:
-                    self._evict(slot)
+            for queue in [queue for queue in self._counted if queue.used < horizon]:
+                if queue in self._counted:
+                    await queue.save()
+                if queue in self._counted and queue.is_idle and queue.used < horizon:
+                    self._evict(queue)
             try:
                 await self._in_thread(self._expire)
             except (Unavailable, Damaged) as error:
@@ -193,7 +194,7 @@ class Runtime:
     async def close(self) -> None:
         """Finish the waiting work, write snapshots, and let go of the store."""
         self.stop_watchers()
-        await asyncio.gather(*(slot.save() for slot in list(self._slots.values())))
+        await asyncio.gather(*(queue.save() for queue in list(self._queues.values())))
         self._threads.shutdown()
         self._checker.shutdown()
         self.store.close()
@@ -214,34 +215,34 @@ class Runtime:
                 address = Address(kind.kind, name)
                 logger.error("The summary of the %s is damaged. A write renews it.", address)
 
-    def _slot(self, kind: type[Resource], name: str) -> Slot:
-        if (slot := self._slots.get((kind.kind, name))) is None:
+    def _queue(self, kind: type[Resource], name: str) -> ResourceQueue:
+        if (queue := self._queues.get((kind.kind, name))) is None:
             replica = Replica(self.store, kind, name, self._settings.snapshot_every)
-            slot = Slot(replica, self._threads, self._turns, self._served)
-            self._slots[replica.address] = slot
-        return slot
+            queue = ResourceQueue(replica, self._threads, self._turns, self._served)
+            self._queues[replica.address] = queue
+        return queue
 
-    def _served(self, slot: Slot, wrote: bool) -> None:
-        self.loaded_bytes += slot.replica.nbytes - self._counted.get(slot, 0)
-        self._counted[slot] = slot.replica.nbytes
+    def _served(self, queue: ResourceQueue, wrote: bool) -> None:
+        self.loaded_bytes += queue.replica.nbytes - self._counted.get(queue, 0)
+        self._counted[queue] = queue.replica.nbytes
         if wrote:
-            self._notify(slot.replica.address)
-        if slot.is_idle and slot.replica.resource is None:
-            self._evict(slot)
+            self._notify(queue.replica.address)
+        if queue.is_idle and queue.replica.resource is None:
+            self._evict(queue)
         if self.loaded_bytes > self.limits.memory_budget_bytes:
-            # The slot just served stays even if it is over the budget alone: it would only be
+            # The queue just served stays even if it is over the budget alone: it would only be
             # loaded again.
-            others = (other for other in self._counted if not (other.has_turn or other is slot))
+            others = (other for other in self._counted if not (other.has_turn or other is queue))
             for other in sorted(others, key=attrgetter("used")):
                 self._evict(other)
                 if self.loaded_bytes <= self.limits.memory_budget_bytes:
                     break
 
-    def _evict(self, slot: Slot) -> None:
-        self.loaded_bytes -= self._counted.pop(slot, 0)
-        if slot.is_idle and self._slots.get(slot.replica.address) is slot:
-            del self._slots[slot.replica.address]
-        slot.replica.drop()
+    def _evict(self, queue: ResourceQueue) -> None:
+        self.loaded_bytes -= self._counted.pop(queue, 0)
+        if queue.is_idle and self._queues.get(queue.replica.address) is queue:
+            del self._queues[queue.replica.address]
+        queue.replica.drop()
 
     def _notify(self, address: tuple[str, str]) -> None:
         for event in self._watchers.get(address, ()):

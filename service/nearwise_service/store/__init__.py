@@ -1,7 +1,7 @@
 """Where resources are kept: one set of SQL statements, on SQLite or PostgreSQL."""
 
 from nearwise_service.extras import needs_extra
-from nearwise_service.store.history import History, HistoryChanges, Record
+from nearwise_service.store.history import History, PendingHistory, Record
 from nearwise_service.store.log import Address, Commit, Head, LostRace, Receipt, Store
 from nearwise_service.store.sqlite import SQLite
 
@@ -10,8 +10,8 @@ __all__ = [
     "Commit",
     "Head",
     "History",
-    "HistoryChanges",
     "LostRace",
+    "PendingHistory",
     "Receipt",
     "Record",
     "Store",

@@ -1,7 +1,8 @@
 """A resource's history: named streams of records, each in the order of an integer key."""
 
+import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from nearwise_service.store.database import Connection, Database
@@ -25,25 +26,6 @@ def bounds(start: int | None, end: int | None) -> tuple[int, int]:
     """A range of keys with both ends included, clipped to what a key can be."""
     low = FIRST if start is None else min(max(start, FIRST), LAST)
     return low, LAST if end is None else min(max(end, FIRST), LAST)
-
-
-@dataclass
-class HistoryChanges:
-    """What one commit does to the history: the deletions first, then the new records."""
-
-    deleted: list[tuple[str, int, int]] = field(default_factory=list)
-    records: dict[str, dict[int, Record]] = field(default_factory=dict)
-
-    def write(self, connection: Connection, incarnation: int, now: float) -> None:
-        for stream, start, end in self.deleted:
-            connection.execute(f"DELETE {IN_RANGE}", (incarnation, stream, start, end))
-        for stream, records in self.records.items():
-            connection.executemany(
-                "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data, value)"
-                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (incarnation, stream, key)"
-                " DO UPDATE SET data = excluded.data, value = excluded.value",
-                ((incarnation, stream, now, *record) for record in records.values()),
-            )
 
 
 class History:
@@ -100,3 +82,72 @@ class History:
         where = self.incarnation, stream
         rows = self._database.query(sql, *where, start, width, *where, start, end)
         return list(map(Record._make, rows))
+
+
+class PendingHistory:
+    """Reads like `History`, and collects the changes that commit with the log entry."""
+
+    def __init__(self, stored: History) -> None:
+        self._stored = stored
+        self.incarnation = stored.incarnation
+        self._deleted: list[tuple[str, int, int]] = []
+        self._records: dict[str, dict[int, Record]] = {}
+        self.edits = 0
+
+    def put(self, stream: str, records: Iterable[Record]) -> None:
+        """Add records, or replace those with the same keys, which keep their time of arrival."""
+        for record in records:
+            self._records.setdefault(stream, {})[record.key] = record
+            self.edits += 1
+
+    def delete(self, stream: str, start: int | None = None, end: int | None = None) -> None:
+        self._deleted.append((stream, *bounds(start, end)))
+        self.edits += 1
+        for record in self._pending(stream, start, end):
+            del self._records[stream][record.key]
+
+    def scan(
+        self, stream: str, start: int | None = None, end: int | None = None, reverse: bool = False
+    ) -> Iterator[Record]:
+        pending = sorted(self._pending(stream, start, end), key=attrgetter("key"), reverse=reverse)
+        replaced = {record.key for record in pending}
+        stored = (
+            record
+            for record in self._stored.scan(stream, start, end, reverse)
+            if record.key not in replaced and not self._is_deleted(stream, record.key)
+        )
+        return iter(heapq.merge(stored, pending, key=attrgetter("key"), reverse=reverse))
+
+    def get(self, stream: str, key: int) -> Record | None:
+        return self.get_many(stream, [key]).get(key)
+
+    def get_many(self, stream: str, keys: Iterable[int]) -> dict[int, Record]:
+        pending, wanted = self._records.get(stream, {}), list(keys)
+        rest = (key for key in wanted if key not in pending and not self._is_deleted(stream, key))
+        found = self._stored.get_many(stream, rest)
+        return found | {key: pending[key] for key in wanted if key in pending}
+
+    def count(self, stream: str, start: int | None = None, end: int | None = None) -> int:
+        if self._deleted or self._pending(stream, start, end):
+            return sum(1 for _ in self.scan(stream, start, end))
+        return self._stored.count(stream, start, end)
+
+    def write(self, connection: Connection, now: float) -> None:
+        """Store the changes: the deletions first, then the new records."""
+        for stream, start, end in self._deleted:
+            connection.execute(f"DELETE {IN_RANGE}", (self.incarnation, stream, start, end))
+        for stream, records in self._records.items():
+            connection.executemany(
+                "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data, value)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (incarnation, stream, key)"
+                " DO UPDATE SET data = excluded.data, value = excluded.value",
+                ((self.incarnation, stream, now, *record) for record in records.values()),
+            )
+
+    def _pending(self, stream: str, start: int | None, end: int | None) -> list[Record]:
+        start, end = bounds(start, end)
+        records = self._records.get(stream, {})
+        return [record for key, record in records.items() if start <= key <= end]
+
+    def _is_deleted(self, stream: str, key: int) -> bool:
+        return any(of == stream and start <= key <= end for of, start, end in self._deleted)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from nearwise_service.store.database import Connection, Database
-from nearwise_service.store.history import IN_STREAM, History, HistoryChanges
+from nearwise_service.store.history import IN_STREAM, History, PendingHistory
 
 AT = "kind = ? AND name = ?"
 HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
@@ -52,7 +52,7 @@ class Commit(NamedTuple):
     stamp: int
     entry: bytes
     summary: bytes
-    history: HistoryChanges
+    history: PendingHistory
     receipts: dict[str, Receipt]
     now: float
 
@@ -119,7 +119,7 @@ class Store:
                 "INSERT INTO nearwise_log VALUES (?, ?, ?, ?)",
                 (head.incarnation, head.seq + 1, commit.stamp, commit.entry),
             )
-            commit.history.write(connection, head.incarnation, commit.now)
+            commit.history.write(connection, commit.now)
             _keep_receipts(connection, address, commit.receipts, commit.now)
 
     def has_entry(self, head: Head) -> bool:

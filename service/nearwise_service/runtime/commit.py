@@ -2,23 +2,84 @@
 
 import secrets
 import time
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
+
+import orjson
 
 from nearwise.errors import InputError, SnapshotError, UnknownIdError
-from nearwise_service.errors import Busy, Damaged, Refusal, Unavailable
+from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
 from nearwise_service.runtime.replica import Replica, not_found
-from nearwise_service.runtime.resource import CREATE, Command
-from nearwise_service.runtime.transaction import RequestKey, Transaction
-from nearwise_service.store import Head, LostRace
+from nearwise_service.runtime.resource import CREATE, Command, Resource, encode_entry
+from nearwise_service.store import Commit, Head, History, LostRace, PendingHistory, Receipt
 
+RECEIPT_SECONDS = 7 * 86_400
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
 CONTENDED_SECONDS = 10.0
 RACES = 8
 REFUSALS = (InputError, SnapshotError, UnknownIdError, Refusal)  # These come before any change.
+
+
+class RequestKey(NamedTuple):
+    """An idempotency key, and a digest of the request that carried it."""
+
+    key: str
+    digest: str
+
+    def receipt(self, answer: object) -> Receipt:
+        return Receipt(self.digest, zlib.compress(to_json(answer), level=1))
+
+    def answer(self, receipt: Receipt) -> Any:
+        """What the first request with this key was told, if this is the same request."""
+        if receipt.digest != self.digest:
+            raise Conflict(
+                "This Idempotency-Key was used for a different request. "
+                "Send a new key with each request, and the same one only with its retries."
+            )
+        return orjson.loads(zlib.decompress(receipt.answer))
+
+
+class Transaction:
+    """Collects commands and history. None of it is stored until the whole group commits.
+
+    `created` says whether the present write made the resource, and `now` is in epoch seconds.
+    """
+
+    def __init__(self, resource: Resource, history: History) -> None:
+        self.resource = resource
+        self.history = PendingHistory(history)
+        self.receipts: dict[str, Receipt] = {}
+        self.created = False
+        self.now = time.time()
+        self._commands: list[Command] = []
+
+    def run(self, command: Command) -> Any:
+        """Apply a command to the resource and log it. One that is refused must change nothing."""
+        result = self.resource.apply(command)
+        self.log(command)
+        return result
+
+    def log(self, command: Command) -> None:
+        """Log the command that repeats a change which has been made already."""
+        self._commands.append(command)
+
+    @property
+    def edits(self) -> int:
+        return len(self._commands) + self.history.edits + len(self.receipts)
+
+    def commit(self) -> Commit:
+        summary = to_json(self.resource.summary())
+        entry = encode_entry(self._commands)
+        stamp = secrets.randbits(63)
+        return Commit(stamp, entry, summary, self.history, self.receipts, self.now)
+
+
+def to_json(value: object) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +99,7 @@ class Write:
     withdrawn: bool = False
 
 
-class _Spoilt(Exception):
+class _FailedPartWay(Exception):
     """A write failed part-way, so the copy in memory matches no log."""
 
 
@@ -56,7 +117,7 @@ class Writer:
         while races < RACES:
             try:
                 return self._attempt(writes)
-            except _Spoilt:
+            except _FailedPartWay:
                 continue
             except LostRace:
                 races += 1
@@ -127,7 +188,7 @@ class Writer:
             self._transaction = None
         elif not isinstance(error, REFUSALS) or transaction.edits != edits:
             writes[0].withdrawn = len(writes) == 1
-            raise _Spoilt from error
+            raise _FailedPartWay from error
 
     def _answer_again(self, write: Write) -> bool:
         if write.key is None:
