@@ -8,6 +8,7 @@ import socket
 import sys
 
 import uvicorn
+from prometheus_client import disable_created_metrics
 from threadpoolctl import threadpool_limits
 
 from nearwise_service.api.app import create_app
@@ -69,6 +70,7 @@ def serve(settings: Settings) -> None:
     """Run the service in this process until a signal stops it."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     server = Server(settings)
     listener = _listen(settings.host, settings.port)
     # Uvicorn raises the signal again once it has stopped; a clean stop should exit with 0.

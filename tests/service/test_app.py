@@ -1,6 +1,7 @@
 """Health checks, metrics, and the OpenAPI document against the routes that it describes."""
 
 import gc
+import re
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -145,6 +146,37 @@ def test_unknown_paths_and_methods_are_problems(model):
     assert "/docs" in model("GET", "/nothing", status=404)
     assert "GET, PUT, PATCH, DELETE" in model("POST", status=405)
     assert "takes POST" in model("GET", "/distance", status=405)
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_know(trained):
+    paths = trained.http.get("/openapi.json").json()["paths"]
+    for path, operations in paths.items():
+        for method in operations:
+            url = re.sub(r"{\w+}", "1", path.replace("{name}", trained.name))
+            reply = trained.http.request(method, url, params={"dry_run": "true"})
+            assert reply.status_code == 422, (method, path)
+            assert "'dry_run'" in reply.json()["detail"]
+    assert "'limit'" in trained("GET", "/observations?limt=1", status=422)
+    assert trained("GET", "?_=1700000000")["seen"] == 300
+
+
+def test_head_gives_the_headers_of_a_get(trained):
+    http = trained.http
+    http.put(f"/v1/monitors/{trained.name}").raise_for_status()
+    for url in ("/v1/models", trained.url, f"{trained.url}/map?limit=5", "/v1/models/none"):
+        head, get = http.head(url), http.get(url)
+        assert (head.status_code, head.content) == (get.status_code, b"")
+        assert head.headers["content-length"] == get.headers["content-length"]
+    endless = http.head(f"/v1/monitors/{trained.name}/events")
+    assert endless.headers["content-type"].startswith("text/event-stream")
+    assert http.head(f"{trained.url}/distance").status_code == 405
+
+
+def test_operations_have_short_ids_of_their_own(http):
+    paths = http.get("/openapi.json").json()["paths"]
+    ids = [each["operationId"] for operations in paths.values() for each in operations.values()]
+    assert len(set(ids)) == len(ids)
+    assert max(map(len, ids)) <= 30
 
 
 def test_every_documented_example_works_and_every_answer_fits_its_schema(model):

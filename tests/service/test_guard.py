@@ -1,8 +1,12 @@
 import re
 
+import httpx
 import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
-from nearwise_service.settings import read_settings
+from nearwise_service.api.app import create_app
+from nearwise_service.settings import Settings, read_settings
 from tests.servers import in_process
 from tests.service.rows import observations
 
@@ -67,6 +71,24 @@ def test_a_client_can_ask_whether_its_key_writes(keyed):
 @pytest.mark.parametrize("path", ["/", "/docs", "/favicon.ico", "/static/main.js"])
 def test_the_dashboards_files_need_no_key(keyed, path):
     assert keyed.get(path, headers={"Authorization": ""}).status_code == 200
+
+
+@pytest.mark.anyio
+async def test_the_keys_work_the_same_under_a_prefix(tmp_path):
+    app = create_app(Settings(store=str(tmp_path / "db"), api_key=API_KEY, read_key=READ_KEY))
+    transport = httpx.ASGITransport(Starlette(routes=[Mount("/near", app)]))
+    async with httpx.AsyncClient(transport=transport, base_url="http://localhost/near") as http:
+
+        async def status(method, path, key="none", body=None):
+            return (await http.request(method, path, json=body, headers=bearer(key))).status_code
+
+        for path in ("/healthz", "/readyz", "/", "/static/main.js"):
+            assert await status("GET", path) == 200
+        assert await status("GET", "/v1/models") == 401
+        assert await status("PUT", "/v1/models/m", READ_KEY) == 403
+        assert await status("PUT", "/v1/models/m", API_KEY) == 201
+        assert await status("POST", "/v1/models/m/neighbors", READ_KEY, {"point": [1]}) == 200
+    await app.state.runtime.close()
 
 
 def test_with_a_key_any_host_is_served(keyed):

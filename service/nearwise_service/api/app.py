@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
 
 from nearwise_service import dashboard
 from nearwise_service.api import health, openapi
@@ -19,7 +20,6 @@ from nearwise_service.api.models import routes as models
 from nearwise_service.api.monitors import alarms, readings
 from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.problems import handle_errors
-from nearwise_service.api.shortcut import Shortcut
 from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors.resource import Monitor
@@ -31,12 +31,12 @@ from nearwise_service.warmup import warm_up
 logger = logging.getLogger("nearwise")
 
 KINDS: list[type[Resource]] = [Model, Monitor]
-# Paths are tried in order, so the busiest with no shortcut comes first.
+# Paths are tried in order, so the busiest come first.
 ROUTERS = [
+    queries.router,
+    observations.router,
     readings.router,
     models.router,
-    observations.router,
-    queries.router,
     views.router,
     monitors.router,
     alarms.router,
@@ -75,15 +75,13 @@ def create_app(settings: Settings) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     # `include_router` would match each path twice a request.
-    routes: list[Any] = [route for router in ROUTERS for route in router.routes]
-    app.router.routes[:0] = routes
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     dashboard.mount(app)
     app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
     app.state.runtime = runtime
-    app.state.traffic = health.Traffic()
-    app.add_middleware(Shortcut, routes=routes)
+    app.state.metrics = CollectorRegistry()
     app.add_middleware(Guard, settings=settings)
-    app.add_middleware(health.CountRequests, traffic=app.state.traffic)
+    app.add_middleware(health.CountRequests, registry=app.state.metrics)
     handle_errors(app)
     return app
 

@@ -1,4 +1,4 @@
-"""The door: who may come in, and with how many bytes."""
+"""Access control, and the limits on the bytes of requests."""
 
 import asyncio
 import hmac
@@ -16,7 +16,6 @@ from nearwise_service.settings import Settings, is_loopback
 
 HEALTH = ("/healthz", "/readyz")
 PAGES = ("/", "/docs", "/favicon.ico")
-QUERY = re.compile(r"/v1/\w+/[^/]+/(distance|neighbors|predict|transform|similar)")
 HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
 SILENCE_SECONDS = 60
@@ -33,7 +32,7 @@ class Guard:
         self._waiting_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in HEALTH:
+        if scope["type"] != "http" or _path(scope) in HEALTH:
             await self._app(scope, receive, send)
             return
         headers = scope["nearwise.headers"] = dict(scope["headers"])
@@ -66,16 +65,14 @@ class Guard:
         token = token.strip() if scheme.lower() == b"bearer" else b""
         if hmac.compare_digest(token, self._api_key):
             return None
-        path, reads = scope["path"], scope["method"] in ("GET", "HEAD")
+        path, reads = _path(scope), scope["method"] in ("GET", "HEAD")
         if reads and (path in PAGES or path.startswith("/static/")):
             return None
         if not (self._read_key and hmac.compare_digest(token, self._read_key)):
             detail = "Send the service's key in a header: Authorization: Bearer KEY."
             return problem(401, detail, {"WWW-Authenticate": "Bearer"})
-        scope["nearwise.read_only"] = True
-        if reads or (scope["method"] == "POST" and QUERY.fullmatch(path)):
-            return None
-        return problem(403, "The read key can change nothing. Use the API key for this request.")
+        scope["nearwise.read_only"] = True  # The route knows whether that is enough.
+        return None
 
     def _check_site(self, headers: dict[bytes, bytes]) -> Response | None:
         """With no key, keep out other sites' pages, which a browser here could be made to load."""
@@ -117,6 +114,12 @@ class Guard:
             return message
 
         return counted
+
+
+def _path(scope: Scope) -> str:
+    """The path below the prefix, if any, under which the application is mounted."""
+    path: str = scope["path"]
+    return path.removeprefix(scope.get("root_path", ""))
 
 
 def _timed(receive: Receive) -> Receive:

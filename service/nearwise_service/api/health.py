@@ -2,25 +2,31 @@
 
 import asyncio
 import time
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Iterator
-from itertools import accumulate
+from collections.abc import Awaitable
+from functools import cache
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client import (
+    PROCESS_COLLECTOR,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearwise_service.api.http import respond, runtime_of
 from nearwise_service.api.openapi import described
+from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import example
 from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.runtime.registry import Runtime
 
-router = APIRouter(tags=["service"])
+router = Router(tags=["service"])
 
 READY_SECONDS = 5
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -40,41 +46,31 @@ class Access(BaseModel):
     write: bool
 
 
-class Traffic:
-    """This worker's requests. Only the event loop counts, so plain numbers need no locks."""
+class CountRequests:
+    """ASGI middleware that counts and times this worker's requests, by route."""
 
-    def __init__(self) -> None:
-        self._requests: Counter[tuple[str, str, int]] = Counter()
-        self._buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(BUCKETS) + 1))
-        self._seconds: dict[str, float] = defaultdict(float)
+    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
+        self._app = app
+        requests = Counter(
+            "nearwise_requests",
+            "Requests answered.",
+            ["method", "route", "status"],
+            registry=registry,
+        )
+        seconds = Histogram(
+            "nearwise_request_seconds",
+            "Time to the start of the answer.",
+            ["route"],
+            buckets=BUCKETS,
+            registry=registry,
+        )
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
 
-    def count(self, scope: Scope, status: int, seconds: float) -> None:
+    def _count(self, scope: Scope, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path_format", "other")
         method = scope["method"] if scope["method"] in METHODS else "other"
-        self._requests[method, route, status] += 1
-        self._buckets[route][bisect_left(BUCKETS, seconds)] += 1
-        self._seconds[route] += seconds
-
-    def collect(self) -> Iterator[Metric]:
-        labels = ["method", "route", "status"]
-        requests = CounterMetricFamily("nearwise_requests", "Requests answered.", labels=labels)
-        for (method, route, status), count in self._requests.items():
-            requests.add_metric([method, route, str(status)], count)
-        seconds = HistogramMetricFamily(
-            "nearwise_request_seconds", "Time to the start of the answer.", labels=["route"]
-        )
-        for route, counts in self._buckets.items():
-            buckets = zip([*map(str, BUCKETS), "+Inf"], accumulate(counts), strict=True)
-            seconds.add_metric([route], list(buckets), self._seconds[route])
-        yield from (requests, seconds)
-
-
-class CountRequests:
-    """ASGI middleware that feeds `Traffic`."""
-
-    def __init__(self, app: ASGIApp, traffic: Traffic) -> None:
-        self._app = app
-        self._traffic = traffic
+        self._requests(method, route, status).inc()
+        self._seconds(route).observe(seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, answered = time.perf_counter(), scope["type"] != "http"
@@ -83,25 +79,23 @@ class CountRequests:
             nonlocal answered
             if message["type"] == "http.response.start":
                 answered = True
-                self._traffic.count(scope, message["status"], time.perf_counter() - started)
+                self._count(scope, message["status"], time.perf_counter() - started)
             return send(message)
 
         try:
             await self._app(scope, receive, counted)
         except Exception:
             if not answered:  # Starlette sends the 500 from outside all middleware.
-                self._traffic.count(scope, 500, time.perf_counter() - started)
+                self._count(scope, 500, time.perf_counter() - started)
             raise
 
 
-@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", **described(answer=Status, public=True))
 async def check_health() -> Response:
     """The process is alive."""
     return respond({"status": "ok"})
 
 
-@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", **described(answer=Status, public=True))
 async def check_readiness(request: Request) -> Response:
     """The store answers, so this worker can take requests."""
@@ -134,7 +128,7 @@ async def get_metrics(request: Request) -> Response:
     ]
     families = [
         *(GaugeMetricFamily(*gauge) for gauge in gauges),
-        *request.app.state.traffic.collect(),
+        *request.app.state.metrics.collect(),
         *PROCESS_COLLECTOR.collect(),
         *stored,
     ]

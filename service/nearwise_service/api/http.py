@@ -161,3 +161,9 @@ def flag(request: Request, name: str) -> bool:
 
 def respond(answer: object, status: int = 200) -> Response:
     return Response(to_json(answer), status, media_type="application/json")
+
+
+def download(name: str, snapshot: bytes) -> Response:
+    """A snapshot as a file named after its resource."""
+    headers = {"Content-Disposition": f'attachment; filename="{name}.nearwise"'}
+    return Response(snapshot, headers=headers, media_type="application/octet-stream")

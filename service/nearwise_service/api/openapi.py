@@ -9,6 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from nearwise_service.api.problems import MEDIA_TYPE
+from nearwise_service.api.routing import READ_ONLY
 from nearwise_service.api.schemas import EXAMPLES, Problem
 from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
 
@@ -31,6 +32,7 @@ IDEMPOTENCY_KEY = {
     "description": "For 7 days, a repeat of this request gets the first answer and does nothing.",
     "schema": {"type": "string"},
 }
+SNAPSHOT = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 PUBLISH = {
     "name": "publish",
     "in": "query",
@@ -45,6 +47,7 @@ def described(
     answer: Any = None,
     status: int = 200,
     write: bool = False,
+    read_only: bool = False,
     creates: bool = False,
     files: bool = False,
     public: bool = False,
@@ -55,13 +58,17 @@ def described(
     """The arguments of a route's decorator, given the types of its JSON body and its answer.
 
     `content` and `answer_content` describe, by media type, those that are not JSON. A route that
-    `creates` may answer 201 as well, and a `public` one needs no key.
+    `creates` may answer 201 as well, a `public` one needs no key, and a `read_only` one is open to
+    the read key although it is not a GET. `parameters` lists those that the function reads from
+    the request itself; any other that is not among its arguments is refused.
     """
     codes = {401, 403, 404, 413, 422, 429, 503}
     extra: dict[str, Any] = {"parameters": [*parameters]}
     bodies = dict(content or {})
     if public:
         codes, extra["security"] = {503}, []
+    if read_only:
+        extra[READ_ONLY] = True
     if write:
         codes.add(409)
         extra["parameters"].append(IDEMPOTENCY_KEY)

@@ -36,6 +36,7 @@ STATUS: dict[type[Exception], int] = {
     Damaged: 503,
 }
 NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
+BAD_NAME = f"This is not a valid name. {NAME_RULE}"
 NUMBER_REMEDY = "Send a finite number within 1e150, or null for a missing value"
 MESSAGES = {
     "float_type": "this is not a number",
@@ -116,7 +117,7 @@ def handle_errors(app: FastAPI) -> None:
     async def invalid(request: Request, error: Any) -> Response:
         first = error.errors()[0]
         if first["loc"] == ("path", "name"):
-            return problem(422, f"This is not a valid name. {NAME_RULE}")
+            return problem(422, BAD_NAME)
         where, *path = first["loc"]
         detail = describe(first | {"loc": path})
         return problem(422, detail if where == "body" else detail.replace("Field", "Parameter", 1))

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nearwise._inputs.features import Block
@@ -28,6 +28,7 @@ from nearwise_service.api.models.schemas import (
     Relabelling,
 )
 from nearwise_service.api.openapi import PUBLISH, described
+from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.models import commands as changes
@@ -46,7 +47,7 @@ class AnyText(PathConvertor):
 
 
 register_url_convertor("text", AnyText())
-router = APIRouter(prefix="/v1/models/{name}", tags=["observations"])
+router = Router(prefix="/v1/models/{name}", tags=["observations"])
 
 Id = Annotated[str, Path(description="The row's id, percent-encoded.", examples=["r1"])]
 

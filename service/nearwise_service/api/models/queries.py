@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from nearwise_service.api.http import (
     SMALL_BYTES,
@@ -22,16 +22,17 @@ from nearwise_service.api.models.schemas import (
     PredictQuery,
 )
 from nearwise_service.api.openapi import described
+from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.models import queries
 from nearwise_service.models.resource import Model
 from nearwise_service.settings import Limits
 
-router = APIRouter(prefix="/v1/models/{name}", tags=["queries"])
+router = Router(prefix="/v1/models/{name}", tags=["queries"])
 
 
 def _describe(query: Any, answer: Any) -> dict[str, Any]:
-    return described(body=query | list[query], answer=answer | list[answer])
+    return described(body=query | list[query], answer=answer | list[answer], read_only=True)
 
 
 @router.post("/distance", **_describe(DistanceQuery, answers.Distance))

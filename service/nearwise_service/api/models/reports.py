@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from nearwise_service.api.http import Name, respond, runtime_of
 from nearwise_service.api.models import answers
 from nearwise_service.api.openapi import described
+from nearwise_service.api.routing import Router
 from nearwise_service.models import reports as views
 from nearwise_service.models.resource import Model
 
-router = APIRouter(prefix="/v1/models/{name}", tags=["models"])
+router = Router(prefix="/v1/models/{name}", tags=["models"])
 
 
 @router.get("/metric", **described(answer=answers.PublishedMetric))

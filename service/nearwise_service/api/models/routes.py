@@ -1,9 +1,10 @@
 """Models as wholes: creating, changing, listing, deleting, exporting and importing them."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from nearwise_service.api.http import (
     Name,
+    download,
     flag,
     read_body,
     read_json,
@@ -13,20 +14,13 @@ from nearwise_service.api.http import (
 )
 from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, check_changes
-from nearwise_service.api.openapi import PUBLISH, described
+from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
+from nearwise_service.api.routing import Router
 from nearwise_service.models import commands as changes
 from nearwise_service.models import reports as views
 from nearwise_service.models.resource import Model
 
-router = APIRouter(prefix="/v1/models", tags=["models"])
-
-BINARY = "application/octet-stream"
-SNAPSHOT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
-
-
-def download(name: str, snapshot: bytes) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}.nearwise"'}
-    return Response(snapshot, headers=headers, media_type=BINARY)
+router = Router(prefix="/v1/models", tags=["models"])
 
 
 @router.get("", **described(answer=answers.ModelList))

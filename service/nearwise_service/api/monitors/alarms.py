@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from nearwise_service.api.http import Name, request_key, respond, runtime_of
@@ -13,10 +13,11 @@ from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.readings import End, Start
 from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
+from nearwise_service.api.routing import Router
 from nearwise_service.monitors import commands, events, reports
 from nearwise_service.monitors.resource import Monitor
 
-router = APIRouter(prefix="/v1/monitors/{name}", tags=["alarms"])
+router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])
 
 AlarmId = Annotated[int, Path(ge=1, lt=2**63, description="The alarm's id.", examples=[1])]
 

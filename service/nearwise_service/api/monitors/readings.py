@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from nearwise._inputs.features import Block
 from nearwise.errors import InputError
@@ -27,6 +27,7 @@ from nearwise_service.api.monitors.schemas import (
     span_between,
 )
 from nearwise_service.api.openapi import described
+from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.monitors import commands, intake, reports
@@ -36,7 +37,7 @@ from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
 
-router = APIRouter(prefix="/v1/monitors/{name}", tags=["readings"])
+router = Router(prefix="/v1/monitors/{name}", tags=["readings"])
 
 Start = Annotated[Time | None, Query(description="The earliest time to include.")]
 End = Annotated[Time | None, Query(description="The latest time to include.")]

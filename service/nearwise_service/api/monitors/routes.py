@@ -4,11 +4,10 @@ from functools import partial
 from io import BytesIO
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import Path, Request, Response
 
 from nearwise.errors import InputError
-from nearwise_service.api.http import Name, read_json, request_key, respond, runtime_of
-from nearwise_service.api.models.routes import SNAPSHOT, download
+from nearwise_service.api.http import Name, download, read_json, request_key, respond, runtime_of
 from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.schemas import (
     MonitorSettings,
@@ -16,14 +15,15 @@ from nearwise_service.api.monitors.schemas import (
     NewLabel,
     SimilarQuery,
 )
-from nearwise_service.api.openapi import described
+from nearwise_service.api.openapi import SNAPSHOT, described
+from nearwise_service.api.routing import Router
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import commands, reports, similar
 from nearwise_service.monitors.records import Json
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Runtime
 
-router = APIRouter(prefix="/v1/monitors", tags=["monitors"])
+router = Router(prefix="/v1/monitors", tags=["monitors"])
 
 LabelId = Annotated[int, Path(ge=1, lt=2**63, description="The label's id.", examples=[1])]
 
@@ -131,7 +131,10 @@ async def remove_label(name: Name, id: LabelId, request: Request) -> Response:
     return Response(status_code=204)
 
 
-@router.post("/{name}/similar", **described(body=SimilarQuery, answer=answers.SimilarEpisodes))
+@router.post(
+    "/{name}/similar",
+    **described(body=SimilarQuery, answer=answers.SimilarEpisodes, read_only=True),
+)
 async def find_similar(name: Name, request: Request) -> Response:
     """Other episodes like this one, nearest first: labelled ranges, and recent alarms."""
     runtime = runtime_of(request)

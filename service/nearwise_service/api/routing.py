@@ -1,0 +1,99 @@
+"""The class of every route: what it checks before its function is called."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+import anyio
+from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.params import Query
+from fastapi.routing import APIRoute
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.routing import Match, request_response
+from starlette.types import Message, Receive, Scope, Send
+
+from nearwise._inputs.messages import quoted
+from nearwise.errors import InputError
+from nearwise_service.api.http import NAME
+from nearwise_service.api.problems import BAD_NAME
+
+READ_ONLY = "x-read-only"  # In a route's OpenAPI operation: it changes nothing, though not a GET.
+
+
+class Route(APIRoute):
+    """Refuses a write with the read key and an unknown query parameter, and answers HEAD.
+
+    A function that takes just `name` and `request` is called as Starlette would call it, since
+    FastAPI's handling of parameters costs more than a distance query does.
+    """
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
+        operation = self.openapi_extra or {}
+        self._is_get = self.methods == {"GET"}
+        self._read_only = self._is_get or READ_ONLY in operation
+        declared = get_flat_params(self.dependant)
+        self._parameters = {field.alias for field in declared if type(field.field_info) is Query}
+        self._parameters |= {p["name"] for p in operation["parameters"] if p["in"] == "query"}
+        if list(signature(endpoint).parameters) == ["name", "request"] and not self.is_sse_stream:
+            self.app = request_response(self._call_with_name)
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, child_scope = super().matches(scope)
+        if match is Match.PARTIAL and self._is_get and scope["method"] == "HEAD":
+            match = Match.FULL
+        return match, child_scope
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if "nearwise.read_only" in scope and not self._read_only:
+            raise HTTPException(
+                403, "The read key can change nothing. Use the API key for this request."
+            )
+        if scope["query_string"] and (self._is_head(scope) or scope["method"] in self.methods):
+            self._check_parameters(QueryParams(scope["query_string"]))
+        if self._is_head(scope):
+            await self._send_headers(scope, receive, send)
+        else:
+            await super().handle(scope, receive, send)
+
+    def _is_head(self, scope: Scope) -> bool:
+        return self._is_get and scope["method"] == "HEAD"
+
+    def _check_parameters(self, query: QueryParams) -> None:
+        """Those that start with an underscore pass, for clients that add one to defeat caches."""
+        unknown = [name for name in query if name not in self._parameters and name[:1] != "_"]
+        if unknown:
+            known = quoted(*sorted(self._parameters), most=50) if self._parameters else "none"
+            raise InputError(f"This route has no parameter {quoted(*unknown)}. It takes {known}.")
+
+    async def _send_headers(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer as for a GET, but stop at the body, which for an event stream has no end."""
+
+        async def send_start(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                await send(message)
+                await send({"type": "http.response.body"})
+                answering.cancel()
+
+        with anyio.CancelScope() as answering:
+            await self.app(scope, receive, send_start)
+
+    async def _call_with_name(self, request: Request) -> Response:
+        if not NAME.fullmatch(name := request.path_params["name"]):
+            raise InputError(BAD_NAME)
+        response: Response = await self.endpoint(name, request)
+        return response
+
+
+class Router(APIRouter):
+    """A group of `Route`s. An operation's id in the OpenAPI document is its function's name."""
+
+    def __init__(self, *, prefix: str = "", tags: list[Any]) -> None:
+        super().__init__(
+            prefix=prefix,
+            tags=tags,
+            route_class=Route,
+            generate_unique_id_function=lambda route: route.name,
+        )
