@@ -35,6 +35,17 @@ class ReadOptions:
     sheet: Annotated[str | None, "The sheet of a workbook. By default, the first with a table."] = (
         None
     )
+    feature: Annotated[
+        list[str] | None, "A column to read as numbers, whatever its name suggests."
+    ] = None
+    categorical: Annotated[
+        list[str] | None, "For a model: a column of categories, or auto for text of few values."
+    ] = None
+    meta: Annotated[list[str] | None, "For a model: a column to keep as meta."] = None
+    target: Annotated[
+        Literal["label", "number"] | None, "Whether the column of labels holds classes or numbers."
+    ] = None
 
 
 OPTIONS = {name: get_args(hint) for name, hint in ReadOptions.__annotations__.items()}
+REPEATABLE = [name for name, (kind, _) in OPTIONS.items() if kind == list[str] | None]

@@ -6,7 +6,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nearwise_service.studies.evaluation import held_out_at_random, held_out_late, margin_of
+from nearwise_service.significance import margin_of
+from nearwise_service.studies.evaluation import held_out_at_random, held_out_late
 from tests.cli.tables import labelled, saved
 
 

@@ -39,9 +39,10 @@ def saved(table, separator=",", end="\n", **dialect):
 CLEAN = saved([HEADER, *rows()])
 
 
-def read(content, timed=False, limits=None, **options):
+def read(content, timed=False, limits=None, known=None, **options):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    return read_table(stream, ReadOptions(**options), timed=timed, limits=limits or Limits())
+    settings = {"timed": timed, "limits": limits or Limits(), "known": ReadOptions(**known or {})}
+    return read_table(stream, ReadOptions(**options), **settings)
 
 
 def assert_clean(content, **options):

@@ -115,7 +115,7 @@ def test_elapsed_time_takes_the_unit_in_its_name(unit, seconds):
 
 def test_two_columns_can_name_a_tag():
     content = f"time,unit,sensor,value\n{A},P1,flow,1\n{A},P2,flow,2\n"
-    assert warned(read(content, timed=True), "second value", "tag=NAME,NAME")
+    assert all(part in refusal(content, timed=True) for part in ("second value", "tag=unit,sensor"))
     table = read(content, timed=True, tag="unit,sensor")
     assert (table.names, table.values.tolist()) == (("P1.flow", "P2.flow"), [[1, 2]])
 

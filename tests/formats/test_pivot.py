@@ -71,7 +71,7 @@ def test_conflicts_and_tags_without_numbers_are_reported():
     table = read(
         "time,tag,value\n2025-01-01,a,1\n2025-01-01,a,2\n2025-01-01,mode,auto\n", timed=True
     )
-    assert (table.names, table.values.tolist()) == (("a",), [[2]])
+    assert (table.names, table.values.tolist()) == (("a",), [[1]])
     assert warned(table, "Line 3", "second value")
     assert warned(table, "Tags left out", "'mode'")
 

@@ -92,8 +92,68 @@ def test_a_usual_code_for_no_value_is_pointed_out():
 
 def test_repeated_times_beside_names_suggest_long_form():
     lines = [f"{pen},2025-03-17 08:0{minute},1,192\n" for minute in range(3) for pen in "ab"]
-    assert warned(read("Pen,When,Level,Code\n" + "".join(lines), timed=True), "'Pen'", "value=NAME")
+    content = "Pen,When,Level,Code\n" + "".join(lines)
+    assert all(part in refusal(content, timed=True) for part in ("`tag=Pen`", "`value=Level,Code`"))
+    table = read(content, timed=True, tag="Pen", value="Level,Code")
+    assert table.names == ("a.Level", "a.Code", "b.Level", "b.Code")
+    assert table.values.tolist() == [[1, 192, 1, 192]] * 3
 
 
 def test_a_time_that_cannot_be_read_does_not_make_spaces_the_separator():
     assert "is not a time" in refusal("time,x\n26.10.2025 02:30 A,1\n", timed=True)
+
+
+ORDERS = "Orders\nid;grade;line;kg;note;label\n" + "".join(
+    f"{n};{'AB'[n % 2]};{n % 3};{n % 5},5;note {n};{n % 4},25\n" for n in range(1, 9)
+)
+
+
+def test_each_column_has_a_role_and_each_row_a_line():
+    table = read(ORDERS + "\n9;;1;2;;1\n", ignore=["note"], meta=["line"])
+    assert table.roles == {
+        "id": "id",
+        "grade": "meta",
+        "line": "meta",
+        "kg": "feature",
+        "note": "ignored",
+        "label": "label",
+    }
+    assert list(table.lines) == [*range(3, 11), 12]
+    assert table.meta[0] == {"grade": "B", "line": "1"}
+
+
+def test_text_of_few_values_is_offered_as_categories():
+    (finding,) = read(ORDERS).findings
+    assert (finding.kind, finding.fixes) == ("text_column", [{"categorical": ["grade"]}])
+    table = read(ORDERS + "9;#N/A;1.0;2;x;1\n", categorical=["auto", "line"])
+    assert table.categories == {"grade": [*"BABABABA", None], "line": [*"120120121"]}
+    assert (table.names, table.roles["note"]) == (("kg",), "meta")
+    assert table[7:].categories == {"grade": ["A", None], "line": ["2", "1"]}
+    assert warned(table, "categories", "'grade'")
+
+
+def test_categories_alone_make_a_table():
+    content = "doors,label\n" + "2,a\n4,b\n5more,a\n" * 3
+    assert read(content, categorical=["auto"]).categories == {"doors": ["2", "4", "5more"] * 3}
+
+
+def test_what_a_model_has_holds_unless_an_option_says_otherwise():
+    known = {"categorical": ["grade", "absent"], "feature": ["line", "gone"], "target": "number"}
+    table = read(ORDERS, known=known)
+    assert (list(table.categories), table.labels[:2]) == (["grade"], [1.25, 2.25])
+    assert read(ORDERS, known=known, ignore=["grade", "line"]).roles["line"] == "ignored"
+    assert "'absent'" in refusal(ORDERS, categorical=["absent"])
+
+
+def test_a_target_of_numbers():
+    table = read("x;lab\n1;0,5\n2;\n3;Bad\n4;1.200,5\n5;0\n", label="lab", target="number")
+    assert (table.names, table.labels) == (("x",), [0.5, None, None, 1200.5, 0])
+    assert "holds text" in refusal("x,label\n1,a\n", target="number")
+
+
+def test_doubts_come_with_the_options_that_end_them():
+    table = read("n,time,x\n" + "".join(f"{n},03/04/2025,{n % 3}\n" for n in range(30)))
+    assert {finding.kind: finding.fixes for finding in table.findings} == {
+        "ambiguous_dates": [{"dayfirst": True}, {"dayfirst": False}],
+        "running_number": [{"ignore": ["n"]}, {"meta": ["n"]}],
+    }

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from nearwise_service.api.http import runtime_of
-from nearwise_service.file_options import OPTIONS
+from nearwise_service.file_options import OPTIONS, REPEATABLE
 from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
 
 MEDIA_TYPES = (
@@ -23,7 +23,6 @@ MEDIA_TYPES = (
     "application/octet-stream",
 )
 NOT_FILES = {"", "application/json", "application/x-www-form-urlencoded"}
-REPEATABLE = {"ignore", "missing"}
 
 _OPTIONS = TypeAdapter(ReadOptions)
 
@@ -49,8 +48,11 @@ def is_file(request: Request) -> bool:
     return kind not in NOT_FILES and not kind.endswith("+json")
 
 
-async def read_upload(request: Request, body: bytes, *, timed: bool) -> Table:
-    """Read the body in a worker thread. The limit on bodies bounds it once decompressed too."""
+async def read_upload(request: Request, body: bytes, *, timed: bool, **known: Any) -> Table:
+    """Read the body in a worker thread. The limit on bodies bounds it once decompressed too.
+
+    `known` is what the model is already known to have, as `open_table` takes it.
+    """
     if _media_type(request).startswith("multipart/"):
         raise FormatError(
             "Send the file itself as the body, not a form: "
@@ -59,7 +61,12 @@ async def read_upload(request: Request, body: bytes, *, timed: bool) -> Table:
     allowed = runtime_of(request).limits
     limits = Limits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
     return await run_in_threadpool(
-        read_table, BytesIO(body), _options(request), timed=timed, limits=limits
+        read_table,
+        BytesIO(body),
+        _options(request),
+        timed=timed,
+        limits=limits,
+        known=ReadOptions(**known),
     )
 
 

@@ -45,7 +45,7 @@ def evaluate(
     Learns from some rows of a labelled file and tests on the rest. Needs no server.
     """
     from nearwise._inputs.messages import quoted
-    from nearwise_service.cli.inputs import find_counters, opened, read_all
+    from nearwise_service.cli.inputs import opened, read_all
 
     with opened(file, options, timed=False) as reader:
         if not reader.layout.label:
@@ -62,7 +62,9 @@ def evaluate(
     )
     with output.progress("Learning and testing") as done:
         result = compare(table, by_time=by_time, k=k, progress=done)
-    output.report(result | {"counters": find_counters(table)}, as_json, _show)
+    counting = (each for each in table.findings if each.kind == "running_number")
+    counters = [name for each in counting for name in each.fixes[0]["ignore"]]
+    output.report(result | {"counters": counters}, as_json, _show)
 
 
 def _show(result: dict[str, Any]) -> None:

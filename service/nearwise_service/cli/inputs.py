@@ -7,9 +7,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import numpy as np
-
-from nearwise._inputs.messages import quoted
 from nearwise_service.cli.output import progress
 from nearwise_service.formats import Reader, ReadOptions, Table, open_table
 
@@ -28,30 +25,8 @@ def opened(path: Path, options: ReadOptions, *, timed: bool | None) -> Iterator[
 
 
 def read_all(reader: Reader) -> Table:
-    parts: list[Table] = []
-    rows = 0
+    """The whole table, with a warning of any column that only counts the rows."""
     with progress("Reading rows", None if reader.layout.tag else reader.lines) as done:
-        for part in reader.tables():
-            parts.append(part)
-            done(rows := rows + len(part))
-    table = Table.join(parts, reader.warnings)
-    if counters := find_counters(table):
-        table.warnings.append(
-            f"These columns rise with the rows, as a clock or a counter does: {quoted(*counters)}. "
-            "They tell when a row came, not what it is like, and can mislead the result. "
-            f"To leave them out, set `ignore={','.join(counters[:8])}`."
-        )
+        table = reader.read(done)
+    table.warnings.extend(each.message for each in table.findings if each.kind == "running_number")
     return table
-
-
-def find_counters(table: Table) -> list[str]:
-    """Columns that hardly ever fall, or that count up by one and start again."""
-    if len(table) < 20:
-        return []
-    found = []
-    for name, column in zip(table.names, table.values.T, strict=True):
-        steps = np.diff(column)
-        rises, falls = (steps > 0).sum(), (steps < 0).sum()
-        if (steps == 1).mean() > 0.95 or rises > max(1, 50 * falls):
-            found.append(name)
-    return found

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from nearwise_service.file_options import OPTIONS, ReadOptions
+from nearwise_service.file_options import OPTIONS, REPEATABLE, ReadOptions
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-METAVARS = dict.fromkeys(["label", "id", "time", "tag", "value", "ignore"], "COLUMN") | {
+METAVARS = dict.fromkeys(["label", "id", "time", "tag", "value", *REPEATABLE], "COLUMN") | {
     "missing": "CODE",
     "timezone": "ZONE",
     "separator": "CHARACTER",

@@ -1,22 +1,24 @@
 """The one reader. It goes through a file twice, so that no guess rests on the first rows alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, compress
-from typing import IO
+from itertools import chain
+from typing import IO, Any
 
 import numpy as np
 
+from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
+from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.pivot import LongForm
-from nearwise_service.formats.columns.roles import Layout, assign_roles
+from nearwise_service.formats.columns.roles import Layout, RoleFinder
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
-from nearwise_service.formats.table import Chunk, FormatError, Notes, Table
+from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -34,6 +36,7 @@ class Reader:
         limits: Limits,
         notes: Notes,
         progress: Callable[[int], object],
+        known: ReadOptions,
     ) -> None:
         self._source, self._options = source, options
         self._limits, self._notes = limits, notes
@@ -55,7 +58,8 @@ class Reader:
             progress(self.lines)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
         self._only = top if self.lines == len(top.lines) else None
-        self.layout = assign_roles(self._profiles, top, options, source.separator, timed, notes)
+        options = _with_known(options, known, self._profiles)
+        self.layout = RoleFinder(self._profiles, top, options, timed, notes).find(source.separator)
         self._timed = timed is not False and bool(self.layout.time)
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
@@ -66,7 +70,7 @@ class Reader:
         options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC")
         layout = Layout()
         with suppress(FormatError):
-            layout = assign_roles(self._profiles, top, options, ",", timed, Notes())
+            layout = RoleFinder(self._profiles, top, options, timed, Notes()).find(",")
         if not layout.tag:
             self._limits.check(rows=self.lines)
         return layout
@@ -85,7 +89,7 @@ class Reader:
         rows = 0
         for table in self._converted():
             rows += len(table)
-            self._limits.check(rows=rows, columns=len(table.names))
+            self._limits.check(rows=rows, columns=len(table.names) + len(table.categories))
             if len(table):
                 yield table
         if not rows:
@@ -103,11 +107,17 @@ class Reader:
             return
         for chunk in chunks:
             table = converter.table(chunk)
-            yield _with_times_only(table) if strict else table
+            yield table[~np.isnan(table.times)] if strict and table.times is not None else table
 
-    def read(self) -> Table:
-        """All the rows at once."""
-        return Table.join(list(self.tables()), self.warnings)
+    def read(self, progress: Callable[[int], object] = lambda rows: None) -> Table:
+        """All the rows at once, with how the file was read."""
+        parts, rows = [], 0
+        for part in self.tables():
+            parts.append(part)
+            progress(rows := rows + len(part))
+        table = Table.join(parts, self.warnings)
+        findings = self._notes.findings + ([] if self.layout.tag else _running_numbers(table))
+        return replace(table, findings=findings, roles=self.layout.roles(self.columns))
 
 
 class _LongFormCounter:
@@ -116,26 +126,43 @@ class _LongFormCounter:
     def __init__(self, layout: Layout, limits: Limits) -> None:
         self._limits = limits
         self._seen: list[tuple[list[str], set[int]]] = [
-            (names, set()) for names in (layout.time_columns, layout.tag)
+            (columns, set()) for columns in (layout.time_columns, layout.tag)
         ]
 
     def add(self, chunk: Chunk) -> None:
-        for names, seen in self._seen:
-            seen.update(
-                map(hash, zip(*(chunk.columns.get(name, ()) for name in names), strict=False))
-            )
+        for columns, seen in self._seen:
+            seen.update(map(hash, zip(*map(chunk.cells, columns), strict=True)))
         times, tags = (len(seen) for _, seen in self._seen)
         self._limits.check(rows=times)
         self._limits.before_layout().check(columns=tags)
 
 
-def _with_times_only(table: Table) -> Table:
-    assert table.times is not None
-    kept = ~np.isnan(table.times)
-    if kept.all():
-        return table
-    labels, ids = (items and list(compress(items, kept)) for items in (table.labels, table.ids))
-    return Table(table.names, table.values[kept], labels, ids, table.times[kept])
+def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[str]) -> ReadOptions:
+    """Add what is known of the columns that the file has, and that no option speaks of."""
+    spoken = names.mentioned(options, columns)
+    free = {"auto", *columns} - spoken
+    return replace(
+        options,
+        feature=[*(options.feature or ()), *free.intersection(known.feature or ()) - {"auto"}],
+        categorical=[*(options.categorical or ()), *free.intersection(known.categorical or ())],
+        target=options.target or known.target,
+    )
+
+
+def _running_numbers(table: Table) -> list[Finding]:
+    """Columns that hardly ever fall, or that count up by one and start again."""
+    found = []
+    for name, column in zip(table.names, table.values.T, strict=True):
+        steps = np.diff(column)
+        rises, falls = (steps > 0).sum(), (steps < 0).sum()
+        if len(table) >= 20 and ((steps == 1).mean() > 0.95 or rises > max(1, 50 * falls)):
+            found.append(name)
+    message = (
+        f"These columns rise with the rows, as a clock or a counter does: {quoted(*found)}. "
+        "They tell when a row came, not what it is like, and can mislead the result. "
+        f"To leave them out, set `ignore={','.join(found[:8])}`."
+    )
+    return [Finding("running_number", message, [{"ignore": found}, {"meta": found}])] * bool(found)
 
 
 @contextmanager
@@ -146,27 +173,23 @@ def open_table(
     timed: bool | None = False,
     limits: Limits = UNLIMITED,
     progress: Callable[[int], object] = lambda lines: None,
+    known: ReadOptions = DETECT,
 ) -> Iterator[Reader]:
     """Survey a seekable file, telling `progress` how many lines are done.
 
     With `timed`, as for a monitor, every row has a time. Without, a time is meta, and `times`
     has NaN where a row's cannot be read. None means timed if the file has a column of times.
+    `known` gives the `feature`, `categorical` and `target` of the model that the rows are for.
     """
     if options.timezone:
         parse_zone(options.timezone)
     notes = Notes()
     with ExitStack() as stack:
         source = open_source(stream, options, limits.before_layout(), notes, stack)
-        yield Reader(source, options, timed, limits, notes, progress)
+        yield Reader(source, options, timed, limits, notes, progress, known)
 
 
-def read_table(
-    stream: IO[bytes],
-    options: ReadOptions = DETECT,
-    *,
-    timed: bool = False,
-    limits: Limits = UNLIMITED,
-) -> Table:
-    """Read a whole file into memory."""
-    with open_table(stream, options, timed=timed, limits=limits) as reader:
+def read_table(stream: IO[bytes], options: ReadOptions = DETECT, **settings: Any) -> Table:
+    """Read a whole file into memory. The settings are those of `open_table`."""
+    with open_table(stream, options, **settings) as reader:
         return reader.read()

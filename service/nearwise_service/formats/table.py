@@ -17,6 +17,7 @@ Column: TypeAlias = Sequence[Cell] | NDArray[Any]
 
 CHUNK_CELLS = 100_000
 MAX_WARNINGS = 40
+_LISTS = ("labels", "ids", "meta", "lines")
 
 
 class FormatError(ValueError):
@@ -45,49 +46,70 @@ def library_errors(kind: str) -> Iterator[None]:
         ) from error
 
 
+class Finding(NamedTuple):
+    """A doubt about how a file was read. Each of the `fixes` is a set of options that ends it."""
+
+    kind: str
+    message: str
+    fixes: list[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Table:
-    """Rows of numbers, NaN where missing. `times` are epoch seconds."""
+    """Rows of numbers, NaN where missing, and beside them any columns of categories.
+
+    `labels` are text, or numbers if the target is one. `times` are epoch seconds. `lines` gives
+    each row's line in its file. `warnings`, `findings` and each column's role in `roles` are
+    about a whole file, and are empty in a part of one.
+    """
 
     names: tuple[str, ...]
     values: Floats
-    labels: list[str | None] | None = None
+    labels: list[Any] | None = None
     ids: list[str | None] | None = None
     times: Floats | None = None
-    meta: list[dict[str, Any] | None] | None = None
+    meta: list[Any] | None = None
+    lines: Sequence[int] | None = None
+    categories: dict[str, list[str | None]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice) -> "Table":
-        labels, ids, meta = self.labels, self.ids, self.meta
-        times = None if self.times is None else self.times[rows]
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Table":
+        places = np.arange(len(self))[rows].tolist()
+
+        def picked(items: Any) -> Any:
+            return items and [items[place] for place in places]
+
         return Table(
             self.names,
             self.values[rows],
-            labels and labels[rows],
-            ids and ids[rows],
-            times,
-            meta and meta[rows],
+            times=None if self.times is None else self.times[rows],
+            categories={name: picked(items) for name, items in self.categories.items()},
+            **{name: picked(getattr(self, name)) for name in _LISTS},
         )
 
-    @classmethod
-    def join(cls, parts: Sequence["Table"], warnings: list[str]) -> "Table":
+    @staticmethod
+    def join(parts: Sequence["Table"], warnings: list[str]) -> "Table":
         """Put consecutive parts of one file together."""
 
-        def joined(lists: list[Any]) -> list[Any] | None:
-            return None if lists[0] is None else list(chain.from_iterable(lists))
+        def joined(lists: list[Any]) -> Any:
+            return lists[0] and list(chain.from_iterable(lists))
 
         times = [part.times for part in parts if part.times is not None]
-        return cls(
-            names=parts[0].names,
-            values=np.concatenate([part.values for part in parts]),
-            labels=joined([part.labels for part in parts]),
-            ids=joined([part.ids for part in parts]),
+        return Table(
+            parts[0].names,
+            np.concatenate([part.values for part in parts]),
             times=np.concatenate(times) if times else None,
-            meta=joined([part.meta for part in parts]),
+            categories={
+                name: joined([part.categories[name] for part in parts])
+                for name in parts[0].categories
+            },
             warnings=warnings,
+            **{name: joined([getattr(part, name) for part in parts]) for name in _LISTS},
         )
 
 
@@ -96,6 +118,15 @@ class Chunk(NamedTuple):
 
     lines: Sequence[int]
     columns: dict[str, Column]
+
+    def cells(self, name: str) -> Column:
+        """A column, which in JSON Lines a chunk may lack."""
+        return self.columns[name] if name in self.columns else [""] * len(self.lines)
+
+    def distinct_share(self, name: str) -> float:
+        """The share of a column's filled cells that repeat no earlier one."""
+        cells = [cell for cell in self.cells(name) if cell != ""]
+        return len(set(cells)) / len(cells) if cells else 1
 
 
 Chunks: TypeAlias = Iterator[Chunk]
@@ -107,10 +138,16 @@ class Notes:
     def __init__(self) -> None:
         self._first: dict[object, str] = {}
         self._counts: dict[object, int] = {}
+        self.findings: list[Finding] = []
 
     def say(self, message: str) -> None:
         self._first[message] = message
         self._counts[message] = 1
+
+    def find(self, finding: Finding) -> None:
+        self.say(finding.message)
+        if finding.fixes:
+            self.findings.append(finding)
 
     def count(self, kind: object, message: str, times: int = 1) -> None:
         """Keep the first message of a kind, and count the rest."""

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
+from nearwise_service import significance
 from nearwise_service.formats import Table
 
 Rows: TypeAlias = NDArray[np.intp]
@@ -18,7 +19,6 @@ HELD_SHARE = 0.3
 MOST_TESTED = 10_000
 FEWEST_ROWS = 10
 BATCH = 4096
-BLOCKS = 10
 
 
 def compare(
@@ -31,7 +31,7 @@ def compare(
     )
     _check(labels)
     generator = np.random.default_rng(0)
-    if by_time is None and (by_time := has_long_runs(labels)):
+    if by_time is None and (by_time := significance.has_long_runs(labels)):
         warnings.append(
             "Labels come in long runs, so the order of the rows is taken for time. "
             "If that order means nothing, set `split=random`."
@@ -52,12 +52,12 @@ def compare(
         for method, learner in learners.items():
             for part in np.array_split(train, -(-len(train) // BATCH)):
                 learner.learn_many(
-                    Block(table.names, table.values[order[part]]), labels[part].tolist()
+                    NamedMatrix(table.names, table.values[order[part]]), labels[part].tolist()
                 )
                 progress(done := done + len(part))
             learner.publish()
             votes = KNNClassifier(learner, k).predict_many(
-                Block(table.names, table.values[order[test]])
+                NamedMatrix(table.names, table.values[order[test]])
             )
             hits[method].extend(np.asarray(votes) == labels[test])
         hits["commonest"].extend(labels[test] == np.bincount(labels[train]).argmax())
@@ -83,12 +83,6 @@ def compare(
         "importance": {name: float(share) / len(tested) for name, share in shares.most_common()},
         "warnings": table.warnings + warnings,
     }
-
-
-def has_long_runs(labels: Rows) -> bool:
-    """Whether the label changes under half as often as it would in a shuffled file."""
-    by_chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
-    return bool((labels[1:] != labels[:-1]).mean() < by_chance / 2)
 
 
 def held_out_late(labels: Rows) -> tuple[str, list[Rows]]:
@@ -155,26 +149,10 @@ def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:
     ]
 
 
-def margin_of(gains: NDArray[np.float64], labels: Rows) -> float:
-    """Two standard errors of the mean gain, taken by rows or by stretches, whichever is wider.
-
-    Rows that are close in time err together. A stretch holds a tenth of each label's rows.
-    """
-    blocks = np.empty(len(labels), np.intp)
-    for label in np.unique(labels):
-        own = np.flatnonzero(labels == label)
-        blocks[own] = BLOCKS * np.arange(len(own)) // len(own)
-    errors = gains - gains.mean()
-    by_blocks = (np.bincount(blocks, errors) ** 2).sum() * BLOCKS / (BLOCKS - 1)
-    return float(2 * np.sqrt(max((errors**2).sum(), by_blocks)) / len(gains))
-
-
 def _scores(
     hits: dict[str, NDArray[np.bool_]], labels: Rows, tested: Rows, names: list[str]
 ) -> dict[str, Any]:
     gains = hits["learned"].astype(float) - hits["euclidean"]
-    margin = margin_of(gains, labels[tested])
-    verdict = "better" if gains.mean() > margin else "worse" if gains.mean() < -margin else "level"
     kinds = np.unique(labels[tested], return_inverse=True)[1]
     by_label = {}
     for label in np.argsort(-np.bincount(labels), kind="stable"):
@@ -193,7 +171,6 @@ def _scores(
             method: float(np.mean(np.bincount(kinds, right) / np.bincount(kinds)))
             for method, right in hits.items()
         },
-        "margin": margin,
-        "verdict": verdict,
+        **significance.compare(gains, labels[tested]),
         "labels": by_label,
     }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.messages import quoted
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats
@@ -41,8 +41,8 @@ class History:
         labels = None if labels is None else labels[rows]
         return cls(table.names, table.values[rows], times, labels, zone or UTC, period, warnings)
 
-    def block(self, rows: NDArray[np.intp]) -> Block:
-        return Block(self.tags, self.values[rows])
+    def block(self, rows: NDArray[np.intp]) -> NamedMatrix:
+        return NamedMatrix(self.tags, self.values[rows])
 
     def row(self, instant: float) -> int:
         return int(np.searchsorted(self.times, instant))

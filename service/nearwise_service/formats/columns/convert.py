@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from math import nan
+from math import isfinite, nan
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from nearwise_service.formats.columns.quality import is_bad
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import ERROR_VALUE, Spellings, as_text, unguard
-from nearwise_service.formats.table import Chunk, Column, Floats, FormatError, Notes, Table
+from nearwise_service.formats.table import Chunk, Floats, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import WallClock
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
@@ -34,6 +34,7 @@ class Converter:
         strict: bool,
     ) -> None:
         self._layout, self._profiles, self._notes, self._strict = layout, profiles, notes, strict
+        self._missing = missing
         numbers = {code: parse_number(as_text(code)) for code in missing}
         self._missing_numbers = [number.point for number in numbers.values() if number]
         self._missing_texts = {as_text(code) for code, number in numbers.items() if not number}
@@ -48,7 +49,9 @@ class Converter:
             if name in layout.quality:
                 values[self._badly_rated(chunk, layout.quality[name]), place] = nan
         meta = {name: self.texts(chunk, name) for name in layout.meta}
-        if not layout.tag and len(empty := np.flatnonzero(np.isnan(values).all(axis=1))):
+        if not (layout.tag or layout.categories) and len(
+            empty := np.flatnonzero(np.isnan(values).all(axis=1))
+        ):
             self._notes.count(
                 "no numbers", f"Line {chunk.lines[empty[0]]} has no numbers.", len(empty)
             )
@@ -66,10 +69,12 @@ class Converter:
             ids=self._ids(chunk, layout.id) if layout.id else None,
             times=times,
             meta=[_meta(meta, row) for row in range(len(values))] if meta else None,
+            lines=chunk.lines,
+            categories={name: self._levels(chunk, name) for name in layout.categories},
         )
 
     def texts(self, chunk: Chunk, name: str) -> list[str]:
-        column = _column(chunk, name)
+        column = chunk.cells(name)
         cells = column.tolist() if isinstance(column, np.ndarray) else column
         texts = {cell: unguard(as_text(cell)) for cell in set(cells)}
         return [texts[cell] for cell in cells]
@@ -93,7 +98,7 @@ class Converter:
         return rows
 
     def _numbers(self, chunk: Chunk, name: str, mark: str) -> Floats:
-        cells = _column(chunk, name)
+        cells = chunk.cells(name)
         values, rest = plain_numbers(cells, mark)
         units = ("", self._profiles[name].unit)
         words = BOOLEANS if name in self._layout.booleans else {}
@@ -155,12 +160,26 @@ class Converter:
             seen.add(text)
         return [text or None for text in texts]
 
-    def _labels(self, chunk: Chunk, name: str) -> list[str | None]:
+    def _levels(self, chunk: Chunk, name: str) -> list[str | None]:
+        texts = self.texts(chunk, name)
+        blank = {"", *self._missing, *filter(ERROR_VALUE.fullmatch, set(texts))}
+        return [None if text in blank else self._without_zero(text, name) for text in texts]
+
+    def _without_zero(self, text: str, name: str) -> str:
+        """A data frame writes a column of whole numbers as 1.0 once any of them is missing."""
+        found = self._profiles[name]
+        whole = found.whole and not found.texts and _WHOLE.fullmatch(text)
+        return whole[1] if whole else text
+
+    def _labels(self, chunk: Chunk, name: str) -> list[Any]:
+        if mark := self._layout.target_mark:
+            numbers = self._numbers(chunk, name, mark).tolist()
+            return [number if isfinite(number) else None for number in numbers]
         texts = self.texts(chunk, name)
         labels: dict[str, str | None] = {}
         for text, line in zip(texts, chunk.lines, strict=True):
             if text not in labels:
-                labels[text] = self._label(text, line)
+                labels[text] = self._label(self._without_zero(text, name), line)
         return [labels[text] for text in texts]
 
     def _label(self, text: str, line: int) -> str | None:
@@ -169,19 +188,12 @@ class Converter:
         if ERROR_VALUE.fullmatch(text):
             self._notes.count("error label", f"Line {line} has no label, but {quoted(text)}.")
             return None
-        # A data frame writes whole numbers as 1.0 once any of them is missing.
-        if whole := _WHOLE.fullmatch(text):
-            return whole[1]
         if text.casefold() in _LIKE_MISSING:
             self._notes.say(
                 f"{quoted(text)} counts as a label. If it is none, set `missing={text}`."
             )
         self._spellings.check(text, line)
         return text
-
-
-def _column(chunk: Chunk, name: str) -> Column:
-    return chunk.columns[name] if name in chunk.columns else [""] * len(chunk.lines)
 
 
 def _meta(columns: dict[str, list[str]], row: int) -> dict[str, Any] | None:

@@ -1,10 +1,11 @@
 """What the names of columns say about their roles."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from nearwise._inputs.messages import quoted
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text, unguard
 from nearwise_service.formats.table import FormatError, Notes
 
@@ -41,6 +42,8 @@ QUALITY = VALIDITY | _words(
 )
 INDEX = _words("index idx row rownumber rownames no nr") | {""}
 HEADINGS = (TIME | _words("label id class target")) - {"t"}
+LIST_ROLES = ("ignore", "meta", "categorical", "feature")
+AUTO = ("categorical", "auto")
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|")
@@ -83,7 +86,7 @@ def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:
     return list(names)
 
 
-def lookup(wanted: str, names: Sequence[str]) -> str | None:
+def lookup(wanted: str, names: Collection[str]) -> str | None:
     """The column of that name: exactly, or else in any case."""
     wanted = as_text(wanted)
     if wanted in names:
@@ -91,7 +94,7 @@ def lookup(wanted: str, names: Sequence[str]) -> str | None:
     return next((name for name in names if name.casefold() == wanted.casefold()), None)
 
 
-def require(option: str, wanted: str, names: Sequence[str]) -> str:
+def require(option: str, wanted: str, names: Collection[str]) -> str:
     if (name := lookup(wanted, names)) is None:
         raise FormatError(
             f"The file has no column {quoted(wanted)} for the option '{option}'. "
@@ -100,7 +103,25 @@ def require(option: str, wanted: str, names: Sequence[str]) -> str:
     return name
 
 
-def require_list(option: str, wanted: str, names: Sequence[str]) -> list[str]:
+def require_list(option: str, wanted: str, names: Collection[str]) -> list[str]:
     """One column, or several with commas between them."""
     parts = [wanted] if lookup(wanted, names) else wanted.split(",")
     return [require(option, part, names) for part in parts]
+
+
+def listed(option: str, options: ReadOptions, names: Collection[str]) -> list[str]:
+    """The columns of an option that may be repeated. To `categorical`, auto is no column."""
+    texts = [text for text in getattr(options, option) or () if (option, text) != AUTO]
+    return [name for text in texts for name in require_list(option, text, names)]
+
+
+def mentioned(options: ReadOptions, names: Collection[str]) -> set[str]:
+    """Every column that an option gives a role."""
+    texts = filter(None, [options.label, options.id, options.time, options.tag, options.value])
+    single = {lookup(part, names) or "" for text in texts for part in [text, *text.split(",")]}
+    return single.union(*(listed(option, options, names) for option in LIST_ROLES))
+
+
+def if_measured(name: str) -> str:
+    """How to turn off a guess about a column."""
+    return f"If it is a measurement, set `feature={name[:200]}`."

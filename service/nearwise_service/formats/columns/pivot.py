@@ -3,11 +3,12 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, groupby, islice
-from math import nan
+from math import isfinite, nan
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,14 @@ from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings
 from nearwise_service.formats.limits import Limits
-from nearwise_service.formats.table import Chunks, FormatError, Notes, Table, chunk_rows
+from nearwise_service.formats.table import Chunks, Floats, FormatError, Notes, Table, chunk_rows
+
+
+class _Row(NamedTuple):
+    time: float
+    values: Floats
+    label: Any
+    line: Any
 
 
 def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[Any, ...]]:
@@ -34,22 +42,32 @@ def _by_time(records: Iterable[tuple[Any, ...]], width: int) -> Iterator[tuple[A
 
 
 def in_time_order(tables: Iterator[Table]) -> Iterator[Table]:
-    """The times and values of timed tables, oldest first."""
+    """The rows of timed tables, oldest first."""
     first = next(tables)
-    columns = first.names
-    records = _by_time(
-        (
-            (time, row.tobytes())
-            for table in chain([first], tables)
-            if table.times is not None
-            for time, row in zip(table.times.tolist(), table.values, strict=True)
-        ),
-        width=2,
+    return _tables(_sorted_rows(chain([first], tables)), first.names, first.labels is not None)
+
+
+def _sorted_rows(tables: Iterable[Table]) -> Iterator[_Row]:
+    records = (
+        (time, values.tobytes(), label, line)
+        for table in tables
+        for time, values, label, line in _rows(table)
     )
-    while part := list(islice(records, chunk_rows(len(columns)))):
-        times, rows = zip(*part, strict=True)
-        values = np.frombuffer(b"".join(rows)).reshape(len(rows), len(columns))
-        yield Table(columns, values, times=np.array(times))
+    for time, values, label, line in _by_time(records, width=4):
+        yield _Row(time, np.frombuffer(values), label, line)
+
+
+def _rows(table: Table) -> Iterator[_Row]:
+    assert table.times is not None
+    labels, lines = (items or [None] * len(table) for items in (table.labels, table.lines))
+    return map(_Row, table.times.tolist(), table.values, labels, lines)
+
+
+def _tables(rows: Iterator[_Row], names: tuple[str, ...], labelled: bool) -> Iterator[Table]:
+    while part := list(islice(rows, chunk_rows(len(names)))):
+        times, values, labels, lines = zip(*part, strict=True)
+        kept = list(labels) if labelled else None
+        yield Table(names, np.array(values), kept, times=np.array(times), lines=lines)
 
 
 class LongForm:
@@ -63,70 +81,56 @@ class LongForm:
 
     def tables(self, chunks: Chunks, converter: Converter, timed: bool) -> Iterator[Table]:
         groups = groupby(_by_time(self._records(chunks, converter), width=5), itemgetter(0))
-        rows = (self._row(time, records) for time, records in groups)
-        part = list(islice(rows, 1))
+        rows = (self._row(time, list(records)) for time, records in groups)
+        first = list(islice(rows, 1))  # Sorting has now gone through the file, and met every tag.
         if not self._places:
             raise FormatError("No line has a time, a tag and a number.")
         if silent := sorted(self._tags - self._places.keys()):
             self._notes.say(f"Tags left out, as they have no numbers: {quoted(*silent)}.")
-        while part := part + list(islice(rows, chunk_rows(len(self._places)))):
-            times, values, labels = zip(*part, strict=True)
-            table = Table(
-                tuple(self._places),
-                np.array(values),
-                labels=list(labels) if self._layout.label else None,
-                times=np.array(times),
-                meta=None
-                if timed
-                else [{"time": datetime.fromtimestamp(t, UTC).isoformat()} for t in times],
-            )
+        for table in _tables(chain(first, rows), tuple(self._places), bool(self._layout.label)):
             if np.isnan(table.values).mean() > 0.5:
                 self._notes.say(
                     "Most values are missing, since the tags do not share their times. "
                     "Export them at a fixed interval."
                 )
-            yield table
-            part = []
+            moments = (datetime.fromtimestamp(row.time, UTC) for row in _rows(table))
+            meta = None if timed else [{"time": moment.isoformat()} for moment in moments]
+            yield replace(table, meta=meta)
 
     def _records(self, chunks: Chunks, converter: Converter) -> Iterator[tuple[Any, ...]]:
         for chunk in chunks:
             table = converter.table(chunk)
-            assert table.times is not None
-            for line, time, tag, value, label in zip(
-                chunk.lines,
-                table.times.tolist(),
-                converter.tags(chunk),
-                table.values[:, 0].tolist(),
-                table.labels or [None] * len(table),
-                strict=True,
-            ):
-                if not tag:
-                    self._notes.count("no tag", f"Line {line} names no tag, and is left out.")
-                elif time == time:
-                    self._add_tag(tag, line)
-                    if value == value:
-                        self._places.setdefault(tag, len(self._places))
-                    yield time, tag, value, label, line
+            # With several columns of values, a tag is named like pump1.flow.
+            endings = [f".{name}" for name in table.names] if len(table.names) > 1 else [""]
+            for series, row in zip(converter.tags(chunk), _rows(table), strict=True):
+                if not series:
+                    self._notes.count("no tag", f"Line {row.line} names no tag, and is left out.")
+                elif row.time == row.time:
+                    for ending, value in zip(endings, row.values.tolist(), strict=True):
+                        self._add_tag(tag := series + ending, value, row.line)
+                        yield row.time, tag, value, row.label, row.line
 
-    def _add_tag(self, tag: str, line: int) -> None:
+    def _add_tag(self, tag: str, value: float, line: int) -> None:
         if tag not in self._tags:
             self._tags.add(tag)
             self._limits.check(columns=len(self._tags))
             self._spellings.check(tag, line)
+        if isfinite(value):
+            self._places.setdefault(tag, len(self._places))
 
-    def _row(
-        self, time: float, records: Iterable[tuple[Any, ...]]
-    ) -> tuple[float, list[float], Any]:
+    def _row(self, time: float, records: list[tuple[Any, ...]]) -> _Row:
+        """As in a monitor, a tag's first value for a time stands."""
         values, label = [nan] * len(self._places), None
         for _, tag, value, its_label, line in records:
-            label = its_label or label
-            if value is not None:
-                earlier = values[self._places[tag]]
-                if earlier == earlier and earlier != value:
-                    self._notes.count(
-                        "conflict",
-                        f"Line {line} gives {quoted(tag)} a second value for the same time, "
-                        "which replaces the first. If two columns name a tag, set `tag=NAME,NAME`.",
-                    )
-                values[self._places[tag]] = value
-        return time, values, label
+            label = its_label if label is None else label
+            if value is None or (place := self._places.get(tag)) is None:
+                continue
+            if not isfinite(values[place]):
+                values[place] = value
+            elif values[place] != value:
+                self._notes.count(
+                    "conflict",
+                    f"Line {line} gives {quoted(tag)} a second value for the same time, and the "
+                    "first stands. If two columns name a tag, set `tag=NAME,NAME`.",
+                )
+        return _Row(time, np.array(values), label, records[0][-1])

@@ -1,26 +1,32 @@
 """Gives each column its role, from the survey and the options."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names, quality
 from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.table import Chunk, FormatError, Notes
-from nearwise_service.formats.times.format import TimeFormat, find_time
+from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes
+from nearwise_service.formats.times.format import DateOrderError, TimeFormat, find_time
 
 LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
+MOST_LEVELS = 50
 
 
 @dataclass
 class Layout:
-    """`numbers` maps each numeric column to its decimal mark, and `quality` to its rating's column.
+    """The columns by role.
 
-    `tag` is empty, but for long form.
+    `numbers` maps each numeric column to its decimal mark, and `quality` to its rating's column.
+    `target_mark` is the decimal mark of the labels, if they are numbers. `tag` is empty, but for
+    long form, in which each line holds one tag.
     """
 
     label: str | None = None
+    target_mark: str | None = None
     id: str | None = None
     time_columns: list[str] = field(default_factory=list)
     time: TimeFormat | None = None
@@ -28,204 +34,356 @@ class Layout:
     quality: dict[str, str] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
     booleans: list[str] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
     meta: list[str] = field(default_factory=list)
 
-
-def assign_roles(
-    profiles: dict[str, Profile],
-    top: Chunk,
-    options: ReadOptions,
-    separator: str,
-    timed: bool | None,
-    notes: Notes,
-) -> Layout:
-    """`top` is the first chunk of the file."""
-    everything = list(profiles)
-    ignored = {
-        name
-        for text in options.ignore or ()
-        for name in names.require_list("ignore", text, everything)
-    }
-    free = {name: found for name, found in profiles.items() if name not in ignored}
-    layout = Layout(label=_take("label", options, free), id=_take("id", options, free))
-    # A monitor has no use for ids, and text under 'id' may name the tags.
-    if timed is not False and layout.id and not options.id and profiles[layout.id].texts:
-        free[layout.id] = profiles[layout.id]
-    _assign_time(layout, free, options, timed, notes)
-    value = _assign_long_form(layout, free, top, options, notes)
-    if value:
-        numeric = [value]
-    else:
-        _assign_quality(layout, free, notes)
-        _drop_empty_and_index(free, everything, notes)
-        numeric = [name for name in free if free[name].is_numeric or free[name].is_boolean]
-    if not numeric:
-        raise FormatError(
-            f"No column of numbers is left among {quoted(*everything)}. "
-            "If the cells are cut wrongly, set `separator=X`."
-        )
-    _assign_numbers(layout, {name: free[name] for name in numeric}, options, separator, notes)
-    rest = [name for name in free if name not in layout.numbers and free[name].filled]
-    if timed is not False or value:
-        named = [name for name in rest if free[name].texts]
-        if named and not value and (len(numeric) == 1 or _times_repeat(layout, top)):
-            notes.say(
-                f"If each line holds the tag that {quoted(named[0])} names, "
-                "set `tag=NAME` and `value=NAME`."
-            )
-        if rest:
-            reason = "beside the tag and its value" if value else "as they hold text, not numbers"
-            notes.say(f"Columns left out, {reason}: {quoted(*rest)}.")
-    elif rest or layout.time_columns:
-        layout.meta = rest if layout.time else [*layout.time_columns, *rest]
-        kept = quoted(*layout.time_columns, *rest)
-        notes.say(f"Columns kept as meta, since they hold times or text, not numbers: {kept}.")
-    return layout
+    def roles(self, columns: list[str]) -> dict[str, str]:
+        """Each column's role, in the file's order."""
+        groups: dict[str, Iterable[str | None]] = {
+            "id": [self.id],
+            "label": [self.label],
+            "time": self.time_columns,
+            "tag": self.tag,
+            "quality": self.quality.values(),
+            "value" if self.tag else "feature": self.numbers,
+            "category": self.categories,
+            "meta": self.meta,
+        }
+        found = {name: role for role, group in groups.items() for name in group}
+        return {name: found.get(name, "ignored") for name in columns}
 
 
-def _times_repeat(layout: Layout, top: Chunk) -> bool:
-    return layout.time is not None and len(set(layout.time.texts(top))) < 0.6 * len(top.lines)
+class RoleFinder:
+    """Gives the roles that the options name, and then guesses the rest.
 
+    Each step takes its columns out of `_free`. `top` is the first chunk of the file, and `timed`
+    is as for `open_table`.
+    """
 
-def _take(role: str, options: ReadOptions, free: dict[str, Profile]) -> str | None:
-    """The column that was named for the role, or else the one that bears its name."""
-    claimed = [options.label, options.id, options.time, options.tag, options.value]
-    if given := getattr(options, role):
-        name: str | None = names.require(role, given, list(free))
-    elif role in ",".join(filter(None, claimed)).casefold().split(","):
-        return None
-    else:
-        name = names.lookup(role, list(free))
-    if name is not None:
-        del free[name]
-    return name
+    def __init__(
+        self,
+        profiles: dict[str, Profile],
+        top: Chunk,
+        options: ReadOptions,
+        timed: bool | None,
+        notes: Notes,
+    ) -> None:
+        self._profiles, self._top, self._options = profiles, top, options
+        self._timed, self._notes = timed, notes
+        self._for_model = timed is False
+        self._given = {role: names.listed(role, options, profiles) for role in names.LIST_ROLES}
+        self._mentioned = names.mentioned(options, profiles)
+        taken = {name for columns in self._given.values() for name in columns}
+        self._free = {name: found for name, found in profiles.items() if name not in taken}
+        self._layout = Layout()
 
-
-def _assign_time(
-    layout: Layout, free: dict[str, Profile], options: ReadOptions, timed: bool | None, notes: Notes
-) -> None:
-    parts = find_time(free, options.time, timed is not False)
-    layout.time_columns = list(dict.fromkeys(parts.values()))
-    if parts:
-        try:
-            layout.time = TimeFormat.detect(parts, free, options, notes)
-        except FormatError as error:
-            if timed is not False:
-                raise
-            notes.say(f"Times are kept as they are written. {error}")
-    elif timed:
-        raise FormatError(
-            f"None of the columns {quoted(*free)} holds times. "
-            "Name it with `time=NAME`, or add one."
-        )
-    if len(parts.keys() - {"date", "clock"}):
-        notes.say(f"Times are put together from {quoted(*layout.time_columns)}.")
-    for name in layout.time_columns:
-        del free[name]
-
-
-def _assign_numbers(
-    layout: Layout, numeric: dict[str, Profile], options: ReadOptions, separator: str, notes: Notes
-) -> None:
-    marks = {mark for found in numeric.values() for mark in found.marks}
-    for name, found in numeric.items():
-        layout.numbers[name] = _decimal_mark(name, found, marks, options, separator, notes)
-        if unit := found.unit:
-            notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
-        if found.low in LIKE_MISSING and not options.missing:
-            notes.count(
-                ("code", found.low),
-                f"{found.low:g} counts as a number in {quoted(name)}. "
-                f"If it stands for no value, set `missing={found.low:g}`.",
-            )
-        # In long form, a switch shares the column of values with the other tags.
-        if found.is_boolean or (layout.tag and found.booleans):
-            layout.booleans.append(name)
-    if layout.booleans:
-        notes.say(f"True and false are read as 1 and 0 in {quoted(*layout.booleans)}.")
-
-
-def _assign_quality(layout: Layout, free: dict[str, Profile], notes: Notes) -> None:
-    for value, rating in quality.of_columns(free).items():
-        if value in free:
-            layout.quality[value] = rating
-            del free[rating]
-            notes.count("rating", f"{quoted(rating)} is read as the quality of {quoted(value)}.")
-
-
-def _assign_long_form(
-    layout: Layout, free: dict[str, Profile], top: Chunk, options: ReadOptions, notes: Notes
-) -> str | None:
-    """The column of values, if each line holds one tag."""
-    rating = quality.of_lines(free)
-    others = {name: found for name, found in free.items() if name != rating and found.filled}
-    numeric = [
-        name for name in others if others[name].is_numeric and names.key(name) not in names.INDEX
-    ]
-    tags = [name for name in others if names.key(name) in names.TAG]
-    tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
-    tags += [name for name in others if others[name].texts]
-    values = [name for name in numeric if names.key(name) in names.VALUE] + numeric
-    tags = names.require_list("tag", options.tag, list(free)) if options.tag else tags[:1]
-    values = [name for name in values if name not in tags]
-    value = (
-        names.require("value", options.value, list(free))
-        if options.value
-        else next(iter(values), None)
-    )
-    asked = options.tag or options.value
-    if not (tags and value and layout.time) or value in tags:
-        if asked:
+    def find(self, separator: str) -> Layout:
+        layout, free = self._layout, self._free
+        layout.label, layout.id = self._take("label"), self._take_id()
+        self._take_time()
+        numeric = self._take_long_form()
+        if not numeric:
+            self._take_quality()
+            self._drop_empty_and_index()
+            self._take_categories(separator)
+            wanted = {*self._given["feature"], *self._numeric(separator)}
+            numeric = [name for name in self._profiles if name in wanted]
+            self._check_times_are_alone(numeric)
+        if not (numeric or layout.categories):
             raise FormatError(
-                "One tag a line needs three columns that can be read. "
-                "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
+                f"No column of numbers is left among {quoted(*self._profiles)}. "
+                "If the cells are cut wrongly, set `separator=X`."
+                + " If they hold categories, set `categorical=auto`."
+                * self._for_model
             )
-        return None
-    alone = {*numeric} <= {*tags, value}
-    if not (asked or _is_long(layout.time.texts(top), top, tags[0], value, alone=alone)):
-        return None
-    layout.tag, layout.id = list(dict.fromkeys(tags)), None
-    for name in layout.tag:
-        del free[name]
-    notes.say(
-        f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
-        f"{quoted(value)}." + ("" if asked else f" If that is wrong, set `ignore={tags[0][:60]}`.")
-    )
-    if rating and rating != value and (found := free.pop(rating, None)):
-        layout.quality[value] = rating
-        if not quality.is_known(rating, found) and found.low != found.high:
-            notes.say(f"The codes in {quoted(rating)} are not known, so every value is used.")
-    return value
+        self._read_as_numbers(numeric, separator)
+        self._place_rest([name for name in free if name not in numeric and free[name].filled])
+        return layout
 
-
-def _is_long(times: list[str], top: Chunk, tag: str, value: str, *, alone: bool) -> bool:
-    """By the names; or by the shape, in which times repeat, but hardly ever with the same tag."""
-    named = names.key(tag) in names.TAG and names.key(value) in names.VALUE
-    if named and (alone or names.key(tag).startswith(("tag", "var"))):
-        return True
-    pairs = set(zip(times, top.columns.get(tag, ()), strict=False))
-    return (named or alone) and len(set(times)) < 0.6 * len(times) and len(pairs) > 0.9 * len(times)
-
-
-def _drop_empty_and_index(free: dict[str, Profile], columns: list[str], notes: Notes) -> None:
-    """Leave out empty columns, and a numbering of the rows."""
-    leading = set(takewhile(names.is_unnamed, columns))
-    for name, found in list(free.items()):
-        unnamed = names.is_unnamed(name)
-        may_count = unnamed or (name == columns[0] and names.key(name) in names.INDEX)
-        is_index = name in leading or names.is_frame_index(name) or (may_count and found.rises)
-        # A data frame's index keeps this name when its rows are shuffled, and has no repeats.
-        is_index |= name == columns[0] == "index" and found.high - found.low + 1 >= found.numbers
-        if not found.filled:
-            if not unnamed:
-                notes.count("empty", f"The column {quoted(name)} is empty, and is left out.")
-        elif is_index and found.numbers == found.filled and found.whole:
-            notes.count(
-                "index", f"The column {quoted(name)} is taken for row numbers, and left out."
-            )
+    def _take(self, role: str) -> str | None:
+        """The column that was named for the role, or else the one that bears its name."""
+        if given := getattr(self._options, role):
+            name: str | None = names.require(role, given, self._free)
         else:
-            continue
-        del free[name]
+            name = names.lookup(role, [name for name in self._free if name not in self._mentioned])
+        if name is not None:
+            del self._free[name]
+        return name
+
+    def _take_id(self) -> str | None:
+        """A column named id holds ids only if they tell rows apart. Id is also a current."""
+        name = self._take("id")
+        if name is None or self._options.id:
+            return name
+        found, share = self._profiles[name], self._top.distinct_share(name)
+        if found.texts or not found.is_numeric:
+            # A monitor has no use for ids, and text under 'id' may name the tags.
+            if self._for_model and share > 0.5:
+                return name
+        elif found.whole and (share > 0.9 or (found.low == found.high and not self._for_model)):
+            if not self._for_model:
+                self._notes.say(f"{quoted(name)} is taken for ids. {names.if_measured(name)}")
+            return name
+        if self._for_model:
+            self._notes.say(
+                f"{quoted(name)} repeats or has decimals, so it is not taken for the rows' ids. "
+                f"If it is, set `id={name}`."
+            )
+        self._free[name] = found
+        return None
+
+    def _take_time(self) -> None:
+        layout, free, options = self._layout, self._free, self._options
+        parts = find_time(free, self._top, options.time, not self._for_model, self._notes)
+        layout.time_columns = list(dict.fromkeys(parts.values()))
+        if parts:
+            try:
+                layout.time = TimeFormat.detect(parts, free, options, self._notes)
+            except FormatError as error:
+                if not self._for_model:
+                    raise
+                message = f"Times are kept as they are written. {error}"
+                fixes = error.fixes if isinstance(error, DateOrderError) else []
+                self._notes.find(Finding("ambiguous_dates", message, fixes))
+        elif self._timed:
+            raise FormatError(
+                f"None of the columns {quoted(*free)} holds times. "
+                "Name it with `time=NAME`, or add one."
+            )
+        for name in layout.time_columns:
+            del free[name]
+
+    def _take_long_form(self) -> list[str]:
+        """The columns of values, if each line holds one tag."""
+        layout, free, options = self._layout, self._free, self._options
+        rating = quality.of_lines(free)
+        others = [name for name in free if name != rating and free[name].filled]
+        numeric = [n for n in others if free[n].is_numeric and names.key(n) not in names.INDEX]
+        tags = [name for name in others if names.key(name) in names.TAG]
+        tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
+        tags += [name for name in others if free[name].texts]
+        tags = names.require_list("tag", options.tag, free) if options.tag else tags[:1]
+        values = [name for name in numeric if name not in tags]
+        if options.value:
+            values = names.require_list("value", options.value, free)
+        else:
+            values = ([name for name in values if names.key(name) in names.VALUE] or values)[:1]
+        asked = options.tag or options.value
+        if not (tags and values and layout.time) or set(values) & set(tags):
+            if asked:
+                raise FormatError(
+                    "One tag a line needs three columns that can be read. "
+                    "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
+                )
+            return []
+        if not (asked or self._is_long(tags[0], values[0], alone={*numeric} <= {*tags, *values})):
+            return []
+        layout.tag, layout.id = list(dict.fromkeys(tags)), None
+        for name in layout.tag:
+            del free[name]
+        self._check_times_are_alone(values)
+        self._notes.say(
+            f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
+            f"{quoted(*values)}." + f" If that is wrong, set `feature={values[0]}`." * (not asked)
+        )
+        if rating and rating not in values and (found := free.pop(rating, None)):
+            layout.quality = dict.fromkeys(values, rating)
+            if not quality.is_known(rating, found) and found.low != found.high:
+                self._notes.say(
+                    f"The codes in {quoted(rating)} are not known, so every value is used."
+                )
+        return values
+
+    def _is_long(self, tag: str, value: str, *, alone: bool) -> bool:
+        """By the names; or by the shape, in which times repeat, but hardly ever with one tag."""
+        label, options = self._layout.label, self._options
+        named = names.key(tag) in names.TAG and names.key(value) in names.VALUE
+        if self._given["feature"] or (self._for_model and options.id):
+            return False
+        # Lines that have a label or an id of their own are a model's rows as they stand.
+        if self._for_model and label and self._share(label) > self._share():
+            return False
+        if self._for_model and self._layout.id and not named:
+            return False
+        if named and (names.key(tag).startswith(("tag", "var")) or (alone and not self._for_model)):
+            return True
+        return (named or alone) and self._share() < 0.6 and self._share(tag) > 0.9
+
+    def _share(self, *columns: str) -> float:
+        """The share of the first lines that differ in their time or in these columns."""
+        keys = zip(self._times, *map(self._top.cells, columns), strict=True)
+        return len(set(keys)) / len(self._times)
+
+    @cached_property
+    def _times(self) -> list[str]:
+        assert self._layout.time
+        return self._layout.time.texts(self._top)
+
+    def _check_times_are_alone(self, values: list[str]) -> None:
+        """Refuse to mix series that share their times, and that some column tells apart."""
+        tags = self._layout.tag
+        if not self._layout.time or (self._for_model and not tags):
+            return
+        if self._share(*tags) > (0.9 if tags else 0.6):
+            return
+        few = max(0.5, 2 / len(self._times))
+        texts = [name for name, found in self._free.items() if found.texts and name not in values]
+        numbered = [name for name in self._free if names.key(name) in names.TAG | {"id"}]
+        telling: list[str] = []
+        for name in (*texts, *numbered):
+            gain = self._share(name, *telling, *tags) - self._share(*telling, *tags)
+            if gain > 0 and self._top.distinct_share(name) <= few:
+                telling.append(name)
+        values = [name for name in values if name not in telling]
+        if telling and self._share(*telling, *tags) > 0.9:
+            values = [name for name in values if names.key(name) in names.VALUE] or values
+            raise FormatError(
+                f"A tag gets a second value for the same time from lines that {quoted(*telling)} "
+                f"tells apart. To give each series a tag, set `tag={','.join(telling + tags)}` and "
+                f"`value={','.join(values[:20]) or 'NAME'}`. To keep only the first value, set "
+                f"`ignore={','.join(telling)}`."
+            )
+
+    def _take_quality(self) -> None:
+        for value, rating in quality.of_columns(self._free, self._top).items():
+            if value in self._free:
+                self._layout.quality[value] = rating
+                del self._free[rating]
+                self._notes.count(
+                    "rating",
+                    f"{quoted(rating)} is read as the quality of {quoted(value)}. "
+                    + names.if_measured(rating),
+                )
+
+    def _drop_empty_and_index(self) -> None:
+        leading = set(takewhile(names.is_unnamed, self._profiles))
+        first = next(iter(self._profiles))
+        for name, found in list(self._free.items()):
+            unnamed = names.is_unnamed(name)
+            may_count = unnamed or (name == first and names.key(name) in names.INDEX)
+            is_index = name in leading or names.is_frame_index(name) or (may_count and found.rises)
+            # A data frame's index keeps this name when its rows are shuffled.
+            is_index |= name == first == "index" and self._top.distinct_share(name) == 1
+            # NO is also nitric oxide.
+            is_index &= name != "NO" or found.high - found.low + 1 == found.numbers > 1
+            if not found.filled:
+                if not unnamed:
+                    self._notes.count(
+                        "empty", f"The column {quoted(name)} is empty, and is left out."
+                    )
+            elif is_index and found.numbers == found.filled and found.whole:
+                self._notes.count(
+                    "index",
+                    f"The column {quoted(name)} is taken for row numbers, and left out. "
+                    + names.if_measured(name),
+                )
+            else:
+                continue
+            del self._free[name]
+
+    def _take_categories(self, separator: str) -> None:
+        if not self._for_model:
+            return
+        numeric = self._numeric(separator)
+        few = [
+            name
+            for name, found in self._free.items()
+            # Among a few whole numbers, a level like '5more' is no failed measurement.
+            if name not in numeric or (found.whole and 10 * found.texts > found.numbers)
+            if not found.is_boolean and 2 * (found.stamps + found.clocks) < found.filled
+            if len(set(self._top.cells(name))) <= min(MOST_LEVELS, len(self._top.lines) / 2)
+        ]
+        if "auto" not in (self._options.categorical or ()):
+            if few := [name for name in few if name not in numeric]:
+                message = (
+                    f"Text of few values can be learned from: {quoted(*few)}. "
+                    "To use it as categories, set `categorical=auto`."
+                )
+                self._notes.findings.append(Finding("text_column", message, [{"categorical": few}]))
+            few = []
+        elif few:
+            self._notes.say(f"Text of few values is read as categories: {quoted(*few)}.")
+        for name in few:
+            del self._free[name]
+        wanted = {*few, *self._given["categorical"]}
+        self._layout.categories = [name for name in self._profiles if name in wanted]
+
+    def _numeric(self, separator: str) -> list[str]:
+        """Where commas part the cells and decimals follow a point, "1,2" is a list."""
+        free = self._free
+        points = separator == "," and any(found.marks == {"."} for found in free.values())
+        return [
+            name
+            for name, found in free.items()
+            if found.is_numeric or found.is_boolean
+            if self._options.decimal == "comma" or not (found.marks == {","} and points)
+        ]
+
+    def _read_as_numbers(self, numeric: list[str], separator: str) -> None:
+        layout, options, notes = self._layout, self._options, self._notes
+        target = [layout.label] if layout.label and options.target == "number" else []
+        marks = {mark for name in numeric + target for mark in self._profiles[name].marks}
+        for name in numeric + target:
+            found = self._profiles[name]
+            if found.mixes_units:
+                raise FormatError(_differing_units(name, found))
+            if name in target and found.texts + found.stamps > found.numbers + found.units.total():
+                raise FormatError(
+                    f"The target {quoted(name)} holds text. For classes, set `target=label`."
+                )
+            layout.numbers[name] = _decimal_mark(name, found, marks, options, separator, notes)
+            if unit := found.unit:
+                notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
+            if found.low in LIKE_MISSING and not options.missing:
+                notes.count(
+                    ("code", found.low),
+                    f"{found.low:g} counts as a number in {quoted(name)}. "
+                    f"If it stands for no value, set `missing={found.low:g}`.",
+                )
+            # In long form, a switch shares the column of values with the other tags.
+            if found.is_boolean or (layout.tag and found.booleans):
+                layout.booleans.append(name)
+        layout.target_mark = layout.numbers.pop(target[0]) if target else None
+        if layout.booleans:
+            notes.say(f"True and false are read as 1 and 0 in {quoted(*layout.booleans)}.")
+
+    def _place_rest(self, rest: list[str]) -> None:
+        """A model keeps the other columns as meta, and a monitor leaves them out."""
+        layout, notes = self._layout, self._notes
+        for name in rest:
+            if (found := self._free[name]).mixes_units and not layout.tag:
+                if not self._for_model:
+                    raise FormatError(_differing_units(name, found))
+                notes.say(_differing_units(name, found))
+            elif found.is_numeric and not layout.tag:
+                notes.say(
+                    f"{quoted(name)} has commas where the other numbers have points, so it is "
+                    f"taken for text. {names.if_measured(name)}"
+                )
+        if self._for_model and not layout.tag:
+            layout.meta = [*layout.time_columns * (not layout.time), *rest, *self._given["meta"]]
+            if kept := [*layout.time_columns, *rest]:
+                notes.say(
+                    "Columns kept as meta, since they hold times or text, not numbers: "
+                    f"{quoted(*kept)}."
+                )
+        elif rest:
+            named = [name for name in rest if self._free[name].texts]
+            if named and not layout.tag and len(layout.numbers) == 1:
+                notes.say(
+                    f"If each line holds the tag that {quoted(named[0])} names, "
+                    "set `tag=NAME` and `value=NAME`."
+                )
+            why = "beside the tag and its value" if layout.tag else "as they hold text, not numbers"
+            notes.say(f"Columns left out, {why}: {quoted(*rest)}.")
+
+
+def _differing_units(name: str, found: Profile) -> str:
+    units = quoted(*found.units) + " and none" * bool(found.numbers)
+    return (
+        f"The units differ in {quoted(name)}: {units}. Export it in one unit, "
+        f"or set `ignore={name}`."
+    )
 
 
 def _decimal_mark(

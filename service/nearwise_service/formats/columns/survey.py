@@ -27,6 +27,7 @@ FEW = 8
 _GROUP = {
     mark: re.compile(rf"[{mark}](?<=\d.)(?<!\d{{4}}.)(?<!\b0.)\d{{3}}(?![\d.,eE])") for mark in ".,"
 }
+_PREFIX = re.compile(r"^[nµμumckKMGT]i?(?=.)")
 
 
 class Example(NamedTuple):
@@ -76,6 +77,22 @@ class Profile:
             return ""
         ((unit, count),) = self.units.items()
         return unit if count > self.numbers + self.texts or not unit[0].isalpha() else ""
+
+    @property
+    def mixes_units(self) -> bool:
+        """Whether the numbers are on several scales, as with 980 MiB and 1.02 GiB, or 1.2 K."""
+        if self.numbers and self.high > 0:
+            scales = {"k", "K", "M", "G", "Mil", "Bil"} | ({"%"} if self.high <= 1 else set())
+            if self.units.keys() & scales:
+                return True
+        bases = {_PREFIX.sub("", unit) for unit in self.units}
+        # Whole numbers before unrelated words, as in '1 High' and '2 Low', are text.
+        measured = len(bases) < len(self.units) or self.marks or not "".join(bases).isalpha()
+        return (
+            len(self.units) > 1
+            and self.units.total() > self.numbers + self.texts
+            and bool(measured)
+        )
 
     @property
     def is_numeric(self) -> bool:

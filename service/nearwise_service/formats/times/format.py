@@ -24,6 +24,14 @@ _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d\d")
 _SHORT_YEAR = re.compile(r"\d\d?([-/.])\d\d?\1\d\d(?!\d)")
 
 
+class DateOrderError(FormatError):
+    """Dates have two readings, between which a true-or-false option chooses."""
+
+    def __init__(self, message: str, option: str) -> None:
+        super().__init__(f"{message} Set `{option}=true` or `{option}=false`.")
+        self.fixes = [{option: True}, {option: False}]
+
+
 @dataclass(frozen=True)
 class TimeFormat:
     """How the times of one file are written."""
@@ -64,11 +72,7 @@ class TimeFormat:
 
     def texts(self, chunk: Chunk) -> list[str]:
         """Each row's time as one text, which is empty if the row has none."""
-        blank = [""] * len(chunk.lines)
-        cells = {
-            part: list(map(as_text, chunk.columns.get(name, blank)))
-            for part, name in self.parts.items()
-        }
+        cells = {part: list(map(as_text, chunk.cells(name))) for part, name in self.parts.items()}
         if self.periods:
             for texts in cells.values():
                 texts[:] = [cut.start if (cut := find_period(text)) else text for text in texts]
@@ -123,14 +127,16 @@ def _is_day_first(name: str, found: Profile, notes: Notes) -> bool:
             "If that is wrong, set `dayfirst=false`."
         )
         return True
-    raise FormatError(
+    raise DateOrderError(
         f"Line {either.line}, column {quoted(name)}: {quoted(either.text)} may have the day or the "
-        "month first, and no other date tells. "
-        "Set `dayfirst=true` or `dayfirst=false`."
+        "month first, and no other date tells.",
+        "dayfirst",
     )
 
 
-def find_time(profiles: dict[str, Profile], given: str | None, timed: bool) -> dict[str, str]:
+def find_time(
+    profiles: dict[str, Profile], top: Chunk, given: str | None, timed: bool, notes: Notes
+) -> dict[str, str]:
     """The column of each part of the time; none if the file has no times.
 
     The parts are "date", which may include the time of day, or else those of `CALENDAR`; "clock",
@@ -147,7 +153,10 @@ def find_time(profiles: dict[str, Profile], given: str | None, timed: bool) -> d
     # To a model, the hour or the month may well be a feature.
     if timed:
         parts = _with_numbered_parts(parts, profiles)
-    return parts and parts | _suffixes(profiles)
+    parts = parts and parts | _suffixes(profiles)
+    if parts.keys() - {"date", "clock"}:
+        notes.say(f"Times are put together from {quoted(*dict.fromkeys(parts.values()))}.")
+    return parts
 
 
 def _dates(profiles: dict[str, Profile], timed: bool) -> list[str]:
