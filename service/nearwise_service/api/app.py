@@ -15,7 +15,6 @@ from nearwise_service import dashboard
 from nearwise_service.api import health, openapi
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.models import observations, queries
-from nearwise_service.api.models import reports as views
 from nearwise_service.api.models import routes as models
 from nearwise_service.api.monitors import alarms, readings
 from nearwise_service.api.monitors import routes as monitors
@@ -37,7 +36,6 @@ ROUTERS = [
     observations.router,
     readings.router,
     models.router,
-    views.router,
     monitors.router,
     alarms.router,
     health.router,

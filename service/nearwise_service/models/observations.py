@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
-from nearwise._inputs.features import Block, Columns
+from nearwise._inputs.features import Columns, NamedMatrix
 from nearwise.errors import InputError
 from nearwise.learners import Learner
 from nearwise_service.runtime.limits import check_lengths, check_shape
@@ -17,9 +17,9 @@ from nearwise_service.settings import Limits
 
 
 class Observations(NamedTuple):
-    """A batch: each list has one item for each row of the block."""
+    """A batch: each list has one item for each row of the matrix."""
 
-    block: Block
+    matrix: NamedMatrix
     labels: list[str | None]
     ids: list[str | None]
     meta: list[Any]
@@ -28,13 +28,13 @@ class Observations(NamedTuple):
     def join(cls, batches: Sequence[Self], limits: Limits) -> Self:
         if len(batches) == 1:
             return batches[0]
-        blocks, *lists = zip(*batches, strict=True)
-        return cls(_stack(blocks, limits), *(list(chain.from_iterable(part)) for part in lists))
+        matrices, *lists = zip(*batches, strict=True)
+        return cls(_stack(matrices, limits), *(list(chain.from_iterable(part)) for part in lists))
 
     def check(self, limits: Limits) -> None:
         """Refuse a batch that is past a limit."""
-        check_shape(len(self.labels), len(self.block.names), limits)
-        check_lengths("A feature's name", self.block.names, limits)
+        check_shape(len(self.labels), len(self.matrix.names), limits)
+        check_lengths("A feature's name", self.matrix.names, limits)
         check_lengths("Row {}: the label", self.labels, limits)
         check_lengths("Row {}: the id", self.ids, limits)
         if self.meta.count(None) < len(self.meta):
@@ -48,17 +48,19 @@ class Observations(NamedTuple):
             prefix = secrets.token_hex(6)
             ids = [f"{prefix}-{row}" if id is None else id for row, id in enumerate(ids)]
         meta = self.meta if self.meta.count(None) < len(self.meta) else None
-        fields = {"names": self.block.names, "labels": self.labels, "ids": ids, "meta": meta}
-        return Command("learn", fields, {"values": self.block.values})
+        fields = {"names": self.matrix.names, "labels": self.labels, "ids": ids, "meta": meta}
+        return Command("learn", fields, {"values": self.matrix.values})
 
 
-def _stack(blocks: Sequence[Block], limits: Limits) -> Block:
-    names = blocks[0].names
-    if all(block.names == names for block in blocks):
-        return Block(names, np.concatenate([block.values for block in blocks]))
-    columns = Columns(dict.fromkeys(chain.from_iterable(block.names for block in blocks)))
-    check_shape(sum(len(block.values) for block in blocks), len(columns.names), limits)
-    return Block(columns.names, np.concatenate([columns.matrix(block) for block in blocks]))
+def _stack(matrices: Sequence[NamedMatrix], limits: Limits) -> NamedMatrix:
+    names = matrices[0].names
+    if all(matrix.names == names for matrix in matrices):
+        return NamedMatrix(names, np.concatenate([matrix.values for matrix in matrices]))
+    columns = Columns(dict.fromkeys(chain.from_iterable(matrix.names for matrix in matrices)))
+    check_shape(sum(len(matrix.values) for matrix in matrices), len(columns.names), limits)
+    return NamedMatrix(
+        columns.names, np.concatenate([columns.matrix(matrix) for matrix in matrices])
+    )
 
 
 def check_size(learner: Learner, features: int, limits: Limits) -> None:

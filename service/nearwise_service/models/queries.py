@@ -63,7 +63,7 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
         found = [learner.neighbors(x, s.k, s.labels) for x, s in zip(points, searches, strict=True)]
 
     if len(searches) > 1:
-        size = sum(len(model.meta(near.id)) for nearest in found for near in nearest)
+        size = sum(len(learner.meta_json(near.id) or "") for nearest in found for near in nearest)
         if size > 4 * limits.max_body_bytes:
             raise TooLarge(
                 f"The neighbours have {size:,} bytes of meta, which is over 4 times "
@@ -75,7 +75,7 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
             "id": near.id,
             "label": near.label,
             "distance": near.distance,
-            "meta": orjson.Fragment(model.meta(near.id)),
+            "meta": orjson.Fragment(learner.meta_json(near.id) or "null"),
         }
 
     version = model.version

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import Row
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise_service.models.resource import Model
 
 Answer = dict[str, Any]
@@ -15,11 +15,10 @@ ENOUGH_SCORED = 100
 WILD = 5  # Times as far from the middle as nine rows in ten.
 
 
-def state(model: Model, name: str) -> Answer:
+def state(model: Model) -> Answer:
     learner, summary = model.learner, model.summary()
     del summary["algorithm"]
     return {
-        "name": name,
         "config": model.config,
         "features": list(learner.features),
         "labels": dict(learner.labels),
@@ -77,12 +76,12 @@ def importance(model: Model) -> Answer:
 def flat_map(model: Model, limit: int) -> Answer:
     learner = model.learner
     rows = learner.sample(_affordable(model, limit))
-    block = Block.from_dicts(row.features for row in rows)
+    matrix = NamedMatrix.from_dicts(row.features for row in rows)
     return {
         "ids": [row.id for row in rows],
         "labels": [row.label for row in rows],
-        "learned": _flatten(np.asarray(learner.transform_many(block))) if rows else [],
-        "euclidean": _flatten(learner.metric.standardize(block)) if rows else [],
+        "learned": _flatten(np.asarray(learner.transform_many(matrix))) if rows else [],
+        "euclidean": _flatten(learner.metric.standardize(matrix)) if rows else [],
         "version": model.version,
     }
 

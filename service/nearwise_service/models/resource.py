@@ -1,13 +1,14 @@
 """A model: a learner and its scorecard, as a resource."""
 
 import io
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from nearwise import LEGO, OnlineITML, OnlineLDML, load
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.learners import Learner
@@ -51,8 +52,8 @@ class Model(Resource):
         learner = self.learner
         match command.op, command.fields:
             case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
-                block = Block(tuple(names), command.arrays["values"])
-                learner.learn_many(block, labels, ids=ids, meta=meta, scorecard=self.scorecard)
+                matrix = NamedMatrix(tuple(names), command.arrays["values"])
+                learner.learn_many(matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard)
             case "publish", _:
                 learner.publish()
             case "relabel", {"id": id, "label": label}:
@@ -100,22 +101,17 @@ class Model(Resource):
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"algorithm": self.algorithm, **self.learner._get_params()}
+        return {"algorithm": self.algorithm, **self.learner.parameters}
 
     @property
     def version(self) -> int:
         return self.learner.metric.version
 
-    def meta(self, id: Hashable) -> str:
-        """A stored row's meta as JSON. Fetching the whole row would cost more than a search."""
-        memory = self.learner._engine.memory
-        return memory.meta[memory.find(id)] or "null"
-
     def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""
         if isinstance(point, str):
             return self.learner.row(point).features
-        features, known = as_features(point), self.learner._engine.columns.index.keys()
+        features, known = as_features(point), self.learner.feature_set
         if features.keys() == known:
             return features
         if not known:
@@ -132,6 +128,12 @@ class Model(Resource):
                 f"features: {quoted(*known)}. Check the point's spelling and length."
             )
         return features
+
+
+@cache
+def default_config() -> Mapping[str, Any]:
+    """The settings of a model that its first write creates."""
+    return Model.create({"algorithm": "ldml"}).config
 
 
 def load_learner(data: Any) -> Learner:

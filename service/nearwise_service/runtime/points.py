@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.settings import Limits
 
@@ -34,8 +34,8 @@ def _numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def gather(points: Sequence[Point], limits: Limits) -> Block:
-    """Put checked points, whose features may differ, in one block."""
+def gather(points: Sequence[Point], limits: Limits) -> NamedMatrix:
+    """Put checked points, whose features may differ, in one matrix."""
     layouts = dict.fromkeys(_names(point) for point in points)  # A generator lets go of the GIL.
     alike = len(layouts) == 1
     names = next(iter(layouts)) if alike else tuple(dict.fromkeys(chain.from_iterable(layouts)))
@@ -46,4 +46,4 @@ def gather(points: Sequence[Point], limits: Limits) -> Block:
             values[place] = list(point.values()) if isinstance(point, dict) else point
         else:
             values[place] = list(map(as_features(point).get, names))
-    return Block(names, values)
+    return NamedMatrix(names, values)

@@ -1,12 +1,13 @@
 """A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,
@@ -31,10 +32,9 @@ from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.models import commands as changes
-from nearwise_service.models import reports as views
+from nearwise_service.models import commands, reports
 from nearwise_service.models.observations import Observations
-from nearwise_service.models.resource import Model
+from nearwise_service.models.resource import Model, default_config
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
@@ -73,9 +73,9 @@ async def add_observations(name: Name, request: Request) -> Response:
         batch, warnings = await _from_file(request, body, runtime.limits)
     else:
         batch, warnings = await off_loop(len(body), _from_json, body, runtime.limits), []
-    hold(request, batch.block.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
+    hold(request, batch.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
     key = request_key(request, body)
-    answer = await changes.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
+    answer = await commands.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
     return respond(answer)
 
 
@@ -88,7 +88,7 @@ async def list_observations(
 ) -> Response:
     """The stored rows, oldest first. A wide model's pages may be shorter than `limit`."""
     return await runtime_of(request).read(
-        Model, name, lambda model: respond(views.page(model, after, limit))
+        Model, name, lambda model: respond(reports.page(model, after, limit))
     )
 
 
@@ -96,7 +96,7 @@ async def list_observations(
 async def get_observation(name: Name, id: Id, request: Request) -> Response:
     """One stored row."""
     return await runtime_of(request).read(
-        Model, name, lambda model: respond(views.observation(model.learner.row(id))), quick=True
+        Model, name, lambda model: respond(reports.observation(model.learner.row(id))), quick=True
     )
 
 
@@ -106,7 +106,9 @@ async def get_observation(name: Name, id: Id, request: Request) -> Response:
 async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
     """Give a stored row a late or corrected label, learn from it, and publish."""
     body, key = await read_json(request, Relabelling.model_validate)
-    return respond(await changes.relabel(runtime_of(request), name, id, body.label, key))
+    runtime = runtime_of(request)
+    relabel = partial(commands.relabel, id=id, label=body.label, limits=runtime.limits)
+    return respond(await runtime.write(Model, name, relabel, request_key=key))
 
 
 @router.delete(
@@ -116,9 +118,8 @@ async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
 )
 async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     """Take a row out of memory. What the metric has learned from it stays."""
-    await changes.remove(
-        runtime_of(request), name, id, flag(request, "publish"), request_key(request)
-    )
+    remove = partial(commands.remove, id=id, publish=flag(request, "publish"))
+    await runtime_of(request).write(Model, name, remove, request_key=request_key(request))
     return Response(status_code=204)
 
 
@@ -126,15 +127,21 @@ async def remove_observation(name: Name, id: Id, request: Request) -> Response:
 async def add_constraint(name: Name, request: Request) -> Response:
     """Learn directly that some points are near or far, and publish."""
     body, key = await read_json(request, Constraint.model_validate)
-    return respond(await changes.constrain(runtime_of(request), name, body.kind, body.points, key))
+    runtime = runtime_of(request)
+    constrain = partial(
+        commands.constrain, kind=body.kind, points=body.points, limits=runtime.limits
+    )
+    return respond(
+        await runtime.write(Model, name, constrain, create=default_config(), request_key=key)
+    )
 
 
 async def _from_file(
     request: Request, body: bytes, limits: Limits
 ) -> tuple[Observations, list[str]]:
     table = await read_upload(request, body, timed=False)
-    block = Block(table.names, table.values)
-    return await off_loop(len(body), _from_columns, block, table, limits), table.warnings
+    matrix = NamedMatrix(table.names, table.values)
+    return await off_loop(len(body), _from_columns, matrix, table, limits), table.warnings
 
 
 def _from_json(body: bytes, limits: Limits) -> Observations:
@@ -147,7 +154,7 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
     sent = parse(body, validate)
     if type(sent) is ObservationTable:
         values = np.array(sent.rows, float).reshape(-1, len(sent.columns))
-        return _from_columns(Block(tuple(sent.columns), values), sent, limits)
+        return _from_columns(NamedMatrix(tuple(sent.columns), values), sent, limits)
     rows = sent if type(sent) is list else [sent]
     batch = Observations(
         gather([row.features for row in rows], limits),
@@ -159,12 +166,12 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
     return batch
 
 
-def _from_columns(block: Block, table: Any, limits: Limits) -> Observations:
-    rows, lists = len(block.values), []
+def _from_columns(matrix: NamedMatrix, table: Any, limits: Limits) -> Observations:
+    rows, lists = len(matrix.values), []
     for field in ("labels", "ids", "meta"):
         if (items := getattr(table, field)) is not None and len(items) != rows:
             raise InputError(f"There are {rows} rows but {len(items)} {field}.")
         lists.append(items or [None] * rows)
-    batch = Observations(block, *lists)
+    batch = Observations(matrix, *lists)
     batch.check(limits)
     return batch

@@ -1,6 +1,11 @@
-"""Models as wholes: creating, changing, listing, deleting, exporting and importing them."""
+"""Models as wholes: creating, changing, copying and deleting them, and what they have learned."""
 
-from fastapi import Request, Response
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
 
 from nearwise_service.api.http import (
     Name,
@@ -16,9 +21,8 @@ from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, check_changes
 from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
 from nearwise_service.api.routing import Router
-from nearwise_service.models import commands as changes
-from nearwise_service.models import reports as views
-from nearwise_service.models.resource import Model
+from nearwise_service.models import commands, reports
+from nearwise_service.models.resource import Model, default_config
 
 router = Router(prefix="/v1/models", tags=["models"])
 
@@ -35,18 +39,18 @@ async def list_models(request: Request) -> Response:
 )
 async def create_model(name: Name, request: Request) -> Response:
     """Create a model: 201; 200 if it exists with these settings; 409 if it has others."""
+    runtime = runtime_of(request)
     body, key = await read_json(request, ModelSettings.model_validate)
-    settings = body.model_dump(exclude_none=True)
-    created, state = await changes.create(runtime_of(request), name, settings, key)
-    return respond(state, 201 if created else 200)
+    config = commands.checked(body.model_dump(exclude_none=True), runtime.limits)
+    confirm = partial(commands.confirm, config=config)
+    created, state = await runtime.write(Model, name, confirm, create=config, request_key=key)
+    return respond({"name": name} | state, 201 if created else 200)
 
 
 @router.get("/{name}", **described(answer=answers.ModelState))
 async def get_model(name: Name, request: Request) -> Response:
     """A model's settings, counts and accuracy, with warnings if it is not learning."""
-    return await runtime_of(request).read(
-        Model, name, lambda model: respond(views.state(model, name))
-    )
+    return await _show(name, request, lambda model: {"name": name} | reports.state(model))
 
 
 @router.patch(
@@ -55,9 +59,11 @@ async def get_model(name: Name, request: Request) -> Response:
 )
 async def change_model(name: Name, request: Request) -> Response:
     """Change some settings. What the model has learned stays."""
+    runtime = runtime_of(request)
     body, key = await read_json(request, check_changes)
-    settings, publish = body.model_dump(exclude_none=True), flag(request, "publish")
-    return respond(await changes.configure(runtime_of(request), name, settings, publish, key))
+    changes, publish = body.model_dump(exclude_none=True), flag(request, "publish")
+    configure = partial(commands.configure, changes=changes, publish=publish, limits=runtime.limits)
+    return respond({"name": name} | await runtime.write(Model, name, configure, request_key=key))
 
 
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))
@@ -79,7 +85,48 @@ async def export_model(name: Name, request: Request) -> Response:
 )
 async def import_model(name: Name, request: Request) -> Response:
     """Create or replace a model from a learner's file. Its names, labels and ids become text."""
-    body = await read_body(request)
-    key = request_key(request, body)
-    created, state = await changes.replace(runtime_of(request), name, body, key)
-    return respond(state, 201 if created else 200)
+    runtime, body = runtime_of(request), await read_body(request)
+    snapshot = await asyncio.to_thread(commands.read_learner, body, runtime.limits)
+    replace, key = partial(commands.replace, snapshot=snapshot), request_key(request, body)
+    created, state = await runtime.write(
+        Model, name, replace, create=default_config(), request_key=key
+    )
+    return respond({"name": name} | state, 201 if created else 200)
+
+
+@router.get("/{name}/metric", **described(answer=answers.PublishedMetric))
+async def get_metric(name: Name, request: Request) -> Response:
+    """The published metric, with which a vector database can embed rows by itself."""
+    return await _show(name, request, lambda model: model.learner.metric.to_dict())
+
+
+@router.get("/{name}/accuracy", **described(answer=answers.AccuracyHistory))
+async def get_accuracy(name: Name, request: Request) -> Response:
+    """Test-then-train accuracy over the model's life, oldest first."""
+    return await _show(name, request, lambda model: {"history": list(model.scorecard.history)})
+
+
+@router.get("/{name}/importance", **described(answer=answers.Importance))
+async def get_importance(name: Name, request: Request) -> Response:
+    """Each feature's share of the metric, largest first."""
+    return await _show(name, request, reports.importance)
+
+
+@router.get("/{name}/hardest", **described(answer=answers.Hardest))
+async def get_hardest(
+    name: Name, request: Request, limit: Annotated[int, Query(ge=1, le=1_000)] = 20
+) -> Response:
+    """The stored rows with the highest weights: those on a boundary, and the mislabelled."""
+    return await _show(name, request, lambda model: reports.hardest(model, limit))
+
+
+@router.get("/{name}/map", **described(answer=answers.Map))
+async def get_map(
+    name: Name, request: Request, limit: Annotated[int, Query(ge=1, le=5_000)] = 1_000
+) -> Response:
+    """A sample of the stored rows on their two principal axes, under each of the two metrics."""
+    return await _show(name, request, lambda model: reports.flat_map(model, limit))
+
+
+async def _show(name: str, request: Request, view: Callable[[Model], Any]) -> Response:
+    return await runtime_of(request).read(Model, name, lambda model: respond(view(model)))

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, WithJsonSchema, create_model, model_validator
 
+from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,
@@ -38,47 +39,58 @@ Point = Annotated[
     _by_shape("this should be an object of names and numbers, an array, or a stored id"),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
 ]
-Rank = Annotated[
-    Annotated[int, Field(ge=1), Tag("<number>")] | Annotated[Literal["auto"], Tag("<text>")],
-    Discriminator(lambda rank: "<text>" if type(rank) is str else "<number>"),
-]
 ROW = {"flow": 4.2, "pressure": 1.08}
 
 
-class ModelChanges(Strict):
-    """The settings that can change while a model runs."""
-
-    model_config = example({"frozen": True})
-
-    frozen: bool | None = Field(None, description="Hold the published metric still.")
-    memory: int | None = Field(None, description="Labelled rows to store.")
-    selection: Literal["nearest", "random"] | None = Field(
-        None, description="How an anchor's partners are picked."
-    )
-    weight_rate: float | None = Field(
-        None, ge=0, description="How fast a row's loss raises its chance to be an anchor."
-    )
-    triplets: int | None = Field(None, ge=0, description="Triplets for each new row.")
-    step: float | None = Field(None, ge=0, description="The size of an update; 0 learns nothing.")
-    margin: float | None = Field(None, ge=0, description="As a share of the near distance.")
-    absolute_margin: float | None = Field(None, ge=0, description="In squared distance.")
+MEANINGS = {
+    "rank": "How many directions are learned.",
+    "memory": "Labelled rows to store.",
+    "selection": "How an anchor's partners are picked.",
+    "weight_rate": "How fast a row's loss raises its chance to be an anchor.",
+    "triplets": "Triplets for each new row.",
+    "step": "The size of an update; 0 learns nothing.",
+    "margin": "As a share of the near distance.",
+    "absolute_margin": "In squared distance.",
+    "scale": "Standardise each feature as rows arrive.",
+    "residual_weight": "The weight of what lies outside the learned directions.",
+    "frozen": "Hold the published metric still.",
+}
 
 
-class ModelSettings(ModelChanges):
-    """A learner and its parameters. Each that is left out takes the library's default."""
+def _parameters(*, mutable: bool) -> dict[str, Any]:
+    """Fields for the learner's parameters. The library checks them, so these only describe them."""
+    fields = {}
+    for name, rule in LEARNER.items():
+        if isinstance(rule, Choice):
+            schema: Any = {"type": "boolean"} if True in rule.values else {"enum": [*rule.values]}
+        else:
+            kind = "integer" if rule.whole else "number"
+            schema = {"type": kind, "minimum": rule.low, "maximum": rule.high}
+            schema = {"anyOf": [schema, {"enum": [*rule.also]}]} if rule.also else schema
+        if (name in MUTABLE) == mutable:
+            field = Field(None, description=MEANINGS.get(name))
+            fields[name] = Annotated[Any, WithJsonSchema(schema)], field
+    return fields
 
-    model_config = example({"algorithm": "ldml", "memory": 8192})
 
-    algorithm: Literal["ldml", "itml", "lego"] = "ldml"
-    rank: Rank | None = Field(None, description="How many directions are learned.")
-    scale: bool | None = Field(None, description="Standardise each feature as rows arrive.")
-    residual_weight: float | None = Field(
-        None, ge=0, description="The weight of what lies outside the learned directions."
-    )
-    seed: int | None = Field(None, ge=0)
+ModelChanges = create_model(
+    "ModelChanges",
+    __doc__="The settings that can change while a model runs.",
+    __base__=Strict,
+    __config__=example({"frozen": True}),
+    **_parameters(mutable=True),
+)
+ModelSettings = create_model(
+    "ModelSettings",
+    __doc__="A learner and its parameters. Each that is left out takes the library's default.",
+    __base__=ModelChanges,
+    __config__=example({"algorithm": "ldml", "memory": 8192}),
+    algorithm=(Literal["ldml", "itml", "lego"], "ldml"),
+    **_parameters(mutable=False),
+)
 
 
-def check_changes(data: Any) -> ModelChanges:
+def check_changes(data: Any) -> Strict:
     """Validate a PATCH, telling a setting that is fixed from one that is misspelt."""
     for name in ModelSettings.model_fields if type(data) is dict else ():
         if name in data and name not in ModelChanges.model_fields:
