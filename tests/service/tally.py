@@ -1,5 +1,6 @@
 """The smallest resource: a list of items. It lets the runtime be tested apart from learning."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 from nearwise.errors import InputError
@@ -11,6 +12,7 @@ from nearwise_service.settings import Settings
 
 class Tally(Resource):
     kind = "tally"
+    reorderable = True
 
     def __init__(self, items):
         self.items = items
@@ -30,13 +32,21 @@ class Tally(Resource):
         item = command.fields["item"]
         if item == "refused":
             raise InputError("refused")
+        if command.op == "remove":
+            if item not in self.items:
+                raise InputError("absent")
+            return self.items.remove(item)
         self.items.append(item)
         if item == "crash":
             raise RuntimeError("half done")
         return len(self.items)
 
     def summary(self):
-        return {"count": len(self.items)}
+        return {"count": len(self.items)} | ({"job": len(self.items)} if self.is_counting else {})
+
+    @property
+    def is_counting(self):
+        return "count" in self.items and "done" not in self.items
 
     @property
     def nbytes(self):
@@ -59,10 +69,16 @@ async def items(runtime, name="t"):
     return await runtime.read(Tally, name, lambda tally: list(tally.items), quick=True)
 
 
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
 @asynccontextmanager
-async def worker(location, *, clean_stop=False, **settings):
+async def worker(location, *, clean_stop=False, job=None, **settings):
     """A runtime that by default ends as a crash would, with no last snapshot."""
-    runtime = Runtime(Settings(store=location, **settings), [Tally])
+    runtime = Runtime(Settings(store=location, **settings), [Tally], {Tally: job} if job else {})
     try:
         yield runtime
     finally:

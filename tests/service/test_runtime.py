@@ -13,16 +13,10 @@ from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.registry import THREADS
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store import Address, Record, postgres
-from tests.service.tally import Tally, add, adding, items, worker
+from tests.service.tally import Tally, add, adding, items, until, worker
 
 pytestmark = pytest.mark.anyio
 T = Address("tally", "t")
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_concurrent_writes_share_commits_and_survive_a_crash(location):
@@ -114,6 +108,25 @@ async def test_a_repeated_delete_spares_the_successor(location):
         await add(runtime, "new", key=RequestKey("add", "digest"))
         await runtime.delete(Tally, "t", RequestKey("delete", "digest"))
         assert await items(runtime) == ["new"]
+
+
+async def test_a_renamed_resource_keeps_its_state_and_history(location):
+    key = RequestKey("rename", "digest")
+    async with worker(location) as one, worker(location) as two:
+        await add(one, 1)
+        await add(one, "other", name="taken")
+        await one.write(Tally, "t", lambda _, t: t.history.put("s", [Record(1, b"x")]))
+        with pytest.raises(Conflict, match="'taken'"):
+            await two.rename(Tally, "t", "taken")
+        await two.rename(Tally, "t", "u", key)
+        for gone in (items(one), one.rename(Tally, "t", "v")):
+            with pytest.raises(NotFound):
+                await gone
+        assert await add(one, 2, name="u") == 2
+        assert await one.browse(Tally, "u", lambda history: history.count("s")) == 1
+        await add(one, "successor")
+        await one.rename(Tally, "t", "u", key)
+        assert await items(two) == ["successor"]
 
 
 async def test_racing_workers_agree_and_none_starves(location):

@@ -86,6 +86,7 @@ def test_deleting_leaves_nothing(store):
     store.save_snapshot(A, store.head(A), b"one", previous=0)
     assert store.delete(A, {}, 0.0)
     assert not store.delete(A, {}, 0.0)
+    assert store.purge()
     for table in ("resources", "log", "snapshots", "receipts", "history"):
         assert store.database.query(f"SELECT count(*) FROM nearwise_{table}") == [(0,)]
 

@@ -22,7 +22,7 @@ from nearwise_service.api.problems import handle_errors
 from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Settings
 from nearwise_service.warmup import warm_up
@@ -30,6 +30,7 @@ from nearwise_service.warmup import warm_up
 logger = logging.getLogger("nearwise")
 
 KINDS: list[type[Resource]] = [Model, Monitor]
+JOBS: dict[type[Resource], Job] = {}
 # Paths are tried in order, so the busiest come first.
 ROUTERS = [
     queries.router,
@@ -45,14 +46,15 @@ DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]
 
 def create_app(settings: Settings) -> FastAPI:
     """The service as an ASGI application. `app.state.runtime` holds its resources."""
-    runtime = Runtime(settings, KINDS)
+    runtime = Runtime(settings, KINDS, JOBS)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         await asyncio.to_thread(warm_up)
+        await runtime.prepare()
         if settings.demo:
             await segments.learn(runtime)
-        chores = [Runtime.keep_house, *(DEMOS if settings.demo else [])]
+        chores = [Runtime.keep_house, Runtime.take_over_jobs, *(DEMOS if settings.demo else [])]
         tasks = [asyncio.create_task(chore(runtime)) for chore in chores]
         for task in tasks:
             task.add_done_callback(_report_failure)

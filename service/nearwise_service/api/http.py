@@ -14,12 +14,13 @@ from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Path, Request, Response
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from nearwise.errors import InputError
 from nearwise_service.api import long_json
 from nearwise_service.api.problems import NAME_RULE, describe
+from nearwise_service.api.schemas import Strict, example
 from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.commit import RequestKey, to_json
 from nearwise_service.runtime.registry import Runtime
@@ -35,6 +36,14 @@ MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
 # Decoded JSON takes ten times its size, and decoding holds the GIL: large bodies take turns.
 _large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
+
+
+class NewName(Strict):
+    """The name that a model or a monitor is to have. The old one becomes free."""
+
+    model_config = example({"name": "pumps-east"})
+
+    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$", description=NAME_RULE)]
 
 
 def runtime_of(request: Request) -> Runtime:

@@ -4,7 +4,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -14,13 +14,20 @@ import orjson
 from nearwise.errors import InputError, SnapshotError, UnknownIdError
 from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
 from nearwise_service.runtime.replica import Replica, not_found
-from nearwise_service.runtime.resource import CREATE, Command, Resource, encode_entry
-from nearwise_service.store import Commit, Head, History, LostRace, PendingHistory, Receipt
+from nearwise_service.runtime.resource import CREATE, SNAPSHOT, Command, Resource, encode_entry
+from nearwise_service.store import Commit, Head, History, LostRace, PendingHistory, Receipt, Record
+from nearwise_service.threads import repeating
 
 RECEIPT_SECONDS = 7 * 86_400
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
 CONTENDED_SECONDS = 10.0
 RACES = 8
+MAX_ENTRY_BYTES = 64 << 20  # A larger commit is stored as a snapshot, which is kept in parts.
+SNAPSHOT_SECONDS = 1.0  # A slower long write brings a snapshot, so no other worker repeats it.
+FETCH_SECONDS = 0.5
+# A stream of history, which has a record while a snapshot is owed in order to erase deleted data.
+ERASURES = "erasures"
+FIRST_SNAPSHOT, SECOND_SNAPSHOT = 0, 1
 REFUSALS = (InputError, SnapshotError, UnknownIdError, Refusal)  # These come before any change.
 
 
@@ -54,6 +61,7 @@ class Transaction:
         self.history = PendingHistory(history)
         self.receipts: dict[str, Receipt] = {}
         self.created = False
+        self.with_snapshot = False
         self.now = time.time()
         self._commands: list[Command] = []
 
@@ -67,15 +75,28 @@ class Transaction:
         """Log the command that repeats a change which has been made already."""
         self._commands.append(command)
 
+    def erase(self) -> None:
+        """Have the log and the snapshots, which hold what this write deletes, replaced soon."""
+        self.history.put(ERASURES, [Record(FIRST_SNAPSHOT, b"")])
+
+    def snapshot_to_erase(self, owed: int) -> None:
+        """Commit one of the two snapshots that `erase` asks for, since the store keeps two."""
+        self.with_snapshot = True
+        self.history.delete(ERASURES, owed, owed)
+        if owed == FIRST_SNAPSHOT:
+            self.history.put(ERASURES, [Record(SECOND_SNAPSHOT, b"")])
+
     @property
     def edits(self) -> int:
         return len(self._commands) + self.history.edits + len(self.receipts)
 
-    def commit(self) -> Commit:
+    def to_commit(self) -> Commit:
+        arrays = (array for command in self._commands for array in command.arrays.values())
+        fits = sum(array.nbytes for array in arrays) <= MAX_ENTRY_BYTES
+        if not fits or len(entry := encode_entry(self._commands)) > MAX_ENTRY_BYTES:
+            entry, self.with_snapshot = encode_entry([Command(SNAPSHOT)]), True
         summary = to_json(self.resource.summary())
-        entry = encode_entry(self._commands)
-        stamp = secrets.randbits(63)
-        return Commit(stamp, entry, summary, self.history, self.receipts, self.now)
+        return Commit(secrets.randbits(63), entry, summary, self.history, self.receipts, self.now)
 
 
 def to_json(value: object) -> bytes:
@@ -86,13 +107,15 @@ def to_json(value: object) -> bytes:
 class Write:
     """A waiting write: `change(resource, transaction, items)` gives an answer for each item.
 
-    Neighbours in the queue with the same `change` go into one call.
+    Neighbours in the queue with the same `change` go into one call. A `long` write is made on a
+    copy of the resource.
     """
 
     change: Callable[[Any, Transaction, list[Any]], Sequence[Any]]
     item: Any
     create: Mapping[str, Any] | None
     key: RequestKey | None
+    long: bool = False
     answer: Any = None
     error: Exception | None = None
     alone: bool = False
@@ -103,57 +126,124 @@ class _FailedPartWay(Exception):
     """A write failed part-way, so the copy in memory matches no log."""
 
 
+class _Meanwhile:
+    """The entries that others commit during a long write, fetched before they are trimmed."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._head = replica.head
+        self._entries: list[tuple[int, bytes]] = []
+        self._nbytes = 0
+
+    def fetch(self) -> None:
+        """Raise `LostRace` if some are gone, or there are too many to be worth applying."""
+        store, last = self._replica.store, self._head
+        with store.view():
+            head = store.head(self._replica.address)
+            if head is None or head.incarnation != last.incarnation or not store.has_entry(last):
+                raise LostRace
+            entries = list(store.entries(head, after=last.seq))
+        if len(entries) != head.seq - last.seq or self._nbytes > MAX_ENTRY_BYTES:
+            raise LostRace
+        self._entries += entries
+        self._nbytes += sum(len(entry) for _, entry in entries)
+        self._head = head
+
+    def try_to_fetch(self) -> None:
+        with suppress(LostRace, Unavailable, Damaged):  # `apply` meets the same fault.
+            self.fetch()
+
+    def apply(self) -> None:
+        """Run the entries so far on top of the long write, or raise `LostRace`."""
+        self.fetch()
+        try:
+            for seq, entry in self._entries:
+                self._replica.apply(seq, entry)
+        except Damaged:  # One is refused now, such as a new label for a row that has left memory.
+            raise LostRace from None
+        self._entries, self._replica.head = [], self._head
+
+
 class Writer:
     """Writes to one replica. A write's answer or error stands once `write` has counted it."""
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._transaction: Transaction | None = None
-        self._contended_until = 0.0
+        self._seconds = 0.0
 
     def write(self, writes: Sequence[Write]) -> int:
         """Commit as many of the writes as fit one group, in order, and return how many."""
-        races = 0
+        replica, races = self._replica, 0
         while races < RACES:
             try:
-                return self._attempt(writes)
+                replica.catch_up()
+                if writes[0].long and replica.kind.reorderable and replica.head.seq and not races:
+                    return self._write_first(writes)
+                return self._write_next(writes)
             except _FailedPartWay:
-                continue
+                replica.drop()
             except LostRace:
+                replica.drop()
                 races += 1
-                self._contended_until = time.monotonic() + CONTENDED_SECONDS
-        raise Busy(f"Other workers keep changing the {self._replica.address}. Try again.")
+                replica.contended_until = time.monotonic() + CONTENDED_SECONDS
+            except BaseException:
+                replica.drop()
+                raise
+            finally:
+                self._transaction = None
+        raise Busy(f"Other workers keep changing the {replica.address}. Try again.")
 
-    def _attempt(self, writes: Sequence[Write]) -> int:
+    def _write_next(self, writes: Sequence[Write]) -> int:
+        """Put the writes after all that is committed."""
         # A worker that lost a race starts later than the winner, and would lose every next one
-        # too. So for a while it locks the head first, which also saves loading again.
+        # too. So for a while it takes the resource's lock first, which also saves loading again.
         replica = self._replica
-        contended = time.monotonic() < self._contended_until
-        replica.catch_up()
-        try:
-            with replica.store.turn(replica.address) if contended else nullcontext():
-                if contended:
-                    replica.catch_up()
-                started = time.perf_counter()
-                count = self._decide(writes, deadline=started + GROUP_SECONDS)
-                if self._transaction is not None and self._transaction.edits:
-                    seconds = time.perf_counter() - started
-                    commit = self._transaction.commit()
-                    replica.store.commit(replica.address, replica.head, commit)
-                    replica.committed(commit, seconds)
-        except BaseException:
-            replica.drop()
-            raise
-        finally:
-            self._transaction = None
+        contended = time.monotonic() < replica.contended_until
+        with replica.store.lock(replica.address) if contended else nullcontext():
+            if contended:
+                replica.catch_up()
+            count = self._decide(writes)
+            self._commit()
         return count
 
-    def _decide(self, writes: Sequence[Write], deadline: float) -> int:
-        done = 0
-        while done < len(writes) and (not done or time.perf_counter() < deadline):
+    def _write_first(self, writes: Sequence[Write]) -> int:
+        """Put the writes before any that other workers commit meanwhile, so that those go on.
+
+        The log then has them in another order than the state does, so the state is stored too.
+        """
+        store, address = self._replica.store, self._replica.address
+        meanwhile = _Meanwhile(self._replica)
+        with repeating(meanwhile.try_to_fetch, FETCH_SECONDS):
+            count = self._decide(writes)
+        with suppress(LostRace):
+            self._commit()
+            return count
+        assert self._transaction is not None
+        meanwhile.apply()
+        with store.lock(address):
+            meanwhile.apply()
+            if any(store.receipt(address, key) for key in self._transaction.receipts):
+                raise LostRace  # The same request went to another worker too, and has won.
+            self._transaction.with_snapshot = True
+            self._commit()
+        return count
+
+    def _commit(self) -> None:
+        if (transaction := self._transaction) is not None and transaction.edits:
+            commit = transaction.to_commit()
+            self._replica.commit(commit, self._seconds, transaction.with_snapshot)
+
+    def _decide(self, writes: Sequence[Write]) -> int:
+        """Apply writes in memory, for as long as a group may take, and return how many."""
+        done, started = 0, time.perf_counter()
+        while done < len(writes) and (not done or time.perf_counter() < started + GROUP_SECONDS):
             together = _together(writes[done:])
             if together[0].withdrawn or self._run(together):
                 done += len(together)
+        self._seconds = time.perf_counter() - started
+        if self._transaction is not None and writes[0].long and self._seconds > SNAPSHOT_SECONDS:
+            self._transaction.with_snapshot = True
         return done
 
     def _run(self, writes: list[Write]) -> bool:

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from nearwise_service.errors import Unavailable
 from nearwise_service.runtime.commit import Write, Writer
 from nearwise_service.runtime.replica import Replica
 from nearwise_service.runtime.resource import Resource
+from nearwise_service.store import Head
 
 logger = logging.getLogger("nearwise")
 
@@ -30,6 +32,9 @@ class _Read(NamedTuple):
 class ResourceQueue:
     """Reads and writes take turns, a group at a time, so no query sees an uncommitted write.
 
+    A long write is made on a fork of the replica, which takes the replica's place once it has
+    committed. Reads go on meanwhile, as they do while a snapshot is written.
+
     Everything here runs on the event loop. A group costs one hop to a thread, however large.
     """
 
@@ -43,13 +48,14 @@ class ResourceQueue:
         self.replica = replica
         self.used = time.monotonic()
         self.has_turn = False  # While it has, threads may be using the replica.
-        self._writer = Writer(replica)
+        self._fork: Replica | None = None
         self._threads = threads
         self._turns = turns
         self._served = served
         self._reads: list[_Read] = []
         self._writes: list[tuple[Write, asyncio.Future[Any]]] = []
         self._task: asyncio.Task[None] | None = None
+        self._roused = asyncio.Event()
         self._changing = False
         self._save_wanted = False
         self._save_after = 0.0
@@ -60,10 +66,11 @@ class ResourceQueue:
 
     async def read(self, query: Callable[[Any], T], quick: bool) -> T:
         self.used = time.monotonic()
-        if quick and self.replica.nbytes < QUICK_BYTES and self._is_current():
-            return query(self.replica.resource)
+        if quick and self.replica.nbytes < QUICK_BYTES and (resource := self._peek()) is not None:
+            return query(resource)
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._reads.append(_Read(query, quick, future))
+        self._roused.set()
         self._wake()
         return await future
 
@@ -79,9 +86,25 @@ class ResourceQueue:
         self._save_wanted = True
         await asyncio.shield(self._wake())
 
-    def _is_current(self) -> bool:
+    def _peek(self) -> Resource | None:
+        """The resource, if it is known without waiting to be up to date."""
         replica = self.replica
-        return not self._changing and replica.store.is_at(replica.address, replica.head)
+        return None if self._changing else self._at(replica.store.peek_head(replica.address))
+
+    def _at(self, head: Head | None) -> Resource | None:
+        if head == self.replica.head:
+            return self.replica.resource
+        # The store can show a fork's commit before its thread has come back to say so.
+        return self._fork.resource if self._fork and head == self._fork.sent else None
+
+    async def _latest(self) -> Resource:
+        replica = self.replica
+        if (resource := self._peek()) is None:
+            resource = self._at(await self._in_thread(replica.store.head, replica.address))
+        if resource is None:
+            await self._change(replica.catch_up)
+            resource = replica.existing()
+        return resource
 
     def _wake(self) -> asyncio.Task[None]:
         if self._task is None:
@@ -107,9 +130,7 @@ class ResourceQueue:
     async def _serve_reads(self) -> None:
         reads, self._reads = self._reads, []
         try:
-            if not self._is_current():
-                await self._change(self.replica.catch_up)
-            resource = self.replica.existing()
+            resource = await self._latest()
         except Exception as error:
             for read in reads:
                 _resolve(read.future, None, error)
@@ -129,22 +150,53 @@ class ResourceQueue:
         await asyncio.gather(*(work_through() for _ in range(min(READERS, len(slow)))))
 
     async def _serve_writes(self) -> None:
-        writes = [write for write, _ in self._writes]
+        long = self._writes[0][0].long
+        writes = list(takewhile(lambda write: write.long == long, (w for w, _ in self._writes)))
         failure = None
         try:
-            count = await self._change(self._writer.write, writes)
+            if long:
+                count = await self._write_on_fork(writes)
+            else:
+                count = await self._change(Writer(self.replica).write, writes)
         except Exception as error:
             count, failure = len(writes), error
         for write, future in self._writes[:count]:
             _resolve(future, write.answer, failure or write.error)
         del self._writes[:count]
 
+    async def _write_on_fork(self, writes: list[Write]) -> int:
+        def write() -> tuple[Replica, int]:
+            fork = self._fork = self.replica.fork()
+            return fork, Writer(fork).write(writes)
+
+        if self.replica.resource is None:  # Or else the fork and a read would each load it.
+            await self._change(self.replica.catch_up)
+        try:
+            fork, count = await self._beside_reads(write)
+        finally:
+            self._fork = None
+        if fork.resource is not None:
+            self.replica = fork
+        return count
+
+    async def _beside_reads(self, work: Callable[[], T]) -> T:
+        """Do work that changes nothing which a query reads, and serve the reads meanwhile."""
+        working = self._in_thread(work)
+        working.add_done_callback(lambda _: self._roused.set())
+        while not working.done():
+            if self._reads:
+                await self._serve_reads()
+            else:
+                self._roused.clear()
+                await self._roused.wait()
+        return working.result()
+
     async def _snapshot_if_due(self) -> None:
         wanted, self._save_wanted = self._save_wanted, False
         if not (wanted or (self.replica.snapshot_is_due and time.monotonic() > self._save_after)):
             return
         try:
-            await self._in_thread(self.replica.save_snapshot)
+            await self._beside_reads(self.replica.save_snapshot)
         except Exception as error:
             self._save_after = time.monotonic() + SNAPSHOT_RETRY_SECONDS
             logger.warning(

@@ -3,29 +3,45 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import orjson
 
-from nearwise_service.errors import Busy, Damaged, Unavailable
-from nearwise_service.runtime.commit import RECEIPT_SECONDS, RequestKey, Transaction, Write
+from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
+from nearwise_service.runtime.commit import (
+    ERASURES,
+    FIRST_SNAPSHOT,
+    RECEIPT_SECONDS,
+    SECOND_SNAPSHOT,
+    RequestKey,
+    Transaction,
+    Write,
+)
+from nearwise_service.runtime.jobs import Jobs
 from nearwise_service.runtime.queue import ResourceQueue
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Limits, Settings
-from nearwise_service.store import Address, History, open_store
+from nearwise_service.store import Address, History, Receipt, open_store
 
 logger = logging.getLogger("nearwise")
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 Item = TypeVar("Item")
+Job = Callable[["Runtime", str], Awaitable[None]]
 SWEEP_SECONDS = 60.0
-THREADS = 12  # Each holds at most one connection to the store.
+ERASE_SECONDS = 180.0  # Erasing writes two snapshots, so the deletions of this long share them.
+PURGE_WAIT_SECONDS = 1.0
+# Each kind of work has its own threads, so that it cannot hold up another kind.
+THREADS = 12  # For the queues.
+BROWSING_THREADS = 4
+LONG_WORK_THREADS = 2
 
 
 class Runtime:
@@ -34,7 +50,13 @@ class Runtime:
     Any number of runtimes can share a store: each sees what any other has acknowledged.
     """
 
-    def __init__(self, settings: Settings, kinds: Sequence[type[Resource]]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        kinds: Sequence[type[Resource]],
+        jobs: Mapping[type[Resource], Job] = {},
+    ) -> None:
+        """`jobs` has, for some kinds, the function that runs a named resource's background job."""
         self.limits: Limits = settings
         self.kinds = kinds
         self.store = open_store(settings.store)
@@ -49,6 +71,12 @@ class Runtime:
         # A resource cannot leave memory while it is served, so only so many are served at once.
         self._turns = asyncio.Semaphore(THREADS)
         self._checker = ThreadPoolExecutor(1, thread_name_prefix="nearwise-check")
+        self._browsing = ThreadPoolExecutor(BROWSING_THREADS, thread_name_prefix="nearwise-browse")
+        self._long_work = ThreadPoolExecutor(LONG_WORK_THREADS, thread_name_prefix="nearwise-work")
+        self._cleaner = ThreadPoolExecutor(1, thread_name_prefix="nearwise-clean")
+        self._reclaim_due = True  # The worker before this one may have been killed before it.
+        self._runners = {kind.kind: run for kind, run in jobs.items()}
+        self._jobs = Jobs(lambda at: self._runners[at.kind](self, at.name), self._unfinished_jobs)
 
     @property
     def loaded(self) -> int:
@@ -56,7 +84,7 @@ class Runtime:
 
     async def check(self) -> None:
         """Raise unless the store answers. This waits behind no other work."""
-        await asyncio.get_running_loop().run_in_executor(self._checker, self.store.check)
+        await _in_thread(self._checker, self.store.check)
 
     async def read(
         self, kind: type[R], name: str, query: Callable[[R], T], *, quick: bool = False
@@ -75,12 +103,14 @@ class Runtime:
         *,
         create: Mapping[str, Any] | None = None,
         request_key: RequestKey | None = None,
+        long: bool = False,
     ) -> T:
         """Make a change, and return its answer once it is committed.
 
         `change` runs in a thread, alone on the resource, and again after a lost race. It should
         refuse before it changes anything: a later error costs a reload. A missing resource is
         made with the settings in `create`. With a `request_key`, the answer must be JSON.
+        A `long` change is made on a copy of the resource, while queries read the original.
         """
         return await self.write_together(
             kind,
@@ -89,6 +119,7 @@ class Runtime:
             None,
             create=create,
             request_key=request_key,
+            long=long,
         )
 
     async def write_together(
@@ -100,6 +131,7 @@ class Runtime:
         *,
         create: Mapping[str, Any] | None = None,
         request_key: RequestKey | None = None,
+        long: bool = False,
     ) -> T:
         """Like `write`, but waiting writes with the same `change` hand it their items in one call.
 
@@ -112,49 +144,82 @@ class Runtime:
             )
         self.waiting_writes += 1
         try:
-            answer: T = await self._queue(kind, name).write(
-                Write(change, item, create, request_key)
-            )
+            write = Write(change, item, create, request_key, long)
+            answer: T = await self._queue(kind, name).write(write)
         finally:
             self.waiting_writes -= 1
         return answer
 
     async def browse(self, kind: type[Resource], name: str, query: Callable[[History], T]) -> T:
         """Run a query, in a thread, on the committed history of a resource without loading it."""
+        return await _in_thread(self._browsing, self._on_history, Address(kind.kind, name), query)
+
+    async def work(self, kind: type[Resource], name: str, work: Callable[[History], T]) -> T:
+        """Like `browse`, for work that takes seconds or more. A `write` can commit its result."""
+        return await _in_thread(self._long_work, self._on_history, Address(kind.kind, name), work)
+
+    async def answered(self, kind: type[Resource], name: str, key: RequestKey | None) -> Any:
+        """The answer that a write with this key has had, or None. It can spare long work."""
+        if key is None:
+            return None
+        address = Address(kind.kind, name)
+        receipt = await _in_thread(self._browsing, self.store.receipt, address, key.key)
+        return receipt and key.answer(receipt)
+
+    def start_job(self, kind: type[Resource], name: str) -> None:
+        """Run the background job that a write has just recorded in a resource."""
+        self._jobs.start(Address(kind.kind, name))
+
+    async def prepare(self) -> None:
+        """Do the store's slow chores, before any request is served."""
+        with _postponing("Unused space"):
+            await _in_thread(self._cleaner, self.store.database.prepare)
+
+    async def take_over_jobs(self) -> None:
+        """Run the background jobs that no worker is getting on with, until cancelled."""
+        await self._jobs.take_over()
+
+    async def rename(
+        self, kind: type[Resource], name: str, new: str, request_key: RequestKey | None = None
+    ) -> None:
+        """Give a resource another name. It keeps its history, and the old name is free."""
         address = Address(kind.kind, name)
 
-        def run() -> T:
-            if (head := self.store.head(address)) is None:
+        def rename(receipts: dict[str, Receipt]) -> None:
+            if self.store.head(address) is None:
                 raise not_found(address)
-            return query(self.store.history(head.incarnation))
+            if new != name and not self.store.rename(address, new, receipts, time.time()):
+                taken = Address(kind.kind, new)
+                raise Conflict(f"There is a {taken} already. Choose another name, or DELETE it.")
 
-        return await self._in_thread(run)
+        await self._vacate(address, rename, request_key)
 
     async def delete(
         self, kind: type[Resource], name: str, request_key: RequestKey | None = None
     ) -> None:
-        """Remove a resource and its history. It is not loaded, so a damaged one can go too."""
-        address = Address(kind.kind, name)
+        """Remove a resource and its history. It is not loaded, so a damaged one can go too.
 
-        def run() -> None:
-            self.store.check()
-            with self.store.turn(address):
-                if request_key and (receipt := self.store.receipt(address, request_key.key)):
-                    request_key.answer(receipt)
-                    return
-                receipts = {request_key.key: request_key.receipt(None)} if request_key else {}
-                if not self.store.delete(address, receipts, time.time()):
-                    raise not_found(address)
+        It is gone at once. If it stored much, that is still being removed when this returns.
+        """
+        address, now = Address(kind.kind, name), time.time()
 
-        await self._in_thread(run)
-        if (queue := self._queues.get(address)) is not None and not queue.has_turn:
-            self._evict(queue)
-        self._notify(address)
+        def forget_receipts() -> None:
+            repeated = request_key and self.store.receipt(address, request_key.key)
+            if not repeated and self.store.head(address):
+                self.store.forget_receipts(address, before=now - SWEEP_SECONDS)
+
+        def delete(receipts: dict[str, Receipt]) -> None:
+            if not self.store.delete(address, receipts, now):
+                raise not_found(address)
+
+        await _in_thread(self._threads, forget_receipts)
+        await self._vacate(address, delete, request_key)
+        await asyncio.wait([_in_thread(self._cleaner, self._purge)], timeout=PURGE_WAIT_SECONDS)
 
     async def summaries(self, kind: type[Resource]) -> dict[str, dict[str, Any]]:
         """The last committed summary of each resource of a kind, by name."""
-        return await self._in_thread(
-            lambda: {name: summary for name, _, summary in self._summaries(kind)}
+        return await _in_thread(
+            self._browsing, lambda: {name: summary for name, _, summary in self._summaries(kind)}
         )
 
     async def changed(self, kind: type[Resource], name: str, timeout: float) -> None:
@@ -171,7 +236,7 @@ class Runtime:
                 del self._watchers[address]
 
     async def keep_house(self) -> None:
-        """Expire old history and receipts, and let idle resources go, until cancelled."""
+        """Let idle resources go, and remove what has expired or been deleted, until cancelled."""
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             horizon = time.monotonic() - self._settings.idle_seconds
@@ -180,10 +245,11 @@ class Runtime:
                     await queue.save()
                 if queue in self._counted and queue.is_idle and queue.used < horizon:
                     self._evict(queue)
-            try:
-                await self._in_thread(self._expire)
-            except (Unavailable, Damaged) as error:
-                logger.warning("Old history stays for now. %s", error)
+            with _postponing("Old history"):
+                await _in_thread(self._cleaner, self._expire)
+            with _postponing("Deleted data"):
+                await self._erase()
+            await _in_thread(self._cleaner, self._purge)
 
     def stop_watchers(self) -> None:
         """Tell event streams to end, so that the server need not wait for their clients."""
@@ -194,10 +260,63 @@ class Runtime:
     async def close(self) -> None:
         """Finish the waiting work, write snapshots, and let go of the store."""
         self.stop_watchers()
+        self.store.stopping = True
+        await self._jobs.cancel()
         await asyncio.gather(*(queue.save() for queue in list(self._queues.values())))
-        self._threads.shutdown()
-        self._checker.shutdown()
+        for pool in (self._threads, self._checker, self._browsing, self._long_work, self._cleaner):
+            pool.shutdown(cancel_futures=True)
         self.store.close()
+
+    def _on_history(self, address: Address, query: Callable[[History], T]) -> T:
+        if (head := self.store.head(address)) is None:
+            raise not_found(address)
+        return query(self.store.history(head.incarnation))
+
+    async def _vacate(
+        self, address: Address, move: Callable[[dict[str, Receipt]], None], key: RequestKey | None
+    ) -> None:
+        """Take a resource away from its name, unless a request with this key has done so."""
+
+        def run() -> None:
+            self.store.check()  # This replaces a connection that the database has closed.
+            with self.store.lock(address):
+                if key and (receipt := self.store.receipt(address, key.key)):
+                    key.answer(receipt)
+                else:
+                    move({key.key: key.receipt(None)} if key else {})
+
+        await _in_thread(self._threads, run)
+        if (queue := self._queues.get(address)) is not None and not queue.has_turn:
+            self._evict(queue)
+        self._notify(address)
+
+    async def _unfinished_jobs(self) -> dict[Address, Any]:
+        return {
+            Address(kind.kind, name): summary["job"]
+            for kind in self.kinds
+            if kind.kind in self._runners
+            for name, summary in (await self.summaries(kind)).items()
+            if summary.get("job") is not None
+        }
+
+    async def _erase(self) -> None:
+        """Replace the log and the snapshots of each resource from which something was deleted."""
+
+        def snapshot(_: Resource, transaction: Transaction, owed: int) -> None:
+            transaction.snapshot_to_erase(owed)
+
+        kinds, due = {kind.kind: kind for kind in self.kinds}, time.time() - ERASE_SECONDS
+        for kind, name in await _in_thread(self._cleaner, self.store.with_records, ERASURES, due):
+            with _postponing(f"Data deleted from the {Address(kind, name)}"):
+                for owed in (FIRST_SNAPSHOT, SECOND_SNAPSHOT):
+                    await self.write(kinds[kind], name, partial(snapshot, owed=owed), long=True)
+                self._reclaim_due = True
+
+    def _purge(self) -> None:
+        with _postponing("Deleted data"):
+            self._reclaim_due |= self.store.purge()
+            if self._reclaim_due:
+                self._reclaim_due = not self.store.database.reclaim()
 
     def _expire(self) -> None:
         now = time.time()
@@ -248,5 +367,15 @@ class Runtime:
         for event in self._watchers.get(address, ()):
             event.set()
 
-    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+def _in_thread(pool: Executor, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+    return asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
+
+
+@contextmanager
+def _postponing(what: str) -> Iterator[None]:
+    """Leave a removal that fails to the next sweep."""
+    try:
+        yield
+    except (Refusal, Unavailable, Damaged) as error:
+        logger.warning("%s stays in the store for now. %s", what, error)

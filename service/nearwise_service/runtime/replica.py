@@ -1,14 +1,15 @@
 """A worker's copy of one resource: loaded from the store, kept up with it, and snapshotted."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nearwise.errors import NewerFormatError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
-from nearwise_service.runtime.resource import CREATE, Resource, decode_entry
+from nearwise_service.runtime.resource import CREATE, SNAPSHOT, Resource, decode_entry
 from nearwise_service.store import Address, Commit, Head, Store
 
 logger = logging.getLogger("nearwise")
@@ -36,13 +37,18 @@ class Tail:
 
 
 class Replica:
-    """Only a cache: `drop` is always safe. Its methods block, and run one at a time."""
+    """Only a cache: `drop` is always safe. Its methods block.
+
+    They run one at a time, except that `catch_up` may be called during `fork` or `save_snapshot`.
+    """
 
     def __init__(self, store: Store, kind: type[Resource], name: str, snapshot_every: int) -> None:
         self.store = store
         self.kind = kind
         self.address = Address(kind.kind, name)
+        self.contended_until = 0.0
         self._snapshot_every = snapshot_every
+        self._unchanging = threading.Lock()
         self.drop()
 
     def drop(self) -> None:
@@ -50,27 +56,38 @@ class Replica:
         self.head = NOWHERE
         self.tail = Tail()
         self.nbytes = 0
+        self.sent = NOWHERE  # The head that the last commit leads to, known before its outcome.
 
     def existing(self) -> Resource:
         if self.resource is None:
             raise not_found(self.address)
         return self.resource
 
+    def fork(self) -> "Replica":
+        """A replica with its own copy of the resource."""
+        fork = Replica(self.store, self.kind, self.address.name, self._snapshot_every)
+        with self._unchanging:
+            fork.resource = None if self.resource is None else self.resource.copy()
+            fork.head, fork.tail, fork.nbytes = self.head, replace(self.tail), self.nbytes
+        fork.contended_until = self.contended_until
+        return fork
+
     def catch_up(self) -> None:
         """Reach the store's head. Afterwards `resource` is None only if there is none."""
         if (self.store.head(self.address) or NOWHERE) == self.head:
             return
-        try:
-            with self.store.view():
-                head = self.store.head(self.address)
-                if head is None:
-                    self.drop()
-                elif not self._follow(head):
-                    self._load(head)
-            self.nbytes = 0 if self.resource is None else self.resource.nbytes
-        except BaseException:
-            self.drop()
-            raise
+        with self._unchanging:
+            try:
+                with self.store.view():
+                    head = self.store.head(self.address)
+                    if head is None:
+                        self.drop()
+                    elif not self._follow(head):
+                        self._load(head)
+                self.nbytes = 0 if self.resource is None else self.resource.nbytes
+            except BaseException:
+                self.drop()
+                raise
 
     def _follow(self, head: Head) -> bool:
         # Replay may round differently on another processor, so a newer snapshot is adopted.
@@ -120,24 +137,36 @@ class Replica:
             if stored != seq + 1:
                 break
             seq = stored
-            with _reading(f"Log entry {seq}"):
-                for command in decode_entry(entry):
-                    if command.op == CREATE:
-                        self.resource = self.kind.create(command.fields)
-                    else:
-                        self.existing().apply(command)
-            self.tail.nbytes += len(entry)
+            self.apply(seq, entry)
         if seq != head.seq:
             raise Damaged(f"Log entry {seq + 1} is missing.")
         self.tail.seconds += time.perf_counter() - started
         self.head = head
 
-    def committed(self, commit: Commit, seconds: float) -> None:
-        """Note a commit that this worker has applied, in so many seconds, and stored."""
-        self.head = self.head._replace(seq=self.head.seq + 1, stamp=commit.stamp)
+    def apply(self, seq: int, entry: bytes) -> None:
+        """Run the commands of a log entry, or raise `Damaged`. The caller moves `head`."""
+        with _reading(f"Log entry {seq}"):
+            for command in decode_entry(entry):
+                if command.op == CREATE:
+                    self.resource = self.kind.create(command.fields)
+                elif command.op == SNAPSHOT:
+                    raise Damaged("only its snapshot holds it.")
+                else:
+                    self.existing().apply(command)
+        self.tail.nbytes += len(entry)
+
+    def commit(self, commit: Commit, seconds: float, with_snapshot: bool) -> None:
+        """Store a commit that took so many seconds to apply, or raise `LostRace`."""
+        resource, started = self.existing(), time.perf_counter()
+        if with_snapshot:
+            commit = commit._replace(snapshot=(resource.dump(), self.tail.start))
+        head = self.sent = commit.after(self.head)
+        self.store.commit(self.address, self.head, commit)
+        self.head, self.nbytes = head, resource.nbytes
         self.tail.nbytes += len(commit.entry)
         self.tail.seconds += seconds
-        self.nbytes = self.existing().nbytes
+        if commit.snapshot:
+            self.tail = Tail(head.seq, len(commit.snapshot[0]), time.perf_counter() - started)
 
     @property
     def unsaved(self) -> int:
@@ -150,13 +179,14 @@ class Replica:
         return recovered or self.unsaved >= self._snapshot_every or self.tail.is_costly
 
     def save_snapshot(self) -> None:
-        if self.resource is None or not self.unsaved:
-            return
-        started = time.perf_counter()
-        data = self.resource.dump()
-        if self.store.save_snapshot(self.address, self.head, data, previous=self.tail.start):
-            self.head = self.head._replace(snapshot=self.head.seq)
-            self.tail = Tail(self.head.seq, len(data), time.perf_counter() - started)
+        with self._unchanging:
+            if self.resource is None or not self.unsaved:
+                return
+            started = time.perf_counter()
+            data = self.resource.dump()
+            if self.store.save_snapshot(self.address, self.head, data, previous=self.tail.start):
+                self.head = self.head._replace(snapshot=self.head.seq)
+                self.tail = Tail(self.head.seq, len(data), time.perf_counter() - started)
 
 
 def not_found(address: Address) -> NotFound:

@@ -12,6 +12,7 @@ from nearwise.snapshot import pack, unpack
 
 ENTRY_FORMAT = 1
 CREATE = "create"
+SNAPSHOT = "snapshot"  # Stands for commands too large to log: a snapshot holds their outcome.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +34,14 @@ class Gauge(NamedTuple):
 
 
 class Resource(ABC):
-    """A state that is rebuilt exactly from a snapshot and the commands after it."""
+    """A state that is rebuilt exactly from a snapshot and the commands after it.
+
+    A kind is `reorderable` if its commands make sense in any order, or else are refused. A long
+    write that loses a race can then be put before the winners instead of being done again.
+    """
 
     kind: ClassVar[str]
+    reorderable: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -51,13 +57,20 @@ class Resource(ABC):
     def dump(self) -> bytes:
         """The whole state, checksummed. Queries may run meanwhile."""
 
+    def copy(self) -> Self:
+        """An equal state that can be changed while queries go on reading this one."""
+        return self.restore(self.dump())
+
     @abstractmethod
     def apply(self, command: Command) -> Any:
         """Make a change, now or on replay: so without the clock, the history or fresh ids."""
 
     @abstractmethod
     def summary(self) -> dict[str, Any]:
-        """A little JSON that every commit stores, for whoever needs no more than that."""
+        """A little JSON that every commit stores, for whoever needs no more than that.
+
+        Under "job" it has the progress of an unfinished background job, if there is one.
+        """
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 from nearwise_service.errors import Damaged, Unavailable
 
 FORMAT = 1
+PAUSE_SECONDS = 0.002  # Between the steps of a long removal, so that waiting writes go first.
 
 SCHEMA = """
 CREATE TABLE nearwise_format (version INTEGER NOT NULL);
@@ -59,7 +60,7 @@ class Database(ABC):
     blob: ClassVar[str]
     begin_read: ClassVar[str]
     begin_write: ClassVar[str]
-    lock_rows: ClassVar[str]
+    row_id: ClassVar[str]
     driver_error: ClassVar[type[Exception]]
     is_local: ClassVar[bool]
 
@@ -75,6 +76,21 @@ class Database(ABC):
     @abstractmethod
     def _translate(self, error: Exception) -> Unavailable | Damaged:
         """Say what a driver's error means."""
+
+    @abstractmethod
+    def lock(self, key: int) -> AbstractContextManager[object]:
+        """Within the block, however long it takes, `unlocked(key)` holds for this thread alone."""
+
+    def unlocked(self, key: int) -> tuple[str, tuple[int, ...]]:
+        """A condition for a write, with its parameters: that no other thread has a `lock`."""
+        return "TRUE", ()
+
+    @abstractmethod
+    def reclaim(self) -> bool:
+        """Clear deleted rows out of the database's files. False means: try again later."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do what is too slow to do once requests are being served."""
 
     def peek(self, sql: str, *parameters: object) -> list[Any] | None:
         """The rows, if they can be had in microseconds. For one thread only."""

@@ -4,17 +4,23 @@ A commit swaps the head row, so of two workers that start from the same head onl
 A unique key on the log could not do that, because trimming frees old sequence numbers.
 """
 
+import hashlib
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from nearwise_service.store.database import Connection, Database
-from nearwise_service.store.history import IN_STREAM, History, PendingHistory
+from nearwise_service.errors import Unavailable
+from nearwise_service.store.database import PAUSE_SECONDS, Connection, Database
+from nearwise_service.store.history import History, PendingHistory
 
 AT = "kind = ? AND name = ?"
 HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
 ENTRIES_A_QUERY = 32
 PART_BYTES = 16 << 20  # Both databases cap one value at about 1 GB.
+DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
+# How many rows of each table one transaction removes, so that no write waits long.
+ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 32, "snapshots": 1}
 
 
 class Address(NamedTuple):
@@ -23,6 +29,10 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
+
+    @property
+    def lock_key(self) -> int:
+        return int.from_bytes(hashlib.sha256(str(self).encode()).digest()[:8], signed=True)
 
 
 class Head(NamedTuple):
@@ -47,7 +57,10 @@ class Receipt(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """One log entry, and all that is stored with it."""
+    """One log entry, and all that is stored with it.
+
+    `snapshot` is the state after the entry, with the number of the earlier snapshot to keep.
+    """
 
     stamp: int
     entry: bytes
@@ -55,10 +68,16 @@ class Commit(NamedTuple):
     history: PendingHistory
     receipts: dict[str, Receipt]
     now: float
+    snapshot: tuple[bytes, int] | None = None
+
+    def after(self, head: Head) -> Head:
+        """Where this commit takes a resource."""
+        seq = head.seq + 1
+        return Head(head.incarnation, seq, seq if self.snapshot else head.snapshot, self.stamp)
 
 
 class LostRace(Exception):
-    """Another worker moved the head first. Nothing was written."""
+    """Another worker moved the head first, or has the resource's lock. Nothing was written."""
 
 
 class Store:
@@ -66,6 +85,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.stopping = False
 
     def check(self) -> None:
         """Raise `Unavailable` or `Damaged` unless the store answers."""
@@ -78,9 +98,10 @@ class Store:
         rows = self.database.query(HEAD, *address)
         return Head._make(rows[0]) if rows else None
 
-    def is_at(self, address: Address, head: Head) -> bool:
-        """True only if the head is known, without waiting, to be `head`. For one thread only."""
-        return self.database.peek(HEAD, *address) == [head]
+    def peek_head(self, address: Address) -> Head | None:
+        """The head, if there is one and it can be had without waiting. For one thread only."""
+        rows = self.database.peek(HEAD, *address)
+        return Head._make(rows[0]) if rows else None
 
     def summaries(self, kind: str) -> list[tuple[str, int, bytes]]:
         """The name, incarnation and summary of each resource of a kind, by name."""
@@ -91,21 +112,19 @@ class Store:
         """Within the block, this thread reads the store as of one moment."""
         return self.database.transaction(write=False)
 
-    @contextmanager
-    def turn(self, address: Address) -> Iterator[Connection]:
-        """Within the block, nobody else changes the resource. Its writes commit at the end."""
-        with self.database.transaction(write=True) as connection:
-            connection.execute(f"{HEAD} {self.database.lock_rows}", address).fetchall()
-            yield connection
+    def lock(self, address: Address) -> AbstractContextManager[object]:
+        """Within the block, no other worker commits to the resource."""
+        return self.database.lock(address.lock_key)
 
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
         with self.database.transaction(write=True) as connection:
             if head.seq:
+                unlocked, key = self.database.unlocked(address.lock_key)
                 swap = connection.execute(
                     "UPDATE nearwise_resources SET seq = seq + 1, stamp = ?, summary = ?"
-                    f" WHERE {AT} AND incarnation = ? AND seq = ? AND stamp = ?",
-                    (commit.stamp, commit.summary, *address, *_entry_at(head)),
+                    f" WHERE {AT} AND incarnation = ? AND seq = ? AND stamp = ? AND {unlocked}",
+                    (commit.stamp, commit.summary, *address, *_entry_at(head), *key),
                 )
             else:
                 swap = connection.execute(
@@ -121,6 +140,8 @@ class Store:
             )
             commit.history.write(connection, commit.now)
             _keep_receipts(connection, address, commit.receipts, commit.now)
+            if commit.snapshot:
+                _put_snapshot(connection, address, commit.after(head), *commit.snapshot)
 
     def has_entry(self, head: Head) -> bool:
         """Whether the log holds the very entry that once led to `head`."""
@@ -154,23 +175,14 @@ class Store:
         with self.database.transaction(write=True) as connection:
             if not self.has_entry(head):
                 return False
-            swap = connection.execute(
-                "UPDATE nearwise_resources SET snapshot = ?"
+            swap = connection.execute(  # It changes nothing, but checks and locks the head.
+                "UPDATE nearwise_resources SET snapshot = snapshot"
                 f" WHERE {AT} AND incarnation = ? AND snapshot = ?",
-                (head.seq, *address, head.incarnation, head.snapshot),
+                (*address, head.incarnation, head.snapshot),
             )
             if not swap.rowcount:
                 return False
-            kept = head.incarnation, previous
-            connection.execute("DELETE FROM nearwise_log WHERE incarnation = ? AND seq <= ?", kept)
-            connection.execute(
-                "DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?", kept
-            )
-            for part, start in enumerate(range(0, len(data), PART_BYTES)):
-                connection.execute(
-                    "INSERT INTO nearwise_snapshots VALUES (?, ?, ?, ?)",
-                    (head.incarnation, head.seq, part, data[start : start + PART_BYTES]),
-                )
+            _put_snapshot(connection, address, head, data, previous)
         return True
 
     def receipt(self, address: Address, key: str) -> Receipt | None:
@@ -178,33 +190,93 @@ class Store:
         rows = self.database.query(sql, *address, key)
         return Receipt._make(rows[0]) if rows else None
 
+    def rename(self, address: Address, name: str, receipts: dict[str, Receipt], now: float) -> bool:
+        """Move a resource to a free name, and say whether it was done.
+
+        Its receipts stay with the old name, where the retries that they are for will arrive.
+        """
+        with self.database.transaction(write=True) as connection:
+            moved = connection.execute(
+                f"UPDATE nearwise_resources SET name = ? WHERE {AT} AND NOT EXISTS ({HEAD})",
+                (name, *address, address.kind, name),
+            ).rowcount
+            _keep_receipts(connection, address, receipts if moved else {}, now)
+        return bool(moved)
+
     def delete(self, address: Address, receipts: dict[str, Receipt], now: float) -> bool:
-        """Remove a resource with all that it has stored, and say whether it existed."""
-        with self.turn(address) as connection:
-            if (head := self.head(address)) is None:
-                return False
-            for table in ("resources", "receipts"):
-                connection.execute(f"DELETE FROM nearwise_{table} WHERE {AT}", address)
-            for table in ("log", "snapshots", "history"):
-                sql = f"DELETE FROM nearwise_{table} WHERE incarnation = ?"
-                connection.execute(sql, (head.incarnation,))
-            _keep_receipts(connection, address, receipts, now)
-        return True
+        """Take a resource out of use, and say whether it existed. `purge` removes its data."""
+        with self.database.transaction(write=True) as connection:
+            deleted = connection.execute(
+                "UPDATE nearwise_resources"
+                f" SET kind = ?, name = CAST(incarnation AS TEXT), summary = ? WHERE {AT}",
+                (DELETED, b"{}", *address),
+            ).rowcount
+            if deleted:
+                connection.execute(f"DELETE FROM nearwise_receipts WHERE {AT}", address)
+                _keep_receipts(connection, address, receipts, now)
+        return bool(deleted)
+
+    def forget_receipts(self, address: Address, before: float) -> None:
+        """Remove a resource's receipts in steps, since `delete` removes those left all at once."""
+        self._remove("receipts", f"{AT} AND arrived < ?", *address, before)
+
+    def purge(self) -> bool:
+        """Remove all that deleted resources stored, and say whether there were any."""
+        deleted = self.summaries(DELETED)
+        for name, incarnation, _ in deleted:
+            for table in ("snapshots", "log", "history"):
+                self._remove(table, "incarnation = ?", incarnation)
+            with self.database.transaction(write=True) as connection:
+                connection.execute(f"DELETE FROM nearwise_resources WHERE {AT}", (DELETED, name))
+        return bool(deleted)
+
+    def with_records(self, stream: str, before: float) -> list[Address]:
+        """The resources that have, in a stream, a record which arrived before a time."""
+        sql = (
+            "SELECT kind, name FROM nearwise_resources AS r WHERE (SELECT min(arrived)"
+            " FROM nearwise_history WHERE incarnation = r.incarnation AND stream = ?) < ?"
+        )
+        rows = self.database.query(sql, stream, before)
+        return [Address(kind, name) for kind, name in rows if kind != DELETED]
 
     def history(self, incarnation: int) -> History:
         return History(self.database, incarnation)
 
     def expire_history(self, incarnation: int, stream: str, before: float) -> None:
         """Remove the records of a stream that arrived before a time."""
-        self._expire(f"{IN_STREAM} AND arrived < ?", incarnation, stream, before)
+        condition = "incarnation = ? AND stream = ? AND arrived < ?"
+        self._remove("history", condition, incarnation, stream, before)
 
     def expire_receipts(self, before: float) -> None:
-        self._expire("FROM nearwise_receipts WHERE arrived < ?", before)
+        self._remove("receipts", "arrived < ?", before)
 
-    def _expire(self, rows: str, *parameters: object) -> None:
-        if self.database.query(f"SELECT 1 {rows} LIMIT 1", *parameters):
+    def _remove(self, table: str, condition: str, *parameters: object) -> None:
+        """Delete rows in many short transactions. Setting `stopping` interrupts it."""
+        row_id, rows = self.database.row_id, f"FROM nearwise_{table} WHERE"
+        some = f"SELECT {row_id} {rows} {condition} LIMIT"
+        while self.database.query(f"{some} 1", *parameters):
+            if self.stopping:
+                raise Unavailable("The service is stopping.")
             with self.database.transaction(write=True) as connection:
-                connection.execute(f"DELETE {rows}", parameters)
+                sql = f"DELETE {rows} {row_id} IN ({some} {ROWS_A_STEP[table]})"
+                connection.execute(sql, parameters)
+            time.sleep(PAUSE_SECONDS)
+
+
+def _put_snapshot(
+    connection: Connection, address: Address, head: Head, data: bytes, previous: int
+) -> None:
+    connection.execute(
+        f"UPDATE nearwise_resources SET snapshot = ? WHERE {AT}", (head.seq, *address)
+    )
+    kept = head.incarnation, previous
+    connection.execute("DELETE FROM nearwise_log WHERE incarnation = ? AND seq <= ?", kept)
+    connection.execute("DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?", kept)
+    for part, start in enumerate(range(0, len(data), PART_BYTES)):
+        connection.execute(
+            "INSERT INTO nearwise_snapshots VALUES (?, ?, ?, ?)",
+            (head.incarnation, head.seq, part, data[start : start + PART_BYTES]),
+        )
 
 
 def _entry_at(head: Head) -> tuple[int, int, int]:

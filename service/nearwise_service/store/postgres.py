@@ -1,6 +1,7 @@
 """The store in a PostgreSQL database, which any number of workers can share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -8,6 +9,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.store.database import Cursor, Database
+from nearwise_service.threads import repeating
 
 # A database that vanishes without closing its sockets is noticed within about 15 seconds.
 DEFAULTS: dict[str, Any] = {
@@ -25,6 +27,17 @@ SELECT set_config('idle_in_transaction_session_timeout', '10s', false),
        set_config('lock_timeout', '30s', false),
        CASE current_setting('synchronous_commit')
            WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
+"""
+# A worker that holds a lock outside a transaction loses it too if it falls silent. So a wait for
+# one needs no limit: its holder is at work.
+LOCK = """
+SELECT set_config('lock_timeout', '0', true), set_config('idle_session_timeout', '10s', false),
+       pg_advisory_lock(?)
+"""
+UNLOCK = "SELECT set_config('idle_session_timeout', '0', false), pg_advisory_unlock(?)"
+HEARTBEAT_SECONDS = 2.0
+VACUUM = """
+VACUUM (SKIP_LOCKED) nearwise_log, nearwise_snapshots, nearwise_receipts, nearwise_history
 """
 HAS_TABLES = """
 SELECT 1 FROM pg_tables
@@ -60,7 +73,7 @@ class PostgreSQL(Database):
         " SET LOCAL idle_in_transaction_session_timeout = '1h'"
     )
     begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
-    lock_rows = "FOR UPDATE"
+    row_id = "ctid"
     driver_error = psycopg.Error
     is_local = False
 
@@ -83,6 +96,34 @@ class PostgreSQL(Database):
 
     def __str__(self) -> str:
         return f"PostgreSQL ({make_conninfo(**self._shown)})"
+
+    @contextmanager
+    def lock(self, key: int) -> Iterator[None]:
+        """An advisory lock, on a connection of its own, with no transaction open."""
+
+        def beat() -> None:
+            with suppress(psycopg.Error):  # If the lock is lost, a commit may lose its race.
+                connection.execute("SELECT 1")
+
+        with self._connection() as connection:
+            connection.execute(LOCK, (key,))
+            self._thread.locked = key
+            try:
+                with repeating(beat, HEARTBEAT_SECONDS):
+                    yield
+            finally:
+                self._thread.locked = None
+                connection.execute(UNLOCK, (key,))
+
+    def unlocked(self, key: int) -> tuple[str, tuple[int, ...]]:
+        if getattr(self._thread, "locked", None) == key:
+            return super().unlocked(key)
+        return "pg_try_advisory_xact_lock(?)", (key,)
+
+    def reclaim(self) -> bool:
+        with self._connection() as connection:
+            connection.execute(VACUUM)
+        return True
 
     def _connect(self) -> _Connection:
         connection = _Connection(self._conninfo)

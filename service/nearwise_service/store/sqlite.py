@@ -1,25 +1,43 @@
 """The store in one SQLite file."""
 
+import logging
 import sqlite3
 import threading
 import time
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.store.database import Database
+from nearwise_service.store.database import PAUSE_SECONDS, Database
+
+logger = logging.getLogger("nearwise")
 
 BUSY_SECONDS = 10
+CHECKPOINT_SECONDS = 0.1  # Writes wait while a checkpoint waits for readers.
+INCREMENTAL = 2  # The value of `PRAGMA auto_vacuum` that lets a file shrink on request.
+PAGES_A_STEP = 1_000
+SESSION = f"""
+PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+PRAGMA secure_delete = ON;
+PRAGMA journal_size_limit = {64 << 20};
+"""
 HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'nearwise_format'"
 
 
 class SQLite(Database):
-    """A file in WAL mode, synced at every commit. Processes on one machine can share it."""
+    """A file in WAL mode, synced at every commit.
+
+    Before SQLite 3.51.3, a checkpoint that overlaps another connection's commit can corrupt the
+    file (sqlite.org/wal.html#walresetbug). Both therefore happen only under `_writers`, which
+    protects one process: several may share a file only on a later SQLite.
+    """
 
     blob = "BLOB"
     begin_read = "BEGIN"
     begin_write = "BEGIN IMMEDIATE"
-    lock_rows = ""
+    row_id = "rowid"
     driver_error = sqlite3.DatabaseError
     is_local = True
 
@@ -33,6 +51,33 @@ class SQLite(Database):
 
     def __str__(self) -> str:
         return str(self._path)
+
+    def lock(self, key: int) -> AbstractContextManager[object]:
+        return self.transaction(write=True)
+
+    def prepare(self) -> None:
+        if self.query("PRAGMA auto_vacuum") == [(INCREMENTAL,)]:
+            return
+        if self.query("SELECT 1 FROM nearwise_resources LIMIT 1"):
+            logger.info("Rewriting the store, once, so that it can give disk space back.")
+        with self._writers, self._connection() as connection:
+            connection.execute(f"PRAGMA auto_vacuum = {INCREMENTAL}")
+            connection.execute("VACUUM")
+
+    def reclaim(self) -> bool:
+        try:
+            with closing(self._open(CHECKPOINT_SECONDS)) as connection:
+                connection.executescript(SESSION)
+                [(free,)] = connection.execute("PRAGMA freelist_count")
+                for _ in range(0, free, PAGES_A_STEP):
+                    with self._writers:
+                        connection.executescript(f"PRAGMA incremental_vacuum({PAGES_A_STEP})")
+                    time.sleep(PAUSE_SECONDS)
+                with self._writers:
+                    [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.DatabaseError as error:
+            raise self._translate(error) from None
+        return not busy
 
     def peek(self, sql: str, *parameters: object) -> list[Any] | None:
         try:
@@ -57,10 +102,7 @@ class SQLite(Database):
         connection = self._open(BUSY_SECONDS)
         try:
             _use_write_ahead_log(connection)
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA fullfsync = ON")
-            connection.execute("PRAGMA secure_delete = FAST")
-            connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+            connection.executescript(SESSION)
             if not connection.execute(HAS_TABLES).fetchall():
                 connection.execute(self.begin_write)
                 if not connection.execute(HAS_TABLES).fetchall():
@@ -73,9 +115,9 @@ class SQLite(Database):
         return connection
 
     def _translate(self, error: Exception) -> Unavailable | Damaged:
-        if isinstance(error, sqlite3.OperationalError):
-            return Unavailable(f"SQLite cannot use the store: {error}.")
-        return Damaged(f"SQLite cannot read the store: {error}. Restore it from a backup.")
+        if type(error) is sqlite3.DatabaseError:  # Its subclasses are for other faults.
+            return Damaged(f"SQLite cannot read the store: {error}. Restore it from a backup.")
+        return Unavailable(f"SQLite cannot use the store: {error}.")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
