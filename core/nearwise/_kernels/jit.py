@@ -9,12 +9,20 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import compiler
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Full fastmath would assume that NaN, our missing value, never occurs.
-OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+OPTIONS = {
+    "nopython": True,
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},  # All of it would assume away NaN, our missing value.
+}
 TOOLCHAIN = {"llvmlite", "numba", "numpy"}  # A stamp has their versions in place of their code.
 
 
@@ -34,10 +42,78 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    dispatcher = numba.njit(**OPTIONS, **options)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
-        dispatcher._cache = _StampedCache(dispatcher)
-    return cast(Function, dispatcher)
+    return cast(Function, _Kernel(function, targetoptions=OPTIONS | options))
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A kernel, which gets machine code of its own only when Python calls it.
+
+    numba would optimise each callee, make machine code and a Python wrapper for it, and then do the
+    same again within every caller. That was over half of the time to compile.
+    """
+
+    def __init__(self, function: Callable[..., Any], targetoptions: dict[str, Any]) -> None:
+        super().__init__(function, targetoptions=targetoptions, pipeline_class=_Compiler)
+        self.callees: dict[tuple[Any, ...], Any] = {}
+        with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
+            self._cache = _StampedCache(self)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _CalleeType(self)
+
+    def compile_callee(self, args: tuple[Any, ...]) -> Any:
+        """Translate the kernel to LLVM's instructions, for other kernels to link in."""
+        if args not in self.callees:
+            flags = compiler.Flags()
+            self.targetdescr.options.parse_as_flags(flags, self.targetoptions)
+            flags.no_compile = flags.no_cpython_wrapper = True
+            library = _CalleeLibrary(self.targetctx.codegen(), self.py_func.__name__)
+            result = compiler.compile_extra(
+                self.typingctx, self.targetctx, self.py_func, args, None, flags, {}, library
+            )
+            self.targetctx.insert_user_function(result.fndesc, result.fndesc, [library])
+            self.callees[args] = result
+        return self.callees[args]
+
+
+class _CalleeType(numba.types.Dispatcher):  # type: ignore[misc]
+    """A kernel as other kernels see it. A constant argument is not a reason to compile again."""
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        pysig, args = self.dispatcher.fold_argument_types(args, kws)
+        result = self.dispatcher.compile_callee(tuple(map(numba.types.unliteral, args)))
+        return result.signature.replace(pysig=pysig)
+
+    def get_impl_key(self, sig: Any) -> Any:
+        return self.dispatcher.compile_callee(sig.args).fndesc
+
+
+numba.extending.register_model(_CalleeType)(numba.extending.models.OpaqueModel)
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """LLVM's instructions for a kernel, optimised once, when its callees have been linked in."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _CalleeLibrary(_Library):
+    """Instructions that are only ever linked into others."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _StampedCache(FunctionCache):  # type: ignore[misc]
@@ -70,7 +146,7 @@ class _StampedCache(FunctionCache):  # type: ignore[misc]
 def _describe(value: Any, seen: set[FunctionType]) -> Iterator[str]:
     """Yield text that changes with a value, and with any code or constant that it refers to."""
     parts: Any = ()
-    if isinstance(value, numba.core.dispatcher.Dispatcher):
+    if isinstance(value, CPUDispatcher):
         parts = sorted(value.targetoptions.items()), value.py_func
     elif isinstance(value, numba.extending._Intrinsic):
         parts = [value._defn]
