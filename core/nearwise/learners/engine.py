@@ -5,7 +5,9 @@ depend on how its rows were cut into calls.
 """
 
 import copy
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -64,6 +66,7 @@ class Engine:
         self.rule = rule
         self.settings = settings
         self.clock = Clock()
+        self._deferring = False
         self.columns = Columns()
         self.random = rng.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate)
@@ -106,12 +109,19 @@ class Engine:
         rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
         return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
 
-    def nearest(self, queries: Array, k: int, wanted: Array) -> tuple[Array, Array]:
-        """Return the slots and the distances of each query's nearest rows of the wanted labels."""
+    def nearest(
+        self,
+        queries: Array,
+        k: int,
+        wanted: Array,
+        allowed: Array = search.EVERY_SLOT,
+        radius: float = math.inf,
+    ) -> tuple[Array, Array]:
+        """Return the slots and the distances of each query's nearest rows; see `search.nearest`."""
         shape = len(queries), min(k, len(self.memory.ids))
         found, distances = np.empty(shape, np.int64), np.empty(shape)
         if found.size:
-            search.nearest(self.state(), wanted, queries, found, distances)
+            search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
 
     def learn(
@@ -217,6 +227,16 @@ class Engine:
         self.adopt(self.metric.version + 1, self.columns, arrays, self.embedding)
         self._restart_countdowns()
 
+    @contextmanager
+    def one_publication(self) -> Iterator[None]:
+        """Skip the publications that fall due meanwhile, and publish at the end."""
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = False
+        self.publish()
+
     def adopt(
         self, version: int, columns: Columns, arrays: MetricArrays, old: Embedding | None = None
     ) -> None:
@@ -260,7 +280,7 @@ class Engine:
         clock.publication -= count
         if clock.due > 0:
             return
-        if clock.publication > 0 or self.settings.frozen:
+        if clock.publication > 0 or self.settings.frozen or self._deferring:
             self.working.renormalize(self.working.matrix())
             self._build_trainer()
             self._restart_countdowns(clock.publication)

@@ -4,8 +4,8 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Hashable, Iterable, Set
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Hashable, Iterable, Sequence, Set
+from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
 
 import numpy as np
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
@@ -15,11 +15,13 @@ from nearwise._inputs.features import Features, NamedMatrix, as_matrix, as_row
 from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
 from nearwise._inputs.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise._kernels.simd import Array
-from nearwise.errors import InputError
+from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import persistence, rules
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.working_metric import Settings
 from nearwise.memory import Row
+from nearwise.memory.filters import Where
+from nearwise.memory.search import EVERY_SLOT
 from nearwise.metric import Metric
 from nearwise.prediction.predictor import Predictor
 from nearwise.prediction.scorecard import Scorecard
@@ -28,6 +30,14 @@ Point = Features | Hashable  # A row, or the id of a stored one.
 
 SHORTLIST = 512  # The rows with the largest losses, which `hardest` looks at closely.
 JURY = 10  # The neighbours that it asks about each.
+RADIUS = Number(0, 1e150)
+# For each kind of constraint, which of its points make up its one or two pairs.
+PAIRS = {
+    "similar": (0, 1),
+    "dissimilar": (0, 1),
+    "triplet": (0, 1, 0, 2),
+    "quadruplet": (0, 1, 2, 3),
+}
 
 
 class Neighbor(NamedTuple):
@@ -172,32 +182,92 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Learn that two points are alike, or are not. A point is a row or a stored row's id."""
         if not isinstance(similar, Hashable) or similar not in {True, False}:
             raise InputError(f"`similar` must be True or False, not {similar!r:.60}.")
-        self._constrain([a, b], bool(similar))
+        self._engine.constrain(*self._constraint(("similar" if similar else "dissimilar", a, b)))
 
     def learn_triplet(self, anchor: Point, near: Point, far: Point) -> None:
         """Learn that the anchor is closer to `near` than to `far`. Each is a row or an id."""
-        self._constrain([anchor, near, anchor, far])
+        self._engine.constrain(*self._constraint(("triplet", anchor, near, far)))
 
     def learn_quadruplet(self, a: Point, b: Point, c: Point, d: Point) -> None:
         """Learn that a is closer to b than c is to d. Each is a row or a stored row's id."""
-        self._constrain([a, b, c, d])
+        self._engine.constrain(*self._constraint(("quadruplet", a, b, c, d)))
+
+    def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> None:
+        """Learn many constraints, all or none, and publish once, at the end.
+
+        Args:
+            constraints: Each is a kind and then its points, which are rows or stored rows' ids:
+                `("similar", a, b)`, `("dissimilar", a, b)`, `("triplet", anchor, near, far)` or
+                `("quadruplet", a, b, c, d)`.
+
+        Raises:
+            InputError: A constraint cannot be used; the message gives its place.
+            UnknownIdError: An id is not stored.
+        """
+        checked = []
+        for i, constraint in enumerate(_listed(constraints, "constraints")):
+            try:
+                checked.append(self._constraint(constraint))
+            except (InputError, UnknownIdError) as error:
+                raise type(error)(f"Constraint {i}: {error}") from None
+        with self._engine.one_publication():
+            for constraint in checked:
+                self._engine.constrain(*constraint)
 
     def relabel(self, id: Hashable, y: Any) -> None:
         """Give a stored row a late or corrected label, or None, and learn from it."""
         self._engine.relabel(id, as_key(y, "A label"))
 
+    def relabel_many(self, ids: Iterable[Hashable], y: Any) -> None:
+        """Give each stored row its label, as `relabel` would, all or none, and publish once."""
+        keys = _keys(ids, "ids")
+        labels = as_keys(_listed(y, "y"), len(keys), "label")
+        for id in keys:
+            self._engine.memory.find(id)
+        with self._engine.one_publication():
+            for id, label in zip(keys, labels, strict=True):
+                if id in self:  # An earlier relabel may have pushed it out of a full memory.
+                    self._engine.relabel(id, label)
+
+    def set_meta(self, id: Hashable, meta: Any) -> None:
+        """Replace a stored row's meta. The row keeps its place, and nothing is learned."""
+        memory = self._engine.memory
+        slot = memory.find(id)
+        memory.record([slot], [memory.ids[slot]], [as_json(meta, "`meta`")])
+
     def remove(self, id: Hashable) -> None:
         """Take a row out of the memory. What the metric has learned from it stays."""
         self._engine.remove(id)
+
+    def remove_many(self, ids: Iterable[Hashable]) -> int:
+        """Take out those of these rows that are stored, and return how many they were."""
+        stored = [id for id in dict.fromkeys(_keys(ids, "ids")) if id in self]
+        for id in stored:
+            self._engine.remove(id)
+        return len(stored)
 
     def publish(self) -> None:
         """Show the latest steps to queries now, unless the learner is frozen."""
         self._engine.publish()
 
-    def _constrain(self, points: list[Any], similar: bool = True) -> None:
-        rows = [self.row(point).features if _is_id(point) else point for point in points]
-        anchor = self._engine.memory.find(points[0]) if _is_id(points[0]) else None
-        self._engine.constrain(NamedMatrix.from_dicts(rows), similar, anchor)
+    def _constraint(self, constraint: Any) -> tuple[NamedMatrix, bool, int | None]:
+        """Check a constraint, and return the arguments of `Engine.constrain`."""
+        match constraint:
+            case [str(kind), *given] if kind in PAIRS and len(given) == max(PAIRS[kind]) + 1:
+                points = [given[i] for i in PAIRS[kind]]
+            case _:
+                raise InputError(
+                    "A constraint is 'similar' or 'dissimilar' and 2 points, 'triplet' and 3, or "
+                    f"'quadruplet' and 4, not {constraint!r:.100}."
+                )
+        memory = self._engine.memory
+        slots = [memory.find(point) for point in points if _is_id(point)]
+        if len(slots) == len(points):
+            matrix = NamedMatrix(self._engine.columns.names, memory.slots.raw[slots])
+        else:
+            rows = [self.row(point).features if _is_id(point) else point for point in points]
+            matrix = NamedMatrix.from_dicts(rows)
+        return matrix, kind != "dissimilar", slots[0] if _is_id(points[0]) else None
 
     # Measuring and searching. Nothing from here to the parameters changes the learner.
 
@@ -224,21 +294,75 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return self.metric.transform_many(X)
 
     def neighbors(
-        self, x: Features, k: int = 5, labels: Iterable[Hashable] | None = None
+        self,
+        x: Point,
+        k: int = 5,
+        labels: Iterable[Hashable] | None = None,
+        *,
+        where: Where | None = None,
+        radius: float | None = None,
+        exclude: Iterable[Hashable] | None = None,
     ) -> list[Neighbor]:
-        """Return exactly the k nearest stored rows, nearest first; only of `labels`, if given."""
-        return self._search(self._engine.columns.vector(x)[None], k, self._mask(labels))[0]
+        """Return exactly the k nearest of the stored rows that qualify, nearest first.
+
+        Args:
+            x: A row, or a stored row's id. That row finds itself, unless it is excluded.
+            k: The most rows to return.
+            labels: Only rows with one of these labels qualify; None among them is no label.
+            where: Only rows whose meta passes this filter. It maps a field to a value, or to
+                conditions: `in`, `not`, `lt`, `lte`, `gt` and `gte`. All must hold.
+            radius: Only rows at this distance or less.
+            exclude: The ids of rows to leave out. One that is not stored is ignored.
+
+        Raises:
+            InputError: An argument cannot be used.
+            UnknownIdError: `x` is an id that is not stored.
+
+        Examples:
+            >>> learner = OnlineLDML()
+            >>> for size in range(10):
+            ...     learner.learn_one({"size": size}, id=size, meta={"price": 10 * size})
+            >>> [near.id for near in learner.neighbors(3, k=2, where={"price": {"gte": 70}})]
+            [7, 8]
+        """
+        engine = self._engine
+        if _is_id(x):
+            query = engine.memory.slots.raw[engine.memory.find(x)]
+        else:
+            query = engine.columns.vector(cast(Features, x))
+        return self._search(query[None], k, self._mask(labels), where, radius, exclude)[0]
 
     def neighbors_many(
-        self, X: Any, k: int = 5, labels: Iterable[Hashable] | None = None
+        self,
+        X: Any,
+        k: int = 5,
+        labels: Iterable[Hashable] | None = None,
+        *,
+        where: Where | None = None,
+        radius: float | None = None,
+        exclude: Iterable[Hashable] | None = None,
     ) -> list[list[Neighbor]]:
-        """Return the neighbours of each row of a data frame or an array."""
-        return self._search(self._engine.columns.select(X), k, self._mask(labels))
+        """Return the `neighbors` of each row of a data frame or an array."""
+        queries = self._engine.columns.select(X)
+        return self._search(queries, k, self._mask(labels), where, radius, exclude)
 
-    def _search(self, queries: Array, k: int, wanted: Array) -> list[list[Neighbor]]:
-        memory = self._engine.memory
+    def _search(
+        self,
+        queries: Array,
+        k: int,
+        wanted: Array,
+        where: Where | None = None,
+        radius: float | None = None,
+        exclude: Iterable[Hashable] | None = None,
+    ) -> list[list[Neighbor]]:
+        memory, allowed = self._engine.memory, EVERY_SLOT
+        if where is not None or exclude is not None:
+            allowed = memory.allowed(where, () if exclude is None else _keys(exclude, "exclude"))
+        radius = math.inf if radius in (None, math.inf) else float(RADIUS.check("radius", radius))
         ids, labels, code = memory.ids, memory.labels, memory.slots.label.item
-        slots, distances = self._engine.nearest(queries, as_count(k, "k", 1), wanted)
+        slots, distances = self._engine.nearest(
+            queries, as_count(k, "k", 1), wanted, allowed, radius
+        )
         return [
             [
                 _neighbor((ids[slot], labels[code(slot)], distance))
@@ -250,11 +374,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:
         memory = self._engine.memory
-        if labels is None:
-            return memory.full_mask
-        if isinstance(labels, str) or not isinstance(labels, Iterable):
-            raise InputError(f"`labels` must be a list of labels, such as [{labels!r}].")
-        return memory.mask(as_key(label, "Each of `labels`") for label in labels)
+        return memory.full_mask if labels is None else memory.mask(_keys(labels, "labels"))
 
     # The memory
 
@@ -309,12 +429,41 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         memory = self._engine.memory
         return memory.meta[memory.find(id)]
 
-    def rows(self, after: int | None = None, limit: int | None = None) -> list[Row]:
-        """Return stored rows, oldest first. To page, pass the last row's `serial` as `after`."""
-        serials = self._engine.memory.slots.serial[: self.stored]
-        slots = np.flatnonzero(serials > (-1 if after is None else as_count(after, "after", -1)))
+    def rows(
+        self,
+        after: int | None = None,
+        limit: int | None = None,
+        *,
+        labels: Iterable[Hashable] | None = None,
+        where: Where | None = None,
+    ) -> list[Row]:
+        """Return stored rows, oldest first.
+
+        Args:
+            after: Only rows with a later `serial`. To page, pass that of the last row.
+            limit: The most rows to return.
+            labels: Only rows with one of these labels.
+            where: Only rows whose meta passes this filter, as in `neighbors`.
+        """
+        after = -1 if after is None else as_count(after, "after", -1)
         stop = None if limit is None else as_count(limit, "limit", 0)
-        return self._rows(slots[np.argsort(serials[slots])][:stop].tolist())
+        return self._rows(self._select(labels, where, after)[:stop].tolist())
+
+    def ids(
+        self, labels: Iterable[Hashable] | None = None, where: Where | None = None
+    ) -> list[Hashable]:
+        """Return the ids of the stored `rows` with these labels and this meta, oldest first."""
+        return [self._engine.memory.ids[slot] for slot in self._select(labels, where).tolist()]
+
+    def _select(
+        self, labels: Iterable[Hashable] | None, where: Where | None, after: int = -1
+    ) -> Array:
+        memory = self._engine.memory
+        serials, codes = memory.slots.serial[: self.stored], memory.slots.label[: self.stored]
+        slots = np.flatnonzero(
+            memory.allowed(where) & self._mask(labels)[codes] & (serials > after)
+        )
+        return slots[np.argsort(serials[slots])]
 
     def sample(self, n: int) -> list[Row]:
         """Return up to n stored rows, oldest first: a random choice, but the same each time."""
@@ -460,5 +609,15 @@ class LEGO(Learner):
     _default_step = 0.03
 
 
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
+        raise InputError(f"`{name}` must be a list, such as [{values!r:.60}].")
+    return list(values)
+
+
+def _keys(values: Any, name: str) -> list[Hashable]:
+    return [as_key(value, f"Each of `{name}`") for value in _listed(values, name)]
+
+
 def _is_id(point: Point) -> bool:
-    return isinstance(point, Hashable) and not hasattr(point, "items")
+    return not hasattr(point, "items") and isinstance(point, Hashable)

@@ -10,6 +10,7 @@ import numpy as np
 from nearwise._kernels.simd import Array
 from nearwise.errors import UnknownIdError
 from nearwise.memory import slots
+from nearwise.memory.filters import MetaIndex, Where
 from nearwise.memory.slots import (
     COUNT,
     LABELLED,
@@ -66,6 +67,7 @@ class Memory:
         self.meta: list[str | None] = []
         self.slot_of: dict[Hashable, int] = {}
         self._meta_bytes = 0
+        self._index = MetaIndex()
         self._adopt(slots.allocate(0, 0, 1), [None])
 
     def __len__(self) -> int:
@@ -81,7 +83,8 @@ class Memory:
     @property
     def nbytes(self) -> int:
         """Estimate the bytes held."""
-        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + self._meta_bytes)
+        meta = self._meta_bytes + self._index.nbytes
+        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + meta)
 
     def counts(self) -> dict[Hashable, int]:
         """Return the rows stored under each label, the label with the oldest row first."""
@@ -117,6 +120,12 @@ class Memory:
         mask = np.zeros(len(self.slots.groups), bool)
         mask[[self.code_of[label] for label in labels if label in self.code_of]] = True
         return mask
+
+    def allowed(self, where: Where | None, exclude: Iterable[Hashable] = ()) -> Array:
+        """Return which slots have meta that passes a filter, and none of the excluded ids."""
+        allowed = self._index.matches({} if where is None else where, self.meta)
+        allowed[[self.slot_of[id] for id in exclude if id in self.slot_of]] = False
+        return allowed
 
     def reserve(self, labels: Sequence[Hashable]) -> None:
         """Make room for rows with these labels."""
@@ -156,6 +165,7 @@ class Memory:
                 self._meta_bytes -= len(texts[slot] or "")
                 owners[slot], texts[slot] = id, text
             slot_of[id] = slot
+            self._index.record(slot, text)
             if text:
                 self._meta_bytes += len(text)
 

@@ -19,15 +19,23 @@ from nearwise.memory.embedding import GRID, Embedding, embed
 from nearwise.memory.slots import STORED
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
+EVERY_SLOT = np.empty(0, bool)  # As `allowed`, it filters nothing out.
 
 
 @allocating_kernel
 def nearest(
-    state: KernelState, wanted: Array, queries: Array, found: Array, distances: Array
+    state: KernelState,
+    wanted: Array,
+    allowed: Array,
+    radius: float,
+    queries: Array,
+    found: Array,
+    distances: Array,
 ) -> None:
     """Write the slots and distances of each query's nearest rows; older rows win ties.
 
-    `wanted` says which label codes count. When too few rows do, the other distances are infinite.
+    A row counts if its label's code is `wanted`, its slot is `allowed`, and it is within the
+    radius. When too few rows do, the other distances are infinite.
     """
     metric, embedding, slots = state.metric, state.embedding, state.slots
     raw, label, serial, stored = slots.raw, slots.label, slots.serial, slots.sizes[STORED]
@@ -37,18 +45,22 @@ def nearest(
     point = np.zeros(embedding.points.shape[1], np.int16)
     gaps = np.empty(stored + -stored % WIDTH, np.float32)
     seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
+    beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
     for i in range(len(queries)):
         query, best, best_squares = queries[i], found[i], distances[i]
-        best[:], best_squares[:] = 0, np.inf
+        best[:], best_squares[:] = 0, beyond
         embed(embedding.metric, query, coordinates, point, coarse)
         simd.squared_gaps(embedding.points[:stored], point, gaps)
+        for slot in range(len(allowed)):
+            gaps[slot] = gaps[slot] if allowed[slot] else np.float32(np.nan)
+        error = _grid_error(embedding.metric, coordinates)
+        seed_gaps[:] = limit = _reach(beyond, error) + 2.0
         _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
         for j in range(k):
-            if seed_gaps[j] < np.inf:
+            if seed_gaps[j] < limit:
                 squared = squared_distance(metric, query, raw[seeds[j]], fine)
                 _insert(best, best_squares, seeds[j], squared, serial)
                 gaps[seeds[j]] = np.nan  # No comparison admits it again.
-        error = _grid_error(embedding.metric, coordinates)
         slot = simd.find_at_most(gaps, int(np.int64(0)), _reach(best_squares[-1], error))
         while slot < stored:
             if wanted[label[slot]]:
@@ -59,7 +71,8 @@ def nearest(
                     _insert(best, best_squares, slot, squared, serial)
             slot = simd.find_at_most(gaps, slot + 1, _reach(best_squares[-1], error))
         for j in range(k):
-            distances[i, j] = math.sqrt(best_squares[j])
+            distance = math.sqrt(best_squares[j])
+            distances[i, j] = distance if distance <= radius else np.inf
 
 
 @allocating_kernel
@@ -84,7 +97,6 @@ def _smallest(
     gaps: Array, label: Array, wanted: Array, serial: Array, slots: Array, values: Array
 ) -> None:
     """Write the wanted slots with the smallest gaps."""
-    values[:] = np.inf
     slot = int(np.int64(0))
     while slot < len(gaps):
         if wanted[label[slot]]:

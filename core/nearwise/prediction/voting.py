@@ -30,5 +30,6 @@ def count(label: Array, voters: Array, distances: Array, votes: Array) -> int:
 def elect(state: KernelState, wanted: Array, query: Array, k: int) -> int:
     """Return the code that wins among a query's k nearest rows."""
     voters, distances = np.empty((1, k), np.int64), np.empty((1, k))
-    search.nearest(state, wanted, query.reshape((1, len(query))), voters, distances)
+    queries, allowed = query.reshape((1, len(query))), wanted[:0]
+    search.nearest(state, wanted, allowed, np.inf, queries, voters, distances)
     return count(state.slots.label, voters[0], distances[0], np.zeros(len(wanted)))
