@@ -64,7 +64,7 @@ def use_extras(server):
     learn(server, "oven.xlsx")
     points, labels = [row[:2] for row in rows], [row[2] for row in rows]
     assert ITML().fit_transform(points, labels).shape == (len(rows), 2)
-    for module in ("bridges.mqtt", "bridges.opcua", "store.postgres"):
+    for module in ("bridges.mqtt.bridge", "bridges.opcua.bridge", "store.postgres"):
         importlib.import_module(f"nearwise_service.{module}")
 
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nearwise_service.bridges import running
+from nearwise_service.bridges import daemon
 from nearwise_service.cli import main
 from tests.bridges.certificates import Identity
 from tests.bridges.mosquitto import PROGRAM, Mosquitto, Plant
@@ -133,7 +133,7 @@ def refusal(monkeypatch, capsys, tmp_path, service, monitor):
     """The message with which a bridge gives up, run in this process to save a start."""
     stop = threading.Event()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(running, "start", lambda: stop)
+    monkeypatch.setattr(daemon, "start", lambda: stop)
     monkeypatch.setenv("NEARWISE_URL", service.url)
     monkeypatch.setenv("NEARWISE_API_KEY", KEY)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearwise_service.bridges.assembly import MOST_OPEN_ROWS, SECOND, Assembler
-from nearwise_service.bridges.running import Counts
+from nearwise_service.bridges.daemon import Counts
 
 NOW = 1000 * SECOND
 END = 2 * NOW

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from nearwise_service.bridges import running
+from nearwise_service.bridges import daemon
 
 
 @pytest.fixture
 def error(refusal, monkeypatch, identities):
-    monkeypatch.setattr(running, "start", lambda: pytest.fail("the mistake was not noticed"))
+    monkeypatch.setattr(daemon, "start", lambda: pytest.fail("the mistake was not noticed"))
     return lambda kind, flags="", status=1: refusal(
         kind, *shlex.split(flags.format(**vars(identities))), status=status
     )

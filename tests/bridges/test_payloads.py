@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from nearwise_service.bridges.payloads import read_rows, read_tag
-from nearwise_service.bridges.spool import iso
-from nearwise_service.bridges.topics import overlap
+from nearwise._inputs.times import iso
+from nearwise_service.bridges.mqtt.payloads import read_rows, read_tag
+from nearwise_service.bridges.mqtt.topics import overlap
 
 NEW_YEAR = 1_767_225_600_000_000
 

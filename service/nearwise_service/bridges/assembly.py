@@ -5,10 +5,10 @@ import time as clock
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nearwise_service.bridges.running import Counts
+from nearwise._inputs.features import LARGEST
+from nearwise_service.bridges.daemon import Counts
 
 SECOND = 1_000_000
-LARGEST = 1e150  # The service refuses a reading with a value beyond this.
 FAR_AHEAD = 600 * SECOND
 MOST_OPEN_ROWS = 64
 MOST_HELD_TAGS = 10_000
@@ -71,7 +71,7 @@ class Assembler:
         self._stamp = self._stamp + 1 if 0 <= self._stamp - arrival < FAR_AHEAD else arrival
         return self._stamp
 
-    def _slot(self, time: int) -> int:
+    def _row_time(self, time: int) -> int:
         """The time of the row that a value belongs to."""
         return -(-time // self.period) * self.period if self.period else time
 
@@ -86,7 +86,7 @@ class Assembler:
         elif time > arrival + FAR_AHEAD:
             # The service judges it alone: a wrong clock must not close the others' rows.
             return [Row(time, values, serial)]
-        self._touched = self._slot(time)
+        self._touched = self._row_time(time)
         row = self._open.setdefault(self._touched, OpenRow(serial))
         for tag, value in values.items():
             self._put(row, tag, time, value)
@@ -104,7 +104,7 @@ class Assembler:
         """Let `seconds` pass in which values could have come, and return the rows that close."""
         for row in self._open.values():
             row.idle += seconds
-        due = [time for time, row in self._open.items() if row.idle >= self._patience(time)]
+        due = [time for time, row in self._open.items() if row.idle >= self._timeout(time)]
         if others := [time for time in due if time != self._touched]:
             # The rest of the last row may be held up behind the others' acknowledgements.
             due = others
@@ -134,9 +134,9 @@ class Assembler:
             self._counts["superseded"] += 1
         elif value != known[1]:
             message = f"Two values of {tag!r} have the same time. The first is kept."
-            self._counts.complain("conflicts", message)
+            self._counts.warn("conflicts", message)
 
-    def _patience(self, time: int) -> float:
+    def _timeout(self, time: int) -> float:
         """The newest row also waits out the rest of its period, by its own values' clock."""
         if not self.period or time != max(self._open):
             return self._wait

@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
+from nearwise._inputs.times import iso
 from nearwise_service.bridges.assembly import Row
 
 APPLICATION_ID = int.from_bytes(b"nwbr")
@@ -23,7 +23,6 @@ SCHEMA = f"""
     PRAGMA user_version = {VERSION};
     COMMIT;
 """
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MOST_BATCH_BYTES = 1 << 20
 MOST_REFUSED_BYTES = 32 << 20
 
@@ -105,10 +104,6 @@ class Spool:
     def recall(self, name: str, default: Any = None) -> Any:
         found = self._database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return orjson.loads(found[0]) if found else default
-
-
-def iso(time: int) -> str:
-    return (EPOCH + timedelta(microseconds=time)).isoformat().replace("+00:00", "Z")
 
 
 @contextmanager

@@ -12,8 +12,8 @@ import typer
 from nearwise_service.cli.options import DEFAULT_URL, Key, Url
 
 if TYPE_CHECKING:
-    from nearwise_service.bridges.courier import Courier
-    from nearwise_service.bridges.running import Counts
+    from nearwise_service.bridges.daemon import Counts
+    from nearwise_service.bridges.sender import Sender
     from nearwise_service.bridges.spool import Spool
 
 app = typer.Typer(help="Feed a monitor from MQTT or OPC UA.", no_args_is_help=True)
@@ -125,15 +125,15 @@ def mqtt(
 
     A message is acknowledged once the service has stored it.
     """
-    from nearwise_service.bridges import running
+    from nearwise_service.bridges import daemon
     from nearwise_service.bridges.assembly import Assembler
-    from nearwise_service.bridges.topics import Topics
+    from nearwise_service.bridges.mqtt.topics import Topics
     from nearwise_service.extras import needs_extra
 
     with needs_extra("mqtt", "The MQTT bridge"):
-        from nearwise_service.bridges.broker import Broker, locate
-        from nearwise_service.bridges.inbox import Inbox
-        from nearwise_service.bridges.mqtt import MqttBridge
+        from nearwise_service.bridges.mqtt.bridge import MqttBridge
+        from nearwise_service.bridges.mqtt.connection import Broker, locate
+        from nearwise_service.bridges.mqtt.inbox import Inbox
 
     if period is None and (hold is not None or (rows and tags)):
         raise ValueError("Give a --period to use --hold, or to combine --rows with --tags.")
@@ -144,13 +144,13 @@ def mqtt(
     client_id = client_id or f"nearwise-{monitor}"
     peer = Broker(host, port, client_id, protocol is Protocol.V5, tls, username, password)
     hold = HELD_PERIODS * (period or 0) if hold is None else hold
-    running.address(url, "--url", "http", "https")
-    stop = running.start()
+    daemon.address(url, "--url", "http", "https")
+    stop = daemon.start()
     if password and not tls:
-        running.log.warning("Without mqtts://, the password crosses the network in the clear.")
-    with _delivering("mqtt", monitor, state, max_pending, url, key) as (courier, spool, counts):
+        daemon.log.warning("Without mqtts://, the password crosses the network in the clear.")
+    with _delivering("mqtt", monitor, state, max_pending, url, key) as (sender, spool, counts):
         inbox = Inbox(topics, Assembler(counts, period, hold, wait), spool, counts)
-        MqttBridge(peer, topics, inbox, courier, spool, counts, ack_early).run(stop)
+        MqttBridge(peer, topics, inbox, sender, spool, counts, ack_early).run(stop)
 
 
 @app.command()
@@ -184,13 +184,13 @@ def opcua(
     """
     import asyncio
 
-    from nearwise_service.bridges import running
+    from nearwise_service.bridges import daemon
     from nearwise_service.extras import needs_extra
 
     with needs_extra("opcua", "The OPC UA bridge"):
-        from nearwise_service.bridges.endpoint import Endpoint, load_security, locate
-        from nearwise_service.bridges.nodes import parse_nodes
-        from nearwise_service.bridges.opcua import OpcuaBridge
+        from nearwise_service.bridges.opcua.bridge import OpcuaBridge
+        from nearwise_service.bridges.opcua.endpoint import Endpoint, load_security, locate
+        from nearwise_service.bridges.opcua.nodes import parse_nodes
 
     listed = nodes_file.read_text("utf-8-sig").splitlines() if nodes_file else []
     nodes = parse_nodes([*(node or []), *listed])
@@ -199,20 +199,20 @@ def opcua(
     )
     password = _password(username, password, password_file)
     endpoint = Endpoint(locate(server), secure, username, password)
-    running.address(url, "--url", "http", "https")
-    stop = running.start()
+    daemon.address(url, "--url", "http", "https")
+    stop = daemon.start()
     if password and not secure:
-        running.log.warning("Without --security, others on the network may get the password.")
-    with _delivering("opcua", monitor, state, max_pending, url, key) as (courier, spool, counts):
-        asyncio.run(OpcuaBridge(endpoint, nodes, period, courier, spool, counts).run(stop))
+        daemon.log.warning("Without --security, others on the network may get the password.")
+    with _delivering("opcua", monitor, state, max_pending, url, key) as (sender, spool, counts):
+        asyncio.run(OpcuaBridge(endpoint, nodes, period, sender, spool, counts).run(stop))
 
 
 @contextmanager
 def _delivering(
     command: str, monitor: str, state: Path | None, max_pending: int, url: str, key: str | None
-) -> Iterator[tuple["Courier", "Spool", "Counts"]]:
-    from nearwise_service.bridges.courier import Courier
-    from nearwise_service.bridges.running import Counts, log
+) -> Iterator[tuple["Sender", "Spool", "Counts"]]:
+    from nearwise_service.bridges.daemon import Counts, log
+    from nearwise_service.bridges.sender import Sender
     from nearwise_service.bridges.spool import open_spool
     from nearwise_service.client import Client, route
 
@@ -223,7 +223,7 @@ def _delivering(
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)
         counts = Counts()
-        yield Courier(client, monitor, spool, counts), spool, counts
+        yield Sender(client, monitor, spool, counts), spool, counts
         counts.report()
 
 

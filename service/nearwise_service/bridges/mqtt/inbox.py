@@ -9,9 +9,9 @@ from hashlib import blake2b
 from paho.mqtt.client import MQTTMessage
 
 from nearwise_service.bridges.assembly import Assembler, Row, now
-from nearwise_service.bridges.running import Counts
+from nearwise_service.bridges.daemon import Counts
+from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.spool import Spool
-from nearwise_service.bridges.topics import Topics
 
 # In messages: far more than a window, but too few for the 65,535 packet ids to come round.
 RECEIPT_LIFE = 60_000
@@ -63,7 +63,7 @@ class Inbox:
             self._next_serial += 1
         self._counts["received"] += 1
         if self._spool.full and not message.qos:
-            self._counts.complain("dropped", "A QoS 0 message is lost: --max-pending is reached.")
+            self._counts.warn("dropped", "A QoS 0 message is lost: --max-pending is reached.")
         else:
             self._read(message, serial)
         return serial
@@ -73,7 +73,7 @@ class Inbox:
             samples = self._topics.read(message.topic, bytes(message.payload))
         except ValueError as error:
             # The payload stays out of the log: a wide filter may catch someone's secret.
-            self._counts.complain(
+            self._counts.warn(
                 "unreadable", f"Cannot read a message on {message.topic!r:.200}: {error}."
             )
             return

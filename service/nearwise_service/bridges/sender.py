@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from nearwise_service.bridges.running import Backoff, Counts, log
-from nearwise_service.bridges.spool import Pending, Spool, iso
+from nearwise._inputs.times import iso
+from nearwise_service.bridges.daemon import Backoff, Counts, log
+from nearwise_service.bridges.spool import Pending, Spool
 from nearwise_service.client import Client, ServiceError, route
 
 MOST_ROWS = 500
@@ -24,7 +25,7 @@ class Delivery(NamedTuple):
     alarms: list[dict[str, Any]]
 
 
-class Courier:
+class Sender:
     """Keeps one request under way, in a thread, so that a slow service never stalls the source.
 
     A request that fails for any reason but its rows is repeated. One whose rows are refused is
@@ -43,7 +44,7 @@ class Courier:
         self._alarm: tuple[int, bool, str | None] | None = None
 
     def step(self) -> Delivery | None:
-        """Move on without blocking. `settle` a delivery before the next step."""
+        """Move on without blocking. `confirm` a delivery before the next step."""
         if self._request is None:
             if self.backoff.due and (self._spool.pending or not self._checked):
                 self._start()
@@ -60,7 +61,7 @@ class Courier:
         self._checked = True
         return self._stored(answer) if self._rows else None
 
-    def settle(self, delivery: Delivery) -> None:
+    def confirm(self, delivery: Delivery) -> None:
         """Forget a delivery's rows. Until then, a restart sends them again."""
         self._spool.remove_through(delivery.rows[-1])
         self._spool.note("reached", delivery.rows[-1].time)
@@ -115,7 +116,7 @@ class Courier:
             if len(self._rows) == 1:
                 self._spool.set_aside(self._rows[0])
                 self._spool.commit()
-                self._counts.complain(
+                self._counts.warn(
                     "refused",
                     f"The service refused the row for {iso(self._rows[0].time)}, which is now in "
                     f"{self._spool.refused_path}: {error}",
@@ -139,13 +140,13 @@ class Courier:
             ("conflicts", "Values not stored because their tag has another for that time"),
         ):
             if number := answer[count]:
-                self._counts.complain(count, f"{meaning}: {number}.", number)
+                self._counts.warn(count, f"{meaning}: {number}.", number)
         if not (answer["late"] or answer["conflicts"]):
-            self._pass_on(answer["warnings"])
-        alarms = [alarm for alarm in answer["alarms"] if self._is_news(alarm)]
+            self._log_warnings(answer["warnings"])
+        alarms = [alarm for alarm in answer["alarms"] if self._has_changed(alarm)]
         return Delivery(self._rows, answer["verdicts"], alarms)
 
-    def _pass_on(self, warnings: list[str]) -> None:
+    def _log_warnings(self, warnings: list[str]) -> None:
         if len(self._warnings) > MOST_WARNINGS:
             self._warnings.clear()
         for warning in warnings:
@@ -153,7 +154,7 @@ class Courier:
                 self._warnings.add(warning)
                 log.warning("The service says: %s", warning)
 
-    def _is_news(self, alarm: dict[str, Any]) -> bool:
+    def _has_changed(self, alarm: dict[str, Any]) -> bool:
         """Whether an alarm opened, closed or changed its fault. A higher peak is no news."""
         state = alarm["id"], alarm["end"] is None, alarm["fault"]
         if state == self._alarm:

@@ -12,7 +12,7 @@ from asyncua.ua.uaerrors import UaError
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
-from nearwise_service.bridges.running import Misconfigured, address
+from nearwise_service.bridges.daemon import Misconfigured, address
 
 MODES = {"sign": ua.MessageSecurityMode.Sign, "encrypt": ua.MessageSecurityMode.SignAndEncrypt}
 NONE = ua.MessageSecurityMode.None_

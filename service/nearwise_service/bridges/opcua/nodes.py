@@ -1,4 +1,4 @@
-"""Which OPC UA variables to watch, and the tags that they become."""
+"""Which OPC UA variables to subscribe to, and the tags that they become."""
 
 import re
 from collections.abc import AsyncIterator, Iterable
@@ -10,20 +10,20 @@ from asyncua.common.node import Node
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaError
 
-from nearwise_service.bridges.running import Misconfigured
+from nearwise_service.bridges.daemon import Misconfigured
 
 NODE_ID = re.compile(r"(ns=\d+;|nsu=[^;]+;)?[isgb]=.+")
 MOST_VARIABLES = 10_000
 
 
-class Wanted(NamedTuple):
+class NodeSpec(NamedTuple):
     """A variable, or a folder or object that stands for all the variables below it."""
 
     tag: str | None
     node_id: str
 
 
-def parse_nodes(lines: Iterable[str]) -> list[Wanted]:
+def parse_nodes(lines: Iterable[str]) -> list[NodeSpec]:
     """Read `NODE_ID` or `TAG=NODE_ID` from each line that is neither blank nor a comment."""
     texts = dict.fromkeys(line.strip() for line in lines)
     wanted = [_parse(text) for text in texts if text and not text.startswith("#")]
@@ -32,7 +32,7 @@ def parse_nodes(lines: Iterable[str]) -> list[Wanted]:
     return wanted
 
 
-async def find_variables(client: Client, wanted: Wanted) -> list[tuple[str, Node]]:
+async def find_variables(client: Client, wanted: NodeSpec) -> list[tuple[str, Node]]:
     """The variables that `wanted` stands for, with their tags. Raises `Misconfigured` if none."""
     try:
         node = client.get_node(await _resolve(client, wanted.node_id))
@@ -47,7 +47,7 @@ async def find_variables(client: Client, wanted: Wanted) -> list[tuple[str, Node
     return found
 
 
-def _parse(text: str) -> Wanted:
+def _parse(text: str) -> NodeSpec:
     tag, node_id = "", text
     if not NODE_ID.fullmatch(text):
         tag, _, node_id = text.partition("=")
@@ -55,7 +55,7 @@ def _parse(text: str) -> Wanted:
     try:
         if NODE_ID.fullmatch(node_id):
             ua.NodeId.from_string(_split_namespace(node_id)[1])
-            return Wanted(tag.strip() or None, node_id)
+            return NodeSpec(tag.strip() or None, node_id)
     except UaError:
         pass
     raise ValueError(f"{text!r} is not a node. Write it like 'ns=2;s=FT101' or 'flow=ns=2;i=7'.")

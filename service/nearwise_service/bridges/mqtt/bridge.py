@@ -6,12 +6,12 @@ from collections import Counter, deque
 
 import orjson
 
-from nearwise_service.bridges.broker import Broker, Connection
-from nearwise_service.bridges.courier import Courier, Delivery
-from nearwise_service.bridges.inbox import Inbox
-from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.daemon import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.mqtt.connection import Broker, Connection
+from nearwise_service.bridges.mqtt.inbox import Inbox
+from nearwise_service.bridges.mqtt.topics import Topics
+from nearwise_service.bridges.sender import Delivery, Sender
 from nearwise_service.bridges.spool import Spool
-from nearwise_service.bridges.topics import Topics
 
 BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
 STATUS_SECONDS = 10
@@ -20,7 +20,7 @@ STALL_SECONDS, STALLS_TO_WARN, SMALLEST_WINDOW = 0.2, 3, 10
 OFFLINE = orjson.dumps({"online": False})
 
 
-class WindowWatch:
+class StallDetector:
     """Warns of a broker that holds back the rest of a row until its start is acknowledged.
 
     The sign is a silence that ends as soon as a certain number of messages are acknowledged.
@@ -61,36 +61,36 @@ class MqttBridge:
         broker: Broker,
         topics: Topics,
         inbox: Inbox,
-        courier: Courier,
+        sender: Sender,
         spool: Spool,
         counts: Counts,
         ack_early: bool = False,
     ) -> None:
         self._broker, self._topics, self._inbox = broker, topics, inbox
-        self._courier, self._spool, self._counts = courier, spool, counts
+        self._sender, self._spool, self._counts = sender, spool, counts
         self._ack_early = ack_early
         self._status_topic = f"{topics.output}/status"
         self._backoff = Backoff(str(broker))
         self._delivery: Delivery | None = None
-        self._window = WindowWatch()
+        self._stalls = StallDetector()
         self._has_worked = False
 
     def run(self, stop: threading.Event) -> None:
         """Run until `stop` is set. Only a refusal at the very start ends it sooner."""
         while not stop.is_set():
             if self._backoff.due:
-                self._attend(stop)
+                self._run_connection(stop)
             else:
-                self._delivery = self._delivery or self._courier.step()
+                self._delivery = self._delivery or self._sender.step()
                 self._counts.report_if_due()
                 time.sleep(IDLE_SECONDS)
 
-    def _attend(self, stop: threading.Event) -> None:
+    def _run_connection(self, stop: threading.Event) -> None:
         connection = Connection(self._broker, (self._status_topic, OFFLINE))
         try:
             self._open(connection)
             self._serve(connection, stop)
-            self._sign_off(connection)
+            self._go_offline(connection)
         except ConnectionError as error:
             if isinstance(error, Misconfigured) and not self._has_worked:
                 raise Misconfigured(f"Cannot use {self._broker}: {describe(error)}") from None
@@ -118,19 +118,19 @@ class MqttBridge:
             self._announce(connection, self._delivery)
         while not stop.is_set():
             waiting = bool(self._spool.pending)
-            busy = waiting and not self._courier.backoff.failing
+            busy = waiting and not self._sender.backoff.failing
             messages = connection.receive(BUSY_SECONDS if busy else IDLE_SECONDS)
             unacknowledged += self._inbox.take(messages)
             now = time.monotonic()
             if messages and self._inbox.assembles:
-                self._window.heard(now)
+                self._stalls.heard(now)
             if not waiting:
                 # Silence says that a row is whole only if the broker was free to send more. Nor
                 # does it count for long that this process stood still.
                 self._inbox.expire(min(now - before, 2 * IDLE_SECONDS))
             before = now
             self._deliver(connection)
-            self._window.acknowledged(self._acknowledge(connection, unacknowledged), now)
+            self._stalls.acknowledged(self._acknowledge(connection, unacknowledged), now)
             if now > opened + STEADY_SECONDS:
                 self._has_worked = True
                 self._backoff.succeeded()
@@ -141,9 +141,9 @@ class MqttBridge:
 
     def _deliver(self, connection: Connection) -> None:
         if self._delivery and not connection.unconfirmed:
-            self._courier.settle(self._delivery)
+            self._sender.confirm(self._delivery)
             self._delivery = None
-        if self._delivery is None and (delivery := self._courier.step()):
+        if self._delivery is None and (delivery := self._sender.step()):
             self._delivery = delivery
             self._announce(connection, delivery)
 
@@ -166,7 +166,7 @@ class MqttBridge:
         status = {"online": online, "pending": self._spool.pending, "counts": +self._counts}
         connection.publish(self._status_topic, orjson.dumps(status), retain=True)
 
-    def _sign_off(self, connection: Connection) -> None:
+    def _go_offline(self, connection: Connection) -> None:
         self._publish_status(connection, online=False)
         deadline = time.monotonic() + STEADY_SECONDS
         while connection.unconfirmed and time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""What a process that runs unattended needs: a log, counts, patience and a clean stop."""
+"""What a process that runs unattended needs: a log, counts, backoff and a clean stop."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ log = logging.getLogger("nearwise.bridge")
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
 REPORT_SECONDS = 60
-COMPLAINTS_PER_REPORT = 100
+WARNINGS_PER_REPORT = 100
 OPENSSL_CODES = re.compile(r"^\[.*?\] | \(_ssl\.c:\d+\)")
 
 
@@ -25,16 +25,16 @@ class Counts(Counter[str]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._complaints: Counter[str] = Counter()
+        self._warnings: Counter[str] = Counter()
         self._next_report = time.monotonic() + REPORT_SECONDS
 
-    def complain(self, count: str, message: str, number: int = 1) -> None:
+    def warn(self, count: str, message: str, number: int = 1) -> None:
         """Count a fault, and log it unless its kind is flooding the log."""
         self[count] += number
-        self._complaints[count] += 1
-        if self._complaints[count] <= COMPLAINTS_PER_REPORT:
+        self._warnings[count] += 1
+        if self._warnings[count] <= WARNINGS_PER_REPORT:
             log.warning("%s", message)
-        if self._complaints[count] == COMPLAINTS_PER_REPORT:
+        if self._warnings[count] == WARNINGS_PER_REPORT:
             log.warning("Until the next totals, '%s' is counted but not logged.", count)
 
     def report_if_due(self) -> None:
@@ -44,7 +44,7 @@ class Counts(Counter[str]):
     def report(self) -> None:
         totals = ", ".join(f"{name} {number}" for name, number in sorted(self.items()) if number)
         log.info("Totals: %s.", totals or "nothing yet")
-        self._complaints.clear()
+        self._warnings.clear()
         self._next_report = time.monotonic() + REPORT_SECONDS
 
 

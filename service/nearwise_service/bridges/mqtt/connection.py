@@ -14,7 +14,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from nearwise_service.bridges.running import Misconfigured, address, describe, log
+from nearwise_service.bridges.daemon import Misconfigured, address, describe, log
 
 WINDOW = 20_000  # Messages that the broker may send ahead of their acknowledgements.
 NEVER_EXPIRES = 0xFFFFFFFF

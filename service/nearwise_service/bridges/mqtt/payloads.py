@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from nearwise._inputs.times import NUMERAL, iso, microseconds
 from nearwise_service.bridges.assembly import SECOND, Values, measured
-from nearwise_service.bridges.spool import EPOCH
 
 MOST_BYTES = 1 << 20
 MOST_NESTING = 8
@@ -116,17 +116,14 @@ def _take_time(item: dict[str, Any], time_field: str | None) -> int | None:
 
 
 def _time(time: Any) -> int:
-    try:
-        if isinstance(time, str) and not time.replace(".", "", 1).isdecimal():
-            moment = datetime.fromisoformat(time.strip())
-            moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-            return (moment - EPOCH) // timedelta(microseconds=1)
-        count = time if type(time) is int else float(time)
+    with suppress(ValueError, OverflowError):
+        moment = microseconds(time)
+        if isinstance(time, str) and not NUMERAL.fullmatch(time.strip()):
+            iso(moment)  # Overflows outside the years 1 to 9999.
+            return moment
         for per_second in (1, 10**3, 10**6, 10**9):
-            if 0 <= count < MOST_SECONDS * per_second and not isinstance(time, bool):
-                return round(count * SECOND / per_second)
-    except (ValueError, TypeError, OverflowError):
-        pass
+            if 0 <= moment < MOST_SECONDS * SECOND * per_second:
+                return (moment + per_second // 2) // per_second
     raise ValueError(
         "its time is neither ISO 8601, like 2026-01-31T08:00:00Z, nor a count from 1970"
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, zip_longest
 
-from nearwise_service.bridges.payloads import Sample, read_rows, read_tag
+from nearwise_service.bridges.mqtt.payloads import Sample, read_rows, read_tag
 
 
 @dataclass(frozen=True)

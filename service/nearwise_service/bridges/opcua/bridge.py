@@ -14,14 +14,14 @@ from asyncua.common.subscription import DataChangeNotif, Subscription
 from asyncua.ua.object_ids import ObjectIds
 
 from nearwise_service.bridges.assembly import SECOND, Row, Values, measured, now
-from nearwise_service.bridges.courier import Courier
-from nearwise_service.bridges.endpoint import REQUEST_SECONDS, Endpoint
-from nearwise_service.bridges.nodes import Wanted, find_variables
-from nearwise_service.bridges.running import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.daemon import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.opcua.endpoint import REQUEST_SECONDS, Endpoint
+from nearwise_service.bridges.opcua.nodes import NodeSpec, find_variables
+from nearwise_service.bridges.sender import Sender
 from nearwise_service.bridges.spool import Spool
 
 POLL_SECONDS = 0.05
-FAREWELL_SECONDS = 3
+SHUTDOWN_SECONDS = 3
 SEARCH_SECONDS = 30  # Between searches for the nodes that a restarted server lacks.
 UPDATES_PER_PERIOD = 4
 ADVICE = {
@@ -32,7 +32,7 @@ ADVICE = {
 }
 
 
-class Watch:
+class Variables:
     """One session's subscription. Values do not outlive it, since they may have changed unseen."""
 
     def __init__(self, period: float, counts: Counts) -> None:
@@ -46,11 +46,11 @@ class Watch:
         self._bad: set[ua.NodeId] = set()
         self._subscription: Subscription | None = None
 
-    async def subscribe(self, client: Client, wanted: Wanted) -> None:
+    async def subscribe(self, client: Client, wanted: NodeSpec) -> None:
         """Raises `Misconfigured` if the server lacks the node, or will not report it."""
         if self._subscription is None:
             self._subscription = await client.create_subscription(self._interval, self)
-        fresh = self._enrol(await find_variables(client, wanted))
+        fresh = self._register(await find_variables(client, wanted))
         if not fresh:
             return
         results = await self._subscription.subscribe_data_change(
@@ -64,7 +64,7 @@ class Watch:
         for node, status in refused.items():
             raise Misconfigured(f"it will not report {node.nodeid.to_string()} ({status.name})")
 
-    def _enrol(self, variables: list[tuple[str, Node]]) -> list[Node]:
+    def _register(self, variables: list[tuple[str, Node]]) -> list[Node]:
         """Record which tags each node feeds, and return the nodes that are new."""
         for tag, node in variables:
             if self._nodes.setdefault(tag, node) != node:
@@ -93,7 +93,7 @@ class Watch:
             self._bad.discard(node.nodeid)
         elif node.nodeid not in self._bad:
             self._bad.add(node.nodeid)
-            self._counts.complain("bad", f"{tags[0]!r} is missing: {fault}.")
+            self._counts.warn("bad", f"{tags[0]!r} is missing: {fault}.")
         self.unheard.difference_update(tags)
         self.values.update(dict.fromkeys(tags, value))
 
@@ -105,14 +105,14 @@ class OpcuaBridge:
     def __init__(
         self,
         endpoint: Endpoint,
-        nodes: list[Wanted],
+        nodes: list[NodeSpec],
         period: float,
-        courier: Courier,
+        sender: Sender,
         spool: Spool,
         counts: Counts,
     ) -> None:
         self._endpoint, self._nodes, self._period = endpoint, nodes, period
-        self._courier, self._spool, self._counts = courier, spool, counts
+        self._sender, self._spool, self._counts = sender, spool, counts
         self._backoff = Backoff(str(endpoint))
         self._has_worked = False
 
@@ -126,13 +126,13 @@ class OpcuaBridge:
             sampling.cancel()
             with suppress(asyncio.CancelledError):
                 await sampling
-        deadline = time.monotonic() + FAREWELL_SECONDS
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
         while self._spool.pending and time.monotonic() < deadline:
             await self._deliver()
 
     async def _deliver(self) -> None:
-        if delivery := self._courier.step():
-            self._courier.settle(delivery)
+        if delivery := self._sender.step():
+            self._sender.confirm(delivery)
         else:
             await asyncio.sleep(POLL_SECONDS)
         self._counts.report_if_due()
@@ -140,7 +140,7 @@ class OpcuaBridge:
     async def _stay_connected(self) -> None:
         while True:
             try:
-                await self._attend()
+                await self._run_connection()
             except sqlite3.Error:
                 raise
             except Exception as error:  # asyncua has no one class for a broken exchange.
@@ -148,7 +148,7 @@ class OpcuaBridge:
             while not self._backoff.due:
                 await asyncio.sleep(POLL_SECONDS)
 
-    async def _attend(self) -> None:
+    async def _run_connection(self) -> None:
         await self._endpoint.check()
         client = await self._endpoint.client()
         try:
@@ -156,7 +156,7 @@ class OpcuaBridge:
             await self._sample(client)
         finally:
             with suppress(Exception):
-                await asyncio.wait_for(client.disconnect(), FAREWELL_SECONDS)
+                await asyncio.wait_for(client.disconnect(), SHUTDOWN_SECONDS)
             client.disconnect_socket()
 
     def _failed(self, error: Exception) -> None:
@@ -168,25 +168,30 @@ class OpcuaBridge:
         self._backoff.failed(cause)
 
     async def _sample(self, client: Client) -> None:
-        watch = Watch(self._period, self._counts)
-        lacking = await self._subscribe(client, watch, self._nodes)
+        variables = Variables(self._period, self._counts)
+        lacking = await self._subscribe(client, variables, self._nodes)
         searched = time.monotonic()
-        while watch.unheard and time.monotonic() < searched + REQUEST_SECONDS:
+        while variables.unheard and time.monotonic() < searched + REQUEST_SECONDS:
             await asyncio.sleep(POLL_SECONDS)
         self._has_worked = True
         self._backoff.succeeded()
-        log.info("Subscribed to %s. Tags: %d.", self._endpoint, len(watch.values))
+        log.info("Subscribed to %s. Tags: %d.", self._endpoint, len(variables.values))
         while True:
-            await self._take_row(client, watch)
+            await self._take_row(client, variables)
             if lacking and time.monotonic() > searched + SEARCH_SECONDS:
-                lacking, searched = await self._subscribe(client, watch, lacking), time.monotonic()
+                lacking, searched = (
+                    await self._subscribe(client, variables, lacking),
+                    time.monotonic(),
+                )
 
-    async def _subscribe(self, client: Client, watch: Watch, nodes: list[Wanted]) -> list[Wanted]:
+    async def _subscribe(
+        self, client: Client, variables: Variables, nodes: list[NodeSpec]
+    ) -> list[NodeSpec]:
         """Returns those that failed. Once the bridge has worked, they do not stop the others."""
         lacking = []
         for wanted in nodes:
             try:
-                await watch.subscribe(client, wanted)
+                await variables.subscribe(client, wanted)
             except Misconfigured as error:
                 if not self._has_worked:
                     raise
@@ -194,18 +199,18 @@ class OpcuaBridge:
                 lacking.append(wanted)
         return lacking
 
-    async def _take_row(self, client: Client, watch: Watch) -> None:
+    async def _take_row(self, client: Client, variables: Variables) -> None:
         period = round(self._period * SECOND)
         due = (now() // period + 1) * period
         while 0 < (left := due - now()) <= period:
             await asyncio.sleep(left / SECOND)
-        row = Row(due, dict(watch.values))
+        row = Row(due, dict(variables.values))
         # An unchanged value and a dead connection are both silent, so ask before vouching for it.
         state = await client.get_node(ObjectIds.Server_ServerStatus_State).read_value()
-        if watch.failure or state != ua.ServerState.Running:
-            raise ConnectionError(watch.failure or "it is not in the state Running")
+        if variables.failure or state != ua.ServerState.Running:
+            raise ConnectionError(variables.failure or "it is not in the state Running")
         if self._spool.full:
-            self._counts.complain("dropped", "A row is lost: --max-pending is reached.")
+            self._counts.warn("dropped", "A row is lost: --max-pending is reached.")
         else:
             self._spool.add([row])
             self._spool.commit()
