@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from nearwise_service.api import guard
+from nearwise_service.api import http
 from tests.servers import in_process, wait_until
 from tests.service.conftest import ModelClient
 
@@ -100,6 +100,17 @@ def test_new_features_cannot_grow_a_model_past_its_limit(model):
     assert "RESOURCE_BYTES" in other("POST", "/observations", {"features": [1] * 50}, 422)
 
 
+def test_a_models_own_snapshot_is_restored_whatever_the_limit_on_bodies(model):
+    other, restored = ModelClient(model.http), ModelClient(model.http)
+    for _ in range(5):
+        other("POST", "/observations", [{"features": [1] * 10}] * 100)
+    snapshot = other.snapshot()
+    assert len(snapshot) > LIMITS["max_waiting_bytes"]
+    with stalled_upload(model, "Content-Length: 10"):
+        assert restored("PUT", "/snapshot", content=snapshot, status=201)["stored"] == 500
+    assert "RESOURCE_BYTES" in restored("PUT", "/snapshot", content=bytes(20_000_001), status=413)
+
+
 def test_a_body_counts_as_it_arrives_and_once_decompressed(model):
     padded = json.dumps(ROW).encode() + b" " * 10_000
     chunks = iter([padded[:6000], padded[6000:]])
@@ -122,8 +133,8 @@ def test_a_stalled_upload_holds_its_share_until_its_client_leaves(model):
 
 @pytest.mark.parametrize("framing", ["Content-Length: 9000", "Transfer-Encoding: chunked"])
 def test_an_upload_that_falls_silent_is_given_up(model, monkeypatch, framing):
-    monkeypatch.setattr(guard, "UPLOAD_BYTES", 8000)
-    monkeypatch.setattr(guard, "SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(http, "UPLOAD_BYTES", 8000)
+    monkeypatch.setattr(http, "SILENCE_SECONDS", 0.5)
     with stalled_upload(model, framing, f"2000\r\n{' ' * 8000}") as client:
         assert client.recv(12) == b"HTTP/1.1 400"
         model("POST", "/predict", content=b'{"point": "r"}' + b" " * 5000)

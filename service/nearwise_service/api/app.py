@@ -79,6 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     dashboard.mount(app)
     app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
     app.state.runtime = runtime
+    app.state.restoring = asyncio.Lock()
     app.state.metrics = CollectorRegistry()
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(health.CountRequests, registry=app.state.metrics)

@@ -1,28 +1,24 @@
-"""Access control, and the limits on the bytes of requests."""
+"""Access control, and the limit on the bytes of all requests in progress."""
 
-import asyncio
 import hmac
 import re
-from collections.abc import Callable
 from functools import lru_cache
 
 from fastapi import Response
 from pydantic import SecretStr
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nearwise_service.api.problems import problem, problem_for
-from nearwise_service.errors import Busy, TooLarge
+from nearwise_service.api.problems import problem
+from nearwise_service.errors import Busy
 from nearwise_service.settings import Settings, is_loopback
 
 HEALTH = ("/healthz", "/readyz")
 PAGES = ("/", "/docs", "/favicon.ico")
 HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
-UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
-SILENCE_SECONDS = 60
 
 
 class Guard:
-    """ASGI middleware for the keys, the Host and Origin headers, and the limits on bodies."""
+    """ASGI middleware for the keys, the Host and Origin headers, and the waiting bytes."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
@@ -44,16 +40,6 @@ class Guard:
             self._admit(size, held)
             held += size
 
-        try:
-            if refusal is None and b"content-length" in headers:
-                self._check_size(size := int(headers[b"content-length"]))
-                hold(size)
-        except (TooLarge, Busy) as error:
-            refusal = problem_for(error)
-        if b"transfer-encoding" in headers:
-            receive = self._counting(_timed(receive), hold)
-        elif held > UPLOAD_BYTES:
-            receive = _timed(receive)
         scope["nearwise.hold"] = hold
         try:
             await (refusal or self._app)(scope, receive, send)
@@ -84,13 +70,6 @@ class Guard:
             return problem(403, "A page from another origin may not call this service.")
         return None
 
-    def _check_size(self, size: int) -> None:
-        if size > (limit := self._settings.max_body_bytes):
-            raise TooLarge(
-                f"The body is over {limit:,} bytes (NEARWISE_MAX_BODY_BYTES). "
-                "Send it in parts, as `nearwise send` does."
-            )
-
     def _admit(self, size: int, held: int) -> None:
         others = self._waiting_bytes - held
         if size and others and self._waiting_bytes + size > self._settings.max_waiting_bytes:
@@ -100,39 +79,11 @@ class Guard:
             )
         self._waiting_bytes += size
 
-    def _counting(self, receive: Receive, hold: Callable[[int], None]) -> Receive:
-        """Apply the limits to a body of undeclared length as it arrives."""
-        received = 0
-
-        async def counted() -> Message:
-            nonlocal received
-            message = await receive()
-            size = len(message.get("body", b""))
-            received += size
-            self._check_size(received)
-            hold(size)
-            return message
-
-        return counted
-
 
 def _path(scope: Scope) -> str:
     """The path below the prefix, if any, under which the application is mounted."""
     path: str = scope["path"]
     return path.removeprefix(scope.get("root_path", ""))
-
-
-def _timed(receive: Receive) -> Receive:
-    """Give up on a silent upload: a client that vanishes would hold its share of bytes for ever."""
-
-    async def timed() -> Message:
-        try:
-            async with asyncio.timeout(SILENCE_SECONDS):
-                return await receive()
-        except TimeoutError:
-            return {"type": "http.disconnect"}
-
-    return timed
 
 
 def _token(key: SecretStr | None) -> bytes:

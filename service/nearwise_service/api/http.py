@@ -8,14 +8,16 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Path, Request, Response
 from pydantic import Field, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from nearwise.errors import InputError
 from nearwise_service.api import long_json
@@ -32,6 +34,10 @@ Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, e
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
 LARGE_BYTES = 4 << 20
+UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
+SILENCE_SECONDS = 60
+BODY_REMEDY = "(NEARWISE_MAX_BODY_BYTES). Send it in parts, as `nearwise send` does."
+SNAPSHOT_REMEDY = "(NEARWISE_MAX_RESOURCE_BYTES). Raise that limit to restore this snapshot."
 MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
 # Decoded JSON takes ten times its size, and decoding holds the GIL: large bodies take turns.
@@ -60,23 +66,61 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
 
 
 async def read_body(request: Request) -> bytes:
-    """The body, with any `Content-Encoding: gzip` undone. The guard bounds what is sent."""
-    parts, more = [], True
+    """The body, with any `Content-Encoding: gzip` undone. It counts among the waiting bytes."""
+    limit = runtime_of(request).limits.max_body_bytes
+    return await _read(request, limit, BODY_REMEDY, request.scope["nearwise.hold"])
+
+
+@asynccontextmanager
+async def snapshot_body(request: Request) -> AsyncIterator[tuple[bytes, RequestKey | None]]:
+    """An uploaded snapshot, and its idempotency key.
+
+    It may be as large as a resource, which would leave no waiting bytes for any other request.
+    So it is not counted among them, and a worker holds one at a time instead.
+    """
+    limit = runtime_of(request).limits.max_resource_bytes
+    async with request.app.state.restoring:
+        body = await _read(request, limit, SNAPSHOT_REMEDY, lambda size: None)
+        yield body, await off_loop(len(body), request_key, request, body)
+
+
+async def _read(request: Request, limit: int, remedy: str, hold: Callable[[int], None]) -> bytes:
+    def admit(size: int, held: int) -> int:
+        if size > limit:
+            raise TooLarge(f"The body is over {limit:,} bytes {remedy}")
+        hold(size - held)
+        return size
+
+    held = admit(int(_header(request, b"content-length") or 0), 0)
+    timed = held > UPLOAD_BYTES or _header(request, b"transfer-encoding")
+    body, more = io.BytesIO(), True
     while more:
-        message = await request.receive()
+        message = await (_receive_in_time(request) if timed else request.receive())
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        parts.append(message.get("body", b""))
+        body.write(message.get("body", b""))
+        if body.tell() > held:
+            held = admit(body.tell(), held)
         more = message.get("more_body", False)
-    body = b"".join(parts)
     encoding = _header(request, b"content-encoding").lower() or "identity"
     if encoding == "identity":
-        return body
+        return body.getvalue()
     if encoding not in ("gzip", "x-gzip"):
         raise InputError(f"Content-Encoding {encoding!r:.40} is not supported. Use gzip, or none.")
-    data = await asyncio.to_thread(_gunzip, body, runtime_of(request).limits.max_body_bytes)
-    hold(request, len(data))
+    data = await asyncio.to_thread(_gunzip, body.getvalue(), limit + 1)
+    if len(data) > limit:
+        raise TooLarge(f"Decompressed, the body is over {limit:,} bytes {remedy}")
+    hold(len(data))
     return data
+
+
+async def _receive_in_time(request: Request) -> Message:
+    """Give up on a silent upload: a client that vanishes would hold its share of bytes for ever."""
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await request.receive()
+    except TimeoutError:
+        raise ClientDisconnect from None
 
 
 def hold(request: Request, size: int) -> None:
@@ -91,18 +135,12 @@ def _header(request: Request, name: bytes) -> str:
     return value.decode("latin-1")
 
 
-def _gunzip(body: bytes, limit: int) -> bytes:
+def _gunzip(body: bytes, most: int) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as stream:
-            data = stream.read(limit + 1)
+            return stream.read(most)
     except (OSError, EOFError, zlib.error):
         raise InputError("The body is not whole gzip data, as Content-Encoding says.") from None
-    if len(data) > limit:
-        raise TooLarge(
-            f"Decompressed, the body is over {limit:,} bytes (NEARWISE_MAX_BODY_BYTES). "
-            "Send it in parts."
-        )
-    return data
 
 
 def decode(body: bytes) -> Any:

@@ -11,11 +11,11 @@ from nearwise_service.api.http import (
     Name,
     download,
     flag,
-    read_body,
     read_json,
     request_key,
     respond,
     runtime_of,
+    snapshot_body,
 )
 from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, check_changes
@@ -85,12 +85,13 @@ async def export_model(name: Name, request: Request) -> Response:
 )
 async def import_model(name: Name, request: Request) -> Response:
     """Create or replace a model from a learner's file. Its names, labels and ids become text."""
-    runtime, body = runtime_of(request), await read_body(request)
-    snapshot = await asyncio.to_thread(commands.read_learner, body, runtime.limits)
-    replace, key = partial(commands.replace, snapshot=snapshot), request_key(request, body)
-    created, state = await runtime.write(
-        Model, name, replace, create=default_config(), request_key=key
-    )
+    runtime = runtime_of(request)
+    async with snapshot_body(request) as (body, key):
+        snapshot = await asyncio.to_thread(commands.read_learner, body, runtime.limits)
+        replace = partial(commands.replace, snapshot=snapshot)
+        created, state = await runtime.write(
+            Model, name, replace, create=default_config(), request_key=key, long=True
+        )
     return respond({"name": name} | state, 201 if created else 200)
 
 
