@@ -2,12 +2,14 @@
 
 import json
 
+import numpy as np
 import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearwise_service.api import long_json
+from nearwise_service.runtime.commit import to_json
 
 DECOYS = st.sampled_from(["", "],[", "},{", '"rows":[', "\\", 'x"rows'])
 VALUES = st.recursive(
@@ -21,7 +23,7 @@ DOCUMENTS = ARRAYS | st.dictionaries(st.sampled_from(["rows", "meta", 'x"rows'])
 
 def outcome(loads, body):
     try:
-        return loads(body)
+        return orjson.loads(to_json(loads(body)))
     except orjson.JSONDecodeError as error:
         return error.msg, error.pos
 
@@ -46,5 +48,21 @@ def test_long_json_is_never_decoded_at_once(monkeypatch, form):
     sizes, decode = [], orjson.loads
     monkeypatch.setattr(long_json, "PIECE_BYTES", 1000)
     monkeypatch.setattr(orjson, "loads", lambda text: sizes.append(len(text)) or decode(text))
-    assert long_json.loads(json.dumps(document).encode()) == document
+    assert json.loads(to_json(long_json.loads(json.dumps(document).encode()))) == document
     assert max(sizes) < 1200
+
+
+@pytest.mark.parametrize("place", [0, 1500, 2999])
+@pytest.mark.parametrize(
+    "odd", [[1, None], [1, True], [1, "2"], [1, 1e151], [1], [1, [2]], None, 3, {"a": 1}]
+)
+def test_only_rows_of_numbers_in_range_become_a_matrix(odd, place):
+    rows = [[row / 7, -1e150] for row in range(3000)]
+    rows[place] = odd
+    decoded = long_json.loads(json.dumps({"rows": rows}).encode())["rows"]
+    if odd == [1, None]:
+        assert type(decoded) is np.ndarray
+        np.testing.assert_array_equal(decoded, np.array(rows, float))
+    else:
+        assert type(decoded) is list
+        assert decoded == rows

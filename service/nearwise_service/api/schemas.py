@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence, Sized
 from functools import cache
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -14,6 +15,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     WithJsonSchema,
+    WrapValidator,
 )
 
 from nearwise._inputs.features import LARGEST
@@ -46,6 +48,9 @@ Text = Annotated[
 """A label, an id or a column's name. `1` and "1" are the same."""
 
 Vector = Annotated[list[Number | None], FIRST_ERROR]
+
+OR_MATRIX = WrapValidator(lambda rows, check: rows if type(rows) is np.ndarray else check(rows))
+"""For the "rows" of a table, which `long_json` may have turned into a checked matrix already."""
 
 
 class Strict(BaseModel):

@@ -8,6 +8,7 @@ from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,
+    OR_MATRIX,
     Number,
     Strict,
     Text,
@@ -119,7 +120,7 @@ class ObservationTable(Strict):
     )
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    rows: Annotated[list[Vector], FIRST_ERROR]
+    rows: Annotated[list[Vector], FIRST_ERROR, OR_MATRIX]
     labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None

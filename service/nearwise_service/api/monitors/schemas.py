@@ -9,6 +9,7 @@ from nearwise._inputs.times import iso
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,
+    OR_MATRIX,
     Number,
     Strict,
     Text,
@@ -84,7 +85,7 @@ class ReadingTable(Strict):
     )
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    rows: Annotated[list[Vector], FIRST_ERROR]
+    rows: Annotated[list[Vector], FIRST_ERROR, OR_MATRIX]
     times: list[Time] | None = Field(None, fail_fast=True)
 
     @model_validator(mode="after")
