@@ -102,8 +102,10 @@ def test_new_features_cannot_grow_a_model_past_its_limit(model):
 
 def test_a_models_own_snapshot_is_restored_whatever_the_limit_on_bodies(model):
     other, restored = ModelClient(model.http), ModelClient(model.http)
-    for _ in range(5):
-        other("POST", "/observations", [{"features": [1] * 10}] * 100)
+    for start in range(0, 500, 100):
+        other(
+            "POST", "/observations", [{"features": [1] * 10, "id": start + n} for n in range(100)]
+        )
     snapshot = other.snapshot()
     assert len(snapshot) > LIMITS["max_waiting_bytes"]
     with stalled_upload(model, "Content-Length: 10"):
