@@ -163,3 +163,12 @@ def test_a_bad_name_is_refused(http, name):
     model = ModelClient(http, name)
     assert "name" in model("GET", status=422)
     assert "128 letters" in model("POST", "/observations", observations(0, 1), status=422)
+
+
+def test_a_renamed_model_keeps_everything(trained, http):
+    before, taken, moved = trained.snapshot(), ModelClient(http), ModelClient(http)
+    taken("PUT", status=201)
+    trained("POST", "/rename", {"name": taken.name}, status=409)
+    assert trained("POST", "/rename", {"name": moved.name}) == moved("GET")
+    assert moved.snapshot() == before
+    trained("GET", status=404)

@@ -219,3 +219,94 @@ def test_bad_input_is_named_and_changes_nothing(trained):
     assert "Parameter 'limit'" in trained("GET", "/observations?limit=0", status=422)
     assert "gzip" in trained("POST", "/observations", [], 422, headers={"Content-Encoding": "gzip"})
     assert trained.snapshot() == before
+
+
+def counts(answer):
+    return tuple(answer[count] for count in ("new", "repeated", "replaced", "pushed_out"))
+
+
+def test_a_write_says_what_became_of_its_rows(model):
+    model("PUT", body={"memory": 100}, status=201)
+    assert counts(model("POST", "/observations", observations(0, 80))) == (80, 0, 0, 0)
+    rows = observations(70, 110)
+    rows[0]["meta"] = "changed"
+    assert counts(model("POST", "/observations", rows)) == (30, 9, 1, 10)
+    assert counts(model("POST", "/observations", rows[-1])) == (0, 1, 0, 0)
+
+
+def test_concurrent_writes_each_get_their_own_counts(model):
+    model("PUT", body={"memory": 51}, status=201)
+    batches = [observations(2 * n, 2 * n + 2) for n in range(60)]
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda rows: model("POST", "/observations", rows), batches))
+    assert sorted(map(counts, answers)) == [(2, 0, 0, n) for n in [0] * 25 + [1] + [2] * 34]
+
+
+@pytest.fixture
+def shop(model):
+    rows = [
+        {"features": [n], "id": n, "label": ["a", "b", None][n % 3], "meta": {"price": n}}
+        for n in range(12)
+    ]
+    model("POST", "/observations", rows)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("query", "body", "wanted"),
+    [
+        ("label=b", {"labels": ["b"]}, [1, 4, 7, 10]),
+        ("label=a&unlabelled=true", {"labels": ["a", None]}, [0, 2, 3, 5, 6, 8, 9, 11]),
+        ("id=7&id=2&id=gone&id=5&id=9", {"ids": [7, 2, "gone", 5, 9]}, [2, 5, 7, 9]),
+        (
+            'label=a&where={"price": {"gt": 3}}',
+            {"labels": ["a"], "where": {"price": {"gt": 3}}},
+            [6, 9],
+        ),
+        ("label=none", {"labels": []}, []),
+    ],
+)
+def test_rows_are_listed_and_deleted_by_a_filter(shop, query, body, wanted):
+    wanted = list(map(str, wanted))
+    pages = [shop("GET", f"/observations?limit=3&{query}")]
+    while pages[-1]["next"] is not None:
+        pages.append(shop("GET", f"/observations?limit=3&{query}&after={pages[-1]['next']}"))
+    assert [row["id"] for page in pages for row in page["observations"]] == wanted
+    assert {page["total"] for page in pages} == {len(wanted)}
+    assert shop("POST", "/observations/delete?preview=true", body)["ids"] == wanted
+    assert shop("POST", "/observations/delete", body)["deleted"] == len(wanted)
+    assert {row["id"] for row in stored(shop)} == set(map(str, range(12))) - set(wanted)
+
+
+@pytest.mark.parametrize("body", [{}, {"where": {}}, {"ids": None}, {"where": {"price": {"l": 1}}}])
+def test_a_filter_that_says_nothing_deletes_nothing(shop, body):
+    shop("POST", "/observations/delete", body, status=422)
+    assert "JSON" in shop("GET", "/observations?where=price", status=422)
+    assert shop("GET")["stored"] == 12
+
+
+def test_meta_changes_in_place_and_teaches_nothing(shop):
+    before, state = stored(shop), shop("GET")
+    assert shop("PATCH", "/observations/4", {"meta": {"sold": True}})["changed"] == 1
+    assert shop("PATCH", "/observations/4", {"meta": {"sold": True}})["changed"] == 0
+    before[4]["meta"] = {"sold": True}
+    assert (stored(shop), shop("GET")) == (before, state)
+    assert "`label`, `meta`" in shop("PATCH", "/observations/4", {}, status=422)
+    assert "META_BYTES" in shop("PATCH", "/observations/4", {"meta": "x" * 20_000}, status=422)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "item"),
+    [
+        ("PATCH", "/observations", lambda id: {"id": id, "label": "warm", "meta": 1}),
+        ("POST", "/constraints", lambda id: {"kind": "triplet", "points": ["r0", id, "r1"]}),
+    ],
+)
+def test_an_array_of_changes_is_all_or_nothing_and_publishes_once(trained, method, path, item):
+    items, before = [item(f"r{n}") for n in range(2, 200)], trained.snapshot()
+    version = trained("GET")["version"]
+    assert "'gone'" in trained(method, path, [*items, item("gone")], status=404)
+    assert trained(method, path, [])["version"] == version
+    assert trained.snapshot() == before
+    assert trained(method, path, items)["version"] == version + 1
+    assert trained("GET")["labels"].get("warm", 0) == (198 if method == "PATCH" else 0)

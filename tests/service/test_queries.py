@@ -135,3 +135,21 @@ def test_accuracy_has_a_history(trained):
     seen = [point["seen"] for point in trained("GET", "/accuracy")["history"]]
     assert len(seen) > 3
     assert seen == sorted(set(seen))
+
+
+def test_neighbours_can_be_filtered_bounded_and_left_out(model):
+    rows = [{"features": [n], "id": n, "meta": {"site": n % 4, "new": n == 9}} for n in range(20)]
+    model("POST", "/observations?publish=true", rows)
+    radius = model("POST", "/distance", {"a": [0], "b": [2.5]})["distance"]
+    asked = [
+        {"point": [6], "k": 3, "where": {"site": 1}, "exclude": [5]},
+        {"point": 0, "k": 9, "radius": radius, "exclude": [0, "gone"]},
+    ]
+    flags = [{"point": 0, "where": {"new": value}} for value in (True, 1)]
+    found = model("POST", "/neighbors", asked) + model("POST", "/neighbors", flags)
+    ids = [[near["id"] for near in answer["neighbors"]] for answer in found]
+    assert ids == [["9", "1", "13"], ["1", "2"], ["9"], []]
+    asked[1]["where"] = {"site": {"under": 3}}
+    detail = model("POST", "/neighbors", asked, status=422)
+    assert detail.startswith("Row 1")
+    assert "under" in detail

@@ -7,6 +7,7 @@ from nearwise_service.errors import NotFound
 from nearwise_service.models import commands
 from nearwise_service.models.observations import Observations
 from nearwise_service.models.resource import Model
+from nearwise_service.models.uploads import Upload
 from nearwise_service.runtime.points import gather
 from nearwise_service.runtime.registry import Runtime
 
@@ -25,7 +26,7 @@ async def learn(runtime: Runtime) -> None:
     rows, labels = zip(*ImageSegments(), strict=True)  # type: ignore[no-untyped-call]
     ids: list[str | None] = [f"segment-{place}" for place in range(len(rows))]
     batch = Observations(gather(rows, runtime.limits), list(labels), ids, [None] * len(rows))
-    await commands.observe(runtime, NAME, batch, publish=True)
+    await commands.observe(runtime, NAME, Upload(batch), publish=True)
 
 
 def invitation(url: str, keyed: bool) -> str:

@@ -1,36 +1,36 @@
 """Every write to a model: checked against its state and the limits, then run as a command."""
 
 import json
+import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.messages import quoted
+from nearwise import Written
+from nearwise._inputs.keys import as_json, same_json
 from nearwise.errors import SnapshotError
-from nearwise.learners import Learner
 from nearwise.snapshot import pack
-from nearwise_service.errors import Conflict
+from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.models import reports
-from nearwise_service.models.observations import Observations, check_meta, check_size
+from nearwise_service.models.observations import Observations, admit, check_meta, check_size
 from nearwise_service.models.resource import Model, default_config, load_learner
+from nearwise_service.models.uploads import Upload, UploadOptions, plan
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_lengths
-from nearwise_service.runtime.points import Point, as_features, as_text, gather
+from nearwise_service.runtime.points import Point, as_text, gather
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
 Answer = dict[str, Any]
 PUBLISH = Command("publish")
+NOTHING = Written(0, 0, 0, 0)
 FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.
-
-
-class _Batch(NamedTuple):
-    observations: Observations
-    warnings: Sequence[str]
-    limits: Limits
+MANY_ROWS = 1_000  # From here, it is learned on a copy, so that queries need not wait,
+COPIED_A_ROW = 50  # unless copying takes longer: this many stored rows cost as much as one new.
 
 
 def checked(settings: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
@@ -105,87 +105,134 @@ def replace(model: Model, transaction: Transaction, snapshot: bytes) -> tuple[bo
 async def observe(
     runtime: Runtime,
     name: str,
-    observations: Observations,
-    warnings: Sequence[str] = (),
+    upload: Upload,
     publish: bool = False,
     key: RequestKey | None = None,
+    create: Mapping[str, Any] | None = None,
 ) -> Answer:
-    batch = _Batch(observations, warnings, runtime.limits)
-    if len(observations.ids) <= FEW_ROWS and not publish:
+    """Learn rows. A missing model is made with the settings in `create`, or the defaults."""
+    count, create = len(upload.rows.ids), create or default_config()
+    if count <= FEW_ROWS and not publish and upload[1:] == (UploadOptions(), None):
+        item = upload.rows, runtime.limits
         return await runtime.write_together(
-            Model, name, _learn, batch, create=default_config(), request_key=key
+            Model, name, _learn_together, item, create=create, request_key=key
         )
+    long = False
+    if count >= MANY_ROWS:
+        with suppress(NotFound):
+            stored = await runtime.read(Model, name, lambda model: model.learner.stored, quick=True)
+            long = stored <= COPIED_A_ROW * count
+    learn = partial(_learn, upload=upload, publish=publish, limits=runtime.limits)
+    return await runtime.write(Model, name, learn, create=create, request_key=key, long=long)
 
-    def change(model: Model, transaction: Transaction) -> Answer:
-        [answer] = _learn(model, transaction, [batch])
-        if publish:
-            transaction.run(PUBLISH)
-        return answer | {"version": model.version}
 
-    return await runtime.write(Model, name, change, create=default_config(), request_key=key)
+def _learn(
+    model: Model, transaction: Transaction, upload: Upload, publish: bool, limits: Limits
+) -> Answer:
+    planned, options = plan(model, upload, limits), upload.options
+    rows, ids, undo = planned.learned, planned.rows.ids, None
+    if options.undoable:
+        undo = {"token": secrets.token_hex(8), "source": options.source or None, "rows": len(ids)}
+    written = transaction.run(rows.command(upload=undo)) if rows.ids or undo else NOTHING
+    if publish:
+        transaction.run(PUBLISH)
+    answer = _accepted(model, ids, written, planned.warnings)
+    return answer | ({"undo": undo["token"]} if undo else {})
 
 
-def _learn(model: Model, transaction: Transaction, batches: list[_Batch]) -> list[Answer]:
-    limits = batches[0].limits
-    joined = Observations.join([batch.observations for batch in batches], limits)
-    news = _admit_features(model.learner, joined.matrix, limits)
-    if news and len(batches) > 1:
-        raise Conflict("Only the request that brings a feature is told so: each goes alone.")
-    command = joined.command()
-    if joined.ids:
-        transaction.run(command)
-    ids, version, end = command.fields["ids"], model.version, 0
-    answers = []
+def _learn_together(
+    model: Model, transaction: Transaction, items: list[tuple[Observations, Limits]]
+) -> list[Answer]:
+    """Learn several requests in one call, if each can still be told what became of its rows."""
+    batches, limits = [rows for rows, _ in items], items[0][1]
+    rows, warnings = admit(model, Observations.join(batches, limits), limits)
+    rows = rows.with_ids()
+    if len(batches) > 1 and (
+        warnings
+        or len(set(rows.ids)) < len(rows.ids)
+        or any(id in model.learner for id in rows.ids)
+        or 0 < rows.labels.count(None) < len(rows.labels)  # The two kinds have their own room.
+    ):
+        raise Conflict("These requests differ in what they do, so each goes alone.")
+    written = transaction.run(rows.command()) if rows.ids else NOTHING
+    if len(batches) == 1:
+        return [_accepted(model, rows.ids, written, warnings)]
+    answers, start, room = [], 0, written.new - written.pushed_out
     for batch in batches:
-        start, end = end, end + len(batch.observations.ids)
-        answers.append(
-            {
-                "accepted": end - start,
-                "ids": ids[start:end],
-                "version": version,
-                "warnings": [*batch.warnings, *news],
-            }
-        )
+        end = start + len(batch.ids)
+        own = Written(end - start, 0, 0, max(0, end - max(start, room)))
+        answers.append(_accepted(model, rows.ids[start:end], own, []))
+        start = end
     return answers
 
 
-def _admit_features(learner: Learner, matrix: NamedMatrix, limits: Limits) -> list[str]:
-    """Check that there is room for the features that a matrix brings, and warn of them."""
-    unknown = set(matrix.names).difference(learner.features)
-    if not unknown:
-        return []
-    given = (matrix.names[place] for place in np.flatnonzero(~np.isnan(matrix.values).all(axis=0)))
-    new = [name for name in given if name in unknown]
-    if new:
-        check_size(learner, len(learner.features) + len(new), limits)
-    if not (new and learner.features):
-        return []
-    return [f"New features: {quoted(*new)}. Earlier rows count as missing them."]
+def _accepted(model: Model, ids: Sequence[Any], written: Written, warnings: list[str]) -> Answer:
+    return {
+        "accepted": len(ids),
+        **written._asdict(),
+        "skipped": len(ids) - written.new - written.repeated - written.replaced,
+        "ids": ids,
+        "version": model.version,
+        "warnings": warnings,
+    }
 
 
-def relabel(
-    model: Model, transaction: Transaction, id: str, label: str | None, limits: Limits
+def undo(model: Model, transaction: Transaction, token: str) -> Answer:
+    transaction.run(Command("undo", {"token": token}))
+    transaction.erase()
+    return reports.state(model)
+
+
+def amend(
+    model: Model, transaction: Transaction, changes: Sequence[Mapping[str, Any]], limits: Limits
 ) -> Answer:
-    check_lengths("The label", [label], limits)
-    if model.learner.row(id).label != label:
-        transaction.run(Command("relabel", {"id": id, "label": label}))
-        transaction.run(PUBLISH)
-    return {"version": model.version}
+    """Give stored rows another `label` or other `meta`. Of two for one id, the last holds."""
+    learner = model.learner
+    check_lengths("Row {}: the label", [change.get("label") for change in changes], limits)
+    for place, change in enumerate(changes):
+        check_meta(place, change.get("meta"), limits)
+    labels = {change["id"]: change["label"] for change in changes if "label" in change}
+    labels = {id: label for id, label in labels.items() if learner.row(id).label != label}
+    metas = {change["id"]: change["meta"] for change in changes if "meta" in change}
+    metas = {
+        id: meta
+        for id, meta in metas.items()
+        if not same_json(learner.meta_json(id), as_json(meta, "`meta`"))
+    }
+    for id, meta in metas.items():
+        transaction.run(Command("set_meta", {"id": id, "meta": meta}))
+    if metas:
+        transaction.erase()
+    if labels:
+        transaction.run(Command("relabel_many", {"ids": [*labels], "labels": [*labels.values()]}))
+    return {"changed": len(labels.keys() | metas.keys()), "version": model.version}
 
 
-def remove(model: Model, transaction: Transaction, id: str, publish: bool) -> None:
-    transaction.run(Command("remove", {"id": id}))
+def remove(model: Model, transaction: Transaction, ids: Sequence[Any], publish: bool) -> Answer:
+    if ids:
+        transaction.run(Command("remove_many", {"ids": ids}))
+        transaction.erase()
     if publish:
         transaction.run(PUBLISH)
+    return reports.deleted(model, ids)
 
 
 def constrain(
-    model: Model, transaction: Transaction, kind: str, points: Sequence[Point | str], limits: Limits
+    model: Model,
+    transaction: Transaction,
+    constraints: Sequence[tuple[str, Sequence[Point | str]]],
+    limits: Limits,
 ) -> Answer:
-    matrix = gather([point for point in points if not isinstance(point, str)], limits)
-    check_lengths("A feature's name", matrix.names, limits)
-    resolved = [model.learner.row(p).id if isinstance(p, str) else as_features(p) for p in points]
-    warnings = _admit_features(model.learner, matrix, limits)
-    transaction.run(Command("constrain", {"kind": kind, "points": resolved}))
-    transaction.run(PUBLISH)
+    """Learn constraints, each a kind and its points, and publish once."""
+    given = [point for _, points in constraints for point in points if not isinstance(point, str)]
+    rows = Observations.of(gather(given, limits))
+    rows.check(limits)
+    rows, warnings = admit(model, rows, limits)
+    features = map(rows.features, range(len(given)))
+    resolved = [
+        [kind, *(point if isinstance(point, str) else next(features) for point in points)]
+        for kind, points in constraints
+    ]
+    if resolved:
+        transaction.run(Command("constrain_many", {"constraints": resolved}))
     return {"version": model.version, "warnings": warnings}

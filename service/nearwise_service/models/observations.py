@@ -1,16 +1,18 @@
 """Rows on their way into a model."""
 
 import secrets
-from collections.abc import Sequence
-from itertools import chain
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import orjson
 
 from nearwise._inputs.features import Columns, NamedMatrix
+from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError
 from nearwise.learners import Learner
+from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
@@ -25,11 +27,41 @@ class Observations(NamedTuple):
     meta: list[Any]
 
     @classmethod
+    def of(cls, matrix: NamedMatrix) -> Self:
+        """Rows with nothing but their values."""
+        nothing: list[Any] = [None] * len(matrix.values)
+        return cls(matrix, nothing, nothing, nothing)
+
+    @classmethod
     def join(cls, batches: Sequence[Self], limits: Limits) -> Self:
         if len(batches) == 1:
             return batches[0]
         matrices, *lists = zip(*batches, strict=True)
         return cls(_stack(matrices, limits), *(list(chain.from_iterable(part)) for part in lists))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return cast(tuple[str, ...], self.matrix.names)
+
+    def features(self, place: int) -> dict[str, Any]:
+        """One row's values, without the missing ones."""
+        values = zip(self.names, self.matrix.values[place].tolist(), strict=True)
+        return {name: value for name, value in values if value is not None and value == value}
+
+    def take(self, places: list[int]) -> Self:
+        matrix = self.matrix._replace(values=self.matrix.values[places])
+        return type(self)(matrix, *([items[place] for place in places] for items in self[1:]))
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        renamed = tuple(names.get(name, name) for name in self.names)
+        return self._replace(matrix=self.matrix._replace(names=renamed))
+
+    def with_ids(self) -> Self:
+        """Give an id to each row that has none."""
+        if None not in self.ids:
+            return self
+        prefix = secrets.token_hex(6)
+        return self._replace(ids=[id or f"{prefix}-{row}" for row, id in enumerate(self.ids)])
 
     def check(self, limits: Limits) -> None:
         """Refuse a batch that is past a limit."""
@@ -41,15 +73,25 @@ class Observations(NamedTuple):
             for row, meta in enumerate(self.meta):
                 check_meta(row, meta, limits)
 
-    def command(self) -> Command:
-        """The command that learns these rows. It gives an id to each that has none."""
-        ids = self.ids
-        if None in ids:
-            prefix = secrets.token_hex(6)
-            ids = [f"{prefix}-{row}" if id is None else id for row, id in enumerate(ids)]
+    def command(self, **extra: Any) -> Command:
+        """The command that learns these rows, which must all have ids."""
         meta = self.meta if self.meta.count(None) < len(self.meta) else None
-        fields = {"names": self.matrix.names, "labels": self.labels, "ids": ids, "meta": meta}
-        return Command("learn", fields, {"values": self.matrix.values})
+        fields = {"names": self.matrix.names, "labels": self.labels, "ids": self.ids, "meta": meta}
+        return Command("learn", fields | extra, {"values": self.matrix.values})
+
+
+def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observations, list[str]]:
+    """Check that there is room for the features that rows bring, and warn of them."""
+    learner = model.learner
+    if learner.feature_set >= set(rows.names):
+        return rows, []
+    given = compress(rows.names, ~np.isnan(rows.matrix.values).all(axis=0))
+    new = [name for name in given if name not in learner.feature_set]
+    if new:
+        check_size(learner, len(learner.features) + len(new), limits)
+    if not (new and learner.features):
+        return rows, []
+    return rows, [f"New features: {quoted(*new)}. Earlier rows count as missing them."]
 
 
 def _stack(matrices: Sequence[NamedMatrix], limits: Limits) -> NamedMatrix:

@@ -28,10 +28,13 @@ class Pair(Protocol):
 class Lookup(Protocol):
     point: Point | str
     k: int
+    where: dict[str, Any] | None
+    exclude: list[str] | None
 
 
 class Search(Lookup, Protocol):
-    labels: list[str] | None
+    labels: list[str | None] | None
+    radius: float | None
 
 
 def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
@@ -55,12 +58,15 @@ def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Ans
 
 def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
     learner, points = model.learner, _points(model, searches, limits)
-    if len(searches) > 1 and all(
-        (search.k, search.labels) == (searches[0].k, searches[0].labels) for search in searches
-    ):
-        found = learner.neighbors_many(gather(points, limits), searches[0].k, searches[0].labels)
+    terms: list[dict[str, Any]] = [
+        {"k": s.k, "labels": s.labels, "where": s.where, "radius": s.radius, "exclude": s.exclude}
+        for s in searches
+    ]
+    # As text, since Python takes true for 1.
+    if len(searches) > 1 and len(set(map(repr, terms))) == 1:
+        found = learner.neighbors_many(gather(points, limits), **terms[0])
     else:
-        found = [learner.neighbors(x, s.k, s.labels) for x, s in zip(points, searches, strict=True)]
+        found = _each([*zip(points, terms, strict=True)], lambda a: learner.neighbors(a[0], **a[1]))
 
     if len(searches) > 1:
         size = sum(len(learner.meta_json(near.id) or "") for nearest in found for near in nearest)

@@ -1,5 +1,6 @@
 """A model as people look at it: its state, its rows, and what it has learned."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ def state(model: Model) -> Answer:
         "features": list(learner.features),
         "labels": dict(learner.labels),
         **summary,
+        "undo": model.checkpoint and model.checkpoint.upload,
         "warnings": _warnings(model),
     }
 
@@ -56,11 +58,29 @@ def observation(row: Row) -> Answer:
     return {"id": row.id, "features": row.features, "label": row.label, "meta": row.meta}
 
 
-def page(model: Model, after: int | None, limit: int) -> Answer:
-    limit = _affordable(model, limit)
-    rows = model.learner.rows(after, limit + 1)
-    following = rows[limit - 1].serial if len(rows) > limit else None
-    return {"observations": list(map(observation, rows[:limit])), "next": following}
+def page(
+    model: Model,
+    after: int | None,
+    limit: int,
+    ids: list[str] | None,
+    labels: list[str | None] | None,
+    where: Any,
+) -> Answer:
+    learner, limit = model.learner, _affordable(model, limit)
+    matching = model.select(ids, labels, where)
+    if ids is None:
+        rows = learner.rows(after, limit + 1, labels=labels, where=where)
+    else:
+        rows = [row for row in map(learner.row, matching) if after is None or row.serial > after]
+    return {
+        "observations": list(map(observation, rows[:limit])),
+        "next": rows[limit - 1].serial if len(rows) > limit else None,
+        "total": len(matching),
+    }
+
+
+def deleted(model: Model, ids: Sequence[Any]) -> Answer:
+    return {"deleted": len(ids), "ids": ids, "version": model.version}
 
 
 def hardest(model: Model, limit: int) -> Answer:

@@ -1,9 +1,10 @@
 """A model: a learner and its scorecard, as a resource."""
 
+import copy
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,20 +15,33 @@ from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
+from nearwise_service.errors import Conflict
 from nearwise_service.runtime.points import Point, as_features
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
 
 
+FORMAT = 2  # Of `Model.dump`. The first had no number, and only the learner and the scorecard.
+
+
+class Checkpoint(NamedTuple):
+    """A model as it was before an upload, with that upload's `token`, `source` and `rows`."""
+
+    model: "Model"
+    upload: Mapping[str, Any]
+
+
 class Model(Resource):
     """Its features' names, its labels and its ids are all text."""
 
     kind = "model"
+    reorderable = True
 
     def __init__(self, learner: Learner, scorecard: Scorecard) -> None:
         self.learner = learner
         self.scorecard = scorecard
+        self.checkpoint: Checkpoint | None = None
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
@@ -37,25 +51,75 @@ class Model(Resource):
     @classmethod
     def restore(cls, data: bytes) -> Self:
         header, arrays = unpack(data)
-        return cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
+        if header.get("model", 1) > FORMAT:
+            raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+        model = cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
+        if "checkpoint" in arrays:
+            earlier = cls.restore(arrays["checkpoint"].tobytes())
+            model.checkpoint = Checkpoint(earlier, header["upload"])
+        return model
 
     def dump(self) -> bytes:
-        learner = np.frombuffer(self.export(), np.uint8)
-        return pack({"scorecard": self.scorecard.to_dict()}, {"learner": learner})
+        header = {"model": FORMAT, "scorecard": self.scorecard.to_dict()}
+        parts = {"learner": self.export()}
+        if self.checkpoint:
+            header["upload"], parts["checkpoint"] = (
+                self.checkpoint.upload,
+                self.checkpoint.model.dump(),
+            )
+        return pack(header, {name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+
+    def copy(self) -> Self:
+        """The copy shares the checkpoint, which nothing changes."""
+        twin = copy.copy(self)
+        twin.learner, twin.scorecard = self.learner.copy(), copy.deepcopy(self.scorecard)
+        return twin
 
     def export(self) -> bytes:
         file = io.BytesIO()
         self.learner.save(file)
         return file.getvalue()
 
-    def apply(self, command: Command) -> None:
+    def apply(self, command: Command) -> Any:
+        """Any change but a publication ends the chance to undo, which would lose that change."""
+        checkpoint = self.checkpoint if command.op == "publish" else None
+        if upload := command.fields.get("upload"):
+            checkpoint = Checkpoint(self.copy(), upload)
+            checkpoint.model.checkpoint = None
+        result = self._change(command)
+        self.checkpoint = checkpoint
+        return result
+
+    def _change(self, command: Command) -> Any:  # noqa: C901
         learner = self.learner
         match command.op, command.fields:
             case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
                 matrix = NamedMatrix(tuple(names), command.arrays["values"])
-                learner.learn_many(matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard)
+                return learner.learn_many(
+                    matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard
+                )
             case "publish", _:
                 learner.publish()
+            case "relabel_many", {"ids": ids, "labels": labels}:
+                learner.relabel_many(ids, labels)
+            case "set_meta", {"id": id, "meta": meta}:
+                learner.set_meta(id, meta)
+            case "remove_many", {"ids": ids}:
+                learner.remove_many(ids)
+            case "constrain_many", {"constraints": constraints}:
+                learner.learn_constraints(constraints)
+            case "configure", settings:
+                learner.mutate(dict(settings))
+            case "import", _:
+                self.learner, self.scorecard = load_learner(command.arrays["learner"]), Scorecard()
+            case "undo", {"token": token}:
+                if not self.checkpoint or self.checkpoint.upload["token"] != token:
+                    raise Conflict(
+                        "That upload cannot be undone: the model has changed since. If it had a "
+                        '`source`, POST {"where": {"_file": NAME}} to /observations/delete.'
+                    )
+                vars(self).update(vars(self.checkpoint.model.copy()))
+            # The rest are no longer written, but stored logs may hold them.
             case "relabel", {"id": id, "label": label}:
                 learner.relabel(id, label)
             case "remove", {"id": id}:
@@ -66,12 +130,9 @@ class Model(Resource):
                 learner.learn_quadruplet(*points)
             case "constrain", {"kind": kind, "points": [a, b]}:
                 learner.learn_pair(a, b, similar=kind == "similar")
-            case "configure", settings:
-                learner.mutate(dict(settings))
-            case "import", _:
-                self.learner, self.scorecard = load_learner(command.arrays["learner"]), Scorecard()
             case _:
                 raise NewerFormatError(f"{command.op!r} is a newer version's: upgrade nearwise.")
+        return None
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -93,7 +154,7 @@ class Model(Resource):
 
     @property
     def nbytes(self) -> int:
-        return self.learner.nbytes
+        return self.learner.nbytes + (self.checkpoint.model.nbytes if self.checkpoint else 0)
 
     @property
     def algorithm(self) -> str:
@@ -106,6 +167,13 @@ class Model(Resource):
     @property
     def version(self) -> int:
         return self.learner.metric.version
+
+    def select(
+        self, ids: Iterable[str] | None, labels: Iterable[str | None] | None, where: Any
+    ) -> list[Hashable]:
+        """The ids of the stored rows that pass all the filters that are given, oldest first."""
+        found = self.learner.ids(labels, where)
+        return found if ids is None else list(filter(set(ids).__contains__, found))
 
     def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""

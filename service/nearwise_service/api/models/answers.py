@@ -9,6 +9,7 @@ from nearwise_service.api.schemas import example
 
 SCORES = {"learned": 0.94, "euclidean": 0.88, "last_label": 0.14, "rows": 500}
 STORED = {"id": "pump-7/0001", "features": ROW, "label": "normal", "meta": None}
+WRITTEN = {"new": 1, "repeated": 0, "replaced": 0, "pushed_out": 0, "skipped": 0}
 BRIEF = {"name": "pumps", "seen": 2310, "stored": 2310, "version": 97, "accuracy": SCORES}
 
 
@@ -44,16 +45,23 @@ class ModelList(BaseModel):
     models: list[ModelBrief]
 
 
+class UndoableUpload(BaseModel):
+    token: str
+    source: str | None
+    rows: int
+
+
 class ModelState(_Counts):
     model_config = example(
         BRIEF
         | {"config": {"algorithm": "ldml", "memory": 8192}, "features": list(ROW)}
-        | {"labels": {"normal": 2100, "leak": 210}, "warnings": []}
+        | {"labels": {"normal": 2100, "leak": 210}, "undo": None, "warnings": []}
     )
 
     config: dict[str, Any]
     features: list[str]
     labels: dict[str, int] = Field(description="Stored rows for each label.")
+    undo: UndoableUpload | None = Field(description="The last write, if it can be undone.")
     warnings: list[str]
 
 
@@ -63,10 +71,66 @@ class Learned(Versioned):
     warnings: list[str]
 
 
-class Accepted(Learned):
-    model_config = example({"accepted": 1, "ids": ["pump-7/0001"], "version": 97, "warnings": []})
+class _Written(BaseModel):
+    new: int = Field(description="Rows with an id that was not stored.")
+    repeated: int = Field(description="Rows that were stored already, just as they are.")
+    replaced: int = Field(description="Rows with a stored id and other content.")
+    pushed_out: int = Field(description="Rows that left a full memory to make room.")
+    skipped: int = Field(description="Rows that `skip_stored` left out.")
+
+
+class Accepted(Learned, _Written):
+    model_config = example(
+        WRITTEN | {"accepted": 1, "ids": ["pump-7/0001"], "version": 97, "warnings": []}
+    )
 
     accepted: int
+    ids: list[str]
+    undo: str | None = Field(None, description="With `undoable`: the token for POST /undo.")
+
+
+class Column(BaseModel):
+    name: str
+    role: str
+    known: bool = Field(description="Whether the model has this feature.")
+
+
+class Finding(BaseModel):
+    """Something that looks like a mistake."""
+
+    kind: str
+    message: str
+    fixes: list[dict[str, Any]] = Field(description="Each is a set of parameters that settles it.")
+
+
+class Preview(_Written):
+    """What an upload would do."""
+
+    model_config = example(
+        WRITTEN
+        | {"exists": True, "rows": 1, "absent": [], "sample": [STORED], "findings": []}
+        | {"columns": [{"name": "flow", "role": "feature", "known": True}], "warnings": []}
+    )
+
+    exists: bool = Field(description="Whether the model does.")
+    rows: int
+    columns: list[Column]
+    absent: list[str] = Field(description="The model's features that the rows lack.")
+    sample: list[dict[str, Any]] = Field(description="The first rows, as they would be stored.")
+    findings: list[Finding]
+    warnings: list[str]
+
+
+class Changed(Versioned):
+    model_config = example({"changed": 1, "version": 97})
+
+    changed: int = Field(description="The rows that were not so already.")
+
+
+class Deleted(Versioned):
+    model_config = example({"deleted": 1, "ids": ["pump-7/0001"], "version": 97})
+
+    deleted: int
     ids: list[str]
 
 
@@ -88,6 +152,7 @@ class HardObservation(StoredObservation):
 class ObservationPage(BaseModel):
     observations: list[StoredObservation]
     next: int | None = Field(description="Pass it as `after` for the next page.")
+    total: int = Field(description="The rows on all pages.")
 
 
 class Hardest(Versioned):

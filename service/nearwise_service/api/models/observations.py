@@ -1,9 +1,13 @@
 """A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
 
+import asyncio
+from contextlib import suppress
+from dataclasses import fields
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import numpy as np
+import orjson
 from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -24,17 +28,22 @@ from nearwise_service.api.http import (
 from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import (
     Constraint,
+    NamedRowChange,
     Observation,
     ObservationTable,
-    Relabelling,
+    RowChange,
+    Selection,
 )
 from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.models import commands, reports
+from nearwise_service.errors import NotFound
+from nearwise_service.models import commands, reports, uploads
 from nearwise_service.models.observations import Observations
 from nearwise_service.models.resource import Model, default_config
+from nearwise_service.models.uploads import Upload, UploadOptions
+from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
@@ -50,16 +59,26 @@ register_url_convertor("text", AnyText())
 router = Router(prefix="/v1/models/{name}", tags=["observations"])
 
 Id = Annotated[str, Path(description="The row's id, percent-encoded.", examples=["r1"])]
+BOOLEAN = {"type": "boolean"}
+UPLOAD_PARAMETERS = {
+    option.name: {
+        "name": option.name,
+        "in": "query",
+        "description": get_args(option.type)[1],
+        "schema": BOOLEAN if option.default is False else {"type": "string"},
+    }
+    for option in fields(UploadOptions)
+}
 
 
 @router.post(
     "/observations",
     **described(
         body=Observation | list[Observation] | ObservationTable,
-        answer=answers.Accepted,
+        answer=answers.Accepted | answers.Preview,
         write=True,
         files=True,
-        parameters=[PUBLISH],
+        parameters=[PUBLISH, *UPLOAD_PARAMETERS.values()],
     ),
 )
 async def add_observations(name: Name, request: Request) -> Response:
@@ -67,16 +86,34 @@ async def add_observations(name: Name, request: Request) -> Response:
 
     A stored id with the same content changes nothing; with other content it replaces the row.
     """
-    runtime = runtime_of(request)
-    body = await read_body(request)
+    runtime, body, options = runtime_of(request), await read_body(request), _options(request)
+    limits, table = runtime.limits, None
     if is_file(request):
-        batch, warnings = await _from_file(request, body, runtime.limits)
+        table = await read_upload(request, body, timed=False)
+        matrix = NamedMatrix(table.names, table.values)
+        rows = await off_loop(len(body), _from_columns, matrix, table, limits)
     else:
-        batch, warnings = await off_loop(len(body), _from_json, body, runtime.limits), []
-    hold(request, batch.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
-    key = request_key(request, body)
-    answer = await commands.observe(runtime, name, batch, warnings, flag(request, "publish"), key)
-    return respond(answer)
+        rows = await off_loop(len(body), _from_json, body, limits)
+    hold(request, rows.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
+    upload = Upload(rows, options, table)
+    if options.preview:
+        preview = partial(uploads.preview, upload=upload, limits=limits)
+        with suppress(NotFound):
+            return respond(await runtime.read(Model, name, partial(preview, exists=True)))
+        return respond(
+            await asyncio.to_thread(preview, Model.create(default_config()), exists=False)
+        )
+    publish, key = flag(request, "publish"), request_key(request, body)
+    return respond(await commands.observe(runtime, name, upload, publish, key))
+
+
+def _options(request: Request) -> UploadOptions:
+    given: dict[str, Any] = {
+        name: flag(request, name) if UPLOAD_PARAMETERS[name]["schema"] == BOOLEAN else text
+        for name, text in (request.query_params if request.scope["query_string"] else {}).items()
+        if name in UPLOAD_PARAMETERS
+    }
+    return UploadOptions(**given)
 
 
 @router.get("/observations", **described(answer=answers.ObservationPage))
@@ -85,11 +122,57 @@ async def list_observations(
     request: Request,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
     after: Annotated[int | None, Query(ge=0, lt=2**63, description="A page's `next`.")] = None,
+    id: Annotated[list[str] | None, Query(description="Only these rows.")] = None,
+    label: Annotated[list[str] | None, Query(description="Only rows with these labels.")] = None,
+    unlabelled: Annotated[
+        bool, Query(description="Only rows with no label, or those too.")
+    ] = False,
+    where: Annotated[str | None, Query(description="A filter on meta, as JSON.")] = None,
 ) -> Response:
     """The stored rows, oldest first. A wide model's pages may be shorter than `limit`."""
-    return await runtime_of(request).read(
-        Model, name, lambda model: respond(reports.page(model, after, limit))
+    labels: list[str | None] = [*(label or ()), *[None] * unlabelled]
+    try:
+        condition = where and orjson.loads(where)
+    except orjson.JSONDecodeError:
+        raise InputError('Parameter \'where\' must be JSON, such as {"site": "north"}.') from None
+    page = partial(
+        reports.page, after=after, limit=limit, ids=id, labels=labels or None, where=condition
     )
+    return await runtime_of(request).read(Model, name, lambda model: respond(page(model)))
+
+
+@router.patch(
+    "/observations", **described(body=list[NamedRowChange], answer=answers.Changed, write=True)
+)
+async def change_observations(name: Name, request: Request) -> Response:
+    """Change the labels or the meta of many stored rows, all or none, and publish once."""
+    rows, key = await _read_many(request, NamedRowChange)
+    return await _amend(name, request, [row.model_dump(exclude_unset=True) for row in rows], key)
+
+
+@router.post(
+    "/observations/delete",
+    **described(
+        body=Selection,
+        answer=answers.Deleted,
+        write=True,
+        parameters=[PUBLISH, UPLOAD_PARAMETERS["preview"]],
+    ),
+)
+async def remove_observations(name: Name, request: Request) -> Response:
+    """Take rows out of memory. What the metric has learned from them stays."""
+    runtime, publish = runtime_of(request), flag(request, "publish")
+    body, key = await read_json(request, Selection.model_validate)
+    select = partial(Model.select, ids=body.ids, labels=body.labels, where=body.where)
+    if flag(request, "preview"):
+        return respond(
+            await runtime.read(Model, name, lambda model: reports.deleted(model, select(model)))
+        )
+
+    def remove(model: Model, transaction: Transaction) -> Any:
+        return commands.remove(model, transaction, select(model), publish)
+
+    return respond(await runtime.write(Model, name, remove, request_key=key))
 
 
 @router.get("/observations/{id:text}", **described(answer=answers.StoredObservation))
@@ -101,14 +184,20 @@ async def get_observation(name: Name, id: Id, request: Request) -> Response:
 
 
 @router.patch(
-    "/observations/{id:text}", **described(body=Relabelling, answer=answers.Versioned, write=True)
+    "/observations/{id:text}", **described(body=RowChange, answer=answers.Changed, write=True)
 )
-async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
-    """Give a stored row a late or corrected label, learn from it, and publish."""
-    body, key = await read_json(request, Relabelling.model_validate)
+async def change_observation(name: Name, id: Id, request: Request) -> Response:
+    """Change a stored row's meta; or its label, and then learn from it and publish."""
+    body, key = await read_json(request, RowChange.model_validate)
+    return await _amend(name, request, [body.model_dump(exclude_unset=True) | {"id": id}], key)
+
+
+async def _amend(
+    name: str, request: Request, changes: list[Any], key: RequestKey | None
+) -> Response:
     runtime = runtime_of(request)
-    relabel = partial(commands.relabel, id=id, label=body.label, limits=runtime.limits)
-    return respond(await runtime.write(Model, name, relabel, request_key=key))
+    amend = partial(commands.amend, changes=changes, limits=runtime.limits)
+    return respond(await runtime.write(Model, name, amend, request_key=key))
 
 
 @router.delete(
@@ -118,30 +207,35 @@ async def relabel_observation(name: Name, id: Id, request: Request) -> Response:
 )
 async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     """Take a row out of memory. What the metric has learned from it stays."""
-    remove = partial(commands.remove, id=id, publish=flag(request, "publish"))
+    publish = flag(request, "publish")
+
+    def remove(model: Model, transaction: Transaction) -> None:
+        commands.remove(model, transaction, [model.learner.row(id).id], publish)
+
     await runtime_of(request).write(Model, name, remove, request_key=request_key(request))
     return Response(status_code=204)
 
 
-@router.post("/constraints", **described(body=Constraint, answer=answers.Learned, write=True))
-async def add_constraint(name: Name, request: Request) -> Response:
-    """Learn directly that some points are near or far, and publish."""
-    body, key = await read_json(request, Constraint.model_validate)
+@router.post(
+    "/constraints",
+    **described(body=Constraint | list[Constraint], answer=answers.Learned, write=True),
+)
+async def add_constraints(name: Name, request: Request) -> Response:
+    """Learn directly that some points are near or far, all or none, and publish once."""
     runtime = runtime_of(request)
-    constrain = partial(
-        commands.constrain, kind=body.kind, points=body.points, limits=runtime.limits
-    )
+    sent, key = await _read_many(request, Constraint)
+    constraints = [(each.kind, each.points) for each in sent]
+    learn = partial(commands.constrain, constraints=constraints, limits=runtime.limits)
     return respond(
-        await runtime.write(Model, name, constrain, create=default_config(), request_key=key)
+        await runtime.write(Model, name, learn, create=default_config(), request_key=key)
     )
 
 
-async def _from_file(
-    request: Request, body: bytes, limits: Limits
-) -> tuple[Observations, list[str]]:
-    table = await read_upload(request, body, timed=False)
-    matrix = NamedMatrix(table.names, table.values)
-    return await off_loop(len(body), _from_columns, matrix, table, limits), table.warnings
+async def _read_many(request: Request, schema: Any) -> tuple[list[Any], RequestKey | None]:
+    sent, key = await read_json(request, one_or_many(schema))
+    items = sent if type(sent) is list else [sent]
+    check_shape(len(items), 0, runtime_of(request).limits)
+    return items, key
 
 
 def _from_json(body: bytes, limits: Limits) -> Observations:

@@ -9,6 +9,7 @@ from fastapi import Query, Request, Response
 
 from nearwise_service.api.http import (
     Name,
+    NewName,
     download,
     flag,
     read_json,
@@ -18,7 +19,7 @@ from nearwise_service.api.http import (
     snapshot_body,
 )
 from nearwise_service.api.models import answers
-from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, check_changes
+from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, Undo, check_changes
 from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
 from nearwise_service.api.routing import Router
 from nearwise_service.models import commands, reports
@@ -64,6 +65,23 @@ async def change_model(name: Name, request: Request) -> Response:
     changes, publish = body.model_dump(exclude_none=True), flag(request, "publish")
     configure = partial(commands.configure, changes=changes, publish=publish, limits=runtime.limits)
     return respond({"name": name} | await runtime.write(Model, name, configure, request_key=key))
+
+
+@router.post("/{name}/rename", **described(body=NewName, answer=answers.ModelState, write=True))
+async def rename_model(name: Name, request: Request) -> Response:
+    """Give a model another name; 409 if that is taken."""
+    body, key = await read_json(request, NewName.model_validate)
+    await runtime_of(request).rename(Model, name, body.name, key)
+    return await get_model(body.name, request)
+
+
+@router.post("/{name}/undo", **described(body=Undo, answer=answers.ModelState, write=True))
+async def undo_upload(name: Name, request: Request) -> Response:
+    """Put a model back as it was before an `undoable` upload; 409 if it has changed since."""
+    body, key = await read_json(request, Undo.model_validate)
+    undo = partial(commands.undo, token=body.undo)
+    state = await runtime_of(request).write(Model, name, undo, request_key=key)
+    return respond({"name": name} | state)
 
 
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))

@@ -40,6 +40,15 @@ Point = Annotated[
     _by_shape("this should be an object of names and numbers, an array, or a stored id"),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
 ]
+Ids = Annotated[list[Text], FIRST_ERROR] | None
+Labels = Annotated[
+    Annotated[list[Text | None], FIRST_ERROR] | None,
+    Field(description="Only the rows with one of these labels. Null stands for none."),
+]
+Where = Annotated[
+    dict[str, Any] | None,
+    Field(description="For keys of meta: a value, or any of in, not, lt, lte, gt and gte."),
+]
 ROW = {"flow": 4.2, "pressure": 1.08}
 
 
@@ -132,12 +141,47 @@ class ObservationTable(Strict):
         return self
 
 
-class Relabelling(Strict):
-    """A late or corrected label; null takes the label away."""
+class RowChange(Strict):
+    """A late or corrected label, other meta, or both. Null takes either away."""
 
     model_config = example({"label": "leak"})
 
-    label: Text | None
+    label: Text | None = None
+    meta: Any = Field(None, description="Replaces the row's meta, and teaches nothing.")
+
+    @model_validator(mode="after")
+    def _check_given(self) -> Self:
+        if not self.model_fields_set & {"label", "meta"}:
+            raise ValueError("give `label`, `meta` or both")
+        return self
+
+
+class NamedRowChange(RowChange):
+    model_config = example({"id": "pump-7/0001", "label": "leak"})
+
+    id: Text
+
+
+class Selection(Strict):
+    """The rows that pass all the filters that are given."""
+
+    model_config = example({"where": {"site": "north"}})
+
+    ids: Ids = None
+    labels: Labels = None
+    where: Where = None
+
+    @model_validator(mode="after")
+    def _check_given(self) -> Self:
+        if self.ids is None and self.labels is None and not self.where:
+            raise ValueError("give `ids`, `labels` or `where`. To delete all, DELETE the model")
+        return self
+
+
+class Undo(Strict):
+    model_config = example({"undo": "9f2c41d07be35a68"})
+
+    undo: str = Field(description="The token in the answer to the upload.")
 
 
 class Constraint(Strict):
@@ -174,14 +218,18 @@ class PointQuery(Strict):
     point: Point
 
 
-class PredictQuery(PointQuery):
+class _FilteredQuery(PointQuery):
+    where: Where = None
+    exclude: Ids = Field(None, description="The ids of rows to leave out.")
+
+
+class PredictQuery(_FilteredQuery):
     k: int = Field(5, ge=1, description="How many neighbours vote.")
 
 
-class NeighborsQuery(PointQuery):
-    model_config = example({"point": ROW, "k": 3})
+class NeighborsQuery(_FilteredQuery):
+    model_config = example({"point": ROW, "k": 3, "where": {"site": "north"}})
 
     k: int = Field(5, ge=1)
-    labels: Annotated[list[Text], FIRST_ERROR] | None = Field(
-        None, description="Search only the rows with one of these labels."
-    )
+    labels: Labels = None
+    radius: float | None = Field(None, ge=0, description="The greatest distance.")

@@ -1,0 +1,253 @@
+"""A file's rows set beside a model's: the options of an upload, and what it would do."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, count, filterfalse
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from nearwise import Row
+from nearwise._inputs.messages import quoted
+from nearwise.errors import InputError
+from nearwise.learners import Learner
+from nearwise_service.formats import Finding, Table
+from nearwise_service.models.observations import Observations, admit
+from nearwise_service.models.resource import Model
+from nearwise_service.settings import Limits
+from nearwise_service.significance import has_long_runs
+
+SAMPLE = 5
+PAGE = 2_000  # Stored rows that are fetched at a time.
+FEW_LABELS = 20  # More different numbers than this are hardly the names of classes.
+
+
+@dataclass(frozen=True)
+class UploadOptions:
+    """What to do with the rows once they are read. The text beside each type is its help."""
+
+    preview: Annotated[bool, "Store nothing, and say what the request would do."] = False
+    source: Annotated[str, "The file's name, for each row's meta: `_file`, beside `_line`."] = ""
+    undoable: Annotated[bool, "Keep the model as it was, for POST /undo."] = False
+    shuffle: Annotated[bool, "Learn the rows in a random order."] = False
+    id_prefix: Annotated[str, "Put this before each id."] = ""
+    skip_stored: Annotated[bool, "Skip a row whose id or values are stored."] = False
+    ignore_case: Annotated[bool, "Match columns to the model's features in any case."] = False
+
+
+class Upload(NamedTuple):
+    """Rows with their options, and the table that they come from if they were sent as a file."""
+
+    rows: Observations
+    options: UploadOptions = UploadOptions()
+    table: Table | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [] if self.table is None else self.table.warnings
+
+
+class Plan(NamedTuple):
+    """An upload's rows as they would be stored, and the places of those to learn, in order."""
+
+    rows: Observations
+    order: list[int]
+    warnings: list[str]
+
+    @property
+    def learned(self) -> Observations:
+        return (
+            self.rows if self.order == [*range(len(self.rows.ids))] else self.rows.take(self.order)
+        )
+
+
+def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
+    """Apply an upload's options. A skipped row takes the id of the stored one that it repeats."""
+    rows, warnings = _as_stored(model, upload, limits)
+    order = list(range(len(rows.ids)))
+    if upload.options.skip_stored:
+        twins = _twins(model.learner, rows)
+        rows = rows._replace(ids=[twins.get(place, id) for place, id in enumerate(rows.ids)])
+        order = [place for place in order if rows.ids[place] not in model.learner]
+    if upload.options.shuffle:
+        order = np.random.default_rng(0).permutation(order).tolist()
+    return Plan(rows.with_ids(), order, [*upload.warnings, *warnings])
+
+
+def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observations, list[str]]:
+    rows, options, table = upload
+    if options.ignore_case:
+        rows = rows.renamed(_case_twins(model.learner, rows))
+    if options.id_prefix:
+        rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
+    if options.source:
+        if not all(isinstance(meta, dict | None) for meta in rows.meta):
+            raise InputError("`source` adds to each row's meta, so that must be an object or null.")
+        lines = (table and table.lines) or range(1, len(rows.ids) + 1)
+        origins = ({"_file": options.source, "_line": line} for line in lines)
+        rows = rows._replace(meta=[(a or {}) | b for a, b in zip(rows.meta, origins, strict=True)])
+    if options.id_prefix or options.source:
+        rows.check(limits)
+    return admit(model, rows, limits)
+
+
+def _case_twins(learner: Learner, rows: Observations) -> dict[str, str]:
+    """The columns that differ from one of the model's features only in case, with that feature."""
+    absent = learner.feature_set - set(rows.names)
+    by_case = {str(name).casefold(): str(name) for name in absent}
+    strange = (name for name in rows.names if name not in learner.feature_set)
+    return {name: by_case.pop(name.casefold()) for name in strange if name.casefold() in by_case}
+
+
+def _twins(learner: Learner, rows: Observations) -> dict[int, str]:
+    """The places of rows whose values are stored under another id, each with an id of its own."""
+    places, sent = defaultdict(list), set(rows.ids)
+    for place in reversed(range(len(rows.ids))):
+        if rows.ids[place] not in learner:
+            places[_digest(rows.features(place))].append(place)
+    twins = {}
+    for row in _stored(learner) if places else ():
+        if row.id not in sent and (alike := places.get(_digest(row.features))):
+            twins[alike.pop()] = str(row.id)
+    return twins
+
+
+def _digest(features: Mapping[Any, Any]) -> int:
+    """Hashed as text, since Python gives -1.0 and -2.0 one hash."""
+    return hash(orjson.dumps(features, option=orjson.OPT_SORT_KEYS))
+
+
+def _stored(learner: Learner) -> Iterator[Row]:
+    after = None
+    while page := learner.rows(after, PAGE):
+        yield from page
+        after = page[-1].serial
+
+
+def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[str, Any]:
+    """How the rows were read, what storing them would change, and what looks like a mistake."""
+    learner, table = model.learner, upload.table
+    planned = plan(model, upload, limits)
+    trial = model.copy()
+    trial.learner.mutate({"triplets": 0, "frozen": True})  # It then only stores.
+    written = trial.apply(planned.learned.command())
+
+    rows = _as_stored(model, upload, limits)[0]
+    read = [] if table is None else table.findings
+    findings = [
+        *_about_rows(model, rows, upload.options),
+        *_about_columns(learner, rows),
+        *_about_labels(model, rows, upload.options, exists),
+        # A model that exists has its categories.
+        *(finding for finding in read if not (exists and finding.kind == "text_column")),
+    ]
+    roles: Mapping[str, str] = table.roles if table else dict.fromkeys(upload.rows.names, "feature")
+    known = learner.feature_set
+    taken_for = dict(zip(upload.rows.names, rows.names, strict=True))
+    return {
+        "exists": exists,
+        "rows": len(rows.ids),
+        **written._asdict(),
+        "skipped": len(rows.ids) - len(planned.order),
+        "columns": [
+            {"name": name, "role": role, "known": taken_for.get(name) in known}
+            for name, role in roles.items()
+        ],
+        "absent": sorted(map(str, known - set(rows.names))),
+        "sample": [
+            {"id": id, "features": rows.features(place), "label": label, "meta": meta}
+            for place, id, label, meta in zip(
+                range(SAMPLE), rows.ids, rows.labels, rows.meta, strict=False
+            )
+        ],
+        "findings": [finding._asdict() for finding in findings],
+        "warnings": planned.warnings,
+    }
+
+
+def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Iterator[Finding]:
+    learner = model.learner
+    clashing, same, relabelled = [], 0, 0
+    for place, id in enumerate(rows.ids):
+        if id in learner:
+            stored = learner.row(id)
+            if stored.features != rows.features(place):
+                clashing.append(id)
+            else:
+                same += 1
+                relabelled += stored.label != rows.labels[place]
+    if clashing:
+        taken = {str(id).partition("/")[0] for id in learner.ids()}
+        name = options.source.replace("/", "-") or "upload"
+        names = chain([name], (f"{name}-{number}" for number in count(2)))
+        prefix = next(filterfalse(taken.__contains__, names)) + "/"
+        effect = "be skipped" if options.skip_stored else "overwrite them"
+        yield Finding(
+            "ids_restart",
+            f"Stored rows with other values have {len(clashing):,} of these ids "
+            f"({quoted(*clashing, most=3)}), so the new rows would {effect}. "
+            f"To keep both, set `id_prefix={prefix}`.",
+            [{"id_prefix": prefix}],
+        )
+    if options.skip_stored:
+        return
+    twins = len(_twins(learner, rows))
+    # A few equal rows occur by chance in coarse data.
+    doubled = twins if 2 * twins >= min(len(rows.ids), learner.stored) else 0
+    if same or doubled:
+        effects = {
+            f"{relabelled:,} would lose the label that they have now": relabelled,
+            f"{doubled:,} would be stored twice, which inflates the accuracy": doubled,
+        }
+        harm = " and ".join(filter(effects.get, effects))
+        yield Finding(
+            "already_stored",
+            f"The model has {same + doubled:,} of these {len(rows.ids):,} rows already. "
+            + f"Of those, {harm}. " * bool(harm)
+            + "To add only the others, set `skip_stored=true`.",
+            [{"skip_stored": True}],
+        )
+
+
+def _about_columns(learner: Learner, rows: Observations) -> Iterator[Finding]:
+    if twins := _case_twins(learner, rows):
+        yield Finding(
+            "column_case",
+            f"The model has {quoted(*twins.values())}, and these rows have {quoted(*twins)}, which "
+            "would be new features. To take them for the same, set `ignore_case=true`.",
+            [{"ignore_case": True}],
+        )
+    elif learner.features and learner.feature_set.isdisjoint(rows.names):
+        yield Finding(
+            "no_common_column",
+            f"These rows have none of the model's features ({quoted(*learner.features)}), so they "
+            "could not be compared with its rows. Send them to a new model.",
+            [],
+        )
+
+
+def _about_labels(
+    model: Model, rows: Observations, options: UploadOptions, exists: bool
+) -> Iterator[Finding]:
+    labels = [label for label in rows.labels if label is not None]
+    kinds, codes = np.unique(labels, return_inverse=True)
+    if len(kinds) > FEW_LABELS and all(map(_is_number, kinds)) and not exists:
+        yield Finding(
+            "number_target",
+            f"The labels are {len(kinds):,} different numbers, and each would be a class of its "
+            "own. To predict a number, set `target=number`.",
+            [{"target": "number"}],
+        )
+    elif len(kinds) > 1 and not options.shuffle and has_long_runs(codes):
+        yield Finding(
+            "sorted_by_label",
+            "The labels come in long runs, so the first would be learned without the others, and "
+            "the accuracy would flatter. Unless the order is that of time, set `shuffle=true`.",
+            [{"shuffle": True}],
+        )
+
+
+def _is_number(label: object) -> bool:
+    return isinstance(label, str) and label.replace(",", "").replace(".", "").lstrip("-").isdigit()
