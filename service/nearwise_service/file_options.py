@@ -45,6 +45,11 @@ class ReadOptions:
     target: Annotated[
         Literal["label", "number"] | None, "Whether the column of labels holds classes or numbers."
     ] = None
+    yearfirst: Annotated[bool | None, "Whether 24/07/20 is in 2024."] = None
+    skip: Annotated[bool | None, "Whether to skip rows that look like units or totals."] = None
+    resample: Annotated[
+        str | None, "For a monitor: a row every 10s, 5min or 1h, with each tag's latest value."
+    ] = None
 
 
 OPTIONS = {name: get_args(hint) for name, hint in ReadOptions.__annotations__.items()}

@@ -4,11 +4,22 @@ from io import BytesIO
 from math import nan
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from nearwise_service.formats import Table, open_table
+from nearwise_service.formats import Limits, Table, open_table
 from nearwise_service.formats.columns.pivot import in_time_order
-from tests.formats.samples import LABELS, MOMENTS, NAMES, VALUES, assert_clean, read, saved, warned
+from tests.formats.samples import (
+    LABELS,
+    MOMENTS,
+    NAMES,
+    VALUES,
+    assert_clean,
+    read,
+    refusal,
+    saved,
+    warned,
+)
 
 LINES = [
     [moment.isoformat(), name, value, label]
@@ -108,3 +119,33 @@ def test_time_order_is_stable():
     (table,) = in_time_order(iter(parts))
     assert table.times.tolist() == [1, 2, 2, 9]
     np.testing.assert_array_equal(table.values[:, 0], [3, nan, 2, 0])
+
+
+def test_resampling_holds_each_value_as_pandas_does(small_chunks):
+    generator = np.random.default_rng(0)
+    times = pd.to_datetime(1.7e9 + generator.choice(50_000, 900, replace=False), unit="s")
+    log = pd.DataFrame({"time": times, "tag": generator.choice(list("abc"), 900)})
+    log["value"] = generator.normal(size=900).round(3)
+    wide = log.pivot(index="time", columns="tag", values="value")
+    grid = pd.date_range(times.min().ceil("min"), times.max(), freq="min")
+    expected = wide.ffill().reindex(grid, method="ffill")
+    for content in (log.to_csv(index=False), wide[::-1].to_csv(na_rep="NULL")):
+        assert warned(read(content, timed=True), "resample=")
+        table = read(content, timed=True, resample="1min")
+        assert table.times.tolist() == [moment.timestamp() for moment in grid]
+        np.testing.assert_array_equal(table.values, expected[list(table.names)])
+
+
+@pytest.mark.parametrize("bad", ["9,0", "Bad Input,192", "-200,192", ",192"])
+def test_a_bad_value_ends_the_one_that_was_held(bad):
+    lines = ["00,a,1,192", "00,a,7,192", f"15,a,{bad}", "30,a,3,192"]
+    content = "time,tag,value,quality\n" + "".join(f"2025-01-01 08:00:{line}\n" for line in lines)
+    table = read(content, timed=True, resample="10", missing=["-200"])
+    np.testing.assert_array_equal(table.values[:, 0], [1, 1, nan, 3])
+
+
+def test_what_cannot_be_resampled():
+    content = "time,x\n2025-01-01 08:00:10,1\n2025-02-01 08:00:10,2\n"
+    assert "no period" in refusal(content, timed=True, resample="1m")
+    assert "for a monitor" in refusal(content, resample="1h")
+    assert "100 rows" in refusal(content, timed=True, resample="1s", limits=Limits(rows=100))

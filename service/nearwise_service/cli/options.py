@@ -18,6 +18,7 @@ METAVARS = dict.fromkeys(["label", "id", "time", "tag", "value", *REPEATABLE], "
     "encoding": "NAME",
     "header": "LINE",
     "sheet": "NAME",
+    "resample": "PERIOD",
 }
 
 Url = Annotated[

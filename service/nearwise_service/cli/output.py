@@ -23,8 +23,8 @@ def with_flags(message: str) -> str:
 
     def flag(match: re.Match[str]) -> str:
         name, value = match.groups()
-        if name == "dayfirst":
-            return "--dayfirst" if value == "true" else "--no-dayfirst"
+        if name in ("dayfirst", "yearfirst", "skip"):
+            return f"--{name}" if value == "true" else f"--no-{name}"
         return f"--{name} {shlex.quote(value)}"
 
     return _OPTION.sub(flag, message)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from typing import IO, Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.convert import Converter
-from nearwise_service.formats.columns.pivot import LongForm
+from nearwise_service.formats.columns.pivot import LongForm, parse_period, resampled
 from nearwise_service.formats.columns.roles import Layout, RoleFinder
 from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.export import Export
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
 from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes, Table
@@ -41,6 +42,7 @@ class Reader:
         self._source, self._options = source, options
         self._limits, self._notes = limits, notes
         self._profiles: dict[str, Profile] = defaultdict(Profile)
+        self._period = parse_period(options.resample) if options.resample else 0
         self.lines = 0
         chunks = source.chunks(notes)
         top = next(chunks, None)
@@ -50,7 +52,7 @@ class Reader:
         for chunk in chain([top], chunks):
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
-                self._profiles[name].add(cells, chunk.lines)
+                self._profiles[name].add(cells, chunk.lines, options.missing or ())
             limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
             if self.lines > limits.rows:
                 counter = counter or _LongFormCounter(self._long_form_so_far(top, timed), limits)
@@ -58,9 +60,12 @@ class Reader:
             progress(self.lines)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
         self._only = top if self.lines == len(top.lines) else None
+        self.columns = list(self._profiles)
         options = _with_known(options, known, self._profiles)
         self.layout = RoleFinder(self._profiles, top, options, timed, notes).find(source.separator)
         self._timed = timed is not False and bool(self.layout.time)
+        if self._period and not self._timed:
+            raise FormatError("`resample` is for a monitor's readings, which have times.")
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
 
@@ -76,29 +81,38 @@ class Reader:
         return layout
 
     @property
-    def columns(self) -> list[str]:
-        return list(self._profiles)
-
-    @property
     def warnings(self) -> list[str]:
         """Complete once `tables` has run to its end."""
         return self._notes.messages()
 
     def tables(self) -> Iterator[Table]:
         """The rows in parts of bounded size, which all have the same columns."""
-        rows = 0
-        for table in self._converted():
+        tables, rows = self._converted(), 0
+        if self._period:
+            tables = resampled(tables, self._period)
+        for table in tables:
             rows += len(table)
             self._limits.check(rows=rows, columns=len(table.names) + len(table.categories))
+            if self._timed and not self._period and len(table) > 1:
+                self._note_sparse_tags(table)
             if len(table):
                 yield table
         if not rows:
-            raise FormatError("No row of the file has a time.")
+            shorter = " at a multiple of the period" * bool(self._period)
+            raise FormatError(f"No row of the file has a time{shorter}.")
+
+    def _note_sparse_tags(self, table: Table) -> None:
+        if sparse := list(compress(table.names, np.isnan(table.values).mean(axis=0) > 0.5)):
+            self._notes.count(
+                "sparse",
+                f"Missing from most rows: {quoted(*sparse)}. If tags are logged when they change, "
+                "hold each value until its next, as with `resample=1min`.",
+            )
 
     def _converted(self) -> Iterator[Table]:
         strict = self._timed or bool(self.layout.tag)
         converter = Converter(
-            self.layout, self._profiles, self._options.missing or (), self._notes, strict=strict
+            self.layout, self._profiles, self._options, self._notes, strict=strict
         )
         chunks = iter([self._only]) if self._only else self._source.chunks(Notes())
         if self.layout.tag:
@@ -118,6 +132,18 @@ class Reader:
         table = Table.join(parts, self.warnings)
         findings = self._notes.findings + ([] if self.layout.tag else _running_numbers(table))
         return replace(table, findings=findings, roles=self.layout.roles(self.columns))
+
+
+class ExportReader(Reader):
+    """A file from `nearwise export`, in which there is nothing to guess."""
+
+    def __init__(self, export: Export, limits: Limits) -> None:
+        self._export, self._limits, self._notes = export, limits, Notes()
+        self._period, self._timed = 0, False
+        self.lines, self.layout, self.columns = export.lines, export.layout, export.columns
+
+    def _converted(self) -> Iterator[Table]:
+        return self._export.tables()
 
 
 class _LongFormCounter:
@@ -185,6 +211,9 @@ def open_table(
         parse_zone(options.timezone)
     notes = Notes()
     with ExitStack() as stack:
+        if timed is False and (export := Export.of(stream, options, known, limits)):
+            yield ExportReader(export, limits)
+            return
         source = open_source(stream, options, limits.before_layout(), notes, stack)
         yield Reader(source, options, timed, limits, notes, progress, known)
 

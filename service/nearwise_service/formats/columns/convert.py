@@ -1,14 +1,14 @@
 """The second pass: chunks of cells become tables."""
 
 import re
-from collections.abc import Sequence
-from math import isfinite, nan
+from math import inf, isfinite, nan
 from typing import Any
 
 import numpy as np
 import orjson
 
 from nearwise._inputs.messages import quoted
+from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.numbers import BOOLEANS, LARGEST, parse_number, plain_numbers
 from nearwise_service.formats.columns.quality import is_bad
 from nearwise_service.formats.columns.roles import Layout
@@ -28,16 +28,16 @@ class Converter:
         self,
         layout: Layout,
         profiles: dict[str, Profile],
-        missing: Sequence[str],
+        options: ReadOptions,
         notes: Notes,
         *,
         strict: bool,
     ) -> None:
         self._layout, self._profiles, self._notes, self._strict = layout, profiles, notes, strict
-        self._missing = missing
-        numbers = {code: parse_number(as_text(code)) for code in missing}
-        self._missing_numbers = [number.point for number in numbers.values() if number]
-        self._missing_texts = {as_text(code) for code, number in numbers.items() if not number}
+        self._missing = {as_text(code) for code in options.missing or ()}
+        self._missing_numbers = {code: n for code in self._missing if (n := parse_number(code))}
+        # Where values are held, infinity marks the end of one, and NaN only that there is no news.
+        self._bad = inf if options.resample else nan
         self._clock = WallClock(layout.time.zone if layout.time else None, notes)
         self._spellings = Spellings("label", notes)
 
@@ -47,7 +47,9 @@ class Converter:
         for place, (name, mark) in enumerate(layout.numbers.items()):
             values[:, place] = self._numbers(chunk, name, mark)
             if name in layout.quality:
-                values[self._badly_rated(chunk, layout.quality[name]), place] = nan
+                values[self._badly_rated(chunk, layout.quality[name]), place] = self._bad
+        if layout.tag:
+            values[np.isnan(values)] = self._bad
         meta = {name: self.texts(chunk, name) for name in layout.meta}
         if not (layout.tag or layout.categories) and len(
             empty := np.flatnonzero(np.isnan(values).all(axis=1))
@@ -105,19 +107,26 @@ class Converter:
         for place in rest:
             text = as_text(cells[place])
             number = parse_number(text)
-            value = nan if text in self._missing_texts else words.get(text.lower(), nan)
+            value = words.get(text.lower(), nan)
             if number and number.unit in units:
                 value = number.comma if mark == "," else number.point
-            if abs(value) <= LARGEST:
+            if abs(value) <= LARGEST and text not in self._missing:
                 values[place] = value
-            elif text and text not in self._missing_texts:
-                self._notes.count(
-                    ("text", name),
-                    f"Line {chunk.lines[place]}, column {quoted(name)}: {quoted(text)} is not a "
-                    "usable number, and counts as missing.",
-                )
-        if self._missing_numbers:
-            values[np.isin(values, self._missing_numbers)] = nan
+            elif text:
+                values[place] = nan if text.casefold() in _LIKE_MISSING else self._bad
+                if text not in self._missing:
+                    self._notes.count(
+                        ("text", name),
+                        f"Line {chunk.lines[place]}, column {quoted(name)}: {quoted(text)} is not "
+                        "a usable number, and counts as missing.",
+                    )
+        for code, number in self._missing_numbers.items():
+            # A code is written as the file writes numbers, or else with a point.
+            as_filed = number.comma if mark == "," else number.point
+            codes = [as_filed, number.point] if "." in code else [as_filed]
+            if getattr(cells, "dtype", None) == np.float32:
+                codes = [float(np.float32(as_filed))]
+            values[np.isin(values, codes)] = self._bad
         return values
 
     def _times(self, chunk: Chunk) -> tuple[Floats, list[str]]:
@@ -183,7 +192,7 @@ class Converter:
         return [labels[text] for text in texts]
 
     def _label(self, text: str, line: int) -> str | None:
-        if not text or text in self._missing_texts:
+        if not text or (text in self._missing and text not in self._missing_numbers):
             return None
         if ERROR_VALUE.fullmatch(text):
             self._notes.count("error label", f"Line {line} has no label, but {quoted(text)}.")

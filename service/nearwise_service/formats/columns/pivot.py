@@ -1,5 +1,6 @@
-"""Puts rows in time order, and lines of one tag each into rows, in bounded memory."""
+"""Rearranges rows by time, in bounded memory: sorts them, pivots long form, and resamples."""
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -18,6 +19,8 @@ from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.table import Chunks, Floats, FormatError, Notes, Table, chunk_rows
+
+_MICROSECONDS = {"ms": 1e3, "": 1e6, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
 
 
 class _Row(NamedTuple):
@@ -45,6 +48,42 @@ def in_time_order(tables: Iterator[Table]) -> Iterator[Table]:
     """The rows of timed tables, oldest first."""
     first = next(tables)
     return _tables(_sorted_rows(chain([first], tables)), first.names, first.labels is not None)
+
+
+def parse_period(text: str) -> int:
+    """The microseconds in 30, 10s, 5min, 1h or 1d."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
+    period = round(float(match[1]) * _MICROSECONDS.get(match[2], 0)) if match else 0
+    if period < 1000:
+        raise FormatError(f"{quoted(text)} is no period. Write it like `resample=10s`, 5min or 1h.")
+    return period
+
+
+def resampled(tables: Iterator[Table], period: int) -> Iterator[Table]:
+    """A row at each multiple of `period` microseconds, with each tag's latest value by then.
+
+    No row is made past the end of the file, where the next change is not known.
+    """
+    first = next(tables)
+
+    def rows() -> Iterator[_Row]:
+        held, due = _Row(nan, np.full(len(first.names), nan), None, None), None
+        for time, group in groupby(_sorted_rows(chain([first], tables)), itemgetter(0)):
+            now = round(time * 1e6)
+            due = -(-now // period) * period if due is None else due
+            while due < now:
+                yield held._replace(time=due / 1e6)
+                due += period
+            row, *repeats = group
+            news = row.values
+            for repeat in repeats:
+                news = np.where(np.isfinite(news) | np.isnan(repeat.values), news, repeat.values)
+            values = np.where(np.isnan(news), held.values, np.where(np.isinf(news), nan, news))
+            held = row._replace(values=values)
+        if due is not None and due == round(held.time * 1e6):
+            yield held
+
+    return _tables(rows(), first.names, first.labels is not None)
 
 
 def _sorted_rows(tables: Iterable[Table]) -> Iterator[_Row]:
@@ -88,11 +127,6 @@ class LongForm:
         if silent := sorted(self._tags - self._places.keys()):
             self._notes.say(f"Tags left out, as they have no numbers: {quoted(*silent)}.")
         for table in _tables(chain(first, rows), tuple(self._places), bool(self._layout.label)):
-            if np.isnan(table.values).mean() > 0.5:
-                self._notes.say(
-                    "Most values are missing, since the tags do not share their times. "
-                    "Export them at a fixed interval."
-                )
             moments = (datetime.fromtimestamp(row.time, UTC) for row in _rows(table))
             meta = None if timed else [{"time": moment.isoformat()} for moment in moments]
             yield replace(table, meta=meta)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from math import inf, isnan
 from typing import NamedTuple
@@ -19,15 +19,23 @@ from nearwise_service.formats.columns.numbers import (
 )
 from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
 from nearwise_service.formats.table import Column, Floats
-from nearwise_service.formats.times.dates import Stamp, find_period, is_clock, parse_stamp
+from nearwise_service.formats.times.dates import (
+    SHORT_DATE,
+    Stamp,
+    find_period,
+    is_clock,
+    parse_stamp,
+)
 
 FEW = 8
+DATES_KEPT = 400
 
 # Led by the mark itself, which makes the search several times faster.
 _GROUP = {
     mark: re.compile(rf"[{mark}](?<=\d.)(?<!\d{{4}}.)(?<!\b0.)\d{{3}}(?![\d.,eE])") for mark in ".,"
 }
-_PREFIX = re.compile(r"^[nµμumckKMGT]i?(?=.)")
+_DOTTED_CLOCK = re.compile(r"([01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d")
+_PREFIX = re.compile(r"^[nµ\u03bcumckKMGT]i?(?=.)")
 
 
 class Example(NamedTuple):
@@ -41,8 +49,9 @@ class Profile:
 
     The findings are "." and "," (proof of a decimal mark), "either mark", "date", "clock",
     "day first", "month first", "either order", "period", "period or offset", and "other" (neither
-    a number nor a time). `booleans` are among the `texts`. Columns with the same text have the
-    same `digest`.
+    a number nor a time). `booleans` are among the `texts`. `dotted` counts cells like 14.05.30,
+    which may be times of day, and `short_dates` have a year of two digits. Columns with the same
+    text have the same `digest`.
     """
 
     numbers: int = 0
@@ -51,6 +60,7 @@ class Profile:
     errors: int = 0
     texts: int = 0
     booleans: int = 0
+    dotted: int = 0
     low: float = inf
     high: float = -inf
     last: float = -inf
@@ -61,6 +71,7 @@ class Profile:
     digest: int = 0
     units: Counter[str] = field(default_factory=Counter)
     words: set[str] = field(default_factory=set)
+    short_dates: set[str] = field(default_factory=set)
     period_ends: set[str] = field(default_factory=set)
     examples: dict[str, Example] = field(default_factory=dict)
 
@@ -111,7 +122,10 @@ class Profile:
     def marks(self) -> set[str]:
         return {".", ","} & self.examples.keys()
 
-    def add(self, cells: Column, lines: Sequence[int]) -> None:
+    def add(self, cells: Column, lines: Sequence[int], missing: Collection[str]) -> None:
+        """The codes for a `missing` value say nothing of how the column is written."""
+        if missing and not isinstance(cells, np.ndarray):
+            cells = ["#N/A" if cell in missing else cell for cell in cells]
         text = written(cells)
         self.digest = hash((self.digest, text))
         mark = "," if "," in text and "." not in text else "."
@@ -160,6 +174,7 @@ class Profile:
         text = example.text
         if not text:
             return
+        self.dotted += count * bool(_DOTTED_CLOCK.fullmatch(text))
         if (number := parse_number(text)) and abs(number.point) <= LARGEST:
             self._note_mark(number, example)
             if not number.unit:
@@ -201,6 +216,8 @@ class Profile:
         )
         self.has_offsets = self.has_offsets or bool(abbreviation or (moment and moment.tzinfo))
         self.examples.setdefault("date", example)
+        if len(self.short_dates) < DATES_KEPT and (short := SHORT_DATE.match(example.text)):
+            self.short_dates.add(short[0])
         if day_first != month_first:
             proof = "day first" if day_first else "month first"
             self.examples.setdefault(

@@ -1,9 +1,6 @@
 """Text cells: one spelling for each, and a guard that keeps them text in a spreadsheet."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable
 from unicodedata import normalize
 
 from nearwise._inputs.messages import quoted
@@ -70,11 +67,3 @@ def guard(text: str) -> str:
 def unguard(text: str) -> str:
     """Undo `guard`, so that an exported file reads back as it was."""
     return text[1:] if text.startswith("'") and guard(text[1:]) == text else text
-
-
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    """Lines of CSV in which every text stays text in a spreadsheet."""
-    lines = io.StringIO()
-    cells = ([guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(lines).writerows(cells)
-    return lines.getvalue()

@@ -55,10 +55,10 @@ def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
     return "utf-8" if _is_utf8(stream) else _guess(_foreign_words(stream), notes)
 
 
-def text_lines(stream: IO[bytes], encoding: str) -> Iterator[str]:
-    """The lines from the start, with any line end turned into a newline."""
+def text_lines(stream: IO[bytes], encoding: str, newline: str | None = None) -> Iterator[str]:
+    """The lines from the start. By default, any line end is turned into a newline."""
     stream.seek(0)
-    text, count = io.TextIOWrapper(stream, encoding), 0
+    text, count = io.TextIOWrapper(stream, encoding, newline=newline), 0
     try:
         for count, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1):
             if len(line) > LONGEST_LINE:

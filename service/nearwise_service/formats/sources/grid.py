@@ -2,14 +2,20 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, zip_longest
+from math import isclose
+from statistics import fmean, median
+
+import numpy as np
 
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
+from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
 from nearwise_service.formats.sources.header import (
+    CENSORED,
     COMMENT,
     Header,
     Line,
@@ -27,11 +33,16 @@ FOOTER_ROWS = 8
 MOST_REMARKS = 100_000
 
 _ROW_COUNT = re.compile(r"\(?\d+ (rows?|records?|lines?)\b.*", re.IGNORECASE)
-_SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale|average|avg|mean|mittelwert|"
-    r"moyenne|median|min(imum)?|max(imum)?|count|std\.? ?(dev)?)\s?:?",
-    re.IGNORECASE,
-)
+_STATISTICS: dict[str, Callable[[list[float]], float]] = {
+    r"(grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale": sum,
+    r"average|avg|mean|mittelwert|moyenne": fmean,
+    r"median": median,
+    r"min(?:imum)?": min,
+    r"max(?:imum)?": max,
+    r"count": len,
+    r"std\.? ?(?:dev)?": lambda numbers: float(np.std(numbers, ddof=len(numbers) > 1)),
+}
+_SUMMARY = re.compile(rf"({'|'.join(_STATISTICS)})\s?:?", re.IGNORECASE)
 
 
 def _is_blank(row: Sequence[Cell]) -> bool:
@@ -63,10 +74,10 @@ class Grid:
     def __init__(
         self, sample: list[Row], options: ReadOptions, notes: Notes, *, spaced: bool = False
     ) -> None:
-        self._spaced = spaced
+        self._spaced, self._skips = spaced, options.skip is not False
         self._header: Header = find_header(sample, options, notes)
         self._width = len(self._header.names)
-        self._remark_cells = 2 if self._header.starts_with_value and self._width > 3 else 1
+        self._remark_cells = 2 if 0 in self._header.value_columns and self._width > 3 else 1
         self._headings = {name.casefold() for name in self._header.names}
         self._cells_above = max(
             (len(row) for line, row in sample if line < self._header.first_line), default=0
@@ -78,7 +89,8 @@ class Grid:
         size = chunk_rows(self._width)
         lines: list[int] = []
         kept: list[Sequence[Cell]] = []
-        for line, row in _without_summaries(self._data(rows, notes), notes):
+        rows = self._data(rows, notes)
+        for line, row in _without_summaries(rows, size, notes) if self._skips else rows:
             lines.append(line)
             kept.append(row if len(row) == self._width else self._fit(line, row, notes, ragged))
             if len(kept) == size:
@@ -117,7 +129,7 @@ class Grid:
             notes.count("comment", f"Line {line} holds no data, and is skipped: {quoted(first)}.")
             return True
         known = sum(cell.casefold() in self._headings for cell in cells)
-        heads = known > 1 or (self._header.starts_with_value and self._may_head(first))
+        heads = known > 1 or (0 in self._header.value_columns and self._may_head(first))
         if heads and not Line(line, list(cells)).values:
             raise FormatError(
                 f"Line {line} starts another table, with the columns {quoted(*cells)}. "
@@ -141,7 +153,7 @@ class Grid:
         """A line like 'End of report' or 'Rows, 500' under a wider table."""
         if _ROW_COUNT.fullmatch(" ".join(cells[:5])) and (self._spaced or len(cells) == 1):
             return True
-        if len(cells) > self._remark_cells:
+        if len(cells) > self._remark_cells or CENSORED.fullmatch(cells[0]) or not self._skips:
             return False
         return self._width > 1 and 0 in Line(0, [cells[0]]).texts
 
@@ -197,10 +209,14 @@ def _summary_word(row: Sequence[Cell]) -> str | None:
     return first.strip() if all(map(is_value, others)) else None
 
 
-def _without_summaries(rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
-    """Drop totals from the foot. A word that also starts an earlier row is a label, and stays."""
+def _without_summaries(rows: Iterator[Row], short: int, notes: Notes) -> Iterator[Row]:
+    """Drop totals from the foot. A word that also starts an earlier row is a label, and stays.
+
+    In a table of under `short` rows, a label may well come only once, so more evidence is needed.
+    """
     held: deque[tuple[str, Row]] = deque()
     labels: set[str] = set()
+    above: list[Row] = []
     for row in rows:
         word = _summary_word(row[1])
         if word:
@@ -210,10 +226,46 @@ def _without_summaries(rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
             labels.add(label)
             yield earlier
         if not word:
+            above += [row] * (len(above) < short)
             yield row
     words = list(chain(labels, (word for word, _ in held)))
+    needs_evidence = 0 < len(above) < short and not any(
+        _sums_up(word, row, above, held[0][1][0]) for word, row in held
+    )
     for word, row in held:
         if words.count(word) > 1:
             yield row
+        elif needs_evidence:
+            notes.count(
+                "kept", f"Line {row[0]} is no {word} of the rows above, and is read as data."
+            )
+            yield row
         else:
-            notes.count("summary", f"Line {row[0]} is a summary, and is skipped: {quoted(word)}.")
+            notes.count(
+                "summary",
+                f"Line {row[0]} is a summary, and is skipped: {quoted(word)}. "
+                "If it is data, set `skip=false`.",
+            )
+
+
+def _sums_up(word: str, row: Row, above: list[Row], foot: int) -> bool:
+    """Whether the row is set apart, is unlike those above, or holds the statistic that it names."""
+    if foot > above[-1][0] + 1 or re.search("(?i):|grand|sub", word):
+        return True
+    statistic = next(how for name, how in _STATISTICS.items() if re.fullmatch(name, word.lower()))
+    agreed = []
+    for text, *texts in zip_longest(
+        *(map(as_text, cells) for _, cells in [row, *above]), fillvalue=""
+    ):
+        numbers = list(filter(None, map(parse_number, texts)))
+        if (text == word and any(map(is_value, texts))) or (all(texts) and not (text or numbers)):
+            return True
+        if numbers and (own := parse_number(text)):
+            decimals = len(re.sub(r"^[^.,]*$|.*[.,]", "", text))
+            rounding = min(0.51 * 0.1**decimals, abs(own.point) / 50)
+            points, commas, *_ = map(list, zip(*numbers, strict=True))
+            agreed.append(
+                isclose(own.point, statistic(points), abs_tol=rounding)
+                or isclose(own.comma, statistic(commas), abs_tol=rounding)
+            )
+    return 2 * sum(agreed) >= len(agreed)

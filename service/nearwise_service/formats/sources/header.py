@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress, repeat
+from itertools import accumulate, compress, pairwise, repeat
 from operator import ne
 from typing import NamedTuple, TypeAlias
 
@@ -20,6 +20,14 @@ from nearwise_service.formats.times.dates import is_clock, parse_stamp
 Row: TypeAlias = tuple[int, Sequence[Cell]]
 
 COMMENT = re.compile(r"(#|//)+\s*|[%;!]\s+")
+# What a laboratory writes for a value that is out of its range.
+CENSORED = re.compile(r"[<>≤≥]=? ?([\d.,]+|lo[dq])|n\.?d\.?|bdl", re.IGNORECASE)
+_WORD = re.compile(r"\w[\w.-]*")
+_DESCRIBING = re.compile(
+    r"str(ing)?|text|categor\w+|nominal|discrete|class|label|id|name|none|int\w*|\w*type|units?|"
+    r"description|object|factor",
+    re.IGNORECASE,
+)
 
 
 class NoHeaderError(FormatError):
@@ -58,6 +66,11 @@ class Line:
     def has_time(self) -> bool:
         return any(is_time(self.cells[place]) for place in self.values)
 
+    def is_data(self, steady: set[int]) -> bool:
+        """Whether it has values in most of these columns, and text in none."""
+        fits = 2 * len(self.values & steady) > len(steady) and not self.texts & steady
+        return fits and not self.is_comment
+
     @property
     def is_comment(self) -> bool:
         first = self.cells[0]
@@ -69,7 +82,7 @@ class Header(NamedTuple):
 
     names: list[str]
     first_line: int
-    starts_with_value: bool
+    value_columns: set[int]
     page_top: set[tuple[str, ...]]
 
 
@@ -88,11 +101,13 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         raise NoHeaderError("The file is empty.")
     if options.header == 0:
         width = max(len(line.cells) for line in lines if line.values or line is lines[0])
-        return Header([str(place) for place in range(width)], 0, False, set())
+        return Header([str(place) for place in range(width)], 0, set(), set())
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     above, header, below = lines[:place], lines[place], lines[place + 1 :]
-    units = _unit_lines(below)
+    units = [] if options.skip is False else _unit_lines(header, below, options)
     data = below[len(units) :]
+    if not options.header:
+        _check_no_second_header(header, [*above, header, *units], data)
     headings = _complete(header, [*above[-1:], *units], data)
     second = None
     for line in [*units[:1], *above[-1:]]:
@@ -103,11 +118,14 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
     for skipped, where in ((above, "above"), (units, "below")):
         for line in (line for line in skipped if line is not second):
             text = quoted(" ".join(filter(None, line.cells)))
-            notes.count(where, f"Line {line.number}, {where} the column names, is skipped: {text}.")
+            remedy = " If it is data, set `skip=false`." * (skipped is units)
+            notes.count(
+                where, f"Line {line.number}, {where} the column names, is skipped: {text}.{remedy}"
+            )
     return Header(
         names.distinct_names(headings, notes),
         max(line.number for line in [header, *units]) + 1,
-        0 in _value_columns(below),
+        _value_columns(below),
         {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
     )
 
@@ -125,6 +143,32 @@ def _value_columns(lines: list[Line]) -> set[int]:
     return {place for line in lines if 2 * len(line.values) > most for place in line.values}
 
 
+def _steady_columns(lines: list[Line]) -> set[int]:
+    """The columns of values in most of the last lines, which lie below any preamble."""
+    most = max((len(line.values) for line in lines), default=0)
+    last = [line for line in lines if 2 * len(line.values) > most][-3:]
+    counts = Counter(place for line in last for place in line.values)
+    return {place for place, count in counts.items() if 2 * count > len(last)}
+
+
+def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> None:
+    """A line of names, above the first full row or after a blank line, may be the true header."""
+    steady, begun = _steady_columns(data), False
+    last = max((line.number for line in data if line.is_data(steady)), default=0)
+    for before, line in pairwise(data):
+        begun |= before.is_data(steady)
+        if line.values or line.is_comment or (begun and line.number == before.number + 1):
+            continue
+        named = {line.cells[place] for place in line.texts & steady}
+        is_repeat = any(line.cells == other.cells for other in top)
+        if len(named) > max(1, len(steady) / 2) and not is_repeat and line.number < last:
+            raise FormatError(
+                f"The names of the columns may be on line {header.number} or on line "
+                f"{line.number}. Set `header={line.number}` or `header={header.number}`, "
+                "or save each table as a file of its own."
+            )
+
+
 def _likeliest(lines: list[Line], options: ReadOptions) -> int:
     """The line, before the data starts, that names most of the columns of values."""
     columns = _value_columns([line for line in lines if not line.is_comment])
@@ -132,15 +176,18 @@ def _likeliest(lines: list[Line], options: ReadOptions) -> int:
         return max(range(len(lines)), key=lambda place: len(lines[place].cells))
     given = [options.label, options.id, options.time, options.tag, options.value]
     headings = names.HEADINGS | {names.key(name) for name in given if name and not is_value(name)}
-    best, best_score, run = None, (0.0, False), 0
+    best, best_score, run, apart = None, (0.0, False), 0, False
+    steady = _steady_columns(lines)
     for place, line in enumerate(lines):
         score = _score(line, columns, headings)
-        # Of two lines that fit equally, one set apart by a blank line is a title.
-        after_gap = place > 0 and line.number > lines[place - 1].number + 1 and not run
-        replaces = after_gap and best is not None and line.cells != lines[best].cells
+        # Of two lines that fit equally, one that a blank line or a marker sets apart is a title.
+        if best is not None and (before := lines[place - 1]):
+            is_marker = len(before.cells) == 1 and place - 1 != best and not before.is_comment
+            apart |= is_marker or line.number > before.number + 1
+        replaces = apart and not run and line.cells != lines[best or 0].cells
         if score > best_score or (score == best_score and replaces):
-            best, best_score = place, score
-        elif 2 * len(line.values) > len(columns) and not line.is_comment:
+            best, best_score, apart = place, score, False
+        elif line.is_data(steady):
             run += 1
             if run >= 3 and best_score[0] >= len(columns) / 2:
                 break
@@ -160,18 +207,37 @@ def _score(line: Line, columns: set[int], headings: frozenset[str]) -> tuple[flo
     has_heading = any(names.key(cell) in headings for cell in line.cells)
     digits = [line.cells[place] for place in sorted(line.values)]
     counts_up = len(digits) > 1 and digits == [str(number) for number in range(len(digits))]
-    places = set(range(len(line.cells))) if has_heading or counts_up else line.texts
+    # Among names, 'Error' is a name too.
+    all_text = not line.values and 2 * len(line.texts) > len(line.cells)
+    places = set(range(len(line.cells))) if has_heading or counts_up or all_text else line.texts
     named = [line.cells[place] for place in places & columns if line.cells[place]]
     # Names may repeat, but the names of groups and units repeat more.
     score = (len(named) + len(set(named))) / 2 if named else 0
     return score + 0.5 * has_heading * bool(named), not line.is_comment
 
 
-def _unit_lines(below: list[Line]) -> list[Line]:
+def _unit_lines(header: Line, below: list[Line], options: ReadOptions) -> list[Line]:
     """Rows of units or descriptions: text where the rows under them have numbers."""
     columns = _value_columns(below)
     starts_with_time = any(is_time(line.cells[0]) for line in below[:11])
+    timed = any(line.has_time for line in below[:11])
+    roles = {"label", "id", *(names.key(name) for name in (options.label, options.id) if name)}
+    keyed = {place for place, cell in enumerate(header.cells) if names.key(cell) in roles}
     for count, line in enumerate(below[:10]):
+        words = {
+            (place, cell)
+            for place, cell in enumerate(line.cells)
+            if _WORD.fullmatch(cell) and not _DESCRIBING.fullmatch(cell)
+        }
+        # A word that stands in the same column of a row of data is a label or a category.
+        later = (enumerate(other.cells) for other in below[count + 1 :] if other.is_data(columns))
+        recurs = any(at not in columns for cells in later for at, _ in words.intersection(cells))
+        has_data = any(at in keyed for at, _ in words) or any(
+            CENSORED.fullmatch(cell) or (at in line.values and cell != "1")
+            for at, cell in enumerate(line.cells)
+        )
+        if recurs or (has_data and not timed):
+            return below[:count]
         # Rows like 'Minimum, 0, 0' describe the tags too.
         if starts_with_time and 0 in line.texts and not re.search(r"\d", line.cells[0]):
             continue

@@ -10,6 +10,7 @@ from dateutil import parser
 LONGEST = 80
 # The date that spreadsheets and databases put before a bare time of day.
 DAY_ZERO = re.compile(r"^(1899-12-3[01]|1900-01-01)[T ]")
+SHORT_DATE = re.compile(r"^(\d\d?)(([-/.])(?:\d\d?|[^\W\d]{3})\3)(\d\d)(?!\d)")
 
 # Only abbreviations with one meaning: CST, IST and BST each have several.
 _ZONE_HOURS = {
@@ -117,6 +118,11 @@ def parse_stamp(text: str) -> Stamp | None:
     return day or _parse_day_and_clock(text)
 
 
+def year_last(text: str) -> str:
+    """Respell a date that starts with a year of two digits: 24/07/20 becomes 20/07/24."""
+    return SHORT_DATE.sub(r"\4\2\1", text)
+
+
 def is_clock(text: str) -> bool:
     """Whether the text is a time of day alone."""
     if len(text) > LONGEST:
@@ -147,7 +153,8 @@ def _usual_clock(text: str) -> str:
 
 
 def _parse_day_and_clock(text: str) -> Stamp | None:
-    for clock in _CLOCK.finditer(text):
+    # From the right, since the date in 14.03.26 14.05.00 could be a time of day too.
+    for clock in reversed(list(_CLOCK.finditer(text))):
         rest = f"{text[: clock.start()].rstrip('T_:,-@ ')} {text[clock.end() :]}"
         if day := _parse_day(rest.strip(" ,")):
             return _add_clock(day, clock)
