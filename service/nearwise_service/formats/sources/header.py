@@ -163,9 +163,9 @@ def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> 
         is_repeat = any(line.cells == other.cells for other in top)
         if len(named) > max(1, len(steady) / 2) and not is_repeat and line.number < last:
             raise FormatError(
-                f"The names of the columns may be on line {header.number} or on line "
-                f"{line.number}. Set `header={line.number}` or `header={header.number}`, "
-                "or save each table as a file of its own."
+                f"Line {line.number} starts another table than line {header.number} does. If the "
+                f"first is only a preamble, set `header={line.number}`; if the second is data, "
+                f"set `header={header.number}`. Or else save each as a file of its own."
             )
 
 

@@ -333,7 +333,7 @@ def _with_numbered_parts(
             parts |= {part: numbered[part] for part in takewhile(numbered.get, TIME_OF_DAY)}
     elif (name := numbered.get("millisecond")) and _has_whole_seconds(parts, profiles):
         # Beside times that need no finer part, 'ms' is as likely a delay.
-        follows_clock = (parts.get("clock"), name) in pairwise(profiles)
+        follows_clock = (parts.get("clock", ""), name) in pairwise(profiles)
         if repeats or follows_clock or names.key(name) == "millitm":
             parts["millisecond"] = name
     return parts
