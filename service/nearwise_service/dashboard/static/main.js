@@ -10,23 +10,24 @@ import { overviewPage } from "./overview.js";
 import { acceptDrops, chooseFile } from "./upload.js";
 
 const PAGES = { models: modelPage, monitors: monitorPage };
+const ADDRESS = /^#\/(models|monitors)\/(\w[\w.-]*)(\?.*)?$/;
 
 const main = document.querySelector("main");
 const forget = document.querySelector("#forget");
 let visit = new AbortController();
 
 function place() {
-  const [, kind, name] = location.hash.match(/^#\/(models|monitors)\/(\w[\w.-]*)$/) ?? [];
-  return { kind, name };
+  const [, kind, name, query] = location.hash.match(ADDRESS) ?? [];
+  return { kind, name, query: new URLSearchParams(query) };
 }
 
 function show() {
   visit.abort();
   visit = new AbortController();
-  const { kind, name } = place();
+  const { kind, name, query } = place();
   document.title = name ? `${name} · nearwise` : "nearwise";
   if (kind) {
-    main.replaceChildren(PAGES[kind](name, visit.signal));
+    main.replaceChildren(PAGES[kind](name, visit.signal, query));
   } else if (location.hash.length <= 2) {
     main.replaceChildren(overviewPage(visit.signal));
   } else {

@@ -1,6 +1,7 @@
 // Calls to the service. Addresses are relative, so a proxy may serve it under any prefix.
 
 import { askForKey, storedKey } from "./key.js";
+import { restamped } from "./time.js";
 
 const PATIENCE_MS = 30_000;
 const GATEWAY_STATUSES = [502, 503, 504];
@@ -38,7 +39,7 @@ export async function request(url, { patience, ...options } = {}) {
       const problem = await response.json().catch(() => ({}));
       const other = `The service answered ${response.status}. Try again, or see its log.`;
       const fallback = GATEWAY_STATUSES.includes(response.status) ? UNREACHABLE : other;
-      throw new ApiError(response.status, problem.detail ?? fallback);
+      throw new ApiError(response.status, restamped(problem.detail ?? fallback));
     }
     if (key === storedKey()) await askForKey(accepts);
   }
@@ -62,11 +63,11 @@ export async function get(path, query) {
 }
 
 /** A query that has a body, and so is a POST. */
-export const ask = (path, body) => send("POST", path, body, PATIENCE_MS);
+export const ask = (path, body) => send("POST", path, body, { patience: PATIENCE_MS });
 
-export async function send(method, path, body, patience) {
+export async function send(method, path, body, { query, patience } = {}) {
   const headers = { "Content-Type": "application/json" };
   const options = { method, headers, body: JSON.stringify(body), patience };
-  const response = await request(address(path), options);
+  const response = await request(address(path, query), options);
   return response.status === 204 ? {} : response.json();
 }

@@ -1,6 +1,7 @@
 // Modal forms.
 
 import { h } from "./dom.js";
+import { restamped } from "./time.js";
 import { field, toast } from "./widgets.js";
 
 /**
@@ -13,14 +14,16 @@ export function dialog({
   action,
   submit = () => true,
   cancellable = true,
+  dismissal = "Cancel",
   danger,
+  wide,
 }) {
   const problem = h("p", { class: "notice error", role: "alert" });
   const confirm = h("button", { class: danger ? "danger" : "primary" }, action);
-  const cancel = h("button", { type: "button" }, "Cancel");
+  const cancel = h("button", { type: "button" }, dismissal);
   const actions = h("div", { class: "actions" }, cancellable && cancel, confirm);
   const form = h("form", {}, h("h2", {}, title), problem, content, actions);
-  const element = h("dialog", { "aria-label": title }, form);
+  const element = h("dialog", { "aria-label": title, class: wide && "large" }, form);
   let attempt;
 
   form.onsubmit = async (event) => {
@@ -52,22 +55,28 @@ export function dialog({
   });
 }
 
-/** Say what an action did: in passing, or in a dialog if the service has warned of something. */
-export function report(summary, details, warnings) {
-  if (warnings.length === 0) return toast([`${summary}.`, ...details].join(" "));
-  const notes = [...details, ...warnings].map((note) => h("li", {}, note));
+/**
+ * Say what an action did: in passing, or in a dialog if the service has warned of something.
+ * Either offers `undo`, if there is one.
+ */
+export function report(summary, details, warnings, undo) {
+  if (warnings.length === 0) return toast([`${summary}.`, ...details].join(" "), undo);
+  const notes = [...details, ...warnings].map((note) => h("li", {}, restamped(note)));
   const content = h("ul", { class: "notes" }, notes);
-  dialog({ title: summary, action: "Done", cancellable: false, content });
+  const buttons = undo
+    ? { action: "Undo", submit: undo, dismissal: "Keep it" }
+    : { action: "Done", cancellable: false };
+  dialog({ title: summary, content, ...buttons });
 }
 
-/** Ask for a label, suggesting the `known` ones, and pass it to `submit`. */
-export function askForLabel({ title, hint, value, known, required = true, submit }) {
+/** Ask for a label, suggesting the `known` ones, and pass it to `submit`. `more` goes below it. */
+export function askForLabel({ title, hint, value, known, required = true, more, submit }) {
   const input = h("input", { name: "label", value, required, list: "known", autocomplete: "off" });
   const options = known.map((label) => h("option", { value: label }));
   const answer = dialog({
     title,
     action: "Save",
-    content: [field("Label", input, hint), h("datalist", { id: "known" }, options)],
+    content: [field("Label", input, hint), h("datalist", { id: "known" }, options), more],
     submit: (form) => submit(form.get("label").trim()),
   });
   input.select();

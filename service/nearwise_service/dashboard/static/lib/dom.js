@@ -20,7 +20,7 @@ export function h(tag, attributes = {}, ...children) {
  * A part of the page that live data redraws.
  *
  * `show` leaves it alone if it would look the same, so a handler may rely only on what the markup
- * shows. Otherwise the focus stays on the control with the same `data-key`.
+ * shows. Otherwise the focus stays on the control with the same `data-key`, and folds stay open.
  */
 export function region(attributes = {}, tag = "div") {
   const element = h(tag, { tabindex: -1, ...attributes });
@@ -28,6 +28,10 @@ export function region(attributes = {}, tag = "div") {
     element,
     show(...children) {
       const next = h(tag, {}, children);
+      const open = [...element.querySelectorAll("details[open]")].map((fold) => fold.dataset.key);
+      for (const fold of next.querySelectorAll("details")) {
+        fold.open = open.includes(fold.dataset.key);
+      }
       if (next.innerHTML === element.innerHTML) return;
       const focused = element.contains(document.activeElement) && document.activeElement;
       element.replaceChildren(...next.childNodes);

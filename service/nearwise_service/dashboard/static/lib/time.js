@@ -8,6 +8,8 @@ const UNITS = [
   ["s", 1],
 ];
 
+export const STAMP_FORM = "YYYY-MM-DD hh:mm:ss";
+
 export const isLocal = () => localStorage.getItem(ITEM) === "local";
 export const setLocal = (local) => localStorage.setItem(ITEM, local ? "local" : "UTC");
 
@@ -22,6 +24,10 @@ export function wall(instant) {
 
 const fromWall = (text) => ms(isLocal() ? text : `${text}Z`);
 export const stamp = (instant) => wall(instant).slice(0, 19).replace("T", " ");
+
+/** A message of the service, its times written as the page writes them. Quoted text is a user's. */
+export const restamped = (message) =>
+  message.replace(/(?<!['"])\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g, (time) => stamp(time));
 
 /** The instant of a `stamp`, of which the seconds or the whole time may be left out; or NaN. */
 export function fromStamp(text) {

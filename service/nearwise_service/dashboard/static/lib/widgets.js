@@ -2,21 +2,30 @@
 
 import { h } from "./dom.js";
 import { percent } from "./format.js";
+import { restamped } from "./time.js";
 
 const TOAST_MS = 8000;
 let toastTimer;
 let fieldCount = 0;
 
-export function toast(message) {
+/** Say something in passing. With `undo`, a function, there is a button that calls it. */
+export function toast(message, undo) {
   const element = document.querySelector("#toast");
-  element.replaceChildren(h("p", {}, message));
+  const takeBack = async () => {
+    element.replaceChildren();
+    await undo();
+    toast("Undone.");
+  };
+  element.replaceChildren(h("p", {}, message, undo && button("Undo", takeBack, { class: "link" })));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => element.replaceChildren(), TOAST_MS);
 }
 
 /** A button whose action may be asynchronous. A failure is shown as a toast. */
 export function button(text, action, attributes = {}) {
-  async function onclick() {
+  async function onclick({ detail: clicks }) {
+    // The first click of a double click may have moved another row's button under the pointer.
+    if (clicks > 1 && this.classList.contains("write")) return;
     try {
       await action();
     } catch (error) {
@@ -43,7 +52,32 @@ export function card({ title, about, tools, span }, ...content) {
 export const empty = (title, ...advice) =>
   h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, advice));
 
-export const notices = (messages) => messages.map((text) => h("p", { class: "notice" }, text));
+export const note = (...words) => h("p", { class: "muted" }, words);
+
+export const notices = (messages) =>
+  messages.map((text) => h("p", { class: "notice" }, restamped(text)));
+
+/** A list of terms and their values, from [term, ...value] arrays. A false one is left out. */
+export function facts(...entries) {
+  const fact = ([term, ...value]) => [h("dt", {}, term), h("dd", {}, value)];
+  return h("dl", { class: "facts" }, entries.filter(Boolean).map(fact));
+}
+
+/** Content that is hidden until its title is pressed. */
+export const fold = (title, ...content) =>
+  h("details", { "data-key": title }, h("summary", {}, title), h("div", { class: "stack" }, content));
+
+/** A menu of `options`, which are [value, text] pairs. */
+export function menu(options, chosen, attributes = {}) {
+  const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
+  return h("select", attributes, options.map(option));
+}
+
+/** A radio button in a box, with a title and a line about it. */
+export function choice(title, about, attributes) {
+  const words = [h("strong", {}, title), h("small", {}, about)];
+  return h("label", { class: "choice" }, h("input", { type: "radio", ...attributes }), words);
+}
 
 export function stat(title, value, detail, tone = "") {
   const values = [h("dd", { class: "value" }, value), h("dd", { class: "muted" }, detail)];
