@@ -4,15 +4,22 @@ With z a standardised difference and u = z'U its coordinates in the basis, the s
 is |u'F|^2 + residual * (|z|^2 - |u|^2). At full rank there is no basis: u is z.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import Array, dot, multiply
+from nearwise._kernels.simd import Array, allocate, dot, multiply
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
 SAMPLED_PAIRS = 256
+# Multiples of two irrational numbers spread the sampled pairs evenly, with no random state.
+_STEPS = 0.7548776662466927, 0.5698402909980532
+_SPREAD = (np.outer(range(SAMPLED_PAIRS), _STEPS) + np.array([0, 0.5])) % 1
+_ONE_PAIR = np.array([[0, 1]])
+
+Scratch = tuple[Array, Array, Array]  # A standardised row, its coordinates, and their image.
 
 
 class MetricArrays(NamedTuple):
@@ -56,16 +63,16 @@ def plain_distance(metric: MetricArrays, a: Array, b: Array) -> float:
 
 
 @allocating_kernel
-def scratch(metric: MetricArrays) -> tuple[Array, Array]:
-    """Return room for a standardised row, and for two padded vectors of coordinates."""
-    dtype = metric.factor.dtype
-    return np.zeros(len(metric.mean), dtype), np.zeros((2, metric.factor.shape[1]), dtype)
+def scratch(metric: MetricArrays) -> Scratch:
+    """Return the working vectors for a distance or an embedding."""
+    factor, width = metric.factor, metric.factor.shape[1]
+    return allocate(len(metric.mean), factor), allocate(width, factor), allocate(width, factor)
 
 
 @kernel
-def squared_distance(metric: MetricArrays, a: Array, b: Array, room: tuple[Array, Array]) -> float:
+def squared_distance(metric: MetricArrays, a: Array, b: Array, room: Scratch) -> float:
     """Return the squared distance between two raw rows."""
-    z, coordinates, image = room[0], room[1][0], room[1][1]
+    z, coordinates, image = room
     plain = 0.0
     for i in range(len(z)):
         z[i] = standard(metric, a, i) - standard(metric, b, i)
@@ -75,32 +82,29 @@ def squared_distance(metric: MetricArrays, a: Array, b: Array, room: tuple[Array
     if len(metric.basis) == 0:
         multiply(z, metric.factor, image, lower=True)
         return dot(image, image)
-    multiply(z, metric.basis, coordinates)
+    multiply(z, metric.basis, coordinates, lower=False)
     multiply(coordinates, metric.factor, image, lower=True)
     return dot(image, image) + metric.residual * max(0.0, plain - dot(coordinates, coordinates))
 
 
-@allocating_kernel
 def distance(metric: MetricArrays, a: Array, b: Array) -> float:
     """Return the distance between two raw rows."""
-    return float(np.sqrt(squared_distance(metric, a, b, scratch(metric))))
+    squares = np.empty(1)
+    _measure_pairs(metric, np.array([a, b]), _ONE_PAIR, squares)
+    return math.sqrt(squares[0])
 
 
 def typical_squared_distance(metric: MetricArrays, rows: Array) -> float:
     """Return the median over a fixed sample of pairs that differ, or 0 if there are none."""
     squares = np.empty(min(SAMPLED_PAIRS, 2 * len(rows)))
-    _sample_pairs(metric, rows, squares, scratch(metric))
+    _measure_pairs(metric, rows, (_SPREAD[: len(squares)] * len(rows)).astype(np.int64), squares)
     squares.sort()
     zeros = len(squares) - np.count_nonzero(squares)
     return float(squares[(zeros + len(squares)) // 2]) if zeros < len(squares) else 0.0
 
 
-@kernel
-def _sample_pairs(
-    metric: MetricArrays, rows: Array, squares: Array, room: tuple[Array, Array]
-) -> None:
-    for i in range(len(squares)):
-        # Multiples of two irrational numbers spread the pairs evenly, with no random state.
-        a = int((i * 0.7548776662466927) % 1.0 * len(rows))
-        b = int((i * 0.5698402909980532 + 0.5) % 1.0 * len(rows))
-        squares[i] = squared_distance(metric, rows[a], rows[b], room)
+@allocating_kernel
+def _measure_pairs(metric: MetricArrays, rows: Array, pairs: Array, squares: Array) -> None:
+    room = scratch(metric)
+    for i in range(len(pairs)):
+        squares[i] = squared_distance(metric, rows[pairs[i, 0]], rows[pairs[i, 1]], room)

@@ -41,6 +41,11 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, _nrt=True)
 
 
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Let kernels call a function that emits LLVM's instructions itself."""
+    return numba.extending.intrinsic(function)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     return cast(Function, _Kernel(function, targetoptions=OPTIONS | options))
 

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+from numba.np.arrayobj import _empty_nd_impl
 from numpy.typing import DTypeLike, NDArray
 
-from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.jit import inline_kernel, intrinsic, kernel
 
 Array = NDArray[Any]
 
 WIDTH = 16  # The numbers in a chunk.
 GRID_WIDTH = 32  # The 16-bit integers in the same 64 bytes.
-CACHED = 2**20  # A scan of more numbers than this waits for memory,
-AHEAD = 2048  # so it asks for them this much early.
+TILE = 4 * WIDTH  # The points in a tile; see `scan_tiles`.
 
 
 def padded(width: int, count: int = WIDTH) -> int:
@@ -79,7 +80,7 @@ def add_scaled(target: Array, weight: float, source: Array) -> None:
         store(target, start, multiply_add(weights, load(source, start), load(target, start)))
 
 
-@inline_kernel
+@kernel
 def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> None:
     """Write vector @ matrix into `out`. Only the matrix's rows and `out` need padding.
 
@@ -114,7 +115,8 @@ def squared_gap(a: Array, b: Array) -> np.float32:
     """Return |a - b|^2 for two padded int16 vectors with entries within +-16383."""
     total = zero_chunk()
     for chunk in range(len(a) // GRID_WIDTH):
-        total = add_squared_gaps(a, b, chunk * GRID_WIDTH, total)
+        start = chunk * GRID_WIDTH
+        total = add_squared_gaps(load_grid(a, start), load_grid(b, start), total)
     return np.float32(add_up(total))
 
 
@@ -123,9 +125,6 @@ def squared_gaps(points: Array, point: Array, out: Array) -> None:
     """Write the `squared_gap` from a point to each of many, and NaN in the padding of `out`."""
     for chunk in range(len(points) // WIDTH):
         i = chunk * WIDTH
-        if points.size > CACHED:
-            for line in range(WIDTH * len(point) // GRID_WIDTH):
-                prefetch(points[i], AHEAD + line * GRID_WIDTH)
         low = add_pairs(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
         high = add_pairs(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
         store(out, i, add_pairs(low, high))
@@ -133,16 +132,47 @@ def squared_gaps(points: Array, point: Array, out: Array) -> None:
         out[i] = squared_gap(points[i], point) if i < len(points) else np.nan
 
 
-@inline_kernel
+@kernel
 def _four_gaps(points: Array, point: Array, i: int) -> Any:
     a = b = c = d = zero_chunk()
     for chunk in range(len(point) // GRID_WIDTH):
         start = chunk * GRID_WIDTH
-        a = add_squared_gaps(points[i], point, start, a)
-        b = add_squared_gaps(points[i + 1], point, start, b)
-        c = add_squared_gaps(points[i + 2], point, start, c)
-        d = add_squared_gaps(points[i + 3], point, start, d)
+        part = load_grid(point, start)
+        a = add_squared_gaps(load_grid(points[i], start), part, a)
+        b = add_squared_gaps(load_grid(points[i + 1], start), part, b)
+        c = add_squared_gaps(load_grid(points[i + 2], start), part, c)
+        d = add_squared_gaps(load_grid(points[i + 3], start), part, d)
     return add_pairs(add_pairs(a, b), add_pairs(c, d))
+
+
+@inline_kernel
+def store_in_tile(point: Array, tiles: Array, index: int) -> None:
+    """Write one point among the tiles."""
+    tile, place = tiles[index // TILE], 2 * (index % TILE)
+    for pair in range(len(tile)):
+        tile[pair, place], tile[pair, place + 1] = point[2 * pair], point[2 * pair + 1]
+
+
+@kernel
+def scan_tiles(tiles: Array, point: Array, out: Array) -> None:
+    """Write the `squared_gap` from a point to each of many, in whole tiles, as far as `out` goes.
+
+    A tile holds 64 points. Its first row has the first two coordinates of each, its second row the
+    next two, and so on. Each point thus keeps its place in a chunk, and no chunk has to be added
+    up, which is most of the work in `squared_gaps`.
+    """
+    for i in range(len(out) // TILE):
+        a = b = c = d = zero_chunk()
+        for pair in range(tiles.shape[1]):
+            row, repeated = tiles[i, pair], repeat_pair(point, 2 * pair)
+            a = add_squared_gaps(load_grid(row, 0), repeated, a)
+            b = add_squared_gaps(load_grid(row, GRID_WIDTH), repeated, b)
+            c = add_squared_gaps(load_grid(row, 2 * GRID_WIDTH), repeated, c)
+            d = add_squared_gaps(load_grid(row, 3 * GRID_WIDTH), repeated, d)
+        store(out, i * TILE, a)
+        store(out, i * TILE + WIDTH, b)
+        store(out, i * TILE + 2 * WIDTH, c)
+        store(out, i * TILE + 3 * WIDTH, d)
 
 
 @kernel
@@ -164,18 +194,18 @@ _INDEX = ir.IntType(32)
 
 
 class _Chunk(types.Type):  # type: ignore[misc]
-    """The numba type of one chunk of floats."""
+    """The numba type of one chunk."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Chunk({dtype})")
+    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Chunk({dtype}, {width})")
 
 
 @register_model(_Chunk)
 class _ChunkModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, chunk: _Chunk) -> None:
         element = manager.lookup(chunk.dtype).get_value_type()
-        super().__init__(manager, chunk, ir.VectorType(element, WIDTH))
+        super().__init__(manager, chunk, ir.VectorType(element, chunk.width))
 
 
 def _address(context: Any, builder: Any, kind: Any, values: Any, count: int = WIDTH) -> Any:
@@ -211,17 +241,22 @@ def store(_: Any, array: Any, start: Any, chunk: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, start: Any) -> Any:
-    """Ask for the cache line at `array[start]`. It may lie beyond the array."""
+def load_grid(_: Any, array: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, GRID_WIDTH), align=1)
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        byte = ir.IntType(8).as_pointer()
-        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        address = builder.bitcast(_address(context, builder, array, values), byte)
-        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # Read; keep; data.
+    return _Chunk(array.dtype, GRID_WIDTH)(array, types.intp), emit
 
-    return types.void(array, types.intp), emit
+
+@intrinsic
+def repeat_pair(_: Any, array: Any, start: Any) -> Any:
+    """Fill a chunk of short integers with two neighbours from an array, in turn."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pair = builder.load(_address(context, builder, array, values, 2), align=1)
+        return _pick(builder, pair, [0, 1] * WIDTH)
+
+    return _Chunk(array.dtype, GRID_WIDTH)(array, types.intp), emit
 
 
 @intrinsic
@@ -279,20 +314,16 @@ def at_most(_: Any, chunk: Any, limits: Any) -> Any:
 
 
 @intrinsic
-def add_squared_gaps(_: Any, a: Any, b: Any, start: Any, total: Any) -> Any:
+def add_squared_gaps(_: Any, a: Any, b: Any, total: Any) -> Any:
     """Add the squared differences of 32 short integers, in pairs, to a chunk of float32."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        left, right = (
-            builder.load(_address(context, builder, kind, (array, values[2]), GRID_WIDTH), align=1)
-            for kind, array in zip((a, b), values, strict=False)
-        )
-        gaps = builder.sext(builder.sub(left, right), ir.VectorType(_INDEX, GRID_WIDTH))
+        gaps = builder.sext(builder.sub(*values[:2]), ir.VectorType(_INDEX, GRID_WIDTH))
         squares = builder.mul(gaps, gaps)
         even, odd = (_pick(builder, squares, range(i, GRID_WIDTH, 2)) for i in (0, 1))
-        return builder.fadd(values[3], builder.sitofp(builder.add(even, odd), values[3].type))
+        return builder.fadd(values[2], builder.sitofp(builder.add(even, odd), values[2].type))
 
-    return total(a, b, types.intp, total), emit
+    return total(a, b, total), emit
 
 
 @intrinsic
@@ -311,6 +342,19 @@ def store_rounded(_: Any, array: Any, start: Any, chunk: Any, edges: Any) -> Any
         builder.store(builder.trunc(rounded, address.type.pointee), address, align=1)
 
     return types.void(array, types.intp, chunk, chunk), emit
+
+
+@intrinsic
+def allocate(_: Any, length: Any, like: Any) -> Any:
+    """Make a vector of zeros of the dtype of `like`. `np.zeros` takes far longer to compile."""
+    kind = types.Array(like.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        array = _empty_nd_impl(context, builder, kind, values[:1])
+        cgutils.memset(builder, array.data, builder.mul(array.nitems, array.itemsize), 0)
+        return array._getvalue()
+
+    return kind(types.intp, like), emit
 
 
 @intrinsic

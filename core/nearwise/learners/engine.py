@@ -89,8 +89,7 @@ class Engine:
         twin.clock, twin.random = copy.copy(self.clock), self.random.copy()
         twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
         twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
-        by_slot = (simd.pad(array, array.dtype) for array in self.embedding[1:])
-        twin.use(Embedding(self.embedding.metric, *by_slot))
+        twin.use(self.embedding.copy())
         return twin
 
     @property
@@ -107,7 +106,7 @@ class Engine:
     def _overhead(self, width: int, rows: int) -> int:
         """Count the embedding, and the copies of the factor and the basis."""
         rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
-        return 6 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
+        return 8 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
 
     def nearest(
         self,
@@ -197,7 +196,7 @@ class Engine:
             return
         code = int(memory.encode([label])[0])
         if None in (old, label):
-            memory.make_room(code, memory.limit, self.embedding[1:])
+            memory.make_room(code, memory.limit, self.embedding.move)
         slot, pool = memory.find(id), selection.empty_pool(self.embedding.points)
         memory.relabel(slot, code)
         training.train_on_triplets(self.trainer, memory.slots, self.embedding, slot, pool)
@@ -205,14 +204,14 @@ class Engine:
 
     def remove(self, id: Hashable) -> None:
         """Take a row out of the memory."""
-        self.memory.remove(self.memory.find(id), self.embedding[1:])
+        self.memory.remove(self.memory.find(id), self.embedding.move)
 
     def configure(self, settings: Settings) -> None:
         """Go on with other settings."""
         self.settings, memory = settings, self.memory
         memory.limit, memory.weight_rate = settings.memory, settings.weight_rate
         for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
-            memory.make_room(code, memory.limit + 1, self.embedding[1:])
+            memory.make_room(code, memory.limit + 1, self.embedding.move)
         memory.rebuild(len(memory))
         self._embed()
 

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +21,8 @@ from nearwise.memory.slots import (
     UNLABELLED,
     Slots,
 )
+
+Move = Callable[[int, int], None]  # Copies what else is kept by slot from one slot to another.
 
 BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and a dict.
 
@@ -169,8 +171,8 @@ class Memory:
             if text:
                 self._meta_bytes += len(text)
 
-    def remove(self, slot: int, companions: Iterable[Array]) -> None:
-        """Empty a slot and move the last row into it, here and in other arrays kept by slot."""
+    def remove(self, slot: int, move: Move) -> None:
+        """Empty a slot and move the last row into it, here and, with `move`, elsewhere."""
         arrays, last = self.slots, len(self.ids) - 1
         slots.unlink(arrays, slot)
         arrays.sizes[STORED] = last
@@ -179,15 +181,15 @@ class Memory:
         self._meta_bytes -= len(meta or "")
         if slot != last:
             self.record([slot], [id], [meta])
-            own = arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links
-            for array in (*own, *companions):
+            for array in (arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links):
                 array[slot] = array[last]
+            move(last, slot)
             slots.take_place(arrays, last, slot, self.weight_rate)
 
-    def make_room(self, code: int, limit: int, companions: Sequence[Array]) -> None:
+    def make_room(self, code: int, limit: int, move: Move) -> None:
         """Remove rows until fewer than `limit` share the room that this label uses."""
         while (slot := slots.leaver(self.slots, code, limit)) != NONE:
-            self.remove(slot, companions)
+            self.remove(slot, move)
 
     def relabel(self, slot: int, code: int) -> None:
         """Move a row to another label, and forgive its losses."""

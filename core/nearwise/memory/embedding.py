@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels import simd
-from nearwise._kernels.distance import MetricArrays, scratch, standardize
-from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise._kernels.simd import Array
+from nearwise._kernels.distance import MetricArrays, Scratch, scratch, standardize
+from nearwise._kernels.jit import allocating_kernel, kernel
+from nearwise._kernels.simd import TILE, Array
 
 GRID = 2048.0  # Grid steps in a distance of 1.
 EDGE = 16383.0  # Points are clamped to the grid, which can only bring them closer together.
@@ -16,7 +16,22 @@ EDGE = 16383.0  # Points are clamped to the grid, which can only bring them clos
 class Embedding(NamedTuple):
     metric: MetricArrays  # In float32, with the factor in grid steps.
     coordinates: Array  # Each row in the basis: what the update rules work on.
-    points: Array  # Each row's image, rounded to 16 bits: a quarter of the bytes to scan.
+    points: Array  # Each row's image, rounded to 16 bits: a quarter of the bytes to read.
+    tiles: Array  # The same points, laid out for `simd.scan_tiles`.
+
+    def copy(self) -> "Embedding":
+        """Return an embedding with arrays of its own."""
+        twin = _allocate(self.metric, len(self.points))
+        for target, source in zip(twin[1:], self[1:], strict=True):
+            np.copyto(target, source)
+        return twin
+
+    def move(self, source: int, target: int) -> None:
+        """Copy a row from one slot to another."""
+        self.coordinates[target] = self.coordinates[source]
+        self.points[target] = self.points[source]
+        tile, place = self.tiles[target // TILE], 2 * (target % TILE)
+        tile[:, place : place + 2] = self.points[source, : 2 * len(tile)].reshape(-1, 2)
 
 
 def build(
@@ -30,31 +45,43 @@ def build(
     if old and len(old.points) == len(rows) and len(old.metric.factor) == rank:
         embedding = old._replace(metric=coarse)
     else:
-        arrays = simd.zeros(len(rows), rank, np.float32), simd.zeros(len(rows), rank, np.int16)
-        embedding = Embedding(coarse, *arrays)
-    embed_slots(embedding, rows, 0, stored, scratch(coarse))
+        embedding = _allocate(coarse, len(rows))
+    _embed_stored(embedding, rows, stored)
     return embedding
 
 
-@inline_kernel
+def _allocate(metric: MetricArrays, capacity: int) -> Embedding:
+    rank = len(metric.factor)
+    count, pairs = -(-capacity // TILE), -(-rank // 2)
+    return Embedding(
+        metric,
+        coordinates=simd.zeros(capacity, rank, np.float32),
+        points=simd.zeros(capacity, rank, np.int16),
+        tiles=simd.zeros(count * pairs, 2 * TILE, np.int16).reshape(count, pairs, 2 * TILE),
+    )
+
+
+@kernel
 def embed(
-    metric: MetricArrays, row: Array, coordinates: Array, point: Array, room: tuple[Array, Array]
+    metric: MetricArrays, row: Array, coordinates: Array, point: Array, room: Scratch
 ) -> None:
     """Write a raw row's coordinates and its point."""
+    z, _, image = room
+    standardize(metric, row, z if len(metric.basis) else coordinates)
     if len(metric.basis):
-        standardize(metric, row, room[0])
-        simd.multiply(room[0], metric.basis, coordinates)
-    else:
-        standardize(metric, row, coordinates)
-    image = room[1][0]
+        simd.multiply(z, metric.basis, coordinates, lower=False)
     simd.multiply(coordinates, metric.factor, image, lower=True)
     simd.round_to_grid(image, EDGE, point)
 
 
 @kernel
-def embed_slots(
-    embedding: Embedding, rows: Array, start: int, stop: int, room: tuple[Array, Array]
-) -> None:
+def embed_slots(embedding: Embedding, rows: Array, start: int, stop: int, room: Scratch) -> None:
     """Embed stored rows. A row's result does not depend on when, or with which others."""
     for i in range(start, stop):
         embed(embedding.metric, rows[i], embedding.coordinates[i], embedding.points[i], room)
+        simd.store_in_tile(embedding.points[i], embedding.tiles, i)
+
+
+@allocating_kernel
+def _embed_stored(embedding: Embedding, rows: Array, stored: int) -> None:
+    embed_slots(embedding, rows, 0, stored, scratch(embedding.metric))

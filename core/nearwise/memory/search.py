@@ -1,25 +1,41 @@
-"""Exact nearest neighbours: scan the rounded points for lower bounds, then measure a few rows."""
+"""Exact nearest neighbours: scan the rounded points for lower bounds, then measure a few rows.
+
+A row's *gap* is its squared distance from the query on the grid of rounded points. But for a known
+error it is never above the true one, so a row with a large gap need not be measured.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._kernels import simd
 from nearwise._kernels.distance import (
     MetricArrays,
+    Scratch,
     plain_distance,
     scratch,
     squared_distance,
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import WIDTH, Array
+from nearwise._kernels.simd import TILE, Array, allocate
 from nearwise._kernels.state import KernelState
 from nearwise.memory.embedding import GRID, Embedding, embed
-from nearwise.memory.slots import STORED
+from nearwise.memory.slots import NONE, STORED
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
 EVERY_SLOT = np.empty(0, bool)  # As `allowed`, it filters nothing out.
+
+
+class Ranking(NamedTuple):
+    """The best rows so far, in order. Older rows win ties."""
+
+    slots: Array
+    scores: Array
+    serial: Array  # By slot, as is `label`.
+    label: Array
+    wanted: Array  # Which labels' codes may enter.
 
 
 @allocating_kernel
@@ -38,41 +54,95 @@ def nearest(
     radius. When too few rows do, the other distances are infinite.
     """
     metric, embedding, slots = state.metric, state.embedding, state.slots
-    raw, label, serial, stored = slots.raw, slots.label, slots.serial, slots.sizes[STORED]
-    k = found.shape[1]
-    fine, coarse = scratch(metric), scratch(embedding.metric)
-    coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
-    point = np.zeros(embedding.points.shape[1], np.int16)
-    gaps = np.empty(stored + -stored % WIDTH, np.float32)
-    seeds, seed_gaps = np.zeros(k, np.int64), np.empty(k)
+    stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
+    coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)
+    gaps = allocate(stored + -stored % TILE, coordinates)
     beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
     for i in range(len(queries)):
-        query, best, best_squares = queries[i], found[i], distances[i]
-        best[:], best_squares[:] = 0, beyond
+        query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
         embed(embedding.metric, query, coordinates, point, coarse)
-        simd.squared_gaps(embedding.points[:stored], point, gaps)
-        for slot in range(len(allowed)):
-            gaps[slot] = gaps[slot] if allowed[slot] else np.float32(np.nan)
-        error = _grid_error(embedding.metric, coordinates)
-        seed_gaps[:] = limit = _reach(beyond, error) + 2.0
-        _smallest(gaps, label, wanted, serial, seeds, seed_gaps)
-        for j in range(k):
-            if seed_gaps[j] < limit:
-                squared = squared_distance(metric, query, raw[seeds[j]], fine)
-                _insert(best, best_squares, seeds[j], squared, serial)
-                gaps[seeds[j]] = np.nan  # No comparison admits it again.
-        slot = simd.find_at_most(gaps, int(np.int64(0)), _reach(best_squares[-1], error))
-        while slot < stored:
-            if wanted[label[slot]]:
-                floor = (max(0.0, math.sqrt(gaps[slot]) - error) / GRID) ** 2
-                floor += _residual_floor(embedding, query, coordinates, raw[slot], slot)
-                if floor <= best_squares[-1]:
-                    squared = squared_distance(metric, query, raw[slot], fine)
-                    _insert(best, best_squares, slot, squared, serial)
-            slot = simd.find_at_most(gaps, slot + 1, _reach(best_squares[-1], error))
-        for j in range(k):
-            distance = math.sqrt(best_squares[j])
+        scan(embedding.tiles, stored, allowed, point, gaps)
+        error = _grid_error(embedding.metric.factor, coordinates)
+        _shortlist(best, gaps, _reach(beyond, error))
+        if len(metric.basis) and metric.residual:
+            _add_residuals(best, gaps, embedding, slots.raw, query, coordinates)
+        _measure(best, gaps, error, beyond, metric, slots.raw, query, fine)
+        for j in range(found.shape[1]):
+            distance = math.sqrt(distances[i, j])
             distances[i, j] = distance if distance <= radius else np.inf
+
+
+@kernel
+def scan(tiles: Array, stored: int, allowed: Array, point: Array, gaps: Array) -> None:
+    """Write each stored row's gap from a point, in whole tiles.
+
+    The padding, and rows that are not `allowed`, get NaN, which no comparison admits.
+    """
+    simd.scan_tiles(tiles, point, gaps)
+    for slot in range(len(allowed)):
+        gaps[slot] = gaps[slot] if allowed[slot] else np.float32(np.nan)
+    for slot in range(stored, len(gaps)):
+        gaps[slot] = np.nan
+
+
+@kernel
+def _shortlist(best: Ranking, gaps: Array, limit: float) -> None:
+    """Rank the rows with the smallest gaps under a limit. Places that are left hold NONE."""
+    for j in range(len(best.slots)):
+        best.slots[j], best.scores[j] = NONE, limit
+    slot = simd.find_at_most(gaps, 0, limit)
+    while slot < len(gaps):
+        if best.wanted[best.label[slot]]:
+            _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
+        slot = simd.find_at_most(gaps, slot + 1, best.scores[-1] - 1.0)  # Gaps are whole numbers.
+
+
+@kernel
+def _add_residuals(
+    best: Ranking, gaps: Array, embedding: Embedding, raw: Array, query: Array, coordinates: Array
+) -> None:
+    """Add what lies outside the basis to the gaps that might be the smallest, and rank by that.
+
+    It costs a tenth as much as to measure a row, and leaves few to measure that are not nearest.
+    """
+    for j in range(len(best.slots)):
+        slot = best.slots[j]
+        if slot != NONE:
+            gap = gaps[slot] + _residual(embedding, query, coordinates, raw[slot], slot)
+            best.scores[j], gaps[slot] = np.inf, -1.0 - gap  # The sign marks it as done.
+            _offer(best, j + 1, slot, gap)
+    slot = simd.find_at_most(gaps, 0, best.scores[-1])
+    while slot < len(gaps):
+        if gaps[slot] < 0.0:
+            gaps[slot] = -1.0 - gaps[slot]
+        elif best.wanted[best.label[slot]]:
+            gaps[slot] += _residual(embedding, query, coordinates, raw[slot], slot)
+            _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
+        slot = simd.find_at_most(gaps, slot + 1, best.scores[-1])
+
+
+@kernel
+def _measure(
+    best: Ranking,
+    gaps: Array,
+    error: float,
+    beyond: float,
+    metric: MetricArrays,
+    raw: Array,
+    query: Array,
+    room: Scratch,
+) -> None:
+    """Rank by true squared distances: those of the shortlist, and of all rows that may beat it."""
+    for j in range(len(best.slots)):
+        slot, best.scores[j] = best.slots[j], beyond
+        if slot != NONE:
+            best.slots[j], gaps[slot] = NONE, np.nan
+            _offer(best, j + 1, slot, squared_distance(metric, query, raw[slot], room))
+    slot = simd.find_at_most(gaps, 0, _reach(best.scores[-1], error))
+    while slot < len(gaps):
+        if best.wanted[best.label[slot]]:
+            _offer(best, len(best.slots), slot, squared_distance(metric, query, raw[slot], room))
+        slot = simd.find_at_most(gaps, slot + 1, _reach(best.scores[-1], error))
 
 
 @allocating_kernel
@@ -80,28 +150,17 @@ def plain_distances(
     metric: MetricArrays, embedding: Embedding, raw: Array, query: Array, label: Array
 ) -> Array:
     """Return squared standardised Euclidean distances to the labelled rows; others are at inf."""
-    squares = np.full(len(label), np.inf)
-    coordinates = np.zeros(embedding.coordinates.shape[1], np.float32)
+    squares, coordinates = allocate(len(label), raw), scratch(embedding.metric)[1]
     if len(metric.basis) == 0:
         standardize(metric, query, coordinates)
     for slot in range(len(label)):
-        if label[slot] and len(metric.basis):
+        if not label[slot]:
+            squares[slot] = np.inf
+        elif len(metric.basis):
             squares[slot] = plain_distance(metric, query, raw[slot])
-        elif label[slot]:
+        else:
             squares[slot] = simd.squared_difference(coordinates, embedding.coordinates[slot])
-    return squares
-
-
-@kernel
-def _smallest(
-    gaps: Array, label: Array, wanted: Array, serial: Array, slots: Array, values: Array
-) -> None:
-    """Write the wanted slots with the smallest gaps."""
-    slot = int(np.int64(0))
-    while slot < len(gaps):
-        if wanted[label[slot]]:
-            _insert(slots, values, slot, float(gaps[slot]), serial)
-        slot = simd.find_at_most(gaps, slot + 1, values[-1] - 1.0)  # Gaps are whole numbers.
+    return squares  # type: ignore[no-any-return]
 
 
 @inline_kernel
@@ -111,40 +170,36 @@ def _reach(squared: float, error: float) -> float:
 
 
 @kernel
-def _grid_error(metric: MetricArrays, coordinates: Array) -> float:
+def _grid_error(factor: Array, coordinates: Array) -> float:
     """Bound, in grid steps, how far rounding can stretch the gap from a query to a near row."""
     size = 0.0
-    for i in range(len(metric.factor)):
-        size += simd.dot(metric.factor[i], metric.factor[i])
+    for i in range(len(factor)):
+        size += simd.dot(factor[i], factor[i])
     length = math.sqrt(size * simd.dot(coordinates, coordinates))
-    return 1.01 * math.sqrt(len(metric.factor)) + 0.1 * ROUNDING * length
-
-
-@inline_kernel
-def _residual_floor(
-    embedding: Embedding, query: Array, coordinates: Array, row: Array, slot: int
-) -> float:
-    """Bound from below the part of a squared distance that lies outside the basis."""
-    metric = embedding.metric
-    if len(metric.basis) == 0 or metric.residual == 0.0:
-        return 0.0
-    other = embedding.coordinates[slot]
-    lengths = simd.dot(coordinates, coordinates) + simd.dot(other, other)
-    inside = simd.squared_difference(coordinates, other) + ROUNDING * lengths
-    return metric.residual * max(
-        0.0, plain_distance(metric, query, row) * (1.0 - ROUNDING) - inside
-    )
+    return 1.01 * math.sqrt(len(factor)) + 0.1 * ROUNDING * length
 
 
 @kernel
-def _insert(slots: Array, values: Array, slot: int, value: float, serial: Array) -> None:
-    """Offer a slot to a sorted list of the best."""
-    place = len(values)
+def _residual(
+    embedding: Embedding, query: Array, coordinates: Array, row: Array, slot: int
+) -> float:
+    """Bound from below, as a gap, the part of a squared distance that lies outside the basis."""
+    metric, other = embedding.metric, embedding.coordinates[slot]
+    lengths = simd.dot(coordinates, coordinates) + simd.dot(other, other)
+    inside = simd.squared_difference(coordinates, other) + ROUNDING * lengths
+    outside = plain_distance(metric, query, row) * (1.0 - ROUNDING) - inside
+    return metric.residual * GRID * GRID * outside if outside > 0.0 else 0.0
+
+
+@kernel
+def _offer(best: Ranking, places: int, slot: int, score: float) -> None:
+    """Enter a row in the first places of a ranking, if it beats the last of them."""
+    slots, scores, serial, place = best.slots, best.scores, best.serial, places
     while place and (
-        value < values[place - 1]
-        or (value == values[place - 1] and serial[slot] < serial[slots[place - 1]])
+        score < scores[place - 1]
+        or (score == scores[place - 1] and serial[slot] < serial[slots[place - 1]])
     ):
         place -= 1
-        if place + 1 < len(values):
-            slots[place + 1], values[place + 1] = slots[place], values[place]
-        slots[place], values[place] = slot, value
+        if place + 1 < places:
+            slots[place + 1], scores[place + 1] = slots[place], scores[place]
+        slots[place], scores[place] = slot, score
