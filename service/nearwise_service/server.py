@@ -1,5 +1,6 @@
 """The HTTP server around the application: starting, listening and stopping."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -21,6 +22,7 @@ from nearwise_service.warmup import warm_up
 logger = logging.getLogger("nearwise")
 
 GRACE_SECONDS = 20
+LISTENER_GRACE_SECONDS = 1
 SWITCH_SECONDS = 0.0005
 YOUNG_OBJECTS = 10_000
 # Longer than a proxy's usual 60, so that the proxy is the one to close an idle connection.
@@ -63,7 +65,14 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._runtime.stop_watchers()
+        asyncio.get_running_loop().call_later(LISTENER_GRACE_SECONDS, self._drop_listeners)
         await super().shutdown(sockets)
+
+    def _drop_listeners(self) -> None:
+        """An event stream cannot end while its client reads nothing. It can resume elsewhere."""
+        for connection in list(self.server_state.connections):
+            if getattr((connection.scope or {}).get("route"), "is_sse_stream", False):
+                connection.transport.abort()
 
 
 def serve(settings: Settings) -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from nearwise_service.monitors import events
 from nearwise_service.store import Address, open_store
 from tests.servers import in_process, serving, wait_until
 from tests.service.conftest import ModelClient
@@ -141,6 +142,22 @@ def test_the_demo_prints_commands_that_work_and_a_stop_writes_snapshots(tmp_path
     with closing(open_store(file)) as store:
         head = store.head(Address("model", "demo"))
         assert head.snapshot == head.seq
+
+
+def test_a_listener_that_reads_nothing_does_not_hold_up_a_stop(tmp_path, caplog, monkeypatch):
+    async def flood(*_):
+        while True:
+            yield [events.Event(events.Cursor(1, 1), "alarm", {"text": "x" * 100_000})]
+            sent.append(time.monotonic())
+
+    sent = []
+    monkeypatch.setattr(events, "follow", flood)
+    with socket.socket() as listener, in_process(tmp_path / "nearwise.db") as http:
+        http.put("/v1/monitors/m").raise_for_status()
+        listener.connect(("127.0.0.1", http.base_url.port))
+        listener.sendall(b"GET /v1/monitors/m/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        wait_until(lambda: sent and time.monotonic() > sent[-1] + 0.5, "the stream to stall")
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 def test_a_taken_port_gives_one_line_and_no_traceback(tmp_path):

@@ -51,12 +51,13 @@ class Route(APIRoute):
             raise HTTPException(
                 403, "The read key can change nothing. Use the API key for this request."
             )
-        if scope["query_string"] and (self._is_head(scope) or scope["method"] in self.methods):
+        head = self._is_head(scope)
+        if scope["query_string"] and (head or scope["method"] in (self.methods or ())):
             self._check_parameters(QueryParams(scope["query_string"]))
-        if self._is_head(scope):
-            await self._send_headers(scope, receive, send)
-        else:
-            await super().handle(scope, receive, send)
+        try:
+            await (self._send_headers if head else super().handle)(scope, receive, send)
+        except* anyio.BrokenResourceError:
+            pass  # FastAPI raises this when an event stream's client leaves with events unread.
 
     def _is_head(self, scope: Scope) -> bool:
         return self._is_get and scope["method"] == "HEAD"
