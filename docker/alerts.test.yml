@@ -73,6 +73,57 @@ tests:
           - exp_labels: { monitor: fan, severity: warning }
             exp_annotations: { summary: fan scores without 2 missing or frozen tags. }
 
+  - name: A shelved monitor is silent until its time is up, and one that is off may send nothing
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_shelved{monitor="pump"}', values: 1x35 0x5 }
+      - { series: 'nearwise_monitor_unacknowledged{monitor="pump"}', values: 1x40 }
+      - { series: 'nearwise_monitor_alarms{monitor="pump"}', values: 0+1x40 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="pump"}', values: 2x40 }
+      - { series: 'nearwise_monitor_reading_age_seconds{monitor="pump"}', values: 0+60x40 }
+      - { series: 'nearwise_monitor_period_seconds{monitor="pump"}', values: 1x40 }
+      - { series: 'nearwise_monitor_limit{monitor="pump"}', values: 17x40 }
+      - { series: 'nearwise_monitor_shelved{monitor="blind"}', values: 1x40 }
+      - { series: 'nearwise_monitor_state{monitor="blind",state="no_data"}', values: 1x40 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="blind"}', values: 9x40 }
+      - { series: 'nearwise_monitor_state{monitor="fan",state="off"}', values: 1x40 }
+      - { series: 'nearwise_monitor_missing_tags{monitor="fan"}', values: 2x40 }
+      - { series: 'nearwise_monitor_reading_age_seconds{monitor="fan"}', values: 0+60x40 }
+      - { series: 'nearwise_monitor_period_seconds{monitor="fan"}', values: 1x40 }
+      - { series: 'nearwise_monitor_limit{monitor="fan"}', values: 17x40 }
+    alert_rule_test:
+      - { alertname: NearwiseAlarm, eval_time: 35m }
+      - { alertname: NearwiseBriefAlarm, eval_time: 35m }
+      - { alertname: NearwiseNoData, eval_time: 35m }
+      - { alertname: NearwiseTagsMissing, eval_time: 35m }
+      - { alertname: NearwiseReadingsStopped, eval_time: 35m }
+      - alertname: NearwiseReadingsStopped
+        eval_time: 36m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: critical }
+            exp_annotations: { summary: "pump is blind: its readings have stopped." }
+
+  - name: Each worker that has lost its store, or is gone, is named
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_store_up{instance="a"}', values: 1 0x9 }
+      - { series: 'nearwise_store_up{instance="b"}', values: 1 stale }
+      - { series: 'up{instance="b"}', values: 1 0x9 }
+      - { series: 'nearwise_store_up{instance="c"}', values: 1x10 }
+      - { series: 'up{instance="printer"}', values: 0x10 }
+    alert_rule_test:
+      - { alertname: NearwiseStoreUnreachable, eval_time: 2m }
+      - alertname: NearwiseStoreUnreachable
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations: { summary: The worker a cannot reach its store. }
+      - alertname: NearwiseWorkerDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { instance: b, severity: warning }
+            exp_annotations: { summary: The worker b does not answer. }
+
   - name: One sound worker is enough
     interval: 1m
     input_series:

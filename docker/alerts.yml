@@ -1,10 +1,13 @@
 # Prometheus rules for nearwise's monitors. Check them with: promtool test rules alerts.test.yml
 # Every worker reports every monitor, so `max by (monitor)` makes one alert of each.
+# A shelved monitor raises none, and one whose machine is off is not expected to have readings.
 groups:
   - name: nearwise
     rules:
       - alert: NearwiseAlarm
-        expr: max by (monitor) (nearwise_monitor_unacknowledged) == 1
+        expr: |
+          max by (monitor) (nearwise_monitor_unacknowledged) == 1
+          unless max by (monitor) (nearwise_monitor_shelved) == 1
         labels:
           severity: critical
         annotations:
@@ -15,6 +18,7 @@ groups:
           max by (monitor) (nearwise_monitor_alarms)
             > max by (monitor) (nearwise_monitor_alarms offset 5m)
           unless max by (monitor) (max_over_time(nearwise_monitor_state{state="alarm"}[6m])) == 1
+          unless max by (monitor) (nearwise_monitor_shelved) == 1
         labels:
           severity: warning
         annotations:
@@ -26,6 +30,8 @@ groups:
           min by (monitor) (nearwise_monitor_reading_age_seconds)
             > clamp_min(10 * max by (monitor) (nearwise_monitor_period_seconds), 300)
           and max by (monitor) (nearwise_monitor_limit)
+          unless max by (monitor) (nearwise_monitor_state{state="off"}) == 1
+          unless max by (monitor) (nearwise_monitor_shelved) == 1
         labels:
           severity: critical
         annotations:
@@ -35,6 +41,7 @@ groups:
         expr: |
           max by (monitor) (nearwise_monitor_state{state="no_data"}) == 1
           and max by (monitor) (nearwise_monitor_missing_tags) > 0
+          unless max by (monitor) (nearwise_monitor_shelved) == 1
         for: 5m
         labels:
           severity: critical
@@ -44,12 +51,29 @@ groups:
       - alert: NearwiseTagsMissing
         expr: |
           max by (monitor) (nearwise_monitor_missing_tags) > 0
-          unless max by (monitor) (nearwise_monitor_state{state="no_data"}) == 1
+          unless max by (monitor) (nearwise_monitor_state{state=~"no_data|off"}) == 1
+          unless max by (monitor) (nearwise_monitor_shelved) == 1
         for: 30m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.monitor }} scores without {{ $value }} missing or frozen tags."
+
+      - alert: NearwiseStoreUnreachable
+        expr: nearwise_store_up == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The worker {{ $labels.instance }} cannot reach its store."
+
+      - alert: NearwiseWorkerDown
+        expr: up == 0 and on (job, instance) last_over_time(nearwise_store_up[1d])
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The worker {{ $labels.instance }} does not answer."
 
       - alert: NearwiseDown
         expr: absent(nearwise_store_up == 1)
