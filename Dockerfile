@@ -23,6 +23,7 @@ COPY --from=build /tmp/nearwise-kernels /opt/kernels
 COPY docker/entrypoint.sh /opt/entrypoint.sh
 ENV PATH=/opt/nearwise/bin:$PATH \
     PYTHONUNBUFFERED=1 \
+    SQLITE_TMPDIR=/data \
     NEARWISE_HOST=0.0.0.0 \
     NEARWISE_PORT=8000 \
     NEARWISE_STORE=/data/nearwise.db

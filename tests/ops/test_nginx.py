@@ -8,7 +8,9 @@ import pytest
 from nearwise_service.settings import Limits
 from tests.ops.ledger import Audit, Ledger
 from tests.ops.nginx import NGINX, proxying
+from tests.ops.relay import relaying
 from tests.ops.workers import working
+from tests.servers import wait_until
 
 pytestmark = pytest.mark.skipif(NGINX is None, reason="nginx is not installed")
 
@@ -29,6 +31,10 @@ def http(workers):
 def loaded(worker):
     metrics = worker.http.get("/metrics").text
     return float(re.search(r"^nearwise_loaded_resources (.+)", metrics, re.MULTILINE)[1])
+
+
+def impatient(text):
+    return text.replace("proxy_read_timeout 60s", "proxy_read_timeout 3s")
 
 
 def holder_first(workers):
@@ -99,9 +105,6 @@ def test_the_other_worker_takes_over_from_a_killed_one(workers, http):
 
 
 def test_a_post_that_timed_out_is_not_sent_again_behind_the_clients_back(workers):
-    def impatient(text):
-        return text.replace("proxy_read_timeout 60s", "proxy_read_timeout 3s")
-
     url, row = "/v1/models/m/observations", {"features": [1.0]}
     with proxying(workers) as patient, proxying(workers, impatient) as proxy:
         patient.http.post(url, json=row).raise_for_status()
@@ -109,3 +112,42 @@ def test_a_post_that_timed_out_is_not_sent_again_behind_the_clients_back(workers
         with holder.frozen():
             assert proxy.http.post(url, json=row).status_code == 503
             assert other.call("GET", "models/m")["seen"] == 1
+
+
+def test_a_delete_that_nginx_sent_twice_spares_the_successor(workers):
+    url, row = "/v1/models/m/observations", {"features": [1.0]}
+    with proxying(workers, impatient) as proxy:
+        proxy.http.post(url, json=row).raise_for_status()
+        holder, other = holder_first(workers)
+        with holder.frozen():
+            assert proxy.http.delete("/v1/models/m").status_code == 204
+            other.http.post(url, json=row).raise_for_status()
+        wait_until(lambda: 'method="DELETE"' in holder.http.get("/metrics").text, "the replay")
+        assert other.call("GET", "models/m")["seen"] == 1
+
+
+def test_a_worker_that_has_lost_its_store_leaves_the_rotation(database):
+    def patient(text):
+        return text.replace("fail_timeout=5s", "fail_timeout=600s")
+
+    url = database.new_schema()
+    with relaying(database.port) as relay:
+        nowhere = relay.url(url)
+    with (
+        working(nowhere, wait=False) as lost,
+        working(url) as sound,
+        proxying([lost, sound], patient) as proxy,
+    ):
+        lost.wait_until_ready("/healthz")
+        replies = [
+            proxy.http.post(f"/v1/models/m{number}/observations", json={"features": [1.0]})
+            for number in range(40)
+        ]
+    [refusal] = [reply for reply in replies if not reply.is_success]
+    assert refusal.status_code == refusal.json()["status"] == 503
+    assert refusal.headers["Retry-After"] == "1"
+
+
+def test_a_snapshot_may_be_larger_than_other_bodies(http):
+    refusal = http.put("/v1/models/m/snapshot", content=bytes(Limits().max_body_bytes + 1))
+    assert "not a nearwise snapshot" in refusal.json()["detail"]

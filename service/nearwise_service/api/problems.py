@@ -35,6 +35,7 @@ STATUS: dict[type[Exception], int] = {
     Unavailable: 503,
     Damaged: 503,
 }
+NGINX_LOCATION = "@nearwise_store_unavailable"  # In docker/nginx.conf, which says why.
 NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
 BAD_NAME = f"This is not a valid name. {NAME_RULE}"
 NUMBER_REMEDY = "Send a finite number within 1e150, or null for a missing value"
@@ -112,7 +113,10 @@ def handle_errors(app: FastAPI) -> None:
     """Have every error that reaches the app answered as a problem."""
 
     async def refused(request: Request, error: Exception) -> Response:
-        return problem_for(error)
+        response = problem_for(error)
+        if isinstance(error, Unavailable) and "x-nearwise-proxy" in request.headers:
+            response.headers["X-Accel-Redirect"] = NGINX_LOCATION
+        return response
 
     async def invalid(request: Request, error: Any) -> Response:
         first = error.errors()[0]
