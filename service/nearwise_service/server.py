@@ -71,7 +71,8 @@ class Server(uvicorn.Server):
     def _drop_listeners(self) -> None:
         """An event stream cannot end while its client reads nothing. It can resume elsewhere."""
         for connection in list(self.server_state.connections):
-            if getattr((connection.scope or {}).get("route"), "is_sse_stream", False):
+            scope = getattr(connection, "scope", None) or {}
+            if getattr(scope.get("route"), "is_sse_stream", False):
                 connection.transport.abort()
 
 
