@@ -98,7 +98,7 @@ def test_a_large_batch_holds_up_neither_the_health_checks_nor_other_models(model
         if len(command.fields.get("ids", ())) > 100:
             learning.set()
             assert release.wait(DEADLINE_SECONDS)
-        apply(self, command)
+        return apply(self, command)
 
     monkeypatch.setattr(Model, "apply", stalled)
     other = ModelClient(model.http)
@@ -179,6 +179,17 @@ def test_operations_have_short_ids_of_their_own(http):
     assert max(map(len, ids)) <= 30
 
 
+CSV = {"content": "flow,label\n4,normal\n", "headers": {"Content-Type": "text/csv"}}
+SPECIAL_EXAMPLES = {
+    "rename_model": lambda model: {"json": {"name": model.name}},
+    "undo_upload": lambda model: {
+        "json": {"undo": model("POST", "/observations?undoable=true", [])["undo"]}
+    },
+    "upload_observations": lambda model: CSV,
+    "predict_file": lambda model: CSV,
+}
+
+
 def test_every_documented_example_works_and_every_answer_fits_its_schema(model):
     spec = model.http.get("/openapi.json").json()
     schemas = spec["components"]["schemas"]
@@ -188,6 +199,8 @@ def test_every_documented_example_works_and_every_answer_fits_its_schema(model):
 
     def examples(operation):
         content = operation.get("requestBody", {}).get("content", {})
+        if special := SPECIAL_EXAMPLES.get(operation["operationId"]):
+            return [special(model)]
         if "application/json" not in content:
             return [{"content": model.snapshot()} if content else {}]
         schema = content["application/json"]["schema"]

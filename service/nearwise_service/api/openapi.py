@@ -32,7 +32,8 @@ IDEMPOTENCY_KEY = {
     "description": "For 7 days, a repeat of this request gets the first answer and does nothing.",
     "schema": {"type": "string"},
 }
-SNAPSHOT = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+BINARY = "application/octet-stream"
+SNAPSHOT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 PUBLISH = {
     "name": "publish",
     "in": "query",
@@ -73,11 +74,14 @@ def described(
         codes.add(409)
         extra["parameters"].append(IDEMPOTENCY_KEY)
     if body is not None:
-        schema = TypeAdapter(body).json_schema(ref_template=REFERENCE)
+        # As an array's item, a body becomes a component, and so keeps its name in a client.
+        array = TypeAdapter(list[body]).json_schema(ref_template=REFERENCE)
+        schema = array["items"] | {"$defs": array.get("$defs", {})}
         bodies["application/json"] = {"schema": schema}
     if files:
         codes.add(415)
-        bodies |= FILE_CONTENT
+        # Generated clients send bytes as BINARY, and fail if a route takes both that and an array.
+        bodies |= {k: v for k, v in FILE_CONTENT.items() if (k == BINARY) == (body is None)}
         extra["parameters"] += FILE_PARAMETERS
     if bodies:
         codes.add(400)

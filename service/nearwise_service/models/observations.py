@@ -85,7 +85,7 @@ def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observation
     learner = model.learner
     if learner.feature_set >= set(rows.names):
         return rows, []
-    given = compress(rows.names, ~np.isnan(rows.matrix.values).all(axis=0))
+    given = compress(rows.names, (~np.isnan(rows.matrix.values)).any(axis=0).tolist())
     new = [name for name in given if name not in learner.feature_set]
     if new:
         check_size(learner, len(learner.features) + len(new), limits)

@@ -127,7 +127,7 @@ class Changed(Versioned):
     changed: int = Field(description="The rows that were not so already.")
 
 
-class Deleted(Versioned):
+class Removed(Versioned):
     model_config = example({"deleted": 1, "ids": ["pump-7/0001"], "version": 97})
 
     deleted: int

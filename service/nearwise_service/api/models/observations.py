@@ -71,15 +71,18 @@ UPLOAD_PARAMETERS = {
 }
 
 
+_describe_upload = partial(
+    described,
+    answer=answers.Accepted | answers.Preview,
+    write=True,
+    files=True,
+    parameters=[PUBLISH, *UPLOAD_PARAMETERS.values()],
+)
+
+
+@router.post("/observations/file", name="upload_observations", **_describe_upload())
 @router.post(
-    "/observations",
-    **described(
-        body=Observation | list[Observation] | ObservationTable,
-        answer=answers.Accepted | answers.Preview,
-        write=True,
-        files=True,
-        parameters=[PUBLISH, *UPLOAD_PARAMETERS.values()],
-    ),
+    "/observations", **_describe_upload(body=Observation | list[Observation] | ObservationTable)
 )
 async def add_observations(name: Name, request: Request) -> Response:
     """Learn from rows, all or none. The first write to a new name creates the model.
@@ -154,7 +157,7 @@ async def change_observations(name: Name, request: Request) -> Response:
     "/observations/delete",
     **described(
         body=Selection,
-        answer=answers.Deleted,
+        answer=answers.Removed,
         write=True,
         parameters=[PUBLISH, UPLOAD_PARAMETERS["preview"]],
     ),

@@ -49,6 +49,7 @@ Where = Annotated[
     dict[str, Any] | None,
     Field(description="For keys of meta: a value, or any of in, not, lt, lte, gt and gte."),
 ]
+Algorithm: Any = Literal["ldml", "itml", "lego"]
 ROW = {"flow": 4.2, "pressure": 1.08}
 
 
@@ -95,8 +96,7 @@ ModelSettings = create_model(
     __doc__="A learner and its parameters. Each that is left out takes the library's default.",
     __base__=ModelChanges,
     __config__=example({"algorithm": "ldml", "memory": 8192}),
-    algorithm=(Literal["ldml", "itml", "lego"], "ldml"),
-    **_parameters(mutable=False),
+    **{"algorithm": (Algorithm, "ldml")} | _parameters(mutable=False),
 )
 
 
