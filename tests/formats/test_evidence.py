@@ -173,6 +173,8 @@ def test_a_year_that_may_come_first(spelling):
 def test_days_that_follow_each_other_show_that_the_year_is_last():
     table = read("date,x\n31/12/24,1\n01/01/25,2\n", timed=True)
     assert moments(table) == ["2024-12-31 00:00:00", "2025-01-01 00:00:00"]
+    monthly = "".join(f"01.{n % 12 + 1:02}.{20 + n // 12},1\n" for n in range(48))
+    assert moments(read(f"date,x\n{monthly}", timed=True))[-1] == "2023-12-01 00:00:00"
 
 
 @pytest.mark.parametrize(

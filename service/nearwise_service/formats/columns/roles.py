@@ -10,7 +10,8 @@ from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names, quality
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes
-from nearwise_service.formats.times.format import DateOrderError, TimeFormat, find_time
+from nearwise_service.formats.times.columns import find_time
+from nearwise_service.formats.times.format import DateOrderError, TimeFormat
 
 LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
 MOST_LEVELS = 50
