@@ -23,7 +23,7 @@ BATCH = 1_000
 CONNECTIONS = 32
 BATCH_CONNECTIONS = 4
 ROUNDS, SECONDS = 3, 3
-LATENCY_SECONDS = 5
+LATENCY_SECONDS = 10
 PAUSE_SECONDS = 0.005
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -146,7 +146,7 @@ def latencies(server: Server, loads: dict[str, wrk.Load]) -> Iterator[dict[str, 
         time.sleep(0.5)
         return seen() == before
 
-    def row(state: str) -> dict[str, Any]:
+    def row(state: str, idle_tail: float | None = None) -> dict[str, Any]:
         before, started = seen(), time.perf_counter()
         median, tail = np.percentile(
             milliseconds(server, "neighbors", loads["neighbors"]), [50, 99]
@@ -156,15 +156,16 @@ def latencies(server: Server, loads: dict[str, wrk.Load]) -> Iterator[dict[str, 
             "Rows learned a second": round((seen() - before) / (time.perf_counter() - started)),
             "Median, ms": median,
             "99th percentile, ms": tail,
+            "Ratio to idle": tail / (idle_tail or tail),
         }
 
     wait_until(is_quiet, "the last writes")
-    yield row("idle")
+    yield (at_rest := row("idle"))
     for state, name in {"taking single rows": "row", "taking batches of 1,000": "json"}.items():
         with wrk.running(loads[name], 10 * LATENCY_SECONDS):
             idle = seen() + BATCH_CONNECTIONS * BATCH
             wait_until(lambda idle=idle: seen() > idle, "the load")
-            yield row(f"{state} at full rate")
+            yield row(f"{state} at full rate", at_rest["99th percentile, ms"])
 
 
 def starts(store: str, query: bytes) -> Iterator[dict[str, Any]]:

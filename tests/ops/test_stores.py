@@ -15,7 +15,10 @@ import pytest
 from tests.ops.ledger import ROUTES, Audit, Ledger
 from tests.ops.relay import COMMITTED, SWAPPED, relaying
 from tests.ops.workers import working
+from tests.pages import blocks
 from tests.servers import POSTGRES_PROGRAMS, wait_until
+
+OPERATIONS = Path(__file__).parents[2] / "docs" / "operations.md"
 
 
 @pytest.mark.parametrize("mode", ["immediate", "fast"], ids=["crash", "shutdown"])
@@ -169,3 +172,15 @@ def test_a_backup_taken_under_load_holds_all_that_was_acknowledged_before_it(sto
             assert ledger.offer(restored.http, ledger.draft(kind))
         audit = ledger.audit(restored.http)
     assert audit.lost == audit.repeated == 0
+
+
+def test_the_documented_backup_of_sqlite_can_be_taken_again(tmp_path):
+    if shutil.which("sqlite3") is None:
+        pytest.skip("the sqlite3 command is not installed")
+    command = next(block for block in blocks(OPERATIONS, "sh") if "sqlite3 -readonly" in block)
+    with working(tmp_path / "nearwise.db") as worker:
+        for name in ("first", "second"):
+            worker.call("PUT", f"models/{name}")
+            subprocess.run(["sh", "-ec", command], cwd=tmp_path, check=True)
+    with working(tmp_path / "backup.db") as restored:
+        assert len(restored.call("GET", "models")["models"]) == 2
