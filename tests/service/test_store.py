@@ -67,7 +67,9 @@ def test_a_trimmed_number_cannot_be_committed_again(store):
         commit(store, 1)
 
 
-def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch):
+@pytest.mark.parametrize("large", [1, 100], ids=["large", "small"])
+def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, large):
+    monkeypatch.setattr(log, "LARGE_SNAPSHOT_BYTES", large)
     monkeypatch.setattr(log, "PART_BYTES", 4)
     for seq in range(6):
         commit(store, seq)

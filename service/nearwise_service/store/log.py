@@ -18,9 +18,10 @@ AT = "kind = ? AND name = ?"
 HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
 ENTRIES_A_QUERY = 32
 PART_BYTES = 16 << 20  # Both databases cap one value at about 1 GB.
+LARGE_SNAPSHOT_BYTES = 8 << 20
 DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
 # How many rows of each table one transaction removes, so that no write waits long.
-ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 32, "snapshots": 1}
+ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 8, "snapshots": 1}
 
 
 class Address(NamedTuple):
@@ -118,6 +119,8 @@ class Store:
 
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
+        if commit.snapshot:
+            self._make_room(head, *commit.snapshot)
         with self.database.transaction(write=True) as connection:
             if head.seq:
                 unlocked, key = self.database.unlocked(address.lock_key)
@@ -172,6 +175,7 @@ class Store:
 
         The snapshot at `previous` and the log after it stay, in case this one is ever damaged.
         """
+        self._make_room(head, data, previous)
         with self.database.transaction(write=True) as connection:
             if not self.has_entry(head):
                 return False
@@ -184,6 +188,14 @@ class Store:
                 return False
             _put_snapshot(connection, address, head, data, previous)
         return True
+
+    def _make_room(self, head: Head, data: bytes, previous: int) -> None:
+        """Remove in steps what a large snapshot's transaction would otherwise remove at once."""
+        if len(data) < LARGE_SNAPSHOT_BYTES or self.stopping:
+            return
+        if self.has_entry(head) and previous in self.snapshots(head):
+            for table in ("snapshots", "log"):
+                self._remove(table, "incarnation = ? AND seq < ?", head.incarnation, previous)
 
     def receipt(self, address: Address, key: str) -> Receipt | None:
         sql = f"SELECT digest, answer FROM nearwise_receipts WHERE {AT} AND key = ?"
