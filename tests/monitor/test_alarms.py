@@ -7,7 +7,7 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.monitor import process
-from nearwise.monitor.pace import Pace
+from nearwise.monitor.clock import Clock
 from tests.monitor.rig import biased, fitted, normal
 
 # Scores, as shares of the limit: under the deadband, inside it, and over the limit.
@@ -72,7 +72,7 @@ def test_a_gap_of_ten_periods_closes_an_alarm_and_restarts_the_filters(period, p
 
 
 def test_the_period_is_the_median_of_the_last_fifteen_intervals():
-    pace, intervals = Pace(), np.random.default_rng(0).integers(1, 5, 500).tolist()
+    pace, intervals = Clock(), np.random.default_rng(0).integers(1, 5, 500).tolist()
     pace.advance(0)
     for count, interval in enumerate(intervals, 1):
         pace.advance(pace.last + interval)

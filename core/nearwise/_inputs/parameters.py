@@ -87,6 +87,11 @@ MONITOR: Table = {
     "memory": Number(16, 1_000_000, whole=True),
     "seed": Number(0, 2**32 - 1, whole=True),
 }
+RUNNING: Table = {
+    "above": Number(-1e150, 1e150),
+    "below": Number(-1e150, 1e150),
+    "settle": Number(0, 1_000_000, whole=True),
+}
 
 _BATCH: Table = {
     "selector": Choice(("random", "lwis", "liu-vemuri", "mei")),

@@ -1,12 +1,100 @@
 """Verdicts, and the delays and deadband that turn scores into alarms."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
-from nearwise.monitor.detector import REPORTED_TAGS, Contribution
+import numpy as np
+
+from nearwise._kernels.jit import kernel
+from nearwise.monitor.baseline import Band, Region
+from nearwise.monitor.detector import EXPECTED, SHARE, VALUE
+from nearwise.monitor.faults import CANDIDATES, UNKNOWN, Candidate
+from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.settings import Label, Settings, Tag
 
-State = Literal["no_baseline", "normal", "alarm", "no_data"]
+State = Literal["no_baseline", "normal", "alarm", "no_data", "off"]
+Reason = Literal["recovered", "gap", "off", "baseline", "restart"]
+
+REPORTED_TAGS = 5
+# The columns of `Evidence.table`: a tag's summed shares, its summed excess over what was expected,
+# and then its lowest and its highest reading, each as value, expected, time and usual band.
+SHARES, EXCESS, LOWEST, HIGHEST, COLUMNS = 0, 1, 2, 8, 14
+# The share of time in alarm is taken over about this many recent rows, and from this many on.
+RECENT_ROWS = 2000
+FEWEST_ROWS = 200
+
+
+class _Contribution(NamedTuple):
+    tag: Tag
+    value: float
+    expected: float
+    share: float
+
+
+class Contribution(_Contribution):
+    """One tag's part in a score. It unpacks as `tag, value, expected, share`.
+
+    Attributes:
+        tag: The tag's name.
+        value: What it read. In an alarm, its farthest reading in the direction of the fault.
+        expected: The reading within its normal range that would fit the other tags best. For a
+            drifting tag, its last reading in normal operation.
+        share: Its part of all tags' contributions, from 0 to 1.
+        time: When it read `value`, in seconds.
+        usual: Its usual readings in the mode that the plant was nearest to.
+    """
+
+    time: float
+    usual: Band
+
+    @classmethod
+    def of(cls, parts: Iterable[object], time: float, usual: Band) -> "Contribution":
+        """Make one from its four parts, its time and its usual readings."""
+        self = tuple.__new__(cls, parts)
+        self.time, self.usual = time, usual
+        return self
+
+
+@dataclass(eq=False)
+class Evidence:
+    """What an alarm's rows over the limit add up to.
+
+    Every row counts alike: the farthest is often a transient that involves all tags.
+    """
+
+    tags: Sequence[Tag]
+    table: Floats
+    votes: dict[Label | None, int] = field(default_factory=dict)
+    shares: dict[Label, float] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, tags: Sequence[Tag]) -> "Evidence":
+        return cls(tags, np.zeros((len(tags), COLUMNS)))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Evidence)
+            and (self.tags, self.votes, self.shares) == (other.tags, other.votes, other.shares)
+            and np.array_equal(self.table, other.table)
+        )
+
+    def contributions(self) -> tuple[Contribution, ...]:
+        rows, found = sum(self.votes.values()) or 1, []
+        for tag in np.argsort(-self.table[:, SHARES], kind="stable")[:REPORTED_TAGS].tolist():
+            line = self.table[tag].tolist()
+            if line[SHARES] > 0:
+                worst = HIGHEST if line[EXCESS] > 0 else LOWEST
+                value, expected, time, *usual = line[worst : worst + HIGHEST - LOWEST]
+                parts = self.tags[tag], value, expected, line[SHARES] / rows
+                found.append(Contribution.of(parts, time, Band(*usual)))
+        return tuple(found)
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        rows = sum(self.votes.values()) or 1
+        likeliest = sorted(self.shares.items(), key=itemgetter(1), reverse=True)[:CANDIDATES]
+        return tuple(Candidate(label, shares / rows) for label, shares in likeliest)
 
 
 @dataclass
@@ -21,8 +109,9 @@ class Alarm:
         peak: The highest score.
         peak_time: The time of the row farthest from normal.
         fault: The name given to most of its rows over the limit.
-        tags: The largest contributors by their mean share over those rows, each with the reading
-            that was farthest from its expected value.
+        severity: The highest severity of its rows.
+        reason: Why it closed: the plant "recovered", the rows had a "gap", the process went
+            "off", the "baseline" changed, or the monitor was told to "restart".
     """
 
     id: int
@@ -32,30 +121,19 @@ class Alarm:
     peak: float
     peak_time: float
     fault: Label | None
-    _votes: dict[Label | None, int] = field(default_factory=dict, repr=False)
-    # For each tag: the value and expected value of its worst reading, and the sum of its shares.
-    _blame: dict[Tag, list[float]] = field(default_factory=dict, repr=False)
+    severity: float = 0.0
+    reason: Reason | None = None
+    evidence: Evidence = field(default_factory=lambda: Evidence.empty(()), repr=False)
 
     @property
     def tags(self) -> tuple[Contribution, ...]:
-        rows = sum(self._votes.values()) or 1
-        largest = sorted(self._blame.items(), key=lambda item: -item[1][2])[:REPORTED_TAGS]
-        return tuple(
-            Contribution(tag, value, expected, shares / rows)
-            for tag, (value, expected, shares) in largest
-        )
+        """The largest contributors by their mean share, each with its worst reading."""
+        return self.evidence.contributions()
 
-    def _count(self, fault: Label | None, tags: tuple[Contribution, ...]) -> None:
-        """Every row counts alike: the farthest is often a transient that involves all tags."""
-        votes = self._votes[fault] = self._votes.get(fault, 0) + 1
-        if votes >= self._votes.get(self.fault, 0):
-            self.fault = fault
-        for tag, value, expected, share in tags:
-            if (worst := self._blame.get(tag)) is None:
-                worst = self._blame[tag] = [value, expected, 0.0]
-            elif abs(value - expected) > abs(worst[0] - worst[1]):
-                worst[:2] = value, expected
-            worst[2] += share
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        """The likeliest taught faults, by their mean share."""
+        return self.evidence.candidates()
 
 
 class Verdict(NamedTuple):
@@ -63,7 +141,8 @@ class Verdict(NamedTuple):
 
     Attributes:
         time: The row's time, in seconds.
-        state: "no_baseline", "normal", "alarm", or "no_data" when most tags are missing.
+        state: "no_baseline", "normal", "alarm", "no_data" when most tags are missing, or "off"
+            while the process is not running.
         score: The smoothed distance from normal. It stops at twice the limit.
         limit: The baseline's limit.
         fault: A label or "unknown" while the score is over the limit or an alarm is open.
@@ -72,6 +151,8 @@ class Verdict(NamedTuple):
         frozen: Tags that have held one value for unusually long. They count as missing, unless
             one of them is outside its range in the baseline.
         alarm: The open alarm, if any.
+        severity: The score over the limit, without the stop: it goes on rising as a fault worsens.
+        candidates: Up to three taught faults, likeliest first, whenever `fault` is set.
     """
 
     time: float
@@ -83,50 +164,151 @@ class Verdict(NamedTuple):
     missing: tuple[Tag, ...] = ()
     frozen: tuple[Tag, ...] = ()
     alarm: Alarm | None = None
+    severity: float | None = None
+    candidates: tuple[Candidate, ...] = ()
 
 
-@dataclass
-class Gate:
+class Annunciator:
     """Opens an alarm after a run of rows over the limit, and closes it after a run well under.
 
-    `candidate` gathers its evidence from the first row over the limit, and `run` counts the rows
-    towards opening it or, once it is open, towards closing it.
+    Attributes:
+        opened: How many alarms have opened.
+        pending: The alarm that gathers evidence, from the first row over the limit on.
+        run: The rows counted towards opening it or, once it is open, towards closing it.
+        farthest: The largest distance among its rows.
+        rows, alarmed: How many recent rows were scored, and how many of them were in alarm.
+        causes: Each tag's summed shares of the recent rows over the limit.
     """
 
-    opened: int = 0
-    candidate: Alarm | None = None
-    run: int = 0
-    farthest: float = 0.0
+    def __init__(self, tags: Sequence[Tag] = (), opened: int = 0) -> None:
+        self.tags, self.opened = tags, opened
+        self.pending: Alarm | None = None
+        self.run, self.farthest = 0, 0.0
+        self.forget_recent()
 
     @property
     def alarm(self) -> Alarm | None:
-        candidate = self.candidate
-        return candidate if candidate is not None and candidate.id == self.opened else None
+        pending = self.pending
+        return pending if pending is not None and pending.id == self.opened else None
+
+    def forget_recent(self) -> None:
+        self.rows = self.alarmed = 0
+        self.causes = np.zeros(len(self.tags))
+
+    def standing(self) -> tuple[float, list[Tag]] | None:
+        """If most recent rows were in alarm: their share, and the tags that caused it."""
+        if self.rows < FEWEST_ROWS or 2 * self.alarmed <= self.rows:
+            return None
+        causes = self.causes
+        largest = np.argsort(-causes)[:REPORTED_TAGS]
+        return self.alarmed / self.rows, [
+            self.tags[t] for t in largest if 4 * causes[t] > causes.max()
+        ]
 
     def over(
         self, time: float, score: float, limit: float, distance: float, settings: Settings
     ) -> Alarm:
-        """Take a row whose score is over the limit, and return the candidate that it joins."""
-        if self.candidate is None:
-            self.candidate = Alarm(self.opened + 1, time, None, limit, score, time, None)
-        alarm = self.candidate
+        """Take a row whose score is over the limit, and return the alarm that it joins."""
+        if (alarm := self.pending) is None:
+            alarm = self.pending = Alarm(self.opened + 1, time, None, limit, score, time, None)
+            alarm.evidence = Evidence.empty(self.tags)
         alarm.peak = max(alarm.peak, score)
         if distance > self.farthest:
             self.farthest, alarm.peak_time = distance, time
         self.run = 0 if alarm.id == self.opened else self.run + 1
         if self.run >= settings.open_after:
             self.opened, self.run = alarm.id, 0
+        self._count(alarm.id == self.opened)
         return alarm
+
+    def gather(self, alarm: Alarm, verdict: Verdict, blame: Floats, region: Region) -> None:
+        """Add to an alarm what the monitor has made of the row that joined it."""
+        evidence, fault = alarm.evidence, verdict.fault
+        alarm.severity = max(alarm.severity, verdict.severity or 0)
+        votes = evidence.votes[fault] = evidence.votes.get(fault, 0) + 1
+        if votes >= evidence.votes.get(alarm.fault, 0):
+            alarm.fault = fault
+        for label, share in verdict.candidates:
+            evidence.shares[label] = evidence.shares.get(label, 0.0) + share
+        _gather(blame, verdict.time, region.band_table, evidence.table, self.causes)
 
     def under(self, time: float, score: float, limit: float, settings: Settings) -> None:
         """Take a row whose score is at or under the limit."""
         if self.alarm:
             self.run = self.run + 1 if score < (1 - settings.deadband) * limit else 0
-            if self.run < settings.close_after:
-                return
-        self.close(time)
+        if self.pending and (not self.alarm or self.run >= settings.close_after):
+            self.close(time, "recovered")
+        self._count(self.pending is not None)
 
-    def close(self, time: float | None) -> None:
-        if self.candidate is not None:
-            self.candidate.end = time
-            self.candidate, self.run, self.farthest = None, 0, 0.0
+    def close(self, time: float | None, reason: Reason) -> None:
+        if self.pending is not None:
+            self.pending.end, self.pending.reason = time, reason
+            self.pending, self.run, self.farthest = None, 0, 0.0
+
+    def relabel(self, old: Label, new: Label | None) -> None:
+        """Move what the pending alarm has gathered for a label to another, or to none."""
+        if (alarm := self.pending) is not None:
+            votes, shares = alarm.evidence.votes, alarm.evidence.shares
+            if old in votes:
+                name = UNKNOWN if new is None else new
+                votes[name] = votes.pop(old) + votes.get(name, 0)
+                alarm.fault = max(votes, key=votes.__getitem__)
+            if (share := shares.pop(old, 0)) and new is not None:
+                shares[new] = shares.get(new, 0.0) + share
+
+    def _count(self, in_alarm: bool) -> None:
+        self.rows, self.alarmed = self.rows + 1, self.alarmed + in_alarm
+        if self.rows >= RECENT_ROWS:
+            self.rows, self.alarmed, self.causes = (
+                self.rows // 2,
+                self.alarmed // 2,
+                self.causes / 2,
+            )
+
+
+def largest_parts(
+    tags: Sequence[Tag], blame: Floats, time: float, region: Region
+) -> tuple[Contribution, ...]:
+    """The tags that account for most of a row's distance, largest first."""
+    table = np.zeros((REPORTED_TAGS, 4))
+    _largest(blame, table)
+    return tuple(
+        [
+            Contribution.of((tags[int(tag)], value, expected, share), time, region.bands[int(tag)])
+            for tag, value, expected, share in table.tolist()
+            if share > 0
+        ]
+    )
+
+
+@kernel
+def _largest(blame: Floats, table: Floats) -> None:
+    """Fill a table of zeros with the largest shares: tag, value, expected, share."""
+    for tag in range(blame.shape[1]):
+        place = len(table)
+        while place and table[place - 1, 3] < blame[SHARE, tag]:
+            place -= 1
+            if place + 1 < len(table):
+                for column in range(4):
+                    table[place + 1, column] = table[place, column]
+        if place < len(table):
+            table[place, 0], table[place, 1] = tag, blame[VALUE, tag]
+            table[place, 2], table[place, 3] = blame[EXPECTED, tag], blame[SHARE, tag]
+
+
+@kernel
+def _gather(blame: Floats, time: float, bands: Floats, table: Floats, causes: Floats) -> None:
+    """Add one row to `Evidence.table`, and its shares to `causes`."""
+    for tag in range(len(table)):
+        share, value, expected = blame[SHARE, tag], blame[VALUE, tag], blame[EXPECTED, tag]
+        if not share > 0:
+            continue
+        line, first = table[tag], table[tag, SHARES] == 0
+        line[SHARES] += share
+        line[EXCESS] += share * (value - expected)
+        causes[tag] += share
+        for start in range(LOWEST, COLUMNS, HIGHEST - LOWEST):
+            if first or (value < line[start] if start == LOWEST else value > line[start]):
+                line[start], line[start + 1], line[start + 2] = value, expected, time
+                for part in range(3):
+                    line[start + 3 + part] = bands[tag, part]

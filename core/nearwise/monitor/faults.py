@@ -1,37 +1,69 @@
 """The fault library: labelled episodes, and a metric learned to tell them apart."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels import simd
+from nearwise._kernels.jit import kernel
+from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
 from nearwise.learners import OnlineLDML
-from nearwise.monitor.baseline import Reference
+from nearwise.monitor.baseline import NormalModel
 from nearwise.monitor.detector import Detector
 from nearwise.monitor.gaussian import Floats
-from nearwise.monitor.novelty import Profile
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import Label, Settings
 
 UNKNOWN = "unknown"
-VOTERS = 5
-AGREEING = 0.5
-SAMPLED_ROWS = 128
+CANDIDATES = 3
+READ_ROWS = 5000
+SAMPLED_ROWS = 64
+DIRECTIONS = 32
+# How much a tag's direction, and a fault's strength, count at first beside which tags are loud.
+LEAN_WEIGHT = 0.15
+STRENGTH_WEIGHT = 0.1
+# A tag takes part in a fault by its log energy over this, which normal noise seldom reaches.
+QUIET_ENERGY = 0.5
+PATTERN_POWER = 1.5
+PATTERN_LEAN_WEIGHT = 0.6
+# A row is named when its pattern has this cosine with that of a row of its first candidate.
+RESEMBLANCE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """A labelled stretch of rows."""
+    """A stretch of rows with its fault's label, or with None if it was marked as normal."""
 
-    label: Label
+    label: Label | None
     recording: Recording
 
 
+class Candidate(NamedTuple):
+    """A taught fault that a row might be.
+
+    Attributes:
+        label: The fault.
+        share: Its weight among all taught faults, from 0 to 1, by how near its rows are. It ranks
+            them, and is no probability: the only taught fault has 1 whatever the row.
+    """
+
+    label: Label
+    share: float
+
+
 class Match(NamedTuple):
-    """An episode that resembles a stretch of rows. Only the order of distances has a meaning."""
+    """An episode that resembles a stretch of rows.
+
+    Attributes:
+        id: The episode's id.
+        label: Its fault.
+        distance: How far it is under the learned metric. Only the order of these has a meaning.
+    """
 
     id: int
     label: Label
@@ -39,107 +71,169 @@ class Match(NamedTuple):
 
 
 class FaultLibrary:
-    """Names faults under one baseline. It depends only on its episodes and their order."""
+    """Ranks taught faults under a learned metric, and tells whether a row resembles the first.
 
-    def __init__(
-        self, reference: Reference, settings: Settings, episodes: Iterable[Episode]
-    ) -> None:
-        self._reference = reference
-        self._settings = settings
-        self._names = tuple(range(len(reference.baseline.tags)))
-        self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed)
-        self.profiles: dict[Label, Profile] = {}
-        for episode in episodes:
-            self.learn(episode)
-
-    def learn(self, episode: Episode) -> None:
-        """Learn from the rows over the limit: the others never ask for a name."""
-        signatures, over = self._read(episode.recording)
-        if not over.any():
-            return
-        signatures, label = signatures[over], episode.label
-        sample = self._energies(_sample(signatures))
-        self.learner.learn_many(sample, [label] * len(sample))
-        self.learner.publish()
-        self.profiles[label] = Profile.of(signatures, self.profiles.get(label))
-
-    def name(self, signature: Floats) -> Label:
-        """The label of the nearest rows by energy, if its profile admits this one.
-
-        A drift may well come back the other way up, so the direction only chooses between labels.
-        """
-        if not self.profiles:
-            return UNKNOWN
-        leans, energies = signature[: len(self._names)], self._energies(signature)
-        label = self._vote(energies, None)
-        if not self.profiles[label].admits(energies):
-            return UNKNOWN
-        if self.profiles[label].agreement(leans) >= 0:
-            return label
-        rivals = [
-            rival
-            for rival in self.learner.labels
-            if self.profiles[rival].agreement(leans) > AGREEING
-            and self.profiles[rival].admits(energies)
-        ]
-        return self._vote(energies, rivals) if rivals else label
-
-    def distances(self, query: Recording, candidates: Mapping[int, Recording]) -> dict[int, float]:
-        """For each candidate, the mean distance from a row of the query to its nearest row.
-
-        The first minutes of a fault thus match a long episode of it. The nearest comes first.
-        """
-        points = self._points(query)
-        if not len(points):
-            raise InputError("No row to compare has at least half of the baseline's tags.")
-        distances = {}
-        for key, recording in candidates.items():
-            if len(others := self._points(recording)):
-                squares = (others**2).sum(axis=1) - 2 * points @ others.T
-                nearest = squares.min(axis=1) + (points**2).sum(axis=1)
-                distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
-        return dict(sorted(distances.items(), key=itemgetter(1)))
-
-    def _vote(self, energies: Floats, labels: list[Label] | None) -> Label:
-        (neighbors,) = self.learner.neighbors_many(energies[None], VOTERS, labels)
-        votes = [neighbor.label for neighbor in neighbors]
-        return max(votes, key=votes.count)
-
-    def _energies(self, signatures: Floats) -> Floats:
-        return signatures[..., len(self._names) :]
-
-    def _points(self, recording: Recording) -> Floats:
-        """A sample of the rows over the limit, or else of all, under the learned metric."""
-        signatures, over = self._read(recording)
-        if over.any():
-            signatures = signatures[over]
-        energies = self._energies(_sample(signatures))
-        if len(self.profiles) < 2 or not len(energies):
-            return np.nan_to_num(energies)
-        return np.asarray(self.learner.transform_many(energies), dtype=float)
-
-    def _read(self, recording: Recording) -> tuple[Floats, np.ndarray]:
-        """The signature of each row that can be scored, and whether it is over the limit."""
-        detector, baseline = Detector(self._reference, self._settings), self._reference.baseline
-        signatures, over = [], []
-        for stretch in recording.stretches(baseline.tags):
-            detector.restart()
-            for row in stretch:
-                if (score := detector.step(row)) is not None:
-                    signatures.append(detector.signature())
-                    over.append(score > baseline.limit)
-        width = 2 * len(baseline.tags)
-        return np.reshape(signatures, (-1, width)), np.array(over, dtype=bool)
-
-
-def _sample(signatures: Floats) -> Floats:
-    """A few rows that stand for an episode, closest together at its start, where they change fast.
-
-    Consecutive signatures are nearly equal. Kept whole, a long episode would push its own start,
-    and the earlier episodes of its fault, out of the memory.
+    The ranking alone is no guide to that: the rows of an unseen fault have a clear winner too.
+    A library never changes, and depends only on the model and on the episodes in their order.
     """
-    if (count := len(signatures)) <= SAMPLED_ROWS:
-        return signatures
-    rest = np.geomspace(1, count - SAMPLED_ROWS + 1, SAMPLED_ROWS).round().astype(int) - 1
-    sample: Floats = signatures[np.arange(SAMPLED_ROWS) + rest]
-    return sample
+
+    def __init__(self, model: NormalModel, settings: Settings, episodes: Iterable[Episode]) -> None:
+        self._model, self._settings = model, settings
+        self._width = 2 * len(model.baseline.watched) + 1
+        samples = [(episode.label, self._read(episode.recording)[0]) for episode in episodes]
+        samples = [sample for sample in samples if len(sample[1])][-settings.memory :]
+        each = min(SAMPLED_ROWS, settings.memory // max(len(samples), 1))
+        by_label: dict[Label, list[Floats]] = {}
+        for label, rows in samples:
+            by_label.setdefault(label, []).append(_sample(rows, each))
+        self.labels = tuple(by_label)
+        groups = [np.concatenate(parts) for parts in by_label.values()]
+        rows = np.concatenate([np.empty((0, 2, self._width)), *groups])
+        sizes = [len(group) for group in groups]
+        # Each label's rows lie together, between two of these.
+        self._edges = np.cumsum([0, *sizes])
+        self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), settings.seed)
+        self._padded_projection = simd.pad(self._projection.T, np.float32)
+        self._points = simd.pad(rows[:, 0] @ self._projection, np.float32)
+        self._patterns = simd.pad(rows[:, 1], np.float32)
+
+    @property
+    def nbytes(self) -> int:
+        return self._points.nbytes + self._patterns.nbytes + 2 * self._projection.nbytes
+
+    def name(self, detector: Detector) -> tuple[Label, tuple[Candidate, ...]]:
+        """The fault of the row that a detector has just scored, and the candidates for it."""
+        if not (labels := self.labels):
+            return UNKNOWN, ()
+        row = np.zeros((3, max(self._patterns.shape[1], self._points.shape[1])), np.float32)
+        ranking = np.empty((2, len(labels)))
+        _describe(detector.bias, detector.energy, row)
+        resembles = _rank(
+            row, self._padded_projection, self._points, self._patterns, self._edges, ranking
+        )
+        places, shares = ranking[:, :CANDIDATES].tolist()
+        candidates = tuple(map(Candidate, [labels[int(place)] for place in places], shares))
+        return candidates[0].label if resembles else UNKNOWN, candidates
+
+    def embed(self, recording: Recording) -> Floats:
+        """A sample of the rows over the limit, or else of all, under the learned metric."""
+        rows, over = self._read(recording)
+        features = _sample(rows[over] if over.any() else rows, SAMPLED_ROWS)[:, 0]
+        return features @ self._projection if len(self.labels) > 1 else features
+
+    def _read(self, recording: Recording) -> tuple[Floats, Array]:
+        """The features and pattern of each row that can be scored, and if it is over the limit."""
+        rows, over = [], []
+        running = recording.while_running(self._settings.running).thinned(READ_ROWS)
+        for detector, is_over in replay(self._model, self._settings, running):
+            rows.append(np.zeros((2, self._width), np.float32))
+            _describe(detector.bias, detector.energy, rows[-1])
+            over.append(is_over)
+        return np.array(rows, float).reshape(-1, 2, self._width), np.array(over, bool)
+
+
+def replay(
+    model: NormalModel, settings: Settings, recording: Recording
+) -> Iterator[tuple[Detector, bool]]:
+    """Yield a detector after each row that it can score, and whether that is over the limit."""
+    detector, baseline = Detector(model, settings), model.baseline
+    for stretch in recording.stretches(baseline.watched):
+        detector.restart()
+        for row in stretch:
+            if (score := detector.step(row)) is not None:
+                yield detector, score > baseline.limit
+
+
+def nearest_first(points: Floats, candidates: Mapping[int, Floats]) -> dict[int, float]:
+    """For each candidate, the mean distance from one of the points to its own nearest point.
+
+    The first minutes of a fault thus match a long episode of it.
+    """
+    if not len(points):
+        raise InputError("No row to compare has at least half of the baseline's tags.")
+    distances = {}
+    for key, others in candidates.items():
+        if len(others):
+            squares = (others**2).sum(axis=1) - 2 * points @ others.T
+            nearest = squares.min(axis=1) + (points**2).sum(axis=1)
+            distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
+    return dict(sorted(distances.items(), key=itemgetter(1)))
+
+
+def _sample(rows: Floats, most: int) -> Floats:
+    """A few rows that stand for an episode. Consecutive signatures are nearly equal."""
+    count = min(most, len(rows))
+    return rows[np.arange(1, count + 1) * len(rows) // max(count, 1) - 1]
+
+
+def _learn(features: Floats, labels: Array, seed: int) -> Floats:
+    """The matrix that takes features to their main directions under a learned metric."""
+    width = features.shape[1]
+    if not labels.any():
+        return np.zeros((width, 1))
+    order = np.random.default_rng(seed).permutation(len(labels))
+    learner = OnlineLDML(memory=max(len(labels), 4), scale=False, seed=seed)
+    learner.learn_many(features[order], labels[order])
+    learner.publish()
+    *axes, origin = learner.transform_many(np.eye(width + 1, width))
+    linear: Floats = np.array(axes) - origin
+    points = (features - features.mean(axis=0)) @ linear
+    directions: Floats = np.linalg.eigh(points.T @ points).eigenvectors[:, -DIRECTIONS:]
+    return linear @ directions
+
+
+@kernel
+def _describe(bias: Floats, energy: Floats, row: Array) -> None:
+    """Write a signature's features in the row's first line, and its pattern in the second.
+
+    The features are the tags' `log(1 + energy)` as a unit vector, the same times each tag's lean
+    from -1 to 1, and the log of that vector's length. So a weaker or stronger case of a fault
+    lies near it. The pattern is a unit vector of the same kind over the loud tags alone.
+    """
+    tags, length, pattern_length = len(energy), 1e-9, 1e-30
+    for tag in range(tags):
+        lean = bias[tag] / math.sqrt(energy[tag] + 0.01)
+        loudness = math.log(1 + energy[tag])
+        excess = max(math.log(energy[tag] + 0.01) - QUIET_ENERGY, 0.0) ** PATTERN_POWER
+        row[0, tag], row[0, tags + tag] = loudness, LEAN_WEIGHT * lean * loudness
+        row[1, tag], row[1, tags + tag] = excess, PATTERN_LEAN_WEIGHT * lean * excess
+        length += loudness**2
+        pattern_length += row[1, tag] ** 2 + row[1, tags + tag] ** 2
+    length, pattern_length = math.sqrt(length), math.sqrt(pattern_length)
+    for column in range(2 * tags):
+        row[0, column] /= length
+        row[1, column] /= pattern_length
+    row[0, 2 * tags] = STRENGTH_WEIGHT * math.log(length)
+
+
+@kernel
+def _rank(
+    row: Array, projection: Array, points: Array, patterns: Array, edges: Array, ranking: Floats
+) -> bool:
+    """Fill `ranking` with the first labels' places and their shares; tell if the first fits.
+
+    A label's weight is `d^-4` for the distance d to its nearest row. The row's third line is
+    scratch space.
+    """
+    features, pattern = row[0, : projection.shape[1]], row[1, : patterns.shape[1]]
+    point = row[2, : points.shape[1]]
+    for axis in range(len(projection)):
+        point[axis] = simd.dot(projection[axis], features)
+    places, weights, total = ranking[0], ranking[1], 0.0
+    for label in range(len(weights)):
+        least = math.inf
+        for i in range(edges[label], edges[label + 1]):
+            least = min(least, simd.squared_difference(points[i], point))
+        weight, place = 1 / (least + 1e-12) ** 2, label
+        total += weight
+        while place and weights[place - 1] < weight:
+            places[place], weights[place] = places[place - 1], weights[place - 1]
+            place -= 1
+        places[place], weights[place] = label, weight
+    for place in range(len(weights)):
+        weights[place] /= total
+    first = int(places[0])
+    for i in range(edges[first], edges[first + 1]):
+        if simd.dot(patterns[i], pattern) >= RESEMBLANCE:
+            return True
+    return False

@@ -1,4 +1,7 @@
-"""The squared Mahalanobis distance from normal operation, for rows that may have holes."""
+"""The squared Mahalanobis distance from one state of normal operation, for rows with holes.
+
+A *window* is a standardised row followed by the rows before it, newest first. A *hole* is a NaN.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,13 +9,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise._kernels import simd
-
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Integers = NDArray[np.intp]
 
-# A fault shows first in the directions of least variance, so the ridge is only large enough to
-# keep the inverse finite when one tag copies another.
+# Keeps the inverse finite when one tag copies another.
 RIDGE = 1e-6
 
 
@@ -23,20 +24,25 @@ class Gaussian:
     center: Floats
     precision: Floats
 
-    @cached_property
-    def padded_precision(self) -> Floats:
-        return simd.pad(self.precision, np.float64)
-
     @classmethod
     def from_moments(cls, center: Floats, covariance: Floats) -> "Gaussian":
-        precision = np.linalg.inv(covariance + RIDGE * np.eye(len(center)))
+        precision = np.linalg.inv(covariance)
         return cls(center, (precision + precision.T) / 2)
 
     @classmethod
     def fit(cls, rows: Floats) -> "Gaussian":
         center = rows.mean(axis=0)
         centered = rows - center
-        return cls.from_moments(center, centered.T @ centered / len(rows))
+        ridge = RIDGE * np.eye(len(center))
+        return cls.from_moments(center, centered.T @ centered / len(rows) + ridge)
+
+    def covariance(self) -> Floats:
+        return np.linalg.inv(self.precision).astype(float, copy=False)
+
+    def widened(self, variances: Floats | float) -> "Gaussian":
+        """Add independent noise to the columns."""
+        noise = variances * np.eye(len(self.center))
+        return self.from_moments(self.center, self.covariance() + noise)
 
     def fill(self, rows: Floats) -> Floats:
         """Put their conditional mean in the holes of rows: `x_m = -P_mm^-1 P_mo x_o`, centred.
@@ -59,7 +65,7 @@ class Gaussian:
 
 
 class Marginal:
-    """A Gaussian over a row and its lags, prepared for one pattern of holes.
+    """A Gaussian over a window, prepared for one pattern of holes.
 
     Without the columns m, the precision is the Schur complement `Q = P - P_.m P_mm^-1 P_m.`. Only
     its diagonal blocks `Q_jj` are formed, where j covers one tag at every lag.
@@ -67,25 +73,45 @@ class Marginal:
 
     def __init__(self, gaussian: Gaussian, tags: int, holes: Flags) -> None:
         self.holes = holes
-        self._center = gaussian.center
-        coupling = gaussian.precision[holes]
-        self._regression = np.linalg.inv(coupling[:, holes]) @ coupling
-        columns = np.arange(len(holes)).reshape(-1, tags).T
-        blocks = gaussian.precision[columns[:, :, None], columns[:, None, :]]
-        blocks -= coupling.T[columns] @ self._regression.T[columns].transpose(0, 2, 1)
-        present = ~holes[columns]
-        self._present = present[:, :, None] & present[:, None, :]
-        self._blocks = np.where(self._present, blocks, np.eye(columns.shape[1]))
-        # Scales the gradient into each tag's surprise, given all other columns, in deviations.
-        self.residual_scale: Floats = np.where(present[:, 0], self._blocks[:, 0, 0], np.nan) ** -0.5
+        self._gaussian, self._tags = gaussian, tags
+        self._coupling = gaussian.precision[holes]
+        self._regression = np.linalg.inv(self._coupling[:, holes]) @ self._coupling
 
     def fill(self, window: Floats) -> Floats:
-        """As `Gaussian.fill`, for one row."""
-        filled = np.where(self.holes, self._center, window)
-        filled[self.holes] -= self._regression @ (filled - self._center)
+        """As `Gaussian.fill`, for one window."""
+        center = self._gaussian.center
+        filled = np.where(self.holes, center, window)
+        filled[self.holes] -= self._regression @ (filled - center)
         return filled
+
+    @cached_property
+    def residual_scale(self) -> Floats:
+        """Scales the gradient into each tag's surprise, given all other columns, in deviations."""
+        return np.where(self.holes[: self._tags], np.nan, self._blocks[:, 0, 0]) ** -0.5
 
     @cached_property
     def block_inverses(self) -> Floats:
         """`Q_jj^-1` for each tag, with zeros at the holes."""
         return np.where(self._present, np.linalg.inv(self._blocks), 0.0)
+
+    @cached_property
+    def _present(self) -> Flags:
+        present = ~self.holes.reshape(-1, self._tags).T
+        return present[:, :, None] & present[:, None, :]
+
+    @cached_property
+    def _blocks(self) -> Floats:
+        columns = np.arange(len(self.holes)).reshape(-1, self._tags).T
+        blocks = self._gaussian.precision[columns[:, :, None], columns[:, None, :]]
+        blocks -= self._coupling.T[columns] @ self._regression.T[columns].transpose(0, 2, 1)
+        return np.where(self._present, blocks, np.eye(columns.shape[1]))
+
+
+def windows_at(rows: Floats, ends: Integers, lags: int) -> Floats:
+    """The windows whose newest rows have the indices `ends`."""
+    return rows[ends[:, None] - np.arange(lags + 1)].reshape(len(ends), rows.shape[1] * (lags + 1))
+
+
+def window_ends(lengths: list[int], lags: int) -> Integers:
+    """The rows that have all their lags in their own stretch, given the stretches' lengths."""
+    return np.flatnonzero(np.concatenate([np.arange(length) >= lags for length in lengths]))

@@ -1,25 +1,41 @@
 """The process monitor."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+import copy
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from nearwise import snapshot
-from nearwise._inputs.features import Features
+from nearwise._inputs.features import Columns, Features
 from nearwise._inputs.keys import as_key
-from nearwise._inputs.parameters import as_count
+from nearwise._inputs.messages import quoted
+from nearwise._inputs.parameters import Choice, as_count
 from nearwise._inputs.times import Time, seconds
 from nearwise.errors import InputError, UnknownIdError
-from nearwise.monitor import saving
-from nearwise.monitor.alarms import Alarm, Verdict
-from nearwise.monitor.baseline import Baseline, fit
-from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match
-from nearwise.monitor.pace import increasing_seconds, later
-from nearwise.monitor.recording import Recording, to_block
-from nearwise.monitor.settings import Label, Settings, Treatment
-from nearwise.monitor.watch import Judge, Watch
+from nearwise.monitor import fitting, persistence, version1
+from nearwise.monitor.alarms import Alarm, Annunciator, Reason, State, Verdict, largest_parts
+from nearwise.monitor.baseline import Baseline, NormalModel
+from nearwise.monitor.clock import Clock, increasing_seconds, later
+from nearwise.monitor.detector import Detector
+from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match, nearest_first
+from nearwise.monitor.gaussian import Floats
+from nearwise.monitor.marks import with_mark
+from nearwise.monitor.recording import Recording, as_table, most_rows
+from nearwise.monitor.settings import (
+    FITTED,
+    LEARNED,
+    Label,
+    Settings,
+    Tag,
+    Treatment,
+    rows_until_running,
+)
+from nearwise.monitor.version1 import VotingLibrary
+
+FITS = {1: version1.fit, fitting.VERSION: fitting.fit}
 
 
 class ProcessMonitor:
@@ -31,8 +47,8 @@ class ProcessMonitor:
 
     Args:
         false_alarm_rate: The share of normal rows whose score may pass the limit.
-        treatments: For any tag, "level", "difference" (score its change from row to row) or
-            "ignore". By default, tags that drift in the baseline are scored by difference.
+        treatments: For any tag, "level" (hold it to its range in the baseline, even if it drifts
+            there), "difference" (score only its change from row to row) or "ignore".
         open_after: An alarm opens after this many consecutive rows over the limit.
         close_after: It closes after this many consecutive rows under the deadband.
         deadband: How far under the limit those must be, as a share of it.
@@ -42,8 +58,11 @@ class ProcessMonitor:
             times its longest hold in the baseline if that is more.
         period: The usual seconds between rows; by default, the median of recent intervals. A gap
             of ten periods closes an open alarm and restarts the filters.
-        memory: The most rows that the fault library keeps for naming, at up to 128 an episode.
+        memory: The most rows that the fault library keeps for naming, at up to 64 an episode.
         seed: Seeds the fault library's learner.
+        running: When the process runs, as `{"tag": "fan", "above": 0.5}` or with "below". Other
+            rows are "off": they are not scored, and do not count in a baseline. So are as many
+            rows after each start as the optional "settle" says.
 
     Examples:
         >>> import numpy as np
@@ -73,119 +92,208 @@ class ProcessMonitor:
         period: float | None = None,
         memory: int = 8192,
         seed: int = 0,
+        running: Mapping[str, Any] | None = None,
     ) -> None:
-        self._watch = Watch(
-            Settings(
-                false_alarm_rate=false_alarm_rate,
-                treatments={} if treatments is None else treatments,
-                open_after=open_after,
-                close_after=close_after,
-                deadband=deadband,
-                smoothing=smoothing,
-                lags=lags,
-                frozen_after=frozen_after,
-                period=period,
-                memory=memory,
-                seed=seed,
-            )
+        self._settings = Settings(
+            false_alarm_rate=false_alarm_rate,
+            treatments={} if treatments is None else treatments,
+            open_after=open_after,
+            close_after=close_after,
+            deadband=deadband,
+            smoothing=smoothing,
+            lags=lags,
+            frozen_after=frozen_after,
+            period=period,
+            memory=memory,
+            seed=seed,
+            running=running,
         )
+        # What the monitor was given. `_model` is as fitted, and the detector's has the marks too.
         self._normal: Recording | None = None
+        self._model: NormalModel | None = None
         self._episodes: dict[int, Episode] = {}
         self._last_episode = 0
+        self._learned: FaultLibrary | VotingLibrary | None = None
+        # Where the stream stands.
+        self._columns = Columns()
+        self._detector: Detector | None = None
+        self._annunciator = Annunciator()
+        self._clock = Clock(self._settings.period)
+        self._rows_until_running = 0
 
     @property
     def settings(self) -> dict[str, Any]:
         """The parameters, by name."""
-        return self._watch.settings.to_dict()
+        return self._settings.to_dict()
 
     @property
     def baseline(self) -> Baseline | None:
-        return None if self._watch.judge is None else self._watch.judge.baseline
+        """What the monitor knows of normal operation, once it has been fitted."""
+        return None if self._model is None else self._model.baseline
 
     @property
     def episodes(self) -> dict[int, Label]:
-        """Each episode's label by its id, oldest first."""
-        return {id: episode.label for id, episode in self._episodes.items()}
+        """Each taught fault's label by its episode's id, oldest first."""
+        return {id: each.label for id, each in self._episodes.items() if each.label is not None}
+
+    @property
+    def marks(self) -> tuple[int, ...]:
+        """The ids of the stretches that were marked as normal, oldest first."""
+        return tuple(id for id, episode in self._episodes.items() if episode.label is None)
+
+    @property
+    def faults(self) -> tuple[Label, ...]:
+        """The labels that can be named. Asking has them learned, if a change still calls for it."""
+        return () if self._detector is None else self._library(self._detector).labels
 
     @property
     def alarm(self) -> Alarm | None:
         """The open alarm."""
-        return self._watch.gate.alarm
-
-    @property
-    def faults(self) -> tuple[Label, ...]:
-        """The labels that can be named: those with a row over the limit in the memory."""
-        return () if self._watch.judge is None else tuple(self._watch.judge.library.learner.labels)
-
-    @property
-    def period(self) -> float | None:
-        """The usual seconds between rows."""
-        return self._watch.pace.period
+        return self._annunciator.alarm
 
     @property
     def alarms_opened(self) -> int:
         """How many alarms have opened, which is the id of the last."""
-        return self._watch.gate.opened
+        return self._annunciator.opened
 
-    def position(self) -> tuple[dict[str, Any], snapshot.Arrays]:
-        """Where the stream stands, as JSON and arrays."""
-        return self._watch.position()
+    @property
+    def period(self) -> float | None:
+        """The usual seconds between rows."""
+        return self._clock.period
 
-    def resume(self, fields: Mapping[str, Any], arrays: snapshot.Arrays) -> None:
-        """Go to a `position` that was taken under the same baseline."""
-        self._watch.resume(fields, arrays)
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on what the recent rows call for. The baseline has warnings of its own."""
+        warnings = []
+        if standing := self._annunciator.standing():
+            warnings.append(
+                f"The monitor has been in alarm for {standing[0]:.0%} of its recent rows, mostly "
+                f"because of {quoted(*standing[1])}. If that is no fault, mark it as normal or set "
+                "a baseline that holds it."
+            )
+        if self._detector is not None and (rounded := self._detector.rounded):
+            warnings.append(
+                "Rounded more coarsely than in the baseline, so their smallest shifts now go "
+                f"unseen: {quoted(*rounded)}."
+            )
+        return tuple(warnings)
 
     @property
     def nbytes(self) -> int:
         """Roughly the memory in use."""
-        total = sum(episode.recording.values.nbytes for episode in self._episodes.values())
-        if (judge := self._watch.judge) is not None and self._normal is not None:
-            total += self._normal.values.nbytes + judge.library.learner.nbytes
-            total += 2 * judge.reference.gaussian.precision.nbytes
-        return total
+        recordings = [episode.recording for episode in self._episodes.values()]
+        total = sum(each.values.nbytes + each.times.nbytes for each in recordings)
+        if self._detector is not None and self._normal is not None:
+            total += self._normal.values.nbytes + self._normal.times.nbytes
+            total += sum(
+                4 * each.gaussian.precision.nbytes for each in self._detector.model.regions
+            )
+        return total + (0 if self._learned is None else self._learned.nbytes)
 
-    def fit_baseline(self, X: Any, times: Any = None) -> Baseline:
+    def fit_baseline(self, X: Any, times: Any = None, version: int = fitting.VERSION) -> Baseline:
         """Take rows in time order as normal operation, in place of any earlier baseline.
 
-        `X` is a data frame or a 2-D array, or a list of those for separate stretches. With
-        `times`, which are shaped like the rows, stretches are also cut at gaps.
+        Args:
+            X: A data frame, a 2-D array or a list of dicts, or a list of those for separate
+                stretches. Of more than 4 million values, evenly spread runs of rows are kept.
+            times: The rows' times, shaped like `X`. Stretches are also cut at their gaps.
+            version: The method: see `Baseline.version`.
+
+        Returns:
+            The baseline. Read its `warnings` and `sensitivity` before going live.
+
+        Raises:
+            InputError: If there are too few rows, or no tag moves.
         """
-        settings = self._watch.settings
-        return self._adopt(Recording.of(X, times, settings.period), settings)
+        settings = self._settings
+        version = Choice(tuple(FITS)).check("version", version)
+        normal = Recording.of(X, times, settings.period, _Unignored(settings))
+        if version > 1:
+            normal = normal.thinned(most_rows(len(normal.tags)))
+        return self._fit(normal, settings, version)
+
+    def take_baseline(self, other: "ProcessMonitor") -> None:
+        """Take over another monitor's baseline, with the parameters that its fit rests on.
+
+        This is quick, so a fit can be made on a `copy` while this monitor goes on observing. The
+        episodes and marks stay this monitor's own. An open alarm closes.
+        """
+        normal, model, theirs, episodes, learned = other._taught()
+        if normal is None or model is None:
+            raise InputError("The other monitor has no baseline. Fit one first.")
+        settings = replace(self._settings, **{name: getattr(theirs, name) for name in FITTED})
+        self._install(normal, model, settings)
+        if episodes == self._episodes and not settings.differ(theirs, LEARNED):
+            self._learned = learned
 
     def add_episode(self, X: Any, label: Label, times: Any = None) -> int:
-        """Teach a fault by rows in time order, before or after the baseline. Returns an id."""
-        label = as_key(label, "A label")
-        if label in (None, "", UNKNOWN):
-            raise InputError(f"A fault cannot be called {label!r}. Give it a name of its own.")
-        episode = Episode(label, Recording.of(X, times, self._watch.settings.period))
-        if np.isnan(episode.recording.values).all():
-            raise InputError("An episode needs at least one row, and these have no values.")
-        if (judge := self._watch.judge) is not None:
-            judge.reference.require_tags(episode.recording.tags)
-            judge.library.learn(episode)
-        self._last_episode += 1
-        self._episodes[self._last_episode] = episode
-        return self._last_episode
+        """Teach a fault by rows in time order, before or after the baseline.
+
+        Args:
+            X: The rows, as for `fit_baseline`. They teach whether they are over the limit or not.
+            label: The fault's name.
+            times: As for `fit_baseline`.
+
+        Returns:
+            The episode's id.
+        """
+        episode = Episode(_as_label(label), self._recording(X, times))
+        learned = self._learned
+        self._learned = (
+            learned.with_episode(episode) if isinstance(learned, VotingLibrary) else None
+        )
+        return self._keep(episode)
+
+    def mark_normal(self, X: Any, times: Any = None) -> int:
+        """Quiet rows like these from now on, under this baseline and later ones.
+
+        The limit does not move, and a fault in the marked state still alarms.
+
+        Args:
+            X: The rows, as for `fit_baseline`: those of a false alarm, say, or of a new load.
+            times: As for `fit_baseline`.
+
+        Returns:
+            An id among the episodes', by which `remove_episode` undoes the mark.
+        """
+        recording = self._recording(X, times)
+        if self._detector is not None:
+            running = recording.while_running(self._settings.running)
+            self._swap_detector(with_mark(self._detector.model, running))
+            self._annunciator.forget_recent()
+        return self._keep(Episode(None, recording))
+
+    def rename_episode(self, id: int, label: Label) -> None:
+        """Give a taught fault's episode another label."""
+        old, label = self._episode(id), _as_label(label)
+        if old.label is None:
+            raise InputError(f"Episode {id} is a mark of normal operation, which has no label.")
+        self._episodes[id], self._learned = replace(old, label=label), None
+        if old.label not in self.episodes.values():
+            self._annunciator.relabel(old.label, label)
 
     def remove_episode(self, id: int) -> None:
-        """Leave the fault library as it would be had the episode never been added."""
-        if id not in self._episodes:
-            raise UnknownIdError(f"There is no episode {id!r}.")
+        """Leave the monitor as it would be had an episode or a mark never been added."""
+        label = self._episode(id).label
         del self._episodes[id]
-        if (judge := self._watch.judge) is not None:
-            episodes = self._episodes.values()
-            judge.library = FaultLibrary(judge.reference, self._watch.settings, episodes)
+        if label is not None:
+            self._learned = None
+            if label not in self.episodes.values():
+                self._annunciator.relabel(label, None)
+        elif self._model is not None:
+            self._swap_detector(self._with_marks(self._model, self._settings))
 
     def observe(self, x: Features, time: Time | None = None) -> Verdict:
-        """Judge the next row. Tags outside the baseline are passed over.
+        """Judge the next row.
 
-        `time` is a datetime, ISO 8601 text or epoch seconds. It must be later than the last, and
-        by default is one period on.
+        Args:
+            x: The tags' values by name. Tags outside the baseline are passed over.
+            time: A datetime, ISO 8601 text or epoch seconds. It must be later than the last, and
+                by default is one period on.
         """
-        watch = self._watch
-        when = watch.pace.upcoming() if time is None else later(seconds(time), watch.pace.last)
-        return watch.step(watch.columns.vector(x), when)
+        clock = self._clock
+        when = clock.upcoming() if time is None else later(seconds(time), clock.last)
+        return self._step(self._columns.vector(x), when)
 
     def observe_many(self, X: Any, times: Any = None) -> list[Verdict]:
         """Judge the rows of a data frame or a 2-D array, exactly as `observe` would."""
@@ -193,70 +301,266 @@ class ProcessMonitor:
 
     def observe_each(self, X: Any, times: Any = None) -> Iterator[Verdict]:
         """As `observe_many`, but judge each row only when its verdict is asked for."""
-        rows = self._watch.columns.matrix(to_block(X))
-        pace = self._watch.pace
+        rows = self._columns.matrix(as_table(X, self._columns.index))
         if times is None:
-            times = [pace.upcoming(row) for row in range(len(rows))]
+            times = [self._clock.upcoming(row) for row in range(len(rows))]
         else:
-            times = increasing_seconds(times, len(rows), pace.last)
-        return map(self._watch.step, rows, times)
+            times = increasing_seconds(times, len(rows), self._clock.last)
+        return map(self._step, rows, times)
+
+    def score_one(self, x: Features) -> float:
+        """Score a row as if it came next, and change nothing. See also `AnomalyDetector`.
+
+        Returns:
+            `severity / (1 + severity)`, which is 0.5 at the limit; 0 for a row that has no score.
+        """
+        if (detector := self._detector) is None:
+            raise InputError("A row is scored against a baseline. Set one first.")
+        row = self._columns.vector(x)
+        severity = 0.0 if self._wait_after(row) else detector.peek(row[: detector.width])
+        return severity / (1 + severity)
 
     def similar(self, X: Any, k: int = 5) -> list[Match]:
-        """The `k` episodes most like the rows of `X`, nearest first."""
+        """Return the `k` taught episodes most like the rows of `X`, nearest first."""
         nearest = list(self.distances(X, {}).items())[: as_count(k, "k", 1)]
         return [Match(id, self._episodes[id].label, distance) for id, distance in nearest]
 
+    def distances(self, X: Any, others: Mapping[int, Any]) -> dict[int, float]:
+        """Return how far the rows of `X` are from each episode, nearest first.
+
+        Args:
+            X: The rows.
+            others: More tables to compare with, under ids that no episode has.
+        """
+        if self._detector is None:
+            raise InputError("Episodes are compared against a baseline. Set one first.")
+        library, needed = self._library(self._detector), self._columns.index
+        candidates = {id: self._episodes[id].recording for id in self.episodes}
+        candidates |= {id: Recording.of(rows, needed=needed) for id, rows in others.items()}
+        points = library.embed(Recording.of(X, needed=needed))
+        return nearest_first(points, {id: library.embed(each) for id, each in candidates.items()})
+
     def configure(self, **changes: Any) -> None:
-        """Change parameters, keeping the baseline's rows and the episodes.
+        """Change parameters, keeping the baseline's rows, the episodes and the marks.
 
         A change to what the limit rests on fits the baseline again, which closes an open alarm.
         """
-        if unknown := sorted(changes.keys() - self.settings.keys()):
-            raise InputError(f"{unknown[0]!r} is not one of {', '.join(self.settings)}.")
-        watch = self._watch
-        settings = replace(watch.settings, **changes)
-        if self._normal is not None and settings.refits(watch.settings):
-            self._adopt(self._normal, settings)
-        elif watch.judge is not None and settings.relearns(watch.settings):
-            judge = Judge(watch.judge.reference, settings, self._episodes.values())
-            judge.detector.state[:] = watch.judge.detector.state
-            watch.judge = judge
-        watch.settings, watch.pace.fixed_period = settings, settings.period
+        before, settings = self._settings, self._changed(changes)
+        if self._normal is not None and self._model is not None and settings.differ(before, FITTED):
+            self._fit(self._normal, settings, self._model.baseline.version)
+        self._settings, self._clock.fixed_period = settings, settings.period
+        if self._detector is not None and settings.differ(before, LEARNED):
+            self._swap_detector(self._detector.model)
+            self._learned = None
+
+    def refits(self, **changes: Any) -> bool:
+        """Tell whether `configure` would fit the baseline again for these changes."""
+        return self._changed(changes).differ(self._settings, FITTED) and self._model is not None
 
     def restart(self) -> None:
         """Close any alarm and forget the rows observed, so that the next may have any time."""
-        self._watch.interrupt(self._watch.pace.last)
-        self._watch.pace.last = None
+        self._annunciator.close(self._clock.last, "restart")
+        self._annunciator.forget_recent()
+        self._clock.last, self._rows_until_running = None, 0
+        if self._detector is not None:
+            self._detector.reset()
+
+    def copy(self) -> Self:
+        """Return an independent monitor that goes on exactly as this one would. It is cheap."""
+        other = object.__new__(type(self))
+        detector = self._detector and Detector(self._detector.model, self._settings)
+        vars(other).update(
+            vars(self),
+            _episodes=dict(self._episodes),
+            _detector=detector,
+            _clock=copy.copy(self._clock),
+        )
+        other.resume(*self.position())
+        return other
+
+    def position(self) -> tuple[dict[str, Any], snapshot.Arrays]:
+        """Return where the stream stands, as a few JSON values and small arrays."""
+        return persistence.dump_stream(
+            self._clock, self._annunciator, self._detector, self._rows_until_running
+        )
+
+    def resume(self, fields: Mapping[str, Any], arrays: snapshot.Arrays) -> None:
+        """Go to a `position` that was taken under the same baseline."""
+        self._annunciator, self._rows_until_running = persistence.load_stream(
+            fields, arrays, self._clock, self._detector
+        )
 
     def save(self, file: snapshot.File) -> None:
         """Write everything to a path or a binary file, which `nearwise.load` reads."""
         snapshot.write(file, snapshot.pack(*self.to_state()))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            self.from_state,
-            self.to_state(),
-        )  # A copy of each array would part the filters' views.
-
     def to_state(self) -> tuple[dict[str, Any], snapshot.Arrays]:
-        return saving.state(self._watch, self._normal, self._episodes, self._last_episode)
+        """Return what `save` writes, as JSON values and arrays, to embed in another snapshot."""
+        if self._detector is not None and self._detector.model.baseline.version == 1:
+            self._library(self._detector)
+        return persistence.dump(self._taught(), self._last_episode, self.position())
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
+        """Return the monitor whose `to_state` gave these."""
         self = cls()
-        self._watch, self._normal, self._episodes, self._last_episode = saving.parts(header, arrays)
+        cls._load(self, header, arrays)
         return self
 
-    def _adopt(self, normal: Recording, settings: Settings) -> Baseline:
-        reference = fit(normal.tags, normal.stretches(normal.tags), settings)
-        self._watch.appoint(Judge(reference, settings, self._episodes.values()))
-        self._normal = normal
-        return reference.baseline
+    _restore = from_state  # Pickles of nearwise 0.1 call it by this name.
 
-    def distances(self, X: Any, others: Mapping[int, Any]) -> dict[int, float]:
-        """From the rows of `X` to each episode, and to other tables under ids of their own."""
-        if (judge := self._watch.judge) is None:
-            raise InputError("Episodes are compared against a baseline. Set one first.")
-        candidates = {id: episode.recording for id, episode in self._episodes.items()}
-        candidates |= {id: Recording.of(rows) for id, rows in others.items()}
-        return judge.library.distances(Recording.of(X), candidates)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy of each array would part the detector's views of its state.
+        return self.from_state, self.to_state()
+
+    def _load(self, header: dict[str, Any], arrays: snapshot.Arrays) -> None:
+        taught, self._last_episode = persistence.load(header, arrays)
+        self._settings, self._episodes = taught.settings, taught.episodes
+        self._clock = Clock(taught.settings.period)
+        if taught.normal is not None and taught.model is not None:
+            self._install(taught.normal, taught.model, taught.settings)
+        self._learned = taught.library
+        self.resume(header["position"], arrays)
+
+    def _taught(self) -> persistence.Taught:
+        return persistence.Taught(
+            self._normal, self._model, self._settings, self._episodes, self._learned
+        )
+
+    def _step(self, row: Floats, time: float) -> Verdict:
+        last = self._clock.last
+        if self._clock.advance(time):
+            self._interrupt(last, "gap")
+        if (detector := self._detector) is None:
+            return Verdict(time, "no_baseline")
+        limit, annunciator, settings = detector.limit, self._annunciator, self._settings
+        if settings.running is not None:
+            was_running, self._rows_until_running = (
+                not self._rows_until_running,
+                self._wait_after(row),
+            )
+            if self._rows_until_running:
+                if was_running:
+                    self._interrupt(time, "off")
+                return Verdict(time, "off", None, limit)
+            row = row[: detector.width]
+
+        score = detector.step(row)
+        missing, frozen, severity = detector.missing, detector.frozen, detector.severity
+        if score is None:
+            return Verdict(
+                time, "no_data", None, limit, None, (), missing, frozen, annunciator.alarm
+            )
+        joined = None
+        if score > limit:
+            joined = annunciator.over(time, score, limit, detector.distance, settings)
+        else:
+            annunciator.under(time, score, limit, settings)
+            if annunciator.pending is None:
+                return Verdict(
+                    time, "normal", score, limit, None, (), missing, frozen, None, severity
+                )
+
+        detector.explain()
+        fault, candidates = self._library(detector).name(detector)
+        tags = largest_parts(annunciator.tags, detector.blame, time, detector.region)
+        alarm = annunciator.alarm
+        state: State = "normal" if alarm is None else "alarm"
+        verdict = Verdict(
+            time, state, score, limit, fault, tags, missing, frozen, alarm, severity, candidates
+        )
+        if joined is not None:
+            annunciator.gather(joined, verdict, detector.blame, detector.region)
+        return verdict
+
+    def _wait_after(self, row: Floats) -> int:
+        if (running := self._settings.running) is None:
+            return 0
+        value = row.item(self._columns.index[running["tag"]])
+        return rows_until_running(running, value, self._rows_until_running)
+
+    def _interrupt(self, time: float | None, reason: Reason) -> None:
+        self._annunciator.close(time, reason)
+        if self._detector is not None:
+            self._detector.restart()
+
+    def _library(self, detector: Detector) -> FaultLibrary | VotingLibrary:
+        """The fault library, learned when first needed, so that many changes learn it once."""
+        if self._learned is None:
+            faults = [self._episodes[id] for id in self.episodes]
+            if self._model is not None and self._model.baseline.version == 1:
+                self._learned = VotingLibrary(self._model, self._settings, faults)
+            else:
+                self._learned = FaultLibrary(detector.model, self._settings, faults)
+        return self._learned
+
+    def _fit(self, normal: Recording, settings: Settings, version: int) -> Baseline:
+        model = FITS[version](normal.while_running(settings.running), settings)
+        self._install(normal, model, settings)
+        return model.baseline
+
+    def _install(self, normal: Recording, model: NormalModel, settings: Settings) -> None:
+        """Judge by another baseline. An open alarm closes, since its limit no longer stands."""
+        self._detector = Detector(self._with_marks(model, settings), settings)
+        self._normal, self._model, self._settings, self._learned = normal, model, settings, None
+        tags = model.baseline.watched
+        self._annunciator.close(self._clock.last, "baseline")
+        self._annunciator = Annunciator(tags, self._annunciator.opened)
+        switch = [] if settings.running is None else [settings.running["tag"]]
+        self._columns = Columns(dict.fromkeys([*tags, *switch]))
+        if not switch:
+            self._rows_until_running = 0
+
+    def _with_marks(self, model: NormalModel, settings: Settings) -> NormalModel:
+        marks = (self._episodes[id].recording.while_running(settings.running) for id in self.marks)
+        return reduce(with_mark, marks, model)
+
+    def _swap_detector(self, model: NormalModel) -> None:
+        """Go on from the same position, under the same baseline with other marks or settings."""
+        old, self._detector = self._detector, Detector(model, self._settings)
+        if old is not None:
+            self._detector.resume(old.state, persistence.VERSION)
+            if model is not old.model and model.baseline.version > 1:
+                self._learned = None
+
+    def _recording(self, X: Any, times: Any) -> Recording:
+        needed = _Unignored(self._settings) if self._model is None else self._columns.index
+        recording = Recording.of(X, times, self._settings.period, needed)
+        if np.isnan(recording.values).all():
+            raise InputError("An episode needs at least one row, and these have no values.")
+        if self._model is not None:
+            self._model.baseline.require_tags(recording.tags)
+        return recording
+
+    def _keep(self, episode: Episode) -> int:
+        self._last_episode += 1
+        self._episodes[self._last_episode] = episode
+        return self._last_episode
+
+    def _episode(self, id: int) -> Episode:
+        if id not in self._episodes:
+            raise UnknownIdError(f"There is no episode {id!r}.")
+        return self._episodes[id]
+
+    def _changed(self, changes: Mapping[str, Any]) -> Settings:
+        if unknown := sorted(changes.keys() - self.settings.keys()):
+            raise InputError(f"{unknown[0]!r} is not one of {', '.join(self.settings)}.")
+        return replace(self._settings, **changes)
+
+
+@dataclass(frozen=True)
+class _Unignored(Container[Tag]):
+    """The tags that must hold numbers while no baseline says which are needed."""
+
+    settings: Settings
+
+    def __contains__(self, tag: object) -> bool:
+        running = self.settings.running or {}
+        return self.settings.treatments.get(tag) != "ignore" or tag == running.get("tag")
+
+
+def _as_label(label: Label) -> Label:
+    label = as_key(label, "A label")
+    if label in (None, "", UNKNOWN):
+        raise InputError(f"A fault cannot be called {label!r}. Give it a name of its own.")
+    return label

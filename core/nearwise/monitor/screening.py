@@ -1,15 +1,19 @@
 """Decide which tags of a baseline can be scored, and whether by level or by difference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise.monitor.gaussian import Flags, Floats
-from nearwise.monitor.settings import Tag, Treatment
+from nearwise._inputs.messages import quoted
+from nearwise.errors import InputError
+from nearwise.monitor.gaussian import Flags, Floats, Gaussian
+from nearwise.monitor.recording import Recording
+from nearwise.monitor.settings import Settings, Tag, Treatment
 
-DRIFT_BLOCKS = 4
-DRIFT_SHARE = 0.3
+FEWEST_ROWS = 50
+ROWS_PER_LAGGED_COLUMN = 3
+FILLING_ROUNDS = 5
 # Historians write codes such as 1e29 for a failed read, and one of those would set a tag's scale.
 WILD_SPANS = 1000
 # Variation this small beside a tag's size is the rounding of float64, not a signal.
@@ -19,58 +23,142 @@ SMALLEST = 1e-150  # The square of a smaller variation vanishes.
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """The scored tags with their signals, and what became of the others."""
+    """The scored tags, with their levels and signals as columns, and what became of the others.
+
+    `unbounded` are the tags that have no usual level. `lengths` are those of the stretches.
+    """
 
     tags: tuple[Tag, ...]
     differenced: Flags
-    signals: list[Floats]
+    levels: Floats
+    signals: Floats
     longest_repeats: Floats
-    lowest: Floats
-    highest: Floats
-    drifting: tuple[Tag, ...]
+    lengths: list[int]
+    lags: int
+    unbounded: tuple[Tag, ...]
     constant: tuple[Tag, ...]
-    sparse: tuple[Tag, ...]
     ignored: tuple[Tag, ...]
-    wild: tuple[Tag, ...]
+    warnings: tuple[str, ...]
 
 
 def screen(
-    names: Sequence[Tag], stretches: Sequence[Floats], treatments: Mapping[Tag, Treatment]
+    normal: Recording, settings: Settings, is_unbounded: Callable[[Floats], bool]
 ) -> Screening:
-    starts = np.cumsum([len(stretch) for stretch in stretches[:-1]], dtype=np.intp)
+    """Sort the tags. By default, those whose values are unbounded are scored by difference."""
+    treatments: Mapping[Tag, Treatment] = settings.treatments
+    count = len(normal.values)
+    if count < FEWEST_ROWS:
+        _require_rows(
+            count, sum(treatments.get(name) != "ignore" for name in normal.tags), settings
+        )
     found: dict[str, list[Tag]] = {
-        kind: [] for kind in ("drifting", "constant", "sparse", "ignored", "wild")
+        kind: [] for kind in ("unbounded", "constant", "sparse", "ignored", "wild")
     }
-    tags, differenced, signals, habits = [], [], [], []
-    for name, raw in zip(names, np.concatenate(stretches).T, strict=True):
+    scored = []
+    for name, raw in zip(normal.tags, normal.values.T, strict=True):
         treatment = treatments.get(name)
         if flaw := "ignored" if treatment == "ignore" else _flaw(raw, raw):
             found[flaw].append(name)
             continue
         wild = _wild(raw)
         level = np.where(wild, np.nan, raw)
-        drifts = _drifts(level)
-        difference = treatment == "difference" or (drifts and treatment is None)
-        signal = _difference(level, starts) if difference else level
+        unbounded = is_unbounded(level[~np.isnan(level)])
+        difference = treatment == "difference" or (unbounded and treatment is None)
+        signal = _difference(level, normal.breaks) if difference else level
         flaw = _flaw(signal, level)
-        for kind, applies in (("wild", wild.any()), ("drifting", drifts), (flaw, True)):
+        for kind, applies in (("wild", wild.any()), ("unbounded", unbounded), (flaw, True)):
             if kind and applies:
                 found[kind].append(name)
         if not flaw:
-            tags.append(name)
-            differenced.append(difference)
-            signals.append(signal)
-            habits.append((_longest_repeat(raw), np.nanmin(level), np.nanmax(level)))
-    repeats, lowest, highest = np.array(habits, dtype=float).reshape(-1, 3).T.copy()
+            scored.append((name, difference, level, signal, _longest_repeat(raw)))
+    if not scored:
+        raise InputError(
+            "No tag of the baseline can be scored: each is constant, ignored or missing from most "
+            "rows. Choose a stretch in which the process runs."
+        )
+    _require_rows(count, len(scored), settings)
+    tags, differenced, levels, signals, repeats = zip(*scored, strict=True)
+    lengths = np.diff([0, *normal.breaks, count]).tolist()
+    lags = _affordable_lags(lengths, len(tags), settings.lags)
+    absent = [tag for tag, how in treatments.items() if tag not in normal.tags and how != "ignore"]
     return Screening(
-        tuple(tags),
-        np.array(differenced, dtype=bool),
-        np.split(np.column_stack(signals), starts) if tags else [],
-        repeats,
-        lowest,
-        highest,
-        **{kind: tuple(members) for kind, members in found.items()},
+        tags,
+        np.array(differenced),
+        np.column_stack(levels),
+        np.column_stack(signals),
+        np.array(repeats, float),
+        lengths,
+        lags,
+        tuple(found["unbounded"]),
+        tuple(found["constant"]),
+        tuple(found["ignored"] + found["sparse"]),
+        findings(
+            (found["sparse"], "Missing from most rows of the baseline, so not scored"),
+            (found["wild"], "Values far out of range were taken as missing in"),
+            (absent, "Named in treatments but absent from the baseline"),
+        )
+        + _length_warnings(count, len(tags), lags, settings),
     )
+
+
+def findings(*found: tuple[Sequence[Tag], str]) -> tuple[str, ...]:
+    """A warning for each finding that has any tags."""
+    return tuple(f"{finding}: {quoted(*tags, most=10)}." for tags, finding in found if tags)
+
+
+def rows_needed(tags: int) -> int:
+    """Every held-out fit must keep clearly more rows than tags."""
+    return max(FEWEST_ROWS, 2 * tags + 30)
+
+
+def without_holes(rows: Floats) -> Floats:
+    """Fill holes in standardised rows from the other tags, starting from a line across each.
+
+    The line alone breaks the tight relations between tags, which is where faults show.
+    """
+    holes = np.isnan(rows)
+    filled = rows.copy()
+    for column, absent in zip(filled.T, holes.T, strict=True):
+        column[absent] = np.interp(np.flatnonzero(absent), np.flatnonzero(~absent), column[~absent])
+    for _ in range(FILLING_ROUNDS if holes.any() else 0):
+        filled = Gaussian.fit(filled).fill(rows)
+    return filled
+
+
+def _require_rows(count: int, tags: int, settings: Settings) -> None:
+    if count < (needed := rows_needed(tags)):
+        which = "" if settings.running is None else " in which the process runs (see running)"
+        raise InputError(
+            f"The baseline has {count} rows{which}, and needs at least {needed} for "
+            f"{tags or 'any'} tag{'s' * (tags > 1)}. Choose a longer stretch of normal operation."
+        )
+
+
+def _affordable_lags(lengths: list[int], tags: int, most: int) -> int:
+    for lags in range(most, 0, -1):
+        if sum(max(0, length - lags) for length in lengths) >= _windows_needed(tags, lags):
+            return lags
+    return 0
+
+
+def _windows_needed(tags: int, lags: int) -> int:
+    return max(2 * FEWEST_ROWS, ROWS_PER_LAGGED_COLUMN * tags * (lags + 1))
+
+
+def _length_warnings(count: int, tags: int, lags: int, settings: Settings) -> tuple[str, ...]:
+    warnings = []
+    if lags < settings.lags:
+        warnings.append(
+            f"The baseline is short for its tags, so it uses {lags} of {settings.lags} lags. "
+            f"About {_windows_needed(tags, settings.lags) + settings.lags} unbroken rows allow "
+            "them all."
+        )
+    if count * settings.false_alarm_rate < 1:
+        warnings.append(
+            f"{count} rows cannot show a false-alarm rate of {settings.false_alarm_rate:g}, so "
+            f"expect more. Give at least {round(1 / settings.false_alarm_rate)} rows."
+        )
+    return tuple(warnings)
 
 
 def _flaw(signal: Floats, level: Floats) -> str | None:
@@ -90,18 +178,9 @@ def _wild(values: Floats) -> Flags:
     return wild
 
 
-def _drifts(values: Floats) -> bool:
-    """Whether the means of consecutive blocks explain much of the variance."""
-    present = values[~np.isnan(values)]
-    centered = present - present.mean()
-    blocks = np.array_split(centered, DRIFT_BLOCKS)
-    between = sum(len(block) * block.mean() ** 2 for block in blocks)
-    return bool(between > DRIFT_SHARE * (centered @ centered))
-
-
-def _difference(values: Floats, starts: np.ndarray) -> Floats:
+def _difference(values: Floats, breaks: tuple[int, ...]) -> Floats:
     changes = np.diff(values, prepend=np.nan)
-    changes[starts] = np.nan
+    changes[list(breaks)] = np.nan
     return changes
 
 

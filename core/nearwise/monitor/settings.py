@@ -1,30 +1,21 @@
 """A monitor's parameters, checked once."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
-from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 from nearwise._inputs.keys import as_key
+from nearwise._inputs.parameters import MONITOR, RUNNING, checked
 from nearwise.errors import InputError
 
 Tag = Hashable
 Label = Hashable
 Treatment = Literal["level", "difference", "ignore"]
 
-# name: (kind, lowest, highest)
-BOUNDS: dict[str, tuple[type, float, float]] = {
-    "false_alarm_rate": (Real, 1e-6, 0.5),
-    "open_after": (Integral, 1, 1_000_000),
-    "close_after": (Integral, 1, 1_000_000),
-    "deadband": (Real, 0, 0.9),
-    "smoothing": (Real, 0, 0.99),
-    "lags": (Integral, 0, 8),
-    "frozen_after": (Integral, 2, 1_000_000_000),
-    "period": (Real, 1e-6, 1e9),
-    "memory": (Integral, 16, 1_000_000),
-    "seed": (Integral, 0, 2**32 - 1),
-}
+# The parameters that a baseline's fit rests on, and those that only the fault library does.
+FITTED = ("false_alarm_rate", "treatments", "smoothing", "lags", "running")
+LEARNED = ("frozen_after", "memory", "seed")
 
 
 @dataclass(frozen=True)
@@ -42,40 +33,52 @@ class Settings:
     period: float | None
     memory: int
     seed: int
+    running: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        for name, (kind, lowest, highest) in BOUNDS.items():
-            value = getattr(self, name)
-            if name == "period" and value is None:
-                continue
-            fits = isinstance(value, kind) and not isinstance(value, bool)
-            if not fits or not lowest <= value <= highest:
-                noun = "a whole number" if kind is Integral else "a number"
-                raise InputError(
-                    f"{name} must be {noun} from {lowest} to {highest}, not {value!r}."
-                )
-            object.__setattr__(self, name, int(value) if kind is Integral else float(value))
-        if not isinstance(self.treatments, Mapping):
-            raise InputError("treatments must map tags to 'level', 'difference' or 'ignore'.")
-        for tag, treatment in self.treatments.items():
-            if treatment not in get_args(Treatment):
-                raise InputError(
-                    f"The treatment of tag {tag!r} must be 'level', 'difference' or 'ignore', "
-                    f"not {treatment!r}."
-                )
-        treatments = {as_key(tag, "A tag's name"): how for tag, how in self.treatments.items()}
-        object.__setattr__(self, "treatments", treatments)
+        vars(self).update(
+            checked(MONITOR, vars(self)),
+            treatments=_checked_treatments(self.treatments),
+            running=None if self.running is None else _checked_running(self.running),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def refits(self, other: "Settings") -> bool:
-        """Whether the baseline would come out differently under these."""
-        return self._differ(other, "false_alarm_rate", "treatments", "smoothing", "lags")
-
-    def relearns(self, other: "Settings") -> bool:
-        """Whether the fault library would."""
-        return self._differ(other, "frozen_after", "memory", "seed")
-
-    def _differ(self, other: "Settings", *names: str) -> bool:
+    def differ(self, other: "Settings", names: tuple[str, ...]) -> bool:
         return any(getattr(self, name) != getattr(other, name) for name in names)
+
+
+def rows_until_running(running: Mapping[str, Any], value: float, rows: int) -> int:
+    """Follow the running condition by one value of its tag. The process runs while this is 0.
+
+    `rows` is the last result, and a missing value changes nothing.
+    """
+    if math.isnan(value):
+        return rows
+    runs = value > running["above"] if "above" in running else value < running["below"]
+    return max(rows - 1, 0) if runs else int(running.get("settle", 0)) + 1
+
+
+def _checked_treatments(treatments: Any) -> dict[Tag, Treatment]:
+    if not isinstance(treatments, Mapping):
+        raise InputError("treatments must map tags to 'level', 'difference' or 'ignore'.")
+    for tag, treatment in treatments.items():
+        if treatment not in get_args(Treatment):
+            raise InputError(
+                f"The treatment of tag {tag!r} must be 'level', 'difference' or 'ignore', "
+                f"not {treatment!r}."
+            )
+    return {as_key(tag, "A tag's name"): how for tag, how in treatments.items()}
+
+
+def _checked_running(running: Any) -> dict[str, Any]:
+    given = (
+        {k: v for k, v in running.items() if v is not None} if isinstance(running, Mapping) else {}
+    )
+    if given.keys() - {"settle"} not in ({"tag", "above"}, {"tag", "below"}):
+        raise InputError(
+            "running must have a 'tag', one of 'above' and 'below', and optionally 'settle', "
+            f"like {{'tag': 'fan', 'above': 0.5}}, not {running!r:.80}."
+        )
+    return checked(RUNNING, given) | {"tag": as_key(given["tag"], "A tag's name")}

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearwise import OnlineLDML
 from nearwise.errors import InputError
-from nearwise.monitor.baseline import rows_needed
+from nearwise.monitor.screening import rows_needed
 from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors.intake import judge_stored
 from nearwise_service.monitors.journal import Journal

@@ -17,7 +17,7 @@ RECENT_INTERVALS = 15
 SHORTEST_INFERRED_GAP = 5.0
 
 
-class Pace:
+class Clock:
     """Follows increasing times, and tells a gap of ten usual periods."""
 
     def __init__(self, period: float | None = None) -> None:

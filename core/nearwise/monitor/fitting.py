@@ -1,0 +1,219 @@
+"""From rows of normal operation to a `NormalModel`, and what its baseline tells of itself."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nearwise._inputs.messages import quoted
+from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode, NormalModel, Region, bands_of
+from nearwise.monitor.calibration import Calibration, Windows, calibrate
+from nearwise.monitor.detector import is_on_grid
+from nearwise.monitor.gaussian import Floats, Integers, window_ends, windows_at
+from nearwise.monitor.modes import drift_variances, find_modes, within_modes
+from nearwise.monitor.recording import Recording
+from nearwise.monitor.screening import findings, screen, without_holes
+from nearwise.monitor.settings import Settings, Tag
+
+VERSION = 2
+# A fault shows first in the directions of least variance, so the ridge is a low noise floor.
+RIDGE = 1e-5
+MOST_MODES = 12
+MOST_PRECISION_CELLS = 2**23
+# A tag that is still within each mode, like a set point, takes its scale from between them.
+LEAST_SCALE = 0.03
+# A constant tag has moved once it is about this share of its value away, or this far from zero.
+LEAST_MOVE = 2e-3
+# Rounding to a step under this share of a tag's deviation drowns in the ridge.
+FINEST_STEP = 2e-3
+COUNTING_SHARE = 0.1
+LISTED_EXCURSIONS = 50
+EXCURSION_GAP = 10
+EXCURSION_TAGS = 3
+# A baseline is nearly blind when most tags must move by this many times their usual range,
+BLIND_RANGES = 3
+# or when its limit is this many times a typical score.
+BLIND_LIMIT = 50
+
+
+def fit(normal: Recording, settings: Settings) -> NormalModel:
+    """Fit a Gaussian over windows to each mode. Constant tags are the last columns of a row."""
+    found = screen(normal, settings, _only_counts_up)
+    # A counter with equal steps has constant changes. It tells nothing, and is not watched.
+    clocks = [tag for tag in found.constant if _moves(normal, tag)]
+    constant = tuple(tag for tag in found.constant if tag not in clocks)
+    values = np.nanmedian(np.concatenate(normal.stretches(constant)), axis=0)
+    tags, moving, depth = found.tags + constant, len(found.tags), found.lags + 1
+
+    mean, spread = np.nanmean(found.signals, axis=0), np.nanstd(found.signals, axis=0)
+    rows = without_holes((found.signals - mean) / spread)
+    modes = find_modes(rows, most_regions(len(tags) * depth, MOST_MODES))
+    residuals = within_modes(rows, modes)
+    within = np.maximum(residuals.std(axis=0), LEAST_SCALE)
+    free = np.array([tag not in settings.treatments for tag in found.tags]) & ~found.differenced
+    drift = drift_variances(residuals / within) * free
+    del residuals
+
+    def padded(of_moving: Floats, of_constant: Floats | float) -> Floats:
+        return np.concatenate([of_moving, np.broadcast_to(of_constant, len(constant))])
+
+    # An offset is the same at every lag. One least move of a constant tag weighs as all columns.
+    extra = np.kron(np.ones((depth, depth)), np.diag(padded(drift, 0)))
+    extra += np.diag(np.tile(padded(np.full(moving, RIDGE), 1 / (moving * depth + 10)), depth))
+    rows = np.pad(rows / within, ((0, 0), (0, len(constant))))
+    ends = window_ends(found.lengths, found.lags)
+    fitted = calibrate(Windows(rows, ends, found.lags, modes, extra), moving * depth, settings)
+
+    kept = ends[fitted.kept]
+    still = tuple(Band(value, value, value) for value in values.tolist())
+    overall = bands_of(found.levels[kept], bands_of(found.levels)) + still
+    sizes = np.bincount(modes[kept])
+    order = sorted(fitted.gaussians, key=lambda mode: -sizes[mode])
+    regions = tuple(
+        Region(fitted.gaussians[mode], bands_of(found.levels[members], overall) + still)
+        for mode in order
+        for members in [kept[modes[kept] == mode]]
+    )
+    baseline = Baseline(
+        limit=fitted.limit,
+        rows=len(rows),
+        lags=found.lags,
+        tags=found.tags,
+        drifting=tuple(
+            tag for tag, its in zip(found.tags, drift, strict=True) if its or tag in found.unbounded
+        ),
+        constant=constant,
+        ignored=(*found.ignored, *clocks),
+        warnings=found.warnings
+        + findings((clocks, "Counting up in equal steps, like a clock, so not scored")),
+        excursions=_excursions(rows, ends, found.lags, fitted, normal.times, tags),
+        modes=tuple(
+            Mode(int(sizes[mode]), dict(zip(tags, region.bands, strict=True)))
+            for mode, region in zip(order, regions, strict=True)
+        ),
+        bands=dict(zip(tags, overall, strict=True)),
+        version=VERSION,
+    )
+    model = NormalModel(
+        baseline,
+        fitted.typical,
+        regions,
+        modes=len(regions),
+        differenced=padded(found.differenced.astype(float), 0) != 0,
+        mean=padded(mean, values),
+        scale=padded(spread * within, LEAST_MOVE * np.where(values, np.abs(values), 1) + 1e-150),
+        longest_repeats=padded(found.longest_repeats, len(rows)),
+        lowest=padded(np.nanmin(found.levels, axis=0), values),
+        highest=padded(np.nanmax(found.levels, axis=0), values),
+        finest_steps=padded(_finest_steps(found.levels, spread * within), 1),
+    )
+    baseline = replace(baseline, sensitivity=_sensitivity(model))
+    warnings = _warnings(baseline, model.typical, int((~fitted.kept).sum()), normal, settings)
+    return replace(model, baseline=replace(baseline, warnings=warnings + baseline.warnings))
+
+
+def most_regions(width: int, wanted: int) -> int:
+    """How many precision matrices of this width a monitor may hold for one purpose."""
+    return min(max(MOST_PRECISION_CELLS // width**2, 2), wanted)
+
+
+def _only_counts_up(values: Floats) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() and (steps > 0).mean() > COUNTING_SHARE)
+
+
+def _moves(normal: Recording, tag: Tag) -> bool:
+    values = normal.values[:, normal.tags.index(tag)]
+    return not np.allclose(values[~np.isnan(values)], np.nanmedian(values), 1e-9, 1e-140)
+
+
+def _finest_steps(levels: Floats, scales: Floats) -> Floats:
+    steps: Floats = 10 ** np.ceil(np.log10(FINEST_STEP * scales))
+    for tag, column in enumerate(levels.T):
+        values = np.unique(column[~np.isnan(column)])[:200].tolist()
+        widest = 10 * (np.nanmax(column) - values[0])
+        while steps[tag] < widest and all(is_on_grid(value, steps[tag]) for value in values):
+            steps[tag] *= 10
+    return steps
+
+
+def _sensitivity(model: NormalModel) -> dict[Tag, float | None]:
+    """A shift s of tag j at every lag adds `s^2 1'P_jj 1` to a typical distance."""
+    baseline, tags = model.baseline, len(model.mean)
+    depth = baseline.lags + 1
+    weights = np.min(
+        [
+            np.einsum("ajbj->j", region.gaussian.precision.reshape(depth, tags, depth, tags))
+            for region in model.regions
+        ],
+        axis=0,
+    )
+    shifts = np.sqrt(max(baseline.limit - model.typical, 0) / weights)
+    shifts[len(baseline.tags) :] = np.sinh(np.minimum(shifts[len(baseline.tags) :], 50))
+    return {
+        tag: None if differenced else shift
+        for tag, differenced, shift in zip(
+            baseline.watched, model.differenced, (shifts * model.scale).tolist(), strict=True
+        )
+    }
+
+
+def _excursions(
+    rows: Floats,
+    ends: Integers,
+    lags: int,
+    fitted: Calibration,
+    times: Floats,
+    tags: tuple[Tag, ...],
+) -> tuple[Excursion, ...]:
+    left_out = ends[~fitted.kept]
+    runs = np.split(left_out, np.flatnonzero(np.diff(left_out) > EXCURSION_GAP) + 1)
+    excursions = []
+    for run in sorted(filter(len, runs), key=len, reverse=True)[:LISTED_EXCURSIONS]:
+        windows = windows_at(rows, run[:: math.ceil(len(run) / 200)], lags)
+        nearest = min(fitted.gaussians.values(), key=lambda g: float(g.distances(windows).mean()))
+        gradients = (windows - nearest.center) @ nearest.precision
+        surprise = np.square(gradients).sum(axis=0) / np.diag(nearest.precision)
+        by_tag = surprise.reshape(lags + 1, -1).sum(axis=0)
+        loudest = [tag for tag in np.argsort(-by_tag) if 10 * by_tag[tag] > by_tag.max()]
+        start, end = times[run[[0, -1]]].tolist()
+        named = tuple(tags[tag] for tag in loudest[:EXCURSION_TAGS])
+        excursions.append(Excursion(start, end, len(run), named))
+    return tuple(sorted(excursions, key=lambda excursion: excursion.start))
+
+
+def _warnings(
+    baseline: Baseline, typical: float, left_out: int, normal: Recording, settings: Settings
+) -> tuple[str, ...]:
+    warnings = []
+    blind = [
+        tag
+        for tag in baseline.tags
+        if (baseline.sensitivity[tag] or math.inf)
+        > BLIND_RANGES * (baseline.bands[tag].high - baseline.bands[tag].low)
+    ]
+    if 2 * len(blind) > len(baseline.tags):
+        warnings.append(
+            f"The monitor is nearly blind: it misses a standing shift of {BLIND_RANGES} times the "
+            f"usual range in {quoted(*blind)} (see sensitivity). Give it a longer baseline."
+        )
+    elif baseline.limit > BLIND_LIMIT * max(typical, len(baseline.tags)):
+        warnings.append(
+            f"The monitor is nearly blind: its limit is {baseline.limit / typical:,.0f} times a "
+            "typical score, because the baseline is so uneven. Leave out its stops and upsets."
+        )
+    if left_out > settings.false_alarm_rate * baseline.rows:
+        warnings.append(
+            f"{left_out:,} of {baseline.rows:,} rows were unlike the rest, and were left out (see "
+            "excursions). The same will alarm later: mark it as normal if it was."
+        )
+    untreated = [tag for tag in baseline.drifting if tag not in settings.treatments]
+    switch = [settings.running["tag"]] if settings.running else []
+    return tuple(warnings) + findings(
+        (untreated, "Drifting, so their jumps are seen but only a large standing shift is"),
+        (baseline.constant, "Constant in the baseline, so any move alarms"),
+        (
+            [tag for tag in switch if tag not in normal.tags],
+            "Named in running but absent from the baseline, all of whose rows count",
+        ),
+    )

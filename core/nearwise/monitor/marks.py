@@ -1,0 +1,102 @@
+"""Rows that a person has marked as normal become regions beside the baseline's modes.
+
+A row's distance is the least over all regions. So a mark can only quiet rows like its own, and
+never moves the limit.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from nearwise.monitor.baseline import Band, NormalModel, Region, bands_of
+from nearwise.monitor.detector import standardized
+from nearwise.monitor.fitting import most_regions
+from nearwise.monitor.gaussian import Floats, Gaussian, window_ends, windows_at
+from nearwise.monitor.modes import find_modes
+from nearwise.monitor.recording import Recording
+
+MOST_REGIONS = 32
+MOST_MODES = 4
+READ_ROWS = 5000
+# Marked rows whose distance is under this share of the limit are quiet already.
+QUIET = 0.7
+PULL = 0.25
+PEN = 0.0
+
+
+def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
+    """Add a region for each state among the marked rows that the model does not yet allow."""
+    baseline = model.baseline
+    stretches = marked.thinned(READ_ROWS).stretches(baseline.watched)
+    levels, windows = _windows(model, stretches)
+    if not len(windows):
+        return model
+    distances = [region.gaussian.distances(windows) + region.penalty for region in model.regions]
+    loud = np.min(distances, axis=0) > QUIET * baseline.limit
+    if not loud.any():
+        return model
+    lowest = np.fmin(model.lowest, np.fmin.reduce(levels))
+    highest = np.fmax(model.highest, np.fmax.reduce(levels))
+    levels, windows = levels[loud], windows[loud]
+    from_modes = np.array(distances[: model.modes])[:, loud]
+
+    marks = list(model.regions[model.modes :])
+    states = find_modes(np.nan_to_num(windows[:, : len(baseline.watched)]), MOST_MODES)
+    for state in np.unique(states):
+        chosen = states == state
+        mode = model.regions[int(from_modes[:, chosen].mean(axis=1).argmin())]
+        marks.append(_region(model, mode, windows[chosen], levels[chosen]))
+    while len(marks) > most_regions(windows.shape[1], MOST_REGIONS):
+        _merge_nearest(marks, model.regions[0].gaussian)
+    regions = (*model.regions[: model.modes], *marks)
+    return replace(model, regions=regions, lowest=lowest, highest=highest)
+
+
+def _windows(model: NormalModel, stretches: list[Floats]) -> tuple[Floats, Floats]:
+    """The rows that can be scored, and their windows: only whole ones, if there are any."""
+    lags, moving = model.baseline.lags, len(model.baseline.tags)
+    lengths = [len(stretch) for stretch in stretches]
+    levels = np.concatenate(stretches)
+    rows = np.concatenate([standardized(model, stretch) for stretch in stretches])
+    if len(ends := window_ends(lengths, lags)):
+        levels, windows = levels[ends], windows_at(rows, ends, lags)
+    else:
+        windows = np.tile(rows, lags + 1)
+    scored = 2 * np.isnan(levels[:, :moving]).sum(axis=1) <= moving
+    return levels[scored], windows[scored]
+
+
+def _region(model: NormalModel, mode: Region, windows: Floats, levels: Floats) -> Region:
+    """The marked windows' mean, with the covariance of their nearest mode plus their own."""
+    windows = mode.gaussian.fill(windows)
+    mean = windows.mean(axis=0)
+    offsets = windows - mean
+    covariance = mode.gaussian.covariance() + offsets.T @ offsets / len(windows)
+    # Rows just outside a mode need only a small step towards them, which quiets less besides.
+    gap, room = float(mode.gaussian.distances(mean[None])[0]), model.baseline.limit - model.typical
+    pull = min(1.0, np.sqrt(PULL * room / (gap + 1e-12))) * (gap < FAR * room)
+    center = mean + pull * (mode.gaussian.center - mean)
+    return Region(
+        Gaussian.from_moments(center, covariance), bands_of(levels, mode.bands), PEN * room
+    )
+
+
+FAR = 9
+
+
+def _merge_nearest(marks: list[Region], metric: Gaussian) -> None:
+    """Put one region in the place of the two whose centres are nearest, to bound their number."""
+    pairs = list(combinations(range(len(marks)), 2))
+    gaps = np.array([marks[i].gaussian.center - marks[j].gaussian.center for i, j in pairs])
+    nearest = int(metric.distances(metric.center + gaps).argmin())
+    (i, j), gap = pairs[nearest], gaps[nearest]
+    a, b = marks[i], marks.pop(j)
+    covariance = (a.gaussian.covariance() + b.gaussian.covariance()) / 2 + np.outer(gap, gap) / 4
+    bands = tuple(
+        Band((x.value + y.value) / 2, min(x.low, y.low), max(x.high, y.high))
+        for x, y in zip(a.bands, b.bands, strict=True)
+    )
+    marks[i] = Region(
+        Gaussian.from_moments(a.gaussian.center - gap / 2, covariance), bands, a.penalty
+    )
