@@ -55,16 +55,42 @@ def test_a_long_episode_pushes_out_no_earlier_case_of_its_fault():
     monitor.add_episode(fault(1, seed=2), "leak")
     monitor.add_episode(fault(4, seed=3), "wear")
     monitor.add_episode(biased(3000, 7, tags=TAGS), "leak")
-    library = monitor._watch.judge.library.learner
-    assert library.labels == {"leak": 256, "wear": 128}
-    assert library.rows()[0].serial == 0
+    assert [named(monitor, fault(tag, seed=6)) for tag in (1, 4, 7)] == ["leak", "wear", "leak"]
 
 
 def test_an_episode_that_looks_normal_names_nothing():
     monitor = fitted(false_alarm_rate=0.001)
     monitor.add_episode(normal(1000)[:30], "ghost")
-    assert monitor.faults == ()
     assert named(monitor, biased(50, 1)) == "unknown"
+
+
+def test_rows_under_the_limit_teach_too():
+    monitor, faint = fitted(TAGS, false_alarm_rate=1e-6), fault(4, 0.3)
+    assert not any(verdict.alarm for verdict in monitor.observe_many(faint))
+    monitor.add_episode(faint, "leak")
+    monitor.add_episode(fault(1), "bias")
+    assert named(monitor, fault(4, 1, seed=2)) == "leak"
+
+
+def test_candidates_are_ranked_even_for_an_unknown_fault(taught):
+    both = fault(4) + 3 * np.eye(TAGS)[9] - 3 * np.eye(TAGS)[10]
+    verdicts = taught.observe_many(np.vstack([normal(20, TAGS, seed=9), both]))
+    assert all(bool(verdict.candidates) == (verdict.fault is not None) for verdict in verdicts)
+    labels, shares = zip(*verdicts[-1].candidates, strict=True)
+    assert (verdicts[-1].fault, labels[0], len(set(labels))) == ("unknown", "leak", 3)
+    assert sorted(shares, reverse=True) == list(shares)
+    assert 0.75 < sum(shares) <= 1
+    assert taught.alarm.candidates[0].label == "leak"
+
+
+def test_a_renamed_or_removed_label_leaves_the_open_alarm_too(taught):
+    taught.observe_many(fault(4))
+    taught.rename_episode(3, "seep")
+    assert (taught.alarm.fault, taught.alarm.candidates[0].label) == ("seep", "seep")
+    assert taught.observe_many(fault(4))[-1].fault == taught.episodes[3] == "seep"
+    taught.remove_episode(3)
+    assert taught.alarm.fault == "unknown"
+    assert "seep" not in dict(taught.alarm.candidates)
 
 
 @pytest.mark.parametrize("removed", [0, 1, 2])

@@ -130,4 +130,4 @@ def test_damaged_bytes_are_refused(alarmed):
 def test_a_newer_format_asks_for_an_upgrade(alarmed):
     header, arrays = snapshot.unpack(alarmed)
     with pytest.raises(SnapshotError, match="Upgrade"):
-        load(forged(header | {"monitor_version": 2}, arrays))
+        load(forged(header | {"monitor_version": 3}, arrays))

@@ -7,7 +7,7 @@ import pytest
 from nearwise import ProcessMonitor
 from tests.monitor.rig import biased, fitted, flagged, normal
 
-RIDGE = 1e-6
+RIDGE = 1e-5
 NORMAL = normal(1000)
 
 

@@ -34,13 +34,20 @@ def test_a_useless_baseline_is_refused_and_the_old_one_stays(rows):
     assert saved(monitor) == before
 
 
-def test_a_constant_tag_is_reported_and_changes_no_score():
+def test_a_constant_tag_changes_no_score_until_it_moves_and_is_then_blamed():
     monitor = fit(np.column_stack([normal(1000), np.full(1000, 0.1)]))
     assert monitor.baseline.constant == (6,)
-    assert "Constant in the baseline, so not scored: 6." in monitor.baseline.warnings
+    assert "Constant in the baseline, so any move alarms: '6'." in monitor.baseline.warnings
     rows = normal(50, seed=1)
-    moved = np.column_stack([rows, np.arange(50)])
-    assert monitor.observe_many(moved) == fitted().observe_many(rows)
+    expected = [verdict.score for verdict in fitted().observe_many(rows)]
+    for still in (0.1, np.nan):
+        monitor.restart()
+        verdicts = monitor.observe_many(np.column_stack([rows, np.full(50, still)]))
+        assert [verdict.score for verdict in verdicts] == pytest.approx(expected)
+        assert {(verdict.missing, verdict.frozen) for verdict in verdicts} == {((), ())}
+    verdict = monitor.observe_many(np.column_stack([rows, np.full(50, 7)]))[-1]
+    assert verdict.state == "alarm"
+    assert verdict.tags[0][:3] == (6, 7, 0.1)
 
 
 def test_a_tag_too_small_to_square_counts_as_constant():
@@ -85,7 +92,7 @@ def test_a_drifting_tag_is_found_and_scored_as_told():
 
     assert flagged(fit(rows[:1000], treatments={6: "level"}).observe_many(rows[1500:])) > 0.5
     assert fit(rows[:1000], treatments={6: "ignore"}).baseline.ignored == (6,)
-    assert "absent from the baseline: typo" in str(fitted(treatments={"typo": "level"}).baseline)
+    assert "absent from the baseline: 'typo'" in str(fitted(treatments={"typo": "level"}).baseline)
 
 
 def test_holes_and_error_codes_in_the_baseline_leave_it_about_the_same():
@@ -94,7 +101,7 @@ def test_holes_and_error_codes_in_the_baseline_leave_it_about_the_same():
     rows[500, 2] = 1e29
     monitor = fit(np.column_stack([rows, np.where(np.arange(1000) < 100, rows[:, 0], np.nan)]))
     assert monitor.baseline.ignored == (6,)
-    assert "taken as missing in: 2." in " ".join(monitor.baseline.warnings)
+    assert "taken as missing in: '2'." in " ".join(monitor.baseline.warnings)
     assert monitor.baseline.limit == pytest.approx(fitted().baseline.limit, rel=0.15)
     assert flagged(monitor.observe_many(normal(1000, seed=1))) < 0.04
 
@@ -174,7 +181,7 @@ def test_one_absurd_value_is_soon_forgotten(code):
         (lambda m: m.add_episode([{"other": 1}], "leak"), "lack most"),
         (lambda m: m.similar(normal(9), k=0), "`k` must be"),
         (lambda m: m.similar([{"other": 1}]), "No row to compare"),
-        (lambda m: m.configure(lags=-1), "lags must be a whole number from 0"),
+        (lambda m: m.configure(lags=-1), "`lags` must be a whole number from 0"),
         (lambda m: m.configure(false_alarm_rate=float("nan")), "false_alarm_rate"),
         (lambda m: m.configure(speed=1), "'speed' is not one of"),
         (lambda m: m.configure(treatments={0: "drop"}), "'level', 'difference' or 'ignore'"),

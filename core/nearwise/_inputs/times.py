@@ -12,8 +12,7 @@ Time = float | str | datetime | np.datetime64
 
 MICROSECOND = timedelta(microseconds=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-NUMBERS = (float, int, np.floating, np.integer)
-FARTHEST_SECOND = 1e20
+FARTHEST = 1e20
 NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 
 
@@ -38,8 +37,10 @@ def _read(time: object, zone: tzinfo) -> datetime | float:
     value = _from_text(time.strip()) if isinstance(time, str) else time
     if isinstance(value, np.datetime64):
         value = (value - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    if isinstance(value, NUMBERS) and not isinstance(value, bool) and abs(value) < FARTHEST_SECOND:
-        return value if isinstance(value, int) else float(value)
+    if isinstance(value, np.integer | np.floating):
+        value = float(value)
+    if isinstance(value, float | int) and not isinstance(value, bool) and abs(value) < FARTHEST:
+        return value
     if isinstance(value, datetime) and value == value:  # pandas' NaT is an unequal datetime.
         return value if value.tzinfo else value.replace(tzinfo=zone)
     raise InputError(

@@ -23,7 +23,8 @@ CHUNK_ROWS = 4096
 # A distance counts for at most this many limits, so that an alarm clears soon after its cause.
 CAP = 2.0
 CAP_ROUNDS = 8
-# An excursion's smoothed distance is over this many upper quartiles, and among the highest 12%.
+# An excursion's smoothed distance is over this many upper quartiles, among the highest 12%, and
+# twice what plain noise reaches.
 EXCURSION_QUARTILES = 4
 EXCURSION_SHARE = 0.12
 EXCURSION_ROUNDS = 3
@@ -119,14 +120,16 @@ def calibrate(windows: Windows, columns: int, settings: Settings) -> Calibration
     kept = np.ones(len(modes), bool)
     distances = windows.held_out(by_mode, kept)
     for _ in range(EXCURSION_ROUNDS):
-        if np.array_equal(usual := _usual(distances), kept):
+        if np.array_equal(usual := _usual(distances, columns), kept):
             break
         kept, distances = usual, windows.held_out(by_mode, usual)
 
-    limit = max(limit_for(distances[kept], settings), _chi_square_limit(columns, settings))
+    floor = _chi_square_limit(columns, settings.false_alarm_rate, settings.smoothing)
+    limit = max(limit_for(distances[kept], settings), floor)
     if modes.any():
         # A plant that kept finding new modes in its baseline will go on doing so.
-        with_new_modes = limit_for(windows.held_out(by_time, kept)[kept], settings)
+        unforeseen = windows.held_out(by_time, kept)[kept]
+        with_new_modes = limit_for(unforeseen[_usual(unforeseen, columns)], settings)
         limit *= min(math.sqrt(max(with_new_modes / limit, 1)), NEW_MODE_ALLOWANCE)
     estimates = windows.estimates(windows.moments(kept))
     gaussians = {mode: Gaussian.from_moments(*moments) for mode, *moments in estimates}
@@ -146,17 +149,18 @@ def limit_for(distances: Floats, settings: Settings) -> float:
     return limit
 
 
-def _chi_square_limit(columns: int, settings: Settings) -> float:
+def _chi_square_limit(columns: int, rate: float, smoothing: float) -> float:
     """About the limit for Gaussian noise. Smooth or drifting tags would otherwise set it lower."""
-    deviations = NormalDist().inv_cdf(1 - settings.false_alarm_rate)
-    damping = (1 - settings.smoothing) / (1 + settings.smoothing)
+    deviations = NormalDist().inv_cdf(1 - rate)
+    damping = (1 - smoothing) / (1 + smoothing)
     return columns + deviations * math.sqrt(3 * columns * damping)
 
 
-def _usual(distances: Floats) -> Flags:
+def _usual(distances: Floats, columns: int) -> Flags:
     scores = _smoothed(distances, EXCURSION_SMOOTHING, float(np.median(distances)))
     quartile, highest = np.quantile(scores, [0.75, 1 - EXCURSION_SHARE])
-    usual: Flags = scores <= max(EXCURSION_QUARTILES * quartile, highest)
+    noise = _chi_square_limit(columns, 0.01, EXCURSION_SMOOTHING)
+    usual: Flags = scores <= max(EXCURSION_QUARTILES * quartile, highest, 2 * noise)
     return usual
 
 
@@ -165,7 +169,7 @@ def _smoothed(distances: Floats, smoothing: float, start: float) -> Floats:
     return scores
 
 
-def _distances(windows: Floats, center: Floats, factor: Floats) -> Floats:
+def _distances(windows: Floats, center: Floats, factor: np.ndarray) -> Floats:
     whitened = solve_triangular(factor, (windows - center).T, lower=True, check_finite=False)
     distances: Floats = np.square(whitened).sum(axis=0)
     return distances

@@ -69,6 +69,7 @@ class Detector:
         self.distance = self.severity = 0.0
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
+        self._stacked: tuple[Floats, Floats, Floats, Floats]
         self.reset()
 
     @property
@@ -173,6 +174,12 @@ class Detector:
         """Fill `blame` with each tag's share of the last distance, value and expected value."""
         model = self.model
         _reconstruct(self._gradient, self._marginal.block_inverses, self._filled, self.blame)
+        if self._released:
+            origin = self._latest - self._filled[: self.width] * model.scale
+            self.blame[VALUE] = self._latest
+            self.blame[EXPECTED] *= model.scale
+            self.blame[EXPECTED] += np.where(model.differenced, origin, model.mean)
+            return
         _in_units(
             self.blame,
             self._latest,
@@ -232,7 +239,7 @@ class Detector:
             filled, distance = marginal.fill(self._window), 0.0
             if len(self._regions) > 1:
                 offset = filled - region.gaussian.center
-                distance = offset @ region.gaussian.precision @ offset + region.penalty
+                distance = float(offset @ region.gaussian.precision @ offset) + region.penalty
             if distance < least:
                 least, self.region, self._marginal, self._filled = (
                     distance,

@@ -58,7 +58,7 @@ def fit(normal: Recording, settings: Settings) -> NormalModel:
         return np.concatenate([of_moving, np.broadcast_to(of_constant, len(constant))])
 
     # An offset is the same at every lag. One least move of a constant tag weighs as all columns.
-    extra = np.kron(np.ones((depth, depth)), np.diag(padded(drift, 0)))
+    extra = np.tile(np.diag(padded(drift, 0)), (depth, depth))
     extra += np.diag(np.tile(padded(np.full(moving, RIDGE), 1 / (moving * depth + 10)), depth))
     rows = np.pad(rows / within, ((0, 0), (0, len(constant))))
     ends = window_ends(found.lengths, found.lags)
@@ -168,12 +168,14 @@ def _excursions(
 ) -> tuple[Excursion, ...]:
     left_out = ends[~fitted.kept]
     runs = np.split(left_out, np.flatnonzero(np.diff(left_out) > EXCURSION_GAP) + 1)
-    excursions = []
+    excursions, gaussians = [], fitted.gaussians.values()
     for run in sorted(filter(len, runs), key=len, reverse=True)[:LISTED_EXCURSIONS]:
         windows = windows_at(rows, run[:: math.ceil(len(run) / 200)], lags)
-        nearest = min(fitted.gaussians.values(), key=lambda g: float(g.distances(windows).mean()))
-        gradients = (windows - nearest.center) @ nearest.precision
-        surprise = np.square(gradients).sum(axis=0) / np.diag(nearest.precision)
+        nearest = np.argmin([gaussian.distances(windows) for gaussian in gaussians], axis=0)
+        surprise = np.zeros(windows.shape[1])
+        for mode, gaussian in enumerate(gaussians):
+            gradients = (windows[nearest == mode] - gaussian.center) @ gaussian.precision
+            surprise += np.square(gradients).sum(axis=0) / np.diag(gaussian.precision)
         by_tag = surprise.reshape(lags + 1, -1).sum(axis=0)
         loudest = [tag for tag in np.argsort(-by_tag) if 10 * by_tag[tag] > by_tag.max()]
         start, end = times[run[[0, -1]]].tolist()

@@ -109,7 +109,8 @@ class Marginal:
 
 def windows_at(rows: Floats, ends: Integers, lags: int) -> Floats:
     """The windows whose newest rows have the indices `ends`."""
-    return rows[ends[:, None] - np.arange(lags + 1)].reshape(len(ends), rows.shape[1] * (lags + 1))
+    windows: Floats = rows[ends[:, None] - np.arange(lags + 1)]
+    return windows.reshape(len(ends), rows.shape[1] * (lags + 1))
 
 
 def window_ends(lengths: list[int], lags: int) -> Integers:
