@@ -30,6 +30,7 @@ def moments(table):
         ("Web,Web status", ["1.5,200", "2.5,0"]),
         ("Id,Iq", ["0.5,9", "0.7,8"]),
         ("Id,Iq", ["4,9", "5,8", "4,7"]),
+        ("Id,Iq", ["12,9", "15,8", "11,7"]),
         ("ms,loss", ["23,0", "118,1"]),
     ],
 )
@@ -219,6 +220,7 @@ def test_two_likely_headers_need_the_option():
     content = "Date,Operator,Site\n2025-11-01,Kim,A\nStamp,p,v\n" + "2025-11-17 09:00,1,2\n" * 3
     assert "`header=3`" in refusal(content, timed=True)
     assert read(content, timed=True, header=3).names == ("p", "v")
+    assert "`header=3`" in refusal("No,Lat,Lon\n7,50,8\na,b,c\n1,2,3\n4,5,6\n")
     assert "`header=4`" in refusal("a,b\n1,2\n\np,v\n3,4\n")
 
 
@@ -264,3 +266,25 @@ def test_a_list_is_no_number():
 def test_labels_lose_a_zero_only_where_all_are_whole_numbers():
     assert read("x,label\n1,2.0\n2,2.1\n").labels == ["2.0", "2.1"]
     assert read("x,label\n1,2.0\n2,new\n").labels == ["2.0", "new"]
+
+
+def test_a_lone_date_that_is_likelier_with_its_year_first():
+    assert "`yearfirst=true`" in refusal("time,x\n24-07-20 08:00,1\n", timed=True)
+    assert moments(read("time,x\n17/03/25 08:00,1\n", timed=True)) == ["2025-03-17 08:00:00"]
+
+
+def test_a_tag_whose_unit_changes_in_a_column_of_its_own():
+    lines = "2025-11-17,a,980,kPa\n2025-11-18,a,1.02,MPa\n2025-11-18,b,3,m\n"
+    assert "units differ" in refusal(f"time,tag,value,unit\n{lines}", timed=True)
+    assert "units differ" in refusal("p,label\n980 kPa,a\n1.02 MPa,b\n")
+
+
+def test_words_for_a_quality():
+    table = timed("tag,value,quality", "a,1,Good", "a,2,Not Connected", "a,3,Comm Failure")
+    assert_array_equal(table.values[:, 0], [1, nan, nan])
+    assert warned(timed("tag,value,quality", "a,1,0xC0", "a,2,0x00"), "not known")
+    assert read("oil,oil quality\n1,good\n2,bad\n").values.tolist() == [[1], [2]]
+
+
+def test_a_longer_list_shows_that_the_others_are_lists():
+    assert read("x;valves\n1;1,2\n2;3,4\n3;1,2,3\n").names == ("x",)

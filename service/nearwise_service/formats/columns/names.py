@@ -40,6 +40,7 @@ VALIDITY = _words("validity valid isvalid good isgood")
 QUALITY = VALIDITY | _words(
     "quality opcquality qualitycode status statuscode qualität dataintegrity"
 )
+UNIT = _words("unit units uom engunits unitofmeasurement einheit")
 INDEX = _words("index idx row rownumber rownames no nr") | {""}
 HEADINGS = (TIME | _words("label id class target")) - {"t"}
 LIST_ROLES = ("ignore", "meta", "categorical", "feature")

@@ -16,13 +16,15 @@ OPC_CODES = {*range(36), *range(64, 72), *range(80, 92), *OPC_GOOD}
 UA_BAD = 1 << 31  # The bit that marks a status code of OPC UA as bad.
 
 _BAD = re.compile(r"bad|false|invalid|no$|error|fail|schlecht", re.IGNORECASE)
+_FAILED = re.compile(r"\b(bad|failure|not connected|out of service)\b", re.IGNORECASE)
+_GOOD = re.compile(r"good|gut|ok|true|valid|yes", re.IGNORECASE)
 _OPC_WORD = re.compile(r"good|bad|uncertain", re.IGNORECASE)
 
 
 def is_bad(quality: str, name: str, found: Profile) -> bool:
     """Zero is bad as a validity and in OPC DA, but good in OPC UA and in some historians."""
     if not (number := parse_number(quality)):
-        return bool(_BAD.match(quality))
+        return bool(_BAD.match(quality) or _FAILED.search(quality))
     if _is_validity(name, found):
         return number.point == 0
     return number.point < OPC_UNCERTAIN if found.high in OPC_GOOD else _is_ua_bad(number.point)
@@ -30,7 +32,8 @@ def is_bad(quality: str, name: str, found: Profile) -> bool:
 
 def is_known(name: str, found: Profile) -> bool:
     known = found.high in OPC_GOOD or _is_ua_bad(found.high)
-    return known or not found.is_numeric or _is_validity(name, found)
+    in_words = not found.is_numeric and (not found.words or any(map(_GOOD.match, found.words)))
+    return known or in_words or _is_validity(name, found)
 
 
 def _is_validity(name: str, found: Profile) -> bool:
@@ -48,7 +51,7 @@ def of_lines(profiles: dict[str, Profile]) -> str | None:
     return max(named, key=lambda name: is_known(name, profiles[name]), default=None)
 
 
-def of_columns(profiles: dict[str, Profile], top: Chunk) -> dict[str, str]:
+def of_columns(profiles: dict[str, Profile], top: Chunk, timed: bool) -> dict[str, str]:
     """Columns of values, each with the column to its right that rates it.
 
     One column named Quality alone is more likely about the product, so it does not count.
@@ -57,16 +60,16 @@ def of_columns(profiles: dict[str, Profile], top: Chunk) -> dict[str, str]:
         value: name
         for (value, left), (name, found) in pairwise(profiles.items())
         if left.is_numeric and names.key(name).endswith(("quality", "status", "qualität"))
-        if _has_only_ratings(found, top.cells(name))
+        if _has_only_ratings(found, top.cells(name), timed)
     }
     if len(pairs) > 1:
         return pairs
     return {value: name for value, name in pairs.items() if name.startswith(value)}
 
 
-def _has_only_ratings(found: Profile, cells: Column) -> bool:
-    """'Air quality' is a measurement, unless it holds nothing but OPC's codes or words."""
+def _has_only_ratings(found: Profile, cells: Column, timed: bool) -> bool:
+    """'Air quality' is a measurement, unless it has only OPC's codes, or its words in a log."""
     if found.high in OPC_GOOD:
         numbers = filter(None, (parse_number(as_text(cell)) for cell in set(cells)))
         return all(number.point in OPC_CODES for number in numbers)
-    return bool(found.words) and all(map(_OPC_WORD.match, found.words))
+    return timed and bool(found.words) and all(map(_OPC_WORD.match, found.words))

@@ -1,5 +1,6 @@
 """Gives each column its role, from the survey and the options."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,8 @@ from nearwise_service.formats.times.format import DateOrderError, TimeFormat
 
 LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
 MOST_LEVELS = 50
+
+_LIST = re.compile(r"\d+(, ?\d+)+")
 
 
 @dataclass
@@ -90,6 +93,11 @@ class RoleFinder:
             wanted = {*self._given["feature"], *self._numeric(separator)}
             numeric = [name for name in self._profiles if name in wanted]
             self._check_times_are_alone(numeric)
+        for name, found in free.items():
+            if found.mixes_units and not layout.tag:
+                if not (self._for_model and numeric):
+                    raise FormatError(_differing_units(name, found))
+                self._notes.say(_differing_units(name, found))
         if not (numeric or layout.categories):
             raise FormatError(
                 f"No column of numbers is left among {quoted(*self._profiles)}. "
@@ -121,9 +129,11 @@ class RoleFinder:
             # A monitor has no use for ids, and text under 'id' may name the tags.
             if self._for_model and share > 0.5:
                 return name
-        elif found.whole and (share > 0.9 or (found.low == found.high and not self._for_model)):
-            if not self._for_model:
-                self._notes.say(f"{quoted(name)} is taken for ids. {names.if_measured(name)}")
+        elif found.whole and self._for_model:
+            if share > 0.9:
+                return name
+        elif found.whole and (len(found.steps) < 2 or (share > 0.9 and found.numbers >= 20)):
+            self._notes.say(f"{quoted(name)} is taken for ids. {names.if_measured(name)}")
             return name
         if self._for_model:
             self._notes.say(
@@ -183,6 +193,7 @@ class RoleFinder:
         for name in layout.tag:
             del free[name]
         self._check_times_are_alone(values)
+        self._check_tags_have_one_unit()
         self._notes.say(
             f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
             f"{quoted(*values)}." + f" If that is wrong, set `feature={values[0]}`." * (not asked)
@@ -204,7 +215,12 @@ class RoleFinder:
         # Lines that have a label or an id of their own are a model's rows as they stand.
         if self._for_model and label and self._share(label) > self._share():
             return False
-        if self._for_model and self._layout.id and not named:
+        texts = [name for name, found in self._free.items() if found.texts and name != tag]
+        if (
+            self._for_model
+            and not named
+            and (self._layout.id or self._share(*texts) > self._share())
+        ):
             return False
         if named and (names.key(tag).startswith(("tag", "var")) or (alone and not self._for_model)):
             return True
@@ -245,8 +261,19 @@ class RoleFinder:
                 f"`ignore={','.join(telling)}`."
             )
 
+    def _check_tags_have_one_unit(self) -> None:
+        tags = list(zip(*map(self._top.cells, self._layout.tag), strict=True))
+        for name in (name for name in self._free if names.key(name) in names.UNIT):
+            pairs = {pair for pair in zip(tags, self._top.cells(name), strict=True) if pair[1]}
+            if len(dict(pairs)) < len(pairs):
+                raise FormatError(
+                    f"The units differ within a tag, going by {quoted(name)}. Export each tag in "
+                    f"one unit, or set `tag={','.join([name, *self._layout.tag])}`."
+                )
+
     def _take_quality(self) -> None:
-        for value, rating in quality.of_columns(self._free, self._top).items():
+        timed = bool(self._layout.time_columns)
+        for value, rating in quality.of_columns(self._free, self._top, timed).items():
             if value in self._free:
                 self._layout.quality[value] = rating
                 del self._free[rating]
@@ -262,7 +289,9 @@ class RoleFinder:
         for name, found in list(self._free.items()):
             unnamed = names.is_unnamed(name)
             may_count = unnamed or (name == first and names.key(name) in names.INDEX)
-            is_index = name in leading or names.is_frame_index(name) or (may_count and found.rises)
+            is_index = (
+                name in leading or names.is_frame_index(name) or (may_count and found.steps <= {1})
+            )
             # A data frame's index keeps this name when its rows are shuffled.
             is_index |= name == first == "index" and self._top.distinct_share(name) == 1
             # NO is also nitric oxide.
@@ -310,14 +339,16 @@ class RoleFinder:
         self._layout.categories = [name for name in self._profiles if name in wanted]
 
     def _numeric(self, separator: str) -> list[str]:
-        """Where commas part the cells and decimals follow a point, "1,2" is a list."""
+        """A cell like 1,2 is a list beside 1,2,3, or where only points mark other decimals."""
         free = self._free
         points = separator == "," and any(found.marks == {"."} for found in free.values())
         return [
             name
             for name, found in free.items()
             if found.is_numeric or found.is_boolean
-            if self._options.decimal == "comma" or not (found.marks == {","} and points)
+            if self._options.decimal == "comma"
+            or found.marks != {","}
+            or not (points or any(map(_LIST.fullmatch, found.words)))
         ]
 
     def _read_as_numbers(self, numeric: list[str], separator: str) -> None:
@@ -333,6 +364,12 @@ class RoleFinder:
                     f"The target {quoted(name)} holds text. For classes, set `target=label`."
                 )
             layout.numbers[name] = _decimal_mark(name, found, marks, options, separator, notes)
+            if found.marks == {","} and separator == "," and not options.decimal:
+                notes.count(
+                    "comma",
+                    f"The commas in {quoted(name)} are read as decimal marks. "
+                    f"If they part lists, set `ignore={name}`.",
+                )
             if unit := found.unit:
                 notes.say(f"The numbers in {quoted(name)} are read without their {quoted(unit)}.")
             if found.low in LIKE_MISSING and not options.missing:
@@ -352,14 +389,10 @@ class RoleFinder:
         """A model keeps the other columns as meta, and a monitor leaves them out."""
         layout, notes = self._layout, self._notes
         for name in rest:
-            if (found := self._free[name]).mixes_units and not layout.tag:
-                if not self._for_model:
-                    raise FormatError(_differing_units(name, found))
-                notes.say(_differing_units(name, found))
-            elif found.is_numeric and not layout.tag:
+            if self._free[name].is_numeric and not layout.tag:
                 notes.say(
-                    f"{quoted(name)} has commas where the other numbers have points, so it is "
-                    f"taken for text. {names.if_measured(name)}"
+                    f"The commas in {quoted(name)} seem to part lists, so it is taken for text. "
+                    + names.if_measured(name)
                 )
         if self._for_model and not layout.tag:
             layout.meta = [*layout.time_columns * (not layout.time), *rest, *self._given["meta"]]

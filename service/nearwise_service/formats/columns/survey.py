@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ DATES_KEPT = 400
 _GROUP = {
     mark: re.compile(rf"[{mark}](?<=\d.)(?<!\d{{4}}.)(?<!\b0.)\d{{3}}(?![\d.,eE])") for mark in ".,"
 }
-_DOTTED_CLOCK = re.compile(r"([01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d")
+_DOTTED_CLOCK = re.compile(r"([01]?\d|2[0-3])([.-])[0-5]\d\2[0-5]\d")
 _PREFIX = re.compile(r"^[nµ\u03bcumckKMGT]i?(?=.)")
 
 
@@ -63,13 +63,13 @@ class Profile:
     dotted: int = 0
     low: float = inf
     high: float = -inf
-    last: float = -inf
-    rises: bool = True
+    last: float = nan
     whole: bool = True
     has_hours: bool = False
     has_offsets: bool = False
     digest: int = 0
     units: Counter[str] = field(default_factory=Counter)
+    steps: set[float] = field(default_factory=set)  # The signs of those between whole numbers.
     words: set[str] = field(default_factory=set)
     short_dates: set[str] = field(default_factory=set)
     period_ends: set[str] = field(default_factory=set)
@@ -148,8 +148,9 @@ class Profile:
             self.numbers += len(values)
             self.low, self.high = min(self.low, low), max(self.high, values.max())
             self.whole = self.whole and low.is_integer() and not (values % 1).any()
-            if self.whole and self.rises:
-                self.rises = values[0] > self.last and bool((values[1:] > values[:-1]).all())
+            if self.whole and len(self.steps) < 3:
+                steps = np.diff(values, prepend=[] if isnan(self.last) else self.last)
+                self.steps.update(np.unique(np.sign(steps)).tolist())
                 self.last = values[-1]
 
     def _look_for_mark(

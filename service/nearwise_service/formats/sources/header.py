@@ -152,11 +152,12 @@ def _steady_columns(lines: list[Line]) -> set[int]:
 
 
 def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> None:
-    """A line of names, above the first full row or after a blank line, may be the true header."""
-    steady, begun = _steady_columns(data), False
+    """A line of names, among the first rows or after a blank line, may be the true header."""
+    steady, full = _steady_columns(data), 0
     last = max((line.number for line in data if line.is_data(steady)), default=0)
     for before, line in pairwise(data):
-        begun |= before.is_data(steady)
+        full += before.is_data(steady)
+        begun = full > (len(steady) > 2)  # A preamble may have one row of values.
         if line.values or line.is_comment or (begun and line.number == before.number + 1):
             continue
         named = {line.cells[place] for place in line.texts & steady}
