@@ -16,6 +16,7 @@ from nearwise._kernels.distance import (
     plain_distance,
     scratch,
     squared_distance,
+    standard,
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
@@ -57,15 +58,18 @@ def nearest(
     stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
     coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)
     gaps = allocate(stored + -stored % TILE, coordinates)
+    pending = allocate(len(gaps) if len(metric.basis) and metric.residual else 0, gaps)
     beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
     for i in range(len(queries)):
         query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
         embed(embedding.metric, query, coordinates, point, coarse)
         scan(embedding.tiles, stored, allowed, point, gaps)
         error = _grid_error(embedding.metric.factor, coordinates)
-        _shortlist(best, gaps, _reach(beyond, error))
-        if len(metric.basis) and metric.residual:
-            _add_residuals(best, gaps, embedding, slots.raw, query, coordinates)
+        limit = _reach(beyond, error)
+        _shortlist(best, gaps, limit)
+        if len(pending):
+            standardize(metric, query, fine[0])
+            _add_residuals(best, gaps, pending, error, limit, embedding, slots.raw, fine[0], coordinates)
         _measure(best, gaps, error, beyond, metric, slots.raw, query, fine)
         for j in range(found.shape[1]):
             distance = math.sqrt(distances[i, j])
@@ -87,9 +91,8 @@ def scan(tiles: Array, stored: int, allowed: Array, point: Array, gaps: Array) -
 
 @kernel
 def _shortlist(best: Ranking, gaps: Array, limit: float) -> None:
-    """Rank the rows with the smallest gaps under a limit. Places that are left hold NONE."""
-    for j in range(len(best.slots)):
-        best.slots[j], best.scores[j] = NONE, limit
+    """Rank the rows with the smallest gaps under a limit."""
+    _clear(best, limit)
     slot = simd.find_at_most(gaps, 0, limit)
     while slot < len(gaps):
         if best.wanted[best.label[slot]]:
@@ -99,26 +102,33 @@ def _shortlist(best: Ranking, gaps: Array, limit: float) -> None:
 
 @kernel
 def _add_residuals(
-    best: Ranking, gaps: Array, embedding: Embedding, raw: Array, query: Array, coordinates: Array
+    best: Ranking,
+    gaps: Array,
+    pending: Array,
+    error: float,
+    limit: float,
+    embedding: Embedding,
+    raw: Array,
+    z: Array,
+    coordinates: Array,
 ) -> None:
     """Add what lies outside the basis to the gaps that might be the smallest, and rank by that.
 
-    It costs a tenth as much as to measure a row, and leaves few to measure that are not nearest.
+    This costs a tenth as much as to measure a row, and leaves few to measure that are not nearest.
+    Rows are taken in bands of rising gaps, so that the first bands rule most of the later ones out.
     """
-    for j in range(len(best.slots)):
-        slot = best.slots[j]
-        if slot != NONE:
-            gap = gaps[slot] + _residual(embedding, query, coordinates, raw[slot], slot)
-            best.scores[j], gaps[slot] = np.inf, -1.0 - gap  # The sign marks it as done.
-            _offer(best, j + 1, slot, gap)
-    slot = simd.find_at_most(gaps, 0, best.scores[-1])
-    while slot < len(gaps):
-        if gaps[slot] < 0.0:
-            gaps[slot] = -1.0 - gaps[slot]
-        elif best.wanted[best.label[slot]]:
-            gaps[slot] += _residual(embedding, query, coordinates, raw[slot], slot)
-            _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
-        slot = simd.find_at_most(gaps, slot + 1, best.scores[-1])
+    simd.copy(gaps, pending)
+    band = best.scores[-1]
+    _clear(best, limit)
+    for share in (0.2, 0.3, 0.5, 1.0, 0.0):
+        slot = simd.find_at_most(pending, 0, band)
+        while slot < len(gaps):
+            pending[slot] = np.nan
+            if best.wanted[best.label[slot]]:
+                gaps[slot] += _residual(embedding, z, coordinates, raw[slot], slot)
+                _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
+            slot = simd.find_at_most(pending, slot + 1, band)
+        band += share * (_reach(best.scores[-1] / GRID**2, 2.0 * error) - band)
 
 
 @kernel
@@ -180,15 +190,23 @@ def _grid_error(factor: Array, coordinates: Array) -> float:
 
 
 @kernel
-def _residual(
-    embedding: Embedding, query: Array, coordinates: Array, row: Array, slot: int
-) -> float:
+def _residual(embedding: Embedding, z: Array, coordinates: Array, row: Array, slot: int) -> float:
     """Bound from below, as a gap, the part of a squared distance that lies outside the basis."""
     metric, other = embedding.metric, embedding.coordinates[slot]
     lengths = simd.dot(coordinates, coordinates) + simd.dot(other, other)
     inside = simd.squared_difference(coordinates, other) + ROUNDING * lengths
-    outside = plain_distance(metric, query, row) * (1.0 - ROUNDING) - inside
+    plain = 0.0
+    for i in range(len(z)):
+        plain += (z[i] - standard(metric, row, i)) ** 2
+    outside = plain * (1.0 - ROUNDING) - inside
     return metric.residual * GRID * GRID * outside if outside > 0.0 else 0.0
+
+
+@inline_kernel
+def _clear(best: Ranking, limit: float) -> None:
+    """Empty a ranking, so that only scores under a limit can enter it."""
+    for place in range(len(best.slots)):
+        best.slots[place], best.scores[place] = NONE, limit
 
 
 @kernel
