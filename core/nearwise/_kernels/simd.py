@@ -88,19 +88,16 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
     """
     rows, width = matrix.shape
     for chunk in range(width // WIDTH):
-        # Four sums run side by side, since each addition waits for the one before it.
-        a = b = c = d = repeat(0.0, out)
+        # Two sums run side by side, since each addition waits for the one before it.
+        even = odd = repeat(0.0, out)
         start = chunk * WIDTH
-        for group in range(start // 4 if lower else 0, rows // 4):
-            i = 4 * group
-            a = multiply_add(repeat(vector[i], out), load(matrix[i], start), a)
-            b = multiply_add(repeat(vector[i + 1], out), load(matrix[i + 1], start), b)
-            c = multiply_add(repeat(vector[i + 2], out), load(matrix[i + 2], start), c)
-            d = multiply_add(repeat(vector[i + 3], out), load(matrix[i + 3], start), d)
-        for i in range(rows // 4 * 4, rows):
-            a = multiply_add(repeat(vector[i], out), load(matrix[i], start), a)
-        one = repeat(1.0, out)
-        store(out, start, multiply_add(one, multiply_add(one, a, b), multiply_add(one, c, d)))
+        for pair in range(start // 2 if lower else 0, rows // 2):
+            i = 2 * pair
+            even = multiply_add(repeat(vector[i], out), load(matrix[i], start), even)
+            odd = multiply_add(repeat(vector[i + 1], out), load(matrix[i + 1], start), odd)
+        if rows % 2:
+            even = multiply_add(repeat(vector[rows - 1], out), load(matrix[rows - 1], start), even)
+        store(out, start, multiply_add(repeat(1.0, out), even, odd))
 
 
 @inline_kernel

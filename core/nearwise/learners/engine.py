@@ -106,7 +106,8 @@ class Engine:
     def _overhead(self, width: int, rows: int) -> int:
         """Count the embedding, and the copies of the factor and the basis."""
         rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
-        return 8 * rows * rank + 32 * width * (rank + SPARE_DIRECTIONS)
+        plain = 2 * width if self.settings.rank_for(width) < width else 0
+        return rows * (8 * rank + plain) + 32 * width * (rank + SPARE_DIRECTIONS)
 
     def nearest(
         self,

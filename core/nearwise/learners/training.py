@@ -63,7 +63,7 @@ def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, simila
     room = scratch(embedding.metric)
     for i in range(len(rows)):
         embed(embedding.metric, rows[i], coordinates[i], points[i], room)
-    given = Embedding(embedding.metric, coordinates, points, embedding.tiles)
+    given = Embedding(embedding.metric, coordinates, points, embedding.tiles, embedding.plain)
     near_rest = _subtract(given, rows, 0, 1, trainer.work[P])
     if len(rows) == 2:
         return rules.bound(trainer, similar)

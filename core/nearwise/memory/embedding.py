@@ -10,6 +10,7 @@ from nearwise._kernels.jit import allocating_kernel, kernel
 from nearwise._kernels.simd import TILE, Array
 
 GRID = 2048.0  # Grid steps in a distance of 1.
+PLAIN_GRID = 512.0  # The same for standardised rows: steps in one deviation.
 EDGE = 16383.0  # Points are clamped to the grid, which can only bring them closer together.
 
 
@@ -18,6 +19,7 @@ class Embedding(NamedTuple):
     coordinates: Array  # Each row in the basis: what the update rules work on.
     points: Array  # Each row's image, rounded to 16 bits: a quarter of the bytes to read.
     tiles: Array  # The same points, laid out for `simd.scan_tiles`.
+    plain: Array  # Each standardised row in 16 bits; only if the metric has a residual.
 
     def copy(self) -> "Embedding":
         """Return an embedding with arrays of its own."""
@@ -28,8 +30,8 @@ class Embedding(NamedTuple):
 
     def move(self, source: int, target: int) -> None:
         """Copy a row from one slot to another."""
-        self.coordinates[target] = self.coordinates[source]
-        self.points[target] = self.points[source]
+        for array in (self.coordinates, self.points, self.plain):
+            array[target] = array[source]
         tile, place = self.tiles[target // TILE], 2 * (target % TILE)
         tile[:, place : place + 2] = self.points[source, : 2 * len(tile)].reshape(-1, 2)
 
@@ -38,11 +40,10 @@ def build(
     metric: MetricArrays, rows: Array, stored: int, old: Embedding | None = None
 ) -> Embedding:
     """Embed the first `stored` rows, in the arrays of an old embedding if they fit."""
-    rank = len(metric.factor)
     coarse = metric._replace(
         basis=simd.pad(metric.basis, np.float32), factor=simd.pad(GRID * metric.factor, np.float32)
     )
-    if old and len(old.points) == len(rows) and len(old.metric.factor) == rank:
+    if old and len(old.points) == len(rows) and _sizes(old.metric) == _sizes(metric):
         embedding = old._replace(metric=coarse)
     else:
         embedding = _allocate(coarse, len(rows))
@@ -50,14 +51,20 @@ def build(
     return embedding
 
 
+def _sizes(metric: MetricArrays) -> tuple[int, int]:
+    """Return the numbers in a row's coordinates, and in its `plain` form."""
+    return len(metric.factor), len(metric.basis) if metric.residual else 0
+
+
 def _allocate(metric: MetricArrays, capacity: int) -> Embedding:
-    rank = len(metric.factor)
+    rank, width = _sizes(metric)
     count, pairs = -(-capacity // TILE), -(-rank // 2)
     return Embedding(
         metric,
         coordinates=simd.zeros(capacity, rank, np.float32),
         points=simd.zeros(capacity, rank, np.int16),
         tiles=simd.zeros(count * pairs, 2 * TILE, np.int16).reshape(count, pairs, 2 * TILE),
+        plain=simd.zeros(capacity, width, np.int16) if width else np.zeros((capacity, 0), np.int16),
     )
 
 
@@ -65,7 +72,7 @@ def _allocate(metric: MetricArrays, capacity: int) -> Embedding:
 def embed(
     metric: MetricArrays, row: Array, coordinates: Array, point: Array, room: Scratch
 ) -> None:
-    """Write a raw row's coordinates and its point."""
+    """Write a raw row's coordinates and its point. With a basis, `room[0]` is left standardised."""
     z, _, image = room
     standardize(metric, row, z if len(metric.basis) else coordinates)
     if len(metric.basis):
@@ -75,11 +82,22 @@ def embed(
 
 
 @kernel
+def round_plain(z: Array, plain: Array) -> None:
+    """Write a standardised row on its grid."""
+    for i in range(len(z)):
+        steps = z[i] * PLAIN_GRID
+        steps = steps if steps < EDGE else EDGE
+        plain[i] = np.rint(steps if steps > -EDGE else -EDGE)
+
+
+@kernel
 def embed_slots(embedding: Embedding, rows: Array, start: int, stop: int, room: Scratch) -> None:
     """Embed stored rows. A row's result does not depend on when, or with which others."""
     for i in range(start, stop):
         embed(embedding.metric, rows[i], embedding.coordinates[i], embedding.points[i], room)
         simd.store_in_tile(embedding.points[i], embedding.tiles, i)
+        if embedding.plain.shape[1]:
+            round_plain(room[0], embedding.plain[i])
 
 
 @allocating_kernel

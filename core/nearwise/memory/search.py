@@ -16,17 +16,24 @@ from nearwise._kernels.distance import (
     plain_distance,
     scratch,
     squared_distance,
-    standard,
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import TILE, Array, allocate
 from nearwise._kernels.state import KernelState
-from nearwise.memory.embedding import GRID, Embedding, embed
+from nearwise.memory.embedding import GRID, PLAIN_GRID, Embedding, embed, round_plain
 from nearwise.memory.slots import NONE, STORED
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
 EVERY_SLOT = np.empty(0, bool)  # As `allowed`, it filters nothing out.
+
+
+class Query(NamedTuple):
+    """A query in each of the forms in which rows are stored."""
+
+    raw: Array
+    coordinates: Array
+    plain: Array
 
 
 class Ranking(NamedTuple):
@@ -58,7 +65,8 @@ def nearest(
     stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
     coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)
     gaps = allocate(stored + -stored % TILE, coordinates)
-    pending = allocate(len(gaps) if len(metric.basis) and metric.residual else 0, gaps)
+    plain = allocate(embedding.plain.shape[1], point)
+    pending = allocate(len(gaps) if len(plain) else 0, gaps)
     beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
     for i in range(len(queries)):
         query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
@@ -67,9 +75,10 @@ def nearest(
         error = _grid_error(embedding.metric.factor, coordinates)
         limit = _reach(beyond, error)
         _shortlist(best, gaps, limit)
-        if len(pending):
-            standardize(metric, query, fine[0])
-            _add_residuals(best, gaps, pending, error, limit, embedding, slots.raw, fine[0], coordinates)
+        if len(plain):
+            round_plain(coarse[0], plain)
+            forms = Query(query, coordinates, plain)
+            _add_residuals(best, gaps, pending, error, limit, embedding, slots.raw, forms)
         _measure(best, gaps, error, beyond, metric, slots.raw, query, fine)
         for j in range(found.shape[1]):
             distance = math.sqrt(distances[i, j])
@@ -109,12 +118,11 @@ def _add_residuals(
     limit: float,
     embedding: Embedding,
     raw: Array,
-    z: Array,
-    coordinates: Array,
+    query: Query,
 ) -> None:
     """Add what lies outside the basis to the gaps that might be the smallest, and rank by that.
 
-    This costs a tenth as much as to measure a row, and leaves few to measure that are not nearest.
+    This costs far less than to measure a row, and leaves few to measure that are not nearest.
     Rows are taken in bands of rising gaps, so that the first bands rule most of the later ones out.
     """
     simd.copy(gaps, pending)
@@ -125,7 +133,8 @@ def _add_residuals(
         while slot < len(gaps):
             pending[slot] = np.nan
             if best.wanted[best.label[slot]]:
-                gaps[slot] += _residual(embedding, z, coordinates, raw[slot], slot)
+                enough = _reach(best.scores[-1] / GRID**2, 2.0 * error) - gaps[slot]
+                gaps[slot] += _residual(embedding, raw, query, slot, enough)
                 _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
             slot = simd.find_at_most(pending, slot + 1, band)
         band += share * (_reach(best.scores[-1] / GRID**2, 2.0 * error) - band)
@@ -190,16 +199,22 @@ def _grid_error(factor: Array, coordinates: Array) -> float:
 
 
 @kernel
-def _residual(embedding: Embedding, z: Array, coordinates: Array, row: Array, slot: int) -> float:
-    """Bound from below, as a gap, the part of a squared distance that lies outside the basis."""
-    metric, other = embedding.metric, embedding.coordinates[slot]
-    lengths = simd.dot(coordinates, coordinates) + simd.dot(other, other)
-    inside = simd.squared_difference(coordinates, other) + ROUNDING * lengths
-    plain = 0.0
-    for i in range(len(z)):
-        plain += (z[i] - standard(metric, row, i)) ** 2
-    outside = plain * (1.0 - ROUNDING) - inside
-    return metric.residual * GRID * GRID * outside if outside > 0.0 else 0.0
+def _residual(embedding: Embedding, raw: Array, query: Query, slot: int, enough: float) -> float:
+    """Bound from below, as a gap, the part of a squared distance that lies outside the basis.
+
+    The raw row, which is four times as long to read, is used only if the rounded one does not give
+    `enough` to rule it out.
+    """
+    metric, ours, theirs = embedding.metric, query.coordinates, embedding.coordinates[slot]
+    lengths = simd.dot(ours, ours) + simd.dot(theirs, theirs)
+    inside = simd.squared_difference(ours, theirs) + ROUNDING * lengths
+    weight = metric.residual * GRID**2
+    steps = math.sqrt(simd.squared_gap(query.plain, embedding.plain[slot])) * (1.0 - ROUNDING)
+    steps -= 1.01 * math.sqrt(len(query.plain))
+    total = (steps / PLAIN_GRID) ** 2 if steps > 0.0 else 0.0
+    if weight * (total - inside) <= enough:
+        total = plain_distance(metric, query.raw, raw[slot]) * (1.0 - ROUNDING)
+    return weight * (total - inside) if total > inside else 0.0
 
 
 @inline_kernel
