@@ -82,6 +82,21 @@ def test_filtered_search_equals_brute_force_while_rows_change(wheres, rank, seed
                 ]
 
 
+@pytest.mark.parametrize("size", [1e-4, 1, 100, 1e9])
+def test_wide_rows_with_outliers_and_near_copies_are_searched_exactly(size):
+    X, y = buried(400, width=150)
+    X[::7, 100] += size
+    X[200:300] = X[0] + size * X[200:300]
+    learner = OnlineLDML(rank=8)
+    learner.learn_many(X[:150], y[:150])
+    learner.frozen = True  # Later rows lie far outside the scale.
+    learner.learn_many(X[150:], y[150:])
+    learner.remove_many(range(1, 400, 9))
+    for query in map(row, [X[0], X[3], X[154], X[250] * 1.001, X[5] * size]):
+        every = [(r.id, r.label, learner.distance(query, r.features)) for r in learner.rows()]
+        assert learner.neighbors(query, 7) == sorted(every, key=lambda n: n[2])[:7]
+
+
 @pytest.fixture
 def shop():
     learner = OnlineLDML()

@@ -31,6 +31,19 @@ def test_gaps_on_the_grid_do_not_overflow(rows, width):
     assert np.isnan(out[rows:]).all()
 
 
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (64, 32), (150, 71)])
+def test_a_scan_of_tiles_gives_the_same_gaps(rows, width):
+    points = simd.pad(np.random.default_rng(0).integers(-16383, 16384, (rows, width)), np.int16)
+    points[0, :width], points[-1, :width] = -16383, 16383
+    out = np.zeros(simd.padded(rows, simd.TILE), np.float32)
+    tiles = np.zeros((len(out) // simd.TILE, (width + 1) // 2, 2 * simd.TILE), np.int16)
+    for i, point in enumerate(points):
+        simd.store_in_tile(point, tiles, i)
+    simd.scan_tiles(tiles, points[-1], out)
+    expected = ((points - points[-1].astype(float)) ** 2).sum(1)
+    np.testing.assert_allclose(out[:rows], expected, rtol=1e-6)
+
+
 def test_find_at_most():
     values = np.random.default_rng(0).random(64, np.float32)
     for start in range(65):

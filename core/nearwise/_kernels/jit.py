@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba.core import compiler
@@ -23,6 +25,7 @@ OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},  # All of it would assume away NaN, our missing value.
 }
+_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).digest()  # It decides how all are compiled.
 TOOLCHAIN = {"llvmlite", "numba", "numpy"}  # A stamp has their versions in place of their code.
 
 
@@ -103,6 +106,15 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def _optimize_final_module(self) -> None:
+        # Unrolling doubles the time to compile, for loops that go round only a few times.
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()  # numba's own, which drops needless reference counting.
+        passes.run(self._final_module, builder)
+
 
 class _CalleeLibrary(_Library):
     """Instructions that are only ever linked into others."""
@@ -142,7 +154,7 @@ class _StampedCache(FunctionCache):  # type: ignore[misc]
 
     def _select_file(self, signature: Any) -> None:
         versions = [sys.version, *(sys.modules[name].__version__ for name in sorted(TOOLCHAIN))]
-        inputs = versions, numba.config.BOUNDSCHECK, self._dispatcher, signature
+        inputs = versions, _SOURCE, numba.config.BOUNDSCHECK, self._dispatcher, signature
         stamp = hashlib.sha256("\n".join(_describe(inputs, set())).encode()).hexdigest()[:20]
         name = f"{self._py_func.__name__}-{stamp}"
         self._cache_file = IndexDataCacheFile(self.cache_path, name, stamp)
