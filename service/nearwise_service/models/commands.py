@@ -29,7 +29,7 @@ Answer = dict[str, Any]
 PUBLISH = Command("publish")
 NOTHING = Written(0, 0, 0, 0)
 FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.
-MANY_ROWS = 1_000  # From here, it is learned on a copy, so that queries need not wait,
+MANY_ROWS = 100  # From here, it is learned on a copy, so that queries need not wait,
 COPIED_A_ROW = 50  # unless copying takes longer: this many stored rows cost as much as one new.
 
 
@@ -99,6 +99,8 @@ def read_learner(snapshot: bytes, limits: Limits) -> bytes:
 def replace(model: Model, transaction: Transaction, snapshot: bytes) -> tuple[bool, Answer]:
     """Make the model the learner that `read_learner` gave; say whether it is new, and its state."""
     transaction.run(Command("import", arrays={"learner": np.frombuffer(snapshot, np.uint8)}))
+    if not transaction.created:
+        transaction.erase()
     return transaction.created, reports.state(model)
 
 
