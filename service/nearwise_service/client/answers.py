@@ -13,6 +13,8 @@ class Accuracy(TypedDict):
     euclidean: float
     last_label: float
     rows: int
+    margin: float
+    verdict: str
 
 
 class _ModelCounts(TypedDict):
@@ -34,7 +36,9 @@ class ModelState(_ModelCounts):
 
     config: dict[str, Any]
     features: list[str]
+    categories: dict[str, list[str]]
     labels: dict[str, int]
+    undo: dict[str, Any] | None
     warnings: list[str]
 
 
@@ -45,11 +49,38 @@ class Learned(TypedDict):
     warnings: list[str]
 
 
-class Accepted(Learned):
+class Changed(Learned):
+    """The outcome of changing stored rows."""
+
+    changed: int
+
+
+class _RowCounts(TypedDict):
+    new: int
+    repeated: int
+    replaced: int
+    skipped: int
+    pushed_out: int
+
+
+class Accepted(Learned, _RowCounts):
     """The outcome of sending a model rows."""
 
     accepted: int
     ids: list[str]
+    undo: NotRequired[str]
+
+
+class UploadPreview(_RowCounts):
+    """What an upload would do. Each of the `findings` is a trap, with the options that fix it."""
+
+    exists: bool
+    rows: int
+    columns: list[dict[str, Any]]
+    absent: list[str]
+    sample: list[dict[str, Any]]
+    findings: list[dict[str, Any]]
+    warnings: list[str]
 
 
 class StoredObservation(TypedDict):
@@ -62,8 +93,10 @@ class StoredObservation(TypedDict):
 
 
 class HardObservation(StoredObservation):
-    """A stored row, with a weight that grows with its loss."""
+    """A stored row, with how much its neighbours dispute its label, and what they suggest."""
 
+    disagreement: float
+    suggest: Any
     weight: float
 
 
@@ -84,11 +117,21 @@ class Neighbors(TypedDict):
 
 
 class Prediction(TypedDict):
-    """A point's likeliest label."""
+    """A point's `label` and `probabilities`, or for a number its `value` and `spread`."""
 
-    label: str | None
-    probabilities: dict[str, float]
+    label: NotRequired[str | None]
+    probabilities: NotRequired[dict[str, float]]
+    value: NotRequired[float | None]
+    spread: NotRequired[float | None]
+    neighbors: NotRequired[list[dict[str, Any]]]
     version: int
+
+
+class Predictions(Learned):
+    """A file's rows, each followed by its prediction."""
+
+    columns: list[str]
+    rows: list[list[Any]]
 
 
 class Distance(TypedDict):
@@ -121,6 +164,21 @@ class PublishedMetric(TypedDict):
     version: int
 
 
+class Band(TypedDict):
+    """A tag's usual value and range."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Candidate(TypedDict):
+    """A label that may be the fault's."""
+
+    label: str
+    share: float
+
+
 class Contribution(TypedDict):
     """One tag's part in a score."""
 
@@ -128,12 +186,15 @@ class Contribution(TypedDict):
     value: float
     expected: float
     share: float
+    time: str | None
+    usual: Band | None
 
 
 class _Scored(TypedDict):
     time: str
     score: float | None
     limit: float | None
+    severity: float | None
     fault: str | None
     alarm: int | None
 
@@ -145,6 +206,8 @@ class Verdict(_Scored):
     tags: list[Contribution]
     missing: list[str]
     frozen: list[str]
+    candidates: list[Candidate]
+    shelved: bool
 
 
 class StoredReading(_Scored):
@@ -167,6 +230,14 @@ class Alarm(TypedDict):
     tags: list[Contribution]
     acknowledged: bool
     label: str | None
+    label_id: int | None
+    normal: bool
+    severity: float
+    candidates: list[Candidate]
+    reason: str | None
+    follows: int | None
+    superseded: bool
+    shelved: bool
 
 
 class Intake(TypedDict):
@@ -192,7 +263,13 @@ class StoredRange(TypedDict):
 class Baseline(TypedDict):
     """What a monitor takes for normal."""
 
+    id: int
     ranges: list[StoredRange]
+    readings: int
+    bands: dict[str, Band]
+    sensitivity: dict[str, float | None]
+    modes: list[dict[str, Any]]
+    excursions: list[dict[str, Any]]
     limit: float
     rows: int
     lags: int
@@ -209,11 +286,44 @@ class FittedBaseline(Baseline):
     judged: int
 
 
-class Label(StoredRange):
-    """What a person has called a range or an alarm."""
+class BaselinePreview(Baseline):
+    """A baseline that is not set, and what it would make of the `history`."""
+
+    history: dict[str, Any]
+
+
+class BaselineBrief(TypedDict):
+    """A baseline that has been set."""
 
     id: int
-    label: str
+    time: str | None
+    ranges: list[StoredRange]
+    rows: int
+    limit: float
+    current: bool
+
+
+class AlarmReport(TypedDict):
+    """A monitor's alarm load. `chattering` and `stale` hold alarms' ids."""
+
+    start: str | None
+    end: str | None
+    alarms: int
+    unacknowledged: int
+    time_in_alarm: float | None
+    alarms_per_day: float | None
+    chattering: list[int]
+    stale: list[int]
+    tags: list[dict[str, Any]]
+
+
+class Label(StoredRange):
+    """What a person has called a range or an alarm: a fault's label, or normal."""
+
+    id: int
+    label: str | None
+    normal: bool
+    warnings: list[str]
     rows: int
     alarm: int | None
 
@@ -234,6 +344,8 @@ class MonitorBrief(TypedDict):
     state: str
     seen: int
     last_time: str | None
+    severity: float | None
+    shelved: dict[str, Any] | None
     version: int
 
 
@@ -245,6 +357,9 @@ class MonitorState(MonitorBrief):
     last: Verdict | None
     first_time: str | None
     period: float | None
+    awaiting_reading: bool
+    stale: list[str]
+    rescoring: dict[str, Any] | None
     baseline: Baseline | None
     alarm: Alarm | None
     labels: dict[str, int]
@@ -252,7 +367,7 @@ class MonitorState(MonitorBrief):
 
 
 class Event(TypedDict):
-    """A `verdict`, an `alarm`, or a `reset`, which says that events were missed."""
+    """A `verdict`, an `alarm`, `shelved`, `rescored`, or a `reset`: events were missed."""
 
     id: str | None
     event: str

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 from urllib.parse import quote
 
 from nearwise_service.client import answers
-from nearwise_service.client.resource import BINARY, File, Resource, combined, in_batches
+from nearwise_service.client.resource import BINARY, File, Resource, combined, content_of, in_batches
 from nearwise_service.client.tables import Table, point
 from nearwise_service.client.transport import given
 
@@ -62,6 +62,7 @@ class Model(Resource[answers.ModelState]):
         columns: Sequence[str] | None = None,
         publish: bool = True,
         idempotency_key: str | None = None,
+        **options: Any,
     ) -> answers.Accepted:
         """Store and learn any number of rows, in batches that are each all or nothing.
 
@@ -74,6 +75,7 @@ class Model(Resource[answers.ModelState]):
             publish: Whether queries should use all that they taught at once.
             idempotency_key: Names this call, so that for 7 days making it again with the same
                 rows learns only the batches that did not go through.
+            **options: Those of the HTTP API, such as `skip_stored=True` and `id_prefix="may/"`.
 
         Returns:
             The batches' answers, joined.
@@ -91,15 +93,24 @@ class Model(Resource[answers.ModelState]):
 
         def send(part: slice) -> Any:
             body = {"columns": list(table.columns)} | {k: v[part] for k, v in by_row.items()}
-            params = {"publish": publish and part.stop == table.length}
+            params = {"publish": publish and part.stop == table.length, **options}
             key = idempotency_key and f"{idempotency_key}:{part.start}:{part.stop}"
             return self._call("POST", "/observations", body, params=params, idempotency_key=key)
 
         return cast(answers.Accepted, combined(in_batches(table.length, send)))
 
-    def upload(self, file: File, **options: Any) -> answers.Accepted:
+    def upload(self, file: File | bytes, **options: Any) -> answers.Accepted:
         """Learn a CSV, Excel, Parquet or JSON lines file, with options such as `label="kind"`."""
         return cast(answers.Accepted, self._upload("/observations", file, options))
+
+    def preview(self, file: File | bytes, **options: Any) -> answers.UploadPreview:
+        """Return how `upload` would read a file, and the traps in it. Nothing is stored."""
+        answer = self._upload("/observations", file, options | {"preview": True})
+        return cast(answers.UploadPreview, answer)
+
+    def undo(self, token: str) -> answers.ModelState:
+        """Take back the last write, by the `undo` that an `upload` with `undoable=True` gave."""
+        return cast(answers.ModelState, self._call("POST", "/undo", {"undo": token}))
 
     def neighbors(
         self,
@@ -129,21 +140,35 @@ class Model(Resource[answers.ModelState]):
         return self._ask_many("/neighbors", X, given(k=k, **filters))
 
     def predict(
-        self, x: Point, k: int | None = None, *, exclude: Iterable[Id] | None = None
+        self,
+        x: Point,
+        k: int | None = None,
+        *,
+        where: Where | None = None,
+        exclude: Iterable[Id] | None = None,
+        explain: bool | None = None,
     ) -> answers.Prediction:
         """Return a point's likeliest label, or its value if the model's target is a number.
 
         Args:
             x: A point.
             k: Take a vote among this many neighbours, in place of the model's own method.
+            where: Only go by rows whose meta match, as for `neighbors`.
             exclude: Ids to leave out, such as the point's own.
+            explain: Whether to give the neighbours behind it, with their weights.
         """
-        query = given(point=point(x), k=k, exclude=exclude)
+        query = given(point=point(x), k=k, where=where, exclude=exclude, explain=explain)
         return cast(answers.Prediction, self._ask("/predict", query))
 
-    def predict_many(self, X: Any, k: int | None = None) -> list[answers.Prediction]:
-        """Return `predict` for each of the rows."""
-        return self._ask_many("/predict", X, given(k=k))
+    def predict_many(self, X: Any, k: int | None = None, **query: Any) -> list[answers.Prediction]:
+        """Return `predict` for each of the rows, with the same arguments."""
+        return self._ask_many("/predict", X, given(k=k, **query))
+
+    def predict_file(self, file: File | bytes, **options: Any) -> answers.Predictions:
+        """Return a file's rows with a prediction for each, given the options of `upload`."""
+        request = {"content": content_of(file), "params": options, "headers": BINARY}
+        answer = self._call("POST", "/predictions", idempotency_key=False, **request)
+        return cast(answers.Predictions, answer)
 
     def distance(self, a: Point, b: Point, *, explain: bool = False) -> answers.Distance:
         """Return the distance between two points, and with `explain` each feature's share."""
@@ -162,17 +187,46 @@ class Model(Resource[answers.ModelState]):
         """Return a stored row."""
         return cast(answers.StoredObservation, self._call("GET", _row_path(id)))
 
-    def rows(self) -> Iterator[answers.StoredObservation]:
-        """Yield the stored rows, oldest first."""
-        return self._pages("observations", "after", {"limit": PAGE_ROWS})
+    def rows(
+        self, *, labels: Iterable[Label] | None = None, where: Where | None = None
+    ) -> Iterator[answers.StoredObservation]:
+        """Yield the stored rows, oldest first: all, or those with these labels and such meta."""
+        wanted = None if labels is None else list(labels)
+        if wanted == []:  # A query cannot hold an empty list.
+            return iter(())
+        params = {"limit": PAGE_ROWS, "label": wanted, "where": where}
+        return self._pages("observations", "after", params)
 
-    def relabel(self, id: Id, label: Label | None) -> answers.Learned:
+    def relabel(self, id: Id, label: Label | None) -> answers.Changed:
         """Give a stored row a late or corrected label. None takes its label away."""
-        return cast(answers.Learned, self._call("PATCH", _row_path(id), {"label": label}))
+        return self.update([{"id": id, "label": label}])
+
+    def update(self, changes: Iterable[Mapping[str, Any]]) -> answers.Changed:
+        """Change stored rows in place, all or none. Each has an `id`, and a `label` or `meta`."""
+        return cast(answers.Changed, self._call("PATCH", "/observations", list(changes)))
 
     def remove(self, id: Id) -> None:
         """Remove a stored row. What it taught stays."""
         self._call("DELETE", _row_path(id))
+
+    def remove_many(
+        self,
+        ids: Iterable[Id] | None = None,
+        *,
+        labels: Iterable[Label | None] | None = None,
+        where: Where | None = None,
+        preview: bool = False,
+    ) -> list[str]:
+        """Remove the stored rows that match all that is given, and return their ids.
+
+        Args:
+            ids: Only these rows.
+            labels: Only rows with one of these labels, where None stands for no label.
+            where: Only rows whose meta match, as for `neighbors`.
+            preview: Whether only to find them.
+        """
+        body, params = given(ids=ids, labels=labels, where=where), {"preview": preview}
+        return list(self._call("POST", "/observations/delete", body, params=params)["ids"])
 
     def constrain(self, kind: Kind, *points: Point) -> answers.Learned:
         """Teach what is known about some points, without labels.
@@ -182,11 +236,15 @@ class Model(Resource[answers.ModelState]):
                 point and a far one. In a `quadruplet`, the first two are nearer than the last two.
             *points: The points.
         """
-        constraint = {"kind": kind, "points": list(map(point, points))}
-        return cast(answers.Learned, self._call("POST", "/constraints", constraint))
+        return self.constrain_many(kind, [points])
+
+    def constrain_many(self, kind: Kind, groups: Iterable[Iterable[Point]]) -> answers.Learned:
+        """Teach `constrain` for each group of points, all or none, and publish once."""
+        body = [{"kind": kind, "points": list(map(point, points))} for points in groups]
+        return cast(answers.Learned, self._call("POST", "/constraints", body))
 
     def hardest(self, limit: int = 10) -> list[answers.HardObservation]:
-        """Return the rows with the highest weight: those on a boundary, and the mislabelled."""
+        """Return the rows that their neighbours dispute most, such as the mislabelled."""
         return list(self._call("GET", "/hardest", params={"limit": limit})["observations"])
 
     def importance(self) -> dict[str, float]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from time import sleep
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from nearwise._inputs.times import Time, iso, microseconds
 from nearwise_service.client import answers
@@ -14,6 +15,7 @@ from nearwise_service.client.transport import ServiceError, given
 Range = tuple[Time, Time]
 
 PAGE_READINGS = 10_000
+POLL_SECONDS = 0.2
 
 
 class Monitor(Resource[answers.MonitorState]):
@@ -78,7 +80,7 @@ class Monitor(Resource[answers.MonitorState]):
         key = False if all(reading.get("time") is not None for reading in readings) else None
         return cast(answers.Intake, self._call("POST", "/readings", readings, idempotency_key=key))
 
-    def upload(self, file: File, **options: Any) -> answers.Intake:
+    def upload(self, file: File | bytes, **options: Any) -> answers.Intake:
         """Send a CSV, Excel, Parquet or JSON lines file, with options such as `timezone="CET"`."""
         return cast(answers.Intake, self._upload("/readings", file, options))
 
@@ -98,6 +100,20 @@ class Monitor(Resource[answers.MonitorState]):
         body = {"ranges": [_span(*pair) for pair in ranges]}
         return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body))
 
+    def preview_baseline(self, *ranges: Range) -> answers.BaselinePreview:
+        """Return what `set_baseline` would fit, and the alarms that the history would then have."""
+        body = {"ranges": [_span(*pair) for pair in ranges]}
+        options = {"params": {"preview": True}, "idempotency_key": False}
+        return cast(answers.BaselinePreview, self._call("PUT", "/baseline", body, **options))
+
+    def restore_baseline(self, id: int) -> answers.FittedBaseline:
+        """Set one of `baselines` again."""
+        return cast(answers.FittedBaseline, self._call("PUT", "/baseline", {"id": id}))
+
+    def baselines(self) -> list[answers.BaselineBrief]:
+        """Return the last baselines, newest first."""
+        return list(self._call("GET", "/baselines")["baselines"])
+
     def baseline(self) -> answers.Baseline:
         """Return what the monitor takes for normal."""
         return cast(answers.Baseline, self._call("GET", "/baseline"))
@@ -107,13 +123,39 @@ class Monitor(Resource[answers.MonitorState]):
         body = _subject(subject) | {"label": label}
         return cast(answers.Label, self._call("POST", "/labels", body))
 
+    def mark_normal(self, subject: Range | int) -> answers.Label:
+        """Say that a range, or the alarm with this id, was normal, to quiet readings like it."""
+        body = _subject(subject) | {"normal": True}
+        return cast(answers.Label, self._call("POST", "/labels", body))
+
+    def rename_label(self, id: int, label: str, *, all: bool = False) -> answers.Label:
+        """Change a label's name, and with `all` that of every label of the same name."""
+        body = {"label": label, "all": all}
+        return cast(answers.Label, self._call("PATCH", f"/labels/{id:d}", body))
+
     def labels(self) -> list[answers.Label]:
-        """Return the labels that people have given."""
+        """Return the labels and marks that people have given."""
         return list(self._call("GET", "/labels")["labels"])
 
     def remove_label(self, id: int) -> None:
-        """Undo a label."""
+        """Undo a label or a mark."""
         self._call("DELETE", f"/labels/{id:d}")
+
+    def rescore(
+        self, start: Time | None = None, end: Time | None = None, *, wait: bool = True
+    ) -> answers.MonitorState:
+        """Judge stored readings again, by the present baseline, labels and settings.
+
+        Args:
+            start: The earliest to judge, if not the first.
+            end: The latest to judge, if not the last.
+            wait: Whether to return only when it is over. The state's `rescoring` has its progress.
+        """
+        state = cast(answers.MonitorState, self._call("POST", "/rescore", _span(start, end)))
+        while wait and state["rescoring"]:
+            sleep(POLL_SECONDS)
+            state = self.state()
+        return state
 
     def similar(self, subject: Range | int, k: int = 5) -> list[answers.SimilarEpisode]:
         """Return the `k` past episodes most like a range, or like the alarm with this id."""
@@ -125,9 +167,20 @@ class Monitor(Resource[answers.MonitorState]):
         end: Time | None = None,
         *,
         acknowledged: bool | None = None,
+        order: Literal["severity"] | None = None,
+        superseded: bool | None = None,
     ) -> Iterator[answers.Alarm]:
-        """Yield the alarms that overlap a range, newest first: all, or by acknowledgement."""
-        return self._pages("alarms", "before", _span(start, end) | {"acknowledged": acknowledged})
+        """Yield the alarms that overlap a range, newest first.
+
+        Args:
+            start: The range's start, if it has one.
+            end: Its end, if it has one.
+            acknowledged: Only those that are acknowledged, or are not.
+            order: "severity" puts the most severe first.
+            superseded: Whether to include those that a rescore has replaced.
+        """
+        params = {"acknowledged": acknowledged, "order": order, "superseded": superseded}
+        return self._pages("alarms", "before", _span(start, end) | params)
 
     def alarm(self, id: int) -> answers.Alarm:
         """Return an alarm."""
@@ -136,6 +189,19 @@ class Monitor(Resource[answers.MonitorState]):
     def acknowledge(self, id: int) -> answers.Alarm:
         """Mark an alarm as seen. It stays open until the process is normal."""
         return cast(answers.Alarm, self._call("POST", f"/alarms/{id:d}/acknowledge"))
+
+    def shelve(self, until: Time, reason: str | None = None) -> answers.MonitorState:
+        """Announce no new alarm until a time. Readings are scored and alarms stored as ever."""
+        body = given(until=_text(until), reason=reason)
+        return cast(answers.MonitorState, self._call("POST", "/shelve", body))
+
+    def unshelve(self) -> answers.MonitorState:
+        """End the shelving early."""
+        return cast(answers.MonitorState, self._call("DELETE", "/shelve"))
+
+    def report(self, start: Time | None = None, end: Time | None = None) -> answers.AlarmReport:
+        """Return the alarm load of a range, in the measures of ISA-18.2."""
+        return cast(answers.AlarmReport, self._call("GET", "/report", params=_span(start, end)))
 
     def events(self, *, verdicts: bool = True, after: str | None = None) -> Iterator[answers.Event]:
         """Yield events as they happen, for ever. A broken connection resumes where it broke.
@@ -194,4 +260,4 @@ def _span(start: Time | None, end: Time | None) -> dict[str, Any]:
 
 
 def _subject(subject: Range | int) -> dict[str, Any]:
-    return _span(*subject) if isinstance(subject, Sequence) else {"alarm": subject}
+    return _span(*subject) if isinstance(subject, tuple | list) else {"alarm": subject}

@@ -44,6 +44,18 @@ class Resource(Generic[State]):
         """Change the given settings, and leave the others."""
         return cast(State, self._call("PATCH", body=settings))
 
+    def rename(self, name: str) -> State:
+        """Give it another name, which this object then goes by."""
+        path = route(self._collection, name)
+        try:
+            state = self._call("POST", "/rename", {"name": name})
+        except ServiceError as error:
+            if error.status != HTTPStatus.NOT_FOUND:  # As it is after an answer was lost.
+                raise
+            state = self._client.call("GET", path)
+        self.name, self._path = name, path
+        return cast(State, state)
+
     def delete(self) -> None:
         """Remove it, with all that it stores. It is no error if it does not exist."""
         try:
@@ -76,8 +88,8 @@ class Resource(Generic[State]):
         """Send a query, which changes nothing though it is a POST."""
         return self._call("POST", path, body, idempotency_key=False)
 
-    def _upload(self, path: str, file: File, options: dict[str, Any]) -> Any:
-        content = Path(file).read_bytes()
+    def _upload(self, path: str, file: File | bytes, options: dict[str, Any]) -> Any:
+        content = content_of(file)
         return self._call("POST", path, content=content, params=options, headers=BINARY)
 
     def _pages(self, path: str, cursor: str, params: dict[str, Any]) -> Iterator[Any]:
@@ -88,6 +100,10 @@ class Resource(Generic[State]):
             if page["next"] is None:
                 return
             params = params | {cursor: page["next"]}
+
+
+def content_of(file: File | bytes) -> bytes:
+    return file if isinstance(file, bytes) else Path(file).read_bytes()
 
 
 def in_batches(count: int, send: Callable[[slice], Any]) -> list[Any]:
