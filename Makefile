@@ -40,6 +40,9 @@ pins:
 
 .venv/installed-test: .venv/installed requirements/test.txt
 	$(INSTALL) --requirement requirements/test.txt
+	@# The generator of API clients needs older versions of typer and httpx than those pinned.
+	$(PYTHON) -m venv .venv/generator
+	.venv/generator/bin/pip install --quiet openapi-python-client==0.29.1
 	touch $@
 
 .venv/installed-benchmarks: .venv/installed-test requirements/benchmarks.txt
