@@ -1,11 +1,17 @@
 """asyncua's OPC UA server on loopback, in a thread of its own."""
 
 import asyncio
+import struct
 import threading
+from contextlib import contextmanager
+from unittest.mock import patch
 
 from asyncua import Server, ua
+from asyncua.common.structures104 import new_struct, new_struct_field
 from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.monitored_item_service import MonitoredItemService
+from cryptography import x509
 
 from tests.servers import DEADLINE_SECONDS, free_port
 
@@ -35,7 +41,7 @@ class Plc:
 
     def __init__(self, identity, trusted):
         self.url = f"opc.tcp://127.0.0.1:{free_port()}"
-        self._trusted = trusted.certificate
+        self.trusted = trusted.certificate
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -70,6 +76,32 @@ class Plc:
     def remove(self, name):
         self._run(self._server.delete_nodes([self._server.get_node(ua.NodeId(name, 2))]))
 
+    def add_structure(self, name, **members):
+        """Add, or define anew, a variable whose one value is a structure of numbers."""
+        self._run(self._add_structure(name, members))
+
+    def delete_subscriptions(self):
+        """Drop them without a word to their sessions."""
+        service = self._server.iserver.subscription_service
+        self._run(service.delete_subscriptions(list(service.subscriptions)))
+
+    @contextmanager
+    def limited(self, per_call, unreadable):
+        """Enforce MaxMonitoredItemsPerCall and a node's access, which asyncua's server does not."""
+        create = MonitoredItemService.create_monitored_items
+
+        async def limited(service, request):
+            if len(items := request.ItemsToCreate) > per_call:
+                raise ServiceError(ua.StatusCodes.BadTooManyOperations)
+            denied = [item.ItemToMonitor.NodeId.Identifier in unreadable for item in items]
+            request.ItemsToCreate = [item for item, no in zip(items, denied, strict=True) if not no]
+            results = iter(await create(service, request))
+            refusal = ua.MonitoredItemCreateResult(ua.StatusCode(ua.StatusCodes.BadNotReadable))
+            return [refusal if no else next(results) for no in denied]
+
+        with patch.object(MonitoredItemService, "create_monitored_items", limited):
+            yield
+
     def _run(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result(DEADLINE_SECONDS)
 
@@ -88,21 +120,35 @@ class Plc:
         await server.load_private_key(identity.key, format="pem")
         server.set_certificate_validator(self._validate)
         server.set_endpoint(self.url)
+        self._structures = {}
         self._folders = {"": server.nodes.objects}
         for name, value in VALUES.items():
             await self._add(name, value)
 
-    async def _add(self, name, value=None):
+    async def _add(self, name, value=None, kind=None):
         above, _, own = name.rpartition(".")
         if above not in self._folders:
             self._folders[above] = await self._add(above)
         parent, names = self._folders[above], (ua.NodeId(name, 2), f"2:{own}")
         if value is None:
             return await parent.add_object(*names)
-        return await parent.add_variable(*names, value)
+        self._folders[name] = await parent.add_variable(*names, value, datatype=kind)
+        return self._folders[name]
+
+    async def _add_structure(self, name, members):
+        fields = [new_struct_field(member, ua.VariantType.Double) for member in members]
+        await self._server.delete_nodes(self._structures.get(name, []))
+        kind, nodes = await new_struct(self._server, 2, name.replace(".", ""), fields)
+        encoding = (await kind.read_data_type_definition()).DefaultEncodingId
+        body = struct.pack(f"<{len(members)}d", *members.values())
+        variable = await self._add(name, ua.ExtensionObject(encoding, body), kind.nodeid)
+        self._structures[name] = [variable, *nodes]
 
     async def _validate(self, certificate, application):
-        if certificate != self._trusted:
+        if certificate != self.trusted:
             raise ServiceError(ua.StatusCodes.BadCertificateUntrusted)
-        if application.ApplicationUri != "urn:test:bridge":
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        if [application.ApplicationUri] != names.get_values_for_type(
+            x509.UniformResourceIdentifier
+        ):
             raise ServiceError(ua.StatusCodes.BadCertificateUriInvalid)

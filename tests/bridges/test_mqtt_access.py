@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.bridges.certificates import KEY_PASSWORD
-from tests.servers import free_port
+from tests.servers import free_port, wait_until
 
 PASSWORD = "mqtt-s3cret"
 
@@ -70,3 +70,21 @@ def test_the_service_is_checked_before_any_message(bridge, refusal, broker, serv
 def test_two_bridges_cannot_share_a_state_file(refusal, broker, mqtt):
     mqtt("--rows", "rows")
     assert "Another bridge is using" in refusal("mqtt", "--broker", broker.url, "--rows", "rows")
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_a_broker_without_retained_messages_or_qos_1(bridge, mosquitto, protocol):
+    """MQTT 5 names what is lacking. With 3.1.1 the broker only hangs up."""
+    broker = mosquitto("retain_available false", guard=["allow_anonymous true", "max_qos 0"])
+    url = f"mqtt://127.0.0.1:{broker.guarded_port}"
+    running = bridge("mqtt", "--broker", url, "--rows", "rows", "--protocol", protocol)
+    if protocol == "3.1.1":
+        running.says("give --no-retain or --output-qos 0").stop()
+        running.flags += ["--no-retain", "--output-qos", 0]
+        running.start()
+    running.says("Subscribed")
+    broker.plant.publish(("rows", {"n": number}) for number in range(50))
+    assert running.values(50) == [{"n": number} for number in range(50)]
+    running.until(lambda: len(broker.plant.heard["verdicts"]) == 50)
+    running.kill()
+    wait_until(lambda: broker.plant.heard["status"][-1] == {"online": False})

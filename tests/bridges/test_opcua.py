@@ -1,12 +1,15 @@
 """The OPC UA bridge between asyncua's server and the service."""
 
+import subprocess
 from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
+from cryptography import x509
 
 from tests.bridges.certificates import KEY_PASSWORD
 from tests.bridges.plc import NAMESPACE, PASSWORD, USER, VALUES, Plc
+from tests.pages import blocks
 
 FLOW, LEVEL = ("--node", "ns=2;s=Pump.Flow"), ("--node", "ns=2;s=Tank.Level")
 SECURE = "Basic256Sha256_SignAndEncrypt"
@@ -106,6 +109,50 @@ def test_it_waits_for_the_server_and_makes_no_rows_up(opcua, plc):
     assert "it has no node ns=2;s=Tank.Spare" in bridge.stop()
 
 
+def test_a_deleted_subscription_is_noticed_before_the_next_row(opcua, plc):
+    plc.start()
+    bridge = opcua(*FLOW)
+    reaches(bridge, Flow=12.5)
+    plc.delete_subscriptions()
+    plc.write("Pump.Flow", 7.0)
+    changed = 1000 * datetime.now(UTC).timestamp()
+    bridge.says("the subscription ended (BadSubscriptionIdInvalid)")
+    reaches(bridge, Flow=7)
+    rows = zip(milliseconds(bridge), bridge.values(), strict=False)
+    assert {row["Flow"] for time, row in rows if time > changed} == {7}
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'MonitoredItemService")
+def test_a_structures_members_are_tags(opcua, plc):
+    plc.add_structure("Line.Drive", Amps=7.5)  # Its members are nodes too.
+    plc.add("Line.Drive.Amps", 7.5)
+    plc.add("Line.Drive.Amps.Peak", 9.0)
+    plc.add_structure("Line.Loop", Setpoint=50.0, Gain=2.0, Spare=0.0)
+    plc.start()
+    bridge = opcua("--node", "ns=2;s=Line", "--exclude", "*.Spare")
+    drive = {"Drive.Amps": 7.5, "Drive.Amps.Peak": 9}
+    assert bridge.values(1)[0] == drive | {"Loop.Setpoint": 50, "Loop.Gain": 2}
+    plc.stop()
+    plc.add_structure("Line.Loop", Gain=3.0, Setpoint=60.0)
+    plc.start()
+    reaches(bridge, **drive, **{"Loop.Setpoint": 60, "Loop.Gain": 3})
+
+
+def test_a_wide_folder_with_an_unreadable_variable(opcua, refusal, plc):
+    row = {f"T{number}": float(number) for number in range(25)}
+    for name, value in [*row.items(), ("Secret", 1.0), ("Diag.Cycle", 2.0), ("Old[1]", 3.0)]:
+        plc.add(f"Wide.{name}", value)
+    plc.start()
+    with plc.limited(per_call=4, unreadable={"Wide.Secret"}):
+        bridge = opcua("--node", "ns=2;s=Wide", "--exclude", "Diag", "--exclude", "Old[1]")
+        reaches(bridge, **row)
+        assert "will not report ns=2;s=Wide.Secret (BadNotReadable)" in bridge.stop()
+        bridge.flags += ["--exclude", "ns=2;s=Wide.Secret"]
+        assert "WARNING" not in bridge.start().says("Tags: 25.").stop()
+        flags = "--server", plc.url, "--node", "ns=2;s=Wide.Secret"
+        assert "none of the variables" in refusal("opcua", *flags)
+
+
 def test_rows_outlast_the_service_and_a_kill(opcua, plc, service):
     plc.start()
     with service.frozen():
@@ -150,3 +197,14 @@ def test_a_refusal_at_the_start_ends_it_with_the_remedy(
     assert "Check --username" in wrong.error()
     assert "it has no node ns=2;s=Nope" in error("--node", "ns=2;s=Nope")
     assert "two of its nodes are named 'Flow'" in error("--node", "ns=2;s=Tank.Flow")
+
+
+def test_the_manuals_certificate_is_an_applications(opcua, plc, identities, tmp_path, monkeypatch):
+    (command,) = [block for block in blocks("docs/bridges.md", "sh") if "openssl" in block]
+    subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True, capture_output=True)
+    certificate = x509.load_pem_x509_certificate((tmp_path / "bridge.pem").read_bytes())
+    assert not certificate.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+    monkeypatch.setattr(plc, "trusted", certificate)
+    plc.start(SECURE)
+    own = "--certificate", "bridge.pem", "--private-key", "bridge.key"
+    reaches(opcua(*FLOW, *own, "--server-certificate", identities.server.der), Flow=12.5)

@@ -30,6 +30,7 @@ SECURE = "--node i=1 --server-certificate {server.der} --certificate {bridge.pem
         ("--rows a/+ --rows +/b", "overlap"),
         ("--rows a --tags b", "Give a --period"),
         ("--rows a --output out/#", "without wildcards"),
+        ("--rows a --timezone Mars", "as in --timezone Europe/Berlin"),
         ("--rows a --rename a", "OLD=NEW"),
         ("--rows a --rename a=c --rename b=c", "use each name once"),
         ("--rows a --broker http://127.0.0.1", "mqtt://HOST:PORT or mqtts://HOST:PORT"),

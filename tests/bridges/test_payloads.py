@@ -1,6 +1,7 @@
 import json
 from contextlib import suppress
 from itertools import product
+from zoneinfo import ZoneInfo
 
 import orjson
 import pytest
@@ -8,11 +9,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from nearwise._inputs.times import iso
-from nearwise_service.bridges.mqtt.payloads import read_rows, read_tag
+from nearwise._inputs.times import iso, microseconds
+from nearwise_service.bridges.mqtt import payloads
+from nearwise_service.bridges.mqtt.payloads import Payloads
+from nearwise_service.bridges.mqtt.quality import Quality
 from nearwise_service.bridges.mqtt.topics import overlap
 
 NEW_YEAR = 1_767_225_600_000_000
+MS = NEW_YEAR // 1000
+
+
+def read_rows(payload, *settings, **named):
+    payload = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
+    samples = Payloads(*settings, **named).read_rows(payload)
+    return [(sample.time, sample.values) for sample in samples]
+
+
+def read_tag(tag, payload):
+    return [(sample.time, sample.values) for sample in Payloads().read_tag(tag, payload)]
+
+
+def tags(payload, **settings):
+    return {tag: value for _, row in read_rows(payload, **settings) for tag, value in row.items()}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +48,22 @@ NEW_YEAR = 1_767_225_600_000_000
         (b'{"value": 3, "quality": 192}', 3),
         (b'{"value": 3, "quality": "BadSensorFailure"}', None),
         (b'{"value": 3, "quality": false}', None),
+        (b'{"value": 3, "quality": 0}', None),
+        (b'{"quality": "bad"}', None),
+        (b'{"v": 3, "q": true}', 3),
+        (b'{"value": 3, "q": false}', None),
+        (b'{"value": 3, "qualityCode": 192}', 3),
+        (b'{"value": 3, "qualityCode": 0}', None),
+        (b'{"value": 3, "quality": "Good", "quality_code": 24}', None),
+        (b'{"value": 3, "statusCode": 0}', 3),
+        (b'{"value": 3, "statusCode": "0x00960000"}', 3),
+        (b'{"value": 3, "statusCode": 2156658688}', None),
+        (b'{"value": 3, "statusCode": -2147483648}', None),
+        (b'{"value": 3, "statusCode": 1083179008}', None),
+        (b'{"Value": 3, "StatusCode": {"Symbol": "BadNoCommunication"}}', None),
+        (b'{"value": 3, "statusCode": {"value": 0}}', 3),
+        (b'{"value": 3, "status": "Uncertain"}', None),
+        (b'{"value": 3, "status": "running"}', 3),
     ],
 )
 def test_a_tags_value(payload, value):
@@ -47,6 +81,8 @@ def test_a_value_is_never_guessed(payload):
     [
         *(NEW_YEAR * 1000 // unit for unit in (1, 10**3, 10**6, 10**9)),
         "1767225600.0",
+        "1767225600000",
+        "20260101",
         "2026-01-01T00:00:00Z",
         "2026-01-01 00:00",
         "2025-12-31T19:00:00-05:00",
@@ -67,11 +103,115 @@ def test_a_row_keeps_its_numbers_when_one_is_bad():
     assert read_rows(payload) == [(None, {"a": None, "b": None, "e.f": 2})]
 
 
-NAMES = st.sampled_from(["time", "value", "values", "quality", "", "\ud800", "a"])
+@pytest.mark.parametrize(
+    "payload",
+    [
+        {"timestamp": MS + 9, "values": [{"id": "a", "v": 1, "q": True, "t": MS}]},
+        [{"timestamp": MS, "values": [{"id": "a", "v": 1, "q": True}, {"id": "b", "v": "text"}]}],
+        {"id": "a", "v": 1, "q": True, "t": MS},
+        [{"tagname": "a", "timestamp": MS, "value": 1}],
+        {"TagName": "a", "Timestamp": MS, "Value": "1", "Unit": "bar"},
+        [{"name": "a", "ts": MS, "value": 1}],
+        {"payload": {"metrics": [{"name": "a", "timestamp": MS, "alias": 7, "value": 1}]}},
+        [{"NodeId": "a", "Value": 1, "SourceTimestamp": "2026-01-01T00:00:00Z"}],
+    ],
+)
+def test_a_record_names_its_tag(payload):
+    assert read_rows(payload) == [(NEW_YEAR, {"a": 1})]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"id": "meter", "v": 230, "q": 12},
+        {"id": "meter", "v": 230, "t": 21},
+        {"name": "tank", "value": 3},
+        {"tag": "line 1", "value": 3, "setpoint": 4},
+        {"p": 10, "q": -5},
+        {"flow": 1, "q": 0},
+        {"ph": 3.3, "quality": 6},
+        {"flow": 1, "status": 3, "statusCode": 4},
+    ],
+)
+def test_a_row_with_fields_named_like_a_records_keeps_them_all(row):
+    assert tags(row) == {name: value for name, value in row.items() if not isinstance(value, str)}
+
+
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [
+        ({"a": 1, "b": 2, "quality": "BAD"}, {"a": None, "b": None}),
+        ({"a": 1, "quality": 192}, {"a": 1}),
+        ({"a": 1, "quality": 24}, {"a": None}),
+        ({"a": 1, "statusCode": 0x80000000}, {"a": None}),
+        ({"quality": False, "values": {"a": {"b": 1}}}, {"a.b": None}),
+        ({"a": 1, "a_quality": "bad", "b": 2, "bQuality": 192}, {"a": None, "b": 2}),
+        ({"a": {"value": 1, "q": 0, "ts": MS}, "b": {"value": 2}}, {"a.value": None, "b.value": 2}),
+    ],
+)
+def test_a_rows_quality(row, values):
+    assert tags(row) == values
+
+
+def test_the_good_qualities_can_be_named_or_all_ignored():
+    records = [{"tag": "a", "value": 1, "qualityCode": "0"}, {"tag": "b", "value": 2, "q": 192}]
+    assert tags(records, quality=Quality(good=["0"])) == {"a": 1, "b": None}
+    assert tags({"a": 1, "quality": 0}, quality=Quality(ignored=True)) == {"a": 1, "quality": 0}
+
+
+def test_line_protocol():
+    lines = rb"""
+        # A comment
+        my\ pump,site=a\,b,line=1 rpm=-14i,n=2u,on=t,off=F,s="x, y=\"3\" z",a\=b=1e2 1767225600
+        opcua,id=ns\=3 heat=7,Quality="OK (0x0)" 1767225600000000000
+        opcua,id=ns\=4 heat=8,Quality="The value is out of range. StatusBadOutOfRange (0x803C0000)"
+    """
+    fields = {"rpm": -14, "n": 2, "on": 1, "off": 0, "a=b": 100}
+    assert read_rows(lines) == [
+        (NEW_YEAR, {f"my pump.1.a,b.{name}": value for name, value in fields.items()}),
+        (NEW_YEAR, {"opcua.ns=3.heat": 7}),
+        (None, {"opcua.ns=4.heat": None}),
+    ]
+
+
+@pytest.mark.parametrize("payload", [b"12.5", b"pump", b"pump a=1,5", b"pump a=1 noon", b'p a="1'])
+def test_other_text_is_no_row(payload):
+    with pytest.raises(ValueError, match="line 1 is neither JSON nor Influx line protocol"):
+        read_rows(payload)
+
+
+def test_a_lone_metric_keeps_its_fields_paths_unless_named_by_series():
+    metric = {"name": "cpu", "tags": {"host": "a"}, "fields": {"load": 2}, "timestamp": MS}
+    assert tags(metric) == {"fields.load": 2}
+    assert tags(metric, name_by=["series"]) == tags({"metrics": [metric]}) == {"cpu.a.load": 2}
+
+
+def test_a_field_can_start_the_names():
+    rows = [{"device": "freezer", "heat": -18}, {"device": 7, "heat": 70}]
+    assert tags(rows, name_by=["device"]) == {"freezer.heat": -18, "7.heat": 70}
+    with pytest.raises(ValueError, match="no field 'device'"):
+        tags({"heat": 1}, name_by=["device"])
+
+
+@pytest.mark.parametrize("hour", [5, 6])
+def test_the_repeated_hour_of_autumn_is_the_one_at_hand(monkeypatch, hour):
+    moment = microseconds(f"2026-11-01T0{hour}:30:00Z")
+    monkeypatch.setattr(payloads, "now", lambda: moment + 2_000_000)
+    row = {"Time": "2026-11-01T01:30:00", "a": 1}
+    assert read_rows(row, zone=ZoneInfo("America/New_York")) == [(moment, {"a": 1})]
+
+
+NAMES = st.sampled_from(
+    ["time", "value", "values", "quality", "", "\ud800", "a", "id", "q", "t", "v", "name", "fields"]
+)
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just(10**400)
 
 
-@given(st.dictionaries(NAMES, st.recursive(LEAVES, lambda inner: st.dictionaries(NAMES, inner))))
+@given(
+    st.dictionaries(
+        NAMES, st.recursive(LEAVES, lambda inner: st.dictionaries(NAMES, inner) | st.lists(inner))
+    )
+)
 def test_any_json_is_either_unreadable_or_can_be_sent(content):
     payload, samples = json.dumps(content).encode(), []
     with suppress(ValueError):

@@ -2,6 +2,7 @@
 
 import math
 import time as clock
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -78,6 +79,8 @@ class Assembler:
     def add(self, values: Values, time: int | None, arrival: int, serial: int = 0) -> list[Row]:
         """Take values in, and return the rows that this closes."""
         closed = []
+        if time is not None and not (values := self._unheld(values, time)):
+            return []
         if time is None:
             scan = None if self.period else self._open.get(self._stamp)
             if scan and scan.values.keys() & values.keys():
@@ -94,11 +97,33 @@ class Assembler:
             closed += self.close(min(self._open))
         return closed
 
-    def seed(self, values: Values, arrival: int) -> None:
-        """Hold values of unknown age for the tags that have none. They make no row."""
-        for tag, value in values.items():
-            if self.period and tag not in self._held:
-                self._keep(tag, arrival, value)
+    def seed(self, values: Values, earliest: int, arrival: int) -> None:
+        """Hold values that were sent at some time from `earliest` on. They make no row.
+
+        A value that is known already keeps its age, since it may be the very same message.
+        """
+        earliest = max([earliest, *(time + 1 for time in self._open if time < arrival)])
+        for tag, value in values.items() if self.period else ():
+            time, last = self._newest(tag) or (earliest, math.nan)
+            if value != last:
+                self._keep(tag, max(earliest, time + 1), value)
+
+    def forget(self, tags: Collection[str] | None = None) -> list[str]:
+        """Stop holding for ever the values of these tags, or of all. Returns those it dropped.
+
+        For values that may have changed unseen. With a finite `hold`, their age ends them anyway.
+        """
+        if not self.period or math.isfinite(self._hold):
+            return []
+        if tags is None:
+            tags = set(self._held).union(*(row.values for row in self._open.values()))
+        dropped = []
+        for tag in sorted(tags):
+            time, value = self._newest(tag) or (0, None)
+            if value is not None:
+                self._keep(tag, time, None)
+                dropped.append(tag)
+        return dropped
 
     def expire(self, seconds: float) -> list[Row]:
         """Let `seconds` pass in which values could have come, and return the rows that close."""
@@ -124,6 +149,19 @@ class Assembler:
         self._open = {time: OpenRow(serial, values) for time, serial, values in state["open"]}
         self._held = state["held"] if self.period else {}
         self._stamp, self._touched = state["stamp"], state["touched"]
+
+    def _newest(self, tag: str) -> tuple[int, float | None] | None:
+        places = [self._held, *(row.values for row in self._open.values())]
+        known = (place[tag] for place in places if tag in place)
+        return max(known, key=lambda timed: timed[0], default=None)
+
+    def _unheld(self, values: Values, time: int) -> Values:
+        """Drop what is held for this time: some gateways repeat values with their old times."""
+        known = {tag for tag in values if tag in self._held and self._held[tag][0] == time}
+        for tag in known:
+            if self._held[tag][1] is None:  # It was forgotten, and its sender confirms it.
+                self._keep(tag, time, values[tag])
+        return {tag: value for tag, value in values.items() if tag not in known}
 
     def _put(self, row: OpenRow, tag: str, time: int, value: float | None) -> None:
         known = row.values.get(tag)
@@ -154,7 +192,7 @@ class Assembler:
             if 0 <= time - when <= self._hold
         }
         for tag, (when, value) in row.values.items():
-            if tag not in self._held or when >= self._held[tag][0]:
+            if tag not in self._held or when > self._held[tag][0]:
                 self._keep(tag, when, value)
         return Row(time, held | values, row.serial)
 

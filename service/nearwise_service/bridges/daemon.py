@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from collections.abc import Hashable
 from urllib.parse import SplitResult, urlsplit
 
 log = logging.getLogger("nearwise.bridge")
@@ -13,6 +14,7 @@ log = logging.getLogger("nearwise.bridge")
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
 REPORT_SECONDS = 60
 WARNINGS_PER_REPORT = 100
+MOST_REMEMBERED = 10_000
 OPENSSL_CODES = re.compile(r"^\[.*?\] | \(_ssl\.c:\d+\)")
 
 
@@ -26,16 +28,29 @@ class Counts(Counter[str]):
     def __init__(self) -> None:
         super().__init__()
         self._warnings: Counter[str] = Counter()
+        self._warned: set[Hashable] = set()
+        self._bad: set[str] = set()
         self._next_report = time.monotonic() + REPORT_SECONDS
 
     def warn(self, count: str, message: str, number: int = 1) -> None:
         """Count a fault, and log it unless its kind is flooding the log."""
         self[count] += number
-        self._warnings[count] += 1
-        if self._warnings[count] <= WARNINGS_PER_REPORT:
-            log.warning("%s", message)
-        if self._warnings[count] == WARNINGS_PER_REPORT:
-            log.warning("Until the next totals, '%s' is counted but not logged.", count)
+        self._log(count, message)
+
+    def warn_once(self, about: Hashable, message: str) -> None:
+        """Log a warning, unless one about the same thing has been logged."""
+        if about not in self._warned:
+            if len(self._warned) >= MOST_REMEMBERED:
+                self._warned.clear()
+            self._warned.add(about)
+            self._log("once", message)
+
+    def bad(self, tag: str, cause: str) -> None:
+        """Count a value that is missing for its quality. A tag is logged once in each report."""
+        self["bad"] += 1
+        if tag not in self._bad:
+            self._bad.add(tag)
+            self._log("bad", f"{tag!r:.200} is missing: {cause}.")
 
     def report_if_due(self) -> None:
         if time.monotonic() >= self._next_report:
@@ -45,7 +60,15 @@ class Counts(Counter[str]):
         totals = ", ".join(f"{name} {number}" for name, number in sorted(self.items()) if number)
         log.info("Totals: %s.", totals or "nothing yet")
         self._warnings.clear()
+        self._bad.clear()
         self._next_report = time.monotonic() + REPORT_SECONDS
+
+    def _log(self, kind: str, message: str) -> None:
+        self._warnings[kind] += 1
+        if self._warnings[kind] <= WARNINGS_PER_REPORT:
+            log.warning("%s", message)
+        if self._warnings[kind] == WARNINGS_PER_REPORT:
+            log.warning("Until the next totals, warnings like the last are not logged.")
 
 
 class Backoff:

@@ -2,27 +2,33 @@
 
 import threading
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from http import HTTPStatus
+from typing import NamedTuple, cast
 
 import orjson
 
 from nearwise._inputs.times import iso
 from nearwise_service.bridges.daemon import Backoff, Counts, log
 from nearwise_service.bridges.spool import Pending, Spool
-from nearwise_service.client import Client, ServiceError, route
+from nearwise_service.client import Monitor, ServiceError
+from nearwise_service.client.answers import Alarm, Intake, Verdict
 
 MOST_ROWS = 500
-MOST_WARNINGS = 1000
 ABOUT_THE_ROWS = {413, 422}
 ABOUT_THE_COMMAND = {200, 400, 401, 403, 404, 405, 421, 422}
+MISHAPS = {
+    "late": "Rows older than the monitor's newest, so stored but not scored",
+    "merged": "Rows that were scored before all their values had come",
+    "conflicts": "Values not stored because their tag has another for that time",
+}
 
 
 class Delivery(NamedTuple):
     """Rows that the service has stored, and what it made of them."""
 
     rows: list[Pending]
-    verdicts: list[dict[str, Any]]
-    alarms: list[dict[str, Any]]
+    verdicts: list[Verdict]
+    alarms: list[Alarm]
 
 
 class Sender:
@@ -32,15 +38,13 @@ class Sender:
     halved until the row at fault stands alone, and that row is set aside.
     """
 
-    def __init__(self, client: Client, monitor: str, spool: Spool, counts: Counts) -> None:
-        self._client, self._spool, self._counts = client, spool, counts
-        self._path = route("monitors", monitor)
+    def __init__(self, monitor: Monitor, url: str, spool: Spool, counts: Counts) -> None:
+        self._monitor, self._url, self._spool, self._counts = monitor, url, spool, counts
         self.backoff = Backoff("the service")
-        self._request: Future[dict[str, Any]] | None = None
+        self._request: Future[Intake] | None = None
         self._rows: list[Pending] = []
         self._size = MOST_ROWS
         self._checked = False
-        self._warnings: set[str] = set()
         self._alarm: tuple[int, bool, str | None] | None = None
 
     def step(self) -> Delivery | None:
@@ -64,10 +68,12 @@ class Sender:
     def confirm(self, delivery: Delivery) -> None:
         """Forget a delivery's rows. Until then, a restart sends them again."""
         self._spool.remove_through(delivery.rows[-1])
-        self._spool.note("reached", delivery.rows[-1].time)
+        times = [row.time for row in delivery.rows]
+        self._spool.note("reached", max(self._spool.recall("reached", times[0]), *times))
         if delivery.alarms:
             last = delivery.alarms[-1]
             self._spool.note("open", last["id"] if last["end"] is None else None)
+            self._spool.note("announced", last)
         self._spool.commit()
 
     def _start(self) -> None:
@@ -75,39 +81,38 @@ class Sender:
         rows = self._rows = self._spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
         reached, open_alarm = self._spool.recall("reached"), self._spool.recall("open")
+        announced = self._spool.recall("announced", {"id": open_alarm, "fault": None})
 
         def send() -> None:
             try:
-                request.set_result(self._post(rows, reached, open_alarm))
+                request.set_result(self._post(rows, reached, announced if open_alarm else None))
             except Exception as error:
                 request.set_exception(error)
 
         threading.Thread(target=send, daemon=True).start()
 
-    def _post(
-        self, rows: list[Pending], reached: int | None, open_alarm: int | None
-    ) -> dict[str, Any]:
-        answer = self._client.call(
-            "POST",
-            f"{self._path}/readings",
-            content=b"[%b]" % b",".join(row.body for row in rows),
-            headers={"Content-Type": "application/json"},
-        )
+    def _post(self, rows: list[Pending], reached: int | None, open_alarm: Alarm | None) -> Intake:
+        answer = self._monitor.send([orjson.loads(row.body) for row in rows])
         if not isinstance(answer, dict) or "accepted" not in answer:
-            raise ServiceError(f"{self._client.url} does not answer like nearwise.", 200)
+            raise ServiceError(f"{self._url} does not answer like nearwise.", 200)
         if answer["repeated"]:
             # The answer that told of these rows' alarms may have been lost.
-            start = min(row.time for row in rows)
-            since = {"start": iso(start if reached is None else min(start, reached))}
-            found = self._client.call("GET", f"{self._path}/alarms", params=since)
-            answer["alarms"] = found["alarms"][::-1]
+            since = min(row.time for row in rows) if reached is None else reached
+            answer["alarms"] = list(self._monitor.alarms(iso(since)))[::-1]
         told = [alarm["id"] for alarm in answer["alarms"]]
-        if answer["verdicts"] and open_alarm and open_alarm not in told:
+        if answer["verdicts"] and open_alarm and open_alarm["id"] not in told:
             # Something other than these rows has closed it: a new baseline, say.
-            just_that = {"before": open_alarm + 1, "limit": 1}
-            found = self._client.call("GET", f"{self._path}/alarms", params=just_that)
-            answer["alarms"][:0] = [each for each in found["alarms"] if each["id"] == open_alarm]
+            answer["alarms"].insert(0, self._outcome(open_alarm, answer["verdicts"][0]["time"]))
         return answer
+
+    def _outcome(self, alarm: Alarm, now: str) -> Alarm:
+        """What became of an open alarm. Listeners must hear of its end, even if it was deleted."""
+        try:
+            return self._monitor.alarm(alarm["id"])
+        except ServiceError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return cast(Alarm, {**alarm, "end": now, "reason": "rescore"})
 
     def _failed(self, error: ServiceError) -> None:
         if self._rows and error.status in ABOUT_THE_ROWS:
@@ -124,37 +129,28 @@ class Sender:
         elif error.status in ABOUT_THE_COMMAND and not self._checked:
             advice = " Check --url and the monitor's name." if error.status in (404, 405) else ""
             # Not `Misconfigured`, which a bridge would take for a failure of its source.
-            raise ValueError(f"Cannot use the service at {self._client.url}: {error}{advice}")
+            raise ValueError(f"Cannot use the service at {self._url}: {error}{advice}")
         else:
             self.backoff.failed(str(error), error.retry_after)
 
-    def _stored(self, answer: dict[str, Any]) -> Delivery:
+    def _stored(self, answer: Intake) -> Delivery:
         if answer["accepted"] and not self._counts["stored"]:
             tags = orjson.loads(self._rows[0].body)["values"]
             log.info("The first row is stored. Its tags: %.300s.", ", ".join(tags))
         self._size = min(2 * self._size, MOST_ROWS)
         self._counts.update(stored=answer["accepted"], repeated=answer["repeated"])
-        for count, meaning in (
-            ("late", "Rows older than the monitor's newest, so stored but not scored"),
-            ("merged", "Rows that were scored before all their values had come"),
-            ("conflicts", "Values not stored because their tag has another for that time"),
-        ):
-            if number := answer[count]:
+        for count, meaning in MISHAPS.items():
+            if number := cast(int, answer.get(count)):
                 self._counts.warn(count, f"{meaning}: {number}.", number)
         if not (answer["late"] or answer["conflicts"]):
-            self._log_warnings(answer["warnings"])
-        alarms = [alarm for alarm in answer["alarms"] if self._has_changed(alarm)]
+            for warning in answer["warnings"]:
+                self._counts.warn_once(warning, f"The service says: {warning}")
+        # An alarm that opened while the monitor was shelved comes again if it outlasts that.
+        alarms = [alarm for alarm in answer["alarms"] if not alarm.get("shelved")]
+        alarms = [alarm for alarm in alarms if self._has_changed(alarm)]
         return Delivery(self._rows, answer["verdicts"], alarms)
 
-    def _log_warnings(self, warnings: list[str]) -> None:
-        if len(self._warnings) > MOST_WARNINGS:
-            self._warnings.clear()
-        for warning in warnings:
-            if warning not in self._warnings:
-                self._warnings.add(warning)
-                log.warning("The service says: %s", warning)
-
-    def _has_changed(self, alarm: dict[str, Any]) -> bool:
+    def _has_changed(self, alarm: Alarm) -> bool:
         """Whether an alarm opened, closed or changed its fault. A higher peak is no news."""
         state = alarm["id"], alarm["end"] is None, alarm["fault"]
         if state == self._alarm:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,7 +81,9 @@ def mqtt(
     broker: Annotated[
         str, typer.Option(help="mqtt://HOST:PORT, or mqtts:// for TLS.")
     ] = "mqtt://127.0.0.1:1883",
-    rows: Annotated[list[str] | None, _many("FILTER", "Topics that carry JSON rows.")] = None,
+    rows: Annotated[
+        list[str] | None, _many("FILTER", "Topics with JSON, or Influx line protocol.")
+    ] = None,
     tags: Annotated[list[str] | None, _many("FILTER", "Topics that carry one tag each.")] = None,
     strip: Annotated[str, typer.Option(help="A topic's start, to leave out of tags' names.")] = "",
     rename: Annotated[list[str] | None, _many("OLD=NEW", "Give a tag another name.")] = None,
@@ -120,13 +123,37 @@ def mqtt(
     max_pending: MaxPending = MAX_PENDING,
     url: Url = DEFAULT_URL,
     key: Key = None,
+    name_by: Annotated[
+        list[str] | None,
+        _many(
+            "PART", "Start tags' names with the 'topic', Telegraf's 'series', or a field's text."
+        ),
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="The zone of times without an offset, if not UTC.")
+    ] = None,
+    ignore_time: Annotated[
+        bool, typer.Option("--ignore-time", help="Date each message by its arrival.")
+    ] = False,
+    good_quality: Annotated[
+        list[str] | None, _many("CODE", "A quality that is good, in place of the usual ones.")
+    ] = None,
+    ignore_quality: Annotated[
+        bool, typer.Option("--ignore-quality", help="Take no field for a value's quality.")
+    ] = False,
+    retain: Annotated[bool, typer.Option(help="Publish alarms and the status as retained.")] = True,
+    output_qos: Annotated[
+        int, typer.Option(min=0, max=1, help="The QoS of what it publishes.")
+    ] = 1,
 ) -> None:
     """Send MQTT messages to a monitor as readings, and publish its verdicts and alarms.
 
-    A message is acknowledged once the service has stored it.
+    A message is acknowledged once the service has stored it, or with --period the state file.
     """
     from nearwise_service.bridges import daemon
     from nearwise_service.bridges.assembly import Assembler
+    from nearwise_service.bridges.mqtt.payloads import Payloads
+    from nearwise_service.bridges.mqtt.quality import Quality
     from nearwise_service.bridges.mqtt.topics import Topics
     from nearwise_service.extras import needs_extra
 
@@ -138,11 +165,14 @@ def mqtt(
     if period is None and (hold is not None or (rows and tags)):
         raise ValueError("Give a --period to use --hold, or to combine --rows with --tags.")
     output = (output or f"nearwise/{monitor}").rstrip("/")
-    topics = Topics(output, rows or (), tags or (), strip, _renames(rename or []), time)
+    quality = Quality(good_quality or (), ignore_quality)
+    payloads = Payloads(time, _zone(timezone), ignore_time, name_by or (), quality)
+    topics = Topics(output, rows or (), tags or (), strip, _renames(rename or []), payloads)
     host, port, tls = locate(broker, ca, certificate, private_key, private_key_password)
     password = _password(username, password, password_file)
     client_id = client_id or f"nearwise-{monitor}"
-    peer = Broker(host, port, client_id, protocol is Protocol.V5, tls, username, password)
+    version5 = protocol is Protocol.V5
+    peer = Broker(host, port, client_id, version5, tls, username, password, output_qos, retain)
     hold = HELD_PERIODS * (period or 0) if hold is None else hold
     daemon.address(url, "--url", "http", "https")
     stop = daemon.start()
@@ -177,6 +207,9 @@ def opcua(
     max_pending: MaxPending = MAX_PENDING,
     url: Url = DEFAULT_URL,
     key: Key = None,
+    exclude: Annotated[
+        list[str] | None, _many("TAG", "Leave out a tag, a pattern such as 'Diag.*', or a node id.")
+    ] = None,
 ) -> None:
     """Subscribe to OPC UA variables, and send a monitor a row of them at every period.
 
@@ -204,7 +237,8 @@ def opcua(
     if password and not secure:
         daemon.log.warning("Without --security, others on the network may get the password.")
     with _delivering("opcua", monitor, state, max_pending, url, key) as (sender, spool, counts):
-        asyncio.run(OpcuaBridge(endpoint, nodes, period, sender, spool, counts).run(stop))
+        bridge = OpcuaBridge(endpoint, nodes, exclude or [], period, sender, spool, counts)
+        asyncio.run(bridge.run(stop))
 
 
 @contextmanager
@@ -223,7 +257,7 @@ def _delivering(
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)
         counts = Counts()
-        yield Sender(client, monitor, spool, counts), spool, counts
+        yield Sender(client.monitor(monitor), client.url, spool, counts), spool, counts
         counts.report()
 
 
@@ -236,6 +270,14 @@ def _password(username: str | None, password: str | None, file: Path | None) -> 
     if password and not username:
         raise ValueError("A password needs its --username.")
     return password
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if name is None:
+        return None
+    from nearwise_service.formats.times.zones import parse_zone
+
+    return parse_zone(name)
 
 
 def _renames(pairs: list[str]) -> dict[str, str]:

@@ -6,7 +6,14 @@ from typing import Any, Literal, cast
 from urllib.parse import quote
 
 from nearwise_service.client import answers
-from nearwise_service.client.resource import BINARY, File, Resource, combined, content_of, in_batches
+from nearwise_service.client.resource import (
+    BINARY,
+    File,
+    Resource,
+    combined,
+    content_of,
+    in_batches,
+)
 from nearwise_service.client.tables import Table, point
 from nearwise_service.client.transport import given
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from time import sleep
 from datetime import datetime
+from time import sleep
 from typing import Any, Literal, cast
 
 from nearwise._inputs.times import Time, iso, microseconds

@@ -3,11 +3,13 @@
 import threading
 import time
 from collections import Counter, deque
+from dataclasses import replace
 
 import orjson
+from paho.mqtt.client import MQTTMessage
 
 from nearwise_service.bridges.daemon import Backoff, Counts, Misconfigured, describe, log
-from nearwise_service.bridges.mqtt.connection import Broker, Connection
+from nearwise_service.bridges.mqtt.connection import Broker, Connection, Unsupported
 from nearwise_service.bridges.mqtt.inbox import Inbox
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.sender import Delivery, Sender
@@ -16,6 +18,7 @@ from nearwise_service.bridges.spool import Spool
 BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
 STATUS_SECONDS = 10
 STEADY_SECONDS = 2  # A connection that ends sooner does not reset the pause between attempts.
+FROZEN_SECONDS = 5  # After a turn of the loop this long, the messages at hand are not fresh.
 STALL_SECONDS, STALLS_TO_WARN, SMALLEST_WINDOW = 0.2, 3, 10
 OFFLINE = orjson.dumps({"online": False})
 
@@ -50,10 +53,28 @@ class StallDetector:
             )
 
 
+class Backlog:
+    """Tells when the messages that waited at the broker have all come.
+
+    While some wait, each round trip brings as many as the broker's in-flight limit allows. So the
+    first that brings fewer than the one before is the last.
+    """
+
+    def __init__(self, remains: bool) -> None:
+        self.remains = remains
+        self._most = 1
+
+    def count(self, messages: int) -> None:
+        self.remains, self._most = messages >= self._most, messages
+
+
 class MqttBridge:
     """A row goes to the service, then its verdict to the broker, and only then is it acknowledged.
 
     A kill between any two of those steps repeats them from the first, which the service ignores.
+
+    With a period, a message is acknowledged once it is in the state file. Its row cannot close
+    before the period ends, and until then the broker would hold back all the newer values.
     """
 
     def __init__(
@@ -68,11 +89,12 @@ class MqttBridge:
     ) -> None:
         self._broker, self._topics, self._inbox = broker, topics, inbox
         self._sender, self._spool, self._counts = sender, spool, counts
-        self._ack_early = ack_early
+        self._ack_early = ack_early or inbox.samples_by_period
         self._status_topic = f"{topics.output}/status"
         self._backoff = Backoff(str(broker))
         self._delivery: Delivery | None = None
         self._stalls = StallDetector()
+        self._backlog = Backlog(remains=False)
         self._has_worked = False
 
     def run(self, stop: threading.Event) -> None:
@@ -91,6 +113,9 @@ class MqttBridge:
             self._open(connection)
             self._serve(connection, stop)
             self._go_offline(connection)
+        except Unsupported as error:
+            self._broker = replace(self._broker, **error.settings)
+            self._backoff.failed(f"it answers '{error}', so the bridge will do without that.")
         except ConnectionError as error:
             if isinstance(error, Misconfigured) and not self._has_worked:
                 raise Misconfigured(f"Cannot use {self._broker}: {describe(error)}") from None
@@ -100,7 +125,7 @@ class MqttBridge:
 
     def _open(self, connection: Connection) -> None:
         filters, earlier = self._topics.filters, self._spool.recall("filters", [])
-        connection.open(filters, [pattern for pattern in earlier if pattern not in filters])
+        connection.open([pattern for pattern in earlier if pattern not in filters])
         if not connection.resumed:
             self._spool.forget_receipts()
             if earlier:
@@ -108,6 +133,7 @@ class MqttBridge:
                     "The broker has forgotten this bridge's session, and with it any messages "
                     "that it had not delivered. Turn on the broker's persistence."
                 )
+        self._inbox.reconnected(connection.resumed)
         self._spool.note("filters", filters)
         self._spool.commit()
 
@@ -116,15 +142,18 @@ class MqttBridge:
         opened = before = next_status = time.monotonic()
         if self._delivery:
             self._announce(connection, self._delivery)
+        self._backlog = Backlog(connection.resumed and self._inbox.samples_by_period)
+        if not self._backlog.remains:
+            connection.subscribe(self._topics.filters)
         while not stop.is_set():
             waiting = bool(self._spool.pending)
             busy = waiting and not self._sender.backoff.failing
-            messages = connection.receive(BUSY_SECONDS if busy else IDLE_SECONDS)
-            unacknowledged += self._inbox.take(messages)
+            messages, waited = self._receive(connection, busy, before)
+            unacknowledged += self._inbox.take(messages, waited)
             now = time.monotonic()
-            if messages and self._inbox.assembles:
+            if messages and self._inbox.assembles and not self._ack_early:
                 self._stalls.heard(now)
-            if not waiting:
+            if not waiting and not waited:
                 # Silence says that a row is whole only if the broker was free to send more. Nor
                 # does it count for long that this process stood still.
                 self._inbox.expire(min(now - before, 2 * IDLE_SECONDS))
@@ -138,6 +167,24 @@ class MqttBridge:
                 next_status = now + STATUS_SECONDS
                 self._publish_status(connection, online=True)
             self._counts.report_if_due()
+
+    def _receive(
+        self, connection: Connection, busy: bool, last_turn: float
+    ) -> tuple[list[MQTTMessage], bool]:
+        """The next messages, and whether they may have waited too long to pass for current."""
+        if self._backlog.remains and not self._spool.full:
+            messages = connection.round_trip(self._status_topic + "/unused")
+            self._backlog.count(len(messages))
+            if not self._backlog.remains:
+                # Retained messages must come last, as they are newer than any that waited.
+                connection.subscribe(self._topics.filters)
+            return messages, True
+        messages = connection.receive(BUSY_SECONDS if busy else IDLE_SECONDS)
+        held_up = self._spool.full or time.monotonic() > last_turn + FROZEN_SECONDS
+        if held_up and self._inbox.samples_by_period:
+            self._backlog = Backlog(remains=True)
+            self._inbox.note_gap()
+        return messages, self._backlog.remains
 
     def _deliver(self, connection: Connection) -> None:
         if self._delivery and not connection.unconfirmed:
@@ -170,4 +217,4 @@ class MqttBridge:
         self._publish_status(connection, online=False)
         deadline = time.monotonic() + STEADY_SECONDS
         while connection.unconfirmed and time.monotonic() < deadline:
-            self._inbox.take(connection.receive(IDLE_SECONDS))
+            self._inbox.take(connection.receive(IDLE_SECONDS), self._backlog.remains)

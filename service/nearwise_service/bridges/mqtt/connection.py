@@ -4,6 +4,7 @@ import socket
 import ssl
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,30 @@ NEVER_EXPIRES = 0xFFFFFFFF
 KEEPALIVE_SECONDS = 30
 MOST_PACKETS = 2_000  # Read in one go.
 MOST_IN_FLIGHT = 20  # Of the bridge's own messages.
-HUNG_UP = "it hung up. Check the port, mqtt:// or mqtts://, and --protocol"
-HUNG_UP_IN_TLS = "it hung up. Give a --certificate that it trusts, or try --protocol 3.1.1"
+LESSER = "If it lacks retained messages or QoS 1, give --no-retain or --output-qos 0"
+HUNG_UP = f"it hung up. Check the port, mqtt:// or mqtts://, and --protocol. {LESSER}"
+HUNG_UP_IN_TLS = (
+    f"it hung up. Give a --certificate that it trusts, or try --protocol 3.1.1. {LESSER}"
+)
+# A broker of MQTT 5 says which feature it lacks, so the bridge does without.
+FEATURES: dict[str, dict[str, Any]] = {
+    "Retain not supported": {"retain": False},
+    "QoS not supported": {"qos": 0},
+}
 ADVICE = {
     "Bad user name or password": "Check --username and the password.",
     "Not authorized": "Check --username, the password and the broker's access rules.",
     "Unsupported protocol version": "Try --protocol 3.1.1.",
     "Client identifier not valid": "Give another --client-id.",
 }
+
+
+class Unsupported(ConnectionError):
+    """The broker lacks a feature. `settings` are those of `Broker` that do without it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.settings = FEATURES[reason]
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,8 @@ class Broker:
     tls: ssl.SSLContext | None = None
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    qos: int = 1  # These two are of what the bridge publishes, and of its will.
+    retain: bool = True
 
     def __str__(self) -> str:
         return f"the broker at {self.host}:{self.port}"
@@ -92,6 +111,7 @@ class Connection:
         self._inbox: list[paho.MQTTMessage] = []
         self._outbox: deque[tuple[str, bytes, bool]] = deque()
         self._in_flight: set[int] = set()
+        self._asked: set[int | None] = set()
         self._quota = MOST_IN_FLIGHT
         client = self._client = paho.Client(
             CallbackAPIVersion.VERSION2,
@@ -103,9 +123,10 @@ class Connection:
         )
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
+        client.on_unsubscribe = lambda _client, _data, packet, *_: self._asked.discard(packet)
         client.on_message = lambda _client, _data, message: self._inbox.append(message)
         client.username_pw_set(broker.username, broker.password)
-        client.will_set(*will, qos=1, retain=True)
+        client.will_set(*will, broker.qos, broker.retain)
         if broker.tls:
             client.tls_set_context(broker.tls)
 
@@ -114,8 +135,8 @@ class Connection:
         """How many of the published messages the broker has yet to acknowledge."""
         return len(self._outbox) + len(self._in_flight)
 
-    def open(self, filters: list[str], obsolete: list[str]) -> None:
-        """Connect and subscribe."""
+    def open(self, obsolete: list[str]) -> None:
+        """Connect, and drop the session's filters that are no longer wanted."""
         options: dict[str, Any] = {}
         if self._broker.version5:
             session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -124,14 +145,20 @@ class Connection:
         self._connect(options)
         if isinstance(stream := self._client.socket(), socket.socket):
             stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        deadline = time.monotonic() + KEEPALIVE_SECONDS
-        while not self._accepted:
-            self._loop(0.1)
-            if time.monotonic() > deadline:
-                raise ConnectionError("it does not answer. Check the port")
+        self._wait(lambda: self._accepted)
         if obsolete:
             self._client.unsubscribe(obsolete)
+
+    def subscribe(self, filters: list[str]) -> None:
+        """Subscribe, or do so again, which brings the retained messages."""
         self._client.subscribe([(pattern, 1) for pattern in filters])
+
+    def round_trip(self, unused_filter: str) -> list[paho.MQTTMessage]:
+        """The messages that the broker sends before it answers a request that changes nothing."""
+        self._asked.add(self._client.unsubscribe(unused_filter)[1])
+        self._wait(lambda: not self._asked)
+        messages, self._inbox = self._inbox, []
+        return messages
 
     def receive(self, seconds: float) -> list[paho.MQTTMessage]:
         """The messages at hand, after waiting up to `seconds` for a first packet."""
@@ -153,7 +180,7 @@ class Connection:
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Queue a message, which goes out during `receive`."""
-        self._outbox.append((topic, payload, retain))
+        self._outbox.append((topic, payload, retain and self._broker.retain))
 
     def close(self, cleanly: bool) -> None:
         """Hang up. Unless that is done `cleanly`, the broker publishes the will."""
@@ -177,11 +204,20 @@ class Connection:
         except OSError as error:
             raise ConnectionError(describe(error)) from None
 
+    def _wait(self, answered: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + KEEPALIVE_SECONDS
+        while not answered():
+            self._loop(0.1)
+            if time.monotonic() > deadline:
+                raise ConnectionError("it does not answer. Check the port")
+
     def _loop(self, seconds: float) -> None:
         # paho ignores the broker's Receive Maximum, and a broker may hang up on those who do.
         while self._outbox and len(self._in_flight) < self._quota:
             topic, payload, retain = self._outbox.popleft()
-            self._in_flight.add(self._client.publish(topic, payload, 1, retain).mid)
+            packet = self._client.publish(topic, payload, self._broker.qos, retain).mid
+            if self._broker.qos:
+                self._in_flight.add(packet)
         if self._failure is None and (code := self._client.loop(seconds)):
             self._failure = self._failure or ConnectionError(paho.error_string(code))
         if self._failure:
@@ -192,7 +228,9 @@ class Connection:
     ) -> None:
         self._quota = min(self._quota, getattr(limits, "ReceiveMaximum", self._quota))
         self._accepted, self.resumed = not reason.is_failure, flags.session_present
-        if reason.is_failure:
+        if str(reason) in FEATURES:
+            self._failure = Unsupported(str(reason))
+        elif reason.is_failure:
             advice = ADVICE.get(str(reason))
             kind = Misconfigured if advice else ConnectionError
             self._failure = kind(f"it answers '{reason}'. {advice or ''}".strip())
@@ -215,10 +253,10 @@ class Connection:
     ) -> None:
         if denied := [reason for reason in reasons if reason.is_failure]:
             self._failure = Misconfigured(f"it refuses a filter ({denied[0]}). Check its rules.")
-        elif any(reason.value == 0 for reason in reasons):
+            return
+        log.info("Subscribed to %s.", self._broker)
+        if any(reason.value == 0 for reason in reasons):
             log.warning("The broker grants only QoS 0, so it keeps nothing during an outage.")
-        else:
-            log.info("Subscribed to %s.", self._broker)
 
     def _on_publish(
         self, _client: Any, _data: Any, packet: int, reason: ReasonCode, _: Any

@@ -4,32 +4,62 @@ A message gets a serial number and a receipt. Both are committed with the rows t
 after a kill it is either unknown, and taken afresh, or known by its receipt, and not taken again.
 """
 
+from collections import defaultdict
 from hashlib import blake2b
 
 from paho.mqtt.client import MQTTMessage
 
-from nearwise_service.bridges.assembly import Assembler, Row, now
-from nearwise_service.bridges.daemon import Counts
+from nearwise._inputs.messages import quoted
+from nearwise._inputs.times import iso
+from nearwise_service.bridges.assembly import FAR_AHEAD, MOST_HELD_TAGS, SECOND, Assembler, Row, now
+from nearwise_service.bridges.daemon import Counts, log
+from nearwise_service.bridges.mqtt.payloads import Sample
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.spool import Spool
 
 # In messages: far more than a window, but too few for the 65,535 packet ids to come round.
 RECEIPT_LIFE = 60_000
+YEAR_2000 = 946_684_800 * SECOND
 
 
 class Inbox:
     def __init__(self, topics: Topics, assembler: Assembler, spool: Spool, counts: Counts) -> None:
         self._topics, self._assembler, self._spool, self._counts = topics, assembler, spool, counts
         self.assembles = bool(assembler.period or topics.tags)
+        self.samples_by_period = bool(assembler.period)
         self._next_serial: int = spool.recall("serial", 0)
+        # When the last message came that had not waited at the broker, and when before this gap.
+        self._heard: int | None = spool.recall("heard")
+        self._gap_start = self._heard
+        self._qos0_tags: set[str] = set(spool.recall("qos0", []))
+        self._sources: dict[str, tuple[str, str]] = {}
         if state := spool.recall("assembly"):
             assembler.restore(state)
 
-    def take(self, messages: list[MQTTMessage]) -> list[tuple[int, int]]:
-        """Spool messages. Returns the packet id and serial of each that needs acknowledging."""
+    def note_gap(self) -> None:
+        """Messages may have waited at the broker since the last was heard."""
+        self._gap_start = self._heard
+
+    def reconnected(self, session_kept: bool) -> None:
+        """Let go of the held values whose changes the broker would not have kept."""
+        self.note_gap()
+        if tags := self._assembler.forget(self._qos0_tags if session_kept else None):
+            log.info(
+                "These tags may have changed unseen, so they are missing until a retained or a new "
+                "message comes: %s.",
+                quoted(*tags),
+            )
+            self._commit()
+
+    def take(self, messages: list[MQTTMessage], backlog: bool = False) -> list[tuple[int, int]]:
+        """Spool messages. Returns the packet id and serial of each that needs acknowledging.
+
+        A `backlog` has waited at the broker, so its time of arrival tells nothing.
+        """
         if not messages:
             return []
-        serials = [(message, self._take(message)) for message in messages]
+        serials = [(message, self._take(message, backlog)) for message in messages]
+        self._heard = self._heard if backlog else now()
         self._commit()
         return [(message.mid, serial) for message, serial in serials if message.qos]
 
@@ -46,9 +76,12 @@ class Inbox:
     def _commit(self) -> None:
         self._spool.note("serial", self._next_serial)
         self._spool.note("assembly", self._assembler.dump())
+        if self.samples_by_period:
+            self._spool.note("heard", self._heard)
+            self._spool.note("qos0", list(self._qos0_tags))
         self._spool.commit()
 
-    def _take(self, message: MQTTMessage) -> int:
+    def _take(self, message: MQTTMessage, backlog: bool) -> int:
         serial = self._next_serial
         if message.qos:
             digest = blake2b(
@@ -65,10 +98,10 @@ class Inbox:
         if self._spool.full and not message.qos:
             self._counts.warn("dropped", "A QoS 0 message is lost: --max-pending is reached.")
         else:
-            self._read(message, serial)
+            self._read(message, serial, backlog)
         return serial
 
-    def _read(self, message: MQTTMessage, serial: int) -> None:
+    def _read(self, message: MQTTMessage, serial: int, backlog: bool) -> None:
         try:
             samples = self._topics.read(message.topic, bytes(message.payload))
         except ValueError as error:
@@ -79,13 +112,69 @@ class Inbox:
             return
         self._counts["ignored"] += not samples
         arrival, assembler = now(), self._assembler
-        for time, values in samples:
-            if time is None and message.retain:
-                # It comes again at every subscription, and nothing tells how old it is.
-                self._counts["retained"] += 1
-                assembler.seed(values, arrival)
+        # Records may be listed tag by tag, and rows close in time order.
+        for sample in sorted(samples, key=lambda sample: sample.partial and (sample.time or 0)):
+            self._inspect(message, sample, arrival)
+            time, values = sample.time, sample.values
+            self.assembles |= sample.partial
+            if time is None and (message.retain or backlog):
+                # Nothing tells how old it is, and a retained one comes again at each subscription.
+                self._counts["retained" if message.retain else "undated"] += 1
+                assembler.seed(values, self._gap_start or arrival, arrival)
             elif self.assembles:
                 self._spool.add(assembler.add(values, time, arrival, serial))
             else:
                 time = assembler.stamp(arrival) if time is None else time
                 self._spool.add([Row(time, values, serial)])
+        if not assembler.period and _tags_differ_by_time(samples):
+            self._counts.warn_once(
+                "times",
+                f"The tags on {message.topic!r:.200} have times of their own, so each row holds "
+                "only some of them. Give a --period to join them.",
+            )
+
+    def _inspect(self, message: MQTTMessage, sample: Sample, arrival: int) -> None:
+        """Keep track of where each tag comes from, and warn of what looks wrong."""
+        for tag, cause in sample.bad.items():
+            self._counts.bad(tag, f"its {cause}")
+        if len(self._sources) > MOST_HELD_TAGS:
+            self._sources.clear()
+        source = message.topic, sample.sender
+        for tag in sample.values:
+            if (first := self._sources.setdefault(tag, source)) != source:
+                self._counts["mixed"] += 1
+                self._counts.warn_once(("mixed", tag), _mixed(tag, first, source))
+        if message.qos:
+            self._qos0_tags -= sample.values.keys()
+        elif len(self._qos0_tags) < MOST_HELD_TAGS:
+            self._qos0_tags |= sample.values.keys()
+        if sample.time is None:
+            return
+        dated = f"A message on {message.topic!r:.200} is dated {iso(sample.time)}"
+        if sample.time < YEAR_2000:
+            advice = "If its sender's clock is not set, give --ignore-time."
+            self._counts.warn_once(("unset", message.topic), f"{dated}. {advice}")
+        elif sample.zoneless and not message.retain and abs(sample.time - arrival) > FAR_AHEAD:
+            self._counts.warn_once(
+                ("zone", message.topic),
+                f"{dated}, {(sample.time - arrival) / SECOND / 3600:+.1f} hours from now, as a "
+                "time without an offset is taken for UTC. If it is local, give --timezone or "
+                "--ignore-time.",
+            )
+
+
+def _tags_differ_by_time(samples: list[Sample]) -> bool:
+    rows: defaultdict[int | None, set[str]] = defaultdict(set)
+    for sample in samples:
+        if sample.partial:
+            rows[sample.time].update(sample.values)
+    return len(set(map(frozenset, rows.values()))) > 1
+
+
+def _mixed(tag: str, first: tuple[str, str], second: tuple[str, str]) -> str:
+    if first[0] != second[0]:
+        both, option = f"The topics {quoted(first[0], second[0])}", "--name-by topic"
+    else:
+        both = f"On {first[0]!r:.200}, two senders"
+        option = "--name-by with the field that names them, or for Telegraf --name-by series"
+    return f"{both} feed one tag, {tag!r:.200}. If they measure different things, give {option}."

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, zip_longest
+from typing import TypeVar
 
-from nearwise_service.bridges.mqtt.payloads import Sample, read_rows, read_tag
+from nearwise_service.bridges.mqtt.payloads import Payloads, Sample
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Topics:
     tags: Sequence[str] = ()
     strip: str = ""
     rename: Mapping[str, str] = field(default_factory=dict)
-    time_field: str | None = None
+    payloads: Payloads = field(default_factory=Payloads)
 
     def __post_init__(self) -> None:
         if not self.filters:
@@ -40,16 +43,25 @@ class Topics:
         """A message's values. An empty message, which clears a retained one, has none."""
         if not payload or topic.startswith(f"{self.output}/"):
             return []
+        name = topic.removeprefix(self.strip) or topic
         if any(overlap(pattern, topic) for pattern in self.rows):
-            samples = read_rows(payload, self.time_field)
+            samples = self.payloads.read_rows(payload)
+            prefix = f"{name}/" if "topic" in self.payloads.name_by else ""
         elif any(overlap(pattern, topic) for pattern in self.tags):
-            samples = read_tag(topic.removeprefix(self.strip) or topic, payload, self.time_field)
+            samples, prefix = self.payloads.read_tag(name, payload), ""
         else:
             return []
-        return [
-            Sample(time, {self.rename.get(tag, tag): value for tag, value in values.items()})
-            for time, values in samples
-        ]
+        for sample in samples:
+            sample.values = self._named(sample.values, prefix)
+            sample.bad = self._named(sample.bad, prefix)
+            sample.partial |= bool(self.payloads.name_by)
+        return samples
+
+    def _named(self, by_tag: dict[str, T], prefix: str) -> dict[str, T]:
+        named = {self.rename.get(prefix + tag, prefix + tag): by_tag[tag] for tag in by_tag}
+        if len(named) < len(by_tag):
+            raise ValueError("--rename gives one of its tags the name of another")
+        return named
 
 
 def overlap(first: str, second: str) -> bool:

@@ -1,1 +1,1 @@
-"""The OPC UA bridge. `bridge` is its main loop, and `nodes` keeps the variables' values."""
+"""The OPC UA bridge. `bridge` is its main loop, and `subscription` keeps the values."""

@@ -1,7 +1,8 @@
 """Which OPC UA variables to subscribe to, and the tags that they become."""
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from asyncua import ua
@@ -10,7 +11,7 @@ from asyncua.common.node import Node
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaError
 
-from nearwise_service.bridges.daemon import Misconfigured
+from nearwise_service.bridges.daemon import Misconfigured, describe, log
 
 NODE_ID = re.compile(r"(ns=\d+;|nsu=[^;]+;)?[isgb]=.+")
 MOST_VARIABLES = 10_000
@@ -32,19 +33,27 @@ def parse_nodes(lines: Iterable[str]) -> list[NodeSpec]:
     return wanted
 
 
-async def find_variables(client: Client, wanted: NodeSpec) -> list[tuple[str, Node]]:
+async def find_variables(
+    client: Client, wanted: NodeSpec, exclude: Sequence[str]
+) -> list[tuple[str, Node]]:
     """The variables that `wanted` stands for, with their tags. Raises `Misconfigured` if none."""
     try:
         node = client.get_node(await _resolve(client, wanted.node_id))
-        if await node.read_node_class() == ua.NodeClass.Variable:
-            return [(wanted.tag or (await node.read_browse_name()).Name, node)]
         path = [wanted.tag] if wanted.tag else []
-        found = [variable async for variable in _below(client, node, path, {node.nodeid})]
+        if is_variable := await node.read_node_class() == ua.NodeClass.Variable:
+            path = path or [(await node.read_browse_name()).Name]
+        walk = _variables(client, node, is_variable, path, exclude, {node.nodeid})
+        found = [variable async for variable in walk]
     except (ua.uaerrors.BadNodeIdUnknown, ua.uaerrors.BadNodeIdInvalid):
         raise Misconfigured(f"it has no node {wanted.node_id}") from None
-    if not found:
+    if not found and not exclude:
         raise Misconfigured(f"it has no variable below {wanted.node_id}")
     return found
+
+
+def is_excluded(name: str, exclude: Sequence[str]) -> bool:
+    """A name such as `Zone[2]` matches itself, though a pattern would read its brackets."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in exclude)
 
 
 def _parse(text: str) -> NodeSpec:
@@ -79,22 +88,52 @@ async def _resolve(client: Client, node_id: str) -> str:
     return f"ns={namespaces.index(uri)};{rest}"
 
 
-async def _below(
-    client: Client, parent: Node, path: list[str], seen: set[ua.NodeId]
+async def _variables(
+    client: Client,
+    node: Node,
+    is_variable: bool,
+    path: list[str],
+    exclude: Sequence[str],
+    seen: set[ua.NodeId],
 ) -> AsyncIterator[tuple[str, Node]]:
-    for child in await parent.get_children_descriptions():
-        is_property = child.ReferenceTypeId == ua.NodeId(ua.Int32(ObjectIds.HasProperty))
-        # Namespace 0 holds the server's own diagnostics.
-        if is_property or child.NodeId.NamespaceIndex == 0 or child.NodeId in seen:
-            continue
-        seen.add(child.NodeId)
-        if len(seen) > MOST_VARIABLES:
-            raise Misconfigured(
-                f"it has over {MOST_VARIABLES:,} nodes there; name a smaller folder"
-            )
-        node, names = client.get_node(child.NodeId), [*path, child.BrowseName.Name]
-        if child.NodeClass == ua.NodeClass.Variable:
-            yield ".".join(names), node
-        elif child.NodeClass == ua.NodeClass.Object:
-            async for variable in _below(client, node, names, seen):
+    """A variable or those below an object, with the members of any that is a structure."""
+    tag = ".".join(path)
+    if is_excluded(tag, exclude) or node.nodeid.to_string() in exclude:
+        return
+    if len(seen) > MOST_VARIABLES:
+        raise Misconfigured(f"it has over {MOST_VARIABLES:,} nodes there; name a smaller folder")
+    children = await _children(node)
+    if is_variable and (not children or await _holds_a_number(node)):
+        yield tag, node
+    for child in children:
+        if child.NodeId not in seen:
+            seen.add(child.NodeId)
+            below = client.get_node(child.NodeId), child.NodeClass == ua.NodeClass.Variable
+            names = [*path, child.BrowseName.Name]
+            async for variable in _variables(client, *below, names, exclude, seen):
                 yield variable
+
+
+async def _children(node: Node) -> list[ua.ReferenceDescription]:
+    try:
+        children = await node.get_children_descriptions()
+    except (ua.uaerrors.BadUserAccessDenied, ua.uaerrors.BadNotReadable) as error:
+        log.warning("Cannot look inside %s: %s", node.nodeid.to_string(), describe(error))
+        return []
+    return [
+        child
+        for child in children
+        if child.NodeClass in (ua.NodeClass.Variable, ua.NodeClass.Object)
+        and child.ReferenceTypeId != ua.NodeId(ua.Int32(ObjectIds.HasProperty))
+        and child.NodeId.NamespaceIndex != 0  # That one holds the server's own diagnostics.
+    ]
+
+
+async def _holds_a_number(node: Node) -> bool:
+    """Asked of its type, since its value may be bad just now."""
+    try:
+        kind, rank = await node.read_data_type_as_variant_type(), await node.read_value_rank()
+    except UaError:
+        return False
+    is_number = ua.VariantType.Boolean.value <= kind.value <= ua.VariantType.Double.value
+    return is_number and rank < 0
