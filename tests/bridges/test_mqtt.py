@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from itertools import count
 
 import pytest
@@ -64,7 +65,7 @@ def test_a_period_holds_each_tags_newest_value_for_a_while(mqtt, broker):
     bridge = mqtt("--tags", "+", "--period", 10, "--hold", 15, "--wait", 2)
     samples = [(1, "a", 1), (2, "b", 5), (9, "a", 2), (14, "a", 3), (20, "b", 6), (40, "a", 4)]
     broker.plant.publish(
-        (tag, {"ts": START + time, "value": value}) for time, tag, value in samples
+        (tag, {"ts": START + second, "value": value}) for second, tag, value in samples
     )
     assert bridge.values(3) == [{"a": 2, "b": 5}, {"a": 3, "b": 6}, {"a": 4}]
     assert [reading["time"][-3:] for reading in bridge.readings()] == ["10Z", "20Z", "40Z"]
@@ -102,6 +103,57 @@ def test_verdicts_and_alarms_are_published(mqtt, broker, service, monitor):
     service.call("PUT", f"monitors/{monitor}/baseline", {"ranges": ranges})
     broker.plant.publish(("rows", row) for row in rows([1070]))
     bridge.start().until(lambda: heard["alarms"][-1]["id"] == 2 and heard["alarms"][-1]["end"])
+
+
+def test_off_and_shelved_announce_no_alarm(mqtt, broker, service, monitor):
+    noise, seconds, path = random.Random(0), count(), f"monitors/{monitor}"
+
+    def rows(number, bias=0, fan=1):
+        tags = ({"a": noise.gauss(bias, 1), "b": noise.gauss(0, 1)} for _ in range(number))
+        return [{"time": START + next(seconds), "values": row | {"fan": fan}} for row in tags]
+
+    def publish(number, **state):
+        expected = len(heard["verdicts"]) + number
+        broker.plant.publish(("rows", row) for row in rows(number, **state))
+        bridge.until(lambda: len(heard["verdicts"]) == expected)
+        return heard["verdicts"][-1]
+
+    service.call("PUT", path, {"running": {"tag": "fan", "above": 0.5, "settle": 0}})
+    service.call("POST", f"{path}/readings", rows(1000))
+    service.call("PUT", f"{path}/baseline", {"ranges": [{"start": START, "end": START + 999}]})
+    bridge, heard = mqtt("--rows", "rows"), broker.plant.heard
+
+    assert publish(10, bias=30, fan=0)["state"] == "off"
+    service.call("POST", f"{path}/shelve", {"until": time.time() + 3600})
+    assert publish(10, bias=30)["shelved"]
+    assert publish(60)["state"] == "normal"
+    assert publish(10, bias=30)["alarm"] == 2
+    service.call("DELETE", f"{path}/shelve")
+    assert not publish(1, bias=30)["shelved"]
+    publish(1, fan=0)
+    bridge.until(lambda: heard["alarms"] and heard["alarms"][-1]["end"])
+    assert [(alarm["id"], alarm["reason"]) for alarm in heard["alarms"]] == [(2, None), (2, "off")]
+
+
+def test_an_alarm_that_a_rescore_deletes_is_closed_for_listeners(mqtt, broker, service, monitor):
+    noise, path = random.Random(0), f"monitors/{monitor}"
+    rows = [
+        {"time": START + n, "values": {"a": noise.gauss(30 * (n > 999), 1)}} for n in range(1101)
+    ]
+    service.call("POST", f"{path}/readings", rows[:1000])
+    service.call("PUT", f"{path}/baseline", {"ranges": [{"start": START, "end": START + 999}]})
+    bridge, heard = mqtt("--rows", "rows"), broker.plant.heard
+    broker.plant.publish([("rows", rows[1000:1100])])
+    bridge.until(lambda: heard["alarms"] and broker.acknowledged(bridge.client_id))
+    service.call("PATCH", path, {"open_after": 500})
+    service.call("POST", f"{path}/rescore")
+    wait_until(lambda: not service.call("GET", path)["rescoring"])
+    broker.plant.publish([("rows", rows[1100])])
+    bridge.until(lambda: heard["alarms"][-1]["end"])
+    assert [(alarm["id"], alarm["reason"]) for alarm in heard["alarms"]] == [
+        (1, None),
+        (1, "rescore"),
+    ]
 
 
 def test_the_status_says_when_the_bridge_is_gone(mqtt, broker):

@@ -4,11 +4,13 @@ Most rows here have no time, so the service alone could not tell one that came a
 """
 
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.bridges.test_mqtt import START, WIDE
+from tests.pages import ROOT
 
 
 def rows(numbers):
@@ -131,3 +133,11 @@ def test_a_full_state_file_stops_early_acknowledgements(mqtt, broker, service):
         bridge.stop()
         assert broker.acknowledged(bridge.client_id) < 50
     assert_stored_once(bridge.start(), broker, 300)
+
+
+def test_a_state_file_of_the_first_release_goes_on(bridge, broker, tmp_path):
+    """It was stopped with the service away, one row pending, one open, and the valve held."""
+    shutil.copy(ROOT / "tests/fixtures/bridge.sqlite", tmp_path / "state")
+    flags = "--broker", broker.url, "--tags", "+", "--period", 10, "--hold", 60, "--state", "state"
+    running = bridge("mqtt", *flags, monitor="released")
+    assert running.values(2) == [{"valve": 100, "flow": 1}, {"valve": 100, "flow": 2}]

@@ -173,7 +173,7 @@ class MqttBridge:
     ) -> tuple[list[MQTTMessage], bool]:
         """The next messages, and whether they may have waited too long to pass for current."""
         if self._backlog.remains and not self._spool.full:
-            messages = connection.round_trip(self._status_topic + "/unused")
+            messages = connection.round_trip(f"{self._topics.output}/unused")
             self._backlog.count(len(messages))
             if not self._backlog.remains:
                 # Retained messages must come last, as they are newer than any that waited.
