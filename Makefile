@@ -22,9 +22,10 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# pdoc warns of each field that a typed dict inherits, though it shows them rightly.
 reference: .venv/installed-test
-	$(BIN)/python -W error:::pdoc -m pdoc --docformat google --no-show-source \
-		--output-directory build/reference $(PUBLIC)
+	$(BIN)/python -W error::UserWarning -W "ignore:Cannot determine where" -m pdoc \
+		--docformat google --no-show-source --output-directory build/reference $(PUBLIC)
 
 benchmarks: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks --data "$(DATA)" $(SUITES)

@@ -1,0 +1,38 @@
+"""The client's page and its types, against the service."""
+
+import re
+from typing import is_typeddict
+
+import httpx
+import pytest
+
+from nearwise_service.client import Model, Monitor, answers
+from tests.pages import ROOT, blocks
+from tests.servers import in_process
+
+PAGE = "docs/client.md"
+
+
+def test_the_examples_hold(tmp_path):
+    with in_process(tmp_path / "store.db") as http:
+        script = "".join(blocks(PAGE, "python")).replace(":8000", f":{http.base_url.port}")
+        exec(compile(script, PAGE, "exec"), {})
+
+
+@pytest.mark.parametrize("kind", [Model, Monitor])
+def test_the_page_lists_every_method(kind):
+    sections = (ROOT / PAGE).read_text("utf-8").split("\n## ")
+    (section,) = [text for text in sections if text.startswith(f"A {kind.__name__.lower()}")]
+    listed = set(re.findall(r"`(\w+)`", section))
+    listed |= {f"{name}_many" for name in ("neighbors", "predict", "transform")}
+    assert {name for name in dir(kind) if not name.startswith("_")} <= listed
+
+
+def test_the_typed_answers_have_the_fields_that_the_service_documents(url):
+    schemas = httpx.get(f"{url}/openapi.json", trust_env=False).json()["components"]["schemas"]
+    typed = {
+        name: set(kind.__annotations__)
+        for name, kind in vars(answers).items()
+        if is_typeddict(kind) and not name.startswith("_") and name != "Event"
+    }
+    assert typed == {name: set(schemas.get(name, {}).get("properties", ())) for name in typed}
