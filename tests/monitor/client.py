@@ -3,10 +3,12 @@
 import json
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.servers import wait_until
 from tests.service.conftest import ModelClient
 
 EPOCH = 1_700_000_040
@@ -49,6 +51,29 @@ class MonitorClient(ModelClient):
 
     def label(self, first, last, label):
         return self("POST", "/labels", span(first, last) | {"label": label}, 201)
+
+    def mark(self, first, last):
+        return self("POST", "/labels", span(first, last) | {"normal": True}, 201)
+
+    def rescore(self, **body):
+        """Rescore, and give the monitor's state when that is over."""
+        self("POST", "/rescore", body, 202)
+        return self.rescored()
+
+    def rescored(self):
+        wait_until(lambda: not self("GET")["rescoring"], "the rescore", 120)
+        return self("GET")
+
+    def events_so_far(self, after):
+        """The kinds and data of all but verdicts after an id. It shelves to mark their end."""
+        self("POST", "/shelve", {"until": 2**32, "reason": "the end"})
+        with self.events(after, verdicts=False) as events:
+            pairs = ((kind, data) for _, kind, data in events)
+            return list(takewhile(lambda pair: pair[1].get("reason") != "the end", pairs))
+
+    def last_event_id(self):
+        with self.http.stream("GET", f"{self.url}/events") as reply:
+            return next(line[4:] for line in reply.iter_lines() if line.startswith("id: "))
 
     def readings(self, **query):
         return self("GET", "/readings", params=query)["readings"]

@@ -97,12 +97,32 @@ def test_tags_that_are_not_scored_are_stored_and_reported(monitor):
     assert answer["warnings"] == [
         "New tags: 'new'.",
         "Not in the baseline, so stored but not scored: 'new'.",
-        "Constant in the baseline and so not scored, but now moved: 'setpoint'.",
         "Frozen at one value: 'a'.",
     ]
+    assert answer["verdicts"][-1]["tags"][0]["tag"] == "setpoint"
     assert monitor.readings(start=at(339), tags="new")[0]["values"] == {"new": 1e9}
     monitor("PATCH", "", {"treatments": {"setpoint": "ignore", "new": "ignore"}})
     assert monitor.send(rows[:1], tags=[*TAGS, "setpoint", "new"])["warnings"] == []
+
+
+def test_a_preview_tells_what_an_upload_would_do_and_stores_nothing(monitor):
+    def send(csv, **query):
+        headers = {"Content-Type": "text/csv"}
+        return monitor("POST", "/readings", params=query, content=csv, headers=headers)
+
+    first = f"time,a\n{iso(0)},1\n{iso(2)},2\n"
+    preview = send(first, preview=True)
+    assert (preview["accepted"], preview["new_tags"]) == (2, ["a"])
+    assert preview["roles"] == {"time": "time", "a": "feature"}
+    monitor("GET", status=404)
+    send(first)
+    before, second = monitor("GET"), f"time,a,b\n{iso(0)},7,1\n{iso(1)},1,1\n{iso(3)},1,1\n"
+    preview = send(second, preview=True)
+    assert (preview["start"], preview["end"], preview["new_tags"]) == (iso(0), iso(3), ["b"])
+    assert monitor("GET") == before
+    answer = send(second)
+    assert (answer["merged"], answer["late"], answer["conflicts"]) == (1, 1, 1)
+    assert {name: preview[name] for name in answer} == answer | {"verdicts": []}
 
 
 def test_wide_readings_get_shorter_pages(watching, monkeypatch):

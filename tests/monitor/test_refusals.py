@@ -30,6 +30,16 @@ REFUSALS = [
     ("POST", "/labels", span(0, 9) | {"label": "unknown"}, 422, "name of its own"),
     ("POST", "/labels", span(900, 999) | {"label": "x"}, 422, "No readings"),
     ("POST", "/labels", {"alarm": 9, "label": "x"}, 404, "no alarm 9"),
+    ("POST", "/labels", span(0, 9), 422, "either a fault's"),
+    ("POST", "/labels", span(0, 9) | {"label": "x", "normal": True}, 422, "either a fault's"),
+    ("PATCH", "/labels/9", {"label": "x"}, 404, "no label 9"),
+    ("PATCH", "", {"running": {"tag": "a"}}, 422, "above"),
+    ("PUT", "/baseline", {"id": 9}, 404, "no baseline 9"),
+    ("DELETE", "/baseline/ranges/0", None, 422, "only range"),
+    ("DELETE", "/baseline/ranges/1", None, 404, "counted from 0"),
+    ("POST", "/rescore", span(9, 0), 422, "before the start"),
+    ("POST", "/shelve", {"until": at(0)}, 422, "is past"),
+    ("POST", "/rename", {"name": "a/b"}, 422, "name"),
     ("POST", "/alarms/9/acknowledge", None, 404, "no alarm 9"),
     ("POST", "/similar", span(900, 999), 422, "No readings"),
     ("GET", "/events?after=yesterday", None, 422, "not the id of an event"),
@@ -40,6 +50,11 @@ BODIES = {
     ("POST", "/readings?verdicts=true"): ONE | {"times": [at(401)]},
     ("PUT", "/baseline"): {"ranges": [span(0, 99)]},
     ("POST", "/labels"): span(300, 305) | {"label": "x"},
+    ("PATCH", "/labels/1"): {"label": "y", "all": True},
+    ("PUT", "/baseline?preview=true"): {"id": 1},
+    ("POST", "/rescore"): span(300, 305),
+    ("POST", "/shelve"): {"until": 2**32, "reason": "x"},
+    ("PATCH", "?_=1"): {"running": {"tag": "a", "above": 0, "settle": 1}},
     ("POST", "/similar"): {"alarm": 1, "k": 1},
 }
 ODD = [None, True, -1, 2**63, 1e308, -1e11, "", "\0", "9999-12-31T23:59:59-23:00", [], [[]], {}]
@@ -111,7 +126,6 @@ def test_each_limit_names_its_setting(limited):
     }
     for name, detail in refusals.items():
         assert f"NEARWISE_MAX_{name}" in detail
-    assert "more than 100 readings" in limited.set_baseline(0, 100, status=413)
-    baseline = limited.set_baseline(0, 99)
-    assert baseline["judged"] == 100
-    assert "Only the newest 100" in baseline["warnings"][-1]
+    assert "more than 100 readings" in limited("POST", "/similar", span(0, 100), 413)
+    baseline = limited.set_baseline(0, 100)
+    assert (baseline["rows"], baseline["judged"]) == (101, 119)

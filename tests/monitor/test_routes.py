@@ -149,12 +149,20 @@ def test_every_answer_fits_its_documented_schema(alarmed):
         ("post", "/labels", {"alarm": 1, "label": "bias"}),
         ("post", "/similar", span(0, 20)),
         ("post", "/alarms/{id}/acknowledge", None),
+        ("patch", "/labels/{id}", {"label": "offset"}),
+        ("post", "/labels", span(0, 9) | {"normal": True}),
+        ("post", "/shelve", {"until": 2**32}),
+        ("delete", "/shelve", None),
+        ("post", "/rescore", {}),
         *(("get", path, None) for path in ("", "/readings", "/labels", "/alarms", "/baseline")),
+        *(("get", path, None) for path in ("/baselines", "/report")),
+        ("put", "/baseline?preview=true", {"ranges": [span(0, 99), span(200, 299)]}),
+        ("post", "/readings?preview=true", {"values": {"z": 1}}),
         ("put", "/baseline", {"ranges": [span(0, 299)]}),
     ]
     for method, path, body in calls:
         reply = alarmed.http.request(method, alarmed.url + path.format(id=1), json=body)
-        answers = spec["paths"]["/v1/monitors/{name}" + path][method]["responses"]
+        answers = spec["paths"]["/v1/monitors/{name}" + path.partition("?")[0]][method]["responses"]
         schema = answers[str(reply.raise_for_status().status_code)]["content"]["application/json"]
         jsonschema_rs.validate(schema["schema"] | {"components": spec["components"]}, reply.json())
 
@@ -164,6 +172,53 @@ def test_a_label_that_cannot_be_named_is_reported(watching):
     overlap, unnamed = watching("GET")["warnings"]
     assert "Label 1, 'ghost', overlaps the baseline" in overlap
     assert "no row of 'ghost' over the limit" in unnamed
+
+
+def test_a_patch_is_described_without_defaults(watching):
+    spec = watching.http.get("/openapi.json").json()
+    body = spec["paths"]["/v1/monitors/{name}"]["patch"]["requestBody"]["content"]
+    schema = body["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    fields = spec["components"]["schemas"][schema]["properties"]
+    assert fields.keys() == watching("GET")["config"].keys()
+    assert not any("default" in field for field in fields.values())
+
+
+def test_a_renamed_monitor_keeps_everything(alarmed):
+    before, renamed = alarmed("GET"), MonitorClient(alarmed.http)
+    assert alarmed("POST", "/rename", {"name": renamed.name}) == before | {"name": renamed.name}
+    alarmed("GET", status=404)
+    assert renamed.send(biased(1, 1), 340)["verdicts"][0]["alarm"] == 1
+
+
+def test_readings_are_off_while_the_process_does_not_run(monitor):
+    config = {"running": {"tag": "on", "above": 0.5, "settle": 5}}
+    assert monitor("PUT", "", config, 201) == monitor("PUT", "", config)
+    rows = np.column_stack([np.vstack([normal(300), biased(20, 1), normal(40, seed=2)]), [1] * 360])
+    rows[320:330] = 0
+    monitor.send(rows[:300], tags=[*TAGS, "on"])
+    monitor.set_baseline(0, 299)
+    monitor.send(rows[300:325], tags=[*TAGS, "on"])
+    gauges = monitor.gauges()
+    assert (gauges["off"], gauges["unacknowledged"], "score" in gauges) == (1, 0, False)
+    monitor.send(rows[325:], tags=[*TAGS, "on"])
+    assert [each["state"] for each in monitor.readings(start=at(320))] == ["off"] * 15 + [
+        "normal"
+    ] * 25
+    assert [alarm["reason"] for alarm in monitor.alarms()] == ["off"]
+
+
+def test_an_alarm_explains_itself_by_a_stored_reading(alarmed):
+    (alarm,) = alarmed.alarms()
+    leading = alarm["tags"][0]
+    (worst,) = alarmed.readings(start=leading["time"], end=leading["time"])
+    assert worst["values"]["b"] == leading["value"]
+    assert leading["usual"]["low"] < 50 < leading["usual"]["high"]
+    assert alarm["severity"] == max(each["severity"] or 0 for each in alarmed.readings()) > 2
+
+
+def test_a_monitor_that_is_mostly_in_alarm_says_so(watching):
+    watching.send(biased(2000, 1), params={"verdicts": False})
+    assert any("alarm" in each and "b" in each for each in watching("GET")["warnings"])
 
 
 def test_a_period_unlike_the_baselines_is_reported(watching):

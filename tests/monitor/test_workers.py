@@ -88,10 +88,12 @@ def test_a_stream_ends_with_its_monitor_and_starts_afresh_with_the_next(monitor,
 def test_gauges_come_from_the_store(alarmed, other):
     last, gauges = alarmed("GET")["last"], other.gauges()
     assert gauges.pop("reading_age_seconds") == pytest.approx(time.time() - at(339), abs=60)
-    states = {"no_baseline": 0, "normal": 0, "alarm": 1, "no_data": 0}
+    states = {"no_baseline": 0, "normal": 0, "alarm": 1, "no_data": 0, "off": 0}
     assert gauges == states | {
         "score": last["score"],
         "limit": last["limit"],
+        "severity": last["severity"],
+        "shelved": 0,
         "period_seconds": 60,
         "missing_tags": 0,
         "alarms": 1,
@@ -104,6 +106,18 @@ def test_gauges_come_from_the_store(alarmed, other):
     assert "score" not in gauges
     alarmed("DELETE", status=204)
     assert other.gauges() == {}
+
+
+def test_a_mark_and_an_acknowledgement_are_seen_through_another_worker(alarmed, other):
+    other("GET")
+    alarmed("POST", "/alarms/1/acknowledge")
+    mark = alarmed("POST", "/labels", {"alarm": 1, "normal": True}, 201)
+    assert other("GET", "/labels")["labels"] == [mark]
+    (alarm,) = other.alarms()
+    assert (alarm["acknowledged"], alarm["normal"], alarm["label_id"]) == (True, True, mark["id"])
+    assert other.send(biased(40, 1, seed=2), 340)["verdicts"][-1]["state"] == "normal"
+    assert other.rescore()["stale"] == alarmed("GET")["stale"] == []
+    assert alarmed.alarms() == []
 
 
 def tell_a_story(clients):

@@ -94,7 +94,7 @@ def test_deleting_leaves_nothing(store):
 
 
 def test_history_is_read_by_range_and_by_key(store):
-    records = [Record(key * 10**12, b"%d" % key, float(key % 7)) for key in range(-50, 650)]
+    records = [Record(key * 10**12, b"%d" % key) for key in range(-50, 650)]
     commit(store, 0, records=records)
     history = store.history(7)
     assert list(history.scan("s")) == records
@@ -103,12 +103,6 @@ def test_history_is_read_by_range_and_by_key(store):
     wanted = [1, 10**30, *(record.key for record in records)]
     assert history.get_many("s", wanted) == {record.key: record for record in records}
     assert history.get("other", 0) is None
-
-
-def test_thinning_keeps_the_peak_of_each_bucket(store):
-    values = [1.0, 9.0, None, None, None, None, 2.0, None, 3.0, 0.0]
-    commit(store, 0, records=[Record(k + 5, b"", v) for k, v in enumerate(values)])
-    assert [record.key for record in store.history(7).peaks("s", 5, 14, 3)] == [6, 8, 13, 14]
 
 
 def test_records_and_receipts_expire_by_first_arrival(store):

@@ -16,11 +16,12 @@ from nearwise_service.api import health, openapi
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.models import observations, queries
 from nearwise_service.api.models import routes as models
-from nearwise_service.api.monitors import alarms, readings
+from nearwise_service.api.monitors import alarms, baselines, labels, readings
 from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.problems import handle_errors
 from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
+from nearwise_service.monitors import rescoring
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
@@ -30,7 +31,7 @@ from nearwise_service.warmup import warm_up
 logger = logging.getLogger("nearwise")
 
 KINDS: list[type[Resource]] = [Model, Monitor]
-JOBS: dict[type[Resource], Job] = {}
+JOBS: dict[type[Resource], Job] = {Monitor: rescoring.run}
 # Paths are tried in order, so the busiest come first.
 ROUTERS = [
     queries.router,
@@ -38,6 +39,8 @@ ROUTERS = [
     readings.router,
     models.router,
     monitors.router,
+    baselines.router,
+    labels.router,
     alarms.router,
     health.router,
 ]

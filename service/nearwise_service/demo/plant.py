@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise_service.errors import Refusal, Unavailable
-from nearwise_service.monitors import commands, intake
+from nearwise_service.monitors import baselines, commands, intake
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.commit import Transaction
@@ -103,11 +103,13 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
     taught = range(first_cycle, first_cycle + LEAK.start)
     _send(monitor, transaction, normal, limits, faulty=False)
-    commands.set_baseline(monitor, transaction, [_span(normal)], limits)
+    history, choice = transaction.history, baselines.Choice([_span(normal)])
+    fit = baselines.fit_choice(monitor.copy(), history, choice)
+    baselines.adopt(monitor, transaction, fit, limits)
     _send(monitor, transaction, taught, limits)
-    commands.add_label(
-        monitor, transaction, KNOWN_FAULT, _span(taught[FOULING.start : FOULING.stop]), limits
-    )
+    fouling = _span(taught[FOULING.start : FOULING.stop])
+    label = commands.label_command(history, KNOWN_FAULT, fouling)
+    commands.add_label(monitor, transaction, label, limits)
     _send(monitor, transaction, range(taught.stop, now + 1), limits)
 
 
@@ -115,7 +117,9 @@ def _send(
     monitor: Monitor, transaction: Transaction, seconds: range, limits: Limits, faulty: bool = True
 ) -> None:
     values = np.reshape([simulate(second, faulty) for second in seconds], (-1, len(SENSORS)))
-    batch = intake.Batch(Block(tuple(SENSORS), values), [key_of(second) for second in seconds])
+    batch = intake.Batch(
+        NamedMatrix(tuple(SENSORS), values), [key_of(second) for second in seconds]
+    )
     intake.take(monitor, transaction, batch, limits, verdicts=False)
 
 

@@ -1,35 +1,43 @@
-"""What people do to a monitor: set it up, teach it, acknowledge alarms and delete readings."""
+"""What people do to a monitor: make it, label, acknowledge, shelve, and delete readings."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from itertools import accumulate
-from typing import Any
-
-import numpy as np
+from dataclasses import replace
 
 from nearwise import OnlineLDML
+from nearwise._inputs.times import iso
 from nearwise.errors import InputError
-from nearwise.monitor.screening import rows_needed
 from nearwise_service.errors import Conflict, NotFound, TooLarge
-from nearwise_service.monitors.intake import judge_stored
+from nearwise_service.monitors import trends
+from nearwise_service.monitors.alarms import alarms_in, find_alarm, labelled, readings_span
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import READINGS, Json, Reading, table_of
-from nearwise_service.monitors.reports import alarm_span, find_alarm, readings_in
+from nearwise_service.monitors.records import (
+    ALARMS,
+    READINGS,
+    AnyHistory,
+    Json,
+    Reading,
+    alarm_of,
+    stored_tags,
+)
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import Span, seconds
+from nearwise_service.monitors.stretches import as_fields, read_stretches
+from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
-from nearwise_service.store import Record
+
+# A label is learned in the monitor's queue, so it keeps no more rows than a baseline this wide.
+LABEL_WIDTH = 200
 
 
 def checked(config: Json, limits: Limits) -> Json:
+    """Some settings, in the form in which a monitor gives them back."""
     tags = list(config.get("treatments", ()))
     if len(tags) > limits.max_tags:
         raise InputError(f"treatments may name {limits.max_tags:,} tags (NEARWISE_MAX_TAGS).")
-    check_lengths("The tag", tags, limits)
-    return config
+    check_lengths("The tag", [*tags, (config.get("running") or {}).get("tag")], limits)
+    complete = Monitor.create({"retention_days": None} | config).config
+    return {name: complete[name] for name in config}
 
 
 def confirm(monitor: Monitor, transaction: Transaction, config: Json) -> tuple[bool, Json]:
@@ -43,138 +51,104 @@ def confirm(monitor: Monitor, transaction: Transaction, config: Json) -> tuple[b
     return transaction.created, monitor.describe()
 
 
-def configure(monitor: Monitor, transaction: Transaction, changes: Json, limits: Limits) -> Json:
-    if monitor.config | changes != monitor.config:
-        _require_room(monitor, limits, 0, changes.get("memory"))
-        journal = Journal(monitor, transaction)
-        transaction.run(Command("configure", changes))
-        journal.close()
-    return monitor.describe()
+def label_command(history: AnyHistory, name: str | None, what: Span | int) -> Command:
+    """The command that labels a span or the alarm with an id. No name marks it as normal.
 
-
-def set_baseline(
-    monitor: Monitor, transaction: Transaction, ranges: Sequence[Span], limits: Limits
-) -> Json:
-    """Fit a baseline. The first also judges what is stored after it, which has no score yet."""
-    spans = _joined(ranges)
-    stretches = readings_in(transaction.history, spans, len(monitor.tags), limits)
-    for span, records in zip(spans, stretches, strict=True):
-        if not records:
-            raise InputError(
-                f"No readings are stored from {span}. A baseline of this monitor needs at least "
-                f"{rows_needed(len(monitor.tags))} rows: send them first, or choose another range."
-            )
-    if not spans:
-        raise InputError(f"Give ranges with at least {rows_needed(len(monitor.tags))} rows in all.")
-    fields = {
-        "ranges": [span.to_json() for span in spans],
-        "breaks": list(accumulate(map(len, stretches[:-1]))),
-    }
-    records = [record for stretch in stretches for record in stretch]
-    journal, first = Journal(monitor, transaction), monitor.process.baseline is None
-    baseline = transaction.run(_with_rows("baseline", fields, monitor, records, limits))
-    journal.close()
-    answer: Json = baseline | {"judged": 0}
-    if first:
-        answer["judged"], warnings = judge_stored(monitor, transaction, spans[-1].end, limits)
-        answer["warnings"] = [*answer["warnings"], *warnings]
-    return answer
-
-
-def add_label(
-    monitor: Monitor, transaction: Transaction, name: str, what: Span | int, limits: Limits
-) -> Json:
-    """Label a range of time, or the alarm with this id."""
-    check_lengths("The label", [name], limits)
-    history, alarm = transaction.history, None
-    if isinstance(what, Span):
-        span = what
-    else:
-        alarm = _alarm(monitor, transaction, what)
-        span = alarm_span(history, alarm)
-    (records,) = readings_in(history, [span], len(monitor.tags), limits)
-    if not records:
+    It holds its rows, and so outlives the history.
+    """
+    span = what if isinstance(what, Span) else readings_span(history, find_alarm(history, what))
+    tags, count = stored_tags(history), history.count(READINGS, *span)
+    if not (stretches := read_stretches(history, [span], [count], len(tags), LABEL_WIDTH)):
         raise InputError(f"No readings are stored from {span}. Send them before their label.")
-    fields = {"label": name, **span.to_json(), "rows": len(records), "alarm": alarm and alarm["id"]}
-    label: Json = transaction.run(_with_rows("label", {"label": fields}, monitor, records, limits))
-    if alarm is not None:
-        _amend(monitor, transaction, alarm, label=name)
-    return label
+    alarm = None if isinstance(what, Span) else what
+    label = {"label": name, **span.to_json(), "rows": count, "alarm": alarm}
+    fields, arrays = as_fields(stretches, tags)
+    return Command("label", fields | {"label": label}, arrays)
+
+
+def add_label(monitor: Monitor, transaction: Transaction, command: Command, limits: Limits) -> Json:
+    check_lengths("The label", [command.fields["label"]["label"]], limits)
+    require_room(monitor, limits, command.arrays["values"].nbytes)
+    journal = Journal(monitor, transaction)
+    label = transaction.run(command)
+    _relabel_alarms(monitor, transaction, journal, [label])
+    return monitor.describe_label(label["id"])
+
+
+def rename_label(
+    monitor: Monitor, transaction: Transaction, id: int, name: str, every: bool, limits: Limits
+) -> Json:
+    """Rename a label, or `every` label that has its name."""
+    check_lengths("The label", [name], limits)
+    label = _label(monitor, id)
+    if label["normal"]:
+        raise Conflict(f"Label {id} marks readings as normal. Delete it, and label them anew.")
+    if label["label"] != name:
+        alike = [each for each in monitor.labels.values() if each["label"] == label["label"]]
+        labels, journal = alike if every else [label], Journal(monitor, transaction)
+        transaction.run(Command("rename", {"ids": [each["id"] for each in labels], "label": name}))
+        _relabel_alarms(monitor, transaction, journal, labels)
+    return monitor.describe_label(id)
 
 
 def remove_label(monitor: Monitor, transaction: Transaction, id: int) -> None:
-    if id not in monitor.labels:
-        raise NotFound(f"The monitor has no label {id}. GET /labels lists those that it has.")
-    alarm = monitor.labels[id]["alarm"]
+    label, journal = _label(monitor, id), Journal(monitor, transaction)
     transaction.run(Command("unlabel", {"id": id}))
-    if alarm is not None:
-        names = [label["label"] for label in monitor.labels.values() if label["alarm"] == alarm]
-        remaining = names[-1] if names else None
-        with suppress(NotFound):  # A label outlives its alarm.
-            _amend(monitor, transaction, _alarm(monitor, transaction, alarm), label=remaining)
+    _relabel_alarms(monitor, transaction, journal, [label])
 
 
 def acknowledge(monitor: Monitor, transaction: Transaction, id: int) -> Json:
-    return _amend(monitor, transaction, _alarm(monitor, transaction, id), acknowledged=True)
+    alarm = monitor.ledger.alarm  # The open alarm may outlast its record's retention.
+    if alarm is None or alarm["id"] != id:
+        alarm = find_alarm(transaction.history, id)
+    if not alarm["acknowledged"]:
+        journal = Journal(monitor, transaction)
+        journal.announce(alarm | {"acknowledged": True})
+        journal.close()
+        alarm = journal.alarms[id]
+    return alarm
+
+
+def shelve(monitor: Monitor, transaction: Transaction, until: int, reason: str | None) -> Json:
+    if until <= (now := key_of(transaction.now)):
+        raise InputError(f"'until' is {iso(until)}, which is past: the server has {iso(now)}.")
+    monitor.ledger.shelved = {"until": iso(until), "reason": reason}
+    journal = Journal(monitor, transaction)
+    journal.add_event("shelved", monitor.ledger.shelved)
+    journal.close()
+    return monitor.describe()
+
+
+def unshelve(monitor: Monitor, transaction: Transaction) -> Json:
+    if (shelved := monitor.ledger.shelved) is not None:
+        monitor.ledger.shelved = shelved | {"until": iso(0)}
+        Journal(monitor, transaction).close()
+    return monitor.describe()
 
 
 def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> Json:
     """If the newest reading goes, the stream starts again after the newest that is left."""
     history, ledger = transaction.history, monitor.ledger
-    count = history.count(READINGS, *span)
+    count, journal = history.count(READINGS, *span), Journal(monitor, transaction)
     if ledger.newest is not None and span.start <= ledger.newest <= span.end:
         record = next(history.scan(READINGS, end=span.start - 1, reverse=True), None)
         last = None if record is None else Reading.of(record).verdict
-        journal = Journal(monitor, transaction)
         monitor.process.restart()
         ledger.newest, ledger.last = None if record is None else record.key, last
         ledger.state = "no_data" if monitor.process.baseline else "no_baseline"
-        journal.close()
-    if count:
-        history.delete(READINGS, *span)
+    elif not count:
+        return {"deleted": 0}
+    history.delete(READINGS, *span)
+    if not trends.summarize(history, span, len(monitor.tags)):
+        ledger.summarizing += 1
+    if monitor.rescore is not None:
+        transaction.run(replace(monitor.rescore, version=None).command())
+    journal.outdate("readings")
+    journal.close()
     return {"deleted": count}
 
 
-def _alarm(monitor: Monitor, transaction: Transaction, id: int) -> Json:
-    """The open alarm comes from the ledger, since it may outlast its record's retention."""
-    alarm = monitor.ledger.alarm
-    return alarm if alarm and alarm["id"] == id else find_alarm(transaction.history, id)
-
-
-def _amend(monitor: Monitor, transaction: Transaction, alarm: Json, **changes: object) -> Json:
-    journal = Journal(monitor, transaction)
-    amended = journal.amend_alarm(alarm, **changes)
-    if amended != alarm:
-        journal.close()
-    return amended
-
-
-def _joined(ranges: Iterable[Span]) -> list[Span]:
-    """The ranges in order, with those that overlap made one, so that no row counts twice."""
-    spans: list[Span] = []
-    for span in sorted(ranges):
-        if spans and spans[-1].overlaps(span):
-            spans[-1] = Span(spans[-1].start, max(spans[-1].end, span.end))
-        else:
-            spans.append(span)
-    return spans
-
-
-def _with_rows(
-    op: str, fields: dict[str, Any], monitor: Monitor, records: list[Record], limits: Limits
-) -> Command:
-    """A command that holds its rows, and so outlives the history."""
-    values = table_of(monitor.tags, records).values
-    columns = np.flatnonzero(~np.isnan(values).all(axis=0))
-    _require_room(monitor, limits, values.nbytes, None)
-    arrays = {
-        "values": np.ascontiguousarray(values[:, columns]),
-        "times": np.array([seconds(record.key) for record in records]),
-    }
-    return Command(op, fields | {"tags": [monitor.tags[column] for column in columns]}, arrays)
-
-
-def _require_room(monitor: Monitor, limits: Limits, more: int, memory: int | None) -> None:
+def require_room(monitor: Monitor, limits: Limits, more: int, memory: int | None = None) -> None:
     library = OnlineLDML(memory=memory or monitor.config["memory"])
     needed = monitor.nbytes + more + library.max_nbytes(len(monitor.tags))
     if needed > limits.max_resource_bytes:
@@ -183,3 +157,30 @@ def _require_room(monitor: Monitor, limits: Limits, more: int, memory: int | Non
             f"{limits.max_resource_bytes:,} (NEARWISE_MAX_RESOURCE_BYTES). "
             "Delete labels, choose shorter ranges, or lower its memory."
         )
+
+
+def _label(monitor: Monitor, id: int) -> Json:
+    if id not in monitor.labels:
+        raise NotFound(f"The monitor has no label {id}. GET /labels lists those that it has.")
+    return monitor.labels[id]
+
+
+def _relabel_alarms(
+    monitor: Monitor, transaction: Transaction, journal: Journal, labels: list[Json]
+) -> None:
+    """Show a change of these labels on their alarms, and close the journal.
+
+    Only an alarm that a label names, or the open one, is announced: a range may hold hundreds.
+    """
+    history, ledger = transaction.history, monitor.ledger
+    named = {label["alarm"] for label in labels} - {None}
+    spans = list(map(Span.of, labels))
+    around = Span(min(spans).start, max(span.end for span in spans))
+    found = [*alarms_in(history, around, superseded=True)]
+    found += map(alarm_of, history.get_many(ALARMS, named).values())
+    for alarm in {alarm["id"]: alarm for alarm in [*found, ledger.alarm] if alarm}.values():
+        if (changed := labelled(alarm, monitor.labels.values(), ledger.newest)) != alarm:
+            loud = alarm["id"] in named or alarm["end"] is None
+            (journal.announce if loud else journal.keep)(changed)
+    journal.outdate("labels")
+    journal.close()

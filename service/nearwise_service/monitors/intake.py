@@ -1,28 +1,30 @@
 """Take readings in: score the new, store the late, and merge the repeated."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count
 
 import numpy as np
 
-from nearwise._inputs.features import Block, Columns
+from nearwise._inputs.features import Columns, NamedMatrix
 from nearwise._inputs.messages import quoted
 from nearwise._inputs.times import iso
 from nearwise.errors import InputError
+from nearwise_service.monitors import trends
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
     TAGS,
+    AnyHistory,
     Floats,
     Json,
     Reading,
     json_record,
+    reading_records,
     table,
 )
-from nearwise_service.monitors.reports import most_readings
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import EARLIEST, key_of, seconds
+from nearwise_service.monitors.times import EARLIEST, Span, key_of, seconds
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
@@ -33,85 +35,115 @@ from nearwise_service.settings import Limits
 class Batch:
     """The readings of one request. A row without a key is stamped when it is stored."""
 
-    block: Block
+    rows: NamedMatrix
     keys: Sequence[int | None]
     warnings: Sequence[str] = ()
+    roles: Mapping[str, str] | None = None  # How each column of a file was read.
 
 
 @dataclass
 class Outcome:
-    """The readings of a batch by time, as they now stand, and how each came to."""
+    """The readings of a batch by time, as they would now stand, and how each came to.
 
-    readings: dict[int, Reading] = field(default_factory=dict)
+    `given` are the tags that have a value in the batch, and `newest` is the time that the monitor
+    had reached before it.
+    """
+
+    given: list[str]
+    new_tags: list[str]
+    newest: int
+    readings: dict[int, Reading]
     added: list[int] = field(default_factory=list)
     merged: set[int] = field(default_factory=set)
     repeated: int = 0
     conflicts: list[tuple[int, str]] = field(default_factory=list)
+
+    @property
+    def late(self) -> list[int]:
+        return [key for key in self.added if key <= self.newest]
 
 
 def take(
     monitor: Monitor, transaction: Transaction, batch: Batch, limits: Limits, verdicts: bool
 ) -> Json:
     """Store a batch, all or nothing, and return the answer to it."""
-    keys = _stamped(batch.keys, monitor.ledger.newest, transaction.now, limits)
-    present = np.flatnonzero(~np.isnan(batch.block.values).all(axis=0))
-    given = [str(batch.block.names[column]) for column in present]
-    new_tags = _new_tags(monitor, given, len(keys), limits)
-    tags = [*monitor.tags, *new_tags]
-    rows = Columns(tags).matrix(batch.block)
-    newest = EARLIEST - 1 if monitor.ledger.newest is None else monitor.ledger.newest
-    stored = transaction.history.get_many(READINGS, {key for key in keys if key <= newest})
-    outcome = Outcome({key: Reading.of(record) for key, record in stored.items()})
-    for key, row in zip(keys, rows, strict=True):
-        _merge(outcome, key, row, tags)
-
-    if new_tags:
-        transaction.run(Command("tags", {"tags": new_tags}))
-        transaction.history.put(TAGS, [json_record(0, tags)])
-    late = [key for key in outcome.added if key <= newest]
+    history, ledger = transaction.history, monitor.ledger
+    outcome = _compare(monitor, history, batch, transaction.now, limits)
+    readings, late = outcome.readings, outcome.late
+    if outcome.new_tags:
+        transaction.run(Command("tags", {"tags": outcome.new_tags}))
+        history.put(TAGS, [json_record(0, monitor.tags)])
     journal = Journal(monitor, transaction)
-    _score(monitor, journal, outcome.readings, sorted(set(outcome.added).difference(late)))
-    changed = sorted(outcome.merged.union(outcome.added))
-    transaction.history.put(READINGS, (outcome.readings[key].record() for key in changed))
-    if outcome.added:
-        monitor.ledger.seen += len(outcome.added)
+    if keys := sorted(set(outcome.added).difference(late)):
+        rows = table(monitor.tags, [readings[key].values for key in keys])
+        judged = monitor.process.observe_each(rows, list(map(seconds, keys)))
+        for key, verdict in zip(keys, judged, strict=True):
+            readings[key] = Reading(key, readings[key].values, journal.add_verdict(key, verdict))
+    if changed := sorted(outcome.merged.union(outcome.added)):
+        history.put(READINGS, reading_records([readings[key] for key in changed]))
+        seen, ledger.seen = ledger.seen, ledger.seen + len(outcome.added)
+        if amended := changed[0] <= outcome.newest:
+            journal.outdate("readings")
+        if amended or ledger.seen // trends.RUN > seen // trends.RUN:
+            span = Span(changed[0], changed[-1])
+            if not trends.summarize(history, span, len(monitor.tags), len(changed)):
+                ledger.summarizing += 1
         journal.close()
 
-    in_order = (outcome.readings[key] for key in sorted(outcome.readings))
-    judged = [reading.verdict for reading in in_order if reading.verdict]
-    warnings = [*batch.warnings, *_order_warnings(outcome, late, newest)]
-    if new_tags and len(new_tags) < len(tags):
-        warnings.append(f"New tags: {quoted(*new_tags)}.")
-    warnings += _tag_warnings(monitor, batch.block, given, judged)
+    shown = [verdict for key in sorted(readings) if (verdict := readings[key].verdict)]
+    answer = _answer(monitor, batch, outcome, shown)
+    return answer | {"verdicts": shown if verdicts else [], "alarms": [*journal.alarms.values()]}
+
+
+def preview(
+    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+) -> Json:
+    """What taking a batch would do. A monitor that does not exist yet has no history."""
+    outcome = _compare(monitor, history, batch, now, limits)
+    keys = sorted(outcome.readings)
+    return _answer(monitor, batch, outcome, []) | {
+        "verdicts": [],
+        "alarms": [],
+        "rows": len(batch.keys),
+        "start": iso(keys[0]) if keys else None,
+        "end": iso(keys[-1]) if keys else None,
+        "tags": outcome.given,
+        "new_tags": outcome.new_tags,
+        "roles": batch.roles,
+    }
+
+
+def _compare(
+    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+) -> Outcome:
+    keys = _stamped(batch.keys, monitor.ledger.newest, now, limits)
+    present = np.flatnonzero(~np.isnan(batch.rows.values).all(axis=0))
+    given = [str(batch.rows.names[column]) for column in present]
+    new_tags = _new_tags(monitor, given, len(keys), limits)
+    tags = [*monitor.tags, *new_tags]
+    newest = EARLIEST - 1 if monitor.ledger.newest is None else monitor.ledger.newest
+    earlier = {key for key in keys if key <= newest}
+    stored = {} if history is None else history.get_many(READINGS, earlier)
+    readings = {key: Reading.of(record) for key, record in stored.items()}
+    outcome = Outcome(given, new_tags, newest, readings)
+    for key, row in zip(keys, Columns(tags).matrix(batch.rows), strict=True):
+        _merge(outcome, key, row, tags)
+    return outcome
+
+
+def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Json]) -> Json:
+    warnings = [*batch.warnings, *_order_warnings(outcome)]
+    if outcome.new_tags and set(monitor.tags).difference(outcome.new_tags):
+        warnings.append(f"New tags: {quoted(*outcome.new_tags)}.")
+    warnings += _tag_warnings(monitor, batch.rows, outcome.given, verdicts)
     return {
         "accepted": len(outcome.added),
         "repeated": outcome.repeated,
         "merged": len(outcome.merged),
-        "late": len(late),
+        "late": len(outcome.late),
         "conflicts": len(outcome.conflicts),
-        "verdicts": judged if verdicts else [],
-        "alarms": list(journal.alarms.values()),
         "warnings": warnings,
     }
-
-
-def judge_stored(
-    monitor: Monitor, transaction: Transaction, after: int, limits: Limits
-) -> tuple[int, list[str]]:
-    """Judge the readings that are stored after a time. Returns their count, and warnings."""
-    history, most = transaction.history, most_readings(len(monitor.tags), limits)
-    records = list(islice(history.scan(READINGS, after + 1, reverse=True), most + 1))
-    if not records:
-        return 0, []
-    warnings = [f"Only the newest {most:,} stored readings are judged."] * (len(records) > most)
-    records = records[:most][::-1]
-    readings = {record.key: Reading.of(record) for record in records}
-    journal = Journal(monitor, transaction)
-    monitor.process.restart()
-    _score(monitor, journal, readings, list(readings), live=False)
-    history.put(READINGS, (reading.record() for reading in readings.values()))
-    journal.close()
-    return len(records), warnings
 
 
 def _stamped(
@@ -164,25 +196,11 @@ def _merge(outcome: Outcome, key: int, row: Floats, tags: list[str]) -> None:
         outcome.merged.add(key)
 
 
-def _score(
-    monitor: Monitor,
-    journal: Journal,
-    readings: dict[int, Reading],
-    keys: list[int],
-    *,
-    live: bool = True,
-) -> None:
-    rows = table(monitor.tags, [readings[key].values for key in keys])
-    verdicts = monitor.process.observe_each(rows, list(map(seconds, keys)))
-    for key, verdict in zip(keys, verdicts, strict=True):
-        readings[key] = readings[key]._replace(verdict=journal.add_verdict(key, verdict, live=live))
-
-
-def _order_warnings(outcome: Outcome, late: list[int], newest: int) -> Iterator[str]:
-    if late:
+def _order_warnings(outcome: Outcome) -> Iterator[str]:
+    if late := outcome.late:
         yield (
             f"Late readings are stored but not scored: {len(late):,}, from {iso(min(late))}. "
-            f"The monitor had reached {iso(newest)}."
+            f"The monitor had reached {iso(outcome.newest)}. A rescore judges them."
         )
     if outcome.conflicts:
         key, tag = outcome.conflicts[0]
@@ -194,16 +212,16 @@ def _order_warnings(outcome: Outcome, late: list[int], newest: int) -> Iterator[
 
 
 def _tag_warnings(
-    monitor: Monitor, block: Block, given: list[str], verdicts: list[Json]
+    monitor: Monitor, rows: NamedMatrix, given: list[str], verdicts: list[Json]
 ) -> Iterator[str]:
     if (baseline := monitor.process.baseline) is None:
         return
     ignored = (tag for tag, how in monitor.config["treatments"].items() if how == "ignore")
-    constant = set(baseline.constant)
-    known = {*baseline.tags, *constant, *baseline.ignored, *ignored}
+    known = {*baseline.tags, *baseline.constant, *baseline.ignored, *ignored}
+    constant = monitor.medians.keys() & baseline.constant
     moved = [
         tag
-        for tag, column in zip(map(str, block.names), block.values.T, strict=True)
+        for tag, column in zip(map(str, rows.names), rows.values.T, strict=True)
         if tag in constant
         and not np.isclose(column[~np.isnan(column)], monitor.medians[tag], 1e-9, 0).all()
     ]

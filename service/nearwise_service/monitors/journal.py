@@ -1,20 +1,82 @@
 """What one write tells the world: its events, its alarms, and where it leaves the stream."""
 
-from nearwise.monitor import Verdict
+from collections.abc import Callable, Iterator
+
+from nearwise.monitor import Alarm, ProcessMonitor, Verdict
 from nearwise_service.monitors.records import (
     ALARMS,
     EVENTS,
+    NEW_ALARM,
     Json,
     alarm_json,
     json_record,
     verdict_json,
 )
-from nearwise_service.monitors.resource import Monitor
+from nearwise_service.monitors.resource import Monitor, Track
+from nearwise_service.monitors.times import key_of, seconds
 from nearwise_service.runtime.commit import Transaction
 
 KEPT_EVENTS = 10_000
 EVENTS_A_RECORD = 200
 TRIM_EVERY = 1_000
+BRIEF_GAP_SECONDS = 15 * 60
+
+
+class AlarmFollower:
+    """Keeps the stored form of a stream's alarms in step with the library's, live or in a rescore.
+
+    Args:
+        process: What judges the stream.
+        track: Where the stored form of the open alarm is kept.
+        open: The library's form of that alarm.
+        identify: Gives an alarm that has just opened its id, and anything else that it inherits.
+    """
+
+    def __init__(
+        self,
+        process: ProcessMonitor,
+        track: Track,
+        open: Alarm | None,
+        identify: Callable[[Alarm], Json],
+    ) -> None:
+        self._process = process
+        self._track = track
+        self._open = open
+        self._identify = identify
+
+    def follow(self, alarm: Alarm | None, key: int | None) -> Iterator[Json]:
+        """Take the alarm that is open at a time, and yield any that close, open or change fault."""
+        track = self._track
+        if track.alarm is not None and self._open is not None and self._open is not alarm:
+            closed, track.alarm = track.alarm | alarm_json(self._open), None
+            track.interrupted = closed | {"resumed": key} if closed["reason"] == "gap" else None
+            yield closed
+        self._open = alarm
+        if alarm is None:
+            return
+        if track.alarm is None:
+            opened = NEW_ALARM | self._identify(alarm) | alarm_json(alarm)
+            track.alarm, track.interrupted = opened | self._after_gap(opened), None
+            yield track.alarm
+        elif track.alarm["fault"] != alarm.fault:
+            track.alarm = track.alarm | alarm_json(alarm)
+            yield track.alarm
+
+    def refresh(self) -> None:
+        """Bring the open alarm up to its last reading."""
+        if self._track.alarm is not None and self._open is not None:
+            self._track.alarm = self._track.alarm | alarm_json(self._open)
+
+    def _after_gap(self, alarm: Json) -> Json:
+        """An alarm that opens as soon as the readings are back follows the one that was cut off."""
+        earlier, process = self._track.interrupted, self._process
+        soon = process.settings["close_after"] * (process.period or 0)
+        if earlier is None or seconds(key_of(alarm["start"]) - earlier["resumed"]) > soon:
+            return {"follows": None}
+        brief = seconds(earlier["resumed"] - key_of(earlier["end"])) <= BRIEF_GAP_SECONDS
+        leading, leading_before = ([tag["tag"] for tag in a["tags"][:1]] for a in (alarm, earlier))
+        seen = earlier["acknowledged"] and brief and leading == leading_before
+        return {"follows": earlier["id"], "acknowledged": alarm["acknowledged"] or seen}
 
 
 class Journal:
@@ -23,55 +85,72 @@ class Journal:
     def __init__(self, monitor: Monitor, transaction: Transaction) -> None:
         self._monitor = monitor
         self._transaction = transaction
-        self._baseline = monitor.process.baseline
-        self._open = monitor.process.alarm
+        self._shelved = monitor.is_shelved(transaction.now)
+        process = monitor.process
+        self._follower = AlarmFollower(process, monitor.ledger, process.alarm, self._identify)
         self._events: list[tuple[str, Json]] = []
         self.alarms: dict[int, Json] = {}
 
-    def add_verdict(self, key: int, verdict: Verdict, *, live: bool = True) -> Json:
-        """Take the verdict on a row, before the next is judged. Only a live one is an event."""
+    def add_verdict(self, key: int, verdict: Verdict) -> Json:
+        """Take the verdict on a reading, before the next is judged."""
         ledger, shown = self._monitor.ledger, verdict_json(key, verdict)
+        self.add_event("verdict", shown)
+        for alarm in self._follower.follow(verdict.alarm, key):
+            self.announce(alarm)
+        shown["alarm"], shown["shelved"] = ledger.alarm and ledger.alarm["id"], self._shelved
         ledger.newest, ledger.last, ledger.state = key, shown, verdict.state
-        if live:
-            self._events.append(("verdict", shown))
-        self._follow_alarm()
         return shown
 
-    def amend_alarm(self, alarm: Json, **changes: object) -> Json:
-        """Record what a person has done to an alarm."""
-        amended = alarm | changes
-        if amended != alarm:
-            self._announce(amended)
-        return amended
+    def add_event(self, kind: str, data: Json) -> None:
+        self._events.append((kind, data))
+
+    def keep(self, alarm: Json) -> None:
+        """Store a change to an alarm without an event."""
+        ledger = self._monitor.ledger
+        if ledger.alarm is not None and ledger.alarm["id"] == alarm["id"]:
+            ledger.alarm = alarm
+        self.alarms[alarm["id"]] = alarm
+
+    def announce(self, alarm: Json) -> None:
+        """Store a change to an alarm, with an event unless shelving has held the alarm back."""
+        self.keep(alarm)
+        if not alarm["shelved"]:
+            self.add_event("alarm", alarm)
+
+    def outdate(self, cause: str) -> None:
+        """Note a kind of change after which the stored verdicts would come out differently."""
+        ledger = self._monitor.ledger
+        if self._monitor.process.baseline is not None and cause not in ledger.stale:
+            ledger.stale = [*ledger.stale, cause]
 
     def close(self) -> None:
         monitor, history = self._monitor, self._transaction.history
         ledger = monitor.ledger
-        self._follow_alarm()
-        if monitor.process.baseline is not self._baseline:
-            ledger.state = "no_data"
-        if self._open is not None:
-            ledger.alarm = self.alarms[self._open.id] = alarm_json(self._open, ledger.alarm)
+        for alarm in self._follower.follow(monitor.process.alarm, ledger.newest):
+            self.announce(alarm)
+        self._follower.refresh()
+        if not monitor.is_shelved(self._transaction.now):
+            self._end_shelving()
+        if ledger.alarm is not None:
+            self.keep(ledger.alarm)
         history.put(ALARMS, (json_record(id, alarm) for id, alarm in self.alarms.items()))
         self._store_events()
         self._transaction.log(monitor.position())
 
-    def _follow_alarm(self) -> None:
-        ledger, alarm = self._monitor.ledger, self._monitor.process.alarm
-        if self._open is not None and self._open is not alarm:
-            self._announce(alarm_json(self._open, ledger.alarm))
-        if alarm is not None and (ledger.alarm is None or ledger.alarm["fault"] != alarm.fault):
-            self._announce(alarm_json(alarm, ledger.alarm))
-        self._open = alarm
-
-    def _announce(self, alarm: Json) -> None:
+    def _identify(self, _: Alarm) -> Json:
         ledger = self._monitor.ledger
-        if alarm["end"] is None:
-            ledger.alarm = alarm
-        elif ledger.alarm is not None and ledger.alarm["id"] == alarm["id"]:
-            ledger.alarm = None
-        self.alarms[alarm["id"]] = alarm
-        self._events.append(("alarm", alarm))
+        ledger.last_alarm += 1
+        ledger.announced += not self._shelved
+        return {"id": ledger.last_alarm, "shelved": self._shelved}
+
+    def _end_shelving(self) -> None:
+        ledger = self._monitor.ledger
+        if ledger.shelved is not None:
+            ledger.shelved = None
+            self.add_event("shelved", {"until": None, "reason": None})
+        if ledger.alarm is not None and ledger.alarm["shelved"]:
+            ledger.announced += 1
+            self.announce(ledger.alarm | {"shelved": False})
 
     def _store_events(self) -> None:
         ledger, history = self._monitor.ledger, self._transaction.history

@@ -1,34 +1,55 @@
 """A monitor's history: its streams, and how their records are laid out.
 
-Every record is a checksum, a format number and a payload. A reading's payload is the count of its
-values, the values as float64 in the order of the monitor's tags, and its verdict as JSON. The other
-payloads are JSON.
+Every record is a checksum, a format number and a payload. Most payloads are JSON, in format 1.
+
+A reading is in format 2: `HEAD`, its values in the order of the monitor's tags, and the rest of its
+verdict, if there is any, as compressed JSON. Format 1, which is still read, has the count of its
+values, the values as float64, and the whole verdict as JSON.
 """
 
+import math
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.times import iso
-from nearwise.monitor import Alarm, Verdict
+from nearwise.monitor import Alarm, Baseline, Contribution, Verdict
 from nearwise_service.errors import Damaged
-from nearwise_service.monitors.times import key_of
+from nearwise_service.monitors.times import Span
 from nearwise_service.store import History, PendingHistory, Record
 
 READINGS = "readings"  # By time.
 ALARMS = "alarms"  # By id.
 EVENTS = "events"  # A run of events, by the number of its last.
 TAGS = "tags"  # One record, so that readings can be shown without loading the monitor.
+ALIASES = "aliases"  # By an id that some verdicts have for an alarm: the id that it has now.
+BASELINES = "baselines"  # The rows of each baseline, by its id.
 
-FORMAT = b"\x01"
+READINGS_AT_ONCE = 4096
+NEWEST_FORMAT = 2
 COUNT = struct.Struct("<I")
-VALUE = np.dtype("<f8")
+# The encoding and the count of the values; the state; the score, limit and severity, or NaN.
+HEAD = struct.Struct("<BIB3d")
+STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off")
+NUMBERS = ("score", "limit", "severity")
+# Each encoding is used only for a reading whose values it gives back exactly. A decimal is a word
+# with up to eight digits in its high 28 bits, and in its low 4 how many come after the point.
+FLOAT64, FLOAT32, DECIMAL = range(3)
+DTYPES = (np.dtype("<f8"), np.dtype("<f4"), np.dtype("<i4"))
+MOST_DIGITS, MISSING = 2**27 - 1, -(2**31)
+POWERS = np.array([float(10**places) for places in range(16)])
+QUIET_VERDICT: dict[str, Any] = {"severity": None, "fault": None, "candidates": [], "tags": []}
+QUIET_VERDICT |= {"missing": [], "frozen": [], "alarm": None, "shelved": False}
+# What the service knows of an alarm beside what the library does.
+NEW_ALARM = {"follows": None, "acknowledged": False, "superseded": False, "shelved": False}
+NEW_ALARM |= {"label": None, "normal": False, "label_id": None}
 
 Json = dict[str, Any]
 Floats = NDArray[np.float64]
@@ -44,34 +65,57 @@ class Reading(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Reading":
-        payload = _open(record)
-        values = _values(payload)
-        return cls(record.key, values, orjson.loads(payload[COUNT.size + values.nbytes :]))
+        (encoding, _, state, *numbers), values, rest = _parts(record)
+        verdict = None
+        if state:
+            verdict = {"time": iso(record.key), "state": STATES[state]}
+            for name, number in zip(NUMBERS, numbers, strict=True):
+                verdict[name] = None if math.isnan(number) else number
+            verdict = upgraded_verdict(verdict | (_inflated(rest) if type(rest) is bytes else rest))
+        return cls(record.key, _decoded(values, encoding), verdict)
 
-    def record(self) -> Record:
-        values = self.values.astype(VALUE, copy=False).tobytes()
-        payload = COUNT.pack(len(self.values)) + values + orjson.dumps(self.verdict)
-        return Record(self.key, _seal(payload), self.verdict["score"] if self.verdict else None)
+
+def reading_records(readings: Sequence[Reading]) -> list[Record]:
+    width = max((len(reading.values) for reading in readings), default=0)
+    values = _padded([reading.values for reading in readings], width)
+    records = []
+    for (key, _, verdict), (encoding, row) in zip(readings, _encoded(values), strict=True):
+        rest = dict(verdict or {})
+        state, numbers = _take_head(rest)
+        rest = {name: value for name, value in rest.items() if value and name != "time"}
+        payload = HEAD.pack(encoding, width, state, *numbers) + row.tobytes()
+        records.append(sealed(key, payload + _deflated(rest), NEWEST_FORMAT))
+    return records
 
 
-def table(tags: Sequence[str], rows: Sequence[Floats]) -> Block:
+def scores_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
+    """Decode many readings at once. A tag that came later than a reading is missing from it."""
+    scores, values = np.empty(len(records)), np.full((len(records), tags), np.nan)
+    alike = defaultdict[tuple[int, int], dict[int, bytes]](dict)
+    for row, record in enumerate(records):
+        head, encoded, _ = _parts(record)
+        alike[head[:2]][row], scores[row] = encoded, head[3]
+    for (encoding, count), rows in alike.items():
+        decoded = _decoded(b"".join(rows.values()), encoding).reshape(len(rows), count)
+        values[list(rows), :count] = decoded[:, :tags]
+    return scores, values
+
+
+def table(tags: Sequence[str], rows: Sequence[Floats]) -> NamedMatrix:
     """Readings' values under the monitor's tags. A tag that came later is missing from a row."""
-    values = np.full((len(rows), len(tags)), np.nan)
-    for target, row in zip(values, rows, strict=True):
-        target[: len(row)] = row[: len(tags)]
-    return Block(tuple(tags), values)
+    return NamedMatrix(tuple(tags), _padded(rows, len(tags)))
 
 
-def table_of(tags: Sequence[str], records: Iterable[Record]) -> Block:
-    return table(tags, [_values(_open(record)) for record in records])
+def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
+    return NamedMatrix(tuple(tags), scores_and_values(list(records), len(tags))[1])
 
 
 def json_record(key: int, value: object) -> Record:
-    return Record(key, _seal(orjson.dumps(value)))
+    return sealed(key, orjson.dumps(value))
 
 
 def json_of(record: Record) -> Any:
-    return orjson.loads(_open(record))
+    return orjson.loads(payload_of(record))
 
 
 def stored_tags(history: AnyHistory) -> list[str]:
@@ -80,56 +124,160 @@ def stored_tags(history: AnyHistory) -> list[str]:
     return tags
 
 
+def stored_span(history: AnyHistory, span: Span) -> Span | None:
+    """From the first reading in a span to the last."""
+    first, last = (next(history.scan(READINGS, *span, reverse), None) for reverse in (False, True))
+    return None if first is None or last is None else Span(first.key, last.key)
+
+
 def verdict_json(key: int, verdict: Verdict) -> Json:
+    """A verdict. Its `alarm` and `shelved` are the caller's to fill in."""
     return {
         "time": iso(key),
         "state": verdict.state,
         "score": verdict.score,
         "limit": verdict.limit,
+        "severity": verdict.severity,
         "fault": verdict.fault,
-        "tags": _contributions(verdict.tags),
+        "candidates": [candidate._asdict() for candidate in verdict.candidates],
+        "tags": list(map(_contribution, verdict.tags)),
         "missing": list(verdict.missing),
         "frozen": list(verdict.frozen),
-        "alarm": verdict.alarm and verdict.alarm.id,
+        "alarm": None,
+        "shelved": False,
     }
 
 
-def alarm_json(alarm: Alarm, earlier: Json | None) -> Json:
-    """An alarm as it stands, with what people have done to its `earlier` form."""
+def alarm_json(alarm: Alarm) -> Json:
+    """What the library knows of an alarm, but for its id."""
     return {
-        "id": alarm.id,
-        "start": iso(key_of(alarm.start)),
-        "end": None if alarm.end is None else iso(key_of(alarm.end)),
+        "start": _moment(alarm.start),
+        "end": _moment(alarm.end),
+        "reason": alarm.reason,
+        "severity": alarm.severity,
         "peak": alarm.peak,
-        "peak_time": iso(key_of(alarm.peak_time)),
+        "peak_time": _moment(alarm.peak_time),
         "limit": alarm.limit,
         "fault": alarm.fault,
-        "tags": _contributions(alarm.tags),
-        "acknowledged": earlier["acknowledged"] if earlier else False,
-        "label": earlier["label"] if earlier else None,
+        "candidates": [candidate._asdict() for candidate in alarm.candidates],
+        "tags": list(map(_contribution, alarm.tags)),
     }
 
 
-def _contributions(tags: Iterable[Any]) -> list[Json]:
-    return [contribution._asdict() for contribution in tags]
+def baseline_json(baseline: Baseline) -> Json:
+    names = ("limit", "rows", "lags", "tags", "drifting", "constant", "ignored", "warnings")
+    return {name: getattr(baseline, name) for name in names} | {
+        "bands": _bands(baseline.bands),
+        "sensitivity": dict(baseline.sensitivity),
+        "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
+        "excursions": [
+            {"start": _moment(start), "end": _moment(end), "rows": rows, "tags": tags}
+            for start, end, rows, tags in baseline.excursions
+        ],
+    }
 
 
-def _values(payload: bytes) -> Floats:
-    return np.frombuffer(payload, VALUE, COUNT.unpack_from(payload)[0], COUNT.size)
+def alarm_of(record: Record) -> Json:
+    return upgraded_alarm(json_of(record))
 
 
-def _seal(payload: bytes) -> bytes:
-    content = FORMAT + payload
-    return COUNT.pack(zlib.crc32(content)) + content
+def upgraded_alarm(alarm: Json) -> Json:
+    """A stored alarm, with empty values for the fields that it was stored without."""
+    added = {"reason": None, "severity": None, "candidates": []}
+    return _with_full_tags(NEW_ALARM | added | alarm) if "reason" not in alarm else alarm
 
 
-def _open(record: Record) -> bytes:
+def upgraded_verdict(verdict: Json) -> Json:
+    """A stored verdict, with empty values for the fields that it was stored without."""
+    return _with_full_tags(QUIET_VERDICT | verdict)
+
+
+def _with_full_tags(shown: Json) -> Json:
+    return shown | {"tags": [{"time": None, "usual": None} | part for part in shown["tags"]]}
+
+
+def _moment(time: float | None) -> str | None:
+    return None if time is None else iso(round(time * 1_000_000))
+
+
+def _bands(bands: Mapping[Any, Any]) -> Json:
+    return {tag: band._asdict() for tag, band in bands.items()}
+
+
+def _contribution(part: Contribution) -> Json:
+    shown = dict(zip(("tag", "value", "expected", "share"), part, strict=True))
+    return shown | {"time": _moment(part.time), "usual": part.usual and part.usual._asdict()}
+
+
+def _padded(rows: Sequence[Floats], width: int) -> Floats:
+    values = np.full((len(rows), width), np.nan)
+    for target, row in zip(values, rows, strict=True):
+        target[: len(row)] = row[:width]
+    return values
+
+
+def _encoded(values: Floats) -> list[tuple[int, NDArray[Any]]]:
+    """Each row in a short encoding if one is exact, and otherwise as it is."""
+    missing = np.isnan(values)
+    with np.errstate(all="ignore"):
+        singles = values.astype(DTYPES[FLOAT32])
+        places = POWERS[1:].searchsorted(MOST_DIGITS / np.abs(values))
+    digits = np.rint(values * POWERS[places])
+    fits = (digits / POWERS[places] == values) & (np.abs(digits) <= MOST_DIGITS)
+    words = np.where(fits, digits * 16 + places, MISSING).astype(DTYPES[DECIMAL])
+    encodings = np.where((fits | missing).all(1), DECIMAL, ((singles == values) | missing).all(1))
+    forms = (values.astype(DTYPES[FLOAT64], copy=False), singles, words)
+    return [(encoding, forms[encoding][row]) for row, encoding in enumerate(encodings.tolist())]
+
+
+def _decoded(data: bytes, encoding: int) -> Floats:
+    values = np.frombuffer(data, DTYPES[encoding])
+    if encoding == DECIMAL:
+        return np.where(values == MISSING, np.nan, (values >> 4) / POWERS[values & 15])
+    return values.astype(float)
+
+
+def _take_head(verdict: Json) -> tuple[int, list[float]]:
+    """Remove the state and the numbers from a verdict, and return them as `HEAD` holds them."""
+    numbers = [verdict.pop(name, None) for name in NUMBERS]
+    state = STATES.index(verdict.pop("state", None))
+    return state, [math.nan if number is None else number for number in numbers]
+
+
+def _deflated(fields: Json) -> bytes:
+    return zlib.compress(orjson.dumps(fields), 1) if fields else b""
+
+
+def _inflated(data: bytes) -> Any:
+    return orjson.loads(zlib.decompress(data)) if data else {}
+
+
+def _parts(record: Record) -> tuple[tuple[Any, ...], bytes, bytes | Json]:
+    """A reading's `HEAD`, its encoded values, and the rest of its verdict."""
+    payload = payload_of(record)
+    if record.data[COUNT.size] == 1:
+        (count,) = COUNT.unpack_from(payload)
+        end = COUNT.size + count * DTYPES[FLOAT64].itemsize
+        verdict = orjson.loads(payload[end:]) or {}
+        state, numbers = _take_head(verdict)
+        return (FLOAT64, count, state, *numbers), payload[COUNT.size : end], verdict
+    head = HEAD.unpack_from(payload)
+    end = HEAD.size + head[1] * DTYPES[head[0]].itemsize
+    return head, payload[HEAD.size : end], payload[end:]
+
+
+def sealed(key: int, payload: bytes, format: int = 1) -> Record:
+    content = bytes([format]) + payload
+    return Record(key, COUNT.pack(zlib.crc32(content)) + content)
+
+
+def payload_of(record: Record) -> bytes:
     content = record.data[COUNT.size :]
     if record.data[: COUNT.size] != COUNT.pack(zlib.crc32(content)):
         raise Damaged(
             "A record of the monitor's history is damaged. Restore the store from a backup, or "
             f"if it is a reading, delete that of {iso(record.key)}."
         )
-    if not content.startswith(FORMAT):
+    if content[0] > NEWEST_FORMAT:
         raise Damaged("A newer version of nearwise wrote this history. Upgrade nearwise.")
-    return content[len(FORMAT) :]
+    return content[1:]

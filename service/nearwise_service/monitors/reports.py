@@ -1,36 +1,43 @@
-"""Queries on a monitor's history, which need no loaded monitor."""
+"""Queries on a monitor's history: its readings, and the episodes that resemble some of them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
+from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.times import iso
-from nearwise_service.errors import NotFound, TooLarge
+from nearwise.errors import InputError
+from nearwise_service.errors import TooLarge
+from nearwise_service.monitors import trends
+from nearwise_service.monitors.alarms import alarms_in, find_alarm, page, readings_span
 from nearwise_service.monitors.records import (
-    ALARMS,
+    ALIASES,
     READINGS,
-    AnyHistory,
     Json,
     Reading,
     json_of,
+    stored_span,
     stored_tags,
+    table_of,
 )
-from nearwise_service.monitors.times import Span, key_of
+from nearwise_service.monitors.resource import Monitor
+from nearwise_service.monitors.times import ALWAYS, Span
 from nearwise_service.settings import Limits
-from nearwise_service.store import History, Record
+from nearwise_service.store import History
 
-VERDICT_FIELDS = ("state", "score", "limit", "fault", "alarm")
-# Fitting a baseline holds its values about this many times over, beside their lags.
-WORKING_COPIES = 4
+VERDICT_FIELDS = ("state", "score", "limit", "severity", "fault", "alarm")
 # A value takes a hundred bytes on its way into an answer, so wide readings get shorter pages.
 VALUES_A_PAGE = 1_000_000
+# Comparing readings holds their values about this many times over.
+WORKING_COPIES = 4
+RECENT_ALARMS = 50
+ALARM_ROWS = 300
 
 
-def brief(name: str, summary: Json) -> Json:
-    """A monitor as the list of monitors shows it."""
-    newest = summary["newest"]
-    shown = {key: summary[key] for key in ("state", "seen", "version")}
-    return {"name": name, **shown, "last_time": None if newest is None else iso(newest)}
+class Episode(NamedTuple):
+    span: Span
+    rows: NamedMatrix
 
 
 def first_time(history: History) -> str | None:
@@ -39,94 +46,81 @@ def first_time(history: History) -> str | None:
 
 
 def list_readings(
-    history: History,
-    span: Span,
-    tags: Sequence[str] | None,
-    count: int,
-    *,
-    thin: bool,
+    history: History, span: Span, tags: Sequence[str] | None, count: int, *, thin: bool
 ) -> Json:
     """A page of `count` readings; or, to `thin`, at most that many from the whole range."""
     names = stored_tags(history)
     wanted = set(names if tags is None else tags)
-    columns = [(column, tag) for column, tag in enumerate(names) if tag in wanted]
+    columns = {column: tag for column, tag in enumerate(names) if tag in wanted}
     count = min(count, max(1, VALUES_A_PAGE // max(1, len(columns))))
     records = list(islice(history.scan(READINGS, *span), count + 1))
     more = len(records) > count
     if more and thin:
-        first = records[0].key
-        last = next(history.scan(READINGS, *span, reverse=True), records[-1]).key
-        records = history.peaks(READINGS, first, last, (last - first) // count + 1)
+        span = stored_span(history, span) or span
+        keys = trends.thinned(history, span, len(names), list(columns), count)
+        records = sorted(history.get_many(READINGS, keys).values())
+    readings = [_shown(Reading.of(record), columns) for record in records[:count]]
+    aliases = history.get_many(ALIASES, {reading["alarm"] for reading in readings} - {None})
+    for reading in readings:
+        if reading["alarm"] in aliases:
+            reading["alarm"] = json_of(aliases[reading["alarm"]])
     return {
-        "readings": [_shown(Reading.of(record), columns) for record in records[:count]],
+        "readings": readings,
         "next": iso(records[count - 1].key) if more and not thin else None,
         "thinned": more and thin,
     }
 
 
-def _shown(reading: Reading, columns: list[tuple[int, str]]) -> Json:
+def _shown(reading: Reading, columns: dict[int, str]) -> Json:
     values, verdict = reading.values.tolist(), reading.verdict or {}
     present = {
         tag: values[column]
-        for column, tag in columns
+        for column, tag in columns.items()
         if column < len(values) and not math.isnan(values[column])
     }
     judged = {name: verdict.get(name) for name in VERDICT_FIELDS}
     return {"time": iso(reading.key), "values": present, **judged}
 
 
-def most_readings(tags: int, limits: Limits) -> int:
-    """How many readings one request may work on in memory."""
-    return min(limits.max_rows, limits.max_values // (WORKING_COPIES * max(tags, 1)))
+def episodes_to_compare(
+    history: History, what: Span | int, limits: Limits
+) -> tuple[Episode, dict[int, Episode]]:
+    """The rows of a range or of the alarm with this id, and the first rows of recent alarms."""
 
+    def read(span: Span, most: int) -> Episode:
+        return Episode(span, table_of(tags, islice(history.scan(READINGS, *span), most)))
 
-def readings_in(
-    history: AnyHistory, spans: Sequence[Span], tags: int, limits: Limits
-) -> list[list[Record]]:
-    """The readings of each span, unless together they are too many."""
-    most = most_readings(tags, limits)
-    room, stretches = most, []
-    for span in spans:
-        stretches.append(list(islice(history.scan(READINGS, *span), room + 1)))
-        if (room := room - len(stretches[-1])) < 0:
-            raise TooLarge(
-                f"That is more than {most:,} readings (NEARWISE_MAX_ROWS, and for many tags "
-                "NEARWISE_MAX_BODY_BYTES). Choose a shorter range of time."
-            )
-    return stretches
-
-
-def find_alarm(history: AnyHistory, id: int) -> Json:
-    if (record := history.get(ALARMS, id)) is None:
-        raise NotFound(
-            f"The monitor has no alarm {id}, or it is past the retention. GET /alarms lists them."
+    tags = stored_tags(history)
+    most = min(limits.max_rows, limits.max_values // (WORKING_COPIES * max(len(tags), 1)))
+    if not isinstance(what, Span):
+        query = read(readings_span(history, find_alarm(history, what)), ALARM_ROWS)
+    elif len((query := read(what, most + 1)).rows.values) > most:
+        raise TooLarge(
+            f"That is more than {most:,} readings (NEARWISE_MAX_ROWS, and for many tags "
+            "NEARWISE_MAX_BODY_BYTES). Choose a shorter range of time."
         )
-    alarm: Json = json_of(record)
-    return alarm
+    if not len(query.rows.values):
+        raise InputError(f"No readings are stored from {query.span}. Choose another range.")
+    recent = page(history, alarms_in(history, ALWAYS), RECENT_ALARMS, "start")["alarms"]
+    return query, {alarm["id"]: read(readings_span(history, alarm), ALARM_ROWS) for alarm in recent}
 
 
-def alarm_span(history: AnyHistory, alarm: Json) -> Span:
-    """From an alarm's start to its end or, while it is open, to the newest reading."""
-    if alarm["end"] is not None:
-        return Span.of(alarm)
-    start = key_of(alarm["start"])
-    newest = next(history.scan(READINGS, start, reverse=True), None)
-    return Span(start, start if newest is None else newest.key)
-
-
-def newest_alarms(history: History, before: int | None = None) -> Iterator[Json]:
-    return map(json_of, history.scan(ALARMS, end=before and before - 1, reverse=True))
-
-
-def list_alarms(
-    history: History, span: Span, acknowledged: bool | None, before: int | None, count: int
-) -> Json:
-    matching = (
-        alarm
-        for alarm in newest_alarms(history, before)
-        if acknowledged in (None, alarm["acknowledged"])
-        and key_of(alarm["start"]) <= span.end
-        and (alarm["end"] is None or key_of(alarm["end"]) >= span.start)
-    )
-    alarms = list(islice(matching, count + 1))
-    return {"alarms": alarms[:count], "next": alarms[-2]["id"] if len(alarms) > count else None}
+def similar(monitor: Monitor, query: Episode, alarms: dict[int, Episode], k: int) -> Json:
+    """The nearest episodes that overlap neither the query nor each other."""
+    spans = {id: Span.of(label) for id, label in monitor.labels.items() if not label["normal"]}
+    # Alarms take negative ids, to stay apart from labels. One inside a label is that label's.
+    others = {
+        -id: alarm
+        for id, alarm in alarms.items()
+        if not any(map(alarm.span.overlaps, spans.values()))
+    }
+    spans |= {id: alarm.span for id, alarm in others.items()}
+    rows = {id: alarm.rows for id, alarm in others.items()}
+    taken, episodes = [query.span], []
+    for id, distance in monitor.process.distances(query.rows, rows).items():
+        if id in spans and not any(map(spans[id].overlaps, taken)):
+            taken.append(spans[id])
+            label = monitor.labels[id]["label"] if id > 0 else None
+            found = {"kind": "label" if id > 0 else "alarm", "id": abs(id), "label": label}
+            episodes.append(found | spans[id].to_json() | {"distance": distance})
+    return {"episodes": episodes[:k]}

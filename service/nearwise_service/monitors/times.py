@@ -34,6 +34,9 @@ class Span(NamedTuple):
         return {"start": iso(self.start), "end": iso(self.end)}
 
 
+ALWAYS = Span(-(2**62), 2**62)
+
+
 def key_of(time: object) -> int:
     """The key of epoch seconds or of ISO 8601 text, which is in UTC unless it has an offset."""
     key = microseconds(LOST_PLUS.sub(r"\1+", time) if isinstance(time, str) else time)

@@ -15,11 +15,10 @@ IN_RANGE = f"{IN_STREAM} AND key >= ? AND key <= ?"
 
 
 class Record(NamedTuple):
-    """One item of a stream. `value` is what `History.peaks` ranks by."""
+    """One item of a stream."""
 
     key: int
     data: bytes
-    value: float | None = None
 
 
 def bounds(start: int | None, end: int | None) -> tuple[int, int]:
@@ -41,7 +40,7 @@ class History:
         """The records of a range, fetched in growing pages as they are consumed."""
         start, end = bounds(start, end)
         order = "DESC" if reverse else "ASC"
-        sql = f"SELECT key, data, value {IN_RANGE} ORDER BY key {order} LIMIT ?"
+        sql = f"SELECT key, data {IN_RANGE} ORDER BY key {order} LIMIT ?"
         size = 32
         while start <= end:
             page = self._database.query(sql, self.incarnation, stream, start, end, size)
@@ -60,7 +59,7 @@ class History:
         found = {}
         for first in range(0, len(wanted), KEYS_A_QUERY):
             some = wanted[first : first + KEYS_A_QUERY]
-            sql = f"SELECT key, data, value {IN_STREAM} AND key IN ({', '.join('?' * len(some))})"
+            sql = f"SELECT key, data {IN_STREAM} AND key IN ({', '.join('?' * len(some))})"
             for row in self._database.query(sql, self.incarnation, stream, *some):
                 found[row[0]] = Record._make(row)
         return found
@@ -68,20 +67,6 @@ class History:
     def count(self, stream: str, start: int | None = None, end: int | None = None) -> int:
         sql = f"SELECT count(*) {IN_RANGE}"
         return int(self._database.query(sql, self.incarnation, stream, *bounds(start, end))[0][0])
-
-    def peaks(self, stream: str, start: int, end: int, width: int) -> list[Record]:
-        """Thin a range for a plot: from each `width` keys, the record with the highest value."""
-        sql = f"""
-            SELECT key, data, value {IN_STREAM} AND key IN (
-                SELECT key FROM (
-                    SELECT key, row_number() OVER (
-                        PARTITION BY (key - ?) / ? ORDER BY value IS NULL, value DESC, key
-                    ) AS place {IN_RANGE}
-                ) AS ranked WHERE place = 1
-            ) ORDER BY key"""
-        where = self.incarnation, stream
-        rows = self._database.query(sql, *where, start, width, *where, start, end)
-        return list(map(Record._make, rows))
 
 
 class PendingHistory:
@@ -138,9 +123,9 @@ class PendingHistory:
             connection.execute(f"DELETE {IN_RANGE}", (self.incarnation, stream, start, end))
         for stream, records in self._records.items():
             connection.executemany(
-                "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data, value)"
-                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (incarnation, stream, key)"
-                " DO UPDATE SET data = excluded.data, value = excluded.value",
+                "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data)"
+                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (incarnation, stream, key)"
+                " DO UPDATE SET data = excluded.data",
                 ((self.incarnation, stream, now, *record) for record in records.values()),
             )
 

@@ -14,8 +14,9 @@ from nearwise_service.api.monitors.readings import End, Start
 from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.monitors import commands, events, reports
+from nearwise_service.monitors import alarms, commands, events
 from nearwise_service.monitors.resource import Monitor
+from nearwise_service.store import History
 
 router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])
 
@@ -31,20 +32,37 @@ async def list_alarms(
     acknowledged: Annotated[bool | None, Query(description="Only those that are, or not.")] = None,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="A page's `next`.")] = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    order: Annotated[
+        alarms.Order, Query(description="The latest or highest comes first.")
+    ] = "start",
+    superseded: Annotated[bool, Query(description="Include those that a rescore retired.")] = False,
 ) -> Response:
-    """The alarms that overlap a range of time, newest first."""
+    """The alarms that overlap a range of time."""
     span = span_between(start, end)
-    return await runtime_of(request).browse(
-        Monitor,
-        name,
-        lambda history: respond(reports.list_alarms(history, span, acknowledged, before, limit)),
-    )
+
+    def page(history: History) -> Response:
+        found = alarms.alarms_in(history, span, superseded)
+        found = (alarm for alarm in found if acknowledged in (None, alarm["acknowledged"]))
+        return respond(alarms.page(history, found, limit, order, before))
+
+    return await runtime_of(request).browse(Monitor, name, page)
+
+
+@router.get("/report", **described(answer=answers.AlarmReport))
+async def report_alarms(
+    name: Name, request: Request, start: Start = None, end: End = None
+) -> Response:
+    """The alarm load by the measures of ISA-18.2, from the range's first reading to its last."""
+    runtime, span = runtime_of(request), span_between(start, end)
+    period = await runtime.read(Monitor, name, lambda monitor: monitor.process.period, quick=True)
+    report = partial(alarms.report, asked=span, period=period)
+    return respond(await runtime.browse(Monitor, name, report))
 
 
 @router.get("/alarms/{id}", **described(answer=answers.Alarm))
 async def get_alarm(name: Name, id: AlarmId, request: Request) -> Response:
     """One alarm."""
-    find = partial(reports.find_alarm, id=id)
+    find = partial(alarms.find_alarm, id=id)
     return respond(await runtime_of(request).browse(Monitor, name, find))
 
 
@@ -76,8 +94,9 @@ async def stream_events(
     """Server-sent events, from now or from an event's id. The stream does not end by itself.
 
     `verdict` carries a Verdict. `alarm` carries an Alarm that has opened, closed, changed its
-    fault, or been acknowledged or labelled. `reset` says that events were missed: the last 10,000
-    are kept, and the id `0` asks for them all.
+    fault, or been acknowledged or labelled. `shelved` tells of shelving and of its end, and
+    `rescored` that a rescore is over. `reset` says that events were missed: the last 10,000 are
+    kept, and the id `0` asks for them all.
     """
     # An id without data is no event, but a client resumes from it all the same.
     yield ServerSentEvent(id=str(cursor), comment="ping")

@@ -10,24 +10,42 @@ from nearwise_service.api.schemas import example
 
 Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 
-RANGE = {"start": START, "end": END}
-TAGS = [{"tag": "flow", "value": 12.1, "expected": 14.9, "share": 0.81}]
-JUDGED = {"state": "alarm", "score": 31.5, "limit": 17.2, "fault": "stuck valve", "alarm": 1}
-VERDICT = {"time": START, **JUDGED, "tags": TAGS, "missing": [], "frozen": []}
-ALARM = RANGE | {
-    "id": 1,
-    "peak": 34.4,
-    "peak_time": START,
-    "limit": 17.2,
-    "fault": "stuck valve",
-    "tags": TAGS,
-    "acknowledged": True,
-    "label": "stuck valve",
-}
-LABEL = {"id": 1, "label": "stuck valve", **RANGE, "rows": 91, "alarm": 1}
-BASELINE: dict[str, Any] = {"ranges": [RANGE], "limit": 17.2, "rows": 1440, "lags": 2}
-BASELINE |= {"tags": list(VALUES), "drifting": [], "constant": [], "ignored": [], "warnings": []}
+RANGE: dict[str, Any] = {"start": START, "end": END}
+BAND = {"value": 15.0, "low": 14.2, "high": 15.7}
+TAGS = [
+    {"tag": "flow", "value": 12.1, "expected": 14.9, "share": 0.81, "time": START, "usual": BAND}
+]
+NAMED = {"limit": 17.2, "severity": 4.1, "fault": "stuck valve"}
+EXPLAINED = {"candidates": [{"label": "stuck valve", "share": 0.9}], "tags": TAGS}
+JUDGED = {"state": "alarm", "score": 31.5, **NAMED, "alarm": 1}
+VERDICT = {"time": START, **JUDGED, **EXPLAINED, "missing": [], "frozen": [], "shelved": False}
+ALARM = {"id": 1, **RANGE, "reason": "recovered", "peak": 34.4, "peak_time": START, **NAMED}
+ALARM |= {**EXPLAINED, "follows": None, "acknowledged": True, "superseded": False, "shelved": False}
+ALARM |= {"label": "stuck valve", "normal": False, "label_id": 1}
+OPEN_ALARM = ALARM | {"end": None, "reason": None}
+LABEL = {"id": 1, "label": "stuck valve", "normal": False, **RANGE, "rows": 91, "alarm": 1}
+LABEL |= {"warnings": []}
+FITTED = {"id": 1, "ranges": [RANGE], "limit": 17.2, "readings": 1440, "rows": 1440}
+BASELINE: dict[str, Any] = FITTED | {"lags": 2, "tags": ["flow"], "drifting": [], "constant": []}
+BASELINE |= {"ignored": [], "bands": {"flow": BAND}, "sensitivity": {"flow": 0.6}, "warnings": []}
+BASELINE |= {"modes": [{"rows": 1440, "bands": {"flow": BAND}}], "excursions": []}
 BRIEF = {"name": "pump", "state": "alarm", "seen": 5000, "last_time": START, "version": 2}
+BRIEF |= {"severity": 4.1, "shelved": None, "awaiting_reading": False}
+
+
+class Band(BaseModel):
+    """A tag's usual value, and its usual range."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Candidate(BaseModel):
+    """A taught fault that may be the present one."""
+
+    label: str
+    share: float
 
 
 class Contribution(BaseModel):
@@ -37,6 +55,8 @@ class Contribution(BaseModel):
     value: float
     expected: float = Field(description="The value that would fit the other tags best.")
     share: float
+    time: Moment | None = Field(description="When it had this value.")
+    usual: Band | None = Field(description="In the operating mode of that time.")
 
 
 class Verdict(BaseModel):
@@ -48,28 +68,71 @@ class Verdict(BaseModel):
     state: State
     score: float | None = Field(description="It stops at twice the limit.")
     limit: float | None
+    severity: float | None = Field(description="The score over the limit, uncapped.")
+    candidates: list[Candidate] = Field(description="With a `fault`, likeliest first.")
     fault: str | None = Field(description='A label or "unknown", over the limit or in an alarm.')
     tags: list[Contribution] = Field(description="The largest, over the limit or in an alarm.")
     missing: list[str] = Field(description="The baseline's tags that the score goes without.")
     frozen: list[str] = Field(description="Tags that have held one value for unusually long.")
     alarm: int | None
+    shelved: bool = Field(description="Whether the monitor was shelved when the reading came.")
 
 
-class Alarm(BaseModel):
-    """A stretch of abnormal operation."""
+class FoundAlarm(BaseModel):
+    """A stretch of abnormal operation, as the monitor sees it."""
 
-    model_config = example(ALARM)
-
-    id: int
     start: Moment
     end: Moment | None = Field(description="Null while it is open.")
+    reason: Literal["recovered", "gap", "off", "baseline", "restart", "rescore"] | None = Field(
+        description="Why it closed."
+    )
+    severity: float | None = Field(description="The highest of its readings.")
     peak: float
     peak_time: Moment = Field(description="That of the reading farthest from normal.")
     limit: float
     fault: str = Field(description="What the monitor called most of its readings.")
+    candidates: list[Candidate]
     tags: list[Contribution] = Field(description="By mean share, each with its worst reading.")
+
+
+class Alarm(FoundAlarm):
+    """A stretch of abnormal operation, with what people have done about it."""
+
+    model_config = example(ALARM)
+
+    id: int
+    follows: int | None = Field(description="The alarm that a gap closed just before this one.")
     acknowledged: bool
+    superseded: bool = Field(description="Whether a rescore has found no alarm in its place.")
+    shelved: bool = Field(description="Whether shelving has kept it from being announced.")
     label: str | None = Field(description="What a person has called it.")
+    normal: bool = Field(description="Whether a person has marked it as normal.")
+    label_id: int | None = Field(description="That label's or mark's.")
+
+
+class LeadingTag(BaseModel):
+    tag: str
+    alarms: int
+
+
+class AlarmReport(BaseModel):
+    """The alarm load, from a range's first reading to its last."""
+
+    model_config = example(
+        RANGE
+        | {"alarms": 1, "unacknowledged": 0, "time_in_alarm": 0.1, "alarms_per_day": 16.0}
+        | {"chattering": [], "stale": [], "tags": [{"tag": "flow", "alarms": 1}]}
+    )
+
+    start: Moment | None
+    end: Moment | None
+    alarms: int
+    unacknowledged: int
+    time_in_alarm: float | None = Field(description="A share, from 0 to 1.")
+    alarms_per_day: float | None
+    chattering: list[int] = Field(description="Alarms that opened three in a minute or 60 periods.")
+    stale: list[int] = Field(description="Alarms that stayed open for over 24 hours.")
+    tags: list[LeadingTag] = Field(description="Those that lead the most alarms.")
 
 
 class AlarmPage(BaseModel):
@@ -84,35 +147,85 @@ class StoredRange(BaseModel):
     end: Moment
 
 
+class Mode(BaseModel):
+    """One way in which the process normally runs."""
+
+    rows: int
+    bands: dict[str, Band]
+
+
+class Excursion(StoredRange):
+    """Rows of the baseline that were too unusual to set its limit."""
+
+    rows: int
+    tags: list[str]
+
+
+class BaselineBrief(BaseModel):
+    id: int
+    time: Moment | None = Field(description="When it was set.")
+    ranges: list[StoredRange]
+    limit: float
+    readings: int
+    rows: int
+    current: bool
+
+
+class BaselineList(BaseModel):
+    model_config = example({"baselines": [FITTED | {"time": END, "current": True}]})
+
+    baselines: list[BaselineBrief]
+
+
 class Baseline(BaseModel):
     """What the monitor takes for normal."""
 
     model_config = example(BASELINE)
 
+    id: int | None = Field(description="Null in a preview.")
     ranges: list[StoredRange]
     limit: float
-    rows: int
+    readings: int = Field(description="Those in its ranges.")
+    rows: int = Field(description="Those that it was fitted on.")
     lags: int
     tags: list[str] = Field(description="Those that are scored.")
     drifting: list[str]
     constant: list[str]
     ignored: list[str] = Field(description="By `treatments`, or as missing from most rows.")
+    bands: dict[str, Band] = Field(description="Over all modes.")
+    sensitivity: dict[str, float | None] = Field(description="The least shift that alarms.")
+    modes: list[Mode]
+    excursions: list[Excursion]
     warnings: list[str]
+
+
+class PreviewedHistory(BaseModel):
+    """What a rescore would make of the newest million readings."""
+
+    start: Moment | None
+    end: Moment | None
+    readings: int
+    in_alarm: float = Field(description="Their share.")
+    count: int
+    alarms: list[FoundAlarm] = Field(description="The 200 most severe, in time order.")
 
 
 class FittedBaseline(Baseline):
     model_config = example(BASELINE | {"judged": 0})
 
     judged: int = Field(description="Stored readings after it that a first baseline has judged.")
+    history: PreviewedHistory | None = Field(None, description="Only in a preview.")
 
 
 class Label(StoredRange):
     model_config = example(LABEL)
 
     id: int
-    label: str
+    label: str | None = Field(description="Null for a mark.")
+    normal: bool = Field(description="Whether it marks the readings as normal.")
     rows: int
     alarm: int | None
+    warnings: list[str]
 
 
 class LabelList(BaseModel):
@@ -121,12 +234,29 @@ class LabelList(BaseModel):
     labels: list[Label]
 
 
+class Shelved(BaseModel):
+    until: Moment
+    reason: str | None
+
+
+class Rescoring(BaseModel):
+    """A rescore that is under way, with its progress in readings. A null time is an open end."""
+
+    start: Moment | None
+    end: Moment | None
+    done: int
+    total: int
+
+
 class MonitorBrief(BaseModel):
     name: str
     state: State
     seen: int
     last_time: Moment | None
     version: int = Field(description="Counts changes to the settings, baseline and labels.")
+    severity: float | None = Field(description="That of the last reading.")
+    shelved: Shelved | None
+    awaiting_reading: bool = Field(description="Whether `no_data` means that none has come yet.")
 
 
 class MonitorList(BaseModel):
@@ -139,8 +269,9 @@ class MonitorState(MonitorBrief):
     model_config = example(
         BRIEF
         | {"config": DEFAULTS, "tags": list(VALUES), "last": VERDICT, "first_time": START}
-        | {"period": 60.0, "baseline": BASELINE, "alarm": ALARM | {"end": None}}
+        | {"period": 60.0, "baseline": BASELINE, "alarm": OPEN_ALARM}
         | {"labels": {"stuck valve": 91}, "warnings": []}
+        | {"stale": ["labels"], "rescoring": None}
     )
 
     config: MonitorSettings
@@ -151,13 +282,17 @@ class MonitorState(MonitorBrief):
     baseline: Baseline | None
     alarm: Alarm | None = Field(description="The open one.")
     labels: dict[str, int] = Field(description="The rows that carry each label.")
+    stale: list[Literal["baseline", "labels", "settings", "readings"]] = Field(
+        description="What has changed since the stored readings were judged."
+    )
+    rescoring: Rescoring | None
     warnings: list[str]
 
 
 class Intake(BaseModel):
     model_config = example(
         {"accepted": 1, "repeated": 0, "merged": 0, "late": 0, "conflicts": 0}
-        | {"verdicts": [VERDICT], "alarms": [ALARM | {"end": None}], "warnings": []}
+        | {"verdicts": [VERDICT], "alarms": [OPEN_ALARM], "warnings": []}
     )
 
     accepted: int = Field(description="Readings stored for new times, the late ones too.")
@@ -168,6 +303,12 @@ class Intake(BaseModel):
     verdicts: list[Verdict] = Field(description="In time order. A late reading has none.")
     alarms: list[Alarm] = Field(description="Those that these readings opened, fed or closed.")
     warnings: list[str]
+    rows: int | None = Field(None, description="Only in a preview, as are the rest: those read.")
+    start: Moment | None = None
+    end: Moment | None = None
+    tags: list[str] | None = None
+    new_tags: list[str] | None = None
+    roles: dict[str, str] | None = Field(None, description="How each column of a file was read.")
 
 
 class StoredReading(BaseModel):
@@ -176,6 +317,7 @@ class StoredReading(BaseModel):
     state: State | None = Field(description="Null for a late reading.")
     score: float | None
     limit: float | None
+    severity: float | None
     fault: str | None
     alarm: int | None
 

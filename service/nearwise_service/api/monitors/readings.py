@@ -1,12 +1,14 @@
 """A monitor's readings: sending, listing and deleting them."""
 
+import asyncio
+import time
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import Query, Request, Response
 
-from nearwise._inputs.features import Block
+from nearwise._inputs.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,
@@ -30,20 +32,29 @@ from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.monitors import commands, intake, reports
+from nearwise_service.errors import NotFound
+from nearwise_service.monitors import commands, intake, reports, trends
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import key_of
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
+from nearwise_service.runtime.registry import Runtime
 from nearwise_service.settings import Limits
+from nearwise_service.store import History
 
 router = Router(prefix="/v1/monitors/{name}", tags=["readings"])
 
 Start = Annotated[Time | None, Query(description="The earliest time to include.")]
 End = Annotated[Time | None, Query(description="The latest time to include.")]
 MOST_READINGS = 10_000
+LONG_BATCH = 1_000  # Beyond so many readings, queries do not wait for the batch.
 
 
+@router.post(  # A generated client cannot send both an array and bytes to one route.
+    "/readings/file",
+    name="upload_readings",
+    **described(answer=answers.Intake, write=True, files=True),
+)
 @router.post(
     "/readings",
     **described(
@@ -57,6 +68,7 @@ async def add_readings(
     name: Name,
     request: Request,
     verdicts: Annotated[bool, Query(description="False leaves them out of the answer.")] = True,
+    preview: Annotated[bool, Query(description="Store nothing, and tell what would be.")] = False,
 ) -> Response:
     """Store and judge readings, all or none. The first write to a new name creates the monitor.
 
@@ -71,10 +83,15 @@ async def add_readings(
         raise InputError("'timezone' is for files. In JSON, give each time its offset from UTC.")
     else:
         batch = await off_loop(len(body), _from_json, body, limits)
-    hold(request, batch.block.values.nbytes - len(body))
+    hold(request, batch.rows.values.nbytes - len(body))
+    if preview:
+        return respond(await _preview(runtime, name, batch))
     take = partial(intake.take, batch=batch, limits=limits, verdicts=verdicts)
     key = request_key(request, body)
-    return respond(await runtime.write(Monitor, name, take, create=DEFAULTS, request_key=key))
+    long = len(batch.keys) > LONG_BATCH
+    return respond(
+        await runtime.write(Monitor, name, take, create=DEFAULTS, request_key=key, long=long)
+    )
 
 
 @router.get("/readings", **described(answer=answers.ReadingPage))
@@ -90,8 +107,8 @@ async def list_readings(
         Query(
             ge=1,
             le=MOST_READINGS,
-            description="Thin the whole range to at most this many readings, for a plot: from "
-            "each slice of time, the one with the highest score.",
+            description="Thin the whole range to at most this many readings, for a plot: the "
+            "highest score of each slice of time, and the highs and lows of the tags shown.",
         ),
     ] = None,
     tags: Annotated[list[str] | None, Query(description="Show only these tags' values.")] = None,
@@ -100,12 +117,16 @@ async def list_readings(
     span = span_between(start, end)
     if after is not None:
         span = span._replace(start=max(span.start, after + 1))
-    count, thin = points or limit, points is not None
-    return await runtime_of(request).browse(
-        Monitor,
-        name,
-        lambda history: respond(reports.list_readings(history, span, tags, count, thin=thin)),
-    )
+    runtime = runtime_of(request)
+
+    def read(history: History) -> tuple[Response, bool]:
+        page = reports.list_readings(history, span, tags, points or limit, thin=bool(points))
+        return respond(page), page["thinned"] and not trends.has_summaries(history)
+
+    response, lacks_summaries = await runtime.browse(Monitor, name, read)
+    if lacks_summaries:  # As a history from before they were kept does, until it is written to.
+        runtime.start_job(Monitor, name)
+    return response
 
 
 @router.delete("/readings", **described(answer=answers.Deleted, write=True))
@@ -123,11 +144,20 @@ async def delete_readings(
     return respond(await runtime_of(request).write(Monitor, name, delete, request_key=key))
 
 
+async def _preview(runtime: Runtime, name: str, batch: intake.Batch) -> Any:
+    preview = partial(intake.preview, batch=batch, now=time.time(), limits=runtime.limits)
+    try:
+        monitor = await runtime.read(Monitor, name, Monitor.copy)
+        return await runtime.browse(Monitor, name, partial(preview, monitor))
+    except NotFound:
+        return await asyncio.to_thread(preview, Monitor.create(DEFAULTS), None)
+
+
 async def _from_file(request: Request, body: bytes) -> intake.Batch:
     table = await read_upload(request, body, timed=True)
     assert table.times is not None
-    keys = [key_of(time) for time in table.times.tolist()]
-    return intake.Batch(Block(table.names, table.values), keys, table.warnings)
+    keys = [key_of(moment) for moment in table.times.tolist()]
+    return intake.Batch(NamedMatrix(table.names, table.values), keys, table.warnings, table.roles)
 
 
 def _from_json(body: bytes, limits: Limits) -> intake.Batch:
@@ -140,7 +170,9 @@ def _from_json(body: bytes, limits: Limits) -> intake.Batch:
     sent = parse(body, validate)
     if isinstance(sent, ReadingTable):
         values = np.array(sent.rows, dtype=float).reshape(-1, len(sent.columns))
-        return intake.Batch(Block(tuple(sent.columns), values), sent.times or [None] * len(values))
+        return intake.Batch(
+            NamedMatrix(tuple(sent.columns), values), sent.times or [None] * len(values)
+        )
     readings = sent if type(sent) is list else [sent]
-    block = gather([reading.values for reading in readings], limits)
-    return intake.Batch(block, [reading.time for reading in readings])
+    rows = gather([reading.values for reading in readings], limits)
+    return intake.Batch(rows, [reading.time for reading in readings])

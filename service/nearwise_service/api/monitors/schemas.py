@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_serializer,
+    model_validator,
+)
 
 from nearwise._inputs.parameters import MONITOR
 from nearwise._inputs.times import iso
@@ -19,7 +26,7 @@ from nearwise_service.api.schemas import (
     example,
 )
 from nearwise_service.monitors.resource import default_config
-from nearwise_service.monitors.times import Span, key_of
+from nearwise_service.monitors.times import ALWAYS, Span, key_of
 
 START, END = "2026-01-05T08:00:00Z", "2026-01-05T09:30:00Z"
 VALUES = {"flow": 12.1, "pressure": 3.02}
@@ -40,8 +47,21 @@ def _parameter(name: str, description: str) -> Any:
     return Field(DEFAULTS[name], ge=rule.low, le=rule.high, description=description)
 
 
+class Running(Strict):
+    """When the process runs: while a tag is above a value, or below one. Other readings are off."""
+
+    tag: Annotated[str, Field(min_length=1)]
+    above: Number | None = None
+    below: Number | None = None
+    settle: int | None = Field(None, ge=0, description="Readings that stay off after a start.")
+
+    @model_serializer
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+
 class MonitorSettings(Strict):
-    """A monitor's parameters. PUT fills in the defaults; PATCH changes only those given."""
+    """A monitor's parameters. Each that is left out takes its default."""
 
     model_config = example({"false_alarm_rate": 0.005, "treatments": {"run_hours": "ignore"}})
 
@@ -60,12 +80,26 @@ class MonitorSettings(Strict):
     period: float | None = _parameter("period", "Usual seconds between readings; null infers it.")
     memory: int = _parameter("memory", "The most rows that the fault library keeps for naming.")
     seed: int = _parameter("seed", "Seeds the fault library's learner.")
+    running: Running | None = None
     retention_days: float = Field(
         DEFAULTS["retention_days"],
         gt=0,
         le=36_500,
         description="How long readings and alarms are kept, from their arrival.",
     )
+
+
+def _without_defaults(schema: dict[str, Any]) -> None:
+    """A generated client would send each default, and so undo the settings that it had not set."""
+    for field in schema["properties"].values():
+        field.pop("default", None)
+    schema["examples"] = [{"open_after": 5}]
+
+
+class MonitorChanges(MonitorSettings):
+    """The parameters to change. Each that is left out stays as it is."""
+
+    model_config = ConfigDict(json_schema_extra=_without_defaults)
 
 
 class NewReading(Strict):
@@ -109,11 +143,32 @@ class TimeRange(Strict):
 
 
 class NewBaseline(Strict):
-    """Stretches of normal operation."""
+    """Stretches of normal operation: some `ranges`, those of an earlier baseline, or both."""
 
     model_config = example({"ranges": [{"start": START, "end": END}]})
 
-    ranges: Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR]
+    ranges: Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR] = Field(
+        default_factory=list
+    )
+    id: Id | None = Field(None, description="The earlier baseline's.")
+
+
+class NewRescore(Strict):
+    """The readings to judge again: by default, all."""
+
+    model_config = example({}, {"start": START, "end": END})
+
+    start: Time | None = None
+    end: Time | None = None
+
+
+class Shelving(Strict):
+    """How long no alarm is announced, and why."""
+
+    model_config = example({"until": "2100-01-05T16:00:00Z", "reason": "pump overhaul"})
+
+    until: Time
+    reason: Annotated[str, Field(max_length=1000)] | None = None
 
 
 class Subject(Strict):
@@ -134,13 +189,29 @@ class Subject(Strict):
 
 
 class NewLabel(Subject):
-    """The name of the fault between `start` and `end`, or during an alarm."""
+    """The name of the fault between `start` and `end`, or during an alarm; or that none was."""
 
     model_config = example(
         {"start": START, "end": END, "label": "stuck valve"}, {"alarm": 1, "label": "stuck valve"}
     )
 
+    label: Text | None = None
+    normal: bool = Field(False, description="True, in place of `label`, marks it as normal.")
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if self.normal == (self.label is not None):
+            raise ValueError("give either a fault's 'label', or \"normal\": true")
+        return self
+
+
+class LabelChange(Strict):
+    """A label's new name."""
+
+    model_config = example({"label": "stuck valve"})
+
     label: Text
+    all: bool = Field(False, description="Rename every label that has the same name too.")
 
 
 class SimilarQuery(Subject):
@@ -153,7 +224,7 @@ class SimilarQuery(Subject):
 
 def span_between(start: int | None, end: int | None) -> Span:
     """A range that is open at any end not given."""
-    span = Span(-(2**62) if start is None else start, 2**62 if end is None else end)
+    span = Span(ALWAYS.start if start is None else start, ALWAYS.end if end is None else end)
     if span.end < span.start:
         raise InputError(f"The end, {iso(span.end)}, is before the start, {iso(span.start)}.")
     return span

@@ -1,0 +1,165 @@
+"""Summaries of the readings, from which a plot of any range is drawn in about the same time.
+
+A summary stands for a run of consecutive readings, and holds the extremes of the score and of each
+tag, with their times. A summary of the first level covers about 64 readings, and one of each higher
+level about 8 summaries of the level below. Each level covers the history without a break, from its
+start up to some time. Past that time, the level below is read instead.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise_service.monitors.records import (
+    READINGS,
+    READINGS_AT_ONCE,
+    AnyHistory,
+    Floats,
+    payload_of,
+    scores_and_values,
+    sealed,
+)
+from nearwise_service.monitors.times import ALWAYS, Span
+from nearwise_service.store import PendingHistory, Record
+
+SUMMARIES = tuple(f"summaries{level}" for level in range(1, 6))  # By their last reading's time.
+STREAMS = (READINGS, *SUMMARIES)
+RUN, RUN_OF_SUMMARIES = 64, 8
+FIRST_KEY = struct.Struct("<q")
+
+
+class Summary(NamedTuple):
+    """`peaks` has the highest score, then each tag's highest value and its negated lowest.
+
+    A peak is minus infinity where there was no value. `keys` has the time of each.
+    """
+
+    first: int
+    last: int
+    peaks: Floats
+    keys: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, record: Record) -> "Summary":
+        payload = payload_of(record)
+        peaks, keys = np.frombuffer(payload, "<i8", offset=FIRST_KEY.size).reshape(2, -1)
+        return cls(FIRST_KEY.unpack_from(payload)[0], record.key, peaks.view("<f8"), keys)
+
+    @classmethod
+    def of_readings(cls, records: Sequence[Record], tags: int) -> "Summary":
+        scores, values = scores_and_values(records, tags)
+        peaks = np.empty((len(records), 1 + 2 * tags))
+        peaks[:, 0], peaks[:, 1::2], peaks[:, 2::2] = scores, values, -values
+        peaks[np.isnan(peaks)] = -np.inf
+        keys = np.array([record.key for record in records])
+        return cls(records[0].key, records[-1].key, peaks.max(axis=0), keys[peaks.argmax(axis=0)])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Summary"], tags: int) -> "Summary":
+        """A part that is older than some tags has no peaks for them."""
+        width = 1 + 2 * tags
+        peaks, keys = np.full(width, -np.inf), np.full(width, parts[0].first)
+        for part in parts:
+            higher = np.flatnonzero(part.peaks[:width] > peaks[: len(part.peaks)])
+            peaks[higher], keys[higher] = part.peaks[higher], part.keys[higher]
+        return cls(parts[0].first, parts[-1].last, peaks, keys)
+
+    def record(self) -> Record:
+        arrays = self.peaks.astype("<f8").tobytes() + self.keys.astype("<i8").tobytes()
+        return sealed(self.last, FIRST_KEY.pack(self.first) + arrays)
+
+
+def summarize(history: PendingHistory, changed: Span, tags: int, count: int = 0) -> bool:
+    """Renew the summaries of a range in which `count` readings have changed.
+
+    The work is in proportion to that count. If it would be more, the summaries end early, the
+    answer is False, and later calls carry on from there.
+    """
+    (start, end), most, whole = changed, 2 * count + READINGS_AT_ONCE, True
+    for below, stream in pairwise(STREAMS):
+        before = next(history.scan(stream, end=start - 1, reverse=True), None)
+        after = next(history.scan(stream, end), None)
+        start = ALWAYS.start if before is None else before.key + 1
+        end = ALWAYS.end if after is None else after.key
+        parts = list(islice(history.scan(below, start, end), most))
+        if len(parts) == most:
+            end, whole = ALWAYS.end, False
+        runs = len(parts) // (RUN if below == READINGS else RUN_OF_SUMMARIES)
+        if parts and end != ALWAYS.end:
+            runs = max(runs, 1)
+        if next(history.scan(stream, start, end), None) is not None:
+            history.delete(stream, start, end)
+        elif not runs:
+            break
+        for run in range(runs):
+            some = parts[run * len(parts) // runs : (run + 1) * len(parts) // runs]
+            if below == READINGS:
+                summary = Summary.of_readings(some, tags)
+            else:
+                summary = Summary.joined(list(map(Summary.of, some)), tags)
+            history.put(stream, [summary.record()])
+    return whole
+
+
+def has_summaries(history: AnyHistory) -> bool:
+    return next(history.scan(SUMMARIES[0]), None) is not None
+
+
+def thinned(
+    history: AnyHistory, span: Span, tags: int, shown: Sequence[int], count: int
+) -> list[int]:
+    """The times of at most `count` readings that draw the score and the `shown` tags best.
+
+    The extremes of the whole range come first, then the highest score of each slice of time, and
+    then the tags' extremes in each slice, by how far they stand out from the slices beside it.
+    """
+    columns = [0, *(1 + 2 * tag + side for tag in shown for side in (0, 1))]
+    width = (span.end - span.start) // max(1, count // min(3, len(columns))) + 1
+    summaries = _cover(history, len(SUMMARIES), span, tags, span.start, width)
+    slices = groupby(summaries, lambda each: ((each.first + each.last) // 2 - span.start) // width)
+    joined = (Summary.joined(list(parts), tags) for _, parts in slices)
+    if not (picked := [(each.peaks[columns], each.keys[columns]) for each in joined]):
+        return []
+    peaks, keys = map(np.array, zip(*picked, strict=True))
+    present = np.isfinite(peaks)
+    extremes = keys[peaks.argmax(axis=0), range(len(columns))][present.any(axis=0)]
+    spikes = keys[present][np.argsort(-_prominence(peaks)[present], kind="stable")]
+    ranked = dict.fromkeys(np.concatenate([extremes, keys[:, 0], spikes]).tolist())
+    return sorted(islice(ranked, count))
+
+
+def _prominence(peaks: Floats) -> Floats:
+    """How far each peak is above its two neighbours, as a multiple of what is usual for its tag."""
+    padded = np.pad(np.where(np.isfinite(peaks), peaks, np.nan), ((1, 1), (0, 0)), "reflect")
+    rise = np.nan_to_num(padded[1:-1] - np.fmin(padded[:-2], padded[2:]))
+    usual = np.abs(rise).mean(axis=0)
+    prominence: Floats = rise / np.where(usual > 0, usual, 1)
+    return prominence
+
+
+def _cover(
+    history: AnyHistory, level: int, span: Span, tags: int, origin: int, width: int
+) -> Iterator[Summary]:
+    """Summaries of exactly the readings in a span, in order, and none of them `width` long."""
+    records = history.scan(STREAMS[level], *span)
+    if not level:
+        for _, in_slice in groupby(records, lambda record: (record.key - origin) // width):
+            while some := list(islice(in_slice, READINGS_AT_ONCE)):
+                yield Summary.of_readings(some, tags)
+        return
+    start, skipped = span.start, False
+    for summary in map(Summary.of, records):
+        if summary.first < span.start or summary.last - summary.first >= width:
+            skipped = True
+            continue
+        if skipped:
+            yield from _cover(
+                history, level - 1, Span(start, summary.first - 1), tags, origin, width
+            )
+        yield summary
+        start, skipped = summary.last + 1, False
+    yield from _cover(history, level - 1, Span(start, span.end), tags, origin, width)

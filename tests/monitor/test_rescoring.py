@@ -1,0 +1,225 @@
+"""Correcting a monitor, and seeing its history change."""
+
+import numpy as np
+import pytest
+
+from nearwise_service.monitors import rescoring
+from tests.monitor.client import MonitorClient, at, iso, span
+from tests.monitor.rig import biased, normal
+from tests.servers import serving, wait_until
+
+# A baseline's 300 rows, then three faults of 60 rows that start at rows 400, 560 and 720.
+HISTORY = normal(900)
+HISTORY[400:460, 1] += 2
+HISTORY[560:620, 4] += 2
+HISTORY[720:780, 1] += 3
+
+
+@pytest.fixture(autouse=True)
+def short_steps(monkeypatch):
+    monkeypatch.setattr(rescoring, "STEP_READINGS", 47)
+
+
+def uploaded(monitor, rows=HISTORY):
+    monitor("PUT", "", {"false_alarm_rate": 0.001}, 201)
+    monitor.send(rows, params={"verdicts": False})
+    monitor.set_baseline(0, 299)
+    return monitor
+
+
+@pytest.fixture
+def judged(monitor):
+    return uploaded(monitor)
+
+
+def alarm_at(monitor, row, **query):
+    return next(iter(monitor.alarms(**span(row, row), **query)), None)
+
+
+def without_ids(items):
+    return [item | {"id": None, "alarm": item.get("alarm") is not None} for item in items]
+
+
+def test_a_wrong_baseline_is_undone(judged):
+    mistaken = MonitorClient(judged.http)
+    mistaken("PUT", "", {"false_alarm_rate": 0.001}, 201)
+    mistaken.send(HISTORY)
+    mistaken.set_baseline(380, 800)
+    mistaken.set_baseline(0, 299)
+    state = mistaken("GET")
+    assert (state["stale"], state["awaiting_reading"]) == (["baseline"], True)
+    assert alarm_at(mistaken, 430) is None
+    state = mistaken.rescore()
+    assert (state["stale"], state["state"], state["awaiting_reading"]) == ([], "normal", False)
+    assert {each["limit"] for each in mistaken.readings()} == {state["baseline"]["limit"]}
+    leading = [alarm_at(mistaken, row)["tags"][0]["tag"] for row in (430, 590, 750)]
+    assert leading == ["b", "e", "b"]
+    judged.rescore()
+    assert without_ids(mistaken.readings()) == without_ids(judged.readings())
+    assert without_ids(mistaken.alarms()) == without_ids(judged.alarms())
+
+
+def test_the_size_of_the_steps_changes_nothing(judged, monkeypatch):
+    judged.rescore()
+    in_steps = judged.readings(), judged.alarms()
+    monkeypatch.setattr(rescoring, "STEP_READINGS", 1000)
+    judged.rescore()
+    assert (judged.readings(), judged.alarms()) == in_steps
+
+
+def test_a_label_names_later_alarms_and_can_be_renamed_and_undone(judged):
+    label = judged.label(400, 459, "leek")
+    first = alarm_at(judged, 430)
+    assert (first["label"], first["label_id"], first["fault"]) == ("leek", label["id"], "unknown")
+    assert judged("GET")["stale"] == ["labels"]
+    judged.rescore()
+    later = alarm_at(judged, 750)
+    assert (later["fault"], later["candidates"][0]["label"]) == ("leek", "leek")
+    assert (later["label"], alarm_at(judged, 590)["fault"]) == (None, "unknown")
+
+    assert judged("PATCH", f"/labels/{label['id']}", {"label": "leak"}) == label | {"label": "leak"}
+    assert alarm_at(judged, 430)["label"] == "leak"
+    judged.rescore()
+    assert alarm_at(judged, 750)["fault"] == "leak"
+    judged("DELETE", f"/labels/{label['id']}", status=204)
+    judged.rescore()
+    assert {(alarm["fault"], alarm["label"]) for alarm in judged.alarms()} == {("unknown", None)}
+
+
+def test_labels_that_are_likely_mistakes_are_warned_of(judged):
+    assert judged.label(400, 459, "leak")["warnings"] == []
+    (case,) = judged.label(720, 779, "Leak")["warnings"]
+    (word,) = judged.label(560, 619, "Normal")["warnings"]
+    assert ("only in case" in case, "mark it as normal" in word) == (True, True)
+    assert {case, word} <= set(judged("GET")["warnings"])
+    judged.label(410, 419, "leak")
+    assert judged("PATCH", "/labels/1", {"label": "Leak", "all": True})["warnings"] == []
+    assert list(judged("GET")["labels"]) == ["Leak", "Normal"]
+
+
+def test_a_marked_alarm_is_superseded_and_comes_back_when_the_mark_is_undone(judged):
+    false, limit = alarm_at(judged, 590), judged("GET", "/baseline")["limit"]
+    mark = judged("POST", "/labels", {"alarm": false["id"], "normal": True}, 201)
+    assert (mark["label"], mark["normal"]) == (None, True)
+    assert "marks readings" in judged("PATCH", f"/labels/{mark['id']}", {"label": "x"}, 409)
+    state = judged.rescore()
+    assert (state["labels"], state["baseline"]["limit"]) == ({}, limit)
+    assert [bool(alarm_at(judged, row)) for row in (430, 590, 750)] == [True, False, True]
+    kept = false | {"superseded": True, "normal": True, "label_id": mark["id"]}
+    assert alarm_at(judged, 590, superseded=True) == kept
+    judged("DELETE", f"/labels/{mark['id']}", status=204)
+    judged.rescore()
+    assert alarm_at(judged, 590)["tags"][0]["tag"] == "e"
+
+
+def test_what_a_person_has_seen_is_never_lost_and_nothing_old_is_announced(judged):
+    kept, seen, unseen = (alarm_at(judged, row)["id"] for row in (590, 430, 750))
+    for id in (kept, seen):
+        judged("POST", f"/alarms/{id}/acknowledge")
+    judged("PATCH", "", {"treatments": {"b": "ignore"}})
+    last_id, announced = judged.last_event_id(), judged.gauges()["alarms"]
+    judged.rescore()
+    assert [(each["id"], each["acknowledged"]) for each in judged.alarms()] == [(kept, True)]
+    assert judged.readings(**span(590, 590))[0]["alarm"] == kept
+    assert judged("GET", f"/alarms/{seen}")["superseded"]
+    judged("GET", f"/alarms/{unseen}", status=404)
+    judged("PATCH", "", {"treatments": {}})
+    judged.rescore()
+    starts = [alarm["start"] for alarm in judged.alarms()]
+    assert (len(starts), starts) == (3, sorted(starts, reverse=True))
+    assert judged.gauges()["alarms"] == announced
+    assert judged.events_so_far(last_id) == [("rescored", {"start": None, "end": None})] * 2
+
+
+def test_the_open_alarm_keeps_its_id_and_its_acknowledgement(monitor):
+    uploaded(monitor, np.vstack([normal(300), biased(200, 1)]))
+    monitor("POST", "/alarms/1/acknowledge")
+    monitor.label(300, 350, "bias")
+    last_id = monitor.last_event_id()
+    alarm = monitor.rescore()["alarm"]
+    assert (alarm["id"], alarm["acknowledged"], alarm["fault"]) == (1, True, "bias")
+    assert monitor.alarms(superseded=True) == [alarm]
+    assert {each["alarm"] for each in monitor.readings(start=at(320))} == {1}
+    assert monitor.send(biased(1, 1))["verdicts"][0]["alarm"] == 1
+    assert [data.get("id") for _, data in monitor.events_so_far(last_id)] == [1, None]
+
+
+def test_an_open_alarm_that_was_false_is_closed_for_those_who_heard_of_it(monitor):
+    uploaded(monitor, np.vstack([normal(300), biased(200, 1)]))
+    monitor.mark(300, 499)
+    last_id = monitor.last_event_id()
+    state = monitor.rescore()
+    assert (state["state"], state["alarm"], monitor.alarms()) == ("normal", None, [])
+    (_, closed), _ = monitor.events_so_far(last_id)
+    assert (closed["id"], closed["end"], closed["reason"]) == (1, iso(499), "rescore")
+
+
+def test_a_range_is_widened_to_whole_alarms_and_leaves_the_rest(judged):
+    judged.label(400, 459, "leak")
+    before, second = judged.readings(), alarm_at(judged, 750)
+    assert judged.rescore(**span(740, 745))["stale"] == ["labels"]
+    renamed = alarm_at(judged, 750)
+    assert (renamed["id"], renamed["start"], renamed["end"], renamed["fault"]) == (
+        second["id"],
+        second["start"],
+        second["end"],
+        "leak",
+    )
+    after = judged.readings()
+    assert (after[:720], after[820:]) == (before[:720], before[820:])
+    assert len(judged.alarms()) == 3
+
+
+def test_late_readings_are_judged(watching):
+    watching.send(normal(10, seed=2), 400)
+    watching.send(biased(100, 1), 300)
+    assert watching("GET")["stale"] == ["readings"]
+    watching.rescore()
+    assert alarm_at(watching, 350)["tags"][0]["tag"] == "b"
+
+
+def test_a_monitor_without_a_baseline_cannot_rescore(monitor):
+    monitor.send(normal(3))
+    assert "no baseline" in monitor("POST", "/rescore", {}, 409)
+
+
+def test_live_readings_and_changes_go_on_during_a_rescore(judged, monkeypatch):
+    """Each lands between the judging of a step and its commit."""
+    prepare, progress = rescoring.Job.prepare, []
+
+    def interrupted(job, history):
+        step = prepare(job, history)
+        progress.append(judged("GET")["rescoring"]["done"])
+        assert judged.send(biased(3, 1, seed=len(progress)))["verdicts"][-1]["score"]
+        if len(progress) == 3:
+            judged.label(400, 459, "leak")
+        if len(progress) == 6:
+            judged("POST", "/readings", {"time": at(100), "values": {"extra": 7}})
+        return step
+
+    monkeypatch.setattr(rescoring.Job, "prepare", interrupted)
+    judged.rescore()
+    monkeypatch.setattr(rescoring.Job, "prepare", prepare)
+    assert progress[:6] == [0, 47, 94, 94, 47, 94]
+    assert judged.readings(**span(100, 100))[0]["values"]["extra"] == 7
+    assert alarm_at(judged, 750)["fault"] == "leak"
+    outcome = judged.readings(), judged.alarms(superseded=True)
+    assert len(outcome[0]) == 900 + 3 * len(progress)
+    judged.rescore()
+    assert (judged.readings(), judged.alarms(superseded=True)) == outcome
+
+
+def test_a_rescore_survives_a_kill(tmp_path):
+    rows = np.vstack([HISTORY, *[HISTORY[300:]] * 20])
+    with serving(tmp_path / "nearwise.db") as server:
+        monitor = uploaded(MonitorClient(server.http), rows)
+        ids = [alarm["id"] for alarm in monitor.alarms()]
+        monitor.label(400, 459, "leak")
+        assert monitor("POST", "/rescore", {}, 202)["rescoring"]["total"] == len(rows)
+        wait_until(lambda: monitor("GET")["rescoring"]["done"], "the first step")
+        server.kill()
+        server.start()
+        assert monitor.rescored()["stale"] == []
+        alarms = monitor.alarms(superseded=True)
+    assert [alarm["id"] for alarm in alarms] == ids
+    assert [alarm["fault"] for alarm in alarms] == ["leak", "unknown", "leak"] * 21
