@@ -1,31 +1,54 @@
-"""The library's speed as ratios to River, scikit-learn and FAISS, in processor time."""
+"""The library's speed as ratios to River, scikit-learn, FAISS and the first release."""
 
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import faiss
 import numpy as np
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks.bench import Bench
+from benchmarks import streams
+from benchmarks.bench import ROOT, Bench, BenchmarkError
 from benchmarks.peers.streaming import MODELS
 from benchmarks.timing import best, race, seconds
 from nearwise import LEGO, KNNClassifier, OnlineLDML
+from tests.servers import serving
 
 STORED, QUERIES, K = 7200, 500, 5
 CLOCK = time.process_time
+RELEASE = "53a3f1b"  # The commit of version 0.1.0.
+FIRST_ANSWER = """
+import sys, nearwise
+assert nearwise.__file__.startswith(sys.argv[1]), nearwise.__file__
+model = nearwise.KNNClassifier()
+for i in range(100):
+    model.learn_one({"a": i % 3, "b": i}, i % 3)
+assert model.predict_one({"a": 1, "b": 49}) == 1
+"""
 
 
 def run(bench: Bench) -> None:
     rows = []
-    for measure in bench.track([against_river, against_nca, against_faiss, against_lego]):
+    measures = [against_river, against_svc, against_nca, against_faiss, against_lego]
+    for measure in bench.track(measures):
         for work, peer, ours, theirs in measure(bench):
             times = {"nearwise, µs": 1e6 * ours, "Peer, µs": 1e6 * theirs}
             rows.append({"Work": work, "Peer": peer} | times | {"Times faster": theirs / ours})
     bench.table("speed.md", "speed", rows)
+    bench.table("speed.md", "filters", filtered_queries(), digits=2)
+    bench.table("speed.md", "cold-start", cold_starts(), digits=2)
 
 
 def against_river(bench: Bench):
@@ -43,6 +66,22 @@ def against_river(bench: Bench):
     for peer, rows in (("River k-NN", 2000), ("River forest", len(stream))):
         theirs = seconds(partial(test_then_train, MODELS[peer], rows), CLOCK) / rows
         yield "`predict_one`, `learn_one`: 52 features", peer, ours, theirs
+
+
+def against_svc(bench: Bench):
+    X, y = bench.load("letter-recognition").shuffled().take(slice(6000))
+
+    def ours() -> None:
+        model = KNNClassifier()
+        model.learn_many(X[:4800], y[:4800])
+        model.predict_many(X[4800:])
+
+    def theirs() -> None:
+        make_pipeline(StandardScaler(), SVC()).fit(X[:4800], y[:4800]).predict(X[4800:])
+
+    times = race({"ours": ours, "theirs": theirs}, 3, clock=CLOCK).values()
+    work = "Learn 4,800 of Letter and predict 1,200, a row"
+    yield work, "scikit-learn `SVC`", *(lap / len(y) for lap in times)
 
 
 def against_nca(bench: Bench):
@@ -91,6 +130,61 @@ def against_lego(bench: Bench):
     theirs = best(lambda: LEGO(rank=X.shape[1]).learn_many(X, y), 2, warm_up=False, clock=CLOCK)
     work = "`learn_many` at rank 20, a row: Mfeat"
     yield work, "our full-rank `LEGO`", ours / len(y), theirs / len(y)
+
+
+def filtered_queries(stored: int = 100_000):
+    """Each query follows a write, which brings a price that the index has not seen."""
+    X, y = streams.draw(stored + QUERIES, seed=0)
+    rng, learner = np.random.default_rng(0), OnlineLDML(memory=stored)
+    meta = [{"site": i % 500, "price": price} for i, price in enumerate(rng.random(len(X)))]
+    learner.learn_many(X[:stored], y[:stored], meta=meta[:stored])
+    filters = {
+        "none": None,
+        "one site in 500": {"site": 7},
+        "ten sites": {"site": {"in": list(range(10))}},
+        "half of the prices": {"price": {"lt": 0.5}},
+        "other sites, in a range of prices": {"site": {"not": 7}, "price": {"gt": 0.1, "lt": 0.2}},
+    }
+    laps = {name: [] for name in filters}
+    for i, x in enumerate(as_dicts(X[stored:]), stored):
+        for name, where in filters.items():
+            learner.learn_one(x, y[i], id=i, meta=meta[i] | {"price": rng.random()})
+            laps[name].append(seconds(partial(learner.neighbors, x, 10, where=where), CLOCK))
+    for name, times in laps.items():
+        median, plain = np.median(times), np.median(laps["none"])
+        yield {"Filter": name, "A query, ms": 1000 * median, "Times as long": median / plain}
+
+
+def cold_starts():
+    """From starting a process with no compiled kernels to its first prediction, by the clock."""
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        raise BenchmarkError(f"the cold start needs a clone that has the commit {RELEASE}")
+    with tempfile.TemporaryDirectory() as release:
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(release, filter="data")
+        for name, answer in (("The library", library_answer), ("The service", service_answer)):
+            now, then = (cold_seconds(answer, Path(tree)) for tree in (ROOT, release))
+            yield {"First answer": name, "Now, s": now, "0.1.0, s": then, "Ratio": now / then}
+
+
+def cold_seconds(answer, tree: Path) -> float:
+    path = os.pathsep.join(str(tree / folder) for folder in ("core", "service"))
+    with tempfile.TemporaryDirectory() as cache:
+        return seconds(partial(answer, tree, {"PYTHONPATH": path, "NUMBA_CACHE_DIR": cache}))
+
+
+def library_answer(tree: Path, variables: dict[str, str]) -> None:
+    subprocess.run(
+        [sys.executable, "-c", FIRST_ANSWER, tree], env=os.environ | variables, check=True
+    )
+
+
+def service_answer(_: Path, variables: dict[str, str]) -> None:
+    with serving(**variables) as server:
+        rows = [{"features": {"a": i % 3, "b": i}, "label": i % 3} for i in range(100)]
+        server.call("POST", "models/first/observations", rows)
+        server.call("POST", "models/first/predict", {"point": {"a": 1, "b": 49}})
 
 
 def as_dicts(X: np.ndarray) -> list[dict[int, float]]:
