@@ -126,6 +126,6 @@ def test_each_limit_names_its_setting(limited):
     }
     for name, detail in refusals.items():
         assert f"NEARWISE_MAX_{name}" in detail
-    assert "more than 100 readings" in limited("POST", "/similar", span(0, 100), 413)
+    assert "more than 100 readings" in limited("POST", "/similar", span(0, 100) | {"k": 1}, 413)
     baseline = limited.set_baseline(0, 100)
     assert (baseline["rows"], baseline["judged"]) == (101, 119)

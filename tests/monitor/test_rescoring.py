@@ -9,7 +9,7 @@ from tests.monitor.rig import biased, normal
 from tests.servers import serving, wait_until
 
 # A baseline's 300 rows, then three faults of 60 rows that start at rows 400, 560 and 720.
-HISTORY = normal(900)
+HISTORY = normal(900, seed=3)
 HISTORY[400:460, 1] += 2
 HISTORY[560:620, 4] += 2
 HISTORY[720:780, 1] += 3

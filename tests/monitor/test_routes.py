@@ -167,11 +167,13 @@ def test_every_answer_fits_its_documented_schema(alarmed):
         jsonschema_rs.validate(schema["schema"] | {"components": spec["components"]}, reply.json())
 
 
-def test_a_label_that_cannot_be_named_is_reported(watching):
-    watching.label(0, 9, "ghost")
-    overlap, unnamed = watching("GET")["warnings"]
-    assert "Label 1, 'ghost', overlaps the baseline" in overlap
-    assert "no row of 'ghost' over the limit" in unnamed
+def test_a_label_that_contradicts_what_is_normal_is_reported(alarmed):
+    alarmed.label(0, 9, "ghost")
+    alarmed.label(300, 339, "bias")
+    alarmed.mark(330, 339)
+    baseline, mark = alarmed("GET")["warnings"]
+    assert "Label 1, 'ghost', overlaps the baseline" in baseline
+    assert "Label 2, 'bias', overlaps label 3" in mark
 
 
 def test_a_patch_is_described_without_defaults(watching):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -98,7 +97,7 @@ async def set_baseline(
 ) -> Json:
     """Set a baseline. A monitor's first also begins a rescore of the readings after it."""
 
-    def commit(monitor: Monitor, transaction: Transaction, fit: Fit | None) -> Json:
+    def commit(fit: Fit | None, monitor: Monitor, transaction: Transaction) -> Json:
         first = monitor.process.baseline is None
         fit = adopt(monitor, transaction, fit, runtime.limits)
         answer = monitor.describe_baseline() or {}
@@ -121,7 +120,7 @@ async def change_settings(
         monitor.process.configure(**parameters)
         return Fit(monitor.process, (history.incarnation, monitor.version), changes)
 
-    def commit(monitor: Monitor, transaction: Transaction, fit: Fit | None) -> Json:
+    def commit(fit: Fit | None, monitor: Monitor, transaction: Transaction) -> Json:
         commands.require_room(monitor, runtime.limits, 0, changes.get("memory"))
         if monitor.process.baseline is not None and monitor.process.refits(**parameters):
             adopt(monitor, transaction, fit, runtime.limits)
@@ -170,16 +169,14 @@ async def _write_fitted(
     runtime: Runtime,
     name: str,
     fit_copy: Callable[[Monitor, History], Fit],
-    commit: Callable[[Monitor, Transaction, Fit | None], Json],
+    commit: Callable[[Fit | None, Monitor, Transaction], Json],
     key: RequestKey | None,
 ) -> Json:
     """Try the write first, so that a retry gets its first answer before anything is fitted."""
     fit = None
     for _ in range(ATTEMPTS):
         try:
-            attempt: Callable[..., Any] = partial(commit, fit=fit)
-            answer: Json = await runtime.write(Monitor, name, attempt, request_key=key)
-            return answer
+            return await runtime.write(Monitor, name, partial(commit, fit), request_key=key)
         except _NeedsFit as need:
             fit = await runtime.work(Monitor, name, partial(fit_copy, need.monitor))
     raise Busy(f"The monitor {name!r} kept changing while its baseline was fitted. Try again.")

@@ -90,7 +90,7 @@ def take(
                 ledger.summarizing += 1
         journal.close()
 
-    shown = [verdict for key in sorted(readings) if (verdict := readings[key].verdict)]
+    shown = [each for key in sorted(readings) if (each := readings[key].verdict)]
     answer = _answer(monitor, batch, outcome, shown)
     return answer | {"verdicts": shown if verdicts else [], "alarms": [*journal.alarms.values()]}
 

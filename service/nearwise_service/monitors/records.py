@@ -71,7 +71,9 @@ class Reading(NamedTuple):
             verdict = {"time": iso(record.key), "state": STATES[state]}
             for name, number in zip(NUMBERS, numbers, strict=True):
                 verdict[name] = None if math.isnan(number) else number
-            verdict = upgraded_verdict(verdict | (_inflated(rest) if type(rest) is bytes else rest))
+            verdict = upgraded_verdict(
+                verdict | (_inflated(rest) if isinstance(rest, bytes) else rest)
+            )
         return cls(record.key, _decoded(values, encoding), verdict)
 
 
@@ -183,7 +185,7 @@ def alarm_of(record: Record) -> Json:
 
 def upgraded_alarm(alarm: Json) -> Json:
     """A stored alarm, with empty values for the fields that it was stored without."""
-    added = {"reason": None, "severity": None, "candidates": []}
+    added: Json = {"reason": None, "severity": None, "candidates": []}
     return _with_full_tags(NEW_ALARM | added | alarm) if "reason" not in alarm else alarm
 
 
@@ -231,7 +233,7 @@ def _encoded(values: Floats) -> list[tuple[int, NDArray[Any]]]:
 
 
 def _decoded(data: bytes, encoding: int) -> Floats:
-    values = np.frombuffer(data, DTYPES[encoding])
+    values: NDArray[Any] = np.frombuffer(data, DTYPES[encoding])
     if encoding == DECIMAL:
         return np.where(values == MISSING, np.nan, (values >> 4) / POWERS[values & 15])
     return values.astype(float)

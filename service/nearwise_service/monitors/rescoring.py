@@ -247,7 +247,7 @@ class _Reconciliation:
         if rescore.alarm and monitor.ledger.alarm and self._continued is step.carried:
             self._give_live_id(rescore.alarm, monitor.ledger.alarm)
         follower = AlarmFollower(monitor.process, rescore, step.carried, self._identify)
-        closed, readings = {}, []
+        closed, readings = dict[int, Json](), []
         for (key, values, verdict), alarm in zip(step.readings, step.alarms, strict=True):
             closed |= {each["id"]: each for each in follower.follow(alarm, key)}
             id = rescore.alarm and rescore.alarm["id"]
@@ -255,10 +255,10 @@ class _Reconciliation:
         follower.refresh()
         if rescore.alarm is not None:
             closed.pop(rescore.alarm["id"], None)
-        for alarm in closed.values():
-            self._put(self._finished(alarm))
-        for alarm in self._old.values():
-            self._retire(alarm)
+        for new in closed.values():
+            self._put(self._finished(new))
+        for old in self._old.values():
+            self._retire(old)
         if readings:
             self._history.put(READINGS, reading_records(readings))
             if not trends.summarize(self._history, self._span, len(monitor.tags), len(readings)):

@@ -381,7 +381,8 @@ class Monitor(Resource):
         yield from dict.fromkeys(each for name in names for each in self._name_warnings(name))
         for name in names:
             if name not in learned:
-                yield f"The library has learned no row of {name!r}, so it is never named."
+                rows = "over the limit" if baseline.version == 1 else "that can be scored"
+                yield f"The library has no row of {name!r} {rows}, so it is never named."
 
     def summary(self) -> Json:
         ledger, baseline, last = self.ledger, self.process.baseline, self._verdict_in_force()
