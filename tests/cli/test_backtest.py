@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nearwise import ProcessMonitor
 from tests.cli.tables import FAULT, plant, saved
 
 NORMAL = ["--normal", "..2025-03-01T09:59"]
@@ -95,6 +96,9 @@ def test_the_plot_leaves_out_a_long_gap(run):
         ("--normal 1..600 --treatment speed=level", "no column 'speed'"),
         ("--normal 1..600 --treatment flow=square", "difference"),
         ("--normal 1..600 --treatment flow", "flow=difference"),
+        ("--normal 1..600 --running flow", "fan>0.5"),
+        ("--normal 1..600 --running fan>1", "no column 'fan'"),
+        ("--normal 1..600 --lags 99", "lags"),
         ("--normal 1..600 --plot a.png", ".html"),
         ("--normal 1..600 --plot nowhere/a.html", "does not exist"),
     ],
@@ -103,3 +107,78 @@ def test_a_mistake_is_named(run, options, expected):
     status, _, err = run("backtest", saved(plant()), *options.split())
     assert status in (1, 2)
     assert expected in err
+
+
+def labelled_plant(*faults, rows=1400):
+    """A plant without its fault, in which each of these runs of rows has a label."""
+    frame = plant(rows).assign(label="ok")
+    frame.loc[FAULT, "pressure"] -= 40
+    for label, start, stop in faults:
+        frame.loc[start : stop - 1, "label"] = label
+    return frame
+
+
+def test_a_monitor_that_is_always_in_alarm_catches_nothing(run):
+    frame = labelled_plant(("leak", 1000, 1060))
+    frame.loc[650:, "flow"] += 5
+    result = run("backtest", saved(frame), *NORMAL, "--json").json
+    false = result["false_alarms"]
+    assert false["count"] >= 1
+    assert false["in_alarm"] == pytest.approx(690 / 740, abs=0.02)
+    assert (result["detected"], result["episodes"][0]["outcome"]) == (1, "already in alarm")
+    _, out, err = run("backtest", "table.csv", *NORMAL)
+    assert re.search(r"Normal time in alarm: 9\d\.\d%.*caught: 0 of 1", out, re.DOTALL)
+    assert "in alarm for" in err
+
+
+def test_an_alarm_on_the_recovery_has_not_caught_the_fault(run):
+    frame = labelled_plant(("cooling", 800, 1220))
+    frame.loc[800:1199, "temperature"] -= np.linspace(0, 40, 400)
+    options = [*NORMAL, "--json", "--treatment", "temperature=difference", "--open-after", 6]
+    (episode,) = run("backtest", saved(frame), *options).json["episodes"]
+    assert (episode["outcome"], episode["delay_rows"]) == ("on recovery", None)
+    assert episode["detected"] < 0.1
+    (episode,) = run("backtest", "table.csv", *NORMAL, "--json").json["episodes"]
+    assert episode["outcome"] == "caught"
+
+
+def test_only_the_repeats_of_a_fault_count_as_named(run):
+    faults = [("flow", 700, 760), ("pressure", 900, 960), ("flow", 1100, 1150)]
+    frame = labelled_plant(*faults)
+    for tag, start, stop in faults:
+        frame.loc[start : stop - 1, tag] += 30 * frame[tag][:600].std()
+    naming = run("backtest", saved(frame), *NORMAL, "--json").json["naming"]
+    assert (naming["repeated_rows"], naming["untaught_rows"]) == pytest.approx((50, 60), abs=2)
+    assert min(naming["named"], naming["first_candidate"], naming["untaught_unknown"]) > 0.9
+
+
+def test_the_baseline_is_described(run):
+    frame = plant()
+    frame.loc[:14, "temperature"] -= np.linspace(60, 20, 15)
+    frame.loc[(frame.index // 300) % 2 == 1, "flow"] += 10
+    baseline = run("backtest", saved(frame), *NORMAL, "--json").json["baseline"]
+    excursion = baseline["excursions"][0]
+    assert excursion["start"] <= "2025-03-01T00:05" < excursion["end"]
+    assert excursion["tags"][0] == "temperature"
+    assert sorted(round(mode["bands"]["flow"]["value"]) for mode in baseline["modes"]) == [12, 22]
+    assert 3 < baseline["sensitivity"]["pressure"] < 15
+    out = run("backtest", "table.csv", *NORMAL).out
+    assert all(part in out for part in ("2 operating modes", "an excursion", "shift that alarms"))
+
+
+def test_rows_are_not_scored_while_the_process_is_off(run):
+    frame = labelled_plant().assign(Fan=1)
+    frame.loc[700:799, ["Fan", "flow"]] = 0
+    options = [*NORMAL, "--json", "--open-after", 10]
+    assert longest(run("backtest", saved(frame), *options).json)["rows"] >= 100
+    result = run("backtest", "table.csv", *options, "--running", "fan>0.5", "--settle", 5).json
+    assert (result["unscored"], result["scored"], result["alarms"]) == ({"off": 105}, 695, [])
+
+
+def test_every_setting_of_the_monitor_is_a_flag(run):
+    flags = run("backtest", "--help").out
+    names = [
+        name.replace("_", "-").replace("treatments", "treatment")
+        for name in ProcessMonitor().settings
+    ]
+    assert [name for name in names if f"--{name} " not in flags] == []

@@ -1,5 +1,8 @@
 """`nearwise backtest`."""
 
+import re
+from collections import Counter
+from math import inf
 from pathlib import Path
 from statistics import median
 from typing import Annotated, Any
@@ -12,12 +15,26 @@ from nearwise_service.file_options import ReadOptions
 
 SHOWN_ALARMS = 40
 SHOWN_TAGS = 3
+SHOWN_SENSITIVITIES = 12
+SHOWN_EXCURSIONS = 5
 LEAST_SHARE = 0.25  # Of the leading tag's.
 BASES = {
     "labels": "labelled normal",
     "held out": "held out from the end of the normal stretch",
 }
 UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+MISSES = {
+    "missed": "raised no alarm",
+    "already in alarm": "came while an older alarm was open",
+    "on recovery": "raised an alarm only as the process recovered",
+}
+UNSCORED = {"off": "while the process was off", "no_data": "with most tags missing"}
+_RUNNING = re.compile(r"(.+?)\s*([<>])\s*(-?[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?)")
+
+
+def _setting(meaning: str) -> Any:
+    """A flag that leaves the monitor's own default in place unless it is given."""
+    return typer.Option(help=meaning, show_default=False)
 
 
 @reads_file
@@ -39,34 +56,50 @@ def backtest(
         list[str] | None,
         typer.Option(
             metavar="TAG=HOW",
-            help="Score a tag by its level or by its difference. Repeat it for more.",
+            help="Score a tag by its level or its difference, or ignore it. Repeat it for more.",
         ),
     ] = None,
     period: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Seconds between rows that have no times."),
+        typer.Option(metavar="SECONDS", help="The time between rows. By default, the median."),
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(help="Where to write the plot. By default, NAME-backtest.html.")
     ] = None,
+    running: Annotated[
+        str | None,
+        typer.Option(metavar="CONDITION", help="When the process runs: 'fan>0.5' or 'stop<1'."),
+    ] = None,
+    settle: Annotated[int | None, _setting("Rows after a start that still count as off.")] = None,
+    open_after: Annotated[int | None, _setting("Rows over the limit that open an alarm.")] = None,
+    close_after: Annotated[int | None, _setting("Rows under the deadband that close it.")] = None,
+    deadband: Annotated[float | None, _setting("How far under the limit, as a share.")] = None,
+    smoothing: Annotated[float | None, _setting("The last score's weight in the next.")] = None,
+    lags: Annotated[int | None, _setting("Earlier rows that are scored with each.")] = None,
+    frozen_after: Annotated[int | None, _setting("Equal values that make a tag frozen.")] = None,
+    memory: Annotated[int | None, _setting("The most rows kept for naming faults.")] = None,
+    seed: Annotated[int | None, _setting("Seeds the learner that names faults.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a monitor over a file of history, and list its alarms.
+    """Run a monitor over a file of history, and report on its alarms.
 
-    Also counts false alarms, and writes a plot. Needs no server.
+    Says what it catches, misses and cannot see, and writes a plot. Needs no server.
     """
     import numpy as np
 
     from nearwise_service.cli.inputs import opened, read_all
     from nearwise_service.formats.columns import names
+    from nearwise_service.studies import backtest as study
     from nearwise_service.studies.history import History
     from nearwise_service.studies.plot import write_plot
-    from nearwise_service.studies.replay import replay, summarize
 
     if period is not None and not 1e-6 <= period <= 1e8:
         raise typer.BadParameter("Give a positive number of seconds.", param_hint="--period")
     if not all("=" in text for text in treatment or ()):
         raise typer.BadParameter("Write it like flow=difference.", param_hint="--treatment")
+    condition = _RUNNING.fullmatch(running.strip()) if running else None
+    if not condition and (running or settle is not None):
+        raise typer.BadParameter("Write it like 'fan>0.5', in quotes.", param_hint="--running")
     plot = plot or Path(f"{file.name.split('.')[0].strip('-') or 'input'}-backtest.html")
     if plot.suffix.lower() not in (".html", ".htm"):
         raise typer.BadParameter(
@@ -81,61 +114,153 @@ def backtest(
         names.require("treatment", tag, history.tags): how
         for tag, _, how in (text.rpartition("=") for text in treatment or ())
     }
-    settings = {"false_alarm_rate": false_alarm_rate, "treatments": treatments}
+    flags: dict[str, Any] = {
+        "false_alarm_rate": false_alarm_rate,
+        "treatments": treatments,
+        "open_after": open_after,
+        "close_after": close_after,
+        "deadband": deadband,
+        "smoothing": smoothing,
+        "lags": lags,
+        "frozen_after": frozen_after,
+        "period": period,
+        "memory": memory,
+        "seed": seed,
+    }
+    if condition:
+        tag, sign, threshold = condition.groups()
+        flags["running"] = {
+            "tag": names.require("running", tag, history.tags),
+            "above" if sign == ">" else "below": float(threshold),
+        } | ({} if settle is None else {"settle": settle})
+    settings = {name: value for name, value in flags.items() if value is not None}
     baseline = np.zeros(len(history.times), bool)
     for stretch in normal:
         baseline[history.stretch(stretch)] = True
     if baseline.all():
         raise ValueError("The normal stretch covers the whole file, which leaves nothing to watch.")
     with output.progress("Watching rows", int((~baseline).sum())) as done:
-        run = replay(history, baseline, ~baseline, settings, done)
-        result = summarize(history, run, settings)
-    write_plot(plot, file.name, history, run)
+        run, result = study.backtest(history, baseline, settings, done)
+    write_plot(plot, file.name, history, run, result["episodes"])
     output.report(result | {"plot": str(plot)}, as_json, _show)
 
 
 def _show(result: dict[str, Any]) -> None:
-    baseline, alarms = result["baseline"], result["alarms"]
-    output.say(
-        f"Baseline: {baseline['rows']:,} rows of {len(baseline['tags']):,} tags. "
-        f"Watched: {result['scored']:,} rows."
-    )
-    if alarms:
-        width = 5 if any(alarm["false"] is not None for alarm in alarms) else 4
-        output.table(
-            ["Start", ">Rows", ">Peak/limit", "Tags that moved", "Label"][:width],
-            [_alarm_row(alarm, baseline["limit"])[:width] for alarm in alarms[:SHOWN_ALARMS]],
-        )
-    more = f" The first {SHOWN_ALARMS} are above; --json lists all." * (len(alarms) > SHOWN_ALARMS)
-    output.say(f"Alarms: {len(alarms):,}{_weekly(result['alarms_per_week'])}.{more}")
-    if false := result["false_alarms"]:
-        output.say(
-            f"False alarms: {false['count']:,}{_weekly(false['per_week'])}, "
-            f"in {_length(false['rows'], false['seconds'])} {BASES[false['basis']]}."
-        )
-    if episodes := result["episodes"]:
-        delays = [
-            episode["delay_rows"] for episode in episodes if episode["delay_rows"] is not None
-        ]
-        delay = f", after a median of {median(delays):g} rows" if delays else ""
-        output.say(f"Labelled faults caught: {len(delays):,} of {len(episodes):,}{delay}.")
+    _show_baseline(result["baseline"])
+    unscored = [f"{rows:,} {UNSCORED[state]}" for state, rows in result["unscored"].items()]
+    skipped = f" Not scored: {', and '.join(unscored)}." * bool(unscored)
+    output.say(f"Watched: {result['scored']:,} rows.{skipped}")
+    _show_alarms(result)
+    if result["episodes"]:
+        _show_faults(result)
     output.say(f"Plot: {result['plot']}")
 
 
-def _alarm_row(alarm: dict[str, Any], limit: float) -> list[str]:
-    start = alarm["start"]
+def _show_baseline(baseline: dict[str, Any]) -> None:
+    tags, modes = len(baseline["sensitivity"]), len(baseline["modes"])
+    output.say(
+        f"Baseline: {baseline['rows']:,} rows of {tags:,} tag{'s' * (tags > 1)}"
+        + (f", in {modes} operating modes." if modes > 1 else ".")
+    )
+    for each in baseline["excursions"][:SHOWN_EXCURSIONS]:
+        output.say(
+            f"Left out of the limit as an excursion: {_time(each['start'])} to "
+            f"{_time(each['end'])} ({', '.join(each['tags'][:SHOWN_TAGS])})."
+        )
+    if (more := len(baseline["excursions"]) - SHOWN_EXCURSIONS) > 0:
+        output.say(f"--json lists {more:,} more excursions.")
+    bands, shifts = baseline["bands"], baseline["sensitivity"]
+
+    def blindness(tag: str) -> float:
+        width = bands[tag]["high"] - bands[tag]["low"]
+        return inf if shifts[tag] is None else shifts[tag] / width if width else 0
+
+    shown = sorted(shifts, key=blindness, reverse=True)[:SHOWN_SENSITIVITIES]
+    output.table(
+        ["Tag, least sensitive first", ">Usual range", ">Least standing shift that alarms"],
+        [
+            (
+                tag,
+                f"{_figure(bands[tag]['low'], 4)} to {_figure(bands[tag]['high'], 4)}",
+                "none" if shifts[tag] is None else _figure(shifts[tag], 2),
+            )
+            for tag in shown
+        ],
+    )
+    if len(shifts) > len(shown):
+        output.say(f"--json lists the other {len(shifts) - len(shown):,} tags.")
+
+
+def _show_alarms(result: dict[str, Any]) -> None:
+    alarms = result["alarms"]
+    if alarms:
+        worst = sorted(alarms, key=lambda alarm: -alarm["severity"])[:SHOWN_ALARMS]
+        width = 5 if any(alarm["false"] is not None for alarm in alarms) else 4
+        output.table(
+            ["Start", ">Rows", ">Severity", "Tags that moved", "Label"][:width],
+            [_alarm_row(alarm)[:width] for alarm in alarms if alarm in worst],
+        )
+    more = f" The {SHOWN_ALARMS} most severe are above; --json lists all."
+    output.say(
+        f"Alarms: {len(alarms):,}{_weekly(result['alarms_per_week'])}, open for "
+        f"{result['in_alarm'] or 0:.1%} of the time.{more * (len(alarms) > SHOWN_ALARMS)}"
+    )
+    if false := result["false_alarms"]:
+        output.say(
+            f"Normal time in alarm: {false['in_alarm']:.1%} of "
+            f"{_length(false['rows'], false['seconds'])} {BASES[false['basis']]}. "
+            f"False alarms: {false['count']:,}{_weekly(false['per_week'])}."
+        )
+
+
+def _show_faults(result: dict[str, Any]) -> None:
+    episodes, naming = result["episodes"], result["naming"]
+    output.say(f"Faulty rows detected: {result['detected']:.1%}.")
+    delays = [episode["delay_rows"] for episode in episodes if episode["outcome"] == "caught"]
+    delay = f", after a median of {median(delays):g} rows" if delays else ""
+    outcomes = Counter(episode["outcome"] for episode in episodes)
+    misses = [f"{outcomes[way]:,} {words}" for way, words in MISSES.items() if outcomes[way]]
+    output.say(
+        f"Labelled faults caught: {len(delays):,} of {len(episodes):,}{delay}."
+        + f" Not caught: {'; '.join(misses)}." * bool(misses)
+    )
+    if naming and naming["repeated_rows"]:
+        output.say(
+            f"Naming, with each fault taught once it ends: of {naming['repeated_rows']:,} detected "
+            f"rows of a repeat, {naming['named']:.0%} are named right and {naming['unknown']:.0%} "
+            f"are called unknown. The first candidate is right for {naming['first_candidate']:.0%}."
+        )
+    if naming and naming["untaught_rows"]:
+        output.say(
+            f"Of {naming['untaught_rows']:,} detected rows of a new fault, "
+            f"{naming['untaught_unknown']:.0%} are called unknown, as they should be."
+        )
+
+
+def _alarm_row(alarm: dict[str, Any]) -> list[str]:
     tags = [
         f"{part['tag']} {'high' if part['value'] > part['expected'] else 'low'}"
         for part in alarm["tags"][:SHOWN_TAGS]
         if part["share"] >= LEAST_SHARE * alarm["tags"][0]["share"]
     ]
+    label = alarm["label"] or ""
+    if alarm["false"]:
+        label = f"(false alarm, then {label})" if label else "(false alarm)"
     return [
-        f"row {start}" if isinstance(start, int) else start[:19].replace("T", " "),
+        _time(alarm["start"]),
         f"{alarm['rows']:,}" + "+" * (alarm["end"] is None),
-        f"{alarm['peak'] / limit:.1f}",
+        _figure(alarm["severity"], 2),
         ", ".join(tags),
-        alarm["label"] or ("(false alarm)" if alarm["false"] else ""),
+        label,
     ]
+
+
+def _time(when: str | int) -> str:
+    return f"row {when}" if isinstance(when, int) else when[:19].replace("T", " ")
+
+
+def _figure(number: float, digits: int) -> str:
+    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e12 else f"{number:.{digits}g}"
 
 
 def _weekly(rate: float | None) -> str:

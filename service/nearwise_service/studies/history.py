@@ -1,9 +1,11 @@
 """A table as a plant's history: one row a time, oldest first."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,22 @@ from nearwise._inputs.messages import quoted
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats
 from nearwise_service.formats.times.dates import parse_stamp
+
+Rows: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Episode(NamedTuple):
+    """Consecutive rows that are labelled with one fault."""
+
+    label: str
+    rows: Rows
+
+
+def runs(mask: Mask) -> list[Rows]:
+    """Each unbroken run of true entries."""
+    rows = np.flatnonzero(mask)
+    return np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
 
 
 @dataclass(frozen=True)
@@ -33,16 +51,41 @@ class History:
         if table.times is None:
             times = np.arange(1.0, len(table) + 1) * (period or 1)
             return cls(table.names, table.values, times, labels, None, period, table.warnings)
-        times, rows = np.unique(table.times, return_index=True)
-        warnings = list(table.warnings)
-        if repeats := len(table) - len(rows):
-            warnings.append(f"Rows left out, as they repeat an earlier row's time: {repeats:,}.")
+        times, rows, places = np.unique(table.times, return_index=True, return_inverse=True)
+        values, warnings = table.values[rows], list(table.warnings)
+        if len(repeats := np.setdiff1d(np.arange(len(table)), rows)):
+            warnings.append(
+                f"Rows that repeat an earlier row's time: {len(repeats):,}. "
+                "A tag's first value for a time stands."
+            )
+        for row in repeats:
+            first = values[places[row]]
+            np.copyto(first, table.values[row], where=np.isnan(first))
         period = float(np.median(np.diff(times))) if len(times) > 1 else None
         labels = None if labels is None else labels[rows]
-        return cls(table.names, table.values[rows], times, labels, zone or UTC, period, warnings)
+        return cls(table.names, values, times, labels, zone or UTC, period, warnings)
 
-    def block(self, rows: NDArray[np.intp]) -> NamedMatrix:
+    def matrix(self, rows: Rows) -> NamedMatrix:
         return NamedMatrix(self.tags, self.values[rows])
+
+    def known_states(self, normal: Mask) -> tuple[Mask, Mask]:
+        """Rows known to be sound, and faulty. The `normal` rows show which label is which."""
+        nothing = np.zeros(len(normal), bool)
+        if self.labels is None or not any(self.labels):
+            return nothing, nothing
+        # If the normal stretch has no labels, then the file labels only its faults.
+        ((usual, _),) = Counter(self.labels[normal]).most_common(1)
+        sound = np.array([label == usual for label in self.labels])
+        return sound, ~sound & self.labels.astype(bool)
+
+    def episodes(self, faulty: Mask) -> list[Episode]:
+        if self.labels is None:
+            return []
+        return [
+            Episode(label, np.array(list(rows)))
+            for stretch in runs(faulty)
+            for label, rows in groupby(stretch.tolist(), self.labels.__getitem__)
+        ]
 
     def row(self, instant: float) -> int:
         return int(np.searchsorted(self.times, instant))
@@ -53,7 +96,7 @@ class History:
             return int(row) + 1
         return datetime.fromtimestamp(self.times[row], self.zone).isoformat().replace("+00:00", "Z")
 
-    def stretch(self, text: str) -> NDArray[np.intp]:
+    def stretch(self, text: str) -> Rows:
         """The rows of FROM..TO, ends included. An end is a time, a row number, or left out."""
         first, dots, last = (part.strip() for part in text.partition(".."))
         if not dots:

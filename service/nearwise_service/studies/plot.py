@@ -9,27 +9,32 @@ from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 
 from nearwise_service.formats.table import Floats
-from nearwise_service.studies.history import History
-from nearwise_service.studies.replay import Mask, Replay, runs
+from nearwise_service.studies.history import History, Mask, runs
+from nearwise_service.studies.replay import Replay
 
 POINTS = 3000
 TRENDS = 4
 MOST_BANDS = 300
-LINE, NORMAL, ALARM = "#1f4e79", "#2e9e5b", "#d64541"
-KEY = "Green: the normal stretch. Red: alarms. Dashed: the limit."
+LINE, NORMAL, ALARM, OFF = "#1f4e79", "#2e9e5b", "#d64541", "#777777"
+CAUGHT, MISSED = "#222222", "#f39c12"
+KEY = "Green: the normal stretch. Red: alarms. Dashed: the limit, and each tag's usual range."
+FAULTS_KEY = "<br>Bars on top: labelled faults, black if caught and orange if not."
+STRIP = {"type": "rect", "line_width": 1, "y0": 1.0, "y1": 1.012}
+DASH = {"dash": "dash", "width": 1}
 BAND = {"type": "rect", "opacity": 0.15, "line_width": 0, "layer": "below"}
 GAP = {"type": "line", "line": {"dash": "dot", "color": "gray", "width": 1}}
 MOST_GAPS = 20
+LEAST_SEVERITY = 0.01  # The axis is logarithmic.
 
 
-def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
-    """The score against its limit, above the trends of the tags that alarms name most."""
+def write_plot(path: Path, title: str, history: History, run: Replay, episodes: list[Any]) -> None:
+    """The severity against its limit, above the trends of the tags that alarms name most."""
     shares = dict.fromkeys(run.baseline.tags, 0.0)
-    for alarm in run.alarms:
+    for alarm in run.alarms.values():
         for part in alarm.tags:
             shares[part.tag] = shares.get(part.tag, 0) + part.share
     tags = sorted(shares, key=shares.__getitem__, reverse=True)[:TRENDS]
-    series = [("score", run.scores)]
+    series = [("severity", np.maximum(run.severity, LEAST_SEVERITY))]
     series += [(escape(tag), history.values[:, history.tags.index(tag)]) for tag in tags]
     figure = make_subplots(
         len(series),
@@ -39,7 +44,7 @@ def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
         vertical_spacing=0.06,
         subplot_titles=[name for name, _ in series],
     )
-    figure.update_annotations(x=0, xanchor="left", font_size=13)
+    figure.update_annotations(x=0, xanchor="left", font_size=13, yshift=6)
     gaps = _long_gaps(history)
     for place, (name, values) in enumerate(series, 1):
         rows = sorted({*_extremes(values), *gaps, *(row + 1 for row in gaps)})
@@ -50,18 +55,25 @@ def write_plot(path: Path, title: str, history: History, run: Replay) -> None:
             place,
             1,
         )
+    key = KEY + " Grey: off." * ("off" in run.state) + " Dotted: a gap, left out." * bool(gaps)
     figure.update_layout(
-        title=f"{escape(title)}<br><sub>{KEY}{' Dotted: a gap, left out.' * bool(gaps)}</sub>",
+        title=f"{escape(title)}<br><sub>{key}{FAULTS_KEY * bool(episodes)}</sub>",
         shapes=[
             *_bands(history, run.normal, NORMAL),
             *_bands(history, run.alarmed, ALARM),
+            *_bands(history, run.state == "off", OFF),
+            *map(_bar, episodes[:MOST_BANDS]),
             *(_across(history, row, row) | GAP for row in gaps),
         ],
-        margin={"t": 120},
+        margin={"t": 140},
         template="plotly_white",
         showlegend=False,
     )
-    figure.add_hline(run.baseline.limit, row=1, line={"dash": "dash", "color": ALARM, "width": 1})
+    figure.update_yaxes(type="log", row=1)
+    figure.add_hline(1, row=1, line=DASH | {"color": ALARM})
+    for place, tag in enumerate(tags, 2):
+        for end in run.baseline.bands[tag][1:]:
+            figure.add_hline(end, row=place, line=DASH | {"color": NORMAL})
     breaks = [{"bounds": [history.when(row), history.when(row + 1)]} for row in gaps]
     figure.update_xaxes(rangebreaks=breaks)
     figure.update_xaxes(title_text=str(history.zone or "row"), row=len(series))
@@ -91,6 +103,12 @@ def _bands(history: History, mask: Mask, colour: str) -> list[dict[str, Any]]:
         _across(history, rows[0], rows[-1]) | BAND | {"fillcolor": colour}
         for rows in sorted(runs(mask), key=len)[-MOST_BANDS:]
     ]
+
+
+def _bar(episode: dict[str, Any]) -> dict[str, Any]:
+    colour = CAUGHT if episode["outcome"] == "caught" else MISSED
+    ends = {"x0": episode["start"], "x1": episode["end"], "yref": "paper"}
+    return STRIP | ends | {"fillcolor": colour, "line_color": colour}
 
 
 def _across(history: History, first: int, last: int) -> dict[str, Any]:

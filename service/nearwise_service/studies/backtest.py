@@ -1,0 +1,209 @@
+"""How a monitor's alarms and names over history compare with what is known to have happened."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nearwise.errors import InputError
+from nearwise.monitor import Alarm, Band, Contribution
+from nearwise_service.studies.history import Episode, History, Mask
+from nearwise_service.studies.replay import Replay, replay
+
+Json = dict[str, Any]
+
+WEEK = 7 * 86_400
+# A label may start a little late, so an alarm may lead it by a tenth of its length, within these.
+LEAST_LEAD, MOST_LEAD = 3, 30
+FEWEST_UNNOTICED = 10  # Rows of a fault before an alarm that may be for its recovery.
+
+
+def backtest(
+    history: History, normal: Mask, settings: Json, progress: Callable[[float], None]
+) -> tuple[Replay, Json]:
+    """Fit a monitor on the `normal` rows, watch the others, and give the figures."""
+    sound, faulty = history.known_states(normal)
+    episodes = history.episodes(faulty & ~normal)
+    run = replay(history, normal, ~normal, settings, episodes, progress)
+    spans = {id: _span(alarm, history) for id, alarm in run.alarms.items()}
+    outcomes = [_outcome(episode, history, run, spans) for episode in episodes]
+    catching = {outcome["alarm"] for outcome in outcomes}
+    alarms = [
+        _describe(alarm, spans[id], history, sound, faulty, caught=id in catching)
+        for id, alarm in run.alarms.items()
+    ]
+    warnings = [*history.warnings, *run.baseline.warnings, *run.warnings]
+    if wrong := (faulty & normal).sum():
+        warnings.append(f"The normal stretch holds {wrong:,} rows that are labelled as faults.")
+    false_alarms: Json | None
+    if (sound & run.scored).any():
+        count = sum(alarm["false"] is True for alarm in alarms)
+        false_alarms = _rate(history, run, count, sound) | {"basis": "labels"}
+    elif not (false_alarms := _held_out_rate(history, normal, settings)):
+        warnings.append("The normal stretch is too short to hold some out and count false alarms.")
+    if not history.period:
+        warnings.append("The file has no times. For rates a week, set `period=SECONDS`.")
+    overall = _rate(history, run, len(alarms), run.watched)
+    return run, {
+        "rows": len(normal),
+        "scored": int(run.scored.sum()),
+        "unscored": dict(Counter(run.state[run.watched & ~run.scored])),
+        "baseline": _baseline(history, run),
+        "alarms": alarms,
+        "alarms_per_week": overall["per_week"],
+        "in_alarm": overall["in_alarm"],
+        "false_alarms": false_alarms,
+        "detected": _share(run.over, faulty & run.watched),
+        "episodes": outcomes,
+        "naming": _naming(episodes, run),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _share(hits: Mask, among: Mask) -> float | None:
+    return float(hits[among].mean()) if among.any() else None
+
+
+def _span(alarm: Alarm, history: History) -> range:
+    end = len(history.times) - 1 if alarm.end is None else history.row(alarm.end)
+    return range(history.row(alarm.start), end + 1)
+
+
+def _outcome(episode: Episode, history: History, run: Replay, spans: dict[int, range]) -> Json:
+    """Whether an alarm caught a fault: one that opened for it, and while it lasted."""
+    first, last = int(episode.rows[0]), int(episode.rows[-1])
+    lead = min(max(len(episode.rows) // 10, LEAST_LEAD), MOST_LEAD)
+    outcome, catch, delay = "missed", None, None
+    alarmed = episode.rows[run.state[episode.rows] == "alarm"]
+    for id, span in spans.items():
+        if span.start > last or span.stop <= first:
+            continue
+        if not len(shown := alarmed[(alarmed >= span.start) & (alarmed < span.stop)]):
+            continue
+        if span.start < first - lead:
+            outcome = "already in alarm"
+        elif _is_recovery(run.alarms[id], range(span.start, shown[-1] + 1), first, history, run):
+            outcome = "on recovery"
+        else:
+            outcome, catch, delay = "caught", id, int(shown[0]) - first
+            break
+    return {
+        "label": episode.label,
+        "start": history.when(first),
+        "end": history.when(last),
+        "rows": len(episode.rows),
+        "outcome": outcome,
+        "alarm": catch,
+        "delay_rows": delay,
+        "detected": float(run.over[episode.rows].mean()),
+    }
+
+
+def _is_recovery(alarm: Alarm, rows: range, first: int, history: History, run: Replay) -> bool:
+    """Whether the alarm's leading tag was out of its range, unnoticed, and is now coming back."""
+    if not alarm.tags or rows.start - first < FEWEST_UNNOTICED:
+        return False
+    values = history.values[:, history.tags.index(alarm.tags[0].tag)]
+    parts = [values[run.normal], values[(first + rows.start) // 2 : rows.start], values[rows]]
+    usual, before, during = (part[~np.isnan(part)] for part in parts)
+    if not (len(usual) and len(before) and len(during)):
+        return False
+    low, middle, high = np.quantile(usual, [0.01, 0.5, 0.99])
+    was, ends = np.median(before), np.median(during[len(during) // 2 :])
+    return not low <= was <= high and bool(abs(ends - middle) < abs(was - middle) / 2)
+
+
+def _describe(
+    alarm: Alarm, span: range, history: History, sound: Mask, faulty: Mask, *, caught: bool
+) -> Json:
+    """An alarm is false if it opened on a sound row, whatever came while it stayed open."""
+    labels = Counter([] if history.labels is None else history.labels[span][faulty[span]])
+    known = caught or sound[span.start] or faulty[span.start]
+    return {
+        "id": alarm.id,
+        "start": history.when(span.start),
+        "end": None if alarm.end is None else history.when(span[-1]),
+        "rows": len(span),
+        "peak": float(alarm.peak),
+        "severity": float(alarm.severity),
+        "tags": [_contribution(part, history) for part in alarm.tags],
+        "fault": alarm.fault,
+        "candidates": [each._asdict() for each in alarm.candidates],
+        "label": labels.most_common(1)[0][0] if labels else None,
+        "false": bool(sound[span.start] and not caught) if known else None,
+    }
+
+
+def _contribution(part: Contribution, history: History) -> Json:
+    when = history.when(history.row(part.time))
+    return part._asdict() | {"time": when, "usual": part.usual._asdict()}
+
+
+def _rate(history: History, run: Replay, count: int, among: Mask) -> Json:
+    """Time is counted in scored rows, so that a gap or a stop is no time without alarms."""
+    among = among & run.scored
+    seconds = int(among.sum()) * history.period if history.period else None
+    return {
+        "count": count,
+        "rows": int(among.sum()),
+        "seconds": seconds,
+        "per_week": count * WEEK / seconds if seconds else None,
+        "in_alarm": _share(run.alarmed, among),
+        "over_limit": _share(run.over, among),
+    }
+
+
+def _held_out_rate(history: History, normal: Mask, settings: Json) -> Json | None:
+    """Only the normal stretch is known to be sound: fit on two thirds, and watch the last."""
+    late = normal & (np.cumsum(normal) > 2 * normal.sum() / 3)
+    try:
+        trial = replay(history, normal & ~late, late, settings)
+    except InputError:
+        return None
+    rate = _rate(history, trial, len(trial.alarms), late) | {"basis": "held out"}
+    return rate if rate["rows"] else None
+
+
+def _naming(episodes: list[Episode], run: Replay) -> Json | None:
+    """Of the faulty rows over the limit, once anything was taught: how many got the right name."""
+    if not run.taught:
+        return None
+    truth, repeats = np.full(len(run.normal), None), np.zeros(len(run.normal), bool)
+    for label, rows in episodes:
+        truth[rows] = label
+        repeats[rows] = rows > run.taught.get(label, len(truth))
+    judged = run.over & truth.astype(bool)
+    judged[: min(run.taught.values()) + 1] = False
+    repeats, firsts = judged & repeats, judged & ~repeats
+    return {
+        "repeated_rows": int(repeats.sum()),
+        "named": _share(run.fault == truth, repeats),
+        "first_candidate": _share(run.candidate == truth, repeats),
+        "unknown": _share(run.fault == "unknown", repeats),
+        "untaught_rows": int(firsts.sum()),
+        "untaught_unknown": _share(run.fault == "unknown", firsts),
+    }
+
+
+def _baseline(history: History, run: Replay) -> Json:
+    baseline = run.baseline
+    return {
+        "rows": int(run.normal.sum()),
+        "limit": float(baseline.limit),
+        "tags": list(baseline.tags),
+        "constant": list(baseline.constant),
+        "bands": _bands(baseline.bands),
+        "sensitivity": dict(baseline.sensitivity),
+        "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
+        "excursions": [
+            each._asdict()
+            | {"start": history.when(history.row(each.start))}
+            | {"end": history.when(history.row(each.end))}
+            for each in baseline.excursions
+        ],
+    }
+
+
+def _bands(bands: Mapping[Any, Band]) -> Json:
+    return {tag: band._asdict() for tag, band in bands.items()}
