@@ -134,7 +134,14 @@ def test_a_monitor_that_is_always_in_alarm_catches_nothing(run):
 def test_an_alarm_on_the_recovery_has_not_caught_the_fault(run):
     frame = labelled_plant(("cooling", 800, 1220))
     frame.loc[800:1199, "temperature"] -= np.linspace(0, 40, 400)
-    options = [*NORMAL, "--json", "--treatment", "temperature=difference", "--open-after", 6]
+    options = [
+        *NORMAL,
+        "--json",
+        "--treatment",
+        "temperature=difference",
+        "--false-alarm-rate",
+        1e-5,
+    ]
     (episode,) = run("backtest", saved(frame), *options).json["episodes"]
     assert (episode["outcome"], episode["delay_rows"]) == ("on recovery", None)
     assert episode["detected"] < 0.1

@@ -13,7 +13,17 @@ from tests.cli.conftest import start
 from tests.cli.tables import labelled, saved
 from tests.servers import free_port
 
-COMMANDS = ["serve", "evaluate", "backtest", "send", "neighbors", "export", "import", "bridge"]
+COMMANDS = [
+    "serve",
+    "evaluate",
+    "backtest",
+    "send",
+    "neighbors",
+    "predict",
+    "export",
+    "import",
+    "bridge",
+]
 
 
 def test_help_lists_every_command_in_full(run):

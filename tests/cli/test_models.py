@@ -65,7 +65,7 @@ def test_nothing_is_replaced_without_force(run, model):
 
 @pytest.mark.parametrize("file", ["rows.csv", "rows.jsonl"])
 def test_exported_rows_read_back_as_they_were(run, server, name, file, monkeypatch):
-    monkeypatch.setattr("nearwise_service.cli.exchange.PAGE_ROWS", 4)
+    monkeypatch.setattr("nearwise_service.client.models.PAGE_ROWS", 4)
     rows = [
         {"id": text, "label": text, "features": {"=x": -0.1 * n, "é": 1e-9}, "meta": {"a": text}}
         for n, text in enumerate([*RISKY, 'a "b", c', "two\nlines", "冷"])
@@ -84,3 +84,34 @@ def test_exported_text_stays_text_in_a_spreadsheet(run, server, name):
     header, *lines = csv.reader(Path("rows.csv").read_text(encoding="utf-8").splitlines())
     assert header == ["\ufeffid", "label", "'=x", "meta"]
     assert lines == [[f"'{text}", f"'{text}", "-1.5", ""] for text in RISKY]
+
+
+@pytest.mark.parametrize("file", ["rows.csv", "rows.jsonl"])
+def test_an_export_is_not_read_by_its_names(run, server, name, file):
+    features = {"time": 1.7e9, "id": 1.5, "label": 3.0, "index": 1.0}
+    rows = [
+        {"id": "Total", "label": "2.0", "features": features, "meta": 7},
+        {"id": " #1", "label": "#N/A", "features": features | {"index": 2.0}, "meta": ["a"]},
+    ]
+    server.call("POST", f"models/{name}/observations", rows)
+    run("export", name, file)
+    assert run("send", file, "--model", f"{name}-2").status == 0
+    assert stored(server, f"{name}-2") == rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--where site=b", "r1 r3"),
+        ("--where site!=b --where price>=4", "r2 r4"),
+        ("--where price<10 --where price>0 --exclude r2", "r1 r3 r4"),
+        ("--where price=2 --where price=4", "r1 r2"),
+        ('--where {"site":"a"} --radius 0.01', "r0"),
+    ],
+)
+def test_neighbors_under_a_filter(run, name, flags, expected):
+    lines = (f"r{n},{n},{'ab'[n % 2]},{2 * n},ok\n" for n in range(5))
+    Path("rows.csv").write_text("id,x,site,price,label\n" + "".join(lines))
+    run("send", "rows.csv", "--model", name, "--meta", "price")
+    found = run("neighbors", name, "x=0", *flags.split(), "--json").json["neighbors"]
+    assert [row["id"] for row in found] == expected.split()

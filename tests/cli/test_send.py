@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -69,7 +70,7 @@ def test_an_interrupted_run_is_finished_by_the_next(run, server, name):
 @pytest.fixture
 def lose_answers(monkeypatch):
     """From the nth write on, `count` writes reach the server but their answers are lost."""
-    monkeypatch.setattr(transfer, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr("nearwise_service.client.transport.FIRST_PAUSE", 0)
     monkeypatch.setattr(transfer, "BATCH_ROWS", 100)
     request = Client.request
 
@@ -96,7 +97,7 @@ def test_a_lost_answer_is_retried_and_counts_once(run, server, name, lose_answer
 
 def test_a_lasting_outage_says_how_far_it_got(run, server, name, lose_answers):
     server.call("PUT", f"models/{name}", {"memory": 16})
-    lose_answers(3, 3)
+    lose_answers(3, 6)
     status, _, err = run("send", saved(labelled()), "--model", name)
     assert (status, seen(server, name)) == (3, 300)
     assert "The first 200 rows are stored" in err
@@ -128,3 +129,34 @@ def test_options_and_notes_of_the_reader(run, server, name):
     assert "Note: Line 4, column 'x': 'Bad'" in err
     features = [row["features"] for row in stored(server, name)]
     assert features == [{"x": 1, "y": 1}, {"y": 2}, {"y": 3}]
+
+
+def test_shuffled_rows_keep_their_ids_and_their_lines(run, server, name):
+    file = saved(labelled(60).sort_values("label"))
+    flags = ["--model", name, "--source", "march"]
+    assert run("send", file, *flags, "--shuffle").status == 0
+    lines = [row["meta"]["_line"] for row in stored(server, name)]
+    assert lines != sorted(lines) == list(range(2, 62))
+    assert run("send", file, *flags, "--json").json["new"] == 0
+
+
+def test_a_preview_names_the_flags_that_keep_two_files_apart(run, server, name):
+    first, second = (labelled(30, seed=seed).assign(id=range(30)) for seed in (1, 2))
+    run("send", saved(first), "--model", name)
+    file = saved(second.rename(columns={"signal": "Signal"}), "april.csv")
+    out = run("send", file, "--model", name, "--preview").out
+    assert all(part in out for part in ("30 would replace", "--id-prefix", "--ignore-case"))
+    assert seen(server, name) == 30
+    assert run("send", file, "--model", name, "--skip-stored", "--json").json["new"] == 0
+    run("send", file, "--model", name, "--id-prefix", "april/", "--ignore-case")
+    rows = stored(server, name)
+    assert (len(rows), rows[30]["id"]) == (60, "april/0")
+    assert rows[30]["features"]["signal"] == second.signal[0]
+
+
+def test_a_monitor_gets_a_log_of_changes_as_full_rows(run, server, name):
+    log = "time,tag,value\n" + "2025-03-01 08:00,a,1\n2025-03-01 08:00,b,5\n2025-03-01 08:02,a,2\n"
+    Path("log.csv").write_text(log)
+    run("send", "log.csv", "--monitor", name, "--resample", "1min")
+    values = [reading["values"] for reading in readings(server, name)]
+    assert values == [{"a": 1, "b": 5}, {"a": 1, "b": 5}, {"a": 2, "b": 5}]

@@ -119,7 +119,7 @@ def test_each_column_has_a_role_and_each_row_a_line():
         "label": "label",
     }
     assert list(table.lines) == [*range(3, 11), 12]
-    assert table.meta[0] == {"grade": "B", "line": "1"}
+    assert table.meta[0] == {"grade": "B", "line": 1}
 
 
 def test_text_of_few_values_is_offered_as_categories():

@@ -16,6 +16,7 @@ from nearwise_service.cli import (
     exchange,
     neighbors,
     output,
+    predict,
     send,
     serve,
 )
@@ -37,6 +38,7 @@ app.command()(evaluate.evaluate)
 app.command()(backtest.backtest)
 app.command()(send.send)
 app.command()(neighbors.neighbors)
+app.command()(predict.predict)
 app.command()(exchange.export)
 app.command("import")(exchange.import_)
 app.add_typer(bridge.app, name="bridge")

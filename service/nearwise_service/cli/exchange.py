@@ -1,9 +1,6 @@
 """`nearwise export` and `nearwise import`."""
 
-import csv
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,9 +10,8 @@ from nearwise_service.cli import output
 from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, Model, Url
 
 if TYPE_CHECKING:
-    from nearwise_service.client import Client
+    from nearwise_service import client
 
-PAGE_ROWS = 1000
 ROW_FORMATS = {".csv", ".jsonl"}
 OTHER_TABLES = {".tsv", ".txt", ".json", ".ndjson", ".xlsx", ".xls", ".parquet", ".arrow", ".gz"}
 
@@ -35,21 +31,20 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Save a model as a snapshot, or its stored rows as a table."""
-    from nearwise_service.client import Client, route
+    from nearwise_service.client import Client
 
     suffix = file.suffix.lower()
     if suffix in OTHER_TABLES:
         raise typer.BadParameter(
             f"Rows go to .csv or .jsonl, a snapshot to a name like {model}.nearwise."
         )
-    if file.exists() and not (force and file.is_file()):
-        raise ValueError(f"{file} exists. Choose another name, or replace a file with --force.")
-    path, rows = route("models", model), None
-    with Client(url, key) as client, _atomically(file) as draft:
+    output.check_new(file, force)
+    rows = None
+    with Client(url, key) as client:
         if suffix in ROW_FORMATS:
-            rows = _write_rows(client, path, draft, as_csv=suffix == ".csv")
+            rows = _write_rows(client.model(model), file)
         else:
-            draft.write_bytes(client.request("GET", f"{path}/snapshot").content)
+            client.model(model).save(file)
     what = "a snapshot" if rows is None else f"{rows:,} stored rows"
     output.report(
         {"model": model, "file": str(file), "rows": rows, "bytes": file.stat().st_size},
@@ -72,21 +67,20 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Load a snapshot into the service as a model."""
-    from nearwise_service.client import Client, route
+    from nearwise_service.client import Client
 
     if file.suffix.lower() in ROW_FORMATS | OTHER_TABLES:
         raise ValueError(
             f"This takes a snapshot. For rows, run: nearwise send {file} --model {model}"
         )
-    path, content = route("models", model), file.read_bytes()
     with Client(url, key) as client:
-        if not force and client.find(path):
+        target = client.model(model)
+        if not force and target.exists():
             raise ValueError(
                 f"The model '{model}' exists. Choose another name, or replace it with --force."
             )
-        headers = {"Content-Type": "application/octet-stream"}
-        client.request("PUT", f"{path}/snapshot", content=content, headers=headers)
-        state = client.call("GET", path)
+        target.restore(file)
+        state = target.state()
     output.report(
         {"model": model, "seen": state["seen"], "stored": state["stored"]},
         as_json,
@@ -96,51 +90,22 @@ def import_(
     )
 
 
-@contextmanager
-def _atomically(file: Path) -> Iterator[Path]:
-    """A draft beside the file, which takes its place only when it is complete."""
-    if not file.parent.is_dir():
-        raise ValueError(f"The folder {file.parent} does not exist.")
-    draft = file.with_name(f".{file.name}.part")
-    try:
-        yield draft
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+def _write_rows(model: "client.Model", file: Path) -> int:
+    from nearwise_service.formats.export import csv_lines, json_lines
 
+    state: Any = model.state()
+    target, count = state["config"].get("target", "label"), 0
+    with output.progress("Writing rows", state["stored"]) as done:
 
-def _write_rows(client: "Client", path: str, file: Path, *, as_csv: bool) -> int:
-    from nearwise_service.formats.columns.text import guard
+        def rows() -> Iterator[Any]:
+            nonlocal count
+            for row in model.rows():
+                yield row
+                done(count := count + 1)
 
-    state = client.call("GET", path)
-    features, count = state["features"], 0
-    # Excel takes a CSV file for UTF-8 only if it starts with a byte-order mark.
-    with (
-        file.open("w", encoding="utf-8-sig" if as_csv else "utf-8", newline="") as stream,
-        output.progress("Writing rows", state["stored"]) as done,
-    ):
-        writer = csv.writer(stream)
-        if as_csv:
-            writer.writerow(["id", "label", *map(guard, features), "meta"])
-        for count, row in enumerate(_stored_rows(client, path), 1):
-            if not as_csv:
-                kept = {name: row[name] for name in ("id", "label", "features", "meta")}
-                stream.write(json.dumps(kept, ensure_ascii=False) + "\n")
-            elif row["features"].keys() <= set(features):
-                meta = "" if row["meta"] is None else json.dumps(row["meta"], ensure_ascii=False)
-                values = map(row["features"].get, features)
-                writer.writerow([guard(row["id"]), guard(row["label"] or ""), *values, guard(meta)])
-            else:
-                raise ValueError("The model gained a feature during the export. Run it again.")
-            done(count)
+        if file.suffix.lower() == ".csv":
+            categories = state.get("categories", {})
+            output.write(file, csv_lines(rows(), state["features"], categories, target))
+        else:
+            output.write(file, json_lines(rows(), target))
     return count
-
-
-def _stored_rows(client: "Client", path: str) -> Iterator[dict[str, Any]]:
-    params = {"limit": PAGE_ROWS}
-    while True:
-        page = client.call("GET", f"{path}/observations", params=params)
-        yield from page["observations"]
-        if page["next"] is None:
-            return
-        params["after"] = page["next"]

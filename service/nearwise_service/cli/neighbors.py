@@ -1,6 +1,9 @@
 """`nearwise neighbors`."""
 
 import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from math import isfinite
 from typing import Annotated, Any
 
@@ -8,6 +11,9 @@ import typer
 
 from nearwise_service.cli import output
 from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, Model, Url
+
+COMPARISONS = {"<=": "lte", ">=": "gte", "<": "lt", ">": "gt", "!=": "not", "=": "in"}
+_CONDITION = re.compile(rf"(.+?)({'|'.join(COMPARISONS)})(.*)", re.DOTALL)
 
 
 def neighbors(
@@ -24,26 +30,40 @@ def neighbors(
         list[str] | None,
         typer.Option(metavar="TEXT", help="Only rows with this label. Repeat it for more."),
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="Only rows whose meta match: site=north, 'price<10', or JSON. Repeat it for more.",
+        ),
+    ] = None,
+    radius: Annotated[
+        float | None, typer.Option(min=0, help="Only rows within this distance.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A row to leave out. Repeat it for more.")
+    ] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
     """List a model's stored rows that are nearest to a point."""
-    from nearwise_service.client import Client, route
+    from nearwise_service.client import Client
 
-    query = {"point": _point(point), "k": k} | ({"labels": label} if label else {})
     with Client(url, key) as client:
-        output.report(
-            client.call("POST", route("models", model, "neighbors"), query), as_json, _show
+        asked = client.model(model)
+        query = _point(point, asked.state)
+        answer = asked.neighbors(
+            query, k, labels=label or None, where=_where(where), radius=radius, exclude=exclude
         )
+    output.report(dict(answer), as_json, _show)
 
 
-def _point(words: list[str]) -> Any:
+def _point(words: list[str], state: Callable[[], Any]) -> Any:
+    from nearwise_service.client import ServiceError
+
     if len(words) == 1 and words[0].startswith(("{", "[", '"')):
-        try:
-            return json.loads(words[0], parse_constant=_number, parse_float=_number)
-        except json.JSONDecodeError as error:
-            raise typer.BadParameter(f"The point is not JSON: {error}.") from None
+        return _json(words[0])
     if len(words) == 1 and "=" not in words[0]:
         return words[0]
     point = {}
@@ -51,8 +71,40 @@ def _point(words: list[str]) -> Any:
         name, _, value = word.rpartition("=")
         if not name or name in point:
             raise typer.BadParameter(f"Give each feature once, as NAME=NUMBER; not {word!r}.")
-        point[name] = _number(value)
-    return point
+        point[name] = value
+    categories: Any = {}
+    with suppress(ServiceError):  # The query itself will say what is wrong.
+        categories = state().get("categories", {})
+    return {name: text if name in categories else _number(text) for name, text in point.items()}
+
+
+def _where(conditions: list[str] | None) -> dict[str, Any] | None:
+    where: dict[str, Any] = {}
+    for text in conditions or ():
+        if text.startswith("{"):
+            where |= _json(text)
+        elif match := _CONDITION.fullmatch(text):
+            name, sign, value = match.groups()
+            operator, spellings = COMPARISONS[sign], [value]
+            with suppress(ValueError):
+                spellings.append(json.loads(value, parse_constant=str))
+            condition = where.setdefault(name, {})
+            # Meta may hold 7 as a number or as text.
+            if operator in ("in", "not"):
+                listing = condition if operator == "in" else condition.setdefault("not", {})
+                listing.setdefault("in", []).extend(spellings)
+            else:
+                condition[operator] = spellings[-1]
+        else:
+            raise typer.BadParameter(f"Write a condition like site=north; not {text!r}.")
+    return where or None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=_number, parse_float=_number)
+    except json.JSONDecodeError as error:
+        raise typer.BadParameter(f"{text!r:.60} is not JSON: {error}.") from None
 
 
 def _number(text: str) -> float:

@@ -5,11 +5,12 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import typer
 
-_OPTION = re.compile(r"`([a-z]+)=([^`]*)`")
+_OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
@@ -23,7 +24,8 @@ def with_flags(message: str) -> str:
 
     def flag(match: re.Match[str]) -> str:
         name, value = match.groups()
-        if name in ("dayfirst", "yearfirst", "skip"):
+        name = name.replace("_", "-")
+        if value in ("true", "false"):
             return f"--{name}" if value == "true" else f"--no-{name}"
         return f"--{name} {shlex.quote(value)}"
 
@@ -44,6 +46,25 @@ def report(result: dict[str, Any], as_json: bool, show: Callable[[dict[str, Any]
     show(result)
     for warning in result.get("warnings", ()):
         typer.secho(f"Note: {printable(warning)}", err=True, fg="yellow")
+
+
+def check_new(file: Path, force: bool) -> None:
+    """Refuse a file that would replace another unasked, or that has no folder."""
+    if file.exists() and not (force and file.is_file()):
+        raise ValueError(f"{file} exists. Choose another name, or replace a file with --force.")
+    if not file.parent.is_dir():
+        raise ValueError(f"The folder {file.parent} does not exist.")
+
+
+def write(file: Path, lines: Iterable[str]) -> None:
+    """Write a draft beside the file, which takes its place only when it is complete."""
+    draft = file.with_name(f".{file.name}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            stream.writelines(lines)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

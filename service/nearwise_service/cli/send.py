@@ -8,6 +8,17 @@ from nearwise_service.cli import output
 from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, TableFile, Url, reads_file
 from nearwise_service.file_options import ReadOptions
 
+COUNTS = {
+    "new": "new",
+    "accepted": "new",
+    "repeated": "stored already",
+    "replaced": "would replace a stored row",
+    "merged": "would add tags to a stored reading",
+    "late": "too late to be scored",
+    "skipped": "skipped",
+    "pushed_out": "would be pushed out of memory",
+}
+
 
 @reads_file
 def send(
@@ -19,6 +30,25 @@ def send(
     monitor: Annotated[
         str | None, typer.Option(metavar="NAME", help="The monitor that takes the readings.")
     ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Store nothing, and say what would happen.")
+    ] = False,
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="For a model: learn the rows in a random order.")
+    ] = False,
+    id_prefix: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For a model: put this before each id.")
+    ] = None,
+    skip_stored: Annotated[
+        bool, typer.Option("--skip-stored", help="For a model: leave stored rows as they are.")
+    ] = False,
+    ignore_case: Annotated[
+        bool, typer.Option("--ignore-case", help="For a model: match its features in any case.")
+    ] = False,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For a model: keep this and the line in a row's meta."),
+    ] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,
@@ -26,32 +56,61 @@ def send(
     """Stream a file of any size to a model or a monitor. Run it again if it is interrupted."""
     if bool(model) == bool(monitor):
         raise typer.BadParameter("Give either --model NAME or --monitor NAME.")
+    flags = {
+        "shuffle": shuffle,
+        "id_prefix": id_prefix,
+        "skip_stored": skip_stored,
+        "ignore_case": ignore_case,
+        "source": source,
+    }
+    given = {name: value for name, value in flags.items() if value}
+    if monitor and given:
+        raise typer.BadParameter(f"--{next(iter(given)).replace('_', '-')} is for a model.")
 
-    from nearwise_service.cli.inputs import opened
+    from nearwise_service.cli.inputs import content_of, opened
     from nearwise_service.cli.transfer import Transfer
     from nearwise_service.client import Client
 
-    with Client(url, key, retries=0) as client:
-        transfer = Transfer(client, "models" if model else "monitors", model or monitor or "")
+    with Client(url, key) as client:
+        resource = client.model(model) if model else client.monitor(monitor or "")
+        if preview:
+            answer = resource.upload(content_of(file), preview=True, **vars(options), **given)
+            output.report(dict(answer), as_json, _show_preview)
+            return
+        transfer = Transfer(resource, **given)
         with (
-            opened(file, options, timed=not model) as reader,
-            output.progress("Sending rows", None if reader.layout.tag else reader.lines) as done,
+            opened(file, options, timed=not model, known=transfer.known) as reader,
+            output.progress("Sending rows", reader.rows) as done,
         ):
             try:
                 result = transfer.run(reader, done)
             except KeyboardInterrupt:
                 typer.echo(f"Interrupted. {transfer.standing}", err=True)
                 raise
-    output.report(
-        {"model": model} | result if model else {"monitor": monitor} | result, as_json, _show
-    )
+    output.report({"model" if model else "monitor": resource.name} | result, as_json, _show)
 
 
 def _show(result: dict[str, Any]) -> None:
     kind = "model" if "model" in result else "monitor"
     columns = f"{result['columns']:,} {'features' if kind == 'model' else 'tags'}"
-    repeats = result["rows"] - result["new"]
-    output.say(
-        f"Sent {result['rows']:,} rows of {columns} to the {kind} '{result[kind]}'."
-        + (f" Rows that it had already: {repeats:,}." if repeats else "")
-    )
+    text = f"Sent {result['rows']:,} rows of {columns} to the {kind} '{result[kind]}'."
+    if repeats := result["rows"] - result["new"]:
+        text += f" Rows that it had already: {repeats:,}."
+    if result.get("replaced"):
+        text += f" Rows that replaced another with their id: {result['replaced']:,}."
+    if result.get("stored", result["rows"]) < result["rows"]:
+        text += f" It stores {result['stored']:,}."
+    output.say(text)
+
+
+def _show_preview(result: dict[str, Any]) -> None:
+    if "columns" in result:
+        output.table(
+            ["Column", "Role"], [(each["name"], each["role"]) for each in result["columns"]]
+        )
+    else:
+        output.say(f"Tags: {', '.join(result['tags'])}. From {result['start']} to {result['end']}.")
+    counts = [f"{result[name]:,} {words}" for name, words in COUNTS.items() if result.get(name)]
+    output.say(f"Nothing was stored. Of {result['rows']:,} rows: {', '.join(counts)}.")
+    for finding in result.get("findings", ()):
+        output.say(output.with_flags(finding["message"]))

@@ -1,21 +1,19 @@
 """Sends a file in batches, so that sending any part of it again changes nothing."""
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator
-from http import HTTPStatus
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import orjson
 
-from nearwise_service.client import Client, ServiceError, route
-from nearwise_service.formats import Reader, Table
+from nearwise_service.client import Model, Monitor, ServiceError
+from nearwise_service.formats import Reader, ReadOptions, Table
 from nearwise_service.formats.columns.pivot import in_time_order
 
 BATCH_ROWS = 2000
-RETRY_SECONDS = (0.5, 1, 2, 4, 8)
 MOST_WARNINGS = 10
 UNLABELLED = (
     "No column is named 'label', so the rows went without labels. If another column holds them, "
@@ -24,16 +22,33 @@ UNLABELLED = (
 
 
 class Transfer:
-    """A monitor knows a reading by its time. A model forgets old rows, so each batch has a key."""
+    """A monitor knows a reading by its time. A model forgets old rows, so each batch has a key.
 
-    def __init__(self, client: Client, kind: str, name: str) -> None:
-        self._client, self._is_model = client, kind == "models"
-        self._resource = route(kind, name)
-        self._digest = hashlib.sha256()
-        self._sent = self._merged = 0
+    `options` are a model's options of an upload, such as `shuffle` and `id_prefix`.
+    """
+
+    def __init__(self, resource: Model | Monitor, **options: Any) -> None:
+        self._resource = resource
+        self._shuffle, self._source = options.pop("shuffle", False), options.pop("source", None)
+        self._options = options
+        self._digest = hashlib.sha256(orjson.dumps(options))
+        self._sent = self._merged = self._replaced = 0
         self._warnings: dict[str, None] = {}
         # Asked first, so that a wrong address or key shows before a long file is read.
-        self._seen_before = self._client.find(self._resource).get("seen", 0)
+        self._before: dict[str, Any] = dict(resource.state()) if resource.exists() else {}
+
+    @property
+    def known(self) -> ReadOptions:
+        """What the model has already, so that the file is read to match."""
+        if not (isinstance(self._resource, Model) and self._before):
+            return ReadOptions()
+        config, categories = self._before["config"], self._before.get("categories", {})
+        declared = config.get("categorical") or []
+        return ReadOptions(
+            feature=[name for name in self._before["features"] if name not in categories],
+            categorical=[*categories, *([declared] if declared == "auto" else declared)],
+            target=config.get("target"),
+        )
 
     @property
     def standing(self) -> str:
@@ -43,94 +58,96 @@ class Transfer:
         )
 
     def run(self, reader: Reader, progress: Callable[[float], None]) -> dict[str, Any]:
-        tables = reader.tables() if self._is_model else in_time_order(reader.tables())
-        if self._is_model and not reader.layout.label:
-            self._warnings[UNLABELLED] = None
         columns = 0
-        for batch, following in pairwise(chain(_batches(tables), [None])):
+        for batch, following in pairwise(chain(_batches(self._tables(reader)), [None])):
             assert batch is not None
             try:
-                self._send(batch, last=following is None)
+                answer = self._send(batch, reader, last=following is None)
             except ServiceError as error:
-                raise self._stopped(error) from error
-            columns = len(batch.names)
-            progress(self._sent)
-        state = self._client.find(self._resource)
-        # A repeated request gets its first answer again, so only `seen` tells what was new.
-        new = state.get("seen", 0) - self._seen_before + self._merged
-        return {
-            "rows": self._sent,
-            "columns": columns,
-            "new": min(max(new, 0), self._sent),
-            "warnings": list(
-                dict.fromkeys([*reader.warnings, *self._warnings, *state.get("warnings", ())])
-            ),
-        }
-
-    def _send(self, batch: Table, *, last: bool) -> None:
-        body: dict[str, Any] = {"columns": batch.names, "rows": batch.values}
-        if self._is_model:
-            path, params = "observations", {"publish": last}
-            optional = {
-                "ids": row_ids(batch, self._sent),
-                "labels": batch.labels,
-                "meta": batch.meta,
-            }
-            body |= {name: items for name, items in optional.items() if items}
-        else:
-            path, params = "readings", {"verdicts": False}
-            body["times"] = batch.times
-        content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
-        # The key stands for the file up to here, so equal batches in two places stay distinct.
-        self._digest.update(content + bytes([last]))
-        headers = {"Content-Type": "application/json"}
-        if self._is_model:
-            headers["Idempotency-Key"] = self._digest.hexdigest()
-        try:
-            answer = self._post(
-                f"{self._resource}/{path}", content=content, params=params, headers=headers
-            )
-        except ServiceError as error:
-            if error.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE or len(batch) == 1:
-                raise
-            self._send(batch[: len(batch) // 2], last=False)
-            self._send(batch[len(batch) // 2 :], last=last)
-            return
-        self._sent += len(batch)
-        self._merged += answer.get("merged", 0)
-        for warning in answer.get("warnings", ()):
-            if len(self._warnings) < MOST_WARNINGS:
-                self._warnings[warning] = None
-
-    def _post(self, path: str, **options: Any) -> Any:
-        for pause in RETRY_SECONDS:
-            try:
-                return self._client.call("POST", path, **options)
-            except ServiceError as error:
-                if not error.transient:
+                if not self._sent:
                     raise
-                time.sleep(max(pause, min(error.retry_after, 30)))
-        return self._client.call("POST", path, **options)
+                raise ServiceError(f"{error} {self.standing}", error.status) from error
+            self._sent += len(batch)
+            self._merged += answer.get("merged", 0)
+            self._replaced += answer.get("replaced", 0)
+            for warning in answer["warnings"][: MOST_WARNINGS - len(self._warnings)]:
+                self._warnings[warning] = None
+            columns = len(batch.names) + len(batch.categories)
+            progress(self._sent)
+        state: dict[str, Any] = dict(self._resource.state())
+        # A repeated request gets its first answer again, so only `seen` tells what was new.
+        new = min(max(state["seen"] - self._before.get("seen", 0) + self._merged, 0), self._sent)
+        result = {"rows": self._sent, "columns": columns, "new": new}
+        if isinstance(self._resource, Model):
+            result |= {"replaced": min(self._replaced, new), "stored": state["stored"]}
+        warnings = [*reader.warnings, *self._warnings, *state["warnings"]]
+        return result | {"warnings": list(dict.fromkeys(warnings))}
 
-    def _stopped(self, error: ServiceError) -> ServiceError:
-        if not self._sent:
-            return error
-        return ServiceError(f"{error} {self.standing}", error.status)
+    def _tables(self, reader: Reader) -> Iterator[Table]:
+        if isinstance(self._resource, Monitor):
+            return in_time_order(reader.tables())
+        if not reader.layout.label:
+            self._warnings[UNLABELLED] = None
+        tables = _with_ids(reader.tables())
+        if not self._shuffle:
+            return tables
+        table = Table.join(list(tables), [])
+        return iter([table[np.random.default_rng(0).permutation(len(table))]])
+
+    def _send(self, batch: Table, reader: Reader, *, last: bool) -> Any:
+        if isinstance(self._resource, Monitor):
+            return self._resource.observe_many(
+                batch.values, batch.times, columns=batch.names, verdicts=False
+            )
+        if not (self._sent or self._before) and (batch.categories or reader.layout.target_mark):
+            target = "number" if reader.layout.target_mark else "label"
+            self._resource.create(categorical=list(batch.categories) or None, target=target)
+        meta = _with_source(batch, self._source) if self._source else batch.meta
+        levels = [np.array(column, object) for column in batch.categories.values()]
+        rows, names = np.column_stack([batch.values, *levels]), [*batch.names, *batch.categories]
+        # The key stands for the file up to here, so equal batches in two places stay distinct.
+        self._digest.update(
+            orjson.dumps([names, rows.tolist(), batch.labels, batch.ids, meta, last])
+        )
+        return self._resource.learn_many(
+            rows,
+            batch.labels,
+            ids=batch.ids,
+            meta=meta,
+            columns=names,
+            publish=last,
+            idempotency_key=self._digest.hexdigest(),
+            **self._options,
+        )
 
 
-def row_ids(batch: Table, before: int) -> list[str]:
+def _with_source(batch: Table, source: str) -> list[Any]:
+    metas = batch.meta or [None] * len(batch)
+    if not all(isinstance(meta, dict | None) for meta in metas):
+        raise ValueError("--source adds to each row's meta, so that must be an object or null.")
+    pairs = zip(metas, batch.lines or (), strict=True)
+    return [(meta or {}) | {"_file": source, "_line": line} for meta, line in pairs]
+
+
+def _with_ids(tables: Iterator[Table]) -> Iterator[Table]:
+    before = 0
+    for table in tables:
+        yield replace(table, ids=row_ids(table, before))
+        before += len(table)
+
+
+def row_ids(batch: Table, before: int) -> list[str | None]:
     """A row without an id is named by its number and content, which hold when its file grows."""
     # NaN has many bit patterns.
     values = np.where(np.isnan(batch.values), np.inf, batch.values)
     columns = hashlib.blake2b(orjson.dumps(batch.names), digest_size=5)
-    ids = []
+    ids: list[str | None] = []
+    others = [batch.labels, batch.meta, *batch.categories.values()]
     for row, given in enumerate(batch.ids or [None] * len(batch)):
         if given is None:
             digest = columns.copy()
             digest.update(values[row].tobytes())
-            digest.update(
-                orjson.dumps([items and items[row] for items in (batch.labels, batch.meta)])
-            )
+            digest.update(orjson.dumps([items and items[row] for items in others]))
         ids.append(given or f"{before + row + 1}-{digest.hexdigest()}")
     return ids
 

@@ -81,6 +81,11 @@ class Reader:
         return layout
 
     @property
+    def rows(self) -> int | None:
+        """How many rows there will be, if each line makes one."""
+        return None if self.layout.tag or self._period else self.lines
+
+    @property
     def warnings(self) -> list[str]:
         """Complete once `tables` has run to its end."""
         return self._notes.messages()
@@ -165,12 +170,14 @@ class _LongFormCounter:
 
 def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[str]) -> ReadOptions:
     """Add what is known of the columns that the file has, and that no option speaks of."""
-    spoken = names.mentioned(options, columns)
-    free = {"auto", *columns} - spoken
+    free = set(columns) - names.mentioned(options, columns) - {"label", "id"}
     return replace(
         options,
-        feature=[*(options.feature or ()), *free.intersection(known.feature or ()) - {"auto"}],
-        categorical=[*(options.categorical or ()), *free.intersection(known.categorical or ())],
+        feature=[*(options.feature or ()), *free.intersection(known.feature or ())],
+        categorical=[
+            *(options.categorical or ()),
+            *(free | {"auto"}).intersection(known.categorical or ()),
+        ],
         target=options.target or known.target,
     )
 

@@ -18,6 +18,7 @@ from nearwise_service.formats.table import Chunk, Floats, FormatError, Notes, Ta
 from nearwise_service.formats.times.zones import WallClock
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0")
+_PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-"}
 
 
@@ -50,7 +51,7 @@ class Converter:
                 values[self._badly_rated(chunk, layout.quality[name]), place] = self._bad
         if layout.tag:
             values[np.isnan(values)] = self._bad
-        meta = {name: self.texts(chunk, name) for name in layout.meta}
+        meta = {name: self._meta_cells(chunk, name) for name in layout.meta}
         if not (layout.tag or layout.categories) and len(
             empty := np.flatnonzero(np.isnan(values).all(axis=1))
         ):
@@ -169,6 +170,13 @@ class Converter:
             seen.add(text)
         return [text or None for text in texts]
 
+    def _meta_cells(self, chunk: Chunk, name: str) -> list[Any]:
+        """A column of plain numbers stays one, so that a filter can compare them."""
+        texts, found = self.texts(chunk, name), self._profiles[name]
+        if found.numbers < found.filled or found.marks == {","}:
+            return texts
+        return [orjson.loads(text) if _PLAIN.fullmatch(text) else text for text in texts]
+
     def _levels(self, chunk: Chunk, name: str) -> list[str | None]:
         texts = self.texts(chunk, name)
         blank = {"", *self._missing, *filter(ERROR_VALUE.fullmatch, set(texts))}
@@ -205,10 +213,10 @@ class Converter:
         return text
 
 
-def _meta(columns: dict[str, list[str]], row: int) -> dict[str, Any] | None:
+def _meta(columns: dict[str, list[Any]], row: int) -> dict[str, Any] | None:
     """A column named meta may hold a JSON object, as the service's own rows and exports do."""
-    meta: dict[str, Any] = {name: texts[row] for name, texts in columns.items() if texts[row]}
-    if meta.get("meta", "").startswith("{"):
+    meta: dict[str, Any] = {name: texts[row] for name, texts in columns.items() if texts[row] != ""}
+    if str(meta.get("meta")).startswith("{"):
         try:
             inner = orjson.loads(meta["meta"])
         except orjson.JSONDecodeError:
