@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import struct
 import subprocess
 import threading
 from pathlib import Path
@@ -13,6 +14,9 @@ from nearwise_service.runtime import registry
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store import Address, Record, log
 from tests.fixtures.make_store import STORE
+from tests.servers import in_process, wait_until
+from tests.service.conftest import ModelClient
+from tests.service.rows import observations
 from tests.service.tally import Tally, add, items, until, worker
 
 pytestmark = pytest.mark.anyio
@@ -65,6 +69,23 @@ async def test_a_removed_item_leaves_the_store_even_after_a_crash(location):
         assert not runtime.store.with_records("erasures", before=1e12)
     async with worker(location) as runtime:
         assert await items(runtime) == [1, "padding" * 5000, 2, 3]
+
+
+def test_a_deleted_row_and_replaced_meta_leave_sqlites_files(tmp_path):
+    location, value = str(tmp_path / "nearwise.db"), 1.23456789012345
+    traces = [SECRET.encode(), b"earlier meta", struct.pack("<d", value), str(value).encode()]
+    with in_process(location, snapshot_every=2) as http:
+        model, keyed = ModelClient(http), {"Idempotency-Key": "k"}
+        model("POST", "/observations", observations(0, 200))
+        row = {"id": "x", "features": {"signal": value}, "label": "a", "meta": SECRET}
+        model("POST", "/observations?publish=true", row, headers=keyed)
+        model("PATCH", "/observations/r1", {"meta": "earlier meta"})
+        model("POST", "/observations", observations(200, 300))
+        assert all(trace in files(location) for trace in traces[:3])
+        model("PATCH", "/observations/r1", {"meta": "later meta"})
+        model("DELETE", "/observations/x", status=204)
+        wait_until(lambda: not any(map(files(location).__contains__, traces)), seconds=60)
+        assert model("GET", "/observations/r1")["meta"] == "later meta"
 
 
 @pytest.mark.parametrize("released", [False, True], ids=["new", "released"])
