@@ -1,4 +1,4 @@
-"""Kill workers under load, 100 times on each store, and count what is lost."""
+"""Kill workers that are writing, fitting and rescoring, and count what is lost."""
 
 import random
 import time
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from benchmarks.bench import Bench, BenchmarkError
-from tests.ops.ledger import Audit, Ledger
+from tests.ops.ledger import Audit, Ledger, Operator
 from tests.ops.workers import working
 from tests.servers import POSTGRES_PROGRAMS, postgres
 
@@ -25,6 +25,8 @@ def run(bench: Bench) -> None:
     bench.table("operations.md", "soak_kills", rows)
     if any(row[f"rows {fault}"] for row in rows for fault in Audit._fields):
         raise BenchmarkError("the stored rows are not those that were acknowledged")
+    if any(row["wrong scores"] for row in rows):
+        raise BenchmarkError("a rescore that was killed left other scores than one that was not")
 
 
 def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
@@ -35,16 +37,26 @@ def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
             for _ in range(count)
         ]
         ledger = Ledger(workers[0].http)
-        with ledger.writing(*(workers[n % count].http for n in range(CLIENTS))) as advance:
+        operator = Operator(ledger, *(worker.http for worker in workers))
+        clients = (workers[n % count].http for n in range(CLIENTS))
+        with operator.correcting(), ledger.writing(*clients) as advance:
             for _ in bench.track(range(KILLS), "kill"):
                 advance(chance.randint(5, 30))
                 time.sleep(chance.uniform(0, 0.05))
                 chance.choice(workers).restart()
+        operator.set_baseline()
+        operator.start_rescore()
+        while operator.is_rescoring():  # The rescore that is checked is itself killed throughout.
+            time.sleep(chance.uniform(0, 0.5))
+            chance.choice(workers).restart()
+        rescores, wrong_scores = operator.rescores, operator.wrong_scores(workers[0].http)
         workers[0].restart()
         audit = ledger.audit(workers[0].http)
     return {
         "kills": KILLS,
+        "baselines and rescores": rescores,
         "writes cut off and retried": len(ledger.cut_off),
         "rows acknowledged": sum(len(serials) for _, serials in ledger.acknowledged),
         **{f"rows {fault}": rows for fault, rows in audit._asdict().items()},
+        "wrong scores": wrong_scores,
     }

@@ -6,9 +6,10 @@ repeated row by its content, and a write that counted twice shows as a serial st
 
 import itertools
 import threading
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import httpx
@@ -131,15 +132,89 @@ class Ledger:
         repeated = stored.total() - len(stored)
         return Audit(len(expected - stored.keys()), repeated, len(stored.keys() - expected))
 
-    def _stored(self, http, kind):
+    def rows(self, http, kind):
+        """Every stored row of the model, or every reading of the monitor."""
         url, route = f"/v1/{kind}/{self.name}", ROUTES[kind]
-        field = "features" if kind == "models" else "values"
-        serials, query = [], {"limit": 10_000}
+        rows, query = [], {"limit": 10_000}
         while True:
             page = http.get(f"{url}/{route}", params=query).raise_for_status().json()
-            serials += [row[field]["serial"] for row in page[route]]
+            rows += page[route]
             if page["next"] is None:
                 break
             query["after"] = page["next"]
-        assert http.get(url).json()["seen"] == len(serials), f"{url} counts other rows than it has"
-        return serials
+        assert http.get(url).json()["seen"] == len(rows), f"{url} counts other rows than it has"
+        return rows
+
+    def _stored(self, http, kind):
+        field = "features" if kind == "models" else "values"
+        return [row[field]["serial"] for row in self.rows(http, kind)]
+
+
+class Operator:
+    """Sets baselines on a ledger's monitor and rescores it, through any of the clients."""
+
+    def __init__(self, ledger, *clients):
+        self.rescores = 0
+        self._skipped = itertools.cycle([20, 0])
+        self._ledger = ledger
+        self._url = f"/v1/monitors/{ledger.name}"
+        self._clients = itertools.cycle(clients)
+        self._times = [reading["time"] for reading in ledger.rows(clients[0], "monitors")]
+
+    def set_baseline(self):
+        """Fit it on other rows than last time, so that every score changes."""
+        ranges = [{"start": self._times[next(self._skipped)], "end": self._times[-1]}]
+        self._send("PUT", "/baseline", {"ranges": ranges})
+
+    def start_rescore(self):
+        self._send("POST", "/rescore", {})
+        self.rescores += 1
+
+    def is_rescoring(self):
+        return self._send("GET", "")["rescoring"] is not None
+
+    def await_rescore(self):
+        wait_until(lambda: not self.is_rescoring(), "the rescore")
+
+    @contextmanager
+    def correcting(self):
+        """Keep a thread setting a baseline and rescoring, over and over."""
+        done = threading.Event()
+
+        def correct():
+            while not done.is_set():
+                self.set_baseline()
+                self.start_rescore()
+                self.await_rescore()
+
+        with ThreadPoolExecutor(1) as pool:
+            correcting = pool.submit(correct)
+            try:
+                yield
+            finally:
+                done.set()
+        correcting.result()
+
+    def wrong_scores(self, http):
+        """Count the stored scores that differ from those of a rescore which nothing disturbs."""
+        self.await_rescore()
+        before = self._ledger.rows(http, "monitors")
+        self.start_rescore()
+        self.await_rescore()
+        scores = [
+            np.array([reading["score"] for reading in readings], float)
+            for readings in (before, self._ledger.rows(http, "monitors"))
+        ]
+        return int((~np.isclose(*scores, rtol=1e-6, equal_nan=True)).sum())
+
+    def _send(self, method, path, body=None):
+        """Retry a request with one key until it is answered."""
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+
+        def answer():
+            with suppress(httpx.TransportError):
+                http = next(self._clients)
+                reply = http.request(method, self._url + path, json=body, headers=headers)
+                return reply.status_code != 503 and reply.raise_for_status().json()
+
+        return wait_until(answer, "an answer")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.ops.ledger import ROUTES, Audit, Ledger
+from tests.ops.ledger import ROUTES, Audit, Ledger, Operator
 from tests.ops.relay import SWAPPED, relaying
 from tests.ops.workers import working
 from tests.servers import wait_until
@@ -22,6 +22,20 @@ def test_racing_workers_are_killed_in_turn_while_clients_retry(store):
                 victim.restart()
         one.restart()
         assert ledger.audit(one.http) == ledger.audit(two.http) == Audit()
+
+
+def test_a_rescore_outlasts_the_worker_that_began_it(store):
+    with working(store) as first, working(store) as second:
+        ledger = Ledger(first.http)
+        operator = Operator(ledger, first.http, second.http)
+        for _ in range(10):
+            ledger.deliver(first.http, ledger.draft("monitors", 1000))
+        operator.set_baseline()
+        first.call("POST", "monitors/plant/rescore", {})
+        first.kill()
+        assert operator.is_rescoring()
+        assert operator.wrong_scores(second.http) == 0
+        assert ledger.audit(second.http) == Audit()
 
 
 @pytest.mark.parametrize("kind", ROUTES)
