@@ -26,7 +26,8 @@ class Mosquitto:
         self._folder = folder
         lines = [
             f"user {getpass.getuser()}",
-            "per_listener_settings true",
+            # With this on, Mosquitto 2.0.20 queues nothing for a client that is away.
+            f"per_listener_settings {str(bool(guard)).lower()}",
             "persistence true",
             f"persistence_location {folder}/",
             "max_queued_messages 100000",
