@@ -218,7 +218,7 @@ class ProcessMonitor:
         This is quick, so a fit can be made on a `copy` while this monitor goes on observing. The
         episodes and marks stay this monitor's own. An open alarm closes.
         """
-        normal, model, theirs, episodes, learned = other._taught()
+        normal, model, theirs, episodes, learned = other._taught()  # noqa: SLF001
         if normal is None or model is None:
             raise InputError("The other monitor has no baseline. Fit one first.")
         settings = replace(self._settings, **{name: getattr(theirs, name) for name in FITTED})
