@@ -5,7 +5,10 @@ from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, W
 from nearwise.memory import Row
 from nearwise.metric import Metric
 from nearwise.monitor import Alarm, Baseline, Contribution, Match, ProcessMonitor, Verdict
+from nearwise.prediction.disputes import HardRow
+from nearwise.prediction.predictor import Prediction
 from nearwise.prediction.scorecard import Scorecard
+from nearwise.regressor import KNNRegressor
 from nearwise.snapshot import load
 
 __version__ = "0.1.0"
@@ -15,13 +18,16 @@ __all__ = [
     "Alarm",
     "Baseline",
     "Contribution",
+    "HardRow",
     "KNNClassifier",
+    "KNNRegressor",
     "Learner",
     "Match",
     "Metric",
     "Neighbor",
     "OnlineITML",
     "OnlineLDML",
+    "Prediction",
     "ProcessMonitor",
     "Row",
     "Scorecard",

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, Features, like
+from nearwise._inputs.encoding import Encoder
+from nearwise._inputs.features import Features, like
 from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
 
@@ -17,7 +18,7 @@ class Metric:
     Get one from `learner.metric`. It stays as it is while the learner goes on.
     """
 
-    def __init__(self, version: int, columns: Columns, arrays: MetricArrays) -> None:
+    def __init__(self, version: int, columns: Encoder, arrays: MetricArrays) -> None:
         self._version = version
         self._columns = columns
         self._arrays = arrays
@@ -32,7 +33,10 @@ class Metric:
 
     @property
     def features(self) -> tuple[Hashable, ...]:
-        """The features' names, in the order of the rows and columns of `matrix`."""
+        """The features' names, in the order of the rows and columns of `matrix`.
+
+        A category is there once for each of its levels, as a pair of its name and the level.
+        """
         return self._columns.names
 
     def distance(self, a: Features, b: Features) -> float:
@@ -77,7 +81,9 @@ class Metric:
         else:
             outside = np.maximum(0.0, 1.0 - (basis**2).sum(1))
             weights = ((basis @ factor) ** 2).sum(1) + self._arrays.residual * outside
-        return self._shares(weights * (self._arrays.gain > 0))
+        mean = self._arrays.mean  # An indicator is not scaled, so its variance is not 1.
+        variances = np.where(self._columns.indicators, mean * (1.0 - mean), 1.0)
+        return self._shares(weights * variances * (self._arrays.gain > 0))
 
     def standardize(self, X: Any) -> Array:
         """Return rows centred and scaled, as they are before anything learned is applied."""
@@ -127,5 +133,8 @@ class Metric:
         return basis[:, : len(factor)] if len(basis) else None, factor[:, : len(factor)]
 
     def _shares(self, parts: Array) -> dict[Hashable, float]:
-        shares = parts / (parts.sum() or 1.0)
-        return {self.features[i]: float(shares[i]) for i in np.argsort(-shares, kind="stable")}
+        """Return each feature's share, largest first. A category's is that of all its levels."""
+        shares = dict.fromkeys(self._columns.features, 0.0)
+        for name, share in zip(self._columns.owners, parts / (parts.sum() or 1.0), strict=True):
+            shares[name] += float(share)
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))

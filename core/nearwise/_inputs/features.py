@@ -4,13 +4,13 @@ import array
 import math
 import operator
 import struct
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 
-from nearwise._inputs.keys import as_key, is_missing, sort_key
+from nearwise._inputs.keys import as_key, as_text, is_missing, sort_key
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
@@ -20,24 +20,44 @@ LARGEST = 1e150  # Squares of anything larger come close to overflow.
 Features = Mapping[Any, Any]
 
 
+IsCategory = Callable[[Hashable, Iterable[Any]], bool]  # Given a column's name and values.
+
+
+class Level(NamedTuple):
+    """The name of the column that indicates one value of a category."""
+
+    feature: Hashable
+    value: str
+
+
 class NamedMatrix(NamedTuple):
     """Rows as a matrix with named columns. It is accepted wherever a data frame is."""
 
     names: tuple[Hashable, ...]
     values: Array
+    categories: Mapping[Any, Sequence[str | None]] = {}  # Further columns, of text.
+    skipped: tuple[Hashable, ...] = ()  # Those that `as_matrix` did not need.
 
     @classmethod
-    def from_dicts(cls, rows: Iterable[Features]) -> "NamedMatrix":
+    def from_dicts(
+        cls, rows: Iterable[Features], is_category: IsCategory | None = None
+    ) -> "NamedMatrix":
         """Gather rows whose features may differ and come in any order."""
         rows = list(rows)
-        columns = Columns(sorted({name for row in rows for name, _ in items(row)}, key=sort_key))
+        names = sorted({name for row in rows for name, _ in items(row)}, key=sort_key)
+        categories = {
+            name: _as_levels(name, [row.get(name) for row in rows])
+            for name in names
+            if is_category and is_category(name, (row.get(name) for row in rows))
+        }
+        columns = Columns(name for name in names if name not in categories)
         values = np.empty((len(rows), len(columns.names)))
         for i, row in enumerate(rows):
             try:
                 values[i] = columns.vector(row)
             except InputError as error:
                 raise InputError(f"Row {i}: {error}") from None
-        return cls(columns.names, values)
+        return cls(columns.names, values, categories)
 
 
 class Columns:
@@ -124,7 +144,7 @@ def as_number(name: Hashable, value: Any) -> float:
     except (TypeError, ValueError):
         raise InputError(
             f"Feature {name!r} is {value!r:.60}, which is not a number. "
-            "Encode it as numbers, or leave it out."
+            "Encode it as numbers, leave it out, or name it in a new learner's `categorical`."
         ) from None
     if abs(number) > LARGEST:
         raise InputError(
@@ -134,13 +154,61 @@ def as_number(name: Hashable, value: Any) -> float:
     return number
 
 
-def as_matrix(X: Any, needed: Container[Hashable] | None = None) -> NamedMatrix:
+def as_target(value: Any, what: str) -> float | None:
+    """Check a number to predict. A missing one becomes None."""
+    try:
+        number = as_number(what, value)
+    except InputError:
+        raise InputError(
+            f'{what} must be a finite number, since target="number", and is {value!r:.60}.'
+        ) from None
+    return None if math.isnan(number) else number
+
+
+def as_level(name: Hashable, value: Any) -> str | None:
+    """Check a category's value, and return it as text: 1, 1.0 and "1" are the same level."""
+    key = as_key(value, f"Category {name!r}")
+    return None if key is None else as_text(key)
+
+
+def holds_text(name: Hashable, values: Iterable[Any]) -> bool:
+    """Tell whether a column's first value that is not missing is text."""
+    return isinstance(next((value for value in values if not is_missing(value)), None), str)
+
+
+def as_matrix(
+    X: Any, needed: Container[Hashable] | None = None, is_category: IsCategory | None = None
+) -> NamedMatrix:
     """Check a data frame, a 2-D array or a named matrix. An array's columns are named 0, 1, ...
 
     Columns outside `needed`, if it is given, may be left out unchecked.
     """
+    names, cells = _as_cells(X)
+    given = X.categories if isinstance(X, NamedMatrix) else {}
+    categories = {name: _as_levels(name, texts) for name, texts in given.items()}
+    if any(name in names or len(texts) != len(cells) for name, texts in categories.items()):
+        raise InputError("A category needs a name of its own, and one value for each row.")
+    if is_category is not None:
+        for name, column in zip(names, cells.T, strict=True):
+            if is_category(name, column):
+                categories[name] = _as_levels(name, column)
+        if not categories.keys().isdisjoint(names):
+            kept = [i for i, name in enumerate(names) if name not in categories]
+            names, cells = tuple(names[i] for i in kept), cells[:, kept]
+    if cells.dtype.kind in "biuf":
+        values = np.require(cells, np.float64, ["C", "W", "E"])
+        if _first_too_large(values.ravel()) < 0:
+            return NamedMatrix(names, values, categories)
+    kept = [i for i, name in enumerate(names) if needed is None or name in needed]
+    skipped = tuple(name for name in names if needed is not None and name not in needed)
+    names = tuple(names[i] for i in kept)
+    return NamedMatrix(names, _check_each(names, cells[:, kept]), categories, skipped)
+
+
+def _as_cells(X: Any) -> tuple[tuple[Hashable, ...], Array]:
+    """Return a table's names, and its values as they are."""
     if isinstance(X, NamedMatrix):
-        names, cells = X
+        names, cells = X.names, X.values
     elif (frame := as_frame(X)) is not None:
         names, cells = tuple(frame.columns), _cells(frame)
     else:
@@ -156,13 +224,7 @@ def as_matrix(X: Any, needed: Container[Hashable] | None = None) -> NamedMatrix:
         raise InputError(f"Feature {twice!r} is named twice. Rename or drop one column.")
     if np.ma.isMaskedArray(cells):
         cells = np.where(np.ma.getmaskarray(cells), np.nan, cells)
-    if cells.dtype.kind in "biuf":
-        values = np.require(cells, np.float64, ["C", "W", "E"])
-        if _first_too_large(values.ravel()) < 0:
-            return NamedMatrix(names, values)
-    kept = [i for i, name in enumerate(names) if needed is None or name in needed]
-    names = tuple(names[i] for i in kept)
-    return NamedMatrix(names, _check_each(names, cells[:, kept]))
+    return names, cells
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -187,7 +249,30 @@ def like(X: Any, names: Sequence[Any], values: Array) -> Any:
     return nw.from_numpy(values, [str(name) for name in names], backend=library).to_native()
 
 
+def names_columns_by_text(X: Any) -> bool:
+    """Tell whether X is a data frame of a library in which a column's name must be text."""
+    frame = None if isinstance(X, NamedMatrix) else as_frame(X)
+    return frame is not None and not frame.implementation.is_pandas_like()
+
+
+def series_like(X: Any, name: str, values: Array) -> Any:
+    """Return a value for each row as a series of X's library, if X is a data frame."""
+    frame = as_frame(X)
+    if frame is None:
+        return values
+    library = nw.get_native_namespace(frame)
+    if frame.implementation.is_pandas_like():
+        return library.Series(values.tolist(), index=nw.maybe_get_index(frame))
+    return nw.new_series(name, values.tolist(), backend=library).to_native()
+
+
+def _as_levels(name: Hashable, values: Iterable[Any]) -> list[str | None]:
+    return [value if type(value) is str else as_level(name, value) for value in values]
+
+
 def _as_name(name: Any) -> Hashable:
+    if isinstance(name, Level):
+        return Level(_as_name(name.feature), name.value)
     key = as_key(name, "A feature's name")
     if key is None:
         raise InputError(f"A feature is named {name!r}. Give it a name, or leave it out.")

@@ -37,6 +37,11 @@ def as_key(value: Any, what: str) -> Hashable:
     )
 
 
+def as_text(key: object) -> str:
+    """Return a key as text, which is the same for 1, 1.0 and "1"."""
+    return str(int(key) if isinstance(key, float) and key.is_integer() else key)
+
+
 def as_list(values: Any, rows: int, what: str) -> list[Any]:
     """Return a series, an array or a sequence as a list with one entry a row."""
     if values is None:

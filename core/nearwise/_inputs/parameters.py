@@ -1,12 +1,13 @@
 """The values that each parameter accepts. The estimators' docstrings say what they mean."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.keys import from_json, sort_key
 from nearwise.errors import InputError
 
 
@@ -56,7 +57,22 @@ class Choice(NamedTuple):
         raise InputError(f"`{name}` must be {choices}, not {value!r:.60}.")
 
 
-Table = Mapping[str, Number | Choice]
+class Names(NamedTuple):
+    """A list of features' names, or one of the values in `also`."""
+
+    also: tuple[str | None, ...]
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the value, with the names as a list, or raise `InputError`."""
+        if isinstance(value, str | None) and value in self.also:
+            return value
+        if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+            others = " or ".join(map(repr, self.also))
+            raise InputError(f"`{name}` must be {others} or a list of names, not {value!r:.60}.")
+        return sorted(set(map(from_json, value)), key=sort_key)
+
+
+Table = Mapping[str, Number | Choice | Names]
 FLAG = Choice((True, False))
 
 LEARNER: Table = {
@@ -72,8 +88,31 @@ LEARNER: Table = {
     "residual_weight": Number(0, 1000),
     "frozen": FLAG,
     "seed": Number(0, 2**64 - 1, whole=True),
+    "target": Choice(("label", "number")),
+    "categorical": Names(also=(None, "auto")),
+    "vote": Choice(("local", "distance")),
+    "drift": FLAG,
+    "robust": FLAG,
+    "basis": Choice(("auto", "labels", "variance")),
+    "anchors": Choice(("mixed", "new", "weighted")),
+    "weight_loss": Choice(("after", "before")),
 }
-MUTABLE = frozenset(LEARNER) - {"rank", "scale", "residual_weight", "seed"}
+# The values that learn and predict as the first release did, before these parameters existed.
+RELEASED: Mapping[str, Any] = {
+    "vote": "distance",
+    "robust": False,
+    "basis": "variance",
+    "weight_loss": "before",
+}
+MUTABLE = frozenset(LEARNER) - {
+    "rank",
+    "scale",
+    "residual_weight",
+    "seed",
+    "target",
+    "categorical",
+    "basis",
+}
 
 MONITOR: Table = {
     "false_alarm_rate": Number(1e-6, 0.5),

@@ -48,6 +48,14 @@ def ldml_update(factor: Array, near: Array, far: Array, eta: float) -> None:
 
 
 @inline_kernel
+def ldml_outcome(a: float, b: float, c: float, eta: float) -> tuple[float, float]:
+    """Return a = p'Mp and b = q'Mq as they will be after `ldml_update`, given c = p'Mq."""
+    area = max(0.0, eta * a * b - eta * c * c)
+    shrink = 1.0 + eta * (a - b - area)
+    return (a - area) / shrink, (b + area) / shrink
+
+
+@inline_kernel
 def itml_ratio(squared: float, bound: float, slack: float) -> float:
     """Return the ratio of one ITML projection on a fresh constraint (Davis et al. 2007).
 

@@ -8,7 +8,7 @@ import numpy as np
 from nearwise._inputs.parameters import BATCH_LDML
 from nearwise._kernels.jit import allocating_kernel, inline_kernel
 from nearwise._kernels.simd import Array, dot
-from nearwise._kernels.updates import ldml_update
+from nearwise._kernels.updates import ldml_outcome, ldml_update
 from nearwise.batch.base import BatchLearner, measure_pair
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
 from nearwise.batch.selectors import Cycle, Task
@@ -26,14 +26,6 @@ class Rule(NamedTuple):
 @inline_kernel
 def _loss(rule: Rule, near: float, far: float) -> float:
     return rule.absolute_margin + (1.0 + rule.margin) * near - far
-
-
-@inline_kernel
-def _after_update(a: float, b: float, c: float, eta: float) -> tuple[float, float]:
-    """Return a = p'Mp and b = q'Mq under the updated metric, given c = p'Mq."""
-    area = max(0.0, eta * a * b - eta * c * c)
-    shrink = 1.0 + eta * (a - b - area)
-    return (a - area) / shrink, (b + area) / shrink
 
 
 def _still_directions(rows: Array) -> Array:
@@ -80,7 +72,7 @@ def run_cycle(
         b = measure_pair(factor, rows[triplet[0]], rows[triplet[2]], gap, far)
         if a > 0.0 and b > 0.0 and _loss(rule, a, b) > 0.0:
             eta = rule.step / max(a, b)
-            a, b = _after_update(a, b, dot(near, far), eta)
+            a, b = ldml_outcome(a, b, dot(near, far), eta)
             ldml_update(factor, near, far, eta)
             if weights is not None:
                 reweight(weights, slot, _loss(rule, a, b), b)

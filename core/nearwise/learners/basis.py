@@ -1,4 +1,4 @@
-"""The truncated incremental SVD that gives a wide stream its basis."""
+"""A wide stream's basis: a truncated incremental SVD, and the directions that part its labels."""
 
 import math
 from dataclasses import dataclass
@@ -57,6 +57,33 @@ def leading_directions(rows: Array, keep: int) -> tuple[Array, Array]:
     kept = np.flatnonzero(squares > max(0.0, 1e-8 * squares[-1]))[::-1][:keep]
     values = np.sqrt(squares[kept])
     return rows.T @ (mixes[:, kept] / values), values
+
+
+def discriminants(rows: Array, groups: Array, svd: IncrementalSVD, most: int) -> Array:
+    """Return, as columns, the directions that best part the groups of some standardised rows.
+
+    They are Fisher's, with two guards against chance. The covariance, which the SVD stands in for,
+    is shrunk towards the identity; and a feature fades out as its F statistic falls to within two
+    standard errors of 1.
+    """
+    codes, counts = np.unique(groups, return_counts=True)
+    largest = np.argsort(-counts, kind="stable")[: min(4 * most, np.count_nonzero(counts > 1))]
+    if len(largest) < 2:
+        return np.zeros((rows.shape[1], 0))
+    centre = rows.mean(0)
+    means = np.array([rows[groups == codes[i]].mean(0) - centre for i in largest])
+    means *= np.sqrt(counts[largest])[:, None]
+    freedom = len(means) - 1
+    statistic = (means * means).sum(0) / freedom
+    kept = np.maximum(0.0, 1.0 - (1.0 + 2.0 * math.sqrt(2.0 / freedom)) / (statistic + 1e-300))
+    means *= kept
+    variances = svd.values**2 / svd.count
+    rest = max(0.0, len(centre) - variances.sum()) / max(1, len(centre) - len(variances))
+    inside = (means @ svd.vectors) * (1.0 / (1.0 + variances) - 1.0 / (1.0 + rest))
+    whitened = means / (1.0 + rest) + inside @ svd.vectors.T
+    strengths, mixes = np.linalg.eigh(whitened @ means.T)
+    best = np.flatnonzero(strengths > 1e-9)[::-1][: min(most, freedom)]
+    return np.asarray((whitened * kept).T @ mixes[:, best])
 
 
 def carry(matrix: Array, overlap: Array) -> Array:

@@ -13,22 +13,28 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, NamedMatrix
+from nearwise._inputs.encoding import Encoder
+from nearwise._inputs.features import Level, NamedMatrix
 from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
-from nearwise._kernels.distance import MetricArrays
+from nearwise._kernels.distance import MetricArrays, distance
 from nearwise._kernels.simd import Array
 from nearwise._kernels.state import KernelState, StateCache
 from nearwise.learners import scaling, selection, training
-from nearwise.learners.rules import Trainer
+from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
+from nearwise.learners.scaling import COUNT
 from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, Settings, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
 from nearwise.memory.catalog import BYTES_A_SLOT
 from nearwise.memory.embedding import Embedding
 from nearwise.metric import Metric
+from nearwise.prediction import local_fit
+from nearwise.prediction.calibration import Calibration
+from nearwise.prediction.local_fit import Fit
 
 RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
+NO_TARGETS = np.empty(0)
 
 
 class Written(NamedTuple):
@@ -67,11 +73,12 @@ class Engine:
         self.settings = settings
         self.clock = Clock()
         self._deferring = False
-        self.columns = Columns()
+        self.columns = Encoder()
         self.random = rng.seeded(settings.seed)
-        self.memory = Memory(settings.memory, settings.weight_rate)
+        self.memory = Memory(settings.memory, settings.weight_rate, settings.target == "number")
+        self.calibration = Calibration()
         self.working = WorkingMetric()
-        empty = self.working.advance(settings, None, self.memory.slots.raw)
+        empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
         self.adopt(0, self.columns, empty)
 
     def state(self) -> KernelState:
@@ -88,6 +95,7 @@ class Engine:
         twin = copy.copy(self)
         twin.clock, twin.random = copy.copy(self.clock), self.random.copy()
         twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
+        twin.calibration = copy.deepcopy(self.calibration)
         twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
         twin.use(self.embedding.copy())
         return twin
@@ -123,6 +131,26 @@ class Engine:
         if found.size:
             search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
+
+    def distances(self, query: Array, found: Array) -> Array:
+        """Return a query's distance from the rows in some slots."""
+        return np.array([distance(self.published, query, self.memory.slots.raw[i]) for i in found])
+
+    @property
+    def fit_size(self) -> int:
+        """How many neighbours a local fit has."""
+        return local_fit.NUMBER_NEIGHBORS if self.memory.numbers else local_fit.LABEL_NEIGHBORS
+
+    def fit(
+        self, queries: Array, allowed: Array, ridges: Array, source: int, neighbors: Array | int = 0
+    ) -> Fit:
+        """Make local fits, on the given neighbours, or on as many as given, or on `fit_size`."""
+        size = neighbors if isinstance(neighbors, int) else 0
+        fit = Fit.empty(len(queries), size or self.fit_size, len(ridges), self.memory.score_count)
+        if not isinstance(neighbors, int):
+            fit.neighbors[:] = neighbors
+        local_fit.fit(self.state(), allowed, source, queries, ridges, *fit)
+        return fit
 
     def learn(
         self,
@@ -168,7 +196,8 @@ class Engine:
         taken = memory.encode(labels)
         if len(self.embedding.points) != len(memory.slots.raw):
             self._embed()
-        training.learn_rows(self.state(), memory.limit, rows, taken)
+        targets = np.array([label or 0.0 for label in labels]) if memory.numbers else NO_TARGETS
+        training.learn_rows(self.state(), memory.limit, rows, taken, targets)
         memory.record(taken.tolist(), ids, meta)
         self.clock.seen += len(ids)
         self._count(len(ids))
@@ -192,7 +221,7 @@ class Engine:
     def relabel(self, id: Hashable, label: Hashable) -> None:
         """Change a stored row's label, and learn from it."""
         memory = self.memory
-        old = memory.labels[memory.slots.label[memory.find(id)]]
+        old = memory.label(memory.find(id))
         if old == label:
             return
         code = int(memory.encode([label])[0])
@@ -200,6 +229,8 @@ class Engine:
             memory.make_room(code, memory.limit, self.embedding.move)
         slot, pool = memory.find(id), selection.empty_pool(self.embedding.points)
         memory.relabel(slot, code)
+        if memory.numbers:
+            memory.slots.target[slot] = label or 0.0
         training.train_on_triplets(self.trainer, memory.slots, self.embedding, slot, pool)
         self._count(1)
 
@@ -214,16 +245,25 @@ class Engine:
         for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
             memory.make_room(code, memory.limit + 1, self.embedding.move)
         memory.rebuild(len(memory))
+        if not settings.drift:
+            self.calibration.horizon = 0
         self._embed()
 
     def publish(self, points: Array | None = None) -> None:
         """Make what has been learned the metric that queries and partner search use."""
+        self._calibrate()
         if self.settings.frozen:
             return
         stored = self.memory.slots.raw[: len(self.memory)]
         if self.metric.version % TURNOVER == 0 and FEW_ROWS <= len(stored) < self.clock.seen:
-            self.working.forget_old_scales(stored, self.settings.scale)
-        arrays = self.working.advance(self.settings, self._basis_rows(points), stored)
+            self.working.forget_old_scales(stored, self.settings, self.clock.seen)
+        arrays = self.working.advance(
+            self.settings,
+            self.clock.seen,
+            self.columns.indicators,
+            self._basis_rows(points),
+            self.memory,
+        )
         self.adopt(self.metric.version + 1, self.columns, arrays, self.embedding)
         self._restart_countdowns()
 
@@ -238,7 +278,7 @@ class Engine:
         self.publish()
 
     def adopt(
-        self, version: int, columns: Columns, arrays: MetricArrays, old: Embedding | None = None
+        self, version: int, columns: Encoder, arrays: MetricArrays, old: Embedding | None = None
     ) -> None:
         """Make these arrays the published metric."""
         self.metric, self.published = Metric(version, columns, arrays), arrays
@@ -272,20 +312,32 @@ class Engine:
             weight_rate=settings.weight_rate,
             triplets=settings.triplets,
             nearest=settings.selection == "nearest",
+            anchors={"mixed": MIXED, "new": NEW, "weighted": WEIGHTED}[settings.anchors],
+            robust=settings.robust,
+            learns_residual=settings.follows_labels and working.basis is not None,
+            loss_after=settings.weight_loss == "after",
+            activity=working.activity,
         )
 
     def _count(self, count: int) -> None:
         clock = self.clock
         clock.due -= count
         clock.publication -= count
+        self.calibration.waiting += count
         if clock.due > 0:
             return
         if clock.publication > 0 or self.settings.frozen or self._deferring:
-            self.working.renormalize(self.working.matrix())
+            self._calibrate()
+            self.working.renormalize(self.working.matrix(), self.settings, clock.seen)
             self._build_trainer()
             self._restart_countdowns(clock.publication)
         else:
             self.publish()
+
+    def _calibrate(self) -> None:
+        """Tune the local fit, before the metric that has learned the newest rows is published."""
+        if self.settings.vote == "local":
+            self.calibration.update(self)
 
     def _restart_countdowns(self, publication: int = 0) -> None:
         """Start the countdowns, keeping that to a publication if it is still running."""
@@ -309,9 +361,14 @@ class Engine:
         return rows if points is None else np.vstack([rows, points])
 
     def _widen(self, names: list[Hashable]) -> None:
-        self.columns = Columns([*self.columns.names, *names])
+        old, self.columns = self.columns, Encoder([*self.columns.names, *names])
         self.memory.widen(len(self.columns.names))
         self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))
+        raw, counts = self.memory.slots.raw[: len(self.memory)], self.working.statistics[:, COUNT]
+        for column, name in enumerate(names, len(old.names)):
+            if isinstance(name, Level) and name.feature in old.levels:  # Earlier rows have others.
+                sibling = min(old.levels[name.feature].values())
+                raw[:, column], counts[column] = 0.0 * raw[:, sibling], counts[sibling]
         self.clock.due = self.clock.publication = 1
 
     def _is_repeat(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> bool:
@@ -320,7 +377,7 @@ class Engine:
         slot = memory.slot_of.get(id)
         if slot is None:
             return False
-        same = label == memory.labels[memory.slots.label[slot]]
+        same = label == memory.label(slot)
         same = same and same_json(meta, memory.meta[slot])
         if same and np.array_equal(row, memory.slots.raw[slot], equal_nan=True):
             return True

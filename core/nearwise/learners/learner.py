@@ -2,16 +2,16 @@
 
 import copy
 import dataclasses
-import functools
 import math
-from collections.abc import Hashable, Iterable, Sequence, Set
-from typing import Any, ClassVar, Literal, NamedTuple, Self, cast
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
-from nearwise._inputs.features import Features, NamedMatrix, as_matrix, as_row
+from nearwise._inputs.features import Features, NamedMatrix, as_target, names_columns_by_text
 from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
 from nearwise._inputs.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise._kernels.simd import Array
@@ -19,17 +19,19 @@ from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import persistence, rules
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.working_metric import Settings
-from nearwise.memory import Row
+from nearwise.memory import Neighbor, Row
 from nearwise.memory.filters import Where
 from nearwise.memory.search import EVERY_SLOT
+from nearwise.memory.slots import LABELLED
 from nearwise.metric import Metric
-from nearwise.prediction.predictor import Predictor
+from nearwise.prediction import disputes
+from nearwise.prediction.disputes import HardRow
+from nearwise.prediction.predictor import VOTERS, Prediction, Predictor
 from nearwise.prediction.scorecard import Scorecard
 
 Point = Features | Hashable  # A row, or the id of a stored one.
 
-SHORTLIST = 512  # The rows with the largest losses, which `hardest` looks at closely.
-JURY = 10  # The neighbours that it asks about each.
+MANY_LABELS = 100  # The rows after which labels that are really numbers are pointed out.
 RADIUS = Number(0, 1e150)
 # For each kind of constraint, which of its points make up its one or two pairs.
 PAIRS = {
@@ -40,17 +42,6 @@ PAIRS = {
 }
 
 
-class Neighbor(NamedTuple):
-    """A stored row, and its distance from a query."""
-
-    id: Hashable
-    label: Hashable
-    distance: float
-
-
-_neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
-
-
 # With River's two bases in the other order, a pipeline would learn batches without their labels.
 class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     """What `OnlineLDML`, `OnlineITML` and `LEGO` share: everything but the update rule."""
@@ -58,6 +49,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     _rule: ClassVar[int]
     _default_step: ClassVar[float]
     _accepted = LEARNER
+    _text_columns = False  # Whether it learns from frames that can only name a column by text.
 
     def __init__(
         self,
@@ -73,6 +65,14 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         residual_weight: float = 1.0,
         frozen: bool = False,
         seed: int = 0,
+        target: Literal["label", "number"] = "label",
+        categorical: Literal["auto"] | Sequence[Hashable] | None = None,
+        vote: Literal["local", "distance"] = "local",
+        drift: bool = True,
+        robust: bool = True,
+        basis: Literal["auto", "labels", "variance"] = "auto",
+        anchors: Literal["mixed", "new", "weighted"] = "mixed",
+        weight_loss: Literal["after", "before"] = "after",
     ) -> None:
         """Make a learner that has seen no rows.
 
@@ -88,7 +88,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
                 at "random".
             weight_rate: How fast a row's losses raise its chance of being an anchor. 0 draws
                 anchors uniformly.
-            triplets: Triplets learned for each row: one anchored on it, the rest on stored rows.
+            triplets: How many triplets are learned for each row.
             step: The size of an update; None is the algorithm's default, and 0 gives Euclidean
                 distance.
             margin: A triplet has a loss until far^2 >= (1 + margin) near^2 + absolute_margin.
@@ -100,6 +100,20 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             frozen: Whether the published metric is held still. Rows are still stored and learned
                 from.
             seed: The same seed and rows give the same model.
+            target: Whether a row's `y` is a "label", or a "number" to predict.
+            categorical: The features that are categories; "auto" takes each whose first value is
+                text. Any other text is refused.
+            vote: How it predicts: by the "local" fit, or by a vote weighted by inverse "distance".
+            drift: Whether the local fit may keep to each label's newest rows, while those predict
+                clearly better than all of them.
+            robust: Whether to discount triplets that look mislabelled, and to keep a yes/no
+                feature from gaining weight that it has not earned.
+            basis: What the basis follows: the "labels", or "variance" alone. "auto" is "labels"
+                unless `rank` is given.
+            anchors: Whether a row's triplets are anchored on the "new" row, on stored rows drawn
+                at random and "weighted" by their losses, or "mixed": one new and the rest drawn.
+            weight_loss: Whether an anchor's weight grows by the loss left "after" a step, or by
+                that "before" it.
 
         Raises:
             InputError: A parameter has a value that cannot work.
@@ -116,6 +130,14 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.residual_weight = residual_weight
         self.frozen = frozen
         self.seed = seed
+        self.target = target
+        self.categorical = LEARNER["categorical"].check("categorical", categorical)
+        self.vote = vote
+        self.drift = drift
+        self.robust = robust
+        self.basis = basis
+        self.anchors = anchors
+        self.weight_loss = weight_loss
         self._engine = Engine(self._rule, self._settings({}))
 
     # Learning
@@ -127,7 +149,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
         Args:
             x: The features, by name. One that is absent, None or NaN is missing.
-            y: The label. Without one the row is only stored, and can be labelled later.
+            y: The label or the number. Without one the row is only stored, and can be labelled later.
             id: The row's name; by default the next whole number. A stored id with the same
                 content changes nothing, and with other content it replaces that row.
             meta: Any JSON value, kept with the row.
@@ -136,12 +158,14 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             InputError: A value cannot be used. Nothing has changed.
         """
         engine = self._engine
-        label, key, text = as_key(y, "A label"), as_key(id, "An id"), as_json(meta, "`meta`")
+        label, key, text = self._label(y), as_key(id, "An id"), as_json(meta, "`meta`")
         vector = engine.columns.complete(x)
         if vector is None:
-            engine.learn(as_row(x), [label], [key], [text])
+            engine.learn(engine.columns.encode_rows([x], self.categorical), [label], [key], [text])
         else:
             engine.learn_row(vector, label, key, text)
+        if engine.clock.seen == MANY_LABELS:
+            self._warn_of_numbers()
 
     def learn_many(  # type: ignore[override]
         self,
@@ -156,7 +180,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
         Args:
             X: A data frame, or a 2-D array, whose columns are named 0, 1, ...
-            y: A label for each row.
+            y: A label or a number for each row.
             ids: An id for each row.
             meta: A JSON value for each row.
             scorecard: Where to record how some rows were predicted before they were learned.
@@ -167,14 +191,17 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         Raises:
             InputError: A value cannot be used; the message names its row.
         """
-        engine, matrix = self._engine, as_matrix(X)
+        engine, matrix = self._engine, self._engine.columns.encode(X, self.categorical)
         rows = len(matrix.values)
         texts = as_list(meta, rows, "meta values")
         if meta is not None:
             texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]
-        batch = matrix, as_keys(y, rows, "label"), as_keys(ids, rows, "id"), texts
+        batch = matrix, self._labels(y, rows), as_keys(ids, rows, "id"), texts
         seen, stored = self.seen, self.stored
         replaced = engine.learn(*batch) if scorecard is None else scorecard.follow(engine, *batch)
+        self._text_columns = names_columns_by_text(X)
+        if seen < MANY_LABELS <= self.seen:
+            self._warn_of_numbers()
         new = self.seen - seen - replaced
         return Written(new, rows - new - replaced, replaced, stored + new - self.stored)
 
@@ -216,12 +243,12 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def relabel(self, id: Hashable, y: Any) -> None:
         """Give a stored row a late or corrected label, or None, and learn from it."""
-        self._engine.relabel(id, as_key(y, "A label"))
+        self._engine.relabel(id, self._label(y))
 
     def relabel_many(self, ids: Iterable[Hashable], y: Any) -> None:
         """Give each stored row its label, as `relabel` would, all or none, and publish once."""
         keys = _keys(ids, "ids")
-        labels = as_keys(_listed(y, "y"), len(keys), "label")
+        labels = self._labels(_listed(y, "y"), len(keys))
         for id in keys:
             self._engine.memory.find(id)
         with self._engine.one_publication():
@@ -250,6 +277,26 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Show the latest steps to queries now, unless the learner is frozen."""
         self._engine.publish()
 
+    def _label(self, y: Any) -> Hashable:
+        return as_target(y, "A target") if self.target == "number" else as_key(y, "A label")
+
+    def _labels(self, y: Any, rows: int) -> list[Hashable]:
+        if self.target == "label":
+            return as_keys(y, rows, "label")
+        targets = as_list(y, rows, "targets")
+        return [as_target(value, f"Row {i}: the target") for i, value in enumerate(targets)]
+
+    def _warn_of_numbers(self) -> None:
+        labels = self.labels
+        if len(labels) >= 30 and all(isinstance(label, int | float) for label in labels):
+            fractions = any(label != int(label) for label in cast(dict[float, int], labels))
+            if fractions or len(labels) > 0.9 * self.labelled:
+                warnings.warn(
+                    f"The labels are {len(labels):,} different numbers, and each counts as a class "
+                    'of its own. To predict a number, use target="number" and KNNRegressor.',
+                    stacklevel=3,
+                )
+
     def _constraint(self, constraint: Any) -> tuple[NamedMatrix, bool, int | None]:
         """Check a constraint, and return the arguments of `Engine.constrain`."""
         match constraint:
@@ -266,7 +313,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             matrix = NamedMatrix(self._engine.columns.names, memory.slots.raw[slots])
         else:
             rows = [self.row(point).features if _is_id(point) else point for point in points]
-            matrix = NamedMatrix.from_dicts(rows)
+            matrix = self._engine.columns.encode_rows(rows, self.categorical)
         return matrix, kind != "dissimilar", slots[0] if _is_id(points[0]) else None
 
     # Measuring and searching. Nothing from here to the parameters changes the learner.
@@ -276,22 +323,39 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """The published metric, which every query uses."""
         return self._engine.metric
 
-    @property
-    def predictor(self) -> Predictor:
-        """Predictions from the stored rows, which `KNNClassifier` offers in River's terms."""
-        return Predictor(self._engine)
-
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows. Stored rows are typically 1 apart."""
         return self.metric.distance(a, b)
 
     def transform_one(self, x: Features) -> dict[Any, float]:
-        """Embed a row, so that Euclidean distance there is the learned distance."""
-        return self.metric.transform_one(x)
+        """Embed a row, so that Euclidean distance there is the learned distance.
+
+        The keys are 0, 1, ... After `learn_many` on a Polars or Arrow table they are "0", "1", ...,
+        so that the next step of a pipeline finds the columns that it was taught with.
+        """
+        metric = (
+            self.metric
+            if self.features
+            else self._provisional(
+                NamedMatrix.from_dicts([x], self._engine.columns.category_test(self.categorical))
+            )
+        )
+        vector = metric.transform_one(x)
+        return _TextKeyed((str(i), v) for i, v in vector.items()) if self._text_columns else vector
 
     def transform_many(self, X: Any) -> Any:
-        """Embed rows: a data frame gives a data frame, and an array gives an array."""
-        return self.metric.transform_many(X)
+        """Embed rows: a data frame gives a data frame, and an array gives an array.
+
+        A learner that has no features yet standardises the rows by their own means and deviations,
+        so that the next step of a pipeline can learn from the first batch.
+        """
+        return (self.metric if self.features else self._provisional(X)).transform_many(X)
+
+    def _provisional(self, X: Any) -> Metric:
+        learner = type(self)(**self.parameters | {"frozen": False})
+        learner.learn_many(X)
+        learner.publish()
+        return learner.metric
 
     def neighbors(
         self,
@@ -325,12 +389,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             >>> [near.id for near in learner.neighbors(3, k=2, where={"price": {"gte": 70}})]
             [7, 8]
         """
-        engine = self._engine
-        if _is_id(x):
-            query = engine.memory.slots.raw[engine.memory.find(x)]
-        else:
-            query = engine.columns.vector(cast(Features, x))
-        return self._search(query[None], k, self._mask(labels), where, radius, exclude)[0]
+        return self._search(self._query(x), k, self._mask(labels), where, radius, exclude)[0]
 
     def neighbors_many(
         self,
@@ -346,6 +405,79 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         queries = self._engine.columns.select(X)
         return self._search(queries, k, self._mask(labels), where, radius, exclude)
 
+    def predict(
+        self,
+        x: Point,
+        k: int | None = None,
+        *,
+        where: Where | None = None,
+        exclude: Iterable[Hashable] | None = None,
+    ) -> Prediction:
+        """Return a row's label or number, with the stored rows behind it.
+
+        Args:
+            x: A row, or a stored row's id. That row counts, unless it is excluded.
+            k: Have this many rows vote by inverse distance, whatever the learner's `vote`.
+            where: Only rows whose meta passes this filter count, as in `neighbors`.
+            exclude: The ids of rows to leave out.
+
+        Raises:
+            InputError: An argument cannot be used, or none of the row's features is known.
+            UnknownIdError: `x` is an id that is not stored.
+
+        Examples:
+            >>> learner = OnlineLDML()
+            >>> for size in range(10):
+            ...     learner.learn_one({"size": size}, "large" if size > 4 else "small")
+            >>> answer = learner.predict({"size": 7.2})
+            >>> answer.label, answer.neighbors[0].id
+            ('large', 7)
+        """
+        return self.predictor(k, where=where, exclude=exclude).predictions(self._query(x))[0]
+
+    def predict_many(
+        self,
+        X: Any,
+        k: int | None = None,
+        *,
+        where: Where | None = None,
+        exclude: Iterable[Hashable] | None = None,
+    ) -> list[Prediction]:
+        """Do `predict` for each row of a data frame or an array."""
+        queries = self._engine.columns.select(X)
+        return self.predictor(k, where=where, exclude=exclude).predictions(queries)
+
+    def predictor(
+        self,
+        k: int | None = None,
+        vote: str | None = None,
+        *,
+        where: Where | None = None,
+        exclude: Iterable[Hashable] | None = None,
+    ) -> Predictor:
+        """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
+        if k is not None:
+            if vote == "local":
+                raise InputError(
+                    "The local fit chooses its own neighbours: leave their number out."
+                )
+            k = as_count(k, "k", 1)
+        elif (vote or self.vote) == "distance":
+            k = VOTERS
+        return Predictor(self._engine, k, self._allowed(where, exclude))
+
+    def _query(self, x: Point) -> Array:
+        engine = self._engine
+        if _is_id(x):
+            return engine.memory.slots.raw[engine.memory.find(x)][None]  # type: ignore[no-any-return]
+        return engine.columns.vector(cast(Features, x))[None]
+
+    def _allowed(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
+        if where is None and exclude is None:
+            return EVERY_SLOT
+        excluded = () if exclude is None else _keys(exclude, "exclude")
+        return self._engine.memory.allowed(where, excluded)
+
     def _search(
         self,
         queries: Array,
@@ -355,22 +487,12 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         radius: float | None = None,
         exclude: Iterable[Hashable] | None = None,
     ) -> list[list[Neighbor]]:
-        memory, allowed = self._engine.memory, EVERY_SLOT
-        if where is not None or exclude is not None:
-            allowed = memory.allowed(where, () if exclude is None else _keys(exclude, "exclude"))
+        memory, allowed = self._engine.memory, self._allowed(where, exclude)
         radius = math.inf if radius in (None, math.inf) else float(RADIUS.check("radius", radius))
-        ids, labels, code = memory.ids, memory.labels, memory.slots.label.item
         slots, distances = self._engine.nearest(
             queries, as_count(k, "k", 1), wanted, allowed, radius
         )
-        return [
-            [
-                _neighbor((ids[slot], labels[code(slot)], distance))
-                for slot, distance in zip(*found, strict=True)
-                if distance < math.inf
-            ]
-            for found in zip(slots.tolist(), distances.tolist(), strict=True)
-        ]
+        return list(map(memory.neighbors, slots.tolist(), distances.tolist()))
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:
         memory = self._engine.memory
@@ -381,12 +503,27 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     @property
     def features(self) -> tuple[Hashable, ...]:
         """The names of the features, in the order in which they came."""
-        return self._engine.columns.names
+        return tuple(self._engine.columns.features)
 
     @property
     def feature_set(self) -> Set[Hashable]:
         """The names of the features, as a set."""
-        return self._engine.columns.index.keys()
+        return self._engine.columns.features.keys()
+
+    @property
+    def categories(self) -> dict[Hashable, list[str]]:
+        """Each category's levels, as text. The 64th is "(other)", which all later ones share."""
+        return {name: list(levels) for name, levels in self._engine.columns.levels.items()}
+
+    @property
+    def horizon(self) -> int | None:
+        """How many of each label's newest rows the local fit keeps to under drift, or None."""
+        return self._engine.calibration.horizon or None
+
+    @property
+    def labelled(self) -> int:
+        """How many rows in the memory have a label or a number."""
+        return int(self._engine.memory.slots.sizes[LABELLED])
 
     @property
     def seen(self) -> int:
@@ -400,7 +537,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     @property
     def labels(self) -> dict[Hashable, int]:
-        """How many rows of each label are in the memory."""
+        """How many rows of each label are in the memory. Numbers are not labels."""
         return self._engine.memory.counts()
 
     @property
@@ -470,26 +607,16 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         slots = np.random.default_rng(0).permutation(self.stored)[: as_count(n, "n", 0)]
         return sorted(self._rows(slots.tolist()), key=lambda row: row.serial)
 
-    def hardest(self, n: int = 10) -> list[Row]:
-        """Return the labelled rows with the highest weights: the hard and the mislabelled.
+    def hardest(self, n: int = 10) -> list[HardRow]:
+        """Return the n labelled rows that their neighbours dispute most.
 
-        Weights are capped, so many tie. Of those, the row with the fewest neighbours of its
-        own label comes first.
+        They are the mislabelled and those on a boundary. Each has its `disagreement`, from 0 to 1,
+        and the neighbours' `suggestion`.
         """
-        n, arrays = as_count(n, "n", 0), self._engine.memory.slots
-        labelled = np.flatnonzero(arrays.label[: self.stored])
-        by_loss = labelled[np.lexsort((arrays.serial[labelled], -arrays.loss[labelled]))]
-        slots = by_loss[: max(SHORTLIST, 4 * n)]
-        found = self._search(arrays.raw[slots], JURY + 1, self._engine.memory.labelled_mask)
-        rows = self._rows(slots.tolist())
-        support = {
-            row.id: sum(neighbor.label == row.label for neighbor in neighbors)
-            for row, neighbors in zip(rows, found, strict=True)
-        }
-        return sorted(rows, key=lambda row: (-row.weight, support[row.id]))[:n]
+        return disputes.hardest(self._engine, as_count(n, "n", 0))
 
     def _rows(self, slots: list[int]) -> list[Row]:
-        return [self._engine.memory.row(slot, self.features) for slot in slots]
+        return [self._engine.memory.row(slot, self._engine.columns) for slot in slots]
 
     # Parameters, copies and snapshots
 
@@ -527,6 +654,22 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Return an independent learner that goes on exactly as this one would."""
         return copy.deepcopy(self)
 
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Return a learner with other parameters; with `include_attributes`, as much learned."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin, changes = self.copy(), (new_params or {}).items()
+        if changed := {name: new for name, new in changes if new != getattr(self, name, ...)}:
+            twin.mutate(changed)
+        return twin
+
+    def renamed(self, rename: Callable[[Any], Hashable]) -> Self:
+        """Return a copy whose features' names, labels and ids have been through a function."""
+        header, arrays = self.to_state()
+        return self.from_state(persistence.renamed(header, rename), arrays)
+
     def save(self, path: snapshot.File) -> None:
         """Write everything to a path or a binary file, for `nearwise.load`."""
         snapshot.write(path, snapshot.pack(*self.to_state()))
@@ -543,6 +686,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
         """Undo `to_state`. `nearwise.snapshot.restore` does too, with one error for any damage."""
+        header, arrays = persistence.upgrade(header, arrays)
         learner = cls(**header["parameters"])
         learner._restore(header, arrays)
         return learner
@@ -607,6 +751,15 @@ class LEGO(Learner):
 
     _rule = rules.LEGO
     _default_step = 0.03
+
+
+class _TextKeyed(dict[Any, float]):
+    """An embedding with the keys "0", "1", ..., in which 0, 1, ... can be looked up too."""
+
+    def __missing__(self, key: Any) -> float:
+        if isinstance(key, int):
+            return self[str(key)]
+        raise KeyError(key)
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -7,34 +7,44 @@ trees and the embedding are not stored: they are rebuilt, bit for bit.
 import dataclasses
 import json
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import LARGEST, Columns
-from nearwise._inputs.keys import as_json, from_json
+from nearwise._inputs.encoding import MOST_LEVELS, Encoder
+from nearwise._inputs.features import LARGEST, Level
+from nearwise._inputs.keys import as_json, as_key, from_json
+from nearwise._inputs.parameters import RELEASED
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
+from nearwise.errors import InputError
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD
 from nearwise.learners.engine import Clock, Engine
-from nearwise.learners.rules import LOGS, TRIPLETS
+from nearwise.learners.rules import HOPELESS, LOG_RESIDUAL, LOGS, RUNNING, SKIPPED, TRIPLETS
 from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
-from nearwise.memory.catalog import Contents
+from nearwise.memory.catalog import NUMBER, Contents
+from nearwise.memory.slots import MOST_EVICTED
+from nearwise.prediction import calibration
+from nearwise.prediction.calibration import Calibration
 from nearwise.snapshot import Arrays
 
 Header = dict[str, Any]
+FORMAT = 2
 
 
 def dump(engine: Engine) -> tuple[Header, Arrays]:
     """Return an engine's state."""
     working, metric = engine.working, engine.published
     contents, labels = engine.memory.contents()
-    rank = len(working.factor)
+    rank, tuning = len(working.factor), engine.calibration
     header: Header = {
-        "features": engine.columns.names,
+        "format": FORMAT,
+        "features": engine.columns.owners,
+        "levels": [n.value if isinstance(n, Level) else None for n in engine.columns.names],
+        "calibration": [tuning.horizon, tuning.waiting, tuning.tested],
         "labels": labels[1:],
         "ids": engine.memory.ids,
         "meta": engine.memory.meta,
@@ -42,6 +52,8 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "metric": {"version": engine.metric.version, "residual": metric.residual},
     }
     arrays = contents._asdict() | {
+        "evidence": tuning.evidence,
+        "activity": working.activity,
         "random": engine.random,
         "statistics": working.statistics,
         "tally": working.running,
@@ -50,6 +62,8 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "metric_gain": metric.gain,
         "metric_factor": metric.factor[:, :rank],
     }
+    if not engine.memory.numbers:
+        del arrays["target"]
     if working.svd and working.basis is not None:
         svd = working.svd
         header["svd_count"] = svd.count
@@ -58,9 +72,37 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     return header, arrays
 
 
+def upgrade(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """Return a state of any format in the present one. The first format has no number."""
+    if "format" in header:
+        _require(header["format"] == FORMAT, "format")
+        return header, arrays
+    added = {"levels": [None] * len(header["features"]), "calibration": [0, 0, 0]}
+    return header | added | {"parameters": header["parameters"] | RELEASED}, arrays | {
+        "tally": np.append(arrays["tally"], [0.0, 0.0]),
+        "evicted": np.zeros(len(header["labels"]) + 1, np.int32),
+        "evidence": np.zeros(calibration.EVIDENCE),
+        "activity": np.ones(len(arrays["factor"]), np.float32),
+    }
+
+
+def renamed(header: Header, rename: Callable[[Hashable], Hashable]) -> Header:
+    """Return a header with other features' names, labels and ids. Raises InputError on a clash."""
+    header, parameters = dict(header), dict(header["parameters"])
+    for field in ("features", "ids", "labels")[: 2 + (parameters["target"] == "label")]:
+        old, header[field] = header[field], [as_key(rename(key), "A key") for key in header[field]]
+        if len(set(header[field])) < len(set(old)):
+            raise InputError(f"Two of the {field} would be the same, as 1 and '1' are as text.")
+    if isinstance(parameters["categorical"], list):
+        parameters["categorical"] = list(map(rename, parameters["categorical"]))
+    numbers = [int(id) + 1 for id in header["ids"] if isinstance(id, int | float)]
+    clock = header["clock"] | {"next_id": max([header["clock"]["next_id"], *numbers])}
+    return header | {"parameters": parameters, "clock": clock}
+
+
 def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     """Fill a new engine. Raises ValueError, KeyError or TypeError if the state is unsound."""
-    engine.columns = Columns(_keys(header["features"], "features"))
+    engine.columns = _restore_columns(header)
     engine.clock = clock = Clock(**header["clock"])
     counts = [*dataclasses.astuple(clock), header["metric"]["version"]]
     _require(all(type(count) is int and count >= 0 for count in counts), "clock")
@@ -68,11 +110,28 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     _require(
         0 < clock.due <= clock.publication and clock.basis_serial <= clock.seen < 2**40, "clock"
     )
-    engine.random = _take(arrays, "random", np.uint64, (1,), 2**64)
+    engine.random = _take(arrays, "random", np.uint64, (1,), 2**64).copy()
+    horizon, waiting, tested = header["calibration"]
+    _require(all(type(n) is int and 0 <= n < 2**53 for n in header["calibration"]), "calibration")
+    _require(horizon in (0, *calibration.HORIZONS), "calibration")
+    evidence = _take(arrays, "evidence", float, (calibration.EVIDENCE,), 1e307)
+    _require(np.delete(evidence, calibration.GAIN).min() >= 0, "evidence")
+    engine.calibration = Calibration(evidence.copy(), horizon, waiting, tested)
     _restore_memory(engine, header, arrays)
     metric = _restore_metrics(engine, header, arrays)
-    published = Columns(engine.columns.names[: len(metric.mean)])
+    published = Encoder(engine.columns.names[: len(metric.mean)])
     engine.adopt(header["metric"]["version"], published, metric)
+
+
+def _restore_columns(header: Header) -> Encoder:
+    owners, levels = map(from_json, header["features"]), header["levels"]
+    _require(all(isinstance(level, str | None) for level in levels), "levels")
+    pairs = zip(owners, levels, strict=True)
+    columns = Encoder(name if level is None else Level(name, level) for name, level in pairs)
+    _require(len(columns.index) == len(levels), "features")
+    _require(columns.index.keys().isdisjoint(columns.levels), "levels")
+    _require(all(len(values) <= MOST_LEVELS for values in columns.levels.values()), "levels")
+    return columns
 
 
 def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
@@ -90,7 +149,11 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     _require(len(np.unique(serial)) == n, "serial")
     _require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
     _require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
-    memory.fill(Contents(raw, label, serial, loss, labelled), [None, *labels], clock.seen, n)
+    _require(not memory.numbers or labels in ([], [NUMBER]), "labels")
+    target = _take(arrays, "target", float, (n,)) if memory.numbers else np.empty(0)
+    evicted = _take(arrays, "evicted", np.int32, (len(labels) + 1,), MOST_EVICTED, least=0)
+    contents = Contents(raw, label, serial, loss, labelled, target, evicted)
+    memory.fill(contents, [None, *labels], clock.seen, n)
     meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
     memory.record(range(n), ids, meta)
 
@@ -101,12 +164,15 @@ def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricAr
     most = engine.settings.rank_for(width)
     _require(width <= features and rank <= most, "factor")
     _require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
-    working.statistics = _take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301)
+    working.statistics = _take(
+        arrays, "statistics", float, (features, scaling.FIELDS), 1e301
+    ).copy()
     _require(scaling.is_sound(working.statistics), "statistics")
-    working.running = _take(arrays, "tally", float, (5,), 2**53)
-    _require(
-        abs(working.running[LOGS]).max() < 200 and working.running[TRIPLETS:].min() >= 0, "tally"
-    )
+    working.running = _take(arrays, "tally", float, (RUNNING,), 2**53).copy()
+    working.activity = _take(arrays, "activity", np.float32, (rank,), 1, least=0).copy()
+    running = working.running
+    _require(abs(running[LOGS]).max() < 200 and abs(running[LOG_RESIDUAL]) < 10, "tally")
+    _require(running[[TRIPLETS, SKIPPED, HOPELESS]].min() >= 0, "tally")
     working.factor = simd.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
     _require(rank == 0 or abs(working.factor).max() > 1e-20, "factor")
     basis = np.zeros((0, 0))

@@ -75,6 +75,12 @@ def gains(statistics: Array, each: bool) -> Array:
     return np.divide(1.0, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
 
 
+def one_hot(statistics: Array, seen: int) -> Array:
+    """Return which features are 1 in some rows and absent from the rest, as if they were 0."""
+    constant = (statistics[:, VARIANCE] == 0.0) & (statistics[:, MEAN] == 1.0)
+    return np.asarray(constant & (statistics[:, COUNT] < seen))
+
+
 def is_sound(statistics: Array) -> bool:
     """Tell whether statistics from outside could have come from `update`."""
     counts, values = statistics[:, [COUNT, VARIANCE, MOVES]], statistics[:, [MEAN, LOW, HIGH]]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels import rng
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import Array, copy, squared_gap, squared_gaps
 from nearwise.memory.slots import COUNT, NONE, Slots, draw_labelled, draw_member
@@ -63,6 +64,33 @@ def nearest_partners(
         if gap < near_gap:
             near, near_gap = slot, gap
     return near, far
+
+
+@kernel
+def number_partners(
+    slots: Slots, points: Array, anchor: int, pool: Pool, nearest: bool, random: Array
+) -> tuple[int, int]:
+    """Return two rows of the pool, the one whose target is nearer the anchor's first, or NONE.
+
+    They are the nearest row, and the nearest whose target is not just as far off.
+    """
+    squared_gaps(pool.points, points[anchor], pool.gaps)
+    for i in range(0 if nearest else POOL):
+        pool.gaps[i] = 1.0 + rng.uniform(random)
+    target, first, second = slots.target[anchor], NONE, NONE
+    first_error = second_error = -1.0
+    first_gap = second_gap = np.float32(np.inf)
+    for i in range(POOL):
+        gap = _ranked(pool.gaps[i])
+        if gap < second_gap and pool.slots[i] != anchor:
+            slot, error = pool.slots[i], abs(slots.target[pool.slots[i]] - target)
+            if gap < first_gap:
+                if error != first_error:
+                    second, second_gap, second_error = first, first_gap, first_error
+                first, first_gap, first_error = slot, gap, error
+            elif error != first_error:
+                second, second_gap, second_error = slot, gap, error
+    return (first, second) if first_error < second_error else (second, first)
 
 
 @kernel

@@ -8,14 +8,14 @@ from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
 from nearwise._kernels.state import KernelState
 from nearwise.learners import rules, scaling, selection
-from nearwise.learners.rules import P, Q, Trainer
+from nearwise.learners.rules import MIXED, WEIGHTED, P, Q, Trainer
 from nearwise.learners.selection import Pool
 from nearwise.memory.embedding import Embedding, embed, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
 
 
 @allocating_kernel
-def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array) -> None:
+def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array, targets: Array) -> None:
     """Learn rows in order, and overwrite each one's label code with the slot that it took."""
     embedding, slots = state.embedding, state.slots
     trainer, statistics = state.trainer, state.statistics
@@ -25,6 +25,8 @@ def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array) -> Non
         slot = admit(slots, int(np.int64(codes[i])), limit)
         for j in range(rows.shape[1]):
             slots.raw[slot, j] = rows[i, j]
+        if len(targets):
+            slots.target[slot] = targets[i]
         embed_slots(embedding, slots.raw, slot, slot + 1, room)
         train_on_triplets(trainer, slots, embedding, slot, pool)
         codes[i] = slot
@@ -34,15 +36,21 @@ def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array) -> Non
 def train_on_triplets(
     trainer: Trainer, slots: Slots, embedding: Embedding, slot: int, pool: Pool
 ) -> None:
-    """Learn one triplet anchored on this row, and the others on rows drawn by weight."""
+    """Learn a row's triplets, each anchored on it or on a row drawn by weight."""
     code = slots.label[slot]
-    if code == UNLABELLED or slots.groups[code, COUNT] == slots.sizes[LABELLED]:
+    numbers = len(slots.target) > 0
+    if code == UNLABELLED or (slots.groups[code, COUNT] == slots.sizes[LABELLED] and not numbers):
         return
-    if trainer.nearest:
+    if trainer.nearest or numbers:
         selection.draw_pool(slots, embedding.points, pool, trainer.random)
     for turn in range(trainer.triplets):
-        anchor = sumtree.draw(slots.weights, rng.uniform(trainer.random)) if turn else slot
-        if trainer.nearest:
+        drawn = trainer.anchors == WEIGHTED or (trainer.anchors == MIXED and turn > 0)
+        anchor = sumtree.draw(slots.weights, rng.uniform(trainer.random)) if drawn else slot
+        if numbers:
+            near, far = selection.number_partners(
+                slots, embedding.points, anchor, pool, trainer.nearest, trainer.random
+            )
+        elif trainer.nearest:
             near, far = selection.nearest_partners(
                 slots, embedding.points, anchor, pool, trainer.random
             )
@@ -51,7 +59,7 @@ def train_on_triplets(
         if near != NONE and far != NONE:
             near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
             far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
-            loss = rules.compare(trainer, near_rest, far_rest)
+            loss = rules.compare(trainer, near_rest, far_rest, turn == 0)
             charge(slots, anchor, loss, trainer.weight_rate)
 
 
@@ -68,7 +76,7 @@ def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, simila
     if len(rows) == 2:
         return rules.bound(trainer, similar)
     far_rest = _subtract(given, rows, 2, 3, trainer.work[Q])
-    return rules.compare(trainer, near_rest, far_rest)
+    return rules.compare(trainer, near_rest, far_rest, False)
 
 
 @inline_kernel

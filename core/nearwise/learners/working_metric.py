@@ -6,12 +6,15 @@ from typing import Literal
 
 import numpy as np
 
+from nearwise._inputs.encoding import Categorical
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
 from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
-from nearwise.learners.basis import IncrementalSVD, carry
-from nearwise.learners.rules import LOG_SCALE, LOGS
+from nearwise.learners.basis import IncrementalSVD, carry, discriminants
+from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, LOGS, RUNNING
+from nearwise.memory import Memory
+from nearwise.memory.slots import LABELLED, OLDEST
 
 FULL_RANK_UP_TO = 128
 AUTO_RANK = 64
@@ -20,6 +23,8 @@ CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
 FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
 CEILING = 1e4  # No rule holds down a direction in which rows never differ.
 LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must not be magnified.
+SAMPLED_ROWS = 8192  # The most that the directions between labels are found from.
+QUANTILES = 8  # Of a number target, which stand in for labels there.
 FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
 
 
@@ -39,6 +44,19 @@ class Settings:
     residual_weight: float
     frozen: bool
     seed: int
+    target: str
+    categorical: Categorical
+    vote: str
+    drift: bool
+    robust: bool
+    basis: str
+    anchors: str
+    weight_loss: str
+
+    @property
+    def follows_labels(self) -> bool:
+        """Whether the basis does."""
+        return self.basis == "labels" or self.basis == self.rank == "auto"
 
     def rank_for(self, width: int) -> int:
         """Return the size of the learned matrix for this many features."""
@@ -53,7 +71,8 @@ class WorkingMetric:
     def __init__(self) -> None:
         self.statistics = np.zeros((0, scaling.FIELDS))
         self.factor = simd.zeros(0, 0, np.float32)
-        self.running = np.zeros(5)
+        self.running = np.zeros(RUNNING)
+        self.activity = np.ones(0, np.float32)  # How often triplets move in each coordinate.
         self.svd: IncrementalSVD | None = None
         self.basis: Array | None = None  # None at full rank.
 
@@ -62,22 +81,33 @@ class WorkingMetric:
         factor = self.factor.astype(float)
         return np.asarray(factor @ factor.T)
 
-    def renormalize(self, matrix: Array) -> None:
+    def renormalize(self, matrix: Array, settings: Settings, seen: int) -> None:
         """Adopt a matrix, rescaled so that triplets are about as large as they are unlearned.
 
         The rules ignore the overall scale, which drifts fast. Holding the trace instead would
-        hand all of it to any direction that the rows never move in.
+        hand all of it to any direction that the rows never move in. So, more
+        slowly, would rescaling a yes/no feature that near rows seldom differ in: no triplet shrinks
+        it again. A robust learner therefore enlarges a feature only as often as triplets use it.
         """
-        matrix = matrix / math.exp(self.running[LOG_SCALE]) + FLOOR * np.eye(len(matrix))
-        self.running[LOGS] = (self.running[LOGS] - self.running[LOG_SCALE]).clip(-100, 100)
-        if self.basis is None:
-            _unlearn(matrix, self.statistics[:, scaling.VARIANCE] == 0.0)
+        shift = self.running[LOG_SCALE]
+        if len(self.activity) != len(matrix):
+            self.activity = np.r_[self.activity, np.ones(len(matrix), np.float32)][: len(matrix)]
+        if settings.robust and shift < 0.0 and len(matrix):
+            held = np.exp(shift / 2.0 * (1.0 - self.activity / (self.activity.max() or 1.0)))
+            matrix = matrix * held * held[:, None]
+        if settings.follows_labels and self.basis is not None:
+            self.running[LOG_RESIDUAL] = np.clip(self.running[LOG_RESIDUAL] - shift, *LOG_RESIDUALS)
+        matrix = matrix / math.exp(shift) + FLOOR * np.eye(len(matrix))
+        self.running[LOGS] = (self.running[LOGS] - shift).clip(-100, 100)
+        if self.basis is None and not self.statistics[:, scaling.VARIANCE].all():
+            constant = self.statistics[:, scaling.VARIANCE] == 0.0
+            _unlearn(matrix, constant & ~scaling.one_hot(self.statistics, seen))
         if np.trace(matrix) > CEILING:
             weights, directions = np.linalg.eigh(matrix)
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
         self.factor = simd.pad(np.linalg.cholesky(matrix), np.float32)
 
-    def forget_old_scales(self, stored: Array, each: bool) -> None:
+    def forget_old_scales(self, stored: Array, settings: Settings, seen: int) -> None:
         """Take the scale from the stored rows, if a feature's deviation is twice their span.
 
         That deviation comes from rows long gone: a level shift, a change of unit or a spell of
@@ -95,42 +125,79 @@ class WorkingMetric:
         new = statistics[:, scaling.VARIANCE]
         measured = (new > 0.0) & (statistics[:, scaling.COUNT] >= FEW_ROWS)
         self.statistics[measured] = statistics[measured]
-        if each and self.basis is None:  # Weights that made up for the old scale are now wrong.
-            self.renormalize(_unlearn(self.matrix(), measured & (4.0 * new < old)))
+        if (
+            settings.scale and self.basis is None
+        ):  # Weights that made up for the old scale are now wrong.
+            self.renormalize(_unlearn(self.matrix(), measured & (4.0 * new < old)), settings, seen)
 
-    def advance(self, settings: Settings, fresh: Array | None, stored: Array) -> MetricArrays:
-        """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
+    def advance(
+        self, settings: Settings, seen: int, indicators: Array, fresh: Array | None, memory: Memory
+    ) -> MetricArrays:
+        """Bring the scale up to date, and the basis too if given fresh rows; return the metric.
+
+        Indicators are not scaled, which would make a rare level count for more than a common one.
+        """
         width, matrix = len(self.statistics), self.matrix()
         rank = settings.rank_for(width)
         mean = self.statistics[:, scaling.MEAN].copy()
         gain = scaling.gains(self.statistics, settings.scale)
+        one_hot = scaling.one_hot(self.statistics, seen)
+        mean[one_hot] = 0.0
+        gain[indicators | one_hot] = 1.0 if settings.scale else gain.max(initial=0.0) or 1.0
         metric = MetricArrays(mean, gain, simd.zeros(0, 0, float), simd.zeros(0, 0, float), 0.0)
         if rank == width > len(matrix):
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
-            matrix = carry(matrix, self._move_basis(metric, fresh, rank, settings.memory))
-        self.renormalize(matrix)
+            matrix = carry(matrix, self._move_basis(metric, fresh, settings, memory))
+        self.renormalize(matrix, settings, seen)
         metric = metric._replace(factor=simd.pad(self.factor, float))
         if self.basis is not None:
-            basis = simd.pad(self.basis, float)
-            metric = metric._replace(basis=basis, residual=settings.residual_weight)
-        typical = typical_squared_distance(metric, stored) or 2.0 * max(1, width)
+            residual = settings.residual_weight * math.exp(self.running[LOG_RESIDUAL])
+            metric = metric._replace(basis=simd.pad(self.basis, float), residual=residual)
+        typical = typical_squared_distance(metric, memory.slots.raw[: len(memory)]) or 2.0 * max(
+            1, width
+        )
         typical = max(typical, LEAST_TYPICAL)
         metric.factor[:] /= math.sqrt(typical)
         return metric._replace(residual=metric.residual / typical)
 
-    def _move_basis(self, metric: MetricArrays, rows: Array, rank: int, horizon: int) -> Array:
+    def _move_basis(
+        self, metric: MetricArrays, rows: Array, settings: Settings, memory: Memory
+    ) -> Array:
         """Feed rows to the SVD, take its new basis, and return the overlap with the old one."""
-        width, keep = len(metric.mean), rank + SPARE_DIRECTIONS
+        width, rank = len(metric.mean), settings.rank_for(len(metric.mean))
+        keep = rank + SPARE_DIRECTIONS
         self.svd = self.svd or IncrementalSVD.empty(width)
         self.svd.widen(width)
         for start in range(0, len(rows), keep):
-            part = np.empty_like(rows[start : start + keep])
-            standardize_rows(metric, rows[start : start + keep], part)
-            self.svd.update(np.clip(part, -CLIP, CLIP), keep, horizon)
+            self.svd.update(
+                _standardized(metric, rows[start : start + keep]), keep, settings.memory
+            )
+        directions = self.svd.vectors[:, :rank]
+        if settings.follows_labels and memory.slots.sizes[LABELLED] >= 2 * FEW_ROWS:
+            slots, groups = _grouped(memory)
+            sample = _standardized(metric, memory.slots.raw[slots])
+            telling = discriminants(sample, groups, self.svd, rank)
+            directions = np.hstack([telling, directions])[:, :rank]
         old = np.eye(len(self.factor)) if self.basis is None else self.basis
-        self.basis = np.linalg.qr(self.svd.vectors[:, :rank])[0]
+        self.basis = np.linalg.qr(directions)[0]
         return np.asarray(self.basis[: len(old)].T @ old)
+
+
+def _standardized(metric: MetricArrays, rows: Array) -> Array:
+    out = np.empty_like(rows)
+    standardize_rows(metric, rows, out)
+    return np.clip(out, -CLIP, CLIP, out=out)
+
+
+def _grouped(memory: Memory) -> tuple[Array, Array]:
+    """Return a sample of the labelled slots, and each one's label, or its number's quantile."""
+    arrays, count = memory.slots, memory.slots.sizes[LABELLED]
+    slots = arrays.labelled[: count : -(-count // SAMPLED_ROWS)]
+    if not memory.numbers:  # Unlike a label's code, its oldest slot survives a snapshot.
+        return slots, arrays.groups[arrays.label[slots], OLDEST]
+    targets = arrays.target[slots]
+    return slots, np.digitize(targets, np.quantile(targets, np.arange(1, QUANTILES) / QUANTILES))
 
 
 def _unlearn(matrix: Array, features: Array) -> Array:

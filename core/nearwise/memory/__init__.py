@@ -1,5 +1,5 @@
 """A bounded store of raw rows, balanced over labels."""
 
-from nearwise.memory.catalog import Memory, Row
+from nearwise.memory.catalog import Memory, Neighbor, Row
 
-__all__ = ["Memory", "Row"]
+__all__ = ["Memory", "Neighbor", "Row"]

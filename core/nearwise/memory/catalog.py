@@ -1,18 +1,22 @@
 """The memory as Python sees it: ids, labels and meta for the slots, and room to grow."""
 
 import copy
+import functools
 import json
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearwise._inputs.encoding import Encoder
 from nearwise._kernels.simd import Array
 from nearwise.errors import UnknownIdError
 from nearwise.memory import slots
 from nearwise.memory.filters import MetaIndex, Where
 from nearwise.memory.slots import (
     COUNT,
+    EVICTED,
     LABELLED,
     NEXT_SERIAL,
     NONE,
@@ -24,7 +28,20 @@ from nearwise.memory.slots import (
 
 Move = Callable[[int, int], None]  # Copies what else is kept by slot from one slot to another.
 
+NUMBER = "number"  # With number targets, the one label that all rows with a target have.
+NO_ROWS = np.empty(0, bool)
 BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and a dict.
+
+
+class Neighbor(NamedTuple):
+    """A stored row's id and label, and its distance from a query."""
+
+    id: Hashable
+    label: Hashable
+    distance: float
+
+
+_neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
 
 
 class Row(NamedTuple):
@@ -33,14 +50,14 @@ class Row(NamedTuple):
     Attributes:
         id: Its name.
         features: Its values, without the missing ones.
-        label: Its label, or None.
+        label: Its label or its number, or None.
         meta: The JSON value that came with it.
         weight: Its chance of anchoring a triplet, which grows from 1 to 8 with its losses.
         serial: Its place in the order of arrival.
     """
 
     id: Hashable
-    features: dict[Hashable, float]
+    features: dict[Hashable, Any]
     label: Hashable
     meta: Any
     weight: float
@@ -55,6 +72,8 @@ class Contents(NamedTuple):
     serial: Array
     loss: Array
     labelled: Array
+    target: Array
+    evicted: Array  # By label.
 
 
 class Memory:
@@ -62,15 +81,16 @@ class Memory:
 
     slots: Slots
 
-    def __init__(self, limit: int, weight_rate: float) -> None:
+    def __init__(self, limit: int, weight_rate: float, numbers: bool) -> None:
         self.limit = limit
+        self.numbers = numbers
         self.weight_rate = weight_rate
         self.ids: list[Hashable] = []
         self.meta: list[str | None] = []
         self.slot_of: dict[Hashable, int] = {}
         self._meta_bytes = 0
         self._index = MetaIndex()
-        self._adopt(slots.allocate(0, 0, 1), [None])
+        self._adopt(slots.allocate(0, 0, 1, numbers), [None])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -88,12 +108,46 @@ class Memory:
         meta = self._meta_bytes + self._index.nbytes
         return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + meta)
 
-    def counts(self) -> dict[Hashable, int]:
-        """Return the rows stored under each label, the label with the oldest row first."""
+    @property
+    def score_count(self) -> int:
+        """The length of a prediction's scores: one for each code, or a number and its spread."""
+        return 2 if self.numbers else len(self.labels)
+
+    def codes(self) -> Array:
+        """Return the codes of the stored labels, the label with the oldest row first."""
         groups = self.slots.groups
-        codes = np.flatnonzero(groups[1:, COUNT]) + 1
-        codes = codes[np.argsort(self.slots.serial[groups[codes, OLDEST]])]
-        return {self.labels[code]: int(groups[code, COUNT]) for code in codes}
+        codes = groups[1:, COUNT].nonzero()[0] + 1
+        return np.asarray(codes[self.slots.serial[groups[codes, OLDEST]].argsort()])
+
+    def counts(self) -> dict[Hashable, int]:
+        """Return the rows stored under each label, in the order of `codes`."""
+        codes = [] if self.numbers else self.codes().tolist()
+        return {self.labels[code]: int(self.slots.groups[code, COUNT]) for code in codes}
+
+    def label(self, slot: int) -> Hashable:
+        """Return the label or the number of the row in a slot."""
+        code = self.slots.label.item(slot)
+        return self.slots.target.item(slot) if self.numbers and code else self.labels[code]
+
+    def neighbors(self, found: Iterable[int], distances: Iterable[float]) -> list[Neighbor]:
+        """Return the rows in these slots as neighbours, leaving out those at no finite distance."""
+        ids, labels, code = self.ids, self.labels, self.slots.label.item
+        return [
+            _neighbor((ids[slot], self.label(slot) if self.numbers else labels[code(slot)], length))
+            for slot, length in zip(found, distances, strict=True)
+            if length < math.inf
+        ]
+
+    def newest(self, horizon: int, before: int = 2**62, among: Array = NO_ROWS) -> Array:
+        """Return which slots hold a label's `horizon` newest rows; with 0, any number of them."""
+        arrays = self.slots
+        if not horizon:
+            return np.asarray(arrays.serial[: len(self)] < before)
+        marked = np.zeros(len(self), bool)
+        slots.mark_newest(
+            arrays.groups, arrays.links, arrays.serial, among, horizon, before, marked
+        )
+        return marked
 
     def find(self, id: Hashable) -> int:
         """Return the slot of an id."""
@@ -105,13 +159,13 @@ class Memory:
                 f"has left the memory of {self.limit} rows: send it again, or raise `memory`."
             ) from None
 
-    def row(self, slot: int, names: Sequence[Hashable]) -> Row:
+    def row(self, slot: int, columns: Encoder) -> Row:
         """Return the row in a slot."""
-        values, meta = self.slots.raw[slot].tolist(), self.meta[slot]
+        meta = self.meta[slot]
         return Row(
             id=self.ids[slot],
-            features={n: value for n, value in zip(names, values, strict=True) if value == value},
-            label=self.labels[self.slots.label[slot]],
+            features=columns.decode(self.slots.raw[slot]),
+            label=self.label(slot),
             meta=meta and json.loads(meta),
             weight=slots.weight(self.slots.loss[slot], self.weight_rate),
             serial=int(self.slots.serial[slot]),
@@ -142,6 +196,8 @@ class Memory:
 
     def encode(self, labels: Sequence[Hashable]) -> Array:
         """Return the labels' codes, giving one to each new label."""
+        if self.numbers:
+            labels = [None if label is None else NUMBER for label in labels]
         try:
             return np.array([self.code_of[label] for label in labels], np.int32)
         except KeyError:
@@ -183,12 +239,15 @@ class Memory:
             self.record([slot], [id], [meta])
             for array in (arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links):
                 array[slot] = array[last]
+            if self.numbers:
+                arrays.target[slot] = arrays.target[last]
             move(last, slot)
             slots.take_place(arrays, last, slot, self.weight_rate)
 
     def make_room(self, code: int, limit: int, move: Move) -> None:
         """Remove rows until fewer than `limit` share the room that this label uses."""
         while (slot := slots.leaver(self.slots, code, limit)) != NONE:
+            slots.count_eviction(self.slots, slot)
             self.remove(slot, move)
 
     def relabel(self, slot: int, code: int) -> None:
@@ -207,12 +266,14 @@ class Memory:
     def contents(self) -> tuple[Contents, list[Hashable]]:
         """Return the stored rows, and the labels in use, which their codes now count through."""
         arrays, n = self.slots, len(self)
-        labels = [None, *self.counts()]
-        recode = np.zeros(len(self.labels), np.int32)
-        recode[[self.code_of[label] for label in labels]] = range(len(labels))
+        codes, recode = self.codes(), np.zeros(len(self.labels), np.int32)
+        recode[codes] = np.arange(1, len(codes) + 1)
+        labels = [None, *(self.labels[code] for code in codes)]
         labelled = arrays.labelled[: arrays.sizes[LABELLED]]
         rows = arrays.raw[:n], recode[arrays.label[:n]], arrays.serial[:n], arrays.loss[:n]
-        return Contents(*rows, labelled), labels
+        return Contents(
+            *rows, labelled, arrays.target[:n], arrays.groups[np.r_[0, codes], EVICTED]
+        ), labels
 
     def rebuild(self, capacity: int, spare_labels: int = 0) -> None:
         """Move to arrays of another size, and free the codes of labels that have left."""
@@ -223,7 +284,9 @@ class Memory:
     ) -> None:
         """Replace the slots with these contents."""
         n, width = rows.raw.shape
-        arrays = slots.allocate(capacity, width, max(32, 2 << (len(labels) + spare).bit_length()))
+        room = max(32, 2 << (len(labels) + spare).bit_length())
+        arrays = slots.allocate(capacity, width, room, self.numbers)
+        arrays.target[:n], arrays.groups[: len(labels), EVICTED] = rows.target, rows.evicted
         arrays.raw[:n], arrays.label[:n], arrays.serial[:n], arrays.loss[:n] = rows[:4]
         arrays.sizes[:] = n, 0, serial
         slots.link_all(arrays, np.argsort(rows.serial), self.weight_rate)

@@ -19,7 +19,8 @@ HEAVIEST = 8.0  # Without a cap, the weights collapse onto one row.
 
 STORED, LABELLED, NEXT_SERIAL = range(3)  # Entries of `sizes`.
 OLDER, NEWER, PLACE = range(3)  # Columns of `links`; PLACE is the row's index in `labelled`.
-COUNT, OLDEST, NEWEST = range(3)  # Columns of `groups`.
+COUNT, OLDEST, NEWEST, EVICTED = range(4)  # Columns of `groups`, which has a row for each label.
+MOST_EVICTED = 2**31 - 1
 _SERIAL_BITS = 40
 
 
@@ -34,12 +35,13 @@ class Slots(NamedTuple):
     weights: Array  # A sum tree, to draw from by loss.
     groups: Array
     crowding: Array  # A tree of maxima over the labels.
+    target: Array = np.empty(0)  # With number targets, each row's; all then share one label.
 
 
-def allocate(capacity: int, width: int, labels: int) -> Slots:
+def allocate(capacity: int, width: int, labels: int, numbers: bool) -> Slots:
     """Return empty slots. The room for labels is a power of two."""
-    groups = np.full((labels, 3), NONE, np.int32)
-    groups[:, COUNT] = 0
+    groups = np.full((labels, 4), NONE, np.int32)
+    groups[:, [COUNT, EVICTED]] = 0
     return Slots(
         sizes=np.zeros(3, np.int64),
         raw=np.zeros((capacity, width)),
@@ -51,6 +53,7 @@ def allocate(capacity: int, width: int, labels: int) -> Slots:
         weights=sumtree.build(np.zeros(capacity)),
         groups=groups,
         crowding=np.zeros(2 * labels, np.int64),
+        target=np.zeros(capacity if numbers else 0),
     )
 
 
@@ -62,11 +65,19 @@ def admit(slots: Slots, code: int, limit: int) -> int:
         slot = slots.sizes[STORED]
         slots.sizes[STORED] += 1
     else:
+        count_eviction(slots, slot)
         unlink(slots, slot)
     slots.label[slot], slots.serial[slot], slots.loss[slot] = code, slots.sizes[NEXT_SERIAL], 0.0
     slots.sizes[NEXT_SERIAL] += 1
     link(slots, slot, 0.0)
     return slot
+
+
+@inline_kernel
+def count_eviction(slots: Slots, slot: int) -> None:
+    """Note that a row is about to leave for want of room."""
+    group = slots.groups[slots.label[slot]]
+    group[EVICTED] += group[EVICTED] < MOST_EVICTED
 
 
 @kernel
@@ -113,6 +124,8 @@ def unlink(slots: Slots, slot: int) -> None:
     code = slots.label[slot]
     _join(slots, code, slots.links[slot, OLDER], slots.links[slot, NEWER])
     slots.groups[code, COUNT] -= 1
+    if slots.groups[code, COUNT] == 0:
+        slots.groups[code, EVICTED] = 0
     if code != UNLABELLED:
         slots.sizes[LABELLED] -= 1
         place, last = slots.links[slot, PLACE], slots.labelled[slots.sizes[LABELLED]]
@@ -131,6 +144,18 @@ def take_place(slots: Slots, source: int, slot: int, weight_rate: float) -> None
         slots.labelled[slots.links[slot, PLACE]] = slot
         sumtree.assign(slots.weights, source, 0.0)
         sumtree.assign(slots.weights, slot, weight(slots.loss[slot], weight_rate))
+
+
+@kernel
+def mark_newest(
+    groups: Array, links: Array, serial: Array, among: Array, most: int, before: int, out: Array
+) -> None:
+    """Mark each label's `most` newest rows with a serial under `before`; only `among`, if given."""
+    for code in range(1, len(groups)):
+        slot, taken = groups[code, NEWEST], 0
+        while slot != NONE and taken < most:
+            out[slot] = serial[slot] < before and (len(among) == 0 or among[slot])
+            slot, taken = links[slot, OLDER], taken + out[slot]
 
 
 @inline_kernel

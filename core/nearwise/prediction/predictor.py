@@ -1,44 +1,186 @@
-"""Predictions for users' rows, from a learner's stored rows."""
+"""Predictions from a learner's stored rows, by the local fit or by a vote."""
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.features import Features
 from nearwise._kernels.simd import Array
-from nearwise.prediction import voting
+from nearwise.memory import Neighbor, search
+from nearwise.memory.slots import NONE
+from nearwise.prediction.local_fit import (
+    COARSE,
+    GIVEN,
+    GIVEN_EUCLIDEAN,
+    SCANNED,
+    SPREAD,
+    VALUE,
+    Fit,
+)
 
 if TYPE_CHECKING:
     from nearwise.learners.engine import Engine
 
+VOTERS = 5
+QUERIES_A_FIT = 256  # Each takes a score for every label, so a long table is done in parts.
+
+
+class Prediction(NamedTuple):
+    """What the stored rows say about a query. Fields that do not apply are None or empty.
+
+    Attributes:
+        label: The likeliest label.
+        probabilities: Those of the labels among the neighbours, likeliest first. What little
+            the local fit leaves over belongs to the other labels.
+        value: The number, for a learner with `target="number"`.
+        spread: The standard deviation of its error.
+        neighbors: The rows behind the answer, nearest first.
+        weights: Their weights, which add up to 1. In the local fit, a row that lies behind
+            others may have a negative one.
+    """
+
+    label: Hashable
+    probabilities: dict[Hashable, float]
+    value: float | None
+    spread: float | None
+    neighbors: list[Neighbor]
+    weights: list[float]
+
 
 class Predictor:
-    """Votes among a learner's k nearest labelled rows. Get one from `learner.predictor`."""
+    """One way to predict, for vectors from `encoder`. It is good until the learner changes.
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    Args:
+        engine: The learner's state.
+        k: How many rows vote, each by the inverse of its distance; None for the local fit.
+        allowed: Which slots count.
+        euclidean: Whether to use standardised Euclidean distance in place of the learned one.
+    """
 
-    def vector(self, x: Features) -> Array:
-        """Check a row, and return its values in the order of the learner's features."""
-        return self._engine.columns.vector(x)
+    def __init__(
+        self,
+        engine: "Engine",
+        k: int | None,
+        allowed: Array = search.EVERY_SLOT,
+        euclidean: bool = False,
+    ) -> None:
+        self.encoder, self._engine, self._memory = engine.columns, engine, engine.memory
+        self._k, self._allowed, self._euclidean = k, allowed, euclidean
+        if k is None and engine.calibration.horizon:
+            self._allowed = self._memory.newest(engine.calibration.horizon, among=allowed)
 
-    def vectors(self, X: Any) -> Array:
-        """Check a table, and return its rows in the order of the learner's features."""
-        return self._engine.columns.select(X)
+    def labels(self, queries: Array) -> list[Hashable]:
+        """Return each query's likeliest label, or None where no row has one."""
+        labels = self._memory.labels
+        return [labels[code] for fit in self._fits(queries) for code in fit.winners.tolist()]
 
-    def label(self, vector: Array, k: int) -> Hashable:
-        """Return the likeliest label, or None if no stored row has one."""
-        engine, memory = self._engine, self._engine.memory
-        if not (k := min(k, len(memory.ids))):
-            return None
-        return memory.labels[voting.elect(engine.state(), memory.labelled_mask, vector, k)]
+    def probabilities(self, queries: Array) -> tuple[list[Hashable], Array]:
+        """Return the stored labels, and a row of their probabilities for each query."""
+        codes = self._memory.codes().tolist()
+        labels = [self._memory.labels[code] for code in codes]
+        parts = [self._probabilities(fit, codes) for fit in self._fits(queries)]
+        return labels, np.concatenate(parts) if parts else np.empty((0, len(labels)))
 
-    def shares(self, vector: Array, k: int) -> dict[Hashable, float]:
-        """Return the share of each label that has a vote, the nearest first."""
-        memory = self._engine.memory
-        (voters,), (distances,) = self._engine.nearest(vector[None], k, memory.labelled_mask)
-        votes = np.zeros(len(memory.labels))
-        voting.count(memory.slots.label, voters, distances, votes)
-        codes, total = memory.slots.label[voters[distances < np.inf]].tolist(), votes.sum()
-        return {memory.labels[code]: float(votes[code] / total) for code in codes if votes[code]}
+    def values(self, queries: Array) -> Array:
+        """Return each query's number and its spread; NaN where no row has a target."""
+        parts = [self._values(fit) for fit in self._fits(queries)]
+        return np.concatenate(parts) if parts else np.empty((0, 2))
+
+    def predictions(self, queries: Array) -> list[Prediction]:
+        """Return everything about each query."""
+        memory, answers = self._memory, []
+        codes = memory.codes().tolist()
+        remaining = iter(queries)
+        for fit in self._fits(queries):
+            table = self._values(fit) if memory.numbers else self._probabilities(fit, codes)
+            for i, query in zip(range(len(table)), remaining, strict=False):
+                slots = fit.neighbors[i][fit.neighbors[i] != NONE]
+                distances = self._engine.distances(query, slots)
+                order = np.argsort(distances, kind="stable")
+                neighbors = memory.neighbors(slots[order].tolist(), distances[order].tolist())
+                answer: Any = None, {}, None, None
+                if len(slots) and memory.numbers:
+                    answer = None, {}, *table[i].tolist()
+                elif len(slots):
+                    voted = np.flatnonzero(fit.scores[i, 0, codes])
+                    voted = voted[np.argsort(-table[i, voted], kind="stable")].tolist()
+                    shares = {memory.labels[codes[j]]: float(table[i, j]) for j in voted}
+                    answer = memory.labels[fit.winners[i]], shares, None, None
+                answers.append(Prediction(*answer, neighbors, fit.weights[i, order].tolist()))
+        return answers
+
+    def _probabilities(self, fit: Fit, codes: list[int]) -> Array:
+        scores = fit.scores[:, 0, codes]
+        return scores if self._k or not codes else self._engine.calibration.probabilities(scores)
+
+    def _values(self, fit: Fit) -> Array:
+        values = fit.scores[:, 0]
+        values[:, SPREAD] *= 1.0 if self._k else self._engine.calibration.spread
+        values[fit.neighbors[:, 0] == NONE] = np.nan
+        return values
+
+    def _fits(self, queries: Array) -> Iterator[Fit]:
+        for start in range(0, len(queries), QUERIES_A_FIT):
+            part = queries[start : start + QUERIES_A_FIT]
+            yield self._vote(part, self._k) if self._k else self._fit(part)
+
+    def _fit(self, queries: Array) -> Fit:
+        """Fit on neighbours from the rounded points where they suffice, and else on exact ones."""
+        engine, ridge = self._engine, self._engine.calibration.ridge
+        if self._euclidean or engine.published.residual:
+            source = GIVEN_EUCLIDEAN if self._euclidean else GIVEN
+            found = self._nearest(queries, engine.fit_size)[0]
+            return engine.fit(queries, self._allowed, ridge, source, found)
+        fit = engine.fit(queries, self._allowed, ridge, SCANNED)
+        if COARSE in fit.winners.tolist():
+            coarse = fit.winners == COARSE
+            found = self._nearest(queries[coarse], engine.fit_size)[0]
+            exact = engine.fit(queries[coarse], self._allowed, ridge, GIVEN, found)
+            for whole, part in zip(fit, exact, strict=True):
+                whole[coarse] = part
+        return fit
+
+    def _vote(self, queries: Array, k: int) -> Fit:
+        """Weigh rows by the inverse of their distance. Exact matches take the whole vote."""
+        slots, numbers = self._memory.slots, self._memory.numbers
+        found, distances = self._nearest(queries, min(k, max(1, len(self._memory))))
+        fit = Fit.empty(*found.shape, 1, self._memory.score_count)._replace(neighbors=found)
+        for i, lengths in enumerate(distances.tolist()):
+            votes = [
+                lengths[0] / length if length else 1.0 for length in lengths if length < math.inf
+            ]
+            total, voters = sum(votes), found[i, : len(votes)]
+            fit.weights[i, : len(votes)] = weights = [vote / total for vote in votes]
+            codes, scores = slots.label[voters].tolist(), fit.scores[i, 0]
+            if numbers:
+                scores[VALUE] = mean = slots.target[voters] @ weights
+                scores[SPREAD] = math.sqrt((slots.target[voters] - mean) ** 2 @ weights)
+            else:
+                for code, weight in zip(codes, weights, strict=True):
+                    scores[code] += weight
+                fit.winners[i] = max(codes, key=scores.item, default=0)  # The nearer wins a tie.
+        return fit
+
+    def _nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """Return exactly the k nearest labelled rows, with NONE where there are too few."""
+        engine, memory = self._engine, self._memory
+        found, distances = np.empty((len(queries), k), np.int64), np.empty((len(queries), k))
+        if self._euclidean:
+            labelled = memory.slots.label[: len(memory)]
+            labelled = labelled * self._allowed if len(self._allowed) else labelled
+            for i, query in enumerate(queries):
+                squares = search.plain_distances(
+                    engine.published, engine.embedding, memory.slots.raw, query, labelled
+                )
+                squares = np.append(squares, np.full(k, np.inf))
+                nearest = np.argpartition(squares, k - 1)[:k]
+                found[i] = nearest[np.argsort(squares[nearest])]
+                distances[i] = np.sqrt(squares[found[i]])
+        else:
+            wanted = memory.labelled_mask
+            search.nearest(
+                engine.state(), wanted, self._allowed, math.inf, queries, found, distances
+            )
+        found[distances == np.inf] = NONE
+        return found, distances

@@ -1,5 +1,6 @@
 """Test-then-train accuracy on a sample of a stream, beside two baselines."""
 
+import copy
 from collections import deque
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Self
@@ -9,9 +10,8 @@ import numpy as np
 from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.keys import from_json
 from nearwise._kernels.simd import Array
-from nearwise.memory import search
-from nearwise.prediction import voting
-from nearwise.prediction.predictor import Predictor
+from nearwise.prediction.local_fit import VALUE
+from nearwise.prediction.predictor import VOTERS, Predictor
 
 if TYPE_CHECKING:
     from nearwise.learners.engine import Engine
@@ -19,32 +19,53 @@ if TYPE_CHECKING:
 RIVALS = ("learned", "euclidean", "last_label")
 WINDOW = 300  # The tested rows that an accuracy is the mean of.
 POINTS = 200  # The longest history; beyond it, every other point goes.
-VOTERS = 5
 
 
 class Scorecard:
     """Predicts some rows before they are learned. Pass it to `learn_many` as `scorecard`.
 
-    `euclidean` votes among the same stored rows by standardised distance. `last_label` repeats
-    the previous label: where it does as well, the stream's order flatters both of the others.
-    A test costs as much as learning dozens of rows, so they thin out as the stream grows.
+    `euclidean` predicts in the same way from the same stored rows, by standardised distance.
+    `last_label` repeats the previous label: where it does as well, the stream's order flatters both
+    of the others. A test costs as much as learning dozens of rows, so they thin out as the stream
+    grows.
+
+    Attributes:
+        history: The `accuracy` at up to 200 points of the stream, each with the rows `seen`.
+
+    Examples:
+        >>> from nearwise import OnlineLDML
+        >>> card, sizes = Scorecard(), [[i % 7] for i in range(100)]
+        >>> _ = OnlineLDML().learn_many(sizes, [size > 3 for (size,) in sizes], scorecard=card)
+        >>> card.accuracy["learned"] > 0.9 > card.accuracy["last_label"]
+        True
     """
 
     def __init__(self) -> None:
         self.history: list[dict[str, Any]] = []
-        self._hits: deque[tuple[bool, ...]] = deque(maxlen=WINDOW)
-        self._last_label: Hashable = None
+        # For each test, whether each rival was right; or each one's error, and then the target.
+        self._hits: deque[tuple[float, ...]] = deque(maxlen=WINDOW)
+        self._last_label: Any = None
         self._next_test = 1  # In rows seen.
         self._tests = 0
         self._stride = 10  # Tests between points of the history.
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = copy.copy(self)  # The entries never change.
+        vars(twin).update(history=list(self.history), _hits=self._hits.copy())
+        return twin
+
     @property
     def accuracy(self) -> dict[str, Any] | None:
-        """The share right for each rival over recent tests, and how many `rows` those are."""
+        """Each rival's share right, or of the variance explained, over the last tested `rows`."""
         if not self._hits:
             return None
-        shares = [sum(hits) / len(hits) for hits in zip(*self._hits, strict=True)]
+        shares = self._scores().mean(0).tolist()
         return dict(zip(RIVALS, shares, strict=True)) | {"rows": len(self._hits)}
+
+    @property
+    def gains(self) -> list[float]:
+        """For each of those rows, what `learned` scored above `euclidean`."""
+        return (self._scores() @ [1.0, -1.0, 0.0]).tolist() if self._hits else []
 
     def follow(
         self,
@@ -54,7 +75,7 @@ class Scorecard:
         ids: list[Hashable],
         meta: list[str | None],
     ) -> int:
-        """Do `engine.learn`, stopping to test wherever a test is due."""
+        """Do the work of `learn_many`, stopping to test wherever a test is due."""
         start = replaced = 0
         while start < len(labels):
             due = engine.clock.seen >= self._next_test
@@ -89,31 +110,31 @@ class Scorecard:
         card._next_test, card._tests, card._stride = state["schedule"]
         return card
 
-    def _test(self, engine: "Engine", row: NamedMatrix, label: Hashable) -> None:
+    def _scores(self) -> Array:
+        """Return each test's score for each rival: 1 or 0, or 1 - squared error / variance."""
+        hits = np.array(self._hits, float)
+        if hits.shape[1] == len(RIVALS):
+            return hits
+        errors = hits[:, :-1] / (hits[:, -1].std() or 1.0)
+        return np.asarray(1.0 - errors.clip(-1e6, 1e6) ** 2)
+
+    def _test(self, engine: "Engine", row: NamedMatrix, label: Any) -> None:
         # An uneven stride keeps the sample from locking onto a stream that cycles its labels.
         stride = min(256, 1 + engine.clock.seen // 128)
         self._next_test = engine.clock.seen + stride // 2 + 1 + self._tests * 7919 % stride
         if self._last_label is None:
             return
-        query = engine.columns.matrix(row)[0]
-        learned = Predictor(engine).label(query, VOTERS)
-        guesses = learned, _plain_guess(engine, query), self._last_label
-        self._hits.append(tuple(guess == label for guess in guesses))
+        query, k = engine.columns.matrix(row), None if engine.settings.vote == "local" else VOTERS
+        rivals = Predictor(engine, k), Predictor(engine, k, euclidean=True)
+        if engine.memory.numbers:
+            guesses = [*(rival.values(query)[0, VALUE] for rival in rivals), self._last_label]
+            errors = np.where(np.isnan(guesses), self._last_label, guesses) - label
+            self._hits.append((*errors.tolist(), label))
+        else:
+            guesses = [*(rival.labels(query)[0] for rival in rivals), self._last_label]
+            self._hits.append(tuple(guess == label for guess in guesses))
         self._tests += 1
         if self._tests % self._stride == 0:
             self.history.append({"seen": engine.clock.seen} | (self.accuracy or {}))
             if len(self.history) == POINTS:
                 self.history, self._stride = self.history[1::2], 2 * self._stride
-
-
-def _plain_guess(engine: "Engine", query: Array) -> Hashable:
-    memory = engine.memory
-    label = memory.slots.label[: len(memory)]
-    if not len(label):
-        return None
-    squares = search.plain_distances(
-        engine.published, engine.embedding, memory.slots.raw, query, label
-    )
-    nearest = np.argpartition(squares, range(min(VOTERS, len(label))))[:VOTERS]
-    votes = np.zeros(len(memory.labels))
-    return memory.labels[voting.count(label, nearest, np.sqrt(squares[nearest]), votes)]

@@ -1,0 +1,155 @@
+"""How the local fit is tuned to a stream: its ridge, its horizon, its probabilities and its spread.
+
+Now and then, the newest labelled rows are predicted from the rows before them, under each
+candidate setting. The losses are summed, with older ones fading, and the least decides. This runs
+on a schedule that counts rows, so a query never changes it.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nearwise._kernels.simd import Array
+from nearwise.memory.slots import COUNT, LABELLED
+from nearwise.prediction.local_fit import SCANNED, SPREAD, VALUE
+
+if TYPE_CHECKING:
+    from nearwise.learners.engine import Engine
+
+TESTED = 12  # Rows in one test.
+LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Rows between tests.
+FADE, DRIFT_FADE = 0.95, 0.85  # What is left of earlier losses after a test.
+
+RIDGES = np.array([0.02, 0.06, 0.15, 0.5, 1.5, 5.0])
+RIDGE_PRIOR = 0.1 * abs(np.arange(6) - 2)  # A handicap, which the evidence soon outweighs.
+# A score s becomes a probability in proportion to ((s + sqrt(s^2 + softness^2)) / 2) ^ power.
+POWERS = np.tile([0.7, 1.0, 1.4, 2.0, 2.8, 4.0], 3)
+SOFTNESSES = np.repeat([0.003, 0.03, 0.3], 6)
+SHAPE_PRIOR = 4.0 * np.log(POWERS / 1.4) ** 2 + 0.2 * np.log(SOFTNESSES / 0.03) ** 2
+
+HORIZONS = (16, 64, 256, 1024)  # How many of each label's newest rows may count.
+DRIFT_NEIGHBORS, DRIFT_RIDGE = 6, np.array([0.5])  # A small fit is enough to compare horizons.
+ADOPT, KEEP = 3.0, 1.0  # A horizon's gain, in standard errors.
+LEAST_GAIN = 0.15  # As a share of the loss with the whole memory.
+RECENT, FEWEST_RUNS = 64, 4
+
+# The parts of `evidence`.
+ROWS, RIDGE_LOSS, SHAPE_LOSS, SQUARED_SCORES = 0, slice(1, 7), slice(7, 25), 25
+FULL_LOSS, GAIN, SQUARED_GAIN = 26, slice(27, 31), slice(31, 35)
+FIT, DRIFT, EVIDENCE = slice(0, 26), slice(26, 35), 35
+
+
+class Calibration:
+    """The evidence so far, and the settings that it favours."""
+
+    def __init__(
+        self, evidence: Array | None = None, horizon: int = 0, waiting: int = 0, tested: int = 0
+    ) -> None:
+        self.evidence = np.zeros(EVIDENCE) if evidence is None else evidence
+        self.horizon = horizon  # 0 is the whole memory.
+        self.waiting = waiting  # Rows and labels that have arrived since the last test.
+        self.tested = tested  # The first serial that has not been tested.
+        self._choose()
+
+    def probabilities(self, scores: Array) -> Array:
+        """Turn rows of scores, one for each label, into probabilities."""
+        odds = _odds(scores, POWERS[self._shape], SOFTNESSES[self._shape])
+        return np.asarray(odds / odds.sum(-1, keepdims=True))
+
+    def update(self, engine: "Engine") -> None:
+        """Test the newest rows, if it is time."""
+        slots, longest = engine.memory.slots, LONGEST_WAIT
+        if self.horizon or (self.evidence[GAIN] > 0.0).any():
+            longest = DRIFTING_WAIT
+        if self.waiting < max(TESTED, min(longest, engine.clock.seen // 8)):
+            return
+        self.waiting = 0
+        labelled = slots.labelled[: slots.sizes[LABELLED]]
+        serials = slots.serial[labelled]
+        newest = np.argpartition(-serials, min(RECENT, len(serials)) - 1)[:RECENT]
+        recent = labelled[newest[np.argsort(serials[newest])]]
+        rows = recent[-TESTED:][slots.serial[recent[-TESTED:]] >= self.tested]
+        if len(rows) and len(recent) >= 2 * TESTED:
+            self.tested = int(slots.serial[rows[-1]]) + 1
+            self._test_fit(engine, rows)
+            if engine.settings.drift:
+                self._test_horizons(engine, rows, recent)
+            self._choose()
+
+    def _choose(self) -> None:
+        evidence = self.evidence
+        handicap = 1.0 + RIDGE_PRIOR / np.sqrt(1.0 + evidence[ROWS])
+        self._ridge = int(np.argmin((evidence[RIDGE_LOSS] + 1e-300) * handicap))
+        self._shape = int(np.argmin(evidence[SHAPE_LOSS] + SHAPE_PRIOR))
+        self.ridge = RIDGES[self._ridge : self._ridge + 1]
+        # Errors over the fit's own spread should have a mean square of 1.
+        self.spread = float(np.sqrt((evidence[SQUARED_SCORES] + 12.0) / (evidence[ROWS] + 12.0)))
+
+    def _test_fit(self, engine: "Engine", rows: Array) -> None:
+        slots, evidence = engine.memory.slots, self.evidence
+        allowed = engine.memory.newest(self.horizon, int(slots.serial[rows[0]]))
+        scores = engine.fit(slots.raw[rows], allowed, RIDGES, SCANNED).scores
+        evidence[FIT] *= FADE
+        evidence[ROWS] += len(rows)
+        evidence[RIDGE_LOSS] += _losses(engine, rows, scores).sum(0)
+        scores = scores[:, self._ridge]
+        if engine.memory.numbers:
+            errors = abs(scores[:, VALUE] - slots.target[rows])
+            errors /= np.maximum(scores[:, SPREAD], errors / 5.0 + 1e-300)
+            evidence[SQUARED_SCORES] += errors @ errors
+            return
+        # The labels with no score are alike, so one column stands for them all.
+        truth = scores[np.arange(len(rows)), slots.label[rows]]
+        codes = engine.memory.codes()
+        scored = scores[:, codes[scores.any(0)[codes]]]
+        others = len(codes) - scored.shape[1]
+        table = np.column_stack([truth, np.zeros(len(rows)), scored])
+        odds = _odds(table, POWERS[:, None, None], SOFTNESSES[:, None, None])
+        total = others * odds[..., 1] + odds[..., 2:].sum(2)
+        evidence[SHAPE_LOSS] += np.log(total / odds[..., 0]).sum(1)
+
+    def _test_horizons(self, engine: "Engine", rows: Array, recent: Array) -> None:
+        """Compare predictions from each label's newest rows with those from all of them.
+
+        A short horizon is as good as a look at the answer when rows come sorted or in bursts. So
+        the run that the tested rows continue is hidden, and a stream of long runs is not tested.
+        A run is rows of one label, or of numbers that only rise or only fall.
+        """
+        memory, slots, evidence = engine.memory, engine.memory.slots, self.evidence
+        runs = np.diff(slots.target[recent]) >= 0.0 if memory.numbers else slots.label[recent]
+        starts = recent[-len(runs) :][1:][runs[1:] != runs[:-1]]
+        earlier = slots.serial[starts][slots.serial[starts] <= slots.serial[rows[0]]]
+        if len(starts) < FEWEST_RUNS or not len(earlier):
+            return
+
+        def loss(horizon: int) -> Array:
+            allowed = memory.newest(horizon, int(earlier[-1]))
+            fit = engine.fit(slots.raw[rows], allowed, DRIFT_RIDGE, SCANNED, DRIFT_NEIGHBORS)
+            return _losses(engine, rows, fit.scores)[:, 0]
+
+        full, most = loss(0), slots.groups[1:, COUNT].max()
+        gains = full - [loss(horizon) if 2 * horizon <= most else full for horizon in HORIZONS]
+        evidence[DRIFT] *= DRIFT_FADE
+        evidence[SQUARED_GAIN] *= DRIFT_FADE
+        evidence[FULL_LOSS] += full.sum()
+        evidence[GAIN] += gains.sum(1)
+        evidence[SQUARED_GAIN] += (gains * gains).sum(1)
+        errors = np.sqrt(evidence[SQUARED_GAIN]) * (KEEP if self.horizon else ADOPT)
+        clear = evidence[GAIN] > np.maximum(errors, LEAST_GAIN * evidence[FULL_LOSS])
+        self.horizon = HORIZONS[np.argmax(evidence[GAIN] * clear)] if clear.any() else 0
+
+
+def _losses(engine: "Engine", rows: Array, scores: Array) -> Array:
+    """Return each row's loss under each ridge: a number's absolute error, or the Brier score."""
+    slots = engine.memory.slots
+    if engine.memory.numbers:
+        return np.asarray(abs(scores[..., VALUE] - slots.target[rows, None]))
+    codes = engine.memory.codes()  # In an order that a snapshot keeps, for the sake of rounding.
+    shares = np.maximum(scores[..., codes], 0.0)
+    shares /= shares.sum(2, keepdims=True) + 1e-300
+    shares -= slots.label[rows, None, None] == codes
+    return np.asarray(np.einsum("ijk,ijk->ij", shares, shares))
+
+
+def _odds(scores: Array, power: Array, softness: Array) -> Array:
+    return np.asarray((scores + np.sqrt(scores * scores + softness * softness)) ** power)

@@ -1,0 +1,330 @@
+"""The local fit: kriging on a query's nearest rows.
+
+With d a distance, and h 1.5 times the neighbours' mean distance from the query, two rows have the
+covariance 1 + 1 / (1 + (d/h)^2). Solving (K + ridge I) w = k, where K holds the neighbours'
+covariances with each other and k those with the query, gives each neighbour a weight. Unlike a
+vote, this discounts rows that crowd on one side of the query, and follows a slope through it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise._kernels import simd
+from nearwise._kernels.distance import scratch, standardize
+from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
+from nearwise._kernels.simd import TILE, WIDTH, Array, allocate
+from nearwise._kernels.state import KernelState
+from nearwise.memory import search
+from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
+from nearwise.memory.slots import COUNT, EVICTED, NONE, STORED, UNLABELLED, Slots
+
+# With the two right-hand sides, a row of the system fills whole chunks.
+LABEL_NEIGHBORS, NUMBER_NEIGHBORS = 30, 46
+BANDWIDTH = 1.5
+LEAST_RIDGE = 0.002  # Below this, float32 could not solve for equal rows.
+
+# Where the neighbours come from: a scan of the rounded points, or the caller, who may also ask
+# for standardised Euclidean distances in place of the learned ones.
+SCANNED, GIVEN, GIVEN_EUCLIDEAN = range(3)
+VALUE, SPREAD = range(2)  # A number's scores.
+COARSE = -1  # In place of a winner: the rounded points could not tell which rows are nearest.
+
+
+class Fit(NamedTuple):
+    """What `fit` writes, with a row for each query."""
+
+    neighbors: Array  # Slots, nearest first; NONE where there are too few.
+    weights: Array  # The neighbours', under the last ridge. They add up to 1.
+    scores: Array  # For each ridge: the sum of the weights under each label's code, or a number's.
+    winners: Array  # The code with the highest score under the last ridge, or COARSE.
+
+    @classmethod
+    def empty(cls, queries: int, size: int, ridges: int, scores: int) -> "Fit":
+        """Return room for the results."""
+        return cls(
+            np.empty((queries, size), np.int64),
+            np.empty((queries, size)),
+            np.zeros((queries, ridges, scores)),
+            np.empty(queries, np.int64),
+        )
+
+
+@allocating_kernel
+def fit(
+    state: KernelState,
+    allowed: Array,
+    source: int,
+    queries: Array,
+    ridges: Array,
+    neighbors: Array,
+    weights: Array,
+    scores: Array,
+    winners: Array,
+) -> None:
+    """Fill a `Fit` from the labelled rows that are `allowed`."""
+    embedding, slots, size = state.embedding, state.slots, neighbors.shape[1]
+    metric, stored, width = embedding.metric, slots.sizes[STORED], _padded(size + 2)
+    room, like = scratch(metric), embedding.coordinates
+    coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
+    gaps, best = allocate(stored + -stored % TILE, like), allocate(2 * width, like)
+    covariances, system = allocate(width * width, like), allocate(width * width, like)
+    offsets = allocate((size + 1) * _offset_width(embedding, source), like)
+    tied = allocate(scores.shape[2], scores)
+    for i in range(len(queries)):
+        embed(metric, queries[i], coordinates, point, room)
+        search.scan(embedding.tiles, stored, allowed, point, gaps)
+        for slot in range(stored):
+            gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
+        if source == SCANNED:
+            _select(gaps, slots.serial, neighbors[i], best)
+        n = _found(neighbors[i])
+        rows, winners[i] = neighbors[i, :n], UNLABELLED
+        if n == 0:
+            continue
+        _covary(embedding, slots.raw, queries[i], coordinates, rows, source, offsets, covariances)
+        _average_ties(slots, embedding, gaps, rows[n - 1], tied)
+        for j in range(len(ridges)):
+            variance = _solve(slots, rows, covariances, ridges[j], system, best)
+            _weigh(slots, rows, best, weights[i])
+            _score(slots, embedding, gaps, rows, weights[i], tied, scores[i, j])
+            if len(slots.target):
+                scores[i, j, SPREAD] = math.sqrt(variance)
+        winners[i] = _winner(slots.label, rows, scores[i, len(ridges) - 1], len(slots.target))
+        if source == SCANNED and _is_coarse(point, gaps[rows[n - 1]], len(metric.factor)):
+            winners[i] = COARSE
+
+
+@inline_kernel
+def _padded(count: int) -> int:
+    return count + -count % WIDTH
+
+
+@kernel
+def _limit(gaps: Array, size: int, least: Array) -> np.float32:
+    """Return a gap that `size` rows are within, and few more, from the least of many groups."""
+    groups = 2 * _padded(size)
+    for j in range(groups):
+        least[j] = np.inf
+    for block in range(len(gaps) // groups):
+        part = gaps[block * groups :]
+        for j in range(groups):
+            least[j] = part[j] if part[j] < least[j] else least[j]
+    limit = np.float32(np.inf)
+    for j in range(groups):
+        if least[j] < limit:
+            within = 0
+            for other in range(groups):
+                within += least[other] <= least[j]
+            limit = least[j] if within >= size else limit
+    return limit
+
+
+@kernel
+def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> None:
+    """Write the slots with the smallest gaps, in order. Older rows win ties."""
+    size = len(rows)
+    limit = _limit(gaps, size, best)
+    for j in range(size):
+        rows[j] = NONE
+    slot, n = simd.find_at_most(gaps, 0, limit), 0
+    while slot < len(gaps):
+        gap, place = gaps[slot], n
+        while place and (
+            gap < best[place - 1]
+            or (gap == best[place - 1] and serial[slot] < serial[rows[place - 1]])
+        ):
+            if place < size:
+                rows[place], best[place] = rows[place - 1], best[place - 1]
+            place -= 1
+        if place < size:
+            rows[place], best[place] = slot, gap
+        n = min(n + 1, size)
+        slot = simd.find_at_most(gaps, slot + 1, best[size - 1] if n == size else limit)
+
+
+@inline_kernel
+def _found(rows: Array) -> int:
+    n = 0
+    while n < len(rows) and rows[n] != NONE:
+        n += 1
+    return n
+
+
+@inline_kernel
+def _is_coarse(point: Array, gap: float, rank: int) -> bool:
+    """Tell whether the neighbours reach the edge of the grid, or lie within a few of its steps."""
+    reach = 0
+    for value in point:
+        reach = max(reach, abs(value))
+    return reach + math.sqrt(gap) >= EDGE or gap < 16.0 * rank
+
+
+@inline_kernel
+def _offset_width(embedding: Embedding, source: int) -> int:
+    """Return the room for a row's image, coordinates and, if needed, standardised values."""
+    metric = embedding.metric
+    plain = source == GIVEN_EUCLIDEAN or (len(metric.basis) > 0 and metric.residual > 0.0)
+    return int(2 * metric.factor.shape[1] + plain * _padded(max(1, len(metric.mean))))
+
+
+@kernel
+def _covary(
+    embedding: Embedding,
+    raw: Array,
+    query: Array,
+    coordinates: Array,
+    rows: Array,
+    source: int,
+    offsets: Array,
+    out: Array,
+) -> None:
+    """Write the upper triangle of the covariances of the n rows, with the query as row n."""
+    metric, n, span = embedding.metric, len(rows), _offset_width(embedding, source)
+    rank, width = metric.factor.shape[1], _padded(n + 2)
+    for i in range(n + 1):
+        own = offsets[i * span : (i + 1) * span]
+        position = embedding.coordinates[rows[i]] if i < n else coordinates
+        for j in range(rank):
+            own[rank + j] = position[j] - coordinates[j]
+        simd.multiply(own[rank : 2 * rank], metric.factor, own[:rank], lower=True)
+        if span > 2 * rank:
+            standardize(metric, raw[rows[i]] if i < n else query, own[2 * rank :])
+    reach = 0.0
+    for i in range(n):
+        a = offsets[i * span : (i + 1) * span]
+        for j in range(i + 1, n + 1):
+            b = offsets[j * span : (j + 1) * span]
+            squared = simd.squared_difference(a[:rank], b[:rank])
+            if span > 2 * rank:
+                plain = simd.squared_difference(a[2 * rank :], b[2 * rank :])
+                inside = simd.squared_difference(a[rank : 2 * rank], b[rank : 2 * rank])
+                squared += metric.residual * GRID * GRID * max(0.0, plain - inside)
+                squared = plain if source == GIVEN_EUCLIDEAN else squared
+            out[i * width + j] = min(squared, 1e36)
+        reach += math.sqrt(out[i * width + n])
+    bandwidth = np.float32(max((BANDWIDTH * reach / n) ** 2, 1e-30))
+    for i in range(n):
+        out[i * width + i] = 0.0
+    for i in range(n * width):
+        out[i] = np.float32(1.0) + bandwidth / (bandwidth + out[i])
+
+
+@inline_kernel
+def _stands_for(slots: Slots, slot: int) -> float:
+    """Return the rows seen for each one stored of a row's label, since the memory is balanced."""
+    group = slots.groups[slots.label[slot]]
+    return float(1.0 + group[EVICTED] / group[COUNT])
+
+
+@kernel
+def _solve(
+    slots: Slots, rows: Array, covariances: Array, ridge: float, system: Array, weights: Array
+) -> float:
+    """Write w by Gaussian elimination, and return the variance of a number at the query.
+
+    A row that stands for several has that much less noise. The variance is that of a Gaussian
+    process whose scale best fits the neighbours' targets.
+    """
+    n, width = len(rows), _padded(len(rows) + 2)
+    fewest, mean, scale = np.inf, 0.0, 1e-300
+    for slot in rows:
+        fewest = min(fewest, _stands_for(slots, slot))
+        mean += slots.target[slot] / n if len(slots.target) else 0.0
+    for slot in rows[: n if len(slots.target) else 0]:
+        scale = max(scale, abs(slots.target[slot] - mean))
+    simd.copy(covariances[: n * width], system)
+    for i in range(n):
+        system[i * width + i] += max(LEAST_RIDGE, ridge * fewest / _stands_for(slots, rows[i]))
+        target = (slots.target[rows[i]] - mean) / scale if len(slots.target) else 0.0
+        system[i * width + n + 1] = target
+    explained = energy = 0.0
+    for i in range(n):
+        row = system[i * width : (i + 1) * width]
+        inverse = np.float32(1.0) / row[i]
+        explained += row[n] * row[n] * inverse
+        energy += row[n + 1] * row[n + 1] * inverse
+        for j in range(i + 1, n):
+            start = j // WIDTH * WIDTH  # Only the upper triangle is ever read.
+            below = system[j * width + start : (j + 1) * width]
+            simd.add_scaled(below, -row[j] * inverse, row[start:])
+    for i in range(n - 1, -1, -1):
+        row = system[i * width : (i + 1) * width]
+        rest = row[n]
+        for j in range(i + 1, n):
+            rest -= row[j] * weights[j]
+        weights[i] = rest / row[i]
+    return float(scale * scale * energy / max(1, n - 1) * max(ridge, 2.0 + ridge - explained))
+
+
+@inline_kernel
+def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
+    """Make the weights add up to 1, by giving the rest to the neighbours' mean."""
+    rest, total = 1.0, 0.0
+    for i in range(len(rows)):
+        rest -= solved[i]
+        total += _stands_for(slots, rows[i])
+    for i in range(len(rows)):
+        weights[i] = solved[i] + rest * _stands_for(slots, rows[i]) / total
+
+
+@kernel
+def _average_ties(slots: Slots, embedding: Embedding, gaps: Array, last: int, out: Array) -> None:
+    """Write the mean scores of all rows that equal the last neighbour, however many they are."""
+    for code in range(len(out)):
+        out[code] = 0.0
+    slot, total = simd.find_at_most(gaps, 0, gaps[last]), 0.0
+    while slot < len(gaps):
+        if _are_equal(embedding, gaps, slot, last):
+            _add(slots, slot, _stands_for(slots, slot), out)
+            total += _stands_for(slots, slot)
+        slot = simd.find_at_most(gaps, slot + 1, gaps[last])
+    for code in range(len(out)):
+        out[code] /= total
+
+
+@kernel
+def _score(
+    slots: Slots,
+    embedding: Embedding,
+    gaps: Array,
+    rows: Array,
+    weights: Array,
+    tied: Array,
+    scores: Array,
+) -> None:
+    """Add up the weights. Those of the last neighbour and its equals go to the `tied` scores."""
+    pooled = 0.0
+    for i in range(len(rows)):
+        if _are_equal(embedding, gaps, rows[i], rows[len(rows) - 1]):
+            pooled += weights[i]
+        else:
+            _add(slots, rows[i], weights[i], scores)
+    for code in range(len(scores)):
+        scores[code] += pooled * tied[code]
+
+
+@inline_kernel
+def _are_equal(embedding: Embedding, gaps: Array, a: int, b: int) -> bool:
+    coordinates = embedding.coordinates
+    return bool(gaps[a] == gaps[b] and simd.squared_difference(coordinates[a], coordinates[b]) == 0)
+
+
+@inline_kernel
+def _add(slots: Slots, slot: int, weight: float, scores: Array) -> None:
+    if len(slots.target):
+        scores[VALUE] += weight * slots.target[slot]
+    else:
+        scores[slots.label[slot]] += weight
+
+
+@inline_kernel
+def _winner(label: Array, rows: Array, scores: Array, numbers: int) -> int:
+    """Return the code with the highest score. The nearer row's wins a tie."""
+    winner = np.int64(label[rows[0]])
+    for i in range(0 if numbers else len(rows) + len(scores)):
+        code = label[rows[i]] if i < len(rows) else i - len(rows)
+        if scores[code] > scores[winner] + 1e-9:
+            winner = code
+    return int(winner)
