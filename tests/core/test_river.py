@@ -12,7 +12,7 @@ from river import checks, compose, datasets, evaluate, linear_model, metrics, pr
 from scipy import sparse
 from sklearn.metrics import accuracy_score
 
-from nearwise import KNNClassifier, OnlineLDML
+from nearwise import KNNClassifier, KNNRegressor, OnlineLDML
 from nearwise.errors import InputError
 from tests.core.streams import buried, fitted, row, saved
 
@@ -20,12 +20,14 @@ X, y = buried(200, 3)
 FRAME = pd.DataFrame(X, columns=list("abc"), index=range(100, 300))
 
 
+@pytest.mark.filterwarnings("ignore:The labels are")  # Some of the checks have a number target.
 def test_learners_pass_rivers_checks(algorithm):
     checks.check_estimator(algorithm())
 
 
-def test_the_classifier_passes_rivers_checks():
-    checks.check_estimator(KNNClassifier())
+@pytest.mark.parametrize("kind", [KNNClassifier, KNNRegressor])
+def test_the_estimators_pass_rivers_checks(kind):
+    checks.check_estimator(kind())
 
 
 def test_progressive_validation():
@@ -56,7 +58,7 @@ def test_a_frame_comes_back_as_its_own_kind(convert):
     vectors = learner.transform_many(frame)
     assert type(vectors) is type(frame)
     np.testing.assert_array_equal(np.asarray(vectors), plain.transform_many(X))
-    assert np.asarray(KNNClassifier(learner).predict_many(frame)).tolist() == y.tolist()
+    assert np.asarray(KNNClassifier(learner, 5).predict_many(frame)).tolist() == y.tolist()
 
 
 def test_batches_agree_with_single_rows_and_keep_their_index():
@@ -154,7 +156,7 @@ def test_a_query_ignores_columns_that_were_never_learned():
     learner, wider = fitted(OnlineLDML(), FRAME, y), FRAME.assign(note="text", odd=np.inf)
     assert learner.transform_many(wider).equals(learner.transform_many(FRAME))
     assert learner.neighbors_many(wider) == learner.neighbors_many(FRAME)
-    assert KNNClassifier(learner).predict_many(wider).tolist() == y.tolist()
+    assert KNNClassifier(learner, 5).predict_many(wider).tolist() == y.tolist()
     with pytest.raises(InputError, match="Row 0: Feature 'b'"):
         learner.transform_many(wider.assign(b="text"))
 
@@ -174,7 +176,7 @@ def test_an_empty_list_is_an_empty_batch():
 
 @pytest.mark.parametrize("labels", [y, y == 1, y.astype(str)])
 def test_scikit_learn_can_score_the_predictions(labels):
-    model = KNNClassifier(fitted(OnlineLDML(scale=np.True_), X, labels))
+    model = KNNClassifier(fitted(OnlineLDML(scale=np.True_), X, labels), 5)
     assert accuracy_score(labels, model.predict_many(X)) == 1
 
 

@@ -149,7 +149,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
         Args:
             x: The features, by name. One that is absent, None or NaN is missing.
-            y: The label or the number. Without one the row is only stored, and can be labelled later.
+            y: The label or the number. Without one the row is stored, and can be labelled later.
             id: The row's name; by default the next whole number. A stored id with the same
                 content changes nothing, and with other content it replaces that row.
             meta: Any JSON value, kept with the row.

@@ -15,7 +15,8 @@ from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
 
 LDML, ITML, LEGO = range(3)
-MIXED, NEW, WEIGHTED = range(3)
+MIXED, NEW, WEIGHTED = range(3)  # Which rows are anchors.
+GIVEN, FRESH, LATER = range(3)  # A constraint is a user's, a row's first, or one of its others.
 # Entries of `running`. The scale is a learned squared distance over a standardised one.
 LOG_NEAR, LOG_FAR, LOG_SCALE, TRIPLETS, SKIPPED, LOG_RESIDUAL, HOPELESS = range(7)
 RUNNING = 7
@@ -52,11 +53,10 @@ class Trainer(NamedTuple):
 
 
 @kernel
-def compare(trainer: Trainer, near_rest: float, far_rest: float, fresh: bool) -> float:
+def compare(trainer: Trainer, near_rest: float, far_rest: float, origin: int) -> float:
     """Learn that p is shorter than q: a triplet or a quadruplet (LWIS equations 4 and 5).
 
-    The rests are the squared lengths outside the basis, which shift the margin. A `fresh` triplet
-    is one whose anchor has just arrived, and so was not drawn for being hard.
+    The rests are the squared lengths outside the basis, which shift the margin.
     """
     work = trainer.work
     if not (_usable(trainer, work[P]) and _usable(trainer, work[Q])):
@@ -70,8 +70,8 @@ def compare(trainer: Trainer, near_rest: float, far_rest: float, fresh: bool) ->
     residual = trainer.residual_weight * math.exp(trainer.running[LOG_RESIDUAL])
     near_rest, far_rest = residual * near_rest, residual * far_rest
     near, far, step = a + near_rest, b + far_rest, trainer.step
-    if trainer.robust:
-        step *= _credibility(trainer, near / far, fresh)
+    if trainer.robust and origin != GIVEN:
+        step *= _credibility(trainer, near / far, origin == FRESH)
     loss = (1.0 + trainer.margin) * near + trainer.absolute_margin - far
     if trainer.learns_residual and loss > 0.0:
         slope = ((1.0 + trainer.margin) * near_rest - far_rest) / max(near, far)

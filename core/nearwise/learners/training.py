@@ -8,7 +8,7 @@ from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
 from nearwise._kernels.state import KernelState
 from nearwise.learners import rules, scaling, selection
-from nearwise.learners.rules import MIXED, WEIGHTED, P, Q, Trainer
+from nearwise.learners.rules import FRESH, GIVEN, LATER, MIXED, WEIGHTED, P, Q, Trainer
 from nearwise.learners.selection import Pool
 from nearwise.memory.embedding import Embedding, embed, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
@@ -59,7 +59,7 @@ def train_on_triplets(
         if near != NONE and far != NONE:
             near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
             far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
-            loss = rules.compare(trainer, near_rest, far_rest, turn == 0)
+            loss = rules.compare(trainer, near_rest, far_rest, LATER if turn else FRESH)
             charge(slots, anchor, loss, trainer.weight_rate)
 
 
@@ -76,7 +76,7 @@ def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, simila
     if len(rows) == 2:
         return rules.bound(trainer, similar)
     far_rest = _subtract(given, rows, 2, 3, trainer.work[Q])
-    return rules.compare(trainer, near_rest, far_rest, False)
+    return rules.compare(trainer, near_rest, far_rest, GIVEN)
 
 
 @inline_kernel

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.parameters import RELEASED
 from nearwise._kernels import simd
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
@@ -172,7 +173,7 @@ def _learn(features: Floats, labels: Array, seed: int) -> Floats:
     if not labels.any():
         return np.zeros((width, 1))
     order = np.random.default_rng(seed).permutation(len(labels))
-    learner = OnlineLDML(memory=max(len(labels), 4), scale=False, seed=seed)
+    learner = OnlineLDML(memory=max(len(labels), 4), scale=False, seed=seed, **RELEASED)
     learner.learn_many(features[order], labels[order])
     learner.publish()
     *axes, origin = learner.transform_many(np.eye(width + 1, width))

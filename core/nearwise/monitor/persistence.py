@@ -88,8 +88,10 @@ def load(header: Header, arrays: Arrays) -> tuple[Taught, int]:
         rows, breaks = len(table.values), tuple(map(int, saved["breaks"]))
         _require(list(breaks) == sorted(set(breaks) & set(range(1, rows))), "stretches")
         if version == 1:
-            return Recording(*table, breaks, np.arange(rows, dtype=float))
-        return Recording(*table, breaks, _floats(arrays, f"{name}.times", (rows,), FINITE))
+            return Recording(table.names, table.values, breaks, np.arange(rows, dtype=float))
+        return Recording(
+            table.names, table.values, breaks, _floats(arrays, f"{name}.times", (rows,), FINITE)
+        )
 
     given = dict(header["settings"])
     given["treatments"] = {from_json(tag): how for tag, how in given["treatments"]}

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nearwise._inputs.parameters import RELEASED
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Baseline, NormalModel, Region, bands_of
 from nearwise.monitor.calibration import FOLDS, MARGIN, limit_for
@@ -160,7 +161,7 @@ class VotingLibrary:
 
     def __init__(self, model: NormalModel, settings: Settings, episodes: Iterable[Episode]) -> None:
         self._model, self._settings, self._tags = model, settings, len(model.baseline.tags)
-        self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed)
+        self.learner = OnlineLDML(memory=settings.memory, seed=settings.seed, **RELEASED)
         self.profiles: dict[Label, Profile] = {}
         for episode in episodes:
             self._learn(episode)

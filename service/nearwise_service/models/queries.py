@@ -91,10 +91,7 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
 def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
     answers = []
     for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
-        # Only the labels with a vote, nearest first: the nearer one wins a tie.
-        votes = model.learner.predictor.shares(model.learner.predictor.vector(point), lookup.k)
-        shares = dict(sorted(votes.items(), key=lambda item: -item[1]))
-        label = next(iter(shares), None)
+        label, shares, *_ = model.learner.predict(point, lookup.k)
         answers.append({"label": label, "probabilities": shares, "version": model.version})
     return answers
 

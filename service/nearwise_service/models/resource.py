@@ -11,6 +11,7 @@ import numpy as np
 from nearwise import LEGO, OnlineITML, OnlineLDML, load
 from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.messages import quoted
+from nearwise._inputs.parameters import RELEASED
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard
@@ -45,7 +46,7 @@ class Model(Resource):
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
-        parameters = dict(settings)
+        parameters = {**RELEASED, **settings}
         return cls(ALGORITHMS[parameters.pop("algorithm")](**parameters), Scorecard())
 
     @classmethod

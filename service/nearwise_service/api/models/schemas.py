@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, WithJsonSchema, create_model, model_validator
 
-from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice
+from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice, Names
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,
@@ -74,6 +74,9 @@ def _parameters(*, mutable: bool) -> dict[str, Any]:
     for name, rule in LEARNER.items():
         if isinstance(rule, Choice):
             schema: Any = {"type": "boolean"} if True in rule.values else {"enum": [*rule.values]}
+        elif isinstance(rule, Names):
+            names = {"type": "array", "items": {"type": "string"}}
+            schema = {"anyOf": [names, {"enum": ["auto"]}, {"type": "null"}]}
         else:
             kind = "integer" if rule.whole else "number"
             schema = {"type": kind, "minimum": rule.low, "maximum": rule.high}
