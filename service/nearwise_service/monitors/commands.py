@@ -1,7 +1,6 @@
 """What people do to a monitor: make it, label, acknowledge, shelve, and delete readings."""
 
 from dataclasses import replace
-from itertools import islice, takewhile
 
 from nearwise import OnlineLDML
 from nearwise._inputs.times import iso
@@ -29,8 +28,6 @@ from nearwise_service.settings import Limits
 
 # A label is learned in the monitor's queue, so it keeps no more rows than a baseline this wide.
 LABEL_WIDTH = 200
-# The mark on an alarm also holds the readings just before it, or its onset would alarm again.
-LEAD_IN = 8
 
 
 def checked(config: Json, limits: Limits) -> Json:
@@ -60,14 +57,10 @@ def label_command(history: AnyHistory, name: str | None, what: Span | int) -> Co
     It holds its rows, and so outlives the history.
     """
     span = what if isinstance(what, Span) else readings_span(history, find_alarm(history, what))
-    if not (count := history.count(READINGS, *span)):
+    tags, count = stored_tags(history), history.count(READINGS, *span)
+    if not (stretches := read_stretches(history, [span], [count], len(tags), LABEL_WIDTH)):
         raise InputError(f"No readings are stored from {span}. Send them before their label.")
-    alarm, tags = None if isinstance(what, Span) else what, stored_tags(history)
-    before = history.scan(READINGS, end=span.start - 1, reverse=True)
-    earlier = islice(map(Reading.of, before), LEAD_IN if alarm and name is None else 0)
-    lead_in = [reading.key for reading in takewhile(_was_normal, earlier)]
-    read = Span(min([span.start, *lead_in]), span.end)
-    stretches = read_stretches(history, [read], [count + len(lead_in)], len(tags), LABEL_WIDTH)
+    alarm = None if isinstance(what, Span) else what
     label = {"label": name, **span.to_json(), "rows": count, "alarm": alarm}
     fields, arrays = as_fields(stretches, tags)
     return Command("label", fields | {"label": label}, arrays)
@@ -164,10 +157,6 @@ def require_room(monitor: Monitor, limits: Limits, more: int, memory: int | None
             f"{limits.max_resource_bytes:,} (NEARWISE_MAX_RESOURCE_BYTES). "
             "Delete labels, choose shorter ranges, or lower its memory."
         )
-
-
-def _was_normal(reading: Reading) -> bool:
-    return reading.verdict is not None and reading.verdict["state"] == "normal"
 
 
 def _label(monitor: Monitor, id: int) -> Json:

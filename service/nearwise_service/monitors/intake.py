@@ -216,8 +216,12 @@ def _tag_warnings(
 ) -> Iterator[str]:
     if (baseline := monitor.process.baseline) is None:
         return
-    ignored = (tag for tag, how in monitor.config["treatments"].items() if how == "ignore")
-    known = {*baseline.tags, *baseline.constant, *baseline.ignored, *ignored}
+    known = {*baseline.tags, *baseline.constant, *baseline.ignored}
+    if unknown := [tag for tag in given if tag not in known]:
+        config = monitor.config
+        known = {tag for tag, how in config["treatments"].items() if how == "ignore"}
+        known.add((config["running"] or {}).get("tag"))
+        unknown = [tag for tag in unknown if tag not in known]
     constant = monitor.medians.keys() & baseline.constant
     moved = [
         tag
@@ -227,7 +231,7 @@ def _tag_warnings(
     ]
     frozen = dict.fromkeys(tag for verdict in verdicts for tag in verdict["frozen"])
     for finding, tags in (
-        ("Not in the baseline, so stored but not scored", [t for t in given if t not in known]),
+        ("Not in the baseline, so stored but not scored", unknown),
         ("Constant in the baseline and so not scored, but now moved", moved),
         ("Frozen at one value", list(frozen)),
     ):
