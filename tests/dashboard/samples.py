@@ -14,6 +14,10 @@ def moment(minute):
     return datetime.fromtimestamp(START + 60 * minute, UTC)
 
 
+def typed(minute):
+    return f"{moment(minute):%Y-%m-%d %H:%M}"
+
+
 def minute_of(time):
     return (datetime.fromisoformat(time).timestamp() - START) / 60
 

@@ -11,7 +11,10 @@ from tests.servers import serving
 
 API_KEY, READ_KEY = "writes-and-reads", "only-reads"
 PLANT = "monitors/simulated-plant"
-CHANGES = re.compile("upload|delete|label|accept|acknowledge|baseline|remove", re.IGNORECASE)
+CHANGES = re.compile(
+    "upload|delete|label|accept|acknowledge|baseline|remove|mark|rename|rescore|shelv|settings",
+    re.IGNORECASE,
+)
 
 
 @pytest.fixture(scope="module")

@@ -66,9 +66,9 @@ def test_an_alarm_is_explained_acknowledged_and_labelled(user):
     user.press("Label alarm 2")
     user.submit("Save", Label="blocked filter")
     expect(details).to_contain_text("Alarm 2: blocked filter")
-    user.press("Remove blocked filter")
+    user.press("Remove blocked filter", user.card("Labels"))
     user.submit("Remove")
-    expect(user.card("Labelled faults")).to_contain_text("No faults are labelled")
+    expect(user.card("Labels")).to_contain_text("No faults are labelled")
     assert call("GET", "monitors/pump/labels") == {"labels": []}
 
     user.page.get_by_label("Only unacknowledged").check()
@@ -84,7 +84,7 @@ def test_a_dragged_range_is_labelled_searched_and_zoomed(user):
     user.submit("Save", Label="unknown")
     expect(user.dialog.get_by_role("alert")).to_contain_text("unknown")
     user.submit("Save", Label="drifting meter")
-    expect(user.card("Labelled faults")).to_contain_text("drifting meter")
+    expect(user.card("Labels")).to_contain_text("drifting meter")
     (label,) = user.server.call("GET", "monitors/pump/labels")["labels"]
     assert [minute_of(label["start"]), minute_of(label["end"])] == pytest.approx([400, 460], abs=2)
 
@@ -107,13 +107,52 @@ def test_a_range_typed_in_local_time_joins_the_baseline(user):
     start.fill("2025-03-01 17:20")
     end.fill("2025-03-01 18:59")
     user.press("Set as baseline")
-    user.dialog.get_by_role("checkbox").check()
-    user.submit("Set baseline")
-    expect(user.dialog).to_contain_text("The baseline has 500 readings")
+    user.dialog.get_by_label("Add to the baseline").check()
     expect(user.dialog).to_contain_text("cannot show a false-alarm rate")
+    user.submit("Set baseline")
+    expect(user.toast).to_contain_text("The baseline has 500 readings")
     ranges = user.server.call("GET", "monitors/pump/baseline")["ranges"]
     minutes = [(minute_of(each["start"]), minute_of(each["end"])) for each in ranges]
     assert minutes == [(0, 399), (500, 599)]
+
+
+def test_errors_quote_local_times(user):
+    user.expected.add(422)
+    user.page.get_by_label("Time zone").select_option("local")
+    user.select("2025-02-01 09:00", "2025-02-01 10:00")
+    user.press("Mark as normal", user.card(CHART))
+    expect(user.toast).to_contain_text("2025-02-01 09:00:00 to 2025-02-01 10:00:00")
+
+
+def test_an_explanation_can_be_checked_against_the_trend(user):
+    call = user.server.call
+    alarm, bands = (
+        call("GET", "monitors/pump/alarms/3"),
+        call("GET", "monitors/pump/baseline")["bands"],
+    )
+    span = {"start": alarm["start"], "end": alarm["end"]}
+    during = call("GET", "monitors/pump/readings", params=span)["readings"]
+    expect(user.card("Alarm details")).to_contain_text("Alarm 3")
+    _, worst, _, usual, _ = user.rows("Alarm details")[0]
+    value, time = float(worst[:-19]), worst[-19:].replace(" ", "T")
+    (reading,) = (each for each in during if each["time"].startswith(time))
+    assert reading["values"]["flow"] == pytest.approx(value, abs=0.01)
+    assert usual.endswith("{low:.4g} to {high:.4g}".format(**alarm["tags"][0]["usual"]))
+
+    on_flow = wait_until(lambda: {s["type"]: s for s in user.shapes() if s["yref"] == "y2"})
+    band, ring = on_flow["rect"], on_flow["circle"]
+    assert (band["y0"], band["y1"]) == (bands["flow"]["low"], bands["flow"]["high"])
+    assert (ring["xanchor"], ring["yanchor"]) == (f"{time}.000", reading["values"]["flow"])
+
+
+def test_a_thinned_trend_keeps_its_spikes(user):
+    more = readings(1000, 4000)
+    more["rows"][1500][0], more["rows"][1501][0] = 77.0, -55.0
+    user.server.call("POST", "monitors/pump/readings?verdicts=false", more)
+    expect(user.card(CHART)).to_contain_text("Thinned")
+    wait_until(lambda: {77, -55} <= set(drawn(user)["flow"]["y"]), "the spikes", seconds=60)
+    assert len(drawn(user)["flow"]["y"]) <= 1500
+    assert None not in drawn(user)["flow"]["y"]
 
 
 def test_the_page_says_when_the_service_is_away_and_resumes_by_itself(user):

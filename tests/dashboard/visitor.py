@@ -109,6 +109,15 @@ class Visitor:
         self.page.mouse.move(*target, steps=3)
         self.page.mouse.up()
 
+    def select(self, start, end):
+        """Type a range of time above the monitor's chart."""
+        for name, time in (("From", start), ("To", end)):
+            self.page.get_by_label(name, exact=True).fill(time)
+
+    def shapes(self):
+        """The bands, rings and shaded stretches on the monitor's chart."""
+        return self.page.locator(".brush .chart").evaluate("chart => chart.layout?.shapes ?? []")
+
     def traces(self, title):
         """What a card's charts draw."""
         charts = self.card(title).locator(".chart")

@@ -2,12 +2,12 @@
 
 import { get } from "./lib/api.js";
 import { h, region } from "./lib/dom.js";
-import { count, percent, plural } from "./lib/format.js";
+import { count, percent, plural, times } from "./lib/format.js";
 import { storedKey } from "./lib/key.js";
 import { live } from "./lib/live.js";
 import { ago } from "./lib/time.js";
 import { button } from "./lib/widgets.js";
-import { stateBadge } from "./monitor/status.js";
+import { stateBadges } from "./monitor/status.js";
 import { chooseFile } from "./upload.js";
 
 const FILTER_FROM = 12;
@@ -30,7 +30,9 @@ export function overviewPage(signal) {
 
   function draw() {
     const matches = ({ name }) => name.toLowerCase().includes(filter.value.toLowerCase());
-    const alarmsFirst = (a, b) => (b.state === "alarm") - (a.state === "alarm");
+    const urgency = ({ state, shelved, severity }) =>
+      state === "alarm" && !shelved ? 1 + severity : 0;
+    const alarmsFirst = (a, b) => urgency(b) - urgency(a);
     const section = (title, all, tiles) =>
       all.length > 0 && [
         h("h2", {}, title),
@@ -57,9 +59,11 @@ function tile(kind, name, badge, ...lines) {
   return h("li", {}, link);
 }
 
-function monitorTile({ name, state, seen, last_time }) {
+function monitorTile(monitor) {
+  const { name, state, severity, seen, last_time } = monitor;
   const newest = last_time ? `Newest reading ${ago(last_time)}` : "No readings stored";
-  return tile("monitors", name, stateBadge(state), newest, plural(seen, "reading"));
+  const worst = state === "alarm" && severity ? `, severity ${times(severity)}` : "";
+  return tile("monitors", name, stateBadges(monitor), newest, plural(seen, "reading") + worst);
 }
 
 function modelTile({ name, algorithm, accuracy, seen, stored }) {

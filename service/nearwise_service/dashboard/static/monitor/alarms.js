@@ -1,11 +1,15 @@
-// The list of alarms, newest first, from which one is picked to be shown in full.
+// The list of alarms, from which one is picked to be shown in full.
 
 import { h, region } from "../lib/dom.js";
+import { times } from "../lib/format.js";
 import { duration, ms, stamp } from "../lib/time.js";
-import { button, card, empty, table } from "../lib/widgets.js";
-import { faultOf } from "./status.js";
+import { button, card, empty, menu, table } from "../lib/widgets.js";
+import { alarmLink } from "./episodes.js";
+import { faultName } from "./faults.js";
 
 const PAGE = 25;
+const COLUMNS = ["No.", "Start", "Fault", "#Severity", "#Length", "#"];
+const ORDERS = { "": "Newest first", severity: "Most severe first" };
 
 const acknowledge = (monitor, id) => monitor.change("POST", ["alarms", id, "acknowledge"]);
 
@@ -19,21 +23,34 @@ export function acknowledgement(monitor, { id, acknowledged }, kind = "") {
 }
 
 export function alarmsCard(monitor) {
-  const onlyNew = h("input", { type: "checkbox", onchange: monitor.refresh });
-  const filter = h("label", { class: "row muted" }, onlyNew, "Only unacknowledged");
+  const onchange = monitor.refresh;
+  const order = menu(Object.entries(ORDERS), "", { "aria-label": "Order of alarms", onchange });
+  const onlyNew = h("input", { type: "checkbox", onchange });
+  const superseded = h("input", { type: "checkbox", onchange });
+  const filters = h(
+    "div",
+    { class: "row filters" },
+    order,
+    h("label", { class: "row muted" }, onlyNew, "Only unacknowledged"),
+    h("label", { class: "row muted" }, superseded, "Superseded too"),
+  );
   const bulk = region();
-  const tools = h("div", { class: "row" }, filter, bulk.element);
-  const list = region({ class: "scroll tall" });
+  const list = region({ class: "scroll tall alarms" });
   let limit = PAGE;
-  let chosen = null;
-  let newest = null;
 
   function line(alarm) {
-    const { id, start, end } = alarm;
-    const link = { class: "link", "data-key": id, title: `Show alarm ${id}` };
+    const { id, start, end, severity } = alarm;
+    const remarks = [
+      alarm.superseded && "superseded",
+      alarm.shelved && "shelved",
+      alarm.follows && `follows ${alarm.follows} after a gap`,
+      alarm.reason === "gap" && "closed by a gap",
+    ].filter(Boolean);
     return [
-      button(stamp(start), () => monitor.inspect(alarm), link),
-      faultOf(alarm),
+      id,
+      alarmLink(monitor, id, stamp(start)),
+      [faultName(alarm), h("small", {}, remarks.join(", "))],
+      times(severity),
       end ? duration(ms(end) - ms(start)) : h("span", { class: "badge bad" }, "Open"),
       acknowledgement(monitor, alarm),
     ];
@@ -54,33 +71,39 @@ export function alarmsCard(monitor) {
     return ids.length > 1 && button(`Acknowledge these ${ids.length}`, all, attributes);
   }
 
-  /** The alarm that the user picked, or else the newest. */
+  /** The alarm that the user chose, or else the first. A rescore may have deleted the chosen one. */
   async function onShow(alarms) {
+    const { chosen } = monitor;
     if (chosen === null) return alarms[0] ?? null;
-    const listed = alarms.find((alarm) => alarm.id === chosen);
-    return listed ?? monitor.get(["alarms", chosen]).catch(() => (chosen = null));
+    try {
+      return alarms.find(({ id }) => id === chosen) ?? (await monitor.get(["alarms", chosen]));
+    } catch (error) {
+      if (![404, 422].includes(error.status)) throw error;
+      if (monitor.chosen === chosen) monitor.inspect(null);
+      return alarms[0] ?? null;
+    }
   }
 
   async function update() {
-    const acknowledged = onlyNew.checked ? false : null;
-    const { alarms, next } = await monitor.get("alarms", { limit, acknowledged });
+    const { alarms, next } = await monitor.get("alarms", {
+      limit,
+      order: order.value || null,
+      acknowledged: onlyNew.checked ? false : null,
+      superseded: superseded.checked || null,
+    });
     monitor.alarm = await onShow(alarms);
     const current = alarms.indexOf(monitor.alarm);
-    const older = () => {
+    const more = () => {
       limit += PAGE;
       monitor.refresh();
     };
     list.show(
-      alarms.length
-        ? table(["Start", "Fault", "#Length", "#"], alarms.map(line), { current })
-        : nothing(),
-      next !== null && button("Show older", older, { class: "quiet" }),
+      alarms.length ? table(COLUMNS, alarms.map(line), { current }) : nothing(),
+      next !== null && button("Show more", more, { class: "quiet" }),
     );
     bulk.show(acknowledgeAll(alarms));
-    newest = alarms[0]?.id;
   }
 
-  // Picking the newest goes back to following new alarms.
-  const choose = (id) => (chosen = id === newest ? null : id);
-  return { element: card({ title: "Alarms", tools, span: 6 }, list.element), update, choose };
+  const element = card({ title: "Alarms", tools: bulk.element, span: 6 }, filters, list.element);
+  return { element, update };
 }

@@ -1,28 +1,37 @@
-// Past episodes that resemble an alarm or a range of time.
+// Past episodes that resemble an alarm or a range of time, and links to them.
 
-import { h } from "../lib/dom.js";
 import { between, stamp } from "../lib/time.js";
-import { button, table } from "../lib/widgets.js";
+import { button, note, table } from "../lib/widgets.js";
+import { faultName } from "./faults.js";
 
 const EPISODES = 4;
 
-/** A link that moves the chart to a stretch of time. */
-export function stretchLink(monitor, stretch, text = between(stretch)) {
+/** A link to something on the page, which an open dialog would hide. */
+function link(text, title, go, key = text) {
   const show = () => {
     document.querySelector("dialog[open]")?.close();
-    monitor.reveal(stretch);
+    go();
   };
-  return button(text, show, { class: "link", title: `Show ${between(stretch)} on the chart` });
+  return button(text, show, { class: "link", title, "data-key": key });
 }
+
+/** A link that moves the chart to a stretch of time. */
+export const stretchLink = (monitor, stretch, text = between(stretch)) =>
+  link(text, `Show ${between(stretch)} on the chart`, () => monitor.reveal(stretch));
+
+/** A link that shows an alarm in full. */
+export const alarmLink = (monitor, id, text = `alarm ${id}`) =>
+  link(text, `Show alarm ${id}`, () => monitor.inspect(id), id);
 
 /** `subject` is {start, end} or {alarm}. A refusal is shown in the table's place. */
 export async function similarEpisodes(monitor, subject) {
-  const note = (text) => h("p", { class: "muted" }, text);
   try {
     const { episodes } = await monitor.ask("similar", { ...subject, k: EPISODES });
     if (episodes.length === 0) return note("No other episode is known. Label faults as they come.");
     const rows = episodes.map((episode) => [
-      episode.label ?? h("em", {}, `alarm ${episode.id}, not labelled`),
+      episode.label !== null
+        ? faultName(episode)
+        : [alarmLink(monitor, episode.id), ", not labelled"],
       stretchLink(monitor, episode, stamp(episode.start)),
       episode.distance.toFixed(2),
     ]);

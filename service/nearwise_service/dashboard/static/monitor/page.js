@@ -1,20 +1,23 @@
 // A monitor's page.
 
 import { send } from "../lib/api.js";
-import { askForLabel } from "../lib/dialog.js";
-import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
 import { listen } from "../lib/live.js";
 import { queries, resourcePage } from "../lib/resource.js";
 import { isLocal, setLocal } from "../lib/time.js";
-import { toast } from "../lib/widgets.js";
+import { button, menu } from "../lib/widgets.js";
 import { alarmCard } from "./alarm.js";
 import { alarmsCard } from "./alarms.js";
+import { baselineCard } from "./baseline.js";
+import { labelsCard } from "./labels.js";
+import { reportCard } from "./report.js";
+import { rescoringBanner } from "./rescoring.js";
+import { editSettings } from "./settings.js";
+import { shelve } from "./shelving.js";
 import { statusCards } from "./status.js";
-import { baselineCard, labelsCard } from "./taught.js";
 import { timelineCard } from "./timeline.js";
 
-export function monitorPage(name, signal) {
+/** `query` is that of the address, which keeps the chosen alarm for a reload or a link. */
+export function monitorPage(name, signal, query) {
   const path = ["monitors", name];
 
   // What the cards share. `state`, `labels` and `alarm`, the one on show, follow the service.
@@ -23,49 +26,56 @@ export function monitorPage(name, signal) {
     state: null,
     labels: [],
     alarm: null,
+    chosen: Number(query.get("alarm")) || null,
+    changes: 0,
     ...queries(path, signal),
     refresh: () => page.now(),
     reveal: (range) => timeline.reveal(range),
-    inspect: (alarm) => {
-      alarms.choose(alarm.id);
-      timeline.follow(alarm);
+    /** Show the alarm with this id, or with null whichever heads the list. */
+    inspect(id) {
+      if (signal.aborted) return;
+      monitor.chosen = id;
+      history.replaceState(null, "", `#/monitors/${name}${id ? `?alarm=${id}` : ""}`);
+      timeline.follow(id);
+      page.now();
     },
     async change(method, part, body) {
       const answer = await send(method, [...path, ...[part].flat()], body);
+      monitor.changes++;
       page.now();
       return answer;
     },
-    /** `subject` is {start, end} or {alarm}. */
-    async label(subject, title, value) {
-      const saved = await askForLabel({
-        title,
-        hint: "The monitor gives this name to faults like it from now on.",
-        value,
-        known: Object.keys(monitor.state.labels),
-        submit: (label) => monitor.change("POST", "labels", { ...subject, label }),
-      });
-      if (saved) toast(`Labelled ${plural(saved.rows, "reading")} as ${saved.label}.`);
-      return saved;
-    },
+    preview: (method, part, body) =>
+      send(method, [...path, ...[part].flat()], body, { query: { preview: true } }),
   };
 
+  const banner = rescoringBanner(monitor);
   const status = statusCards(monitor);
   const timeline = timelineCard(monitor);
   const alarms = alarmsCard(monitor);
-  const details = [timeline, alarmCard(monitor), baselineCard(monitor), labelsCard(monitor)];
+  const details = [alarmCard, baselineCard, labelsCard, reportCard].map((card) => card(monitor));
+  timeline.follow(monitor.chosen);
 
   async function update(state) {
     monitor.state = state;
-    document.title = `${state.state === "alarm" ? "ALARM · " : ""}${name} · nearwise`;
+    const alarming = state.state === "alarm" && !state.shelved;
+    document.title = `${alarming ? "ALARM · " : ""}${name} · nearwise`;
     status.update();
+    banner.update();
+    if (state.rescoring) page.soon();
     [{ labels: monitor.labels }] = await Promise.all([monitor.get("labels"), alarms.update()]);
     if (signal.aborted) return;
-    await Promise.all(details.map((card) => card.update()));
+    await Promise.all([timeline, ...details].map((card) => card.update()));
   }
 
-  const cards = [status, timeline, alarms, ...details.slice(1)].map((card) => card.element);
-  const tools = zoneChoice(monitor.refresh);
-  const page = resourcePage({ path, noun: "monitor", signal, tools, cards, update });
+  const tools = [
+    zoneChoice(monitor.refresh),
+    button("Settings", () => editSettings(monitor), { class: "write" }),
+    button("Shelve", () => shelve(monitor), { class: "write" }),
+  ];
+  const cards = [status, timeline, alarms, ...details].map((card) => card.element);
+  const frame = { path, noun: "monitor", signal, tools, banner: banner.element, cards, update };
+  const page = resourcePage(frame);
   listen([...path, "events"], signal, page.soon);
   return page.element;
 }
@@ -75,10 +85,6 @@ function zoneChoice(refresh) {
     setLocal(target.value === "local");
     refresh();
   };
-  return h(
-    "select",
-    { "aria-label": "Time zone", onchange },
-    h("option", { value: "UTC" }, "Times in UTC"),
-    h("option", { value: "local", selected: isLocal() }, "Local times"),
-  );
+  const zones = Object.entries({ UTC: "Times in UTC", local: "Local times" });
+  return menu(zones, isLocal() ? "local" : "UTC", { "aria-label": "Time zone", onchange });
 }

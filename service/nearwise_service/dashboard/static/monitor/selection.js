@@ -1,14 +1,12 @@
 // A chosen range of time, dragged or typed, and what can be done with it.
 
-import { dialog, report } from "../lib/dialog.js";
+import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
-import { between, fromStamp, iso, stamp } from "../lib/time.js";
+import { between, fromStamp, iso, STAMP_FORM, stamp } from "../lib/time.js";
 import { button } from "../lib/widgets.js";
+import { setBaseline } from "./baseline.js";
 import { similarEpisodes } from "./episodes.js";
-
-const FIRST = "The readings after them are scored against them, both the stored and the new.";
-const REPLACING = "New readings are scored against them. Past scores stay. An open alarm closes.";
+import { labelFault, markNormal } from "./labels.js";
 
 /** To whole seconds, so that a range is exactly what the inputs show. */
 const widened = ({ start, end }) => ({
@@ -21,9 +19,12 @@ export function selectionBar(monitor, { zoom, onChange }) {
   const picked = () => ({ start: iso(range.start), end: iso(range.end) });
   const action = (text, act, kind = "") =>
     button(text, () => act(picked()), { class: `small ${kind}` });
+  const teaching = (text, teach) =>
+    action(text, async (span) => (await teach(monitor, span)) && set(null), "write");
   const actions = [
-    action("Set as baseline", setBaseline, "write"),
-    action("Label a fault", label, "write"),
+    teaching("Set as baseline", setBaseline),
+    teaching("Label a fault", labelFault),
+    teaching("Mark as normal", markNormal),
     action("Find similar", findSimilar),
     action("Zoom in", zoomIn),
     action("Clear", () => set(null), "quiet"),
@@ -32,7 +33,7 @@ export function selectionBar(monitor, { zoom, onChange }) {
     "p",
     { class: "muted" },
     "Drag over the chart, or type a range, to ",
-    h("span", { class: "write" }, "set the baseline, label a fault, "),
+    h("span", { class: "write" }, "set the baseline, label a fault, mark as normal, "),
     "zoom or find similar episodes.",
   );
   const buttons = h("div", { class: "row", hidden: true }, actions);
@@ -47,8 +48,7 @@ export function selectionBar(monitor, { zoom, onChange }) {
       adopt(start <= end ? { start, end } : null);
       times.classList.toggle("invalid", !range);
     };
-    const form = "YYYY-MM-DD hh:mm:ss";
-    return h("input", { "aria-label": name, placeholder: form, title: form, oninput });
+    return h("input", { "aria-label": name, placeholder: STAMP_FORM, title: STAMP_FORM, oninput });
   }
 
   function adopt(chosen) {
@@ -72,33 +72,6 @@ export function selectionBar(monitor, { zoom, onChange }) {
   function update(window) {
     shown = widened(window);
     if (!times.contains(document.activeElement)) fill(range ?? shown);
-  }
-
-  async function setBaseline(span) {
-    const kept = monitor.state.baseline?.ranges ?? [];
-    const keep = h("input", { type: "checkbox" });
-    const baseline = await dialog({
-      title: "Set the baseline",
-      action: "Set baseline",
-      content: [
-        h("p", {}, `The readings from ${between(span)} will stand for normal running.`),
-        h("p", { class: "muted" }, kept.length ? REPLACING : FIRST),
-        kept.length > 0 && h("label", { class: "row" }, keep, "Keep the present ranges too"),
-      ],
-      submit() {
-        const ranges = keep.checked ? [...kept, span] : [span];
-        return monitor.change("PUT", "baseline", { ranges });
-      },
-    });
-    if (!baseline) return;
-    const { rows, judged, warnings } = baseline;
-    const scored = judged ? [`Scored ${plural(judged, "later reading")} against it.`] : [];
-    report(`The baseline has ${plural(rows, "reading")}`, scored, warnings);
-    set(null);
-  }
-
-  async function label(span) {
-    if (await monitor.label(span, `Label ${between(span)}`)) set(null);
   }
 
   function zoomIn() {

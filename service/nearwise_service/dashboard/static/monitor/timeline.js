@@ -16,10 +16,12 @@ const WINDOWS = {
   "8 h": 480 * MINUTE,
   "1 d": 1440 * MINUTE,
   "7 d": 10_080 * MINUTE,
+  "30 d": 43_200 * MINUTE,
   All: Infinity,
 };
 const POINTS = 1500;
 const MOST_ALARMS = 200;
+const SLIVER = 0.01; // An alarm under this share of the window is too thin to read, or to hit.
 
 export function timelineCard(monitor) {
   const plot = chart(monitor.signal);
@@ -39,7 +41,7 @@ export function timelineCard(monitor) {
   );
 
   // The window is `fixed`, or else the `width` before the newest reading.
-  let fixed, width, shown;
+  let fixed, width, shown, wanted;
   let alarms = [];
   let choices = 0;
 
@@ -63,6 +65,13 @@ export function timelineCard(monitor) {
     fix({ start: shown.start + step, end: shown.end + step });
   }
 
+  function zoomOut() {
+    const { first_time, last_time } = monitor.state;
+    const room = shown.end - shown.start;
+    const start = Math.min(shown.start, Math.max(shown.start - room, ms(first_time)));
+    fix({ start, end: Math.max(shown.end, Math.min(shown.end + room, ms(last_time))) });
+  }
+
   function showWindows() {
     const { first_time, last_time } = monitor.state;
     const choice = ([name, size]) => {
@@ -72,12 +81,14 @@ export function timelineCard(monitor) {
       };
       return button(name, choose, { "aria-pressed": String(!fixed && width === size) });
     };
-    const arrow = (text, name, halves, disabled) =>
-      button(text, () => slide(halves), { "aria-label": name, title: name, disabled });
+    const step = (text, name, act, disabled) =>
+      button(text, act, { "aria-label": name, title: name, disabled });
+    const [atStart, atEnd] = [shown.start <= ms(first_time), shown.end >= ms(last_time)];
     windows.show(
-      arrow("‹", "Earlier", -1, shown.start <= ms(first_time)),
+      step("‹", "Earlier", () => slide(-1), atStart),
       Object.entries(WINDOWS).map(choice),
-      arrow("›", "Later", 1, shown.end >= ms(last_time)),
+      step("−", "Zoom out", zoomOut, atStart && atEnd),
+      step("›", "Later", () => slide(1), atEnd),
     );
   }
 
@@ -86,26 +97,28 @@ export function timelineCard(monitor) {
     content.hidden = windows.element.hidden = !stored;
     nothing.hidden = stored;
     if (!stored) return;
+    if (monitor.alarm && monitor.alarm.id === wanted) bringIntoView(monitor.alarm);
     const [range, choice] = [currentWindow(), choices];
     // The service's times are finer than milliseconds.
     const query = { start: iso(range.start), end: iso(range.end + 1) };
     const names = tags.update();
     const [page, overlapping] = await Promise.all([
       monitor.get("readings", { ...query, points: POINTS, tags: names.length ? names : "" }),
-      monitor.get("alarms", { ...query, limit: MOST_ALARMS }),
+      monitor.get("alarms", { ...query, limit: MOST_ALARMS, order: "severity" }),
     ]);
     if (band.dragging() || choice !== choices) return;
     [shown, alarms] = [range, overlapping.alarms];
     about.textContent = [
       fixed ? "Held still: pick a window to follow new readings." : "Following new readings.",
-      page.thinned && "Not all are drawn: zoom in for more.",
+      page.thinned && "Thinned to the highs and lows: zoom in for more.",
+      overlapping.next !== null && `Only the ${MOST_ALARMS} most severe alarms are shaded.`,
       page.readings.length === 0 && "No readings fall in this window.",
     ]
       .filter(Boolean)
       .join(" ");
     showWindows();
     selection.update(range);
-    const view = { range, readings: page.readings, tags: names, width: plot.element.clientWidth };
+    const view = { ...page, range, tags: names, width: plot.element.clientWidth };
     await plot.draw(...figure({ ...monitor, ...view, alarms }));
     band.scale(range);
   }
@@ -116,28 +129,32 @@ export function timelineCard(monitor) {
   });
 
   function inspectAt(time) {
-    const alarm = alarms.find((each) => spanOf(each).start <= time && time <= spanOf(each).end);
-    if (alarm) monitor.inspect(alarm);
+    const away = (alarm) => Math.max(spanOf(alarm).start - time, time - spanOf(alarm).end);
+    const [nearest] = alarms.toSorted((a, b) => away(a) - away(b));
+    if (nearest && away(nearest) <= SLIVER * (shown.end - shown.start)) monitor.inspect(nearest.id);
   }
 
-  /** Move the window to a stretch of time, with as much again on each side. */
-  function centre({ start, end }) {
+  /** A stretch of time, with as much again on each side. */
+  function around({ start, end }) {
     const room = Math.max(end - start, 30_000 * (monitor.state.period ?? 1));
-    fix({ start: start - room, end: end + room });
+    return { start: start - room, end: end + room };
   }
 
   function reveal(stretch) {
-    centre(spanOf(stretch));
+    fix(around(spanOf(stretch)));
     element.scrollIntoView({ block: "nearest" });
   }
 
-  /** Show an alarm's tags, and move to it if it is out of view. */
-  function follow(alarm) {
-    const span = spanOf(alarm);
+  function bringIntoView(alarm) {
+    const [span, { start, end }] = [spanOf(alarm), currentWindow()];
+    const thin = alarm.end && span.end - span.start < SLIVER * (end - start);
+    if (thin || span.end < start || span.start > end) fixed = around(span);
     tags.reset();
-    if (shown && (span.end < shown.start || span.start > shown.end)) centre(span);
-    else monitor.refresh();
+    wanted = undefined;
   }
+
+  /** Once the alarm with this id is on show, draw its tags, and move to it if it is hard to see. */
+  const follow = (id) => (wanted = id);
 
   return { element, update, reveal, follow };
 }

@@ -1,0 +1,95 @@
+// What a person tells a monitor of its past: labels, which name faults, and marks of normal running.
+// A `subject` is {start, end} or {alarm}.
+
+import { askForLabel, dialog, report } from "../lib/dialog.js";
+import { h, region } from "../lib/dom.js";
+import { count, plural } from "../lib/format.js";
+import { between, stamp } from "../lib/time.js";
+import { button, card, empty, table } from "../lib/widgets.js";
+import { stretchLink } from "./episodes.js";
+import { faultName } from "./faults.js";
+
+const forget = (monitor, id) => monitor.change("DELETE", ["labels", id]);
+const knownNames = (monitor) => Object.keys(monitor.state.labels);
+
+export async function labelFault(monitor, subject, value) {
+  const saved = await askForLabel({
+    title: `Label ${subject.alarm ? `alarm ${subject.alarm}` : between(subject)}`,
+    hint: "The monitor gives this name to faults like it. If all was well, mark it as normal instead.",
+    value,
+    known: knownNames(monitor),
+    submit: (label) => monitor.change("POST", "labels", { ...subject, label }),
+  });
+  if (!saved) return false;
+  const { id, rows, label, warnings } = saved;
+  report(`Labelled ${plural(rows, "reading")} as ${label}`, [], warnings, () => forget(monitor, id));
+  return true;
+}
+
+export async function markNormal(monitor, subject) {
+  const { id, rows, warnings } = await monitor.change("POST", "labels", { ...subject, normal: true });
+  const effect = ["Readings like them will not alarm."];
+  report(`Marked ${plural(rows, "reading")} as normal`, effect, warnings, () => forget(monitor, id));
+  return true;
+}
+
+async function rename(monitor, { id, label: old }) {
+  const namesakes = monitor.labels.filter(({ label }) => label === old).map((each) => each.id);
+  const all = h("input", { type: "checkbox" });
+  const offer = `Rename all ${namesakes.length} labels of this name`;
+  const patch = (each, body) => monitor.change("PATCH", ["labels", each], body);
+  const saved = await askForLabel({
+    title: `Rename the label ${old}`,
+    value: old,
+    known: knownNames(monitor),
+    more: namesakes.length > 1 && h("label", { class: "row" }, all, offer),
+    submit: (label) => patch(id, { label, all: all.checked }),
+  });
+  if (!saved) return;
+  // One by one, since other labels may have had the new name already.
+  const renamed = all.checked ? namesakes : [id];
+  const undo = () => Promise.all(renamed.map((each) => patch(each, { label: old })));
+  report(`Renamed ${old} to ${saved.label}`, [], saved.warnings, undo);
+}
+
+function remove(monitor, given) {
+  return dialog({
+    title: given.normal ? "Remove the mark?" : `Remove the label ${given.label}?`,
+    content: h("p", {}, `The monitor forgets what it learned from ${between(given)}.`),
+    action: "Remove",
+    danger: true,
+    submit: () => forget(monitor, given.id),
+  });
+}
+
+/** The buttons that correct a label or a mark. */
+export function labelTools(monitor, given, kind = "") {
+  const tool = (text, act) =>
+    button(text, () => act(monitor, given), {
+      class: `small write ${kind}`,
+      "aria-label": `${text} ${given.label ?? "the mark"}`,
+      "data-key": `${text} ${given.id}`,
+    });
+  return [!given.normal && tool("Rename", rename), tool("Remove", remove)];
+}
+
+export function labelsCard(monitor) {
+  const body = region({ class: "scroll tall" });
+  const line = (given) => [
+    faultName(given),
+    stretchLink(monitor, given, stamp(given.start)),
+    count(given.rows),
+    h("div", { class: "row end" }, labelTools(monitor, given, "quiet")),
+  ];
+
+  function update() {
+    body.show(
+      monitor.labels.length
+        ? table(["Label", "Start", "#Readings", "#"], monitor.labels.map(line))
+        : empty("No faults are labelled", "Drag over one on the chart, or label an alarm."),
+    );
+  }
+
+  const about = "The faults that were named, and the stretches that were marked as normal.";
+  return { element: card({ title: "Labels", about, span: 6 }, body.element), update };
+}
