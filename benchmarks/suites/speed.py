@@ -13,6 +13,7 @@ from pathlib import Path
 
 import faiss
 import numpy as np
+from river import neighbors, preprocessing
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -23,7 +24,7 @@ from benchmarks import streams
 from benchmarks.bench import ROOT, Bench, BenchmarkError
 from benchmarks.peers.streaming import MODELS
 from benchmarks.timing import best, race, seconds
-from nearwise import LEGO, KNNClassifier, OnlineLDML
+from nearwise import LEGO, KNNClassifier, KNNRegressor, OnlineLDML
 from tests.servers import serving
 
 STORED, QUERIES, K = 7200, 500, 5
@@ -53,19 +54,29 @@ def run(bench: Bench) -> None:
 
 def against_river(bench: Bench):
     X, y = bench.load("tep_train").shuffled().take(slice(10_000))
+    work = "`predict_one`, `learn_one`: 52 features"
+    ours = row_seconds(KNNClassifier, X, y, repeats=5)
+    # River's k-NN keeps 1,000 rows, so it is no slower after these; a shorter run favours it.
+    for peer, rows in (("River k-NN", 2000), ("River forest", len(y))):
+        yield work, peer, ours, row_seconds(MODELS[peer], X[:rows], y[:rows])
+
+    X, y = X[:, 1:], X[:, 0]
+    peer = preprocessing.StandardScaler() | neighbors.KNNRegressor()
+    times = row_seconds(KNNRegressor, X, y, repeats=5), row_seconds(peer.clone, X[:2000], y[:2000])
+    yield "The same for a number: one tag from the other 51", "River `KNNRegressor`", *times
+
+
+def row_seconds(make, X: np.ndarray, y: np.ndarray, repeats: int = 1) -> float:
+    """The time to predict a row and then learn it."""
     stream = list(zip(as_dicts(X), y.tolist(), strict=True))
 
-    def test_then_train(make, rows: int) -> None:
+    def test_then_train() -> None:
         model = make()
-        for x, label in stream[:rows]:
+        for x, target in stream:
             model.predict_one(x)
-            model.learn_one(x, label)
+            model.learn_one(x, target)
 
-    ours = best(partial(test_then_train, KNNClassifier, len(stream)), clock=CLOCK) / len(stream)
-    # River's k-NN keeps 1,000 rows, so it is no slower after these; a shorter run favours it.
-    for peer, rows in (("River k-NN", 2000), ("River forest", len(stream))):
-        theirs = seconds(partial(test_then_train, MODELS[peer], rows), CLOCK) / rows
-        yield "`predict_one`, `learn_one`: 52 features", peer, ours, theirs
+    return best(test_then_train, repeats, warm_up=False, clock=CLOCK) / len(stream)
 
 
 def against_svc(bench: Bench):
