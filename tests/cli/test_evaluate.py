@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import sem
+from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -31,7 +32,7 @@ def test_rows_with_times_are_held_out_late_and_euclidean_matches_scikit_learn(ru
     peer = make_pipeline(StandardScaler(), KNeighborsClassifier(5))
     expected = peer.fit(features[:700], labels[:700]).score(features[700:], labels[700:])
     frame = frame.assign(label=labels, time=pd.date_range("2025-01-01", periods=1000, freq="h"))
-    result = run("evaluate", saved(frame.sample(frac=1, random_state=0)), "--json").json
+    result = run("evaluate", saved(frame.sample(frac=1, random_state=0)), "-k", 5, "--json").json
     assert (result["split"], result["tested"]) == ("time", 300)
     assert result["accuracy"]["euclidean"] == pytest.approx(expected, abs=0.007)
 
@@ -74,13 +75,52 @@ def test_a_memory_that_favours_rare_labels_is_explained(run):
     generator = np.random.default_rng(0)
     rare = generator.random(30_000) < 0.15
     frame = pd.DataFrame({"x": generator.normal(rare), "label": rare}).round(3)
-    result = run("evaluate", saved(frame), "--split", "time", "--json").json
+    result = run("evaluate", saved(frame), "--split", "time", "-k", 5, "--json").json
     accuracy, evenly = result["accuracy"], result["mean_over_labels"]
     assert accuracy["learned"] < accuracy["commonest"]
     assert evenly["learned"] > evenly["commonest"] == 0.5
     recalls = [label["learned"] for label in result["labels"].values()]
     assert evenly["learned"] == pytest.approx(np.mean(recalls))
     assert "8,192 of these 21,000 rows" in result["warnings"][-1]
+
+
+def test_text_of_few_values_is_used_and_named(run):
+    frame = labelled(300, noise=2).drop(columns="signal")
+    frame["grade"] = frame.label.map({"ok": "A", "worn": "B", "cassé": "C"})
+    frame["note"] = [f"row {row} seen" for row in frame.index]
+    result = run("evaluate", saved(frame), "--json").json
+    assert (result["features"], result["categories"]) == (3, ["grade"])
+    assert result["accuracy"]["learned"] > 0.95
+    assert next(iter(result["importance"])) == "grade"
+    assert result["log_loss"]["learned"] < 0.3
+    assert result["log_loss"]["commonest"] == pytest.approx(np.log(3), abs=0.02)
+    assert any("categories: 'grade'" in warning for warning in result["warnings"])
+    assert run("evaluate", "table.csv", "--ignore", "grade", "--json").json["categories"] == []
+
+
+def test_a_number_is_predicted(run):
+    frame = labelled(500, noise=4).drop(columns="signal")
+    frame["label"] = (3 * frame.noise0 + np.random.default_rng(1).normal(0, 0.5, 500)).round(2)
+    file = saved(frame, sep=";", decimal=",")
+    result = run("evaluate", file, "--split", "time", "--json").json
+    train, test = frame.label[:350], frame.label[350:]
+    assert result["target"] == "number"
+    assert result["accuracy"]["mean"] == pytest.approx(r2_score(test, [train.mean()] * 150))
+    assert result["mean_error"]["mean"] == pytest.approx((test - train.mean()).abs().mean())
+    assert 0.93 < result["accuracy"]["learned"] < 0.99
+    assert result["coverage"]["learned"] > 0.85
+    assert next(iter(result["importance"])) == "noise0"
+    assert "Variance explained" in run("evaluate", file, "--split", "time").out
+
+
+def test_many_whole_numbers_are_classes_unless_told_otherwise(run):
+    file = saved(
+        labelled(150, noise=1).assign(label=lambda rows: (10 * rows.noise0).round().astype(int))
+    )
+    result = run("evaluate", file, "--json").json
+    assert result["target"] == "label"
+    assert any("--target number" in warning for warning in result["warnings"])
+    assert run("evaluate", file, "--target", "number", "--json").json["accuracy"]["learned"] > 0.9
 
 
 def test_a_gain_in_one_stretch_has_a_wider_margin_than_a_steady_one():

@@ -115,3 +115,33 @@ def test_neighbors_under_a_filter(run, name, flags, expected):
     run("send", "rows.csv", "--model", name, "--meta", "price")
     found = run("neighbors", name, "x=0", *flags.split(), "--json").json["neighbors"]
     assert [row["id"] for row in found] == expected.split()
+
+
+def test_a_file_comes_back_with_predictions(run, server, model):
+    Path("new.csv").write_text("Note;signal;noise0\n=1+1;0,02;0\n\nb;2,01;0\n")
+    header, *rows = csv.reader(run("predict", model, "new.csv").out.splitlines())
+    found = [dict(zip(header, row, strict=True)) for row in rows]
+    assert [(row["line"], row["Note"], row["prediction"]) for row in found] == [
+        ("2", "'=1+1", "ok"),
+        ("4", "b", "cassé"),
+    ]
+    assert "2 rows" in run("predict", model, "new.csv", "--out", "out.csv").out
+    assert list(csv.reader(Path("out.csv").read_text("utf-8-sig").splitlines())) == [header, *rows]
+    assert "--force" in run("predict", model, "new.csv", "--out", "out.csv").err
+    assert len(stored(server, model)) == 60
+
+
+@pytest.mark.parametrize("file", ["rows.csv", "rows.jsonl"])
+def test_categories_and_a_number_target_go_with_the_rows(run, server, name, file):
+    lines = (f"r{n};{n % 7};{n % 2 + 1};{n % 7 + 10 * (n % 2)},5\n" for n in range(40))
+    Path("lab.csv").write_text("id;x;line;label\n" + "".join(lines))
+    run("send", "lab.csv", "--model", name, "--categorical", "line", "--target", "number")
+    Path("more.csv").write_text("id;x;line;label\nlast;1;3;2,5\n")
+    assert run("send", "more.csv", "--model", name).status == 0
+    last = stored(server, name)[-1]
+    assert (last["features"], last["label"]) == ({"x": 1, "line": "3"}, 2.5)
+    out = run("neighbors", name, "x=3", "line=2", "-k", 1).out
+    assert "13.5" in out
+    run("export", name, file)
+    assert run("send", file, "--model", f"{name}-2").status == 0
+    assert stored(server, f"{name}-2") == stored(server, name)

@@ -87,7 +87,7 @@ def backtest(
     """
     import numpy as np
 
-    from nearwise_service.cli.inputs import opened, read_all
+    from nearwise_service.cli.inputs import opened, read_all, seekable
     from nearwise_service.formats.columns import names
     from nearwise_service.studies import backtest as study
     from nearwise_service.studies.history import History
@@ -107,7 +107,7 @@ def backtest(
         )
     if not plot.parent.is_dir():
         raise ValueError(f"The folder {plot.parent} does not exist.")
-    with opened(file, options, timed=None) as reader:
+    with seekable(file) as stream, opened(stream, options, timed=None) as reader:
         zone = reader.layout.time.zone if reader.layout.time else None
         history = History.of(read_all(reader), zone, period)
     treatments = {

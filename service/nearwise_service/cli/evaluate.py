@@ -1,6 +1,9 @@
 """`nearwise evaluate`."""
 
-from typing import Annotated, Any, Literal
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -8,6 +11,10 @@ from nearwise_service.cli import output
 from nearwise_service.cli.options import AsJson, TableFile, reads_file
 from nearwise_service.file_options import ReadOptions
 
+if TYPE_CHECKING:
+    from nearwise_service.formats import Table
+
+FEW_LABELS = 20
 SHOWN_FEATURES = 10
 SHOWN_LABELS = 30
 CLEAR_LEAD = 0.1
@@ -21,7 +28,21 @@ METHODS = {
     "learned": "Learned metric",
     "euclidean": "Euclidean, standardised",
     "commonest": "Always the commonest label",
+    "mean": "Always the mean",
 }
+FIGURES = {
+    "label": {
+        "accuracy": ("Accuracy", ".1%"),
+        "mean_over_labels": ("Mean over labels", ".1%"),
+        "log_loss": ("Log loss", ".3f"),
+    },
+    "number": {
+        "accuracy": ("Variance explained", ".1%"),
+        "mean_error": ("Mean error", ",.5g"),
+        "coverage": ("Within two spreads", ".1%"),
+    },
+}
+_NUMERAL = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
 VERDICTS = {
     "better": "The learned metric helps: it gains {gain:.1f} points, give or take {margin:.1f}.",
     "worse": "The learned metric hurts: it loses {gain:.1f} points, give or take {margin:.1f}.",
@@ -37,29 +58,24 @@ def evaluate(
         Literal["auto", "time", "random"],
         typer.Option(help="How to hold rows out. auto: by time if rows have times or long runs."),
     ] = "auto",
-    k: Annotated[int, typer.Option("-k", min=1, max=1000, help="Neighbours that vote.")] = 5,
+    k: Annotated[
+        int | None,
+        typer.Option(
+            "-k", min=1, max=1000, help="Have this many neighbours vote, in place of the local fit."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a learned metric against Euclidean distance.
 
     Learns from some rows of a labelled file and tests on the rest. Needs no server.
     """
-    from nearwise._inputs.messages import quoted
-    from nearwise_service.cli.inputs import opened, read_all
-
-    with opened(file, options, timed=False) as reader:
-        if not reader.layout.label:
-            raise ValueError(
-                "No column is named 'label'. Say which holds the labels, with --label NAME. "
-                f"From the last, the columns are {quoted(*reversed(reader.columns))}."
-            )
-        table = read_all(reader)
+    table = _read(file, options)
 
     from nearwise_service.studies.evaluation import compare
 
-    by_time = {"time": True, "random": False}.get(
-        split, True if reader.layout.time_columns else None
-    )
+    timed = "time" in table.roles.values()
+    by_time = {"time": True, "random": False}.get(split, timed or None)
     with output.progress("Learning and testing") as done:
         result = compare(table, by_time=by_time, k=k, progress=done)
     counting = (each for each in table.findings if each.kind == "running_number")
@@ -67,15 +83,56 @@ def evaluate(
     output.report(result | {"counters": counters}, as_json, _show)
 
 
+def _read(file: Path, options: ReadOptions) -> "Table":
+    """Text of few values is read as categories, and labels that are measurements as numbers."""
+    from nearwise._inputs.messages import quoted
+    from nearwise_service.cli.inputs import opened, read_all, seekable
+
+    known = ReadOptions(categorical=["auto"])
+    with seekable(file) as stream:
+        with opened(stream, options, known=known) as reader:
+            if not reader.layout.label:
+                raise ValueError(
+                    "No column is named 'label'. Say which holds the labels, with --label NAME. "
+                    f"From the last, the columns are {quoted(*reversed(reader.columns))}."
+                )
+            table = read_all(reader)
+        kinds = {label for label in table.labels or () if isinstance(label, str)}
+        numerals = [label for label in kinds if _NUMERAL.fullmatch(label)]
+        if options.target or len(numerals) <= max(FEW_LABELS, 0.9 * len(kinds)):
+            return table
+        count = f"The labels are {len(numerals):,} different numbers"
+        if all(label.lstrip("-").isdecimal() for label in numerals):
+            table.warnings.append(f"{count}, taken for classes. If not, set `target=number`.")
+            return table
+        with opened(stream, replace(options, target="number"), known=known) as reader:
+            table = read_all(reader)
+    table.warnings.append(f"{count}, so a number is predicted. For classes, set `target=label`.")
+    return table
+
+
 def _show(result: dict[str, Any]) -> None:
+    is_number, accuracy = result["target"] == "number", result["accuracy"]
+    categories = len(result["categories"])
     output.say(
-        f"{result['rows']:,} rows, {result['features']:,} features, {len(result['labels']):,} "
-        f"labels. Tested on {result['tested']:,} rows, {HELD_OUT[result['split']]}."
+        f"{result['rows']:,} rows, {result['features']:,} features"
+        + f" ({categories:,} of them categories)" * bool(categories)
+        + (", and a number to predict." if is_number else f", {len(result['labels']):,} labels.")
+        + f" Tested on {result['tested']:,} rows, {HELD_OUT[result['split']]}."
     )
-    accuracy, evenly = result["accuracy"], result["mean_over_labels"]
+    figures = FIGURES[result["target"]]
     output.table(
-        [f"Vote of {result['k']} neighbours", ">Accuracy", ">Mean over labels"],
-        [(name, f"{accuracy[way]:.1%}", f"{evenly[way]:.1%}") for way, name in METHODS.items()],
+        [
+            f"Vote of {result['k']} neighbours" if result["k"] else "Local fit",
+            *(f">{heading}" for heading, _ in figures.values()),
+        ],
+        [
+            (
+                METHODS[way],
+                *(format(result[name][way], form) for name, (_, form) in figures.items()),
+            )
+            for way in accuracy
+        ],
     )
     gain = abs(accuracy["learned"] - accuracy["euclidean"])
     output.say(VERDICTS[result["verdict"]].format(gain=100 * gain, margin=100 * result["margin"]))
@@ -86,6 +143,24 @@ def _show(result: dict[str, Any]) -> None:
             f"Do not trust this yet: {taken:.0%} of the metric lies in columns that rise with the "
             "rows. The note below names them."
         )
+    if not is_number:
+        _show_labels(result)
+    elif max(accuracy["learned"], accuracy["euclidean"]) <= accuracy["mean"]:
+        output.say("Always giving the mean does as well: neither distance is much use.")
+    shares = list(result["importance"].items())[:SHOWN_FEATURES]
+    output.table(
+        ["Features that matter", ">Share", ""],
+        [
+            (name, f"{share:.1%}", "#" * round(24 * share / (shares[0][1] or 1)))
+            for name, share in shares
+        ],
+    )
+    if len(result["labels"]) > SHOWN_LABELS or len(result["importance"]) > SHOWN_FEATURES:
+        output.say("--json lists every label and feature.")
+
+
+def _show_labels(result: dict[str, Any]) -> None:
+    accuracy, evenly = result["accuracy"], result["mean_over_labels"]
     if max(accuracy["learned"], accuracy["euclidean"]) <= accuracy["commonest"]:
         finds_rare = max(evenly["learned"], evenly["euclidean"]) > evenly["commonest"] + CLEAR_LEAD
         output.say(
@@ -100,13 +175,3 @@ def _show(result: dict[str, Any]) -> None:
             for label, row in tested[:SHOWN_LABELS]
         ],
     )
-    shares = list(result["importance"].items())[:SHOWN_FEATURES]
-    output.table(
-        ["Features that matter", ">Share", ""],
-        [
-            (name, f"{share:.1%}", "#" * round(24 * share / (shares[0][1] or 1)))
-            for name, share in shares
-        ],
-    )
-    if len(tested) > SHOWN_LABELS or len(result["importance"]) > SHOWN_FEATURES:
-        output.say("--json lists every label and feature.")

@@ -6,26 +6,29 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from nearwise_service.cli.output import progress
 from nearwise_service.formats import Reader, ReadOptions, Table, open_table
 
 
 @contextmanager
-def opened(
-    path: Path, options: ReadOptions, *, timed: bool | None, **settings: Any
-) -> Iterator[Reader]:
+def seekable(path: Path) -> Iterator[IO[bytes]]:
     """The reader goes through a file twice, so a pipe is copied to a temporary file."""
     with ExitStack() as stack:
         stream = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         if not stream.seekable():
             pipe, stream = stream, stack.enter_context(TemporaryFile())
             shutil.copyfileobj(pipe, stream)
+        yield stream
+
+
+@contextmanager
+def opened(stream: IO[bytes], options: ReadOptions, **settings: Any) -> Iterator[Reader]:
+    """Survey a file, with a progress bar. The settings are those of `open_table`."""
+    with ExitStack() as stack:
         with progress("Checking lines") as done:
-            reader = stack.enter_context(
-                open_table(stream, options, timed=timed, progress=done, **settings)
-            )
+            reader = stack.enter_context(open_table(stream, options, progress=done, **settings))
         yield reader
 
 

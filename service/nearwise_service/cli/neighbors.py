@@ -125,7 +125,7 @@ def _show(result: dict[str, Any]) -> None:
         [
             (
                 row["id"],
-                row["label"] or "",
+                "" if row["label"] is None else row["label"],
                 f"{row['distance']:.4f}",
                 "" if row["meta"] is None else json.dumps(row["meta"], ensure_ascii=False),
             )

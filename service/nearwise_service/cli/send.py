@@ -67,7 +67,7 @@ def send(
     if monitor and given:
         raise typer.BadParameter(f"--{next(iter(given)).replace('_', '-')} is for a model.")
 
-    from nearwise_service.cli.inputs import content_of, opened
+    from nearwise_service.cli.inputs import content_of, opened, seekable
     from nearwise_service.cli.transfer import Transfer
     from nearwise_service.client import Client
 
@@ -79,7 +79,8 @@ def send(
             return
         transfer = Transfer(resource, **given)
         with (
-            opened(file, options, timed=not model, known=transfer.known) as reader,
+            seekable(file) as stream,
+            opened(stream, options, timed=not model, known=transfer.known) as reader,
             output.progress("Sending rows", reader.rows) as done,
         ):
             try:

@@ -1,16 +1,17 @@
 """The learned metric against Euclidean distance, on rows that neither has seen."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import KNNClassifier, OnlineLDML
+from nearwise import KNNClassifier, KNNRegressor, OnlineLDML
 from nearwise._inputs.features import NamedMatrix
 from nearwise_service import significance
 from nearwise_service.formats import Table
+from nearwise_service.formats.table import Floats
 
 Rows: TypeAlias = NDArray[np.intp]
 
@@ -19,70 +20,162 @@ HELD_SHARE = 0.3
 MOST_TESTED = 10_000
 FEWEST_ROWS = 10
 BATCH = 4096
+LEAST_PROBABILITY = 1e-6  # So that one sure mistake does not make the log loss infinite.
+METRICS = ("learned", "euclidean")
 
 
 def compare(
-    table: Table, *, by_time: bool | None, k: int, progress: Callable[[float], None]
+    table: Table, *, by_time: bool | None, k: int | None, progress: Callable[[float], None]
 ) -> dict[str, Any]:
-    """With `by_time` unset, long runs of one label make the split follow the rows' order."""
+    """Predict by the local fit, or by a vote of `k` rows.
+
+    With `by_time` unset, long runs of one label make the split follow the rows' order.
+    """
     order, warnings = _labelled_rows(table)
-    names, labels = np.unique(
-        [(table.labels or [])[row] or "" for row in order], return_inverse=True
-    )
-    _check(labels)
-    generator = np.random.default_rng(0)
-    if by_time is None and (by_time := significance.has_long_runs(labels)):
+    rows = table[order]
+    target = _Numbers(rows) if isinstance((rows.labels or [""])[0], float) else _Classes(rows)
+    groups, generator = target.groups, np.random.default_rng(0)
+    if by_time is None and (by_time := significance.has_long_runs(groups)):
         warnings.append(
             "Labels come in long runs, so the order of the rows is taken for time. "
             "If that order means nothing, set `split=random`."
         )
-    split, folds = (
-        held_out_late(labels) if by_time else ("random", held_out_at_random(labels, generator))
-    )
+    split, folds = target.late() if by_time else ("random", held_out_at_random(groups, generator))
 
     tested: list[Rows] = []
-    hits: dict[str, list[bool]] = {"learned": [], "euclidean": [], "commonest": []}
+    outcomes: dict[str, list[Floats]] = defaultdict(list)
     shares: Counter[str] = Counter()
+    settings: dict[str, Any] = {"target": target.kind, "categorical": list(rows.categories) or None}
     done = 0
     for held in folds:
         # Shuffled, since a file that is sorted by label is no stream to learn from.
-        train = generator.permutation(np.setdiff1d(np.arange(len(labels)), held))
+        train = generator.permutation(np.setdiff1d(np.arange(len(rows)), held))
         test = np.sort(generator.permutation(held)[:MOST_TESTED])
-        learners = {"learned": OnlineLDML(), "euclidean": OnlineLDML(step=0)}
+        learners = {"learned": OnlineLDML(**settings), "euclidean": OnlineLDML(step=0, **settings)}
         for method, learner in learners.items():
             for part in np.array_split(train, -(-len(train) // BATCH)):
-                learner.learn_many(
-                    NamedMatrix(table.names, table.values[order[part]]), labels[part].tolist()
-                )
+                learner.learn_many(_matrix(rows[part]), target.truth[part].tolist())
                 progress(done := done + len(part))
             learner.publish()
-            votes = KNNClassifier(learner, k).predict_many(
-                NamedMatrix(table.names, table.values[order[test]])
-            )
-            hits[method].extend(np.asarray(votes) == labels[test])
-        hits["commonest"].extend(labels[test] == np.bincount(labels[train]).argmax())
-        shares.update(
-            {str(name): share for name, share in learners["learned"].metric.importance().items()}
-        )
+            outcomes[method].append(target.outcomes(learner, k, _matrix(rows[test]), test))
+        outcomes[target.guess].append(target.guessed(train, test))
+        importance = learners["learned"].metric.importance()
+        shares.update({str(name): share for name, share in importance.items()})
         tested.append(test)
         if sum(map(len, tested)) >= MOST_TESTED:
             break
 
-    warnings += _memory_notes(np.bincount(labels[train]), learners["learned"].labels)
+    if k and target.kind == "label":
+        warnings += _memory_notes(np.bincount(groups[train]), learners["learned"].labels)
+    joined = {method: np.concatenate(parts) for method, parts in outcomes.items()}
     return {
-        "rows": len(labels),
-        "features": len(table.names),
+        "rows": len(rows),
+        "features": len(rows.names) + len(rows.categories),
+        "categories": list(rows.categories),
+        "target": target.kind,
         "split": split,
         "k": k,
-        **_scores(
-            {method: np.array(right) for method, right in hits.items()},
-            labels,
-            np.concatenate(tested),
-            names.tolist(),
-        ),
+        "tested": sum(map(len, tested)),
+        **target.scores(joined, np.concatenate(tested)),
         "importance": {name: float(share) / len(tested) for name, share in shares.most_common()},
         "warnings": table.warnings + warnings,
     }
+
+
+def _matrix(rows: Table) -> NamedMatrix:
+    return NamedMatrix(rows.names, rows.values, rows.categories)
+
+
+class _Classes:
+    """Labels as the target. A row's outcome is whether it was predicted right, and its log loss."""
+
+    kind, guess = "label", "commonest"
+
+    def __init__(self, rows: Table) -> None:
+        self._names, self.truth = np.unique(rows.labels or [], return_inverse=True)
+        self.groups = self.truth
+        if len(self._names) > len(rows) / 2:
+            raise ValueError(
+                f"There are {len(self._names):,} different labels in {len(rows):,} rows. A label "
+                "names a class that many rows share: choose another column with `label=NAME`, or "
+                "to predict a number set `target=number`."
+            )
+
+    def late(self) -> tuple[str, list[Rows]]:
+        return held_out_late(self.truth)
+
+    def outcomes(self, learner: OnlineLDML, k: int | None, X: NamedMatrix, test: Rows) -> Floats:
+        model, truth = KNNClassifier(learner, k), self.truth[test]
+        is_true = np.array(list(learner.labels)) == truth[:, None]
+        chances = (np.asarray(model.predict_proba_many(X)) * is_true).sum(axis=1)
+        return self._outcomes(np.asarray(model.predict_many(X)) == truth, chances)
+
+    def guessed(self, train: Rows, test: Rows) -> Floats:
+        shares = np.bincount(self.truth[train], minlength=len(self._names)) / len(train)
+        return self._outcomes(self.truth[test] == shares.argmax(), shares[self.truth[test]])
+
+    @staticmethod
+    def _outcomes(right: NDArray[np.bool_], chances: Floats) -> Floats:
+        return np.column_stack([right, -np.log(np.maximum(chances, LEAST_PROBABILITY))])
+
+    def scores(self, outcomes: dict[str, Floats], tested: Rows) -> dict[str, Any]:
+        hits, truth = {way: each[:, 0] for way, each in outcomes.items()}, self.truth[tested]
+        kinds = np.unique(truth, return_inverse=True)[1]
+        by_label = {}
+        for label in np.argsort(-np.bincount(self.truth), kind="stable"):
+            own = truth == label
+            by_label[str(self._names[label])] = {
+                "rows": int((self.truth == label).sum()),
+                "tested": int(own.sum()),
+            } | {way: float(hits[way][own].mean()) if own.any() else None for way in METRICS}
+        return {
+            "accuracy": {way: float(right.mean()) for way, right in hits.items()},
+            "mean_over_labels": {
+                way: float(np.mean(np.bincount(kinds, right) / np.bincount(kinds)))
+                for way, right in hits.items()
+            },
+            "log_loss": {way: float(each[:, 1].mean()) for way, each in outcomes.items()},
+            **significance.compare(hits["learned"] - hits["euclidean"], truth),
+            "labels": by_label,
+        }
+
+
+class _Numbers:
+    """A number as the target. A row's outcome is its error, and the spread that was claimed."""
+
+    kind, guess = "number", "mean"
+
+    def __init__(self, rows: Table) -> None:
+        self.truth = np.array(rows.labels)
+        fifths = np.digitize(self.truth, np.quantile(self.truth, [0.2, 0.4, 0.6, 0.8]))
+        self.groups = np.unique(fifths, return_inverse=True)[1]
+
+    def late(self) -> tuple[str, list[Rows]]:
+        return "time", [np.arange(len(self.truth))[-round(HELD_SHARE * len(self.truth)) :]]
+
+    def outcomes(self, learner: OnlineLDML, k: int | None, X: NamedMatrix, test: Rows) -> Floats:
+        values, spreads = KNNRegressor(learner, k).predict_many(X, with_spread=True)
+        return np.column_stack([values - self.truth[test], spreads])
+
+    def guessed(self, train: Rows, test: Rows) -> Floats:
+        errors = self.truth[train].mean() - self.truth[test]
+        return np.column_stack([errors, np.full(len(test), self.truth[train].std())])
+
+    def scores(self, outcomes: dict[str, Floats], tested: Rows) -> dict[str, Any]:
+        """`accuracy` is the share of the tested rows' variance that is explained."""
+        if not np.ptp(self.truth[tested]):
+            raise ValueError("The rows held out all have the same target. Set `split=random`.")
+        errors = {way: np.abs(each[:, 0]) for way, each in outcomes.items()}
+        losses = {way: error**2 / self.truth[tested].var() for way, error in errors.items()}
+        return {
+            "accuracy": {way: float(1 - loss.mean()) for way, loss in losses.items()},
+            "mean_error": {way: float(error.mean()) for way, error in errors.items()},
+            "coverage": {
+                way: float(np.mean(errors[way] <= 2 * each[:, 1])) for way, each in outcomes.items()
+            },
+            **significance.compare(losses["euclidean"] - losses["learned"]),
+            "labels": {},
+        }
 
 
 def held_out_late(labels: Rows) -> tuple[str, list[Rows]]:
@@ -108,31 +201,23 @@ def held_out_at_random(labels: Rows, generator: np.random.Generator) -> list[Row
 def _labelled_rows(table: Table) -> tuple[Rows, list[str]]:
     """The rows that can be used, oldest first."""
     usable = np.array([label is not None for label in table.labels or ()])
-    usable &= ~np.isnan(table.values).all(axis=1)
+    levels = (np.array(column, bool) for column in table.categories.values())
+    usable &= np.column_stack([~np.isnan(table.values), *levels]).any(axis=1)
     rows = np.flatnonzero(usable)
-    if table.times is not None and not np.isnan(table.times[rows]).any():
-        rows = rows[np.argsort(table.times[rows], kind="stable")]
-    left_out = len(table) - len(rows)
-    return rows, [f"Rows left out, as they lack a label or any number: {left_out:,}."] * bool(
-        left_out
-    )
-
-
-def _check(labels: Rows) -> None:
-    kinds = len(np.unique(labels))
-    if len(labels) < FEWEST_ROWS:
+    if len(rows) < FEWEST_ROWS:
         raise ValueError(
-            f"A test needs {FEWEST_ROWS} labelled rows or more; the file has {len(labels)}."
+            f"A test needs {FEWEST_ROWS} labelled rows or more; the file has {len(rows)}."
         )
-    if kinds < 2:
+    if len({(table.labels or [])[row] for row in rows}) < 2:
         raise ValueError(
             "Every row has the same label. A metric is learned from two labels or more."
         )
-    if kinds > len(labels) / 2:
-        raise ValueError(
-            f"There are {kinds:,} different labels in {len(labels):,} rows. A label names a class "
-            "that many rows share: choose another column with `label=NAME`, or group the values."
-        )
+    if table.times is not None and not np.isnan(table.times[rows]).any():
+        rows = rows[np.argsort(table.times[rows], kind="stable")]
+    left_out = len(table) - len(rows)
+    return rows, [f"Rows left out, as they lack a label or any value: {left_out:,}."] * bool(
+        left_out
+    )
 
 
 def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:
@@ -147,30 +232,3 @@ def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:
         "vote. If rare labels matter, judge by the mean over labels. If accuracy does, give the "
         "model a larger `memory`."
     ]
-
-
-def _scores(
-    hits: dict[str, NDArray[np.bool_]], labels: Rows, tested: Rows, names: list[str]
-) -> dict[str, Any]:
-    gains = hits["learned"].astype(float) - hits["euclidean"]
-    kinds = np.unique(labels[tested], return_inverse=True)[1]
-    by_label = {}
-    for label in np.argsort(-np.bincount(labels), kind="stable"):
-        own = labels[tested] == label
-        by_label[names[label]] = {
-            "rows": int((labels == label).sum()),
-            "tested": int(own.sum()),
-        } | {
-            method: float(hits[method][own].mean()) if own.any() else None
-            for method in ("learned", "euclidean")
-        }
-    return {
-        "tested": len(tested),
-        "accuracy": {method: float(right.mean()) for method, right in hits.items()},
-        "mean_over_labels": {
-            method: float(np.mean(np.bincount(kinds, right) / np.bincount(kinds)))
-            for method, right in hits.items()
-        },
-        **significance.compare(gains, labels[tested]),
-        "labels": by_label,
-    }
