@@ -34,7 +34,7 @@ def predict(
     if out:
         output.check_new(out, force)
     with Client(url, key) as client:
-        answer = dict(client.model(model).predict_file(content_of(file), **vars(options)))
+        answer = client.model(model).predict_file(content_of(file), **vars(options))
     table: list[Any] = [answer["columns"], *answer["rows"]]
     if out:
         output.write(out, ["\ufeff", csv_text(table)])
@@ -46,4 +46,4 @@ def predict(
             for row in table:
                 output.say(csv_text([row]).removesuffix("\r\n"))
 
-    output.report(answer, as_json, show)
+    output.report(dict(answer), as_json, show)

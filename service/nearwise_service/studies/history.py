@@ -82,7 +82,7 @@ class History:
         if self.labels is None:
             return []
         return [
-            Episode(label, np.array(list(rows)))
+            Episode(str(label), np.array(list(rows)))
             for stretch in runs(faulty)
             for label, rows in groupby(stretch.tolist(), self.labels.__getitem__)
         ]

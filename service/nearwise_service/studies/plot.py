@@ -33,7 +33,7 @@ def write_plot(path: Path, title: str, history: History, run: Replay, episodes: 
     for alarm in run.alarms.values():
         for part in alarm.tags:
             shares[part.tag] = shares.get(part.tag, 0) + part.share
-    tags = sorted(shares, key=shares.__getitem__, reverse=True)[:TRENDS]
+    tags = list(map(str, sorted(shares, key=shares.__getitem__, reverse=True)[:TRENDS]))
     series = [("severity", np.maximum(run.severity, LEAST_SEVERITY))]
     series += [(escape(tag), history.values[:, history.tags.index(tag)]) for tag in tags]
     figure = make_subplots(
@@ -65,6 +65,7 @@ def write_plot(path: Path, title: str, history: History, run: Replay, episodes: 
             *map(_bar, episodes[:MOST_BANDS]),
             *(_across(history, row, row) | GAP for row in gaps),
         ],
+        title_y=0.96,
         margin={"t": 140},
         template="plotly_white",
         showlegend=False,

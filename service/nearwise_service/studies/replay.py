@@ -70,8 +70,8 @@ def replay(
     baseline = monitor.fit_baseline(
         [history.matrix(rows) for rows in stretches], [history.times[rows] for rows in stretches]
     )
-    names = (np.full(count, None) for _ in range(3))
-    run = Replay(baseline, normal, watched, np.full(count, np.nan), *names)
+    state, fault, candidate = np.full((3, count), None)
+    run = Replay(baseline, normal, watched, np.full(count, np.nan), state, fault, candidate)
     by_label: dict[str, list[Episode]] = {}
     for each in episodes:
         by_label.setdefault(each.label, []).append(each)
