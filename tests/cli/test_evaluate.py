@@ -13,7 +13,7 @@ from tests.cli.tables import labelled, saved
 
 
 def test_it_finds_the_feature_that_matters(run):
-    result = run("evaluate", saved(labelled()), "--json").json
+    result = run("evaluate", saved(labelled()), "-k", 5, "--json").json
     assert (result["split"], result["tested"], result["verdict"]) == ("random", 400, "better")
     assert result["accuracy"]["learned"] > 0.95 > result["accuracy"]["euclidean"]
     assert next(iter(result["importance"])) == "signal"
