@@ -28,11 +28,14 @@ def test_the_page_lists_every_method(kind):
     assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 
-def test_the_typed_answers_have_the_fields_that_the_service_documents(url):
+def test_the_typed_answers_have_only_fields_that_the_service_documents(url):
     schemas = httpx.get(f"{url}/openapi.json", trust_env=False).json()["components"]["schemas"]
     typed = {
         name: set(kind.__annotations__)
         for name, kind in vars(answers).items()
         if is_typeddict(kind) and not name.startswith("_") and name != "Event"
     }
-    assert typed == {name: set(schemas.get(name, {}).get("properties", ())) for name in typed}
+    assert len(typed) > 20
+    assert {
+        name: fields - schemas[name]["properties"].keys() for name, fields in typed.items()
+    } == {name: set() for name in typed}

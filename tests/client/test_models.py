@@ -99,3 +99,42 @@ def test_a_snapshot_opens_in_the_library_and_restores(client, model, tmp_path):
     with pytest.raises(ServiceError, match="no model"):
         copy.save(tmp_path / "saved")
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+def test_a_file_is_previewed_uploaded_predicted_and_undone(model, tmp_path):
+    X, y = blobs(100)
+    X.assign(kind=y).to_csv(tmp_path / "rows.csv", index=False)
+    model.learn_one({"heat": 0, "noise": 0}, "cold", id="first")
+    assert model.preview(tmp_path / "rows.csv", label="kind")["new"] == 100
+    token = model.upload(tmp_path / "rows.csv", label="kind", undoable=True)["undo"]
+    answer = model.predict_file(b"heat,noise\n9,0\n")
+    assert dict(zip(answer["columns"], answer["rows"][0], strict=True))["prediction"] == "hot"
+    assert model.undo(token)["stored"] == 1
+
+
+def test_filters_constraints_and_reports(model):
+    X, y = blobs(60)
+    model.learn_many(X, y, ids=X.index, meta=[{"n": n} for n in range(60)])
+    low = {"n": {"lt": 4}}
+    assert [row["id"] for row in model.rows(labels=["hot"], where=low)] == ["1", "3"]
+    assert list(model.rows(labels=[])) == []
+    assert {row["id"] for row in model.neighbors(0, where=low, exclude={0})["neighbors"]} == {
+        *"123"
+    }
+    assert "1" not in {
+        row["id"] for row in model.predict(1, exclude=[1], explain=True)["neighbors"]
+    }
+    before = model.distance(0, 1)["distance"]
+    model.constrain_many("similar", [(0, 1)] * 20)
+    assert model.distance(0, 1)["distance"] < before
+    model.relabel(0, "hot")
+    assert (model.hardest(1)[0]["id"], sum(model.importance().values())) == ("0", pytest.approx(1))
+    assert model.remove_many(where=low, preview=True) == model.remove_many(where=low) == [*"0123"]
+
+
+def test_categories_and_a_number_target(model):
+    model.create(target="number", categorical=["grade"])
+    rows = pd.DataFrame({"grade": pd.Categorical(["x", "y"] * 50), "size": np.arange(100) / 100})
+    model.learn_many(rows, 10 * (rows["grade"] == "y") + rows["size"])
+    predicted = model.predict_many(pl.DataFrame({"grade": ["x", "y"], "size": [0.5, 0.5]}))
+    assert [answer["value"] for answer in predicted] == pytest.approx([0.5, 10.5], abs=0.5)

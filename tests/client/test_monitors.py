@@ -1,3 +1,4 @@
+import time
 from itertools import islice
 
 import httpx
@@ -39,6 +40,29 @@ def test_readings_without_times_are_refused(monitor):
         monitor.observe_many(history().reset_index(drop=True))
     with pytest.raises(ValueError, match="A time must be"):
         monitor.observe_many(history()[:2], [TIMES[0], pd.NaT])
+
+
+def test_an_operators_corrections(monitor):
+    monitor.observe_many(history())
+    normal = TIMES[0], TIMES[499]
+    assert monitor.preview_baseline(normal)["history"]["count"] >= 1
+    first = monitor.set_baseline(normal)
+    alarm = next(monitor.alarms(order="severity"))
+    label = monitor.label(alarm["id"], "lek")
+    assert monitor.rename_label(label["id"], "leak")["label"] == "leak"
+    assert monitor.similar((TIMES[1000], TIMES[1019]), 1)[0]["label"] == "leak"
+    monitor.remove_label(label["id"])
+    assert monitor.mark_normal(alarm["id"])["normal"]
+    assert monitor.rescore()["stale"] == []
+    assert monitor.report(TIMES[1003], TIMES[1018])["alarms"] == 0
+
+    monitor.set_baseline((TIMES[0], TIMES[399]))
+    assert monitor.restore_baseline(first["id"])["limit"] == monitor.baseline()["limit"]
+    assert monitor.baselines()[0]["ranges"] == first["ranges"]
+    assert monitor.shelve(time.time() + 60, "works")["shelved"]["reason"] == "works"
+    assert monitor.unshelve()["shelved"] is None
+    assert monitor.preview(b"time,c\n2026-01-02T00:00:00Z,1\n")["new_tags"] == ["c"]
+    assert monitor.remove_readings(TIMES[1100]) == 100
 
 
 def test_events_resume_after_a_broken_connection(client, monitor, break_streams):

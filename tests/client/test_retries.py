@@ -32,6 +32,7 @@ def test_each_write_to_a_model_counts_once(model, lose):
     (id,) = model.learn_one({"heat": 1}, "cold")["ids"]
     assert model.state()["seen"] == 601
     model.remove(id)
+    assert model.rename(f"{model.name}-2")["name"] == model.name
     model.delete()
     assert not model.exists()
 
@@ -45,6 +46,12 @@ def test_each_write_to_a_monitor_counts_once(monitor, lose):
     monitor.observe({"a": 0, "b": 0})
     assert monitor.state()["seen"] == 1201
     monitor.remove_label(label["id"])
+
+
+def test_a_missing_model_is_not_renamed(client, model):
+    model.create()
+    with pytest.raises(ServiceError, match="no model"):
+        client.model("absent").rename(model.name)
 
 
 def test_a_named_call_goes_on_where_it_stopped(model, lose):

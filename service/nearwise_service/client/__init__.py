@@ -19,8 +19,9 @@ class Client(Transport):
     half a second. A write counts once, however often it is sent.
 
     Args:
-        url: The service's address, without `/v1`.
-        key: Its API key, if it has one.
+        url: The service's address, without `/v1`. By default, `NEARWISE_URL` or this machine's
+            port 8000.
+        key: Its API key, if it has one. By default, `NEARWISE_API_KEY`.
         retries: How many times to send a request again. An address that has never taken a
             connection is not tried again.
         timeout: The seconds to wait for an answer.

@@ -49,10 +49,11 @@ class Learned(TypedDict):
     warnings: list[str]
 
 
-class Changed(Learned):
+class Changed(TypedDict):
     """The outcome of changing stored rows."""
 
     changed: int
+    version: int
 
 
 class _RowCounts(TypedDict):
@@ -71,15 +72,31 @@ class Accepted(Learned, _RowCounts):
     undo: NotRequired[str]
 
 
-class UploadPreview(_RowCounts):
-    """What an upload would do. Each of the `findings` is a trap, with the options that fix it."""
+class Column(TypedDict):
+    """A file's column, the role that it would have, and whether the model has that feature."""
+
+    name: str
+    role: str
+    known: bool
+
+
+class Finding(TypedDict):
+    """A trap in a file. Each of its `fixes` is a set of options that settles it."""
+
+    kind: str
+    message: str
+    fixes: list[dict[str, Any]]
+
+
+class Preview(_RowCounts):
+    """What an upload would do."""
 
     exists: bool
     rows: int
-    columns: list[dict[str, Any]]
+    columns: list[Column]
     absent: list[str]
     sample: list[dict[str, Any]]
-    findings: list[dict[str, Any]]
+    findings: list[Finding]
     warnings: list[str]
 
 
@@ -232,7 +249,7 @@ class Alarm(TypedDict):
     label: str | None
     label_id: int | None
     normal: bool
-    severity: float
+    severity: float | None
     candidates: list[Candidate]
     reason: str | None
     follows: int | None
@@ -241,7 +258,7 @@ class Alarm(TypedDict):
 
 
 class Intake(TypedDict):
-    """The outcome of sending a monitor readings."""
+    """The outcome of sending a monitor readings. Only a preview has the fields from `rows` on."""
 
     accepted: int
     repeated: int
@@ -251,6 +268,12 @@ class Intake(TypedDict):
     verdicts: list[Verdict]
     alarms: list[Alarm]
     warnings: list[str]
+    rows: NotRequired[int]
+    start: NotRequired[str | None]
+    end: NotRequired[str | None]
+    tags: NotRequired[list[str]]
+    new_tags: NotRequired[list[str]]
+    roles: NotRequired[dict[str, str] | None]
 
 
 class StoredRange(TypedDict):
@@ -281,15 +304,10 @@ class Baseline(TypedDict):
 
 
 class FittedBaseline(Baseline):
-    """A new baseline, with the number of later stored readings that it has judged."""
+    """A new baseline, with the later readings that it has `judged`, or a preview's `history`."""
 
     judged: int
-
-
-class BaselinePreview(Baseline):
-    """A baseline that is not set, and what it would make of the `history`."""
-
-    history: dict[str, Any]
+    history: NotRequired[dict[str, Any]]
 
 
 class BaselineBrief(TypedDict):
@@ -298,6 +316,7 @@ class BaselineBrief(TypedDict):
     id: int
     time: str | None
     ranges: list[StoredRange]
+    readings: int
     rows: int
     limit: float
     current: bool
@@ -344,6 +363,7 @@ class MonitorBrief(TypedDict):
     state: str
     seen: int
     last_time: str | None
+    awaiting_reading: bool
     severity: float | None
     shelved: dict[str, Any] | None
     version: int
@@ -357,7 +377,6 @@ class MonitorState(MonitorBrief):
     last: Verdict | None
     first_time: str | None
     period: float | None
-    awaiting_reading: bool
     stale: list[str]
     rescoring: dict[str, Any] | None
     baseline: Baseline | None

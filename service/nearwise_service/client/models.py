@@ -110,10 +110,10 @@ class Model(Resource[answers.ModelState]):
         """Learn a CSV, Excel, Parquet or JSON lines file, with options such as `label="kind"`."""
         return cast(answers.Accepted, self._upload("/observations", file, options))
 
-    def preview(self, file: File | bytes, **options: Any) -> answers.UploadPreview:
+    def preview(self, file: File | bytes, **options: Any) -> answers.Preview:
         """Return how `upload` would read a file, and the traps in it. Nothing is stored."""
         answer = self._upload("/observations", file, options | {"preview": True})
-        return cast(answers.UploadPreview, answer)
+        return cast(answers.Preview, answer)
 
     def undo(self, token: str) -> answers.ModelState:
         """Take back the last write, by the `undo` that an `upload` with `undoable=True` gave."""

@@ -84,6 +84,10 @@ class Monitor(Resource[answers.MonitorState]):
         """Send a CSV, Excel, Parquet or JSON lines file, with options such as `timezone="CET"`."""
         return cast(answers.Intake, self._upload("/readings", file, options))
 
+    def preview(self, file: File | bytes, **options: Any) -> answers.Intake:
+        """Return how `upload` would read a file, and what it would add. Nothing is stored."""
+        return self.upload(file, **options, preview=True)
+
     def readings(
         self, start: Time | None = None, end: Time | None = None, tags: Sequence[str] | None = None
     ) -> Iterator[answers.StoredReading]:
@@ -100,11 +104,11 @@ class Monitor(Resource[answers.MonitorState]):
         body = {"ranges": [_span(*pair) for pair in ranges]}
         return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body))
 
-    def preview_baseline(self, *ranges: Range) -> answers.BaselinePreview:
+    def preview_baseline(self, *ranges: Range) -> answers.FittedBaseline:
         """Return what `set_baseline` would fit, and the alarms that the history would then have."""
         body = {"ranges": [_span(*pair) for pair in ranges]}
         options = {"params": {"preview": True}, "idempotency_key": False}
-        return cast(answers.BaselinePreview, self._call("PUT", "/baseline", body, **options))
+        return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body, **options))
 
     def restore_baseline(self, id: int) -> answers.FittedBaseline:
         """Set one of `baselines` again."""

@@ -47,12 +47,7 @@ class Resource(Generic[State]):
     def rename(self, name: str) -> State:
         """Give it another name, which this object then goes by."""
         path = route(self._collection, name)
-        try:
-            state = self._call("POST", "/rename", {"name": name})
-        except ServiceError as error:
-            if error.status != HTTPStatus.NOT_FOUND:  # As it is after an answer was lost.
-                raise
-            state = self._client.call("GET", path)
+        state = self._call("POST", "/rename", {"name": name})
         self.name, self._path = name, path
         return cast(State, state)
 

@@ -1,5 +1,6 @@
 """Requests to the service: addresses, keys, errors, and retries that count once."""
 
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -44,12 +45,14 @@ class Transport:
 
     def __init__(
         self,
-        url: str = DEFAULT_URL,
+        url: str | None = None,
         key: str | None = None,
         *,
         retries: int = 5,
         timeout: float = 300,
     ) -> None:
+        url = url or os.environ.get("NEARWISE_URL") or DEFAULT_URL
+        key = key or os.environ.get("NEARWISE_API_KEY")
         self.url = url.rstrip("/") if "://" in url else f"http://{url.rstrip('/')}"
         try:
             base = httpx.URL(f"{self.url}/v1/")
@@ -131,7 +134,8 @@ class Transport:
             self._has_connected |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise ServiceError(
                 f"No answer from {self.url} ({error or type(error).__name__}). "
-                "Start the service with `nearwise serve`, or give its address with --url."
+                "Start the service with `nearwise serve`, or give its address with --url or "
+                "NEARWISE_URL."
             ) from error
 
     def retrying(self, attempt: Callable[[], T]) -> T:
