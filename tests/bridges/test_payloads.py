@@ -110,7 +110,7 @@ def test_a_row_keeps_its_numbers_when_one_is_bad():
         [{"timestamp": MS, "values": [{"id": "a", "v": 1, "q": True}, {"id": "b", "v": "text"}]}],
         {"id": "a", "v": 1, "q": True, "t": MS},
         [{"tagname": "a", "timestamp": MS, "value": 1}],
-        {"TagName": "a", "Timestamp": MS, "Value": "1", "Unit": "bar"},
+        {"TagName": "a", "Timestamp": MS, "TagValue": "1", "Unit": "bar"},
         [{"name": "a", "ts": MS, "value": 1}],
         {"payload": {"metrics": [{"name": "a", "timestamp": MS, "alias": 7, "value": 1}]}},
         [{"NodeId": "a", "Value": 1, "SourceTimestamp": "2026-01-01T00:00:00Z"}],
@@ -128,6 +128,8 @@ def test_a_record_names_its_tag(payload):
         {"name": "tank", "value": 3},
         {"tag": "line 1", "value": 3, "setpoint": 4},
         {"p": 10, "q": -5},
+        {"value": 4, "q": 2.5},
+        {"flow": 3, "t_s": 21.5},
         {"flow": 1, "q": 0},
         {"ph": 3.3, "quality": 6},
         {"flow": 1, "status": 3, "statusCode": 4},
@@ -142,6 +144,10 @@ def test_a_row_with_fields_named_like_a_records_keeps_them_all(row):
     [
         ({"a": 1, "b": 2, "quality": "BAD"}, {"a": None, "b": None}),
         ({"a": 1, "quality": 192}, {"a": 1}),
+        (
+            {"a": 1, "quality": {"ph": 7, "value": 20}},
+            {"a": 1, "quality.ph": 7, "quality.value": 20},
+        ),
         ({"a": 1, "quality": 24}, {"a": None}),
         ({"a": 1, "statusCode": 0x80000000}, {"a": None}),
         ({"quality": False, "values": {"a": {"b": 1}}}, {"a.b": None}),

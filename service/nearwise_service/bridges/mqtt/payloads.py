@@ -26,10 +26,10 @@ MOST_NESTING = 8
 LEAST_SECONDS, MOST_SECONDS = 10**8, 10**11
 WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0, "null": None, "": None}
 
-# Fields' names, in lower case and without underscores.
+# Fields' names, in lower case. Underscores count only in those of times, as `t_s` is none.
 TIME_FIELDS = ("time", "timestamp", "ts")
-RECORD_TIME_FIELDS = (*TIME_FIELDS, "t", "sourcetimestamp", "servertimestamp")
-VALUE_FIELDS = ("value", "val", "v")
+RECORD_TIME_FIELDS = (*TIME_FIELDS, "t", "sourcetimestamp", "source_timestamp", "servertimestamp")
+VALUE_FIELDS = ("value", "tagvalue", "val", "v")
 TAG_FIELDS = ("tagname", "tag", "tagpath", "tagid", "datapointid", "nodeid")
 SENDER_FIELDS = ("name", "sensorid", "sensor", "deviceid", "device", "id")
 RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
@@ -170,9 +170,9 @@ class Payloads:
     ) -> Sample:
         """An empty sample at an object's time, or else at that of the object around it."""
         required = self.time_field if named else None
-        time = _take_time(item, [_key(required)] if required else fields)
+        time = _take_time(item, [required.lower()] if required else fields)
         if time is None:
-            time = _take_time(dict(wrapper), [_key(required)] if required else TIME_FIELDS)
+            time = _take_time(dict(wrapper), [required.lower()] if required else TIME_FIELDS)
         if self.ignore_time or (time is None and not required):
             return Sample(None)
         if time is None:
@@ -268,7 +268,7 @@ def _is_one_value(item: Object) -> bool:
     if value is None or any(isinstance(other, dict) or _is_number(other) for other in others):
         return False
     time, quality = item.get("t"), item.get("q")
-    if isinstance(time, int | float) and time < LEAST_SECONDS:
+    if isinstance(quality, float) or (isinstance(time, int | float) and time < LEAST_SECONDS):
         return False
     return value != "v" or time is not None or not _is_number(quality) or isinstance(quality, bool)
 
@@ -301,7 +301,7 @@ def _value(value: Any) -> float | None:
 
 def _take_time(item: Object, fields: Iterable[str]) -> Any:
     """Remove the time from an object. Every field with a time's name goes, lest it be a tag."""
-    names = {_key(name): name for name in item}
+    names = {name.lower(): name for name in item}
     found = [item.pop(names[key]) for key in fields if key in names]
     return next((time for time in found if time is not None), None)
 

@@ -15,6 +15,7 @@ UA_SEVERITY_BITS, UA_UNUSED_BITS = 0xC0000000, 0x3E00F000
 # The fields whose names settle what a small code means. `qc` is Siemens'.
 OWN_GOOD = {"statuscode": {0}, "status": {0}, "qc": {2, 3}}
 NAMES = {"quality", "qualitycode", "statuscode", "status", "q", "qc"}
+STATUS_PARTS = ("code", "symbol", "name", "value")
 
 _GOOD_WORD = re.compile(r"good|ok|true", re.IGNORECASE)
 _RATING_WORD = re.compile(r"good|ok\b|bad|uncertain|invalid|stale|questionable", re.IGNORECASE)
@@ -80,8 +81,9 @@ def _plain(rating: Any) -> Any:
     if not isinstance(rating, dict):
         return rating
     fields = {name.lower(): value for name, value in rating.items()}
-    parts = (fields[name] for name in ("code", "symbol", "name", "value") if name in fields)
-    return next(parts, rating or 0)
+    if not fields.keys() <= {*STATUS_PARTS, "description"}:
+        return rating
+    return next((fields[name] for name in STATUS_PARTS if name in fields), 0)
 
 
 def _code(rating: Any) -> int | None:
