@@ -1,9 +1,13 @@
+import shutil
+
 import numpy as np
 import pytest
 
 import nearwise
 from nearwise.snapshot import pack, unpack
 from tests.core.streams import saved
+from tests.fixtures.make_store import STORE
+from tests.servers import in_process
 from tests.service.conftest import ModelClient
 from tests.service.rows import NAMES, observations
 
@@ -90,8 +94,10 @@ def test_listing_and_deleting(trained, http):
     assert trained("GET")["seen"] == 1
 
 
-def test_the_state_shows_what_learning_gained(trained):
-    state = trained("GET")
+def test_the_state_shows_what_learning_gained(model):
+    model("PUT", body={"vote": "distance"}, status=201)
+    model("POST", "/observations", observations(0, 300))
+    state = model("GET")
     assert state["features"] == sorted(NAMES)
     assert sum(state["labels"].values()) == state["stored"] == state["seen"] == 300
     accuracy = state["accuracy"]
@@ -163,6 +169,14 @@ def test_a_bad_name_is_refused(http, name):
     model = ModelClient(http, name)
     assert "name" in model("GET", status=422)
     assert "128 letters" in model("POST", "/observations", observations(0, 1), status=422)
+
+
+def test_a_released_model_keeps_its_vote_and_its_put(tmp_path):
+    with in_process(shutil.copyfile(STORE, tmp_path / "nearwise.db")) as http:
+        old, settings = ModelClient(http, "pumps"), {"memory": 64, "frozen": True}
+        assert old("PUT", body=settings)["config"]["vote"] == "distance"
+        assert "'vote'" in old("PUT", body=settings | {"vote": "local"}, status=409)
+        assert ModelClient(http)("PUT", body=settings, status=201)["config"]["vote"] == "local"
 
 
 def test_a_renamed_model_keeps_everything(trained, http):

@@ -198,7 +198,7 @@ BAD_BODIES = [
     ('{"features": 5}', "'features'", "names and numbers"),
     ('{"heat": 5}', "'features'", "required"),
     ('{"columns": ["a", "b"], "rows": [[1, 2], [1]]}', "row 1", "2 columns"),
-    ('{"columns": ["a"], "rows": [[1, "x"]]}', "Row 0", "not a number"),
+    ('{"columns": ["a"], "rows": [[1, true]]}', "Row 0", "not a number"),
     ('{"columns": ["a", "a"], "rows": []}', "'a'", "twice"),
     ('{"columns": ["a"], "rows": [[1]], "labels": []}', "1 rows", "0 labels"),
     ('{"columns": ["a"], "rows": [[1], [2]], "labels": ["a", {}]}', "Row 1", "labels"),

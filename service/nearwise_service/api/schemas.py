@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from nearwise._inputs.features import LARGEST
-from nearwise_service.runtime.points import as_text
+from nearwise._inputs.keys import as_text
 
 
 def _as_text(value: Any) -> Any:

@@ -24,8 +24,8 @@ async def learn(runtime: Runtime) -> None:
     from river.datasets import ImageSegments
 
     rows, labels = zip(*ImageSegments(), strict=True)  # type: ignore[no-untyped-call]
-    ids: list[str | None] = [f"segment-{place}" for place in range(len(rows))]
-    batch = Observations(gather(rows, runtime.limits), list(labels), ids, [None] * len(rows))
+    ids = [f"segment-{place}" for place in range(len(rows))]
+    batch = Observations.of(gather(rows, runtime.limits), list(labels), ids)
     await commands.observe(runtime, NAME, Upload(batch), publish=True)
 
 

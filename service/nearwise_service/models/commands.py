@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,17 +10,26 @@ from typing import Any
 import numpy as np
 
 from nearwise import Written
-from nearwise._inputs.keys import as_json, same_json
-from nearwise.errors import SnapshotError
+from nearwise._inputs.keys import as_json, as_text, same_json
+from nearwise._inputs.parameters import RELEASED
+from nearwise.errors import InputError, SnapshotError
 from nearwise.snapshot import pack
 from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.models import reports
-from nearwise_service.models.observations import Observations, admit, check_meta, check_size
+from nearwise_service.models.observations import (
+    Observations,
+    admit,
+    as_matrix,
+    as_targets,
+    check_meta,
+    check_size,
+    column_count,
+)
 from nearwise_service.models.resource import Model, default_config, load_learner
 from nearwise_service.models.uploads import Upload, UploadOptions, plan
 from nearwise_service.runtime.commit import RequestKey, Transaction
-from nearwise_service.runtime.limits import check_lengths
-from nearwise_service.runtime.points import Point, as_text, gather
+from nearwise_service.runtime.limits import check_lengths, check_shape
+from nearwise_service.runtime.points import Point
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
@@ -35,17 +44,28 @@ COPIED_A_ROW = 50  # unless copying takes longer: this many stored rows cost as 
 
 def checked(settings: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
     """Settings with every default filled in, once the library and the limits allow them."""
-    model = Model.create(settings)
+    if isinstance(names := settings.get("categorical"), list):
+        if not all(type(name) in (str, int) for name in names):
+            raise InputError("`categorical` must be 'auto', or a list of features' names.")
+        check_shape(0, len(names), limits)
+        settings = {**settings, "categorical": list(map(as_text, names))}
+    model = Model.new(settings)
     check_size(model.learner, 1, limits)
     return model.config
 
 
 def confirm(
-    model: Model, transaction: Transaction, config: Mapping[str, Any]
+    model: Model, transaction: Transaction, config: Mapping[str, Any], given: Collection[str]
 ) -> tuple[bool, Answer]:
-    """Answer a PUT: whether it has made the model, and the model's state."""
+    """Answer a PUT: whether it has made the model, and the model's state.
+
+    The request that made a model under an older version, with its defaults, still agrees with it.
+    """
+    older = {name: value for name, value in RELEASED.items() if name not in given}
     if differing := {
-        name: value for name, value in model.config.items() if config.get(name) != value
+        name: value
+        for name, value in model.config.items()
+        if value not in (config.get(name), older.get(name, config.get(name)))
     }:
         raise Conflict(
             f"The model exists with other settings: {differing}. "
@@ -63,7 +83,9 @@ def configure(
 ) -> Answer:
     wanted = Model.create({**model.config, **changes})
     if wanted.config["memory"] > model.config["memory"]:
-        check_size(wanted.learner, len(model.learner.features), limits)
+        check_size(
+            wanted.learner, column_count(model.learner.features, model.learner.categories), limits
+        )
     thaws = model.config["frozen"] and not wanted.config["frozen"]
     if publish:
         transaction.run(PUBLISH)  # First, so that a freeze holds the latest metric.
@@ -76,15 +98,17 @@ def configure(
 def read_learner(snapshot: bytes, limits: Limits) -> bytes:
     """Check a learner's file against the limits, and return it with text for all of its keys."""
     learner = load_learner(snapshot)
-    check_size(learner, len(learner.features), limits)
+    check_size(learner, column_count(learner.features, learner.categories), limits)
+    try:
+        learner = learner.renamed(as_text)
+    except InputError:
+        raise SnapshotError(
+            "Two of the snapshot's features, labels or ids are the same as text, like 1 and '1', "
+            "and the service cannot tell them apart. Rename one."
+        ) from None
     header, arrays = learner.to_state()
-    for field in ("features", "labels", "ids"):
-        header[field] = texts = [as_text(key) for key in header[field]]
-        if len(set(texts)) < len(texts):
-            raise SnapshotError(
-                f"Two of the snapshot's {field} are the same as text, like 1 and '1', and the "
-                "service cannot tell them apart. Rename one."
-            )
+    for field in ("features", "levels", "labels", "ids"):
+        texts = [key for key in header[field] if isinstance(key, str)]
         check_lengths(f"Among the snapshot's {field},", texts, limits)
         try:
             "".join(texts).encode()
@@ -190,10 +214,13 @@ def amend(
 ) -> Answer:
     """Give stored rows another `label` or other `meta`. Of two for one id, the last holds."""
     learner = model.learner
-    check_lengths("Row {}: the label", [change.get("label") for change in changes], limits)
+    given: list[Any] = [change.get("label") for change in changes]
+    check_lengths("Row {}: the label", given, limits)
+    if learner.target == "number":
+        given = as_targets(given)
     for place, change in enumerate(changes):
         check_meta(place, change.get("meta"), limits)
-    labels = {change["id"]: change["label"] for change in changes if "label" in change}
+    labels = {c["id"]: label for c, label in zip(changes, given, strict=True) if "label" in c}
     labels = {id: label for id, label in labels.items() if learner.row(id).label != label}
     metas = {change["id"]: change["meta"] for change in changes if "meta" in change}
     metas = {
@@ -227,9 +254,7 @@ def constrain(
 ) -> Answer:
     """Learn constraints, each a kind and its points, and publish once."""
     given = [point for _, points in constraints for point in points if not isinstance(point, str)]
-    rows = Observations.of(gather(given, limits))
-    rows.check(limits)
-    rows, warnings = admit(model, rows, limits)
+    rows, warnings = admit(model, Observations.of(as_matrix(given, limits)).checked(limits), limits)
     features = map(rows.features, range(len(given)))
     resolved = [
         [kind, *(point if isinstance(point, str) else next(features) for point in points)]

@@ -1,60 +1,89 @@
 """Rows on their way into a model."""
 
+import math
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, compress
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import orjson
 
-from nearwise._inputs.features import Columns, NamedMatrix
+from nearwise._inputs.encoding import MOST_LEVELS
+from nearwise._inputs.features import LARGEST, NamedMatrix
+from nearwise._inputs.keys import as_text
 from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError
 from nearwise.learners import Learner
-from nearwise_service.models.resource import Model
+from nearwise_service.formats import Table
+from nearwise_service.models.resource import NOT_A_CATEGORY, Model
 from nearwise_service.runtime.limits import check_lengths, check_shape
+from nearwise_service.runtime.points import as_features, gather
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
 
 class Observations(NamedTuple):
-    """A batch: each list has one item for each row of the matrix."""
+    """A batch: each list has one item for each row of the matrix.
+
+    Its labels are text, and its categories the columns with text, until `admit` has seen it.
+    """
 
     matrix: NamedMatrix
-    labels: list[str | None]
+    labels: list[Any]
     ids: list[str | None]
     meta: list[Any]
 
     @classmethod
-    def of(cls, matrix: NamedMatrix) -> Self:
-        """Rows with nothing but their values."""
-        nothing: list[Any] = [None] * len(matrix.values)
-        return cls(matrix, nothing, nothing, nothing)
+    def of(cls, matrix: NamedMatrix, labels: Any = None, ids: Any = None, meta: Any = None) -> Self:
+        rows, lists = len(matrix.values), []
+        for field, items in {"labels": labels, "ids": ids, "meta": meta}.items():
+            if items is not None and len(items) != rows:
+                raise InputError(f"There are {rows} rows but {len(items)} {field}.")
+            lists.append(items or [None] * rows)
+        return cls(matrix, *lists)
+
+    @classmethod
+    def from_file(cls, table: Table) -> Self:
+        matrix = NamedMatrix(table.names, table.values, cast(Any, table.categories))
+        return cls.of(matrix, table.labels and _as_texts(table.labels), table.ids, table.meta)
 
     @classmethod
     def join(cls, batches: Sequence[Self], limits: Limits) -> Self:
         if len(batches) == 1:
             return batches[0]
         matrices, *lists = zip(*batches, strict=True)
-        return cls(_stack(matrices, limits), *(list(chain.from_iterable(part)) for part in lists))
+        names = matrices[0].names
+        if all(matrix.names == names and not matrix.categories for matrix in matrices):
+            joined = NamedMatrix(names, np.concatenate([matrix.values for matrix in matrices]))
+        else:
+            rows = [batch.features(place) for batch in batches for place in range(len(batch.ids))]
+            joined = as_matrix(rows, limits)
+        return cls(joined, *(list(chain.from_iterable(part)) for part in lists))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return cast(tuple[str, ...], self.matrix.names)
+        """Those of the numbers, and then those of the categories."""
+        return cast(tuple[str, ...], (*self.matrix.names, *self.matrix.categories))
 
     def features(self, place: int) -> dict[str, Any]:
         """One row's values, without the missing ones."""
-        values = zip(self.names, self.matrix.values[place].tolist(), strict=True)
+        levels = (cells[place] for cells in self.matrix.categories.values())
+        values = zip(self.names, [*self.matrix.values[place].tolist(), *levels], strict=True)
         return {name: value for name, value in values if value is not None and value == value}
 
     def take(self, places: list[int]) -> Self:
-        matrix = self.matrix._replace(values=self.matrix.values[places])
-        return type(self)(matrix, *([items[place] for place in places] for items in self[1:]))
+        def taken(items: Sequence[Any]) -> list[Any]:
+            return [items[place] for place in places]
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        renamed = tuple(names.get(name, name) for name in self.names)
-        return self._replace(matrix=self.matrix._replace(names=renamed))
+        categories = {name: taken(cells) for name, cells in self.matrix.categories.items()}
+        matrix = NamedMatrix(self.matrix.names, self.matrix.values[places], categories)
+        return type(self)(matrix, *map(taken, self[1:]))
+
+    def renamed(self, new: Mapping[Any, str]) -> Self:
+        names = tuple(new.get(name, name) for name in self.matrix.names)
+        categories = {new.get(name, name): cells for name, cells in self.matrix.categories.items()}
+        return self._replace(matrix=NamedMatrix(names, self.matrix.values, categories))
 
     def with_ids(self) -> Self:
         """Give an id to each row that has none."""
@@ -63,46 +92,118 @@ class Observations(NamedTuple):
         prefix = secrets.token_hex(6)
         return self._replace(ids=[id or f"{prefix}-{row}" for row, id in enumerate(self.ids)])
 
-    def check(self, limits: Limits) -> None:
+    def checked(self, limits: Limits) -> Self:
         """Refuse a batch that is past a limit."""
-        check_shape(len(self.labels), len(self.matrix.names), limits)
-        check_lengths("A feature's name", self.matrix.names, limits)
+        names = self.names
+        check_shape(len(self.labels), len(names), limits)
+        check_lengths("A feature's name", names, limits)
+        for cells in self.matrix.categories.values():
+            check_lengths("Row {}: the text", _as_texts(cells), limits)
         check_lengths("Row {}: the label", self.labels, limits)
         check_lengths("Row {}: the id", self.ids, limits)
         if self.meta.count(None) < len(self.meta):
             for row, meta in enumerate(self.meta):
                 check_meta(row, meta, limits)
+        return self
 
     def command(self, **extra: Any) -> Command:
         """The command that learns these rows, which must all have ids."""
         meta = self.meta if self.meta.count(None) < len(self.meta) else None
-        fields = {"names": self.matrix.names, "labels": self.labels, "ids": self.ids, "meta": meta}
+        fields: dict[str, Any] = {
+            "names": self.matrix.names,
+            "labels": self.labels,
+            "ids": self.ids,
+            "meta": meta,
+        }
+        if self.matrix.categories:
+            fields["categories"] = self.matrix.categories
         return Command("learn", fields | extra, {"values": self.matrix.values})
 
 
+def as_matrix(points: Sequence[Any], limits: Limits) -> NamedMatrix:
+    """Put checked points in one matrix. A column that has any text goes among its categories."""
+    if not any(str in map(type, p.values() if isinstance(p, dict) else p) for p in points):
+        return gather(points, limits)
+    rows = list(map(as_features, points))
+    texts = dict.fromkeys(name for row in rows for name in row if isinstance(row[name], str))
+    numbers = gather([{n: row[n] for n in row if n not in texts} for row in rows], limits)
+    check_shape(len(rows), len(numbers.names) + len(texts), limits)
+    categories: Any = {name: [row.get(name) for row in rows] for name in texts}
+    return numbers._replace(categories=categories)
+
+
+def _as_texts(cells: Sequence[Any]) -> list[str | None]:
+    return [None if cell in (None, "") or cell != cell else as_text(cell) for cell in cells]
+
+
 def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observations, list[str]]:
-    """Check that there is room for the features that rows bring, and warn of them."""
+    """Give rows the model's types, check that there is room for them, and warn of new features."""
     learner = model.learner
-    if learner.feature_set >= set(rows.names):
+    if learner.target == "number":
+        rows = rows._replace(labels=as_targets(rows.labels))
+    if learner.categorical or rows.matrix.categories:
+        rows = rows._replace(matrix=_with_categories(learner, rows.matrix))
+    elif learner.feature_set >= set(rows.names):
         return rows, []
-    given = compress(rows.names, (~np.isnan(rows.matrix.values)).any(axis=0).tolist())
+    levels = {name: set(known) for name, known in learner.categories.items()}
+    given = list(compress(rows.matrix.names, (~np.isnan(rows.matrix.values)).any(axis=0).tolist()))
+    before = column_count(learner.feature_set, levels)
+    for name, cells in rows.matrix.categories.items():
+        if values := set(cells) - {None}:
+            given.append(name)
+            levels[name] = levels.get(name, set()) | cast(set[str], values)
     new = [name for name in given if name not in learner.feature_set]
-    if new:
-        check_size(learner, len(learner.features) + len(new), limits)
+    if (columns := column_count([*learner.features, *new], levels)) > before:
+        check_size(learner, columns, limits)
+    if rows.matrix.categories:
+        check_shape(len(rows.ids), columns, limits)
     if not (new and learner.features):
         return rows, []
     return rows, [f"New features: {quoted(*new)}. Earlier rows count as missing them."]
 
 
-def _stack(matrices: Sequence[NamedMatrix], limits: Limits) -> NamedMatrix:
-    names = matrices[0].names
-    if all(matrix.names == names for matrix in matrices):
-        return NamedMatrix(names, np.concatenate([matrix.values for matrix in matrices]))
-    columns = Columns(dict.fromkeys(chain.from_iterable(matrix.names for matrix in matrices)))
-    check_shape(sum(len(matrix.values) for matrix in matrices), len(columns.names), limits)
-    return NamedMatrix(
-        columns.names, np.concatenate([columns.matrix(matrix) for matrix in matrices])
-    )
+def column_count(features: Collection[Any], levels: Mapping[Any, Collection[str]]) -> int:
+    """A category takes a column for each of its levels."""
+    return len(features) + sum(min(len(each), MOST_LEVELS) - 1 for each in levels.values())
+
+
+def _with_categories(learner: Learner, matrix: NamedMatrix) -> NamedMatrix:
+    """Make text of the model's categories, so that 1 and "1" are one level. Refuse other text."""
+    known, declared = learner.categories, learner.categorical or ()
+
+    def is_category(name: Any, has_text: bool) -> bool:
+        if name in learner.feature_set:
+            return name in known
+        return has_text if declared == "auto" else name in declared
+
+    categories = {name: _as_texts(cells) for name, cells in matrix.categories.items()}
+    for name, cells in matrix.categories.items():
+        texts = (row for row, cell in enumerate(cells) if isinstance(cell, str))
+        if not is_category(name, has_text=True) and (row := next(texts, None)) is not None:
+            raise InputError(f"Row {row}, feature {quoted(name)}: {NOT_A_CATEGORY}")
+    kept = []
+    for place, name in enumerate(matrix.names):
+        if is_category(name, has_text=False):
+            categories[name] = _as_texts(matrix.values[:, place].tolist())
+        else:
+            kept.append(place)
+    return NamedMatrix(tuple(matrix.names[i] for i in kept), matrix.values[:, kept], categories)
+
+
+def as_targets(labels: Sequence[str | None]) -> list[float | None]:
+    """Labels as the numbers that they spell."""
+    targets: list[float | None] = []
+    for row, label in enumerate(labels):
+        try:
+            targets.append(None if label is None else float(label))
+        except ValueError:
+            targets.append(math.nan)
+        if not abs(targets[-1] or 0) <= LARGEST:
+            raise InputError(
+                f"Row {row}: this model's target is a number within 1e150, not {quoted(label)}. "
+                "Send null if it is not known yet."
+            )
+    return targets
 
 
 def check_size(learner: Learner, features: int, limits: Limits) -> None:

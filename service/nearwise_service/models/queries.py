@@ -1,17 +1,18 @@
 """Questions about points. Each function answers a list of them under one version of the metric."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import orjson
 
-from nearwise import Neighbor
+from nearwise import Neighbor, Prediction
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
+from nearwise_service.models.observations import as_matrix
 from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_shape
-from nearwise_service.runtime.points import Point, gather
+from nearwise_service.runtime.points import Point
 from nearwise_service.settings import Limits
 
 Answer = dict[str, Any]
@@ -27,7 +28,7 @@ class Pair(Protocol):
 
 class Lookup(Protocol):
     point: Point | str
-    k: int
+    k: int | None
     where: dict[str, Any] | None
     exclude: list[str] | None
 
@@ -37,9 +38,13 @@ class Search(Lookup, Protocol):
     radius: float | None
 
 
+class Question(Lookup, Protocol):
+    explain: bool
+
+
 def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
-    _check_count(model, len(pairs), limits)
+    _check_count(len(pairs), len(learner.features), "features", limits)
 
     def measure(pair: Pair) -> Answer:
         a, b = model.features(pair.a), model.features(pair.b)
@@ -50,26 +55,69 @@ def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answe
 
 
 def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
-    _check_count(model, len(lookups), limits)
+    _check_count(len(lookups), len(model.learner.features), "features", limits)
     points = _each(lookups, lambda lookup: model.features(lookup.point))
-    embedded = np.ascontiguousarray(model.learner.transform_many(gather(points, limits)))
+    embedded = np.ascontiguousarray(model.learner.transform_many(as_matrix(points, limits)))
     return [{"vector": vector, "version": model.version} for vector in embedded]
 
 
 def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
-    learner, points = model.learner, _points(model, searches, limits)
-    terms: list[dict[str, Any]] = [
-        {"k": s.k, "labels": s.labels, "where": s.where, "radius": s.radius, "exclude": s.exclude}
-        for s in searches
-    ]
-    # As text, since Python takes true for 1.
-    if len(searches) > 1 and len(set(map(repr, terms))) == 1:
-        found = learner.neighbors_many(gather(points, limits), **terms[0])
-    else:
-        found = _each([*zip(points, terms, strict=True)], lambda a: learner.neighbors(a[0], **a[1]))
+    learner, version = model.learner, model.version
+    terms = "k", "labels", "where", "radius", "exclude"
+    found = _ask(model, searches, terms, learner.neighbors, learner.neighbors_many, limits)
+    return [{"neighbors": shown, "version": version} for shown in _show(model, found, limits)]
 
-    if len(searches) > 1:
-        size = sum(len(learner.meta_json(near.id) or "") for nearest in found for near in nearest)
+
+def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> list[Answer]:
+    learner, terms, labels = model.learner, ("k", "where", "exclude"), model.learner.labels
+    if learner.vote == "local":
+        _check_count(len(questions), len(labels), "labels", limits)
+    found: list[Prediction] = _ask(
+        model, questions, terms, learner.predict, learner.predict_many, limits
+    )
+    pairs = list(zip(questions, found, strict=True))
+    shown = _show(model, [p.neighbors if question.explain else [] for question, p in pairs], limits)
+    answers = []
+    for (question, prediction), nearest in zip(pairs, shown, strict=True):
+        answer: Answer = {"label": prediction.label, "probabilities": _complete(prediction, labels)}
+        if learner.target == "number":
+            answer = {"value": prediction.value, "spread": prediction.spread}
+        if question.explain:
+            weighted = zip(nearest, prediction.weights, strict=True)
+            answer["neighbors"] = [near | {"weight": weight} for near, weight in weighted]
+        answers.append(answer | {"version": model.version})
+    return answers
+
+
+def _complete(prediction: Prediction, labels: Collection[Any]) -> dict[Any, float]:
+    """Probabilities that add up to 1: labels that no neighbour has share what the fit leaves."""
+    shares = prediction.probabilities
+    rest, others = 1 - sum(shares.values()), len(labels) - len(shares)
+    if not (shares and others and rest > 1e-9):
+        return shares
+    return shares | {label: rest / others for label in labels if label not in shares}
+
+
+def _ask(
+    model: Model,
+    lookups: Sequence[Lookup],
+    terms: Sequence[str],
+    one: Callable[..., T],
+    many: Callable[..., list[T]],
+    limits: Limits,
+) -> list[T]:
+    """Call `many` if the lookups differ only in their points, and otherwise `one` for each."""
+    points = _points(model, lookups, limits)
+    given = [{term: getattr(lookup, term) for term in terms} for lookup in lookups]
+    if len(lookups) > 1 and len(set(map(repr, given))) == 1:  # As text, since True == 1.
+        return many(as_matrix(points, limits), **given[0])
+    return _each([*zip(points, given, strict=True)], lambda pair: one(pair[0], **pair[1]))
+
+
+def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> list[list[Answer]]:
+    meta = model.learner.meta_json
+    if len(found) > 1:
+        size = sum(len(meta(near.id) or "") for nearest in found for near in nearest)
         if size > 4 * limits.max_body_bytes:
             raise TooLarge(
                 f"The neighbours have {size:,} bytes of meta, which is over 4 times "
@@ -81,34 +129,28 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
             "id": near.id,
             "label": near.label,
             "distance": near.distance,
-            "meta": orjson.Fragment(learner.meta_json(near.id) or "null"),
+            "meta": orjson.Fragment(meta(near.id) or "null"),
         }
 
-    version = model.version
-    return [{"neighbors": list(map(show, nearest)), "version": version} for nearest in found]
-
-
-def predictions(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
-    answers = []
-    for point, lookup in zip(_points(model, lookups, limits), lookups, strict=True):
-        label, shares, *_ = model.learner.predict(point, lookup.k)
-        answers.append({"label": label, "probabilities": shares, "version": model.version})
-    return answers
+    return [list(map(show, nearest)) for nearest in found]
 
 
 def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[dict[Any, Any]]:
     """The points to search around, once the size of the answer is known to be bounded."""
-    _check_count(model, len(lookups), limits)
+    _check_count(len(lookups), len(model.learner.features), "features", limits)
 
     def point(lookup: Lookup) -> dict[Any, Any]:
-        if lookup.k > limits.max_k:
+        if (lookup.k or 0) > limits.max_k:
             raise InputError(f"k is over {limits.max_k:,} (NEARWISE_MAX_K). Ask for fewer.")
         if not model.learner.features and not isinstance(lookup.point, str):
             return {}  # Nothing is near anything yet, however the point is spelt.
-        return model.features(lookup.point)
+        features = model.features(lookup.point)
+        if all(value in (None, "") for value in features.values()):
+            raise InputError("Every value of the point is missing. Give at least one feature.")
+        return features
 
     points = _each(lookups, point)
-    if len(lookups) > 1 and sum(lookup.k for lookup in lookups) > 10 * limits.max_rows:
+    if len(lookups) > 1 and sum(lookup.k or 1 for lookup in lookups) > 10 * limits.max_rows:
         raise TooLarge(
             f"The request asks for over {10 * limits.max_rows:,} neighbours in all "
             "(10 times NEARWISE_MAX_ROWS). Send it in parts."
@@ -116,13 +158,13 @@ def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[dic
     return points
 
 
-def _check_count(model: Model, queries: int, limits: Limits) -> None:
+def _check_count(queries: int, width: int, what: str, limits: Limits) -> None:
     """An id stands for a whole row, so a short request can ask for much."""
     check_shape(queries, 0, limits)
-    width, most = len(model.learner.features), limits.max_body_bytes // 16
+    most = limits.max_body_bytes // 16
     if queries > 1 and queries * width > most:
         raise TooLarge(
-            f"{queries:,} queries on {width:,} features are over {most:,} values "
+            f"{queries:,} queries on {width:,} {what} are over {most:,} values "
             "(a sixteenth of NEARWISE_MAX_BODY_BYTES). Send the request in parts."
         )
 

@@ -1,18 +1,23 @@
 """A model as people look at it: its state, its rows, and what it has learned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import Row
-from nearwise._inputs.features import NamedMatrix
+from nearwise._inputs.encoding import MOST_LEVELS
+from nearwise._inputs.features import NamedMatrix, holds_text
+from nearwise._inputs.messages import quoted
 from nearwise_service.models.resource import Model
+from nearwise_service.significance import compare
 
 Answer = dict[str, Any]
 VALUES_A_VIEW = 2_000_000  # A wide model shows fewer rows at a time.
 ENOUGH_SCORED = 100
+FEW_LABELS = 20
+FEW_ROWS_A_LABEL = 5
 WILD = 5  # Times as far from the middle as nine rows in ten.
 
 
@@ -22,36 +27,62 @@ def state(model: Model) -> Answer:
     return {
         "config": model.config,
         "features": list(learner.features),
-        "labels": dict(learner.labels),
+        "categories": learner.categories,
+        "labels": learner.labels,
         **summary,
+        "accuracy": accuracy(model),
         "undo": model.checkpoint and model.checkpoint.upload,
         "warnings": _warnings(model),
     }
+
+
+def accuracy(model: Model) -> Answer | None:
+    """With whether the gain over Euclidean distance is more than chance."""
+    scores = model.scorecard.accuracy
+    return scores and scores | compare(np.array(model.scorecard.gains))
+
+
+def label_warnings(counts: Mapping[Any, int]) -> list[str]:
+    """Say so if labels look like ids or measurements, given how many rows have each."""
+    if len(counts) <= FEW_LABELS or sum(counts.values()) >= FEW_ROWS_A_LABEL * len(counts):
+        return []
+    return [
+        f"There are {len(counts):,} different labels in {sum(counts.values()):,} rows, and a label "
+        "teaches little until several rows share it. To predict a number, create the model with "
+        '`"target": "number"`.'
+    ]
 
 
 def _warnings(model: Model) -> list[str]:
     """Why the model is not learning, or why its accuracy may mislead."""
     learner, config, accuracy = model.learner, model.config, model.scorecard.accuracy
     counts = list(learner.labels.values())
-    scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and len(counts) > 1
+    varied = len(counts) > 1 or learner.target == "number"
+    scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and varied
+    crowded = [name for name, levels in learner.categories.items() if len(levels) == MOST_LEVELS]
+    many = label_warnings(learner.labels)
     causes = {
         "No stored row has a label, so only constraints teach the metric. Send labels too.": (
-            learner.stored and not counts
+            learner.stored and not learner.labelled
         ),
         "All labelled rows have one label, so they teach nothing. Send a second.": len(counts) == 1,
         "No label has two rows, so they teach nothing. Is the label really an id?": (
-            len(counts) > 1 and max(counts) == 1
+            len(counts) > 1 and max(counts) == 1 and not many
         ),
         "The metric is frozen: queries see nothing learned since.": config["frozen"],
         "`step` or `triplets` is 0, so rows teach nothing.": (
             not (config["step"] and config["triplets"])
         ),
+        f"The labels drift, so predictions rest on the newest {learner.horizon} rows of each. "
+        "Searches still find all.": learner.horizon,
+        f"These categories have over {MOST_LEVELS - 1} levels, and the later ones count as one: "
+        f"{quoted(*crowded)}. Is one really an id or a note? Keep that as meta.": crowded,
         "Repeating the previous label scores as well as the metric. Labels come in runs here, so "
         "judge the model on rows from another time.": (
             scored and accuracy and accuracy["last_label"] >= accuracy["learned"]
         ),
     }
-    return [warning for warning, applies in causes.items() if applies]
+    return [warning for warning, applies in causes.items() if applies] + many
 
 
 def observation(row: Row) -> Answer:
@@ -84,8 +115,11 @@ def deleted(model: Model, ids: Sequence[Any]) -> Answer:
 
 
 def hardest(model: Model, limit: int) -> Answer:
-    rows = model.learner.hardest(_affordable(model, limit))
-    shown = [observation(row) | {"weight": row.weight} for row in rows]
+    shown = [
+        observation(row)
+        | {"weight": row.weight, "disagreement": row.disagreement, "suggest": row.suggestion}
+        for row in model.learner.hardest(_affordable(model, limit))
+    ]
     return {"observations": shown, "version": model.version}
 
 
@@ -96,7 +130,7 @@ def importance(model: Model) -> Answer:
 def flat_map(model: Model, limit: int) -> Answer:
     learner = model.learner
     rows = learner.sample(_affordable(model, limit))
-    matrix = NamedMatrix.from_dicts(row.features for row in rows)
+    matrix = NamedMatrix.from_dicts([row.features for row in rows], holds_text)
     return {
         "ids": [row.id for row in rows],
         "labels": [row.label for row in rows],

@@ -23,6 +23,10 @@ from nearwise_service.runtime.resource import Command, Gauge, Resource
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
 
 
+NOT_A_CATEGORY = (
+    "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
+    "created with the feature among its `categorical`."
+)
 FORMAT = 2  # Of `Model.dump`. The first had no number, and only the learner and the scorecard.
 
 
@@ -46,7 +50,13 @@ class Model(Resource):
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
-        parameters = {**RELEASED, **settings}
+        """What an older log leaves out takes the value that gives that version's behaviour."""
+        return cls.new({**RELEASED, **settings})
+
+    @classmethod
+    def new(cls, settings: Mapping[str, Any]) -> Self:
+        """Start empty, with the library's defaults for what is left out."""
+        parameters = dict(settings)
         return cls(ALGORITHMS[parameters.pop("algorithm")](**parameters), Scorecard())
 
     @classmethod
@@ -95,7 +105,9 @@ class Model(Resource):
         learner = self.learner
         match command.op, command.fields:
             case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
-                matrix = NamedMatrix(tuple(names), command.arrays["values"])
+                matrix = NamedMatrix(
+                    tuple(names), command.arrays["values"], command.fields.get("categories", {})
+                )
                 return learner.learn_many(
                     matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard
                 )
@@ -181,6 +193,10 @@ class Model(Resource):
         if isinstance(point, str):
             return self.learner.row(point).features
         features, known = as_features(point), self.learner.feature_set
+        if str in map(type, features.values()):
+            for name in known & features.keys() - self.learner.categories.keys():
+                if isinstance(features[name], str):
+                    raise InputError(f"Feature {quoted(name)}: {NOT_A_CATEGORY}")
         if features.keys() == known:
             return features
         if not known:
@@ -202,7 +218,7 @@ class Model(Resource):
 @cache
 def default_config() -> Mapping[str, Any]:
     """The settings of a model that its first write creates."""
-    return Model.create({"algorithm": "ldml"}).config
+    return Model.new({"algorithm": "ldml"}).config
 
 
 def load_learner(data: Any) -> Learner:

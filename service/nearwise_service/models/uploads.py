@@ -1,6 +1,6 @@
 """A file's rows set beside a model's: the options of an upload, and what it would do."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, count, filterfalse
@@ -15,13 +15,13 @@ from nearwise.errors import InputError
 from nearwise.learners import Learner
 from nearwise_service.formats import Finding, Table
 from nearwise_service.models.observations import Observations, admit
+from nearwise_service.models.reports import FEW_LABELS, label_warnings
 from nearwise_service.models.resource import Model
 from nearwise_service.settings import Limits
 from nearwise_service.significance import has_long_runs
 
 SAMPLE = 5
 PAGE = 2_000  # Stored rows that are fetched at a time.
-FEW_LABELS = 20  # More different numbers than this are hardly the names of classes.
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,17 @@ def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
         order = [place for place in order if rows.ids[place] not in model.learner]
     if upload.options.shuffle:
         order = np.random.default_rng(0).permutation(order).tolist()
+    if model.learner.target == "label":
+        counts = Counter(filter(None, rows.labels))
+        if len(counts) > FEW_LABELS:
+            warnings += label_warnings(counts + Counter(model.learner.labels))
     return Plan(rows.with_ids(), order, [*upload.warnings, *warnings])
 
 
 def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observations, list[str]]:
     rows, options, table = upload
     if options.ignore_case:
-        rows = rows.renamed(_case_twins(model.learner, rows))
+        rows = rows.renamed(case_twins(model.learner, rows))
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
@@ -89,11 +93,11 @@ def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observatio
         origins = ({"_file": options.source, "_line": line} for line in lines)
         rows = rows._replace(meta=[(a or {}) | b for a, b in zip(rows.meta, origins, strict=True)])
     if options.id_prefix or options.source:
-        rows.check(limits)
+        rows = rows.checked(limits)
     return admit(model, rows, limits)
 
 
-def _case_twins(learner: Learner, rows: Observations) -> dict[str, str]:
+def case_twins(learner: Learner, rows: Observations) -> dict[str, str]:
     """The columns that differ from one of the model's features only in case, with that feature."""
     absent = learner.feature_set - set(rows.names)
     by_case = {str(name).casefold(): str(name) for name in absent}
@@ -143,16 +147,23 @@ def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[
         # A model that exists has its categories.
         *(finding for finding in read if not (exists and finding.kind == "text_column")),
     ]
-    roles: Mapping[str, str] = table.roles if table else dict.fromkeys(upload.rows.names, "feature")
+    roles: Mapping[str, str] = (
+        table.roles
+        if table
+        else {
+            name: "category" if name in rows.matrix.categories else "feature"
+            for name in upload.rows.names
+        }
+    )
     known = learner.feature_set
-    taken_for = dict(zip(upload.rows.names, rows.names, strict=True))
+    renamed = case_twins(learner, upload.rows) if upload.options.ignore_case else {}
     return {
         "exists": exists,
         "rows": len(rows.ids),
         **written._asdict(),
         "skipped": len(rows.ids) - len(planned.order),
         "columns": [
-            {"name": name, "role": role, "known": taken_for.get(name) in known}
+            {"name": name, "role": role, "known": renamed.get(name, name) in known}
             for name, role in roles.items()
         ],
         "absent": sorted(map(str, known - set(rows.names))),
@@ -165,6 +176,22 @@ def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[
         "findings": [finding._asdict() for finding in findings],
         "warnings": planned.warnings,
     }
+
+
+def known_columns(model: Model) -> dict[str, Any]:
+    """What the reader should know of a model, to read a file's columns as the model takes them."""
+    learner, declared = model.learner, model.learner.categorical or []
+    return {
+        "target": learner.target,
+        "categorical": [*learner.categories, *([declared] if declared == "auto" else declared)],
+        "feature": list(learner.feature_set - learner.categories.keys()),
+    }
+
+
+def settings_for(table: Table) -> dict[str, Any]:
+    """The settings of a model that is made for a file."""
+    numbers = any(isinstance(label, float) for label in table.labels or ())
+    return {"target": "number" if numbers else "label", "categorical": [*table.categories] or None}
 
 
 def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Iterator[Finding]:
@@ -212,7 +239,7 @@ def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Ite
 
 
 def _about_columns(learner: Learner, rows: Observations) -> Iterator[Finding]:
-    if twins := _case_twins(learner, rows):
+    if twins := case_twins(learner, rows):
         yield Finding(
             "column_case",
             f"The model has {quoted(*twins.values())}, and these rows have {quoted(*twins)}, which "
@@ -233,6 +260,8 @@ def _about_labels(
 ) -> Iterator[Finding]:
     labels = [label for label in rows.labels if label is not None]
     kinds, codes = np.unique(labels, return_inverse=True)
+    if model.learner.target == "number":
+        codes = 4 * codes // max(1, len(kinds))  # Sorted numbers stay in each quarter for long.
     if len(kinds) > FEW_LABELS and all(map(_is_number, kinds)) and not exists:
         yield Finding(
             "number_target",

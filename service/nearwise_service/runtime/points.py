@@ -13,11 +13,6 @@ from nearwise_service.settings import Limits
 Point = dict[str, float | None] | list[float | None]
 
 
-def as_text(key: object) -> str:
-    """A label, an id or a name as the service keeps it: 1, 1.0 and "1" are the same."""
-    return str(int(key) if isinstance(key, float) and key.is_integer() else key)
-
-
 def as_features(point: Point) -> dict[str, float | None]:
     """An array is short for features named "0", "1" and so on."""
     if isinstance(point, dict):

@@ -10,6 +10,7 @@ from nearwise_service.api.schemas import example
 SCORES = {"learned": 0.94, "euclidean": 0.88, "last_label": 0.14, "rows": 500}
 STORED = {"id": "pump-7/0001", "features": ROW, "label": "normal", "meta": None}
 WRITTEN = {"new": 1, "repeated": 0, "replaced": 0, "pushed_out": 0, "skipped": 0}
+HARD = STORED | {"weight": 2.5, "disagreement": 0.8, "suggest": "leak"}
 BRIEF = {"name": "pumps", "seen": 2310, "stored": 2310, "version": 97, "accuracy": SCORES}
 
 
@@ -20,7 +21,7 @@ class Versioned(BaseModel):
 
 
 class Accuracy(BaseModel):
-    """Shares of a sample of recent rows that were predicted rightly before they were learned."""
+    """The share right, or of the variance explained, on recent rows before they were learned."""
 
     learned: float
     euclidean: float
@@ -28,17 +29,22 @@ class Accuracy(BaseModel):
     rows: int
 
 
+class ComparedAccuracy(Accuracy):
+    margin: float = Field(description="Two standard errors of the gain over `euclidean`.")
+    verdict: str = Field(description="`better` or `worse` if the gain is beyond that, or `level`.")
+
+
 class _Counts(Versioned):
     name: str
     seen: int = Field(description="Rows learned from.")
     stored: int = Field(description="Rows in memory, which can be neighbours.")
-    accuracy: Accuracy | None
 
 
 class ModelBrief(_Counts):
     model_config = example(BRIEF | {"algorithm": "ldml"})
 
     algorithm: str
+    accuracy: Accuracy | None
 
 
 class ModelList(BaseModel):
@@ -56,10 +62,13 @@ class ModelState(_Counts):
         BRIEF
         | {"config": {"algorithm": "ldml", "memory": 8192}, "features": list(ROW)}
         | {"labels": {"normal": 2100, "leak": 210}, "undo": None, "warnings": []}
+        | {"categories": {}, "accuracy": SCORES | {"margin": 0.02, "verdict": "better"}}
     )
 
     config: dict[str, Any]
+    accuracy: ComparedAccuracy | None
     features: list[str]
+    categories: dict[str, list[str]] = Field(description="The levels of each.")
     labels: dict[str, int] = Field(description="Stored rows for each label.")
     undo: UndoableUpload | None = Field(description="The last write, if it can be undone.")
     warnings: list[str]
@@ -138,15 +147,17 @@ class StoredObservation(BaseModel):
     model_config = example(STORED)
 
     id: str
-    features: dict[str, float] = Field(description="Missing values are left out.")
-    label: str | None
+    features: dict[str, float | str] = Field(description="Missing values are left out.")
+    label: str | float | None
     meta: Any
 
 
 class HardObservation(StoredObservation):
-    model_config = example(STORED | {"weight": 2.5})
+    model_config = example(HARD)
 
-    weight: float = Field(description="Grows with the row's loss: high is hard, or mislabelled.")
+    weight: float = Field(description="Its chance of being learned from. It grows with its loss.")
+    disagreement: float = Field(description="How far its neighbours dispute its label, 0 to 1.")
+    suggest: str | float | None = Field(description="The label that they give it.")
 
 
 class ObservationPage(BaseModel):
@@ -156,7 +167,7 @@ class ObservationPage(BaseModel):
 
 
 class Hardest(Versioned):
-    model_config = example({"observations": [STORED | {"weight": 2.5}], "version": 97})
+    model_config = example({"observations": [HARD], "version": 97})
 
     observations: list[HardObservation]
 
@@ -172,7 +183,7 @@ class Distance(Versioned):
 
 class Neighbor(BaseModel):
     id: str
-    label: str | None
+    label: str | float | None
     distance: float
     meta: Any
 
@@ -185,13 +196,33 @@ class Neighbors(Versioned):
     neighbors: list[Neighbor]
 
 
+class WeightedNeighbor(Neighbor):
+    weight: float = Field(description="They add up to 1. In the local fit, some are negative.")
+
+
 class Prediction(Versioned):
+    """A `label` and `probabilities`; or, for a number target, a `value` and its `spread`."""
+
     model_config = example(
         {"label": "leak", "probabilities": {"leak": 0.8, "normal": 0.2}, "version": 97}
     )
 
-    label: str | None = Field(description="Null until a labelled row is stored.")
-    probabilities: dict[str, float]
+    label: str | None = Field(None, description="Null until a labelled row is stored.")
+    probabilities: dict[str, float] | None = None
+    value: float | None = None
+    spread: float | None = Field(None, description="The standard deviation of its error.")
+    neighbors: list[WeightedNeighbor] | None = Field(None, description="With `explain`.")
+
+
+class PredictedFile(Versioned):
+    model_config = example(
+        {"columns": ["line", "flow", "prediction", "probability", "nearest", "distance"]}
+        | {"rows": [[2, 0.4, "leak", 0.8, "7", 0.1]], "warnings": [], "version": 97}
+    )
+
+    columns: list[str]
+    rows: list[list[Any]]
+    warnings: list[str]
 
 
 class Embedding(Versioned):
@@ -242,6 +273,6 @@ class Map(Versioned):
     )
 
     ids: list[str]
-    labels: list[str | None]
+    labels: list[str | float | None]
     learned: list[tuple[float, float]]
     euclidean: list[tuple[float, float]]

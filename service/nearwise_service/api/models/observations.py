@@ -40,12 +40,11 @@ from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.errors import NotFound
 from nearwise_service.models import commands, reports, uploads
-from nearwise_service.models.observations import Observations
+from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
 from nearwise_service.models.uploads import Upload, UploadOptions
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_shape
-from nearwise_service.runtime.points import gather
 from nearwise_service.settings import Limits
 
 
@@ -90,11 +89,16 @@ async def add_observations(name: Name, request: Request) -> Response:
     A stored id with the same content changes nothing; with other content it replaces the row.
     """
     runtime, body, options = runtime_of(request), await read_body(request), _options(request)
-    limits, table = runtime.limits, None
+    limits, table, create = runtime.limits, None, default_config()
     if is_file(request):
-        table = await read_upload(request, body, timed=False)
-        matrix = NamedMatrix(table.names, table.values)
-        rows = await off_loop(len(body), _from_columns, matrix, table, limits)
+        known = {}
+        with suppress(NotFound):
+            known = await runtime.read(Model, name, uploads.known_columns, quick=True)
+        table = await read_upload(request, body, timed=False, **known)
+        rows = await off_loop(len(body), lambda: Observations.from_file(table).checked(limits))
+        create = (
+            create if known else commands.checked({**create, **uploads.settings_for(table)}, limits)
+        )
     else:
         rows = await off_loop(len(body), _from_json, body, limits)
     hold(request, rows.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
@@ -103,11 +107,9 @@ async def add_observations(name: Name, request: Request) -> Response:
         preview = partial(uploads.preview, upload=upload, limits=limits)
         with suppress(NotFound):
             return respond(await runtime.read(Model, name, partial(preview, exists=True)))
-        return respond(
-            await asyncio.to_thread(preview, Model.create(default_config()), exists=False)
-        )
+        return respond(await asyncio.to_thread(preview, Model.new(create), exists=False))
     publish, key = flag(request, "publish"), request_key(request, body)
-    return respond(await commands.observe(runtime, name, upload, publish, key))
+    return respond(await commands.observe(runtime, name, upload, publish, key, create))
 
 
 def _options(request: Request) -> UploadOptions:
@@ -250,25 +252,16 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
 
     sent = parse(body, validate)
     if type(sent) is ObservationTable:
-        values = np.array(sent.rows, float).reshape(-1, len(sent.columns))
-        return _from_columns(NamedMatrix(tuple(sent.columns), values), sent, limits)
+        if type(sent.rows) is list and any(str in map(type, row) for row in sent.rows):
+            matrix = as_matrix([dict(zip(sent.columns, r, strict=True)) for r in sent.rows], limits)
+        else:
+            values = np.asarray(sent.rows, float).reshape(-1, len(sent.columns))
+            matrix = NamedMatrix(tuple(sent.columns), values)
+        return Observations.of(matrix, sent.labels, sent.ids, sent.meta).checked(limits)
     rows = sent if type(sent) is list else [sent]
-    batch = Observations(
-        gather([row.features for row in rows], limits),
+    return Observations(
+        as_matrix([row.features for row in rows], limits),
         [row.label for row in rows],
         [row.id for row in rows],
         [row.meta for row in rows],
-    )
-    batch.check(limits)
-    return batch
-
-
-def _from_columns(matrix: NamedMatrix, table: Any, limits: Limits) -> Observations:
-    rows, lists = len(matrix.values), []
-    for field in ("labels", "ids", "meta"):
-        if (items := getattr(table, field)) is not None and len(items) != rows:
-            raise InputError(f"There are {rows} rows but {len(items)} {field}.")
-        lists.append(items or [None] * rows)
-    batch = Observations(matrix, *lists)
-    batch.check(limits)
-    return batch
+    ).checked(limits)

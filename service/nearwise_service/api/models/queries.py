@@ -1,9 +1,9 @@
 """Queries on a model. Each takes one request, or an array of them and answers with an array."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from nearwise_service.api.http import (
     SMALL_BYTES,
@@ -24,8 +24,12 @@ from nearwise_service.api.models.schemas import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
+from nearwise_service.api.uploads import read_upload
+from nearwise_service.formats import csv_text
 from nearwise_service.models import queries
+from nearwise_service.models.predictions import predicted
 from nearwise_service.models.resource import Model
+from nearwise_service.models.uploads import known_columns
 from nearwise_service.settings import Limits
 
 router = Router(prefix="/v1/models/{name}", tags=["queries"])
@@ -49,8 +53,37 @@ async def find_neighbors(name: Name, request: Request) -> Response:
 
 @router.post("/predict", **_describe(PredictQuery, answers.Prediction))
 async def predict_label(name: Name, request: Request) -> Response:
-    """The label that a point's nearest labelled rows vote for."""
+    """A point's label or number, from its nearest labelled rows."""
     return await _answer(name, request, PredictQuery, queries.predictions)
+
+
+@router.post(
+    "/predictions",
+    **described(
+        answer=answers.PredictedFile,
+        answer_content={"text/csv": {"schema": {"type": "string"}}},
+        files=True,
+        read_only=True,
+    ),
+)
+async def predict_file(
+    name: Name,
+    request: Request,
+    format: Annotated[Literal["json", "csv"], Query(description="That of the answer.")] = "json",
+) -> Response:
+    """A file of new rows, with a prediction added to each. Nothing is stored."""
+    runtime, body = runtime_of(request), await read_body(request)
+    known = await runtime.read(Model, name, known_columns)
+    table = await read_upload(request, body, timed=False, **known)
+
+    def predict(model: Model) -> Response:
+        answer = predicted(model, table, runtime.limits)
+        if format == "json":
+            return respond(answer)
+        text = csv_text([answer["columns"], *answer["rows"]])
+        return Response(text.encode("utf-8-sig"), media_type="text/csv")
+
+    return await runtime.read(Model, name, predict)
 
 
 @router.post("/transform", **_describe(PointQuery, answers.Embedding))

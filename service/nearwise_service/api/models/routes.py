@@ -42,8 +42,9 @@ async def create_model(name: Name, request: Request) -> Response:
     """Create a model: 201; 200 if it exists with these settings; 409 if it has others."""
     runtime = runtime_of(request)
     body, key = await read_json(request, ModelSettings.model_validate)
-    config = commands.checked(body.model_dump(exclude_none=True), runtime.limits)
-    confirm = partial(commands.confirm, config=config)
+    given = body.model_dump(exclude_none=True)
+    config = commands.checked(given, runtime.limits)
+    confirm = partial(commands.confirm, config=config, given=given)
     created, state = await runtime.write(Model, name, confirm, create=config, request_key=key)
     return respond({"name": name} | state, 201 if created else 200)
 
@@ -135,7 +136,7 @@ async def get_importance(name: Name, request: Request) -> Response:
 async def get_hardest(
     name: Name, request: Request, limit: Annotated[int, Query(ge=1, le=1_000)] = 20
 ) -> Response:
-    """The stored rows with the highest weights: those on a boundary, and the mislabelled."""
+    """The stored rows that their neighbours dispute most: mislabelled, or on a boundary."""
     return await _show(name, request, lambda model: reports.hardest(model, limit))
 
 

@@ -1,8 +1,18 @@
 """The bodies that the model routes take."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, WithJsonSchema, create_model, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+    create_model,
+    model_validator,
+)
 
 from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice, Names
 from nearwise.errors import InputError
@@ -29,8 +39,36 @@ def _by_shape(expected: str) -> Discriminator:
     )
 
 
-_Named = Annotated[dict[str, Number | None], Field(min_length=1), FIRST_ERROR, Tag("<object>")]
-_Unnamed = Annotated[Vector, Field(min_length=1), Tag("<array>")]
+def _or_text(values: Any, check: Callable[[Any], Any]) -> Any:
+    """Check the numbers, and let text pass: only the model knows which features are categories."""
+    try:
+        return check(values)
+    except ValidationError:
+        if type(values) not in (dict, list):
+            raise
+    cells = values.items() if type(values) is dict else enumerate(values)
+    texts = {place: cell for place, cell in cells if type(cell) is str}
+    numbers = values.copy()
+    for place in texts:
+        numbers[place] = None
+    checked = check(numbers)
+    for place, text in texts.items():
+        checked[place] = text
+    return checked
+
+
+_Value = Number | str | None
+_Cells = Annotated[Vector, WrapValidator(_or_text, list[_Value])]
+_Named = Annotated[
+    dict[str, Number | None],
+    Field(min_length=1),
+    FIRST_ERROR,
+    WrapValidator(_or_text, dict[str, _Value]),
+    Tag("<object>"),
+]
+_Unnamed = Annotated[
+    Vector, Field(min_length=1), WrapValidator(_or_text, list[_Value]), Tag("<array>")
+]
 
 Features = Annotated[
     _Named | _Unnamed, _by_shape("this should be an object of names and numbers, or an array")
@@ -64,6 +102,14 @@ MEANINGS = {
     "absolute_margin": "In squared distance.",
     "scale": "Standardise each feature as rows arrive.",
     "residual_weight": "The weight of what lies outside the learned directions.",
+    "target": "Whether each label names a class, or is a number to predict.",
+    "categorical": "The features that hold text; `auto` takes each whose first value is text.",
+    "vote": "Predict by the local fit, or by a vote of the five nearest.",
+    "drift": "Let the local fit keep to recent rows when they predict better.",
+    "robust": "Take smaller steps on rows that look mislabelled.",
+    "basis": "What the learned directions of wide rows follow.",
+    "anchors": "Which rows anchor the triplets.",
+    "weight_loss": "Whether a row is charged its loss from before an update, or after.",
     "frozen": "Hold the published metric still.",
 }
 
@@ -132,7 +178,7 @@ class ObservationTable(Strict):
     )
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    rows: Annotated[list[Vector], FIRST_ERROR, OR_MATRIX]
+    rows: Annotated[list[_Cells], FIRST_ERROR, OR_MATRIX]
     labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None
@@ -227,7 +273,8 @@ class _FilteredQuery(PointQuery):
 
 
 class PredictQuery(_FilteredQuery):
-    k: int = Field(5, ge=1, description="How many neighbours vote.")
+    k: int | None = Field(None, ge=1, description="Have this many vote, in place of the local fit.")
+    explain: bool = Field(False, description="Give the rows behind the answer too.")
 
 
 class NeighborsQuery(_FilteredQuery):

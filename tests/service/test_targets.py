@@ -1,0 +1,217 @@
+"""Number targets, categories and the local fit, in JSON and in files."""
+
+import csv
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import nearwise
+from tests.servers import in_process
+from tests.service.conftest import ModelClient
+from tests.service.rows import observations
+
+CSV = {"Content-Type": "text/csv"}
+GRADES = ["x", "y", "7"]
+
+
+def samples(count=300):
+    """Rows whose target is 3 a, and 10 more in grade y."""
+    chance = np.random.default_rng(0)
+    rows = zip(chance.normal(size=count).round(3).tolist(), GRADES * count, strict=False)
+    return [
+        {"id": f"s{n}", "features": {"a": a, "grade": grade}, "label": 3 * a + 10 * (grade == "y")}
+        for n, (a, grade) in enumerate(rows)
+    ]
+
+
+def as_file(rows):
+    lines = ([row["id"], *row["features"].values(), row["label"]] for row in rows)
+    return "id,a,grade,label\n" + "\n".join(",".join(map(str, line)) for line in lines)
+
+
+@pytest.fixture
+def lab(model):
+    model("PUT", body={"target": "number", "categorical": ["grade"]}, status=201)
+    model("POST", "/observations?publish=true", samples())
+    return model
+
+
+def test_a_number_is_predicted_from_a_mixed_row(lab):
+    points = [{"a": 1, "grade": grade} for grade in ("y", "7", 7)]
+    answers = lab("POST", "/predict", [{"point": point, "explain": True} for point in points])
+    assert [answer["value"] for answer in answers] == pytest.approx([13, 3, 3], abs=0.3)
+    assert 0 < answers[0]["spread"] < 1
+    behind = answers[0]["neighbors"]
+    assert sum(n["weight"] * n["label"] for n in behind) == pytest.approx(answers[0]["value"])
+    assert lab("POST", "/predict", {"point": points[2], "explain": True}) == answers[1]
+    state = lab("GET")
+    assert (state["categories"], state["labels"], state["warnings"]) == ({"grade": GRADES}, {}, [])
+    assert state["accuracy"]["learned"] > 0.8 > state["accuracy"]["last_label"]
+
+
+def test_every_report_shows_categories_whole(lab):
+    assert lab("GET", "/observations/s1") == samples()[1] | {"meta": None}
+    assert lab("GET", "/importance")["importance"].keys() == {"a", "grade"}
+    pair = {"a": {"a": 0, "grade": "x"}, "b": {"a": 0, "grade": "y"}, "explain": True}
+    assert lab("POST", "/distance", pair)["shares"]["grade"] == pytest.approx(1)
+    assert len(lab("GET", "/map")["learned"]) == 300
+    lab("POST", "/constraints", {"kind": "similar", "points": ["s0", {"a": 0, "grade": "new"}]})
+    lab("PATCH", "/observations/s3", {"label": 500})
+    [hardest] = lab("GET", "/hardest?limit=1")["observations"]
+    assert (hardest["id"], hardest["label"]) == ("s3", 500)
+    assert hardest["suggest"] == pytest.approx(samples()[3]["label"], abs=1)
+
+
+def test_every_form_of_mixed_rows_gives_the_same_model(lab, http):
+    rows = samples()
+    table = {
+        "columns": ["a", "grade"],
+        "rows": [[a, 7 if g == "7" else g] for a, g in (r["features"].values() for r in rows)],
+        "labels": [row["label"] for row in rows],
+        "ids": [row["id"] for row in rows],
+    }
+    for body in ({"body": table}, {"content": as_file(rows), "headers": CSV}):
+        other = ModelClient(http)
+        other("PUT", body=lab("GET")["config"], status=201)
+        other("POST", "/observations?publish=true", **body)
+        assert other.snapshot() == lab.snapshot()
+        assert other("POST", "/observations", **body)["repeated"] == 300
+
+
+def test_a_preview_offers_the_settings_that_a_file_needs(model, http):
+    file = {"content": as_file(samples()).replace(",7,", ",z,"), "headers": CSV}
+    found = model("POST", "/observations?preview=true", **file)["findings"]
+    assert {each["kind"] for each in found} == {"number_target", "text_column"}
+    fixes = found[0]["fixes"][0] | found[1]["fixes"][0]
+    assert (
+        model("POST", "/observations", params=fixes | {"preview": True}, **file)["findings"] == []
+    )
+    model("POST", "/observations", params=fixes, **file)
+    assert model("GET", "/observations/s1") == samples()[1] | {"meta": None}
+
+    careless = ModelClient(http)
+    assert '"target": "number"' in careless("POST", "/observations", **file)["warnings"][-1]
+    assert '"target": "number"' in careless("GET")["warnings"][-1]
+
+
+def test_concurrent_mixed_rows_survive_a_restart(location):
+    with in_process(location) as http:
+        model = ModelClient(http, "m")
+        settings = {"target": "number", "categorical": "auto"}
+        model("PUT", body=settings, status=201)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda row: model("POST", "/observations", row), samples(60)))
+        before = model.snapshot()
+    with in_process(location) as http:
+        model = ModelClient(http, "m")
+        model("PUT", body=settings)
+        assert model.snapshot() == before
+        assert model("POST", "/observations", samples(60))["repeated"] == 60
+
+
+def test_a_value_of_the_wrong_kind_is_named_and_changes_nothing(lab):
+    before, good = lab.snapshot(), samples(1)[0]
+    for change, named in [
+        ({"label": "high"}, "'high'"),
+        ({"label": "nan"}, "'nan'"),
+        ({"features": {"a": "7"}}, "'a'"),
+        ({"features": {"colour": "red"}}, "`categorical`"),
+        ({"features": {"grade": "x" * 300}}, "NAME_LENGTH"),
+        ({"features": {"grade": True}}, "'grade'"),
+    ]:
+        detail = lab("POST", "/observations", [good, good | change], status=422)
+        assert detail.startswith("Row 1"), detail
+        assert named in detail
+    assert "'high'" in lab("PATCH", "/observations/s0", {"label": "high"}, status=422)
+    assert "'a'" in lab("POST", "/predict", {"point": {"a": "hot"}}, status=422)
+    assert lab.snapshot() == before
+
+
+def test_a_mixed_learner_can_be_imported(model):
+    learner = nearwise.OnlineLDML(target="number", categorical=[1])
+    for row in samples(60):
+        learner.learn_one(dict(enumerate(row["features"].values())), row["label"])
+    file = io.BytesIO()
+    learner.save(file)
+    model("PUT", "/snapshot", content=file.getvalue(), status=201)
+    value = model("POST", "/predict", {"point": [0.5, "y"]})["value"]
+    assert value == learner.predict({0: 0.5, 1: "y"}).value
+
+
+def test_a_model_fed_arrays_answers_the_same_in_python(model):
+    rows = [row | {"features": [*row["features"].values()]} for row in observations(0, 100)]
+    model("POST", "/observations?publish=true", rows)
+    probes = np.array([[*row["features"].values()] for row in observations(100, 120)])
+    served = model("POST", "/predict", [{"point": probe} for probe in probes.tolist()])
+    loaded = nearwise.KNNClassifier(nearwise.load(io.BytesIO(model.snapshot())))
+    assert loaded.predict_many(probes).tolist() == [answer["label"] for answer in served]
+    assert {answer["label"] for answer in served} == {"hot", "cold"}
+
+
+def test_k_or_the_setting_keeps_the_vote_by_distance(trained):
+    point = {"point": observations(900, 901)[0]["features"] | {"signal": 0.5}}
+    nearest = trained("POST", "/neighbors", point)["neighbors"]
+    votes = {near["id"]: 1 / near["distance"] for near in nearest}
+    voted = trained("POST", "/predict", point | {"k": 5, "explain": True})
+    assert {near["id"]: near["weight"] for near in voted["neighbors"]} == pytest.approx(
+        {id: vote / sum(votes.values()) for id, vote in votes.items()}
+    )
+    assert len(trained("POST", "/predict", point | {"explain": True})["neighbors"]) > 5
+    trained("PATCH", body={"vote": "distance"})
+    assert trained("POST", "/predict", point | {"explain": True}) == voted
+
+
+def test_a_stored_row_can_be_judged_by_the_others(trained):
+    row = observations(7, 8)[0]
+    trained("PATCH", "/observations/r7", {"label": "odd"})
+    assert trained("POST", "/predict", {"point": "r7", "k": 3})["label"] == "odd"
+    for terms in ({}, {"k": 3}):
+        answer = trained("POST", "/predict", {"point": "r7", "exclude": ["r7"], **terms})
+        assert answer["label"] == row["label"]
+    assert trained("POST", "/predict", {"point": "r7", "where": {"site": 1}})["label"] is None
+
+
+@pytest.mark.parametrize("point", [{"signal": None}, {"unknown": None}, [None] * 5])
+def test_a_point_with_no_known_value_gets_no_answer(trained, point):
+    for route in ("/predict", "/neighbors"):
+        trained("POST", route, {"point": point}, status=422)
+
+
+def test_a_file_comes_back_with_predictions(lab):
+    text = "name,A,grade,distance\n=cmd(),1,y,5\n\nblank,,,6\nthird,0,7,7\n"
+    answer = lab("POST", "/predictions", content=text, headers=CSV)
+    assert answer["columns"] == [
+        *("line", "name", "A", "grade", "distance"),
+        *("prediction", "spread", "nearest", "distance (added)"),
+    ]
+    first, blank, third = answer["rows"]
+    alone = lab("POST", "/predict", {"point": {"a": 1, "grade": "y"}})
+    assert first[:7] == [2, "=cmd()", 1, "y", 5, alone["value"], alone["spread"]]
+    assert blank == [4, "blank", None, None, 6, None, None, None, None]
+    assert third[5] == pytest.approx(0, abs=0.3)
+    assert any("'distance'" in warning for warning in answer["warnings"])
+
+    file = lab.http.post(f"{lab.url}/predictions?format=csv", content=text, headers=CSV)
+    lines = list(csv.reader(io.StringIO(file.content.decode("utf-8-sig"))))
+    assert (lines[0], float(lines[1][5])) == (answer["columns"], alone["value"])
+    assert not lines[1][1].startswith("=")
+    assert "'height'" in lab("POST", "/predictions", None, 422, content="height\n1\n", headers=CSV)
+    assert lab("GET")["seen"] == 300
+
+
+def test_a_gain_within_chance_is_called_level(model, http):
+    model("POST", "/observations", observations(0, 12))
+    assert model("GET")["accuracy"]["verdict"] == "level"
+    chance, noisy = np.random.default_rng(0), ModelClient(http)
+    rows = chance.normal(size=(1500, 25))
+    table = {
+        "columns": [*range(25)],
+        "rows": rows.tolist(),
+        "labels": (rows[:, 0] > 0).astype(int).tolist(),
+    }
+    noisy("POST", "/observations", table)
+    accuracy = noisy("GET")["accuracy"]
+    assert accuracy["verdict"] == "better"
+    assert 0 < accuracy["margin"] < accuracy["learned"] - accuracy["euclidean"]
