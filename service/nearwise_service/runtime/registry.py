@@ -38,6 +38,7 @@ Job = Callable[["Runtime", str], Awaitable[None]]
 SWEEP_SECONDS = 60.0
 ERASE_SECONDS = 180.0  # Erasing writes two snapshots, so the deletions of this long share them.
 PURGE_WAIT_SECONDS = 1.0
+RECENT_SECONDS = 10.0
 # Each kind of work has its own threads, so that it cannot hold up another kind.
 THREADS = 12  # For the queues.
 BROWSING_THREADS = 4
@@ -206,7 +207,8 @@ class Runtime:
         def forget_receipts() -> None:
             repeated = request_key and self.store.receipt(address, request_key.key)
             if not repeated and self.store.head(address):
-                self.store.forget_receipts(address, before=now - SWEEP_SECONDS)
+                # A recent one may be that of this very request, sent to another worker too.
+                self.store.forget_receipts(address, before=now - RECENT_SECONDS)
 
         def delete(receipts: dict[str, Receipt]) -> None:
             if not self.store.delete(address, receipts, now):
@@ -377,5 +379,6 @@ def _postponing(what: str) -> Iterator[None]:
     """Leave a removal that fails to the next sweep."""
     try:
         yield
-    except (Refusal, Unavailable, Damaged) as error:
-        logger.warning("%s stays in the store for now. %s", what, error)
+    except Exception as error:
+        expected = isinstance(error, Refusal | Unavailable | Damaged)
+        logger.warning("%s stays in the store for now. %s", what, error, exc_info=not expected)
