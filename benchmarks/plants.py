@@ -1,49 +1,87 @@
-"""The two plants of the monitoring suites, cut into runs of consecutive rows."""
+"""The plants of the monitoring suites, cut into runs of consecutive rows."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.bench import BOOKKEEPING, Bench
 from nearwise import ProcessMonitor
 
-FAINT = (3, 9, 15)  # Tennessee Eastman's faults that barely show in the measurements.
+NORMAL = "normal"
 SKAB_BASELINE_ROWS = 400
+FOLDER_NAMES = {
+    "BATADAL": "batadal",
+    "PRONTO": "pronto",
+    "Hydraulic rig": "hydraulic",
+    "NAB machine": "nab_machine",
+}
 
 
 class Run(NamedTuple):
     rows: np.ndarray
-    faulty: np.ndarray
+    labels: np.ndarray
+
+    @property
+    def faulty(self) -> np.ndarray:
+        return self.labels != NORMAL
 
 
-def _runs(bench: Bench, name: str, normal: object) -> dict:
-    table = bench.frame(name)
-    tags = table.columns.drop([*BOOKKEEPING, "label"], errors="ignore")
+class Unit(NamedTuple):
+    """The rows of one monitor. Detection is judged on `later`, and naming on `test`."""
+
+    baseline: list[np.ndarray]
+    episodes: list[Run]
+    later: list[Run]
+    test: list[Run]
+
+    def monitor(self, *, taught: bool = False) -> ProcessMonitor:
+        monitor = ProcessMonitor()
+        monitor.fit_baseline(self.baseline)
+        for rows, labels in self.episodes if taught else ():
+            monitor.add_episode(rows, labels[0])
+        return monitor
+
+
+def tennessee_eastman(bench: Bench, *, swapped: bool = False) -> Unit:
+    """One file's run 0 is the baseline and its faults are taught. The other file is judged."""
+    train, test = (bench.frame(name) for name in ("tep_train", "tep_test")[:: -1 if swapped else 1])
+    train["part"] = np.where(train.run == 0, "baseline", "only taught")
+    return _unit(pd.concat([train, test.assign(part="test")], ignore_index=True))
+
+
+def plants(bench: Bench) -> dict[str, list[Unit]]:
+    """SKAB, by its own protocol, and the wells have a monitor for each file."""
+    pumps = bench.frame("skab").query("run != 'anomaly-free'")
+    pumps = pumps.assign(
+        label=pumps.label.map({0: NORMAL, 1: "fault"}),
+        part=np.where(pumps.groupby("run").cumcount() < SKAB_BASELINE_ROWS, "baseline", "test"),
+    )
+    wells = bench.frame("plants/wells_3w").groupby("run")
     return {
-        key: Run(np.ascontiguousarray(run[tags], float), (run.label != normal).to_numpy())
-        for key, run in table.groupby("run")
+        "Tennessee Eastman": [tennessee_eastman(bench)],
+        "SKAB": [_unit(file) for _, file in pumps.groupby("run")],
+        **{name: [_unit(bench.frame(f"plants/{file}"))] for name, file in FOLDER_NAMES.items()},
+        "3W wells": [_unit(well.dropna(axis=1, how="all")) for _, well in wells],
     }
 
 
-def tennessee_eastman(bench: Bench) -> tuple[dict[int, Run], dict[int, Run]]:
-    """The training and the test runs by the number of their fault. Run 0 is normal."""
-    return _runs(bench, "tep_train", "normal"), _runs(bench, "tep_test", "normal")
+def _unit(table: pd.DataFrame) -> Unit:
+    tags = table.columns.drop([*BOOKKEEPING, "part", "time", "label"], errors="ignore")
 
+    def runs(chosen: pd.Series, by: tuple[str, ...] = ("run",)) -> list[Run]:
+        rows = table[chosen].reset_index(names="line")
+        keys = [rows.line - rows.index, *(rows[column] for column in by)]
+        starts = np.any([key.ne(key.shift()) for key in keys], axis=0)
+        return [
+            Run(np.ascontiguousarray(run[tags], float), run.label.to_numpy(object))
+            for _, run in rows.groupby(starts.cumsum())
+        ]
 
-def pump_rig(bench: Bench) -> Iterator[tuple[np.ndarray, Run]]:
-    """SKAB by its own protocol: each file's first rows as the baseline, and the rest to judge."""
-    cut = SKAB_BASELINE_ROWS
-    for name, (rows, faulty) in _runs(bench, "skab", 0).items():
-        if name != "anomaly-free":
-            yield rows[:cut], Run(rows[cut:], faulty[cut:])
-
-
-def taught(runs: dict[int, Run], without: int | None = None) -> ProcessMonitor:
-    """A default monitor with run 0 as its baseline, and the others' faulty rows as episodes."""
-    monitor = ProcessMonitor()
-    monitor.fit_baseline(runs[0].rows)
-    for fault, (rows, faulty) in runs.items():
-        if fault not in (0, without):
-            monitor.add_episode(rows[faulty], fault)
-    return monitor
+    taught = table.part.isin(["teach", "only taught"]) & (table.label != NORMAL)
+    return Unit(
+        [run.rows for run in runs(table.part == "baseline")],
+        runs(taught, ("run", "label")),
+        runs(table.part.isin(["teach", "test"])),
+        runs(table.part == "test"),
+    )

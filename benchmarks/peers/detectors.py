@@ -1,16 +1,19 @@
 """Fault detectors to compare with. Each is fitted on normal rows, and returns a scorer of runs."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from river import anomaly, preprocessing
 from sklearn.decomposition import PCA
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 KEPT_VARIANCE = 0.9
+NEIGHBORS = 5
+COMPONENTS = (1, 2, 4, 8)
 
 
 def pca(normal: np.ndarray, residual: bool) -> Scorer:
@@ -29,27 +32,36 @@ def pca(normal: np.ndarray, residual: bool) -> Scorer:
     return score
 
 
-def half_space_trees(normal: np.ndarray, learning: bool) -> Scorer:
-    """River's defaults behind its scaler, either frozen or learning from each row it scores."""
-    fitted = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0)
+def nearest_rows(normal: np.ndarray) -> Scorer:
+    """The mean distance to the nearest standardised rows of the baseline."""
+    scaler = StandardScaler().fit(normal)
+    index = NearestNeighbors(n_neighbors=NEIGHBORS, algorithm="brute").fit(scaler.transform(normal))
+    return lambda run: index.kneighbors(scaler.transform(run))[0].mean(axis=1)
+
+
+def gaussian_mixture(normal: np.ndarray) -> Scorer:
+    """The negative log likelihood, with the number of components that has the least BIC."""
+    scaler = StandardScaler().fit(normal)
+    rows = scaler.transform(normal)
+    fits = [
+        GaussianMixture(count, reg_covar=1e-4, random_state=0).fit(rows) for count in COMPONENTS
+    ]
+    best = min(fits, key=lambda fit: fit.bic(rows))
+    return lambda run: -best.score_samples(scaler.transform(run))
+
+
+def half_space_trees(normal: np.ndarray) -> Scorer:
+    """River's defaults behind its scaler, frozen after the baseline."""
+    model = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0)
     for values in normal.tolist():
-        fitted.learn_one(dict(enumerate(values)))
-
-    def score(run: np.ndarray) -> np.ndarray:
-        model, scores = copy.deepcopy(fitted) if learning else fitted, []
-        for values in run.tolist():
-            row = dict(enumerate(values))
-            scores.append(model.score_one(row))
-            if learning:
-                model.learn_one(row)
-        return np.array(scores)
-
-    return score
+        model.learn_one(dict(enumerate(values)))
+    return lambda run: np.array([model.score_one(dict(enumerate(row))) for row in run.tolist()])
 
 
 DETECTORS: dict[str, Callable[[np.ndarray], Scorer]] = {
-    "PCA, squared prediction error": partial(pca, residual=True),
-    "PCA, Hotelling's T²": partial(pca, residual=False),
-    "HalfSpaceTrees, frozen": partial(half_space_trees, learning=False),
-    "HalfSpaceTrees, learning": partial(half_space_trees, learning=True),
+    "PCA error": partial(pca, residual=True),
+    "PCA T²": partial(pca, residual=False),
+    "k-NN distance": nearest_rows,
+    "Gaussian mixture": gaussian_mixture,
+    "HalfSpaceTrees": half_space_trees,
 }

@@ -1,102 +1,76 @@
-"""Fault detection on Tennessee Eastman and SKAB, against PCA and River's HalfSpaceTrees.
-
-Each peer's limit is set in hindsight, to flag as many normal test rows as the monitor does.
-"""
-
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Fault detection on seven plants: alone, with an operator's marks, and beside five detectors."""
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.bench import Bench
 from benchmarks.peers.detectors import DETECTORS
-from benchmarks.plants import FAINT, Run, pump_rig, tennessee_eastman
+from benchmarks.plants import Run, Unit, plants
 from nearwise import ProcessMonitor
 
 PAGE = "monitoring.md"
-MINUTES_A_ROW = 3
-OPEN_AFTER = ProcessMonitor().settings["open_after"]
+GLANCE_ROWS = 20
+SMOOTHING = ProcessMonitor().settings["smoothing"]
 
 
-class Trial(NamedTuple):
-    normal: np.ndarray
-    runs: list[Run]
+def judge(monitor: ProcessMonitor, run: Run, operator: bool) -> pd.DataFrame:
+    """An operator looks up every 20 rows, and marks them as normal if they were a false alarm."""
+    monitor.restart()
+    over, alarming = np.zeros((2, len(run.rows)), bool)
+    for start in range(0, len(run.rows), GLANCE_ROWS):
+        glance = slice(start, start + GLANCE_ROWS)
+        verdicts = monitor.observe_many(run.rows[glance])
+        over[glance] = [(verdict.score or 0) > verdict.limit for verdict in verdicts]
+        alarming[glance] = over[glance] & [verdict.state == "alarm" for verdict in verdicts]
+        if operator and alarming[glance].any() and not run.faulty[glance].any():
+            monitor.mark_normal(run.rows[glance])
+    return pd.DataFrame({"over": over, "faulty": run.faulty})
 
 
-def watch(trials: list[Trial]) -> tuple[list[np.ndarray], int]:
-    """For each run, the rows over the monitor's limit; and the alarms opened on normal rows."""
-    flags, false_alarms = [], 0
-    for normal, runs in trials:
-        monitor = ProcessMonitor()
-        monitor.fit_baseline(normal)
-        for run in runs:
-            monitor.restart()
-            verdicts = monitor.observe_many(run.rows)
-            flags.append(np.array([(v.score or 0) > v.limit for v in verdicts]))
-            alarmed = np.array([v.alarm is not None for v in verdicts], dtype=int)
-            false_alarms += int(((np.diff(alarmed, prepend=0) > 0) & ~run.faulty).sum())
-    return flags, false_alarms
+def rates(units: list[Unit], monitors: list[ProcessMonitor], operator: bool) -> tuple[float, float]:
+    """The percentages of faulty and of normal rows that are over the limit."""
+    rows = pd.concat(
+        judge(monitor, run, operator)
+        for unit, monitor in zip(units, monitors, strict=True)
+        for run in unit.later
+    )
+    return 100 * rows.over[rows.faulty].mean(), 100 * rows.over[~rows.faulty].mean()
 
 
-def peers(trials: list[Trial], flagged: float) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """Each peer's flags. Scores are first made comparable across trials by their baselines'."""
-    faulty = np.concatenate([run.faulty for trial in trials for run in trial.runs])
-    for name, fit in DETECTORS.items():
-        scores = []
-        for normal, runs in trials:
-            score = fit(normal)
-            usual = score(normal)
-            scores += [(score(run.rows) - usual.mean()) / usual.std() for run in runs]
-        limit = np.quantile(np.concatenate(scores)[~faulty], 1 - flagged)
-        yield name, [each > limit for each in scores]
-
-
-def delay(over: np.ndarray, run: Run) -> float:
-    """Minutes from a fault's start until enough rows in a row are over the limit for an alarm."""
-    streaks = np.convolve(over[run.faulty], np.ones(OPEN_AFTER), "valid") == OPEN_AFTER
-    return MINUTES_A_ROW * (streaks.argmax() + OPEN_AFTER) if streaks.any() else np.inf
-
-
-def compare(trials: list[Trial]) -> tuple[dict[str, list[np.ndarray]], np.ndarray, int]:
-    faulty = np.concatenate([run.faulty for trial in trials for run in trial.runs])
-    flags, false_alarms = watch(trials)
-    others = peers(trials, np.concatenate(flags)[~faulty].mean())
-    return {"**nearwise**": flags, **dict(others)}, faulty, false_alarms
-
-
-def rates(name: str, over: np.ndarray, faulty: np.ndarray) -> dict[str, object]:
-    return {
-        "Detector": name,
-        "Faulty rows detected, %": 100 * over[faulty].mean(),
-        "Normal rows flagged, %": 100 * over[~faulty].mean(),
-    }
+def peer_detects(name: str, units: list[Unit], flagged: float) -> float:
+    """With the monitor's smoothing, and a limit set in hindsight to flag as many normal rows."""
+    scores = []
+    for unit in units:
+        normal = _filled(np.concatenate(unit.baseline))
+        score = DETECTORS[name](normal)
+        usual = score(normal)  # Makes the scores of a plant's units comparable.
+        for run in unit.later:
+            standard = (score(_filled(run.rows)) - usual.mean()) / (usual.std() or 1)
+            scores.append(pd.Series(standard).ewm(alpha=1 - SMOOTHING).mean())
+    faulty = np.concatenate([run.faulty for unit in units for run in unit.later])
+    joined = np.concatenate(scores)
+    return 100 * (joined[faulty] > np.quantile(joined[~faulty], 1 - flagged / 100)).mean()
 
 
 def run(bench: Bench) -> None:
-    train, test = tennessee_eastman(bench)
-    runs = list(test.values())
-    flags, faulty, false_alarms = compare([Trial(train[0].rows, runs)])
-    rows = []
-    for name, overs in flags.items():
-        clear = [pair for fault, *pair in zip(test, overs, runs, strict=True) if fault not in FAINT]
-        delays = [delay(over, run) for over, run in clear if run.faulty.any()]
-        rows.append(
-            rates(name, np.concatenate(overs), faulty)
-            | {
-                "Median delay, minutes": f"{np.median(delays):.0f}".replace("inf", "never"),
-                f"Of {len(delays)}, caught in an hour": sum(int(each <= 60) for each in delays),
-            }
-        )
-    hours = (~faulty).sum() * MINUTES_A_ROW // 60
-    bench.table(PAGE, "monitoring-tep", rows)
-    note = f"False alarms that nearwise opened in {hours} hours of normal rows: {false_alarms}."
-    bench.write(PAGE, "monitoring-tep-alarms", note, hardware=False)
+    every, ours, peers = plants(bench), {}, {}
+    for plant in bench.track(every):
+        units = every[plant]
+        monitors = [unit.monitor() for unit in units]
+        detected, flagged = rates(units, monitors, operator=False)
+        ours[plant] = [detected, flagged, *rates(units, monitors, operator=True)]
+        peers[plant] = [detected, *(peer_detects(name, units, flagged) for name in DETECTORS)]
+    headings = ["Faulty rows detected, %", "Normal rows flagged, %"]
+    headings += ["Detected with an operator, %", "Flagged with an operator, %"]
+    bench.table(PAGE, "monitoring-plants", with_mean(ours, headings))
+    bench.table(PAGE, "monitoring-peers", with_mean(peers, ["**nearwise**", *DETECTORS]))
 
-    flags, faulty, false_alarms = compare([Trial(normal, [run]) for normal, run in pump_rig(bench)])
-    flags["Always in alarm"] = [np.ones_like(faulty)]
-    rows = []
-    for name, overs in flags.items():
-        over = np.concatenate(overs)
-        f1 = 2 * (over & faulty).sum() / (over.sum() + faulty.sum())
-        rows.append(rates(name, over, faulty) | {"F1": f"{f1:.3f}"})
-    bench.table(PAGE, "monitoring-skab", rows)
+
+def with_mean(figures: dict[str, list[float]], headings: list[str]) -> list[dict[str, object]]:
+    table = pd.DataFrame.from_dict(figures, "index", columns=headings)
+    table.loc["**Mean**"] = table.mean()
+    return table.reset_index(names="Plant").to_dict("records")
+
+
+def _filled(rows: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(rows).ffill().bfill().fillna(0).to_numpy()

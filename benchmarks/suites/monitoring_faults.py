@@ -1,44 +1,47 @@
-"""Naming Tennessee Eastman's faults, and calling each "unknown" when it is left out in turn."""
+"""Naming taught faults on four plants, and calling each "unknown" when it is left out in turn."""
 
-import numpy as np
+import pandas as pd
 
 from benchmarks.bench import Bench
-from benchmarks.plants import FAINT, Run, taught, tennessee_eastman
+from benchmarks.plants import Run, Unit, plants, tennessee_eastman
+from benchmarks.suites.monitoring import PAGE, with_mean
 from nearwise import ProcessMonitor
 
 
-def diagnose(monitor: ProcessMonitor, run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """For each faulty row, the name that it is given and whether it is over the limit."""
-    monitor.restart()
-    verdicts = monitor.observe_many(run.rows)
-    names = np.array([verdict.fault for verdict in verdicts], dtype=object)
-    over = np.array([(verdict.score or 0) > verdict.limit for verdict in verdicts])
-    return names[run.faulty], over[run.faulty]
+def diagnose(monitor: ProcessMonitor, runs: list[Run]) -> pd.DataFrame:
+    """The faulty rows over the limit: each one's label, name and first candidate."""
+    rows = []
+    for run in runs:
+        monitor.restart()
+        verdicts = monitor.observe_many(run.rows)
+        rows += [
+            (label, verdict.fault, verdict.candidates[0].label if verdict.candidates else None)
+            for verdict, label, faulty in zip(verdicts, run.labels, run.faulty, strict=True)
+            if faulty and (verdict.score or 0) > verdict.limit
+        ]
+    return pd.DataFrame(rows, columns=["label", "name", "candidate"])
 
 
-def study(bench: Bench, train: dict[int, Run], test: dict[int, Run]) -> dict[str, object]:
-    faults = [fault for fault in test if fault]
-    monitor = taught(train)
-    right = np.concatenate([diagnose(monitor, test[fault])[0] == fault for fault in faults])
-    clear = [fault for fault in faults if fault not in FAINT]
-    unseen, known = [], []
-    for left_out in bench.track(clear, "without fault"):
-        monitor = taught(train, left_out)
-        for fault in clear:
-            names, over = diagnose(monitor, test[fault])
-            (unseen if fault == left_out else known).append(names[over] == "unknown")
-    return {
-        "Faulty rows named right, %": 100 * right.mean(),
-        'Unseen fault "unknown", %': 100 * np.concatenate(unseen).mean(),
-        'Known fault "unknown", %': 100 * np.concatenate(known).mean(),
-        f'Of {len(clear)} unseen, mostly "unknown"': sum(int(e.mean() > 0.5) for e in unseen),
-    }
+def study(unit: Unit) -> list[float]:
+    monitor = unit.monitor(taught=True)
+    rows, taught = diagnose(monitor, unit.test), monitor.faults
+    known, unseen = rows[rows.label.isin(taught)], [rows[~rows.label.isin(taught)]]
+    for fault in taught:
+        forgetful = monitor.copy()
+        for id, label in monitor.episodes.items():
+            if label == fault:
+                forgetful.remove_episode(id)
+        found = diagnose(forgetful, [run for run in unit.test if fault in run.labels])
+        unseen.append(found[found.label == fault])
+    shares = [known.candidate == known.label, known.name == known.label, known.name == "unknown"]
+    return [100 * share.mean() for share in [*shares, pd.concat(unseen).name == "unknown"]]
 
 
 def run(bench: Bench) -> None:
-    train, test = tennessee_eastman(bench)
-    rows = [
-        {"Taught on": "the training runs"} | study(bench, train, test),
-        {"Taught on": "the test runs, and tried on the others"} | study(bench, test, train),
-    ]
-    bench.table("monitoring.md", "monitoring-faults", rows)
+    units = {plant: unit for plant, (unit, *_) in plants(bench).items() if unit.episodes}
+    headings = ["First candidate right, %", "Named right, %", 'Taught, but "unknown", %']
+    headings += ['Untaught, and "unknown", %']
+    rows = with_mean({plant: study(units[plant]) for plant in bench.track(units)}, headings)
+    swapped = dict(zip(headings, study(tennessee_eastman(bench, swapped=True)), strict=True))
+    rows.append({"Plant": "Tennessee Eastman, its files swapped"} | swapped)
+    bench.table(PAGE, "monitoring-faults", rows)

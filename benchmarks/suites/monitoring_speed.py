@@ -6,24 +6,24 @@ from functools import partial
 from river import anomaly, preprocessing
 
 from benchmarks.bench import Bench
-from benchmarks.plants import taught, tennessee_eastman
+from benchmarks.plants import tennessee_eastman
 from benchmarks.timing import race
 
 ROWS_A_RUN = 100
 
 
 def run(bench: Bench) -> None:
-    train, test = tennessee_eastman(bench)
-    untaught, monitor = taught({0: train[0]}), taught(train)
-    faulty = [row for run in test.values() for row in run.rows[run.faulty][:ROWS_A_RUN].tolist()]
+    unit = tennessee_eastman(bench)
+    untaught, monitor = unit.monitor(), unit.monitor(taught=True)
+    faulty = [row for run in unit.test for row in run.rows[run.faulty][:ROWS_A_RUN].tolist()]
     streams = {
-        "normal": (monitor, test[0].rows.tolist()),
+        "normal": (monitor, unit.test[0].rows.tolist()),
         "faulty, with tags": (untaught, faulty),
         "faulty, with tags and a name": (monitor, faulty),
     }
     # The trees need values from 0 to 1. Scaling them is left out of their time.
     scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)
-    baseline = [dict(enumerate(row)) for row in train[0].rows.tolist()]
+    baseline = [dict(enumerate(row)) for row in unit.baseline[0].tolist()]
     for row in baseline:
         scaler.learn_one(row)
     for row in baseline:

@@ -65,7 +65,7 @@ def test_an_episode_that_looks_normal_names_nothing():
 
 
 def test_rows_under_the_limit_teach_too():
-    monitor, faint = fitted(TAGS, false_alarm_rate=1e-6), fault(4, 0.3)
+    monitor, faint = fitted(TAGS, false_alarm_rate=1e-6), fault(4, 0.15)
     assert not any(verdict.alarm for verdict in monitor.observe_many(faint))
     monitor.add_episode(faint, "leak")
     monitor.add_episode(fault(1), "bias")
@@ -73,7 +73,7 @@ def test_rows_under_the_limit_teach_too():
 
 
 def test_candidates_are_ranked_even_for_an_unknown_fault(taught):
-    both = fault(4) + 3 * np.eye(TAGS)[9] - 3 * np.eye(TAGS)[10]
+    both = fault(4) + 2 * np.eye(TAGS)[9]
     verdicts = taught.observe_many(np.vstack([normal(20, TAGS, seed=9), both]))
     assert all(bool(verdict.candidates) == (verdict.fault is not None) for verdict in verdicts)
     labels, shares = zip(*verdicts[-1].candidates, strict=True)

@@ -118,14 +118,10 @@ class Baseline:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """One state of normal operation, a mode or a mark, with a `Band` for each watched tag.
-
-    `penalty` is added to the distance from it, which narrows it.
-    """
+    """One state of normal operation, a mode or a mark, with a `Band` for each watched tag."""
 
     gaussian: Gaussian
     bands: tuple[Band, ...]
-    penalty: float = 0.0
 
     @cached_property
     def padded_precision(self) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import binary_propagation, maximum_filter1d
 from scipy.signal import lfilter
 
 from nearwise.monitor.gaussian import Flags, Floats, Gaussian, Integers, windows_at
@@ -23,10 +23,11 @@ CHUNK_ROWS = 4096
 # A distance counts for at most this many limits, so that an alarm clears soon after its cause.
 CAP = 2.0
 CAP_ROUNDS = 8
-# An excursion's smoothed distance is over this many upper quartiles, among the highest 12%, and
-# twice what plain noise reaches.
+# An excursion's smoothed distance is over this many upper quartiles, and among the highest 12%.
+# At its peak it is so many times what plain noise reaches.
 EXCURSION_QUARTILES = 4
 EXCURSION_SHARE = 0.12
+EXCURSION_PEAK = 4
 EXCURSION_ROUNDS = 3
 EXCURSION_SMOOTHING = 0.7
 # Modes that never recur raise the limit by this factor at most.
@@ -160,7 +161,9 @@ def _usual(distances: Floats, columns: int) -> Flags:
     scores = _smoothed(distances, EXCURSION_SMOOTHING, float(np.median(distances)))
     quartile, highest = np.quantile(scores, [0.75, 1 - EXCURSION_SHARE])
     noise = _chi_square_limit(columns, 0.01, EXCURSION_SMOOTHING)
-    usual: Flags = scores <= max(EXCURSION_QUARTILES * quartile, highest, 2 * noise)
+    threshold = max(EXCURSION_QUARTILES * quartile, highest, noise)
+    peaks = scores > max(threshold, EXCURSION_PEAK * noise)
+    usual: Flags = ~binary_propagation(peaks, mask=scores > threshold)
     return usual
 
 

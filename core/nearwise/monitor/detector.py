@@ -69,7 +69,7 @@ class Detector:
         self.distance = self.severity = 0.0
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
-        self._stacked: tuple[Floats, Floats, Floats, Floats]
+        self._stacked: tuple[Floats, Floats, Floats]
         self.reset()
 
     @property
@@ -147,7 +147,7 @@ class Detector:
                 self.region = self._regions[_nearest(self._window, *self._stacked, self._offset)]
             self._marginal, self._filled = self.region.whole, self._window
         region = self.region
-        distance = self.distance = region.penalty + _measure(
+        distance = self.distance = _measure(
             self._filled,
             region.gaussian.center,
             region.padded_precision,
@@ -226,7 +226,6 @@ class Detector:
                 np.array([region.gaussian.center for region in self._regions]),
                 np.array([region.inverse_variances for region in self._regions]),
                 np.array([region.padded_precision for region in self._regions]),
-                np.array([region.penalty for region in self._regions]),
             )
 
     def _find_region_despite_holes(self) -> None:
@@ -239,7 +238,7 @@ class Detector:
             filled, distance = marginal.fill(self._window), 0.0
             if len(self._regions) > 1:
                 offset = filled - region.gaussian.center
-                distance = float(offset @ region.gaussian.precision @ offset) + region.penalty
+                distance = float(offset @ region.gaussian.precision @ offset)
             if distance < least:
                 least, self.region, self._marginal, self._filled = (
                     distance,
@@ -373,7 +372,6 @@ def _nearest(
     centers: Floats,
     inverse_variances: Floats,
     precisions: Floats,
-    penalties: Floats,
     offset: Floats,
 ) -> int:
     """The region with the least distance. One column alone bounds that from below."""
@@ -383,8 +381,8 @@ def _nearest(
         for i in range(len(window)):
             offset[i] = window[i] - centers[region, i]
             bound = max(bound, offset[i] ** 2 * inverse_variances[region, i])
-        if bound + penalties[region] < least:
-            distance = penalties[region]
+        if bound < least:
+            distance = 0.0
             for i in range(len(window)):
                 distance += offset[i] * simd.dot(precisions[region, i], offset)
             if distance < least:

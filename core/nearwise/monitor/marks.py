@@ -21,8 +21,6 @@ MOST_MODES = 4
 READ_ROWS = 5000
 # Marked rows whose distance is under this share of the limit are quiet already.
 QUIET = 0.7
-PULL = 0.25
-PEN = 0.0
 
 
 def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
@@ -32,7 +30,7 @@ def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
     levels, windows = _windows(model, stretches)
     if not len(windows):
         return model
-    distances = [region.gaussian.distances(windows) + region.penalty for region in model.regions]
+    distances = [region.gaussian.distances(windows) for region in model.regions]
     loud = np.min(distances, axis=0) > QUIET * baseline.limit
     if not loud.any():
         return model
@@ -46,7 +44,7 @@ def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
     for state in np.unique(states):
         chosen = states == state
         mode = model.regions[int(from_modes[:, chosen].mean(axis=1).argmin())]
-        marks.append(_region(model, mode, windows[chosen], levels[chosen]))
+        marks.append(_region(mode, windows[chosen], levels[chosen]))
     while len(marks) > most_regions(windows.shape[1], MOST_REGIONS):
         _merge_nearest(marks, model.regions[0].gaussian)
     regions = (*model.regions[: model.modes], *marks)
@@ -67,22 +65,13 @@ def _windows(model: NormalModel, stretches: list[Floats]) -> tuple[Floats, Float
     return levels[scored], windows[scored]
 
 
-def _region(model: NormalModel, mode: Region, windows: Floats, levels: Floats) -> Region:
+def _region(mode: Region, windows: Floats, levels: Floats) -> Region:
     """The marked windows' mean, with the covariance of their nearest mode plus their own."""
     windows = mode.gaussian.fill(windows)
     mean = windows.mean(axis=0)
     offsets = windows - mean
     covariance = mode.gaussian.covariance() + offsets.T @ offsets / len(windows)
-    # Rows just outside a mode need only a small step towards them, which quiets less besides.
-    gap, room = float(mode.gaussian.distances(mean[None])[0]), model.baseline.limit - model.typical
-    pull = min(1.0, np.sqrt(PULL * room / (gap + 1e-12))) * (gap < FAR * room)
-    center = mean + pull * (mode.gaussian.center - mean)
-    return Region(
-        Gaussian.from_moments(center, covariance), bands_of(levels, mode.bands), PEN * room
-    )
-
-
-FAR = 9
+    return Region(Gaussian.from_moments(mean, covariance), bands_of(levels, mode.bands))
 
 
 def _merge_nearest(marks: list[Region], metric: Gaussian) -> None:
@@ -97,6 +86,4 @@ def _merge_nearest(marks: list[Region], metric: Gaussian) -> None:
         Band((x.value + y.value) / 2, min(x.low, y.low), max(x.high, y.high))
         for x, y in zip(a.bands, b.bands, strict=True)
     )
-    marks[i] = Region(
-        Gaussian.from_moments(a.gaussian.center - gap / 2, covariance), bands, a.penalty
-    )
+    marks[i] = Region(Gaussian.from_moments(a.gaussian.center - gap / 2, covariance), bands)
