@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from river import anomaly
 
 from nearwise import ProcessMonitor
-from nearwise.monitor import process
+from nearwise.monitor import AnomalyDetector, process
 from nearwise.monitor.clock import Clock
 from tests.monitor.rig import biased, fitted, normal
 
@@ -105,3 +106,45 @@ def test_only_a_change_to_the_limit_closes_an_alarm():
 def test_the_example_in_the_docstring():
     failed, tried = doctest.testmod(process)
     assert (failed, tried > 0) == (0, True)
+
+
+def test_severity_goes_on_rising_where_the_score_has_stopped():
+    verdicts = [fitted().observe_many(biased(40, 1, by))[-1] for by in (0, 4, 8)]
+    assert verdicts[0].severity == verdicts[0].score / verdicts[0].limit
+    assert verdicts[1].score == pytest.approx(verdicts[2].score)
+    assert verdicts[2].severity / verdicts[1].severity == pytest.approx(4, rel=0.1)
+    assert verdicts[2].alarm.severity >= verdicts[2].severity
+
+
+@pytest.mark.parametrize("treatments", [{}, {1: "difference"}])
+def test_an_alarm_tells_the_worst_value_with_its_time_and_what_is_usual(treatments):
+    rows = normal(60, seed=2)
+    rows[20:40, 1] = np.r_[np.linspace(40, 0.56, 11), np.linspace(5, 45, 9)]
+    monitor = fitted(treatments=treatments)
+    part = monitor.observe_many(rows)[30].alarm.tags[0]
+    tag, value, expected, _ = part
+    assert (tag, value, part.time) == (1, 0.56, 30)
+    assert part.usual == pytest.approx(np.quantile(normal(1000)[2:, 1], [0.5, 0.005, 0.995]))
+    assert part.usual.low <= expected <= part.usual.high
+
+
+def test_an_expected_value_is_one_that_the_plant_has_had():
+    lowest, highest = normal(1000).min(axis=0), normal(1000).max(axis=0)
+    parts = fitted().observe_many(biased(9, 1, by=-500))[-1].tags
+    assert all(lowest[part.tag] <= part.expected <= highest[part.tag] for part in parts)
+
+
+def test_a_river_detector_scores_without_moving_on():
+    detector, twin = AnomalyDetector(baseline_rows=1000), fitted()
+    for row in normal(1000):
+        assert detector.score_one(dict(enumerate(row))) == 0
+        detector.learn_one(dict(enumerate(row)))
+    guard, rows = anomaly.ThresholdFilter(detector, 0.5), []
+    for row in np.vstack([normal(30, seed=1), biased(30, 1)]):
+        x = dict(enumerate(row))
+        score, severity = guard.score_one(x), twin.observe(x).severity
+        assert score == guard.score_one(x) == pytest.approx(severity / (1 + severity))
+        rows.append(guard.classify(score))
+        detector.learn_one(x)
+    assert rows == [False] * 30 + [True] * 30
+    assert detector.clone().baseline_rows == 1000

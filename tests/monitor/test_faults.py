@@ -69,7 +69,7 @@ def test_rows_under_the_limit_teach_too():
     assert not any(verdict.alarm for verdict in monitor.observe_many(faint))
     monitor.add_episode(faint, "leak")
     monitor.add_episode(fault(1), "bias")
-    assert named(monitor, fault(4, 1, seed=2)) == "leak"
+    assert named(monitor, fault(4, 0.6, seed=2)) == "leak"
 
 
 def test_candidates_are_ranked_even_for_an_unknown_fault(taught):

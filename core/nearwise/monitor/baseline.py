@@ -140,6 +140,12 @@ class Region:
         return 1 / np.diag(self.gaussian.covariance())
 
     @cached_property
+    def of_one_row(self) -> Gaussian:
+        tags = len(self.bands)
+        covariance = self.gaussian.covariance()[:tags, :tags]
+        return Gaussian.from_moments(self.gaussian.center[:tags], covariance)
+
+    @cached_property
     def naming_weights(self) -> Floats:
         """Times a centred window, these give each tag's surprise, given all other columns."""
         precision, tags = self.gaussian.widened(NAMING_RIDGE).precision, len(self.bands)

@@ -163,7 +163,8 @@ def _usual(distances: Floats, columns: int) -> Flags:
     noise = _chi_square_limit(columns, 0.01, EXCURSION_SMOOTHING)
     threshold = max(EXCURSION_QUARTILES * quartile, highest, noise)
     peaks = scores > max(threshold, EXCURSION_PEAK * noise)
-    usual: Flags = ~binary_propagation(peaks, mask=scores > threshold)
+    lasting = maximum_filter1d(distances, 2 * MARGIN + 1) > threshold  # Not just a spike's echo.
+    usual: Flags = ~(binary_propagation(peaks, mask=scores > threshold) & lasting)
     return usual
 
 

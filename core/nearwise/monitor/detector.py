@@ -70,6 +70,7 @@ class Detector:
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
         self._stacked: tuple[Floats, Floats, Floats]
+        self._one_row: tuple[Floats, Floats]
         self.reset()
 
     @property
@@ -140,26 +141,18 @@ class Detector:
         if 2 * len(self.missing) > self._moving:
             return None
 
-        if holes:
-            self._find_region_despite_holes()
-        else:
-            if len(self._regions) > 1:
-                self.region = self._regions[_nearest(self._window, *self._stacked, self._offset)]
-            self._marginal, self._filled = self.region.whole, self._window
-        region = self.region
-        distance = self.distance = _measure(
-            self._filled,
-            region.gaussian.center,
-            region.padded_precision,
-            self._offset,
-            self._gradient,
-        )
+        self._place(holes)
+        if self.distance > self.limit and self._crosses_a_mark():
+            self._window[self.width :] = np.nan
+            self._place(holes=True)
         scale = self._marginal.residual_scale
         if self._released:
             _follow_gradient(self._gradient, scale, self.bias, self.energy)
         else:
-            _follow_surprises(self._offset, region.naming_weights, scale, self.bias, self.energy)
-        return self._smooth(distance)
+            _follow_surprises(
+                self._offset, self.region.naming_weights, scale, self.bias, self.energy
+            )
+        return self._smooth(self.distance)
 
     def peek(self, row: Floats) -> float:
         """Return the severity that a row would have, or 0, and stay as before."""
@@ -191,6 +184,31 @@ class Detector:
             model.highest,
             self._moving,
         )
+
+    def _place(self, holes: bool) -> None:
+        """Find the window's nearest region, and its distance and gradient there."""
+        if holes:
+            self._find_region_despite_holes()
+        else:
+            if len(self._regions) > 1:
+                self.region = self._regions[_nearest(self._window, *self._stacked, self._offset)]
+            self._marginal, self._filled = self.region.whole, self._window
+        center, precision = self.region.gaussian.center, self.region.padded_precision
+        self.distance = _measure(self._filled, center, precision, self._offset, self._gradient)
+
+    def _crosses_a_mark(self) -> bool:
+        """Whether the last two rows are each normal, in different regions of which one is a mark.
+
+        Nobody has shown the monitor that step, so the rows before it are no guide.
+        """
+        if len(self._regions) == self.model.modes or len(self._window) == self.width:
+            return False
+        centers, precisions = self._one_row
+        offsets = self._window[: 2 * self.width].reshape(2, -1) - centers[:, None]
+        distances = (offsets @ precisions * offsets).sum(axis=2)
+        now, before = distances.argmin(axis=0).tolist()
+        normal = distances[now, 0] <= self.limit and distances[before, 1] <= self.limit
+        return bool(normal and now != before and max(now, before) >= self.model.modes)
 
     def _smooth(self, distance: float) -> float:
         """`s = smoothing s + (1 - smoothing) d`, with the distance d capped, and also without."""
@@ -226,6 +244,12 @@ class Detector:
                 np.array([region.gaussian.center for region in self._regions]),
                 np.array([region.inverse_variances for region in self._regions]),
                 np.array([region.padded_precision for region in self._regions]),
+            )
+        if len(self._regions) > model.modes:
+            alone = [region.of_one_row for region in self._regions]
+            self._one_row = (
+                np.array([g.center for g in alone]),
+                np.array([g.precision for g in alone]),
             )
 
     def _find_region_despite_holes(self) -> None:

@@ -28,12 +28,15 @@ DIRECTIONS = 32
 # How much a tag's direction, and a fault's strength, count at first beside which tags are loud.
 LEAN_WEIGHT = 0.15
 STRENGTH_WEIGHT = 0.1
-# A tag takes part in a fault by its log energy over this, which normal noise seldom reaches.
+# A tag takes part in a fault by its log energy over that of normal noise, and over that which
+# the loudest tag smears onto the others.
 QUIET_ENERGY = 0.5
-PATTERN_POWER = 1.5
+SMEAR = 4.0
 PATTERN_LEAN_WEIGHT = 0.6
-# A row is named when its pattern has this cosine with that of a row of its first candidate.
-RESEMBLANCE = 0.7
+# A row is named when its pattern has this cosine with that of a row of its first candidate,
+# and its loudest tag's log energy is within these factors of that row's.
+RESEMBLANCE = 0.73
+WEAKEST, STRONGEST = 0.5, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,8 @@ class FaultLibrary:
         self._padded_projection = simd.pad(self._projection.T, np.float32)
         self._points = simd.pad(rows[:, 0] @ self._projection, np.float32)
         self._patterns = simd.pad(rows[:, 1], np.float32)
+        self._strengths = rows[:, 1, -1].copy()
+        self._patterns[:, self._width - 1] = 0
 
     @property
     def nbytes(self) -> int:
@@ -109,10 +114,11 @@ class FaultLibrary:
         row = np.zeros((3, max(self._patterns.shape[1], self._points.shape[1])), np.float32)
         ranking = np.empty((2, len(labels)))
         _describe(detector.bias, detector.energy, row)
-        resembles = _rank(
-            row, self._padded_projection, self._points, self._patterns, self._edges, ranking
-        )
+        _rank(row, self._padded_projection, self._points, self._edges, ranking)
         places, shares = ranking[:, :CANDIDATES].tolist()
+        resembles = _resembles(
+            row, self._width, self._patterns, self._strengths, self._edges, int(places[0])
+        )
         candidates = tuple(map(Candidate, [labels[int(place)] for place in places], shares))
         return candidates[0].label if resembles else UNKNOWN, candidates
 
@@ -189,13 +195,17 @@ def _describe(bias: Floats, energy: Floats, row: Array) -> None:
 
     The features are the tags' `log(1 + energy)` as a unit vector, the same times each tag's lean
     from -1 to 1, and the log of that vector's length. So a weaker or stronger case of a fault
-    lies near it. The pattern is a unit vector of the same kind over the loud tags alone.
+    lies near it. The pattern is a unit vector of the same kind over the loud tags alone, and
+    then the loudest's `log(1 + energy)`.
     """
-    tags, length, pattern_length = len(energy), 1e-9, 1e-30
+    tags, length, pattern_length, loudest = len(energy), 1e-9, 1e-30, 0.0
+    for tag in range(tags):
+        loudest = max(loudest, energy[tag])
+    quiet = max(QUIET_ENERGY, math.log(1 + loudest) - SMEAR)
     for tag in range(tags):
         lean = bias[tag] / math.sqrt(energy[tag] + 0.01)
         loudness = math.log(1 + energy[tag])
-        excess = max(math.log(energy[tag] + 0.01) - QUIET_ENERGY, 0.0) ** PATTERN_POWER
+        excess = max(math.log(energy[tag] + 0.01) - quiet, 0.0)
         row[0, tag], row[0, tags + tag] = loudness, LEAN_WEIGHT * lean * loudness
         row[1, tag], row[1, tags + tag] = excess, PATTERN_LEAN_WEIGHT * lean * excess
         length += loudness**2
@@ -205,19 +215,17 @@ def _describe(bias: Floats, energy: Floats, row: Array) -> None:
         row[0, column] /= length
         row[1, column] /= pattern_length
     row[0, 2 * tags] = STRENGTH_WEIGHT * math.log(length)
+    row[1, 2 * tags] = math.log(1 + loudest)
 
 
 @kernel
-def _rank(
-    row: Array, projection: Array, points: Array, patterns: Array, edges: Array, ranking: Floats
-) -> bool:
-    """Fill `ranking` with the first labels' places and their shares; tell if the first fits.
+def _rank(row: Array, projection: Array, points: Array, edges: Array, ranking: Floats) -> None:
+    """Fill `ranking` with the labels' places, nearest first, and their shares.
 
     A label's weight is `d^-4` for the distance d to its nearest row. The row's third line is
     scratch space.
     """
-    features, pattern = row[0, : projection.shape[1]], row[1, : patterns.shape[1]]
-    point = row[2, : points.shape[1]]
+    features, point = row[0, : projection.shape[1]], row[2, : points.shape[1]]
     for axis in range(len(projection)):
         point[axis] = simd.dot(projection[axis], features)
     places, weights, total = ranking[0], ranking[1], 0.0
@@ -233,8 +241,16 @@ def _rank(
         places[place], weights[place] = label, weight
     for place in range(len(weights)):
         weights[place] /= total
-    first = int(places[0])
-    for i in range(edges[first], edges[first + 1]):
-        if simd.dot(patterns[i], pattern) >= RESEMBLANCE:
+
+
+@kernel
+def _resembles(
+    row: Array, width: int, patterns: Array, strengths: Floats, edges: Array, label: int
+) -> bool:
+    """Whether a row's pattern is like that of any row of a label."""
+    pattern, strength = row[1, : patterns.shape[1]], row[1, width - 1]
+    for i in range(edges[label], edges[label + 1]):
+        comparable = WEAKEST * strengths[i] <= strength <= STRONGEST * strengths[i]
+        if comparable and simd.dot(patterns[i], pattern) >= RESEMBLANCE:
             return True
     return False

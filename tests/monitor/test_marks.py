@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from nearwise import ProcessMonitor
+from nearwise.errors import InputError
+from nearwise.monitor import marks
+from tests.core.streams import reloaded
+from tests.monitor.rig import biased, eventful, fitted, flagged, named, normal
+from tests.monitor.test_baseline import over
+from tests.monitor.test_scores import NORMAL, distance, smoothed, windows
+
+
+def test_a_mark_quiets_its_own_load_and_hides_no_fault():
+    monitor = fitted()
+    monitor.add_episode(biased(80, 1, seed=5), "bias")
+    baseline, mark = monitor.baseline, monitor.mark_normal(normal(60, seed=2) + 20)
+    assert (monitor.baseline, monitor.marks, monitor.episodes) == (baseline, (mark,), {1: "bias"})
+    assert over(monitor, normal(500, seed=3) + 20) < 0.02
+    assert over(monitor, normal(100, seed=3) + 10) == 1
+    for load in (0, 20):
+        assert named(monitor, biased(100, 1) + load) == "bias"
+        assert monitor.alarm.tags[0].expected == pytest.approx(50 + load, abs=4)
+    with pytest.raises(InputError, match="mark of normal"):
+        monitor.rename_episode(mark, "load")
+
+
+def test_stepping_into_a_marked_state_and_out_of_it_raises_no_alarm():
+    monitor, rows = fitted(), normal(200, seed=2)
+    rows[50:110, 4] += 20
+    monitor.mark_normal(rows[50:110])
+    assert not any(verdict.alarm for verdict in monitor.observe_many(rows))
+
+
+@pytest.mark.parametrize("holes", [0, 0.1])
+@pytest.mark.parametrize("load", [0, 9, 16])
+def test_the_distance_is_the_least_from_the_baseline_and_from_the_mark(holes, load):
+    marked, rows = normal(100, seed=2) + 9, normal(20, seed=3) + load
+    rows[np.random.default_rng(0).random(rows.shape) < holes] = np.nan
+    monitor = fitted()
+    monitor.mark_normal(marked)
+    # Every sum of a baseline's offset and a marked window has the mark's mean and covariance.
+    training = windows(NORMAL)
+    sums = (windows(marked)[:, None] + training - training.mean(axis=0)).reshape(-1, 18)
+    least = [min(distance(each, training), distance(each, sums)) for each in windows(rows)]
+    scores = [verdict.score for verdict in monitor.observe_many(rows)]
+    assert scores[2:] == pytest.approx(smoothed(least, scores[1], 2 * monitor.baseline.limit))
+
+
+def test_removing_a_mark_equals_never_having_made_it():
+    undone, never = fitted(), fitted()
+    mark = undone.mark_normal(biased(60, 1))
+    for monitor in (undone, never):
+        monitor.mark_normal(biased(60, 4))
+    undone.remove_episode(mark)
+    assert undone.observe_many(*eventful()) == never.observe_many(*eventful())
+
+
+def test_marks_outlast_a_save_and_a_new_baseline():
+    early, late = ProcessMonitor(), fitted()
+    for monitor in (early, late):
+        monitor.mark_normal(biased(60, 1))
+    early.fit_baseline(normal(1000))
+    assert reloaded(early).observe_many(*eventful()) == late.observe_many(*eventful())
+    assert over(early, biased(200, 1, seed=7)) < 0.03
+
+
+def test_a_mark_over_two_loads_does_not_quiet_what_lies_between():
+    monitor = fitted()
+    monitor.mark_normal([normal(200, seed=2) + 20, normal(200, seed=3) + 60])
+    assert [over(monitor, normal(200, seed=4) + by) > 0.5 for by in (20, 40, 60)] == [0, 1, 0]
+
+
+def test_many_marks_are_merged_into_a_bounded_number(monkeypatch):
+    monkeypatch.setattr(marks, "MOST_REGIONS", 3)
+    monitor, sizes, loads = fitted(), [], (20, 23, 60, 63, 100, 103)
+    for load in loads:
+        monitor.mark_normal(normal(30, seed=load) + load)
+        sizes.append(monitor.nbytes)
+    assert sizes[-1] - sizes[-2] < 2 * normal(30).nbytes < sizes[1] - sizes[0]
+    assert max(over(monitor, normal(200, seed=4) + load) for load in loads) < 0.05
+    assert over(monitor, normal(200, seed=4) + 40) == 1
+
+
+def test_a_standby_pump_can_be_marked_as_normal():
+    monitor = ProcessMonitor()
+    monitor.fit_baseline(np.c_[normal(1000), np.zeros(1000)])
+    started = np.c_[normal(300, seed=1), np.random.default_rng(0).normal(110, 2, 300)]
+    monitor.mark_normal(started[:60])
+    assert over(monitor, started[60:]) < 0.05
+
+
+def test_a_monitor_that_stays_in_alarm_names_the_cause_until_it_is_marked():
+    monitor = fitted()
+    monitor.observe_many(np.vstack([normal(300, seed=2), biased(250, 3)]))
+    assert monitor.warnings == ()
+    monitor.observe_many(biased(200, 3))
+    (warning,) = reloaded(monitor).warnings
+    assert "in alarm for 60% of its recent rows, mostly because of '3'" in warning
+    monitor.mark_normal(biased(200, 3))
+    assert flagged(monitor.observe_many(biased(300, 3, seed=3))[10:]) < 0.03
+    assert (monitor.warnings, monitor.alarm) == ((), None)
