@@ -91,7 +91,7 @@ def test_a_baseline_of_slow_tags_says_that_it_is_nearly_blind():
     monitor = fit(walks[:400])
     assert "nearly blind" in monitor.baseline.warnings[0]
     assert not any("blind" in warning for warning in fitted().baseline.warnings)
-    far = walks[400:] + [2 * monitor.baseline.sensitivity[0], 0, 0]
+    far = walks[400:] + 2 * monitor.baseline.sensitivity[0] * np.eye(3)[0]
     assert over(monitor, far) == 1
 
 
@@ -100,7 +100,7 @@ def test_a_totaliser_and_a_clock_never_outgrow_the_baseline():
     rows = np.c_[normal(1300), total, np.arange(1300)]
     monitor = fit(rows[:1000])
     assert (monitor.baseline.drifting, monitor.baseline.ignored) == ((6,), (7,))
-    assert over(monitor, rows[1000:] + [0, 0, 0, 0, 0, 0, 1e6, 1e6]) < 0.05
+    assert over(monitor, rows[1000:] + 1e6 * (np.arange(8) >= 6)) < 0.05
 
 
 @pytest.mark.parametrize("tags", [[0, 1, 2, 3, 4, 5], [0]])
@@ -197,3 +197,10 @@ def test_a_fit_on_a_copy_is_taken_over_in_the_middle_of_a_stream():
     assert (alarm.reason, live.baseline, live.settings["lags"]) == ("baseline", other.baseline, 1)
     verdict = live.observe_many(biased(40, 1))[-1]
     assert (verdict.alarm.id, verdict.fault) == (2, "bias")
+
+
+def test_an_excursion_ends_with_its_stretch():
+    first = normal(500)
+    first[-15:, 1] += 20
+    (excursion,) = fit([first, normal(500, seed=2)]).baseline.excursions
+    assert excursion[:3] == (485, 499, 15)

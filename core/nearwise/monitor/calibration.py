@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.ndimage import binary_propagation, maximum_filter1d
-from scipy.signal import lfilter
 
+from nearwise._kernels.jit import kernel
 from nearwise.monitor.gaussian import Flags, Floats, Gaussian, Integers, windows_at
 from nearwise.monitor.settings import Settings
 
@@ -90,7 +89,7 @@ class Windows:
         everything, distances = self.moments(kept), np.empty(len(folds))
         for fold in np.unique(folds):
             inside, others = folds == fold, dict(everything)
-            withheld = kept & maximum_filter1d(inside, 2 * MARGIN + 1)
+            withheld = kept & _with_margins(inside)
             if 2 * withheld.sum() > kept.sum():  # Modes alternate so fast that margins cover all.
                 withheld = kept & inside
             for mode, part in self.moments(withheld).items():
@@ -163,14 +162,26 @@ def _usual(distances: Floats, columns: int) -> Flags:
     noise = _chi_square_limit(columns, 0.01, EXCURSION_SMOOTHING)
     threshold = max(EXCURSION_QUARTILES * quartile, highest, noise)
     peaks = scores > max(threshold, EXCURSION_PEAK * noise)
-    lasting = maximum_filter1d(distances, 2 * MARGIN + 1) > threshold  # Not just a spike's echo.
-    usual: Flags = ~(binary_propagation(peaks, mask=scores > threshold) & lasting)
-    return usual
+    high = scores > threshold
+    runs = np.cumsum(~high)
+    # The smoothing echoes a spike for long after it, but those rows are normal.
+    return ~(high & np.isin(runs, runs[peaks]) & _with_margins(distances > threshold))
+
+
+def _with_margins(chosen: Flags) -> Flags:
+    return np.convolve(chosen, np.ones(2 * MARGIN + 1))[MARGIN:-MARGIN] > 0
 
 
 def _smoothed(distances: Floats, smoothing: float, start: float) -> Floats:
-    scores: Floats = lfilter([1 - smoothing], [1, -smoothing], distances, zi=[smoothing * start])[0]
+    scores = distances.copy()
+    _smooth(scores, smoothing, start)
     return scores
+
+
+@kernel
+def _smooth(values: Floats, smoothing: float, score: float) -> None:
+    for row in range(len(values)):
+        score = values[row] = smoothing * score + (1 - smoothing) * values[row]
 
 
 def _distances(windows: Floats, center: Floats, factor: np.ndarray) -> Floats:

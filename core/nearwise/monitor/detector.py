@@ -326,7 +326,7 @@ def _follow_grids(
         changed |= runs[tag] >= GRID_EVIDENCE and step != steps[tag]
         steps[tag], runs[tag] = step, min(runs[tag] + 1, GRID_EVIDENCE)
         on_grids += 1
-    if on_grids >= GRID_EVIDENCE and on_grids >= 0.9 * new:
+    if on_grids >= GRID_EVIDENCE and on_grids >= 0.7 * new:
         for tag in range(len(row)):
             if 0 < runs[tag] < GRID_EVIDENCE:
                 runs[tag], changed = GRID_EVIDENCE, True

@@ -23,6 +23,7 @@ from nearwise.monitor.settings import Label, Settings
 UNKNOWN = "unknown"
 CANDIDATES = 3
 READ_ROWS = 5000
+RESOLUTION_ROWS = 100
 SAMPLED_ROWS = 64
 DIRECTIONS = 32
 # How much a tag's direction, and a fault's strength, count at first beside which tags are loud.
@@ -144,7 +145,10 @@ def replay(
 ) -> Iterator[tuple[Detector, bool]]:
     """Yield a detector after each row that it can score, and whether that is over the limit."""
     detector, baseline = Detector(model, settings), model.baseline
-    for stretch in recording.stretches(baseline.watched):
+    stretches = recording.stretches(baseline.watched)
+    for row in stretches[0][:RESOLUTION_ROWS]:  # A live detector would know how rows are rounded.
+        detector.step(row)
+    for stretch in stretches:
         detector.restart()
         for row in stretch:
             if (score := detector.step(row)) is not None:

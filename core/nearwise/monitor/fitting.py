@@ -86,7 +86,7 @@ def fit(normal: Recording, settings: Settings) -> NormalModel:
         ignored=(*found.ignored, *clocks),
         warnings=found.warnings
         + findings((clocks, "Counting up in equal steps, like a clock, so not scored")),
-        excursions=_excursions(rows, ends, found.lags, fitted, normal.times, tags),
+        excursions=_excursions(rows, ends, found.lags, fitted, normal, tags),
         modes=tuple(
             Mode(int(sizes[mode]), dict(zip(tags, region.bands, strict=True)))
             for mode, region in zip(order, regions, strict=True)
@@ -163,22 +163,26 @@ def _excursions(
     ends: Integers,
     lags: int,
     fitted: Calibration,
-    times: Floats,
+    normal: Recording,
     tags: tuple[Tag, ...],
 ) -> tuple[Excursion, ...]:
     left_out = ends[~fitted.kept]
-    runs = np.split(left_out, np.flatnonzero(np.diff(left_out) > EXCURSION_GAP) + 1)
+    stretches = np.searchsorted(normal.breaks, left_out, side="right")
+    cuts = (np.diff(left_out) > EXCURSION_GAP) | (np.diff(stretches) > 0)
+    runs = np.split(left_out, np.flatnonzero(cuts) + 1)
     excursions, gaussians = [], fitted.gaussians.values()
     for run in sorted(filter(len, runs), key=len, reverse=True)[:LISTED_EXCURSIONS]:
         windows = windows_at(rows, run[:: math.ceil(len(run) / 200)], lags)
-        nearest = np.argmin([gaussian.distances(windows) for gaussian in gaussians], axis=0)
-        surprise = np.zeros(windows.shape[1])
+        distances = np.array([gaussian.distances(windows) for gaussian in gaussians])
+        if distances.min(axis=0).max() <= fitted.limit:
+            continue  # Only the neighbours of an excursion in another stretch.
+        nearest, surprise = distances.argmin(axis=0), np.zeros(windows.shape[1])
         for mode, gaussian in enumerate(gaussians):
             gradients = (windows[nearest == mode] - gaussian.center) @ gaussian.precision
             surprise += np.square(gradients).sum(axis=0) / np.diag(gaussian.precision)
         by_tag = surprise.reshape(lags + 1, -1).sum(axis=0)
         loudest = [tag for tag in np.argsort(-by_tag) if 10 * by_tag[tag] > by_tag.max()]
-        start, end = times[run[[0, -1]]].tolist()
+        start, end = normal.times[run[[0, -1]]].tolist()
         named = tuple(tags[tag] for tag in loudest[:EXCURSION_TAGS])
         excursions.append(Excursion(start, end, len(run), named))
     return tuple(sorted(excursions, key=lambda excursion: excursion.start))

@@ -1,7 +1,6 @@
 """Find a baseline's operating modes, and how far its tags may wander within them."""
 
 import numpy as np
-from scipy import fft
 
 from nearwise.monitor.gaussian import Flags, Floats, Integers
 
@@ -67,9 +66,9 @@ def drift_variances(residuals: Floats) -> Floats:
 
 def effective_samples(values: Floats) -> float:
     """`n / (2 sum(r) - 1)`, over the autocorrelations r before the first that is not positive."""
-    size = fft.next_fast_len(2 * len(values))
-    spectrum = fft.rfft(values - values.mean(), size)
-    covariances = fft.irfft(spectrum * spectrum.conj(), size)[: len(values)]
+    size = 2 ** (2 * len(values)).bit_length()
+    spectrum = np.fft.rfft(values - values.mean(), size)
+    covariances = np.fft.irfft(spectrum * spectrum.conj(), size)[: len(values)]
     leading = covariances[np.logical_and.accumulate(covariances > 0)]
     return float(len(values) / (2 * leading.sum() / covariances[0] - 1))
 
