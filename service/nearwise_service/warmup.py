@@ -46,6 +46,7 @@ def _use_a_monitor(rows: NDArray[Any]) -> None:
     monitor.fit_baseline(rows)
     faulty = rows[:60] + 10
     monitor.add_episode(faulty, "shifted")
+    monitor.mark_normal(rows[:60] - 10)
     faulty[-1, 0] = np.nan
     monitor.observe_many(faulty)
     _reloaded(monitor).similar(faulty)

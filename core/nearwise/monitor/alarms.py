@@ -1,6 +1,7 @@
 """Verdicts, and the delays and deadband that turn scores into alarms."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Literal, NamedTuple
@@ -8,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nearwise._kernels.jit import kernel
-from nearwise.monitor.baseline import Band, Region
-from nearwise.monitor.detector import EXPECTED, SHARE, VALUE
+from nearwise.monitor.baseline import Band
+from nearwise.monitor.detector import EXPECTED, REPORTED_TAGS, SHARE, VALUE, Detector
 from nearwise.monitor.faults import CANDIDATES, UNKNOWN, Candidate
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.settings import Label, Settings, Tag
@@ -17,7 +18,6 @@ from nearwise.monitor.settings import Label, Settings, Tag
 State = Literal["no_baseline", "normal", "alarm", "no_data", "off"]
 Reason = Literal["recovered", "gap", "off", "baseline", "restart"]
 
-REPORTED_TAGS = 5
 # The columns of `Evidence.table`: a tag's summed shares, its summed excess over what was expected,
 # and then its lowest and its highest reading, each as value, expected, time and usual band.
 SHARES, EXCESS, LOWEST, HIGHEST, COLUMNS = 0, 1, 2, 8, 14
@@ -46,15 +46,8 @@ class Contribution(_Contribution):
         usual: Its usual readings in the mode that the plant was nearest to.
     """
 
-    time: float
-    usual: Band
-
-    @classmethod
-    def of(cls, parts: Iterable[object], time: float, usual: Band) -> "Contribution":
-        """Make one from its four parts, its time and its usual readings."""
-        self = tuple.__new__(cls, parts)
-        self.time, self.usual = time, usual
-        return self
+    time: float = math.nan
+    usual: Band = Band(math.nan, math.nan, math.nan)
 
 
 @dataclass(eq=False)
@@ -87,8 +80,9 @@ class Evidence:
             if line[SHARES] > 0:
                 worst = HIGHEST if line[EXCESS] > 0 else LOWEST
                 value, expected, time, *usual = line[worst : worst + HIGHEST - LOWEST]
-                parts = self.tags[tag], value, expected, line[SHARES] / rows
-                found.append(Contribution.of(parts, time, Band(*usual)))
+                part = Contribution(self.tags[tag], value, expected, line[SHARES] / rows)
+                part.time, part.usual = time, Band(*usual)
+                found.append(part)
         return tuple(found)
 
     def candidates(self) -> tuple[Candidate, ...]:
@@ -221,7 +215,7 @@ class Annunciator:
         self._count(alarm.id == self.opened)
         return alarm
 
-    def gather(self, alarm: Alarm, verdict: Verdict, blame: Floats, region: Region) -> None:
+    def gather(self, alarm: Alarm, verdict: Verdict, detector: Detector) -> None:
         """Add to an alarm what the monitor has made of the row that joined it."""
         evidence, fault = alarm.evidence, verdict.fault
         alarm.severity = max(alarm.severity, verdict.severity or 0)
@@ -230,7 +224,8 @@ class Annunciator:
             alarm.fault = fault
         for label, share in verdict.candidates:
             evidence.shares[label] = evidence.shares.get(label, 0.0) + share
-        _gather(blame, verdict.time, region.band_table, evidence.table, self.causes)
+        bands = detector.region.band_table
+        _gather(detector.blame, verdict.time, bands, evidence.table, self.causes)
 
     def under(self, time: float, score: float, limit: float, settings: Settings) -> None:
         """Take a row whose score is at or under the limit."""
@@ -266,34 +261,18 @@ class Annunciator:
             )
 
 
-def largest_parts(
-    tags: Sequence[Tag], blame: Floats, time: float, region: Region
-) -> tuple[Contribution, ...]:
-    """The tags that account for most of a row's distance, largest first."""
-    table = np.zeros((REPORTED_TAGS, 4))
-    _largest(blame, table)
-    return tuple(
-        [
-            Contribution.of((tags[int(tag)], value, expected, share), time, region.bands[int(tag)])
-            for tag, value, expected, share in table.tolist()
-            if share > 0
-        ]
-    )
-
-
-@kernel
-def _largest(blame: Floats, table: Floats) -> None:
-    """Fill a table of zeros with the largest shares: tag, value, expected, share."""
-    for tag in range(blame.shape[1]):
-        place = len(table)
-        while place and table[place - 1, 3] < blame[SHARE, tag]:
-            place -= 1
-            if place + 1 < len(table):
-                for column in range(4):
-                    table[place + 1, column] = table[place, column]
-        if place < len(table):
-            table[place, 0], table[place, 1] = tag, blame[VALUE, tag]
-            table[place, 2], table[place, 3] = blame[EXPECTED, tag], blame[SHARE, tag]
+def largest_parts(tags: Sequence[Tag], detector: Detector, time: float) -> tuple[Contribution, ...]:
+    """The tags that account for most of the distance of a row that a detector has explained."""
+    places, shares, values, expected = detector.largest.tolist()
+    count, bands, parts = REPORTED_TAGS - shares.count(0), detector.region.bands, []
+    for rank in range(count):
+        place = int(places[rank])
+        part = tuple.__new__(
+            Contribution, (tags[place], values[rank], expected[rank], shares[rank])
+        )
+        part.__dict__ = {"time": time, "usual": bands[place]}
+        parts.append(part)
+    return tuple(parts)
 
 
 @kernel

@@ -24,8 +24,16 @@ REPEAT_ALLOWANCE = 3
 CALM_ROWS = 10
 # A tag counts as rounded after this many new values on a coarser grid, or with as many other tags.
 GRID_EVIDENCE = 6
+REPORTED_TAGS = 5
 # The lines of `Detector.blame`.
 SHARE, VALUE, EXPECTED = range(3)
+# Each argument of a kernel costs as much as its work on a row, so what is known of the tags goes
+# in one table, with these lines,
+MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
+# and what is followed from row to row in two more, and three numbers.
+LATEST, HELD, REPEATS, BIAS, ENERGY = range(5)
+ANCHOR, GRID_RUNS, STEPS = range(3)
+SCORE, CALM, UNCAPPED = 0, 1, -1
 
 
 class Detector:
@@ -48,22 +56,18 @@ class Detector:
         self._smoothing, self._released = settings.smoothing, baseline.version == 1
         self._moving = len(baseline.tags)
         tags = self.width = len(self._tags)
-        patience = np.maximum(settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats)
-        self._patience = np.where(np.arange(tags) < self._moving, patience, np.inf)
-        self._anchored = model.differenced | [tag in baseline.drifting for tag in self._tags]
-        self._coarsest_steps = 10 * (model.highest - model.lowest) * (not self._released)
+        self._facts = _facts(model, settings)
 
         # Whatever carries over from one row to the next is a view of this one array. A monitor
         # of version 1 stored it as far as the window.
         width = tags * (baseline.lags + 1)
-        sizes = [1, 1, *[tags] * 5, width, 1, *[tags] * 3]
-        self.state = np.empty(sum(sizes))
-        views = iter(np.split(self.state, np.cumsum(sizes)))
-        self._score, self._calm, self._latest, self._held = (next(views) for _ in range(4))
-        self._repeats, self.bias, self.energy, self._window = (next(views) for _ in range(4))
-        self._uncapped, self._anchor, self._grid_runs, self._steps = (next(views) for _ in range(4))
+        self.state = np.empty(2 + 5 * tags + width + 3 * tags + 1)
+        cuts = np.cumsum([2, 5 * tags, width, 3 * tags])
+        _, filters, self._window, habits, _ = np.split(self.state, cuts)
+        self._filters, self._habits = filters.reshape(5, tags), habits.reshape(3, tags)
+        self.bias, self.energy = self._filters[BIAS], self._filters[ENERGY]
 
-        self.blame = np.zeros((3, tags))
+        self.blame, self.largest = np.zeros((3, tags)), np.zeros((4, REPORTED_TAGS))
         self._offset, self._gradient = simd.zeros(1, width, float)[0], np.zeros(width)
         self._filled, self._holed = self._window, dict[Region, Marginal]()
         self.distance = self.severity = 0.0
@@ -76,8 +80,8 @@ class Detector:
     @property
     def rounded(self) -> dict[Tag, float]:
         """The tags that now come on a coarser grid than in the baseline, with its step."""
-        tags = np.flatnonzero(self._grid_runs >= GRID_EVIDENCE)
-        return {self._tags[tag]: float(self._steps[tag]) for tag in tags}
+        tags = np.flatnonzero(self._habits[GRID_RUNS] >= GRID_EVIDENCE)
+        return {self._tags[tag]: float(self._habits[STEPS, tag]) for tag in tags}
 
     @property
     def holes(self) -> Flags:
@@ -86,17 +90,16 @@ class Detector:
 
     def reset(self) -> None:
         """Forget everything."""
-        self._grid_runs[:] = self._steps[:] = 0
+        self._habits[GRID_RUNS] = self._habits[STEPS] = 0
         self._choose_regions()
         self.restart()
 
     def restart(self) -> None:
         """Forget the rows so far, but not their resolution. The lags start as holes."""
-        self._latest[:] = self._held[:] = self._window[:] = np.nan
-        self._score[0] = self._uncapped[0] = self.model.typical
-        self._calm[0], self._repeats[:] = CALM_ROWS, 0
-        self._anchor[:] = [self.model.baseline.bands[tag].value for tag in self._tags]
-        self._forget_fault()
+        self._filters[:] = np.array([np.nan, np.nan, 0, 0, 1])[:, None]
+        self._window[:] = np.nan
+        self.state[[SCORE, CALM, UNCAPPED]] = self.model.typical, CALM_ROWS, self.model.typical
+        self._habits[ANCHOR] = [self.model.baseline.bands[tag].value for tag in self._tags]
 
     def resume(self, state: Floats, version: int) -> None:
         """Take on the `state` of a detector under the same baseline, as a version stored it."""
@@ -108,35 +111,27 @@ class Detector:
 
     def is_sound(self) -> bool:
         """Whether a state that came from outside is one that rows could have led to."""
-        totals = [self._score, self._uncapped, self._calm, self._repeats, self.energy, self._steps]
+        steps = self._habits[STEPS]
+        totals = [self.state[[SCORE, CALM, UNCAPPED]], self._filters[REPEATS], self.energy, steps]
         return bool(
             (np.concatenate(totals) >= 0).all()
             and (abs(self.bias) <= LOUDEST).all()
-            and (abs(self._anchor) <= LARGEST).all()
-            and not (self._steps > 10 * self._coarsest_steps).any()
+            and (abs(self._habits[ANCHOR]) <= LARGEST).all()
+            and not (steps > 10 * self._facts[COARSEST]).any()
             and not (abs(self._window) > FARTHEST).any()
             and not (abs(self.state) > LARGEST).any()
         )
 
     def step(self, row: Floats) -> float | None:
         """Take the next row and return its score, or None when most of its tags are missing."""
-        model = self.model
-        if _follow_grids(
-            row, self._held, model.finest_steps, self._coarsest_steps, self._grid_runs, self._steps
-        ):
+        facts, filters, window = self._facts, self._filters, self._window
+        regrid, frozen, holes = _take(row, facts, filters, self._habits, window, self._moving)
+        if regrid:
             self._choose_regions()
         self.frozen = ()
-        if _count_repeats(row, self._held, self._repeats, self._patience):
+        if frozen:
             row = self._without_frozen(row)
-        holes = _push(
-            row,
-            self._latest,
-            self._window,
-            model.mean,
-            model.scale,
-            model.differenced,
-            self._moving,
-        )
+            holes = _push(row, facts, filters[LATEST], window, self._moving)
         self.missing = self._named(np.isnan(row[: self._moving])) if holes else ()
         if 2 * len(self.missing) > self._moving:
             return None
@@ -145,14 +140,14 @@ class Detector:
         if self.distance > self.limit and self._crosses_a_mark():
             self._window[self.width :] = np.nan
             self._place(holes=True)
+        region = self.region
+        weights = region.padded_precision if self._released else region.naming_weights
         scale = self._marginal.residual_scale
-        if self._released:
-            _follow_gradient(self._gradient, scale, self.bias, self.energy)
-        else:
-            _follow_surprises(
-                self._offset, self.region.naming_weights, scale, self.bias, self.energy
-            )
-        return self._smooth(self.distance)
+        _follow_surprises(self._offset, weights, scale, filters, self._released)
+        score, self.severity = _smooth(
+            self.distance, self.limit, self._smoothing, self.state, filters, self._habits
+        )
+        return score
 
     def peek(self, row: Floats) -> float:
         """Return the severity that a row would have, or 0, and stay as before."""
@@ -164,25 +159,20 @@ class Detector:
         return severity
 
     def explain(self) -> None:
-        """Fill `blame` with each tag's share of the last distance, value and expected value."""
-        model = self.model
-        _reconstruct(self._gradient, self._marginal.block_inverses, self._filled, self.blame)
-        if self._released:
-            origin = self._latest - self._filled[: self.width] * model.scale
-            self.blame[VALUE] = self._latest
-            self.blame[EXPECTED] *= model.scale
-            self.blame[EXPECTED] += np.where(model.differenced, origin, model.mean)
-            return
-        _in_units(
-            self.blame,
-            self._latest,
-            self._anchor,
-            self._anchored,
-            model.mean,
-            model.scale,
-            model.lowest,
-            model.highest,
+        """Fill `blame` with each tag's share of the last distance, value and expected value.
+
+        `largest` gets the places of the largest shares, and then those three lines for them.
+        """
+        _explain(
+            self._gradient,
+            self._marginal.block_inverses,
+            self._filled,
+            self._facts,
+            self._filters,
+            self._habits,
             self._moving,
+            self.blame,
+            self.largest,
         )
 
     def _place(self, holes: bool) -> None:
@@ -210,29 +200,12 @@ class Detector:
         normal = distances[now, 0] <= self.limit and distances[before, 1] <= self.limit
         return bool(normal and now != before and max(now, before) >= self.model.modes)
 
-    def _smooth(self, distance: float) -> float:
-        """`s = smoothing s + (1 - smoothing) d`, with the distance d capped, and also without."""
-        kept, limit = self._smoothing, self.limit
-        score = uncapped = kept * self._score.item() + (1 - kept) * min(distance, CAP * limit)
-        if distance > CAP * limit:
-            uncapped = kept * self._uncapped.item() + (1 - kept) * distance
-        self._score[0], self._uncapped[0], self.severity = score, uncapped, uncapped / limit
-        self._calm[0] = calm = 0 if score > limit else self._calm.item() + 1
-        if calm == CALM_ROWS:
-            self._forget_fault()
-        if calm and distance <= limit:
-            _copy_present(self._latest, self._anchor)
-        return score
-
-    def _forget_fault(self) -> None:
-        self.bias[:], self.energy[:] = 0, 1
-
     def _choose_regions(self) -> None:
         """Take the model's regions, with a variance of `step^2 / 12` for each rounded tag."""
         model = self.model
         self._regions, self._holed = model.regions, {}
-        if (rounded := self._grid_runs >= GRID_EVIDENCE).any():
-            steps = np.minimum(rounded * self._steps / model.scale, FARTHEST)
+        if (rounded := self._habits[GRID_RUNS] >= GRID_EVIDENCE).any():
+            steps = np.minimum(rounded * self._habits[STEPS] / model.scale, FARTHEST)
             noise = np.tile(steps**2 / 12, model.baseline.lags + 1)
             self._regions = tuple(
                 replace(region, gaussian=region.gaussian.widened(noise)) for region in model.regions
@@ -276,7 +249,7 @@ class Detector:
 
         Then something has saturated or tripped, and the still values are evidence of the fault.
         """
-        frozen = (self._repeats >= self._patience) & ~np.isnan(row)
+        frozen = (self._filters[REPEATS] >= self._facts[PATIENCE]) & ~np.isnan(row)
         self.frozen = self._named(frozen)
         usual = (self.model.lowest <= row) & (row <= self.model.highest)
         return np.where(frozen, np.nan, row) if usual[frozen].all() else row
@@ -285,13 +258,44 @@ class Detector:
         return tuple(self._tags[tag] for tag in np.flatnonzero(flags).tolist())
 
 
-def standardized(model: NormalModel, stretch: Floats) -> Floats:
+def standardized(model: NormalModel, settings: Settings, stretch: Floats) -> Floats:
     """Consecutive rows as they would stand in a detector's windows."""
     rows, latest = np.empty(stretch.shape), np.full(stretch.shape[1], np.nan)
-    moving = len(model.baseline.tags)
+    facts, moving = _facts(model, settings), len(model.baseline.tags)
     for row, out in zip(np.ascontiguousarray(stretch), rows, strict=True):
-        _push(row, latest, out, model.mean, model.scale, model.differenced, moving)
+        _push(row, facts, latest, out, moving)
     return rows
+
+
+def _facts(model: NormalModel, settings: Settings) -> Floats:
+    baseline = model.baseline
+    facts = np.zeros((COARSEST + 1, len(model.mean)))
+    facts[MEAN], facts[SCALE], facts[DIFFERENCED] = model.mean, model.scale, model.differenced
+    facts[PATIENCE] = np.maximum(settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats)
+    facts[PATIENCE, len(baseline.tags) :] = np.inf
+    facts[LOWEST], facts[HIGHEST], facts[FINEST] = -np.inf, np.inf, model.finest_steps
+    if baseline.version > 1:
+        facts[ANCHORED] = model.differenced | [tag in baseline.drifting for tag in baseline.watched]
+        facts[LOWEST], facts[HIGHEST] = model.lowest, model.highest
+        facts[COARSEST] = 10 * (model.highest - model.lowest)
+    return facts
+
+
+@kernel
+def _take(
+    row: Floats, facts: Floats, filters: Floats, habits: Floats, window: Floats, moving: int
+) -> tuple[bool, bool, bool]:
+    """Tell whether a grid has changed, a tag is frozen, and the window has holes.
+
+    The row goes into the window unless a tag is frozen.
+    """
+    held = filters[HELD]
+    regrid = _follow_grids(
+        row, held, facts[FINEST], facts[COARSEST], habits[GRID_RUNS], habits[STEPS]
+    )
+    if _count_repeats(row, held, filters[REPEATS], facts[PATIENCE]):
+        return regrid, True, False
+    return regrid, False, _push(row, facts, filters[LATEST], window, moving)
 
 
 @inline_kernel
@@ -346,21 +350,13 @@ def _count_repeats(row: Floats, held: Floats, repeats: Floats, patience: Floats)
 
 
 @kernel
-def _push(
-    row: Floats,
-    latest: Floats,
-    window: Floats,
-    mean: Floats,
-    scale: Floats,
-    differenced: Flags,
-    moving: int,
-) -> bool:
+def _push(row: Floats, facts: Floats, latest: Floats, window: Floats, moving: int) -> bool:
     """Put the standardised row at the front of the window; tell if the window has holes.
 
     The tags after the first `moving` were constant. They have no scale of their own, so their
     moves count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags = len(row)
+    tags, mean, scale, differenced = len(row), facts[MEAN], facts[SCALE], facts[DIFFERENCED]
     for column in range(len(window) - 1, tags - 1, -1):
         window[column] = window[column - tags]
     for tag in range(tags):
@@ -431,38 +427,58 @@ def _measure(
     return max(distance, 0.0)
 
 
-@inline_kernel
-def _follow(tag: int, surprise: float, bias: Floats, energy: Floats) -> None:
-    surprise = min(max(surprise, -LOUDEST), LOUDEST)
-    bias[tag] += ENERGY_RATE * (surprise - bias[tag])
-    energy[tag] += ENERGY_RATE * (surprise * surprise - energy[tag])
-
-
 @kernel
 def _follow_surprises(
-    offset: Floats, weights: Floats, residual_scale: Floats, bias: Floats, energy: Floats
+    offset: Floats, weights: Floats, residual_scale: Floats, filters: Floats, released: bool
 ) -> None:
-    """Update the signature. A missing tag, whose `residual_scale` is NaN, surprises nobody."""
+    """Update the signature. A missing tag, whose `residual_scale` is NaN, surprises nobody.
+
+    Version 1 scales the gradient instead, and leaves a missing tag's part as it is.
+    """
+    bias, energy = filters[BIAS], filters[ENERGY]
     for tag in range(len(energy)):
         missing = math.isnan(residual_scale[tag])
-        _follow(tag, 0.0 if missing else simd.dot(weights[tag], offset), bias, energy)
+        if not (missing and released):
+            surprise = 0.0 if missing else simd.dot(weights[tag], offset)
+            surprise *= residual_scale[tag] if released else 1.0
+            surprise = min(max(surprise, -LOUDEST), LOUDEST)
+            bias[tag] += ENERGY_RATE * (surprise - bias[tag])
+            energy[tag] += ENERGY_RATE * (surprise * surprise - energy[tag])
 
 
 @kernel
-def _follow_gradient(
-    gradient: Floats, residual_scale: Floats, bias: Floats, energy: Floats
+def _smooth(
+    distance: float, limit: float, kept: float, state: Floats, filters: Floats, habits: Floats
+) -> tuple[float, float]:
+    """The score `s = kept s + (1 - kept) d` with the distance d capped, and the severity."""
+    score = uncapped = kept * state[SCORE] + (1 - kept) * min(distance, CAP * limit)
+    if distance > CAP * limit:
+        uncapped = kept * state[UNCAPPED] + (1 - kept) * distance
+    calm = 0.0 if score > limit else state[CALM] + 1
+    state[SCORE], state[UNCAPPED], state[CALM] = score, uncapped, calm
+    for tag in range(filters.shape[1]):
+        if calm == CALM_ROWS:
+            filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
+        if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):
+            habits[ANCHOR, tag] = filters[LATEST, tag]
+    return score, uncapped / limit
+
+
+@kernel
+def _explain(
+    gradient: Floats,
+    inverses: Floats,
+    window: Floats,
+    facts: Floats,
+    filters: Floats,
+    habits: Floats,
+    moving: int,
+    blame: Floats,
+    largest: Floats,
 ) -> None:
-    """Update the signature as version 1 does. A missing tag's part stays as it is."""
-    for tag in range(len(energy)):
-        if not math.isnan(residual_scale[tag]):
-            _follow(tag, gradient[tag] * residual_scale[tag], bias, energy)
-
-
-@kernel
-def _copy_present(values: Floats, out: Floats) -> None:
-    for tag in range(len(values)):
-        if not math.isnan(values[tag]):
-            out[tag] = values[tag]
+    _reconstruct(gradient, inverses, window, blame)
+    _in_units(blame, window, facts, filters[LATEST], habits[ANCHOR], moving)
+    _pick_largest(blame, largest)
 
 
 @kernel
@@ -490,23 +506,33 @@ def _reconstruct(gradient: Floats, inverses: Floats, window: Floats, blame: Floa
 
 @kernel
 def _in_units(
-    blame: Floats,
-    latest: Floats,
-    anchor: Floats,
-    anchored: Flags,
-    mean: Floats,
-    scale: Floats,
-    lowest: Floats,
-    highest: Floats,
-    moving: int,
+    blame: Floats, window: Floats, facts: Floats, latest: Floats, anchor: Floats, moving: int
 ) -> None:
     """Add the values, and turn the expectations into readings that the plant has really had.
 
     A drifting tag has no usual level, and is expected where it last stood in normal operation.
     """
     for tag in range(len(latest)):
-        z = blame[EXPECTED, tag]
-        expected = mean[tag] + scale[tag] * (z if tag < moving else math.sinh(z))
-        expected = min(max(expected, lowest[tag]), highest[tag])
+        z, scale = blame[EXPECTED, tag], facts[SCALE, tag]
+        origin = latest[tag] - window[tag] * scale if facts[DIFFERENCED, tag] else facts[MEAN, tag]
+        expected = origin + scale * (z if tag < moving else math.sinh(z))
+        expected = min(max(expected, facts[LOWEST, tag]), facts[HIGHEST, tag])
         blame[VALUE, tag] = latest[tag]
-        blame[EXPECTED, tag] = anchor[tag] if anchored[tag] else expected
+        blame[EXPECTED, tag] = anchor[tag] if facts[ANCHORED, tag] else expected
+
+
+@kernel
+def _pick_largest(blame: Floats, largest: Floats) -> None:
+    places, shares = largest[0], largest[1 + SHARE]
+    for rank in range(len(places)):
+        shares[rank] = 0.0
+    for tag in range(blame.shape[1]):
+        rank = len(places)
+        while rank and shares[rank - 1] < blame[SHARE, tag]:
+            rank -= 1
+            if rank + 1 < len(places):
+                places[rank + 1], shares[rank + 1] = places[rank], shares[rank]
+            places[rank], shares[rank] = tag, blame[SHARE, tag]
+    for rank in range(len(places)):
+        largest[1 + VALUE, rank] = blame[VALUE, int(places[rank])]
+        largest[1 + EXPECTED, rank] = blame[EXPECTED, int(places[rank])]

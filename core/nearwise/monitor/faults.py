@@ -25,7 +25,8 @@ CANDIDATES = 3
 READ_ROWS = 5000
 RESOLUTION_ROWS = 100
 SAMPLED_ROWS = 64
-DIRECTIONS = 32
+# Rows are compared along so many directions, and as many again for every 32 labels.
+DIRECTIONS = 16
 # How much a tag's direction, and a fault's strength, count at first beside which tags are loud.
 LEAN_WEIGHT = 0.15
 STRENGTH_WEIGHT = 0.1
@@ -95,32 +96,33 @@ class FaultLibrary:
         groups = [np.concatenate(parts) for parts in by_label.values()]
         rows = np.concatenate([np.empty((0, 2, self._width)), *groups])
         sizes = [len(group) for group in groups]
-        # Each label's rows lie together, between two of these.
-        self._edges = np.cumsum([0, *sizes])
         self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), settings.seed)
-        self._padded_projection = simd.pad(self._projection.T, np.float32)
-        self._points = simd.pad(rows[:, 0] @ self._projection, np.float32)
-        self._patterns = simd.pad(rows[:, 1], np.float32)
-        self._strengths = rows[:, 1, -1].copy()
-        self._patterns[:, self._width - 1] = 0
+        self._arrays = (
+            simd.pad(self._projection.T, np.float32),
+            simd.pad(rows[:, 0] @ self._projection, np.float32),
+            simd.pad(rows[:, 1, :-1], np.float32),
+            rows[:, 1, -1].copy(),
+            np.cumsum([0, *sizes]),
+        )
+        self._row = simd.zeros(3, max(self._width, self._projection.shape[1]), np.float32)
 
     @property
     def nbytes(self) -> int:
-        return self._points.nbytes + self._patterns.nbytes + 2 * self._projection.nbytes
+        return sum(array.nbytes for array in (self._projection, *self._arrays))
 
     def name(self, detector: Detector) -> tuple[Label, tuple[Candidate, ...]]:
         """The fault of the row that a detector has just scored, and the candidates for it."""
         if not (labels := self.labels):
             return UNKNOWN, ()
-        row = np.zeros((3, max(self._patterns.shape[1], self._points.shape[1])), np.float32)
         ranking = np.empty((2, len(labels)))
-        _describe(detector.bias, detector.energy, row)
-        _rank(row, self._padded_projection, self._points, self._edges, ranking)
+        resembles = _name(detector.bias, detector.energy, *self._arrays, self._row.copy(), ranking)
         places, shares = ranking[:, :CANDIDATES].tolist()
-        resembles = _resembles(
-            row, self._width, self._patterns, self._strengths, self._edges, int(places[0])
+        candidates = tuple(
+            [
+                tuple.__new__(Candidate, (labels[int(place)], share))
+                for place, share in zip(places, shares, strict=True)
+            ]
         )
-        candidates = tuple(map(Candidate, [labels[int(place)] for place in places], shares))
         return candidates[0].label if resembles else UNKNOWN, candidates
 
     def embed(self, recording: Recording) -> Floats:
@@ -189,8 +191,39 @@ def _learn(features: Floats, labels: Array, seed: int) -> Floats:
     *axes, origin = learner.transform_many(np.eye(width + 1, width))
     linear: Floats = np.array(axes) - origin
     points = (features - features.mean(axis=0)) @ linear
-    directions: Floats = np.linalg.eigh(points.T @ points).eigenvectors[:, -DIRECTIONS:]
+    count = DIRECTIONS * (1 + labels.max() // 32)
+    directions: Floats = np.linalg.eigh(points.T @ points).eigenvectors[:, -count:]
     return linear @ directions
+
+
+@kernel
+def _name(
+    bias: Floats,
+    energy: Floats,
+    projection: Array,
+    points: Array,
+    patterns: Array,
+    strengths: Floats,
+    edges: Array,
+    row: Array,
+    ranking: Floats,
+) -> bool:
+    """Rank the labels for a signature, and tell whether it is like any row of the first.
+
+    A label's rows lie between two of the `edges`. `row` is scratch space, of zeros.
+    """
+    _describe(bias, energy, row)
+    _rank(row, projection, points, edges, ranking)
+    first, pattern, strength = (
+        int(ranking[0, 0]),
+        row[1, : patterns.shape[1]],
+        row[1, 2 * len(bias)],
+    )
+    for i in range(edges[first], edges[first + 1]):
+        comparable = WEAKEST * strengths[i] <= strength <= STRONGEST * strengths[i]
+        if comparable and simd.dot(patterns[i], pattern) >= RESEMBLANCE:
+            return True
+    return False
 
 
 @kernel
@@ -206,10 +239,11 @@ def _describe(bias: Floats, energy: Floats, row: Array) -> None:
     for tag in range(tags):
         loudest = max(loudest, energy[tag])
     quiet = max(QUIET_ENERGY, math.log(1 + loudest) - SMEAR)
+    floor = math.exp(quiet)
     for tag in range(tags):
         lean = bias[tag] / math.sqrt(energy[tag] + 0.01)
         loudness = math.log(1 + energy[tag])
-        excess = max(math.log(energy[tag] + 0.01) - quiet, 0.0)
+        excess = math.log(energy[tag]) - quiet if energy[tag] > floor else 0.0
         row[0, tag], row[0, tags + tag] = loudness, LEAN_WEIGHT * lean * loudness
         row[1, tag], row[1, tags + tag] = excess, PATTERN_LEAN_WEIGHT * lean * excess
         length += loudness**2
@@ -245,16 +279,3 @@ def _rank(row: Array, projection: Array, points: Array, edges: Array, ranking: F
         places[place], weights[place] = label, weight
     for place in range(len(weights)):
         weights[place] /= total
-
-
-@kernel
-def _resembles(
-    row: Array, width: int, patterns: Array, strengths: Floats, edges: Array, label: int
-) -> bool:
-    """Whether a row's pattern is like that of any row of a label."""
-    pattern, strength = row[1, : patterns.shape[1]], row[1, width - 1]
-    for i in range(edges[label], edges[label + 1]):
-        comparable = WEAKEST * strengths[i] <= strength <= STRONGEST * strengths[i]
-        if comparable and simd.dot(patterns[i], pattern) >= RESEMBLANCE:
-            return True
-    return False

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._inputs.messages import quoted
 from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode, NormalModel, Region, bands_of
-from nearwise.monitor.calibration import Calibration, Windows, calibrate
+from nearwise.monitor.calibration import CAP, Calibration, Windows, calibrate
 from nearwise.monitor.detector import is_on_grid
 from nearwise.monitor.gaussian import Floats, Integers, window_ends, windows_at
 from nearwise.monitor.modes import drift_variances, find_modes, within_modes
@@ -174,7 +174,7 @@ def _excursions(
     for run in sorted(filter(len, runs), key=len, reverse=True)[:LISTED_EXCURSIONS]:
         windows = windows_at(rows, run[:: math.ceil(len(run) / 200)], lags)
         distances = np.array([gaussian.distances(windows) for gaussian in gaussians])
-        if distances.min(axis=0).max() <= fitted.limit:
+        if distances.min(axis=0).max() <= CAP * fitted.limit:
             continue  # Only the neighbours of an excursion in another stretch.
         nearest, surprise = distances.argmin(axis=0), np.zeros(windows.shape[1])
         for mode, gaussian in enumerate(gaussians):

@@ -15,6 +15,7 @@ from nearwise.monitor.fitting import most_regions
 from nearwise.monitor.gaussian import Floats, Gaussian, window_ends, windows_at
 from nearwise.monitor.modes import find_modes
 from nearwise.monitor.recording import Recording
+from nearwise.monitor.settings import Settings
 
 MOST_REGIONS = 32
 MOST_MODES = 4
@@ -23,11 +24,13 @@ READ_ROWS = 5000
 QUIET = 0.7
 
 
-def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
+def with_mark(model: NormalModel, settings: Settings, marked: Recording) -> NormalModel:
     """Add a region for each state among the marked rows that the model does not yet allow."""
     baseline = model.baseline
-    stretches = marked.thinned(READ_ROWS).stretches(baseline.watched)
-    levels, windows = _windows(model, stretches)
+    stretches = (
+        marked.while_running(settings.running).thinned(READ_ROWS).stretches(baseline.watched)
+    )
+    levels, windows = _windows(model, settings, stretches)
     if not len(windows):
         return model
     distances = [region.gaussian.distances(windows) for region in model.regions]
@@ -51,12 +54,14 @@ def with_mark(model: NormalModel, marked: Recording) -> NormalModel:
     return replace(model, regions=regions, lowest=lowest, highest=highest)
 
 
-def _windows(model: NormalModel, stretches: list[Floats]) -> tuple[Floats, Floats]:
+def _windows(
+    model: NormalModel, settings: Settings, stretches: list[Floats]
+) -> tuple[Floats, Floats]:
     """The rows that can be scored, and their windows: only whole ones, if there are any."""
     lags, moving = model.baseline.lags, len(model.baseline.tags)
     lengths = [len(stretch) for stretch in stretches]
     levels = np.concatenate(stretches)
-    rows = np.concatenate([standardized(model, stretch) for stretch in stretches])
+    rows = np.concatenate([standardized(model, settings, stretch) for stretch in stretches])
     if len(ends := window_ends(lengths, lags)):
         levels, windows = levels[ends], windows_at(rows, ends, lags)
     else:

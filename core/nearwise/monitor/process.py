@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -258,8 +257,7 @@ class ProcessMonitor:
         """
         recording = self._recording(X, times)
         if self._detector is not None:
-            running = recording.while_running(self._settings.running)
-            self._swap_detector(with_mark(self._detector.model, running))
+            self._swap_detector(with_mark(self._detector.model, self._settings, recording))
             self._annunciator.forget_recent()
         return self._keep(Episode(None, recording))
 
@@ -463,14 +461,14 @@ class ProcessMonitor:
 
         detector.explain()
         fault, candidates = self._library(detector).name(detector)
-        tags = largest_parts(annunciator.tags, detector.blame, time, detector.region)
+        tags = largest_parts(annunciator.tags, detector, time)
         alarm = annunciator.alarm
         state: State = "normal" if alarm is None else "alarm"
         verdict = Verdict(
             time, state, score, limit, fault, tags, missing, frozen, alarm, severity, candidates
         )
         if joined is not None:
-            annunciator.gather(joined, verdict, detector.blame, detector.region)
+            annunciator.gather(joined, verdict, detector)
         return verdict
 
     def _wait_after(self, row: Floats) -> int:
@@ -512,8 +510,9 @@ class ProcessMonitor:
             self._rows_until_running = 0
 
     def _with_marks(self, model: NormalModel, settings: Settings) -> NormalModel:
-        marks = (self._episodes[id].recording.while_running(settings.running) for id in self.marks)
-        return reduce(with_mark, marks, model)
+        for id in self.marks:
+            model = with_mark(model, settings, self._episodes[id].recording)
+        return model
 
     def _swap_detector(self, model: NormalModel) -> None:
         """Go on from the same position, under the same baseline with other marks or settings."""
