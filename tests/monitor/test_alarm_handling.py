@@ -74,6 +74,14 @@ def test_an_alarm_long_after_a_gap_follows_none(alarmed):
     assert (later["follows"], later["acknowledged"]) == (None, False)
 
 
+def test_the_report_leaves_gaps_out_of_its_time(watching):
+    for first in (5000, 90_000):
+        watching.send(np.vstack([episode(20), normal(540, seed=3)]), first)
+    watching("DELETE", "/readings", params=span(5300, 5399))
+    report = watching("GET", "/report")
+    assert report["alarms_per_day"] == pytest.approx(report["alarms"] * 1440 / (1400 - 4))
+
+
 def test_the_report_counts_time_in_alarm_and_finds_chattering_and_stale_alarms(watching):
     brief = [episode(5, calm=22)] * 3
     watching.send(np.vstack([*brief, normal(40, seed=2), biased(1500, 4)]))

@@ -1,5 +1,7 @@
 """Correcting a monitor, and seeing its history change."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -207,6 +209,41 @@ def test_live_readings_and_changes_go_on_during_a_rescore(judged, monkeypatch):
     assert len(outcome[0]) == 900 + 3 * len(progress)
     judged.rescore()
     assert (judged.readings(), judged.alarms(superseded=True)) == outcome
+
+
+@pytest.mark.parametrize("seed", [10, 24])
+def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, seed):
+    rng, seen = np.random.default_rng(seed), set()
+    uploaded(monitor, HISTORY[:750])
+
+    def some_range():
+        first = int(rng.integers(300, monitor.next_row - 10))
+        return first, first + int(rng.integers(5, 150))
+
+    for turn in range(8):
+        monkeypatch.setattr(rescoring, "STEP_READINGS", int(rng.integers(20, 200)))
+        monitor.send(biased(30, int(rng.integers(6)), float(rng.choice([0, 1, 3])), seed=turn))
+        if alarms := monitor.alarms():
+            seen.add(monitor("POST", f"/alarms/{rng.choice(alarms)['id']}/acknowledge")["id"])
+        match rng.integers(3):
+            case 0:
+                monitor.mark(*some_range())
+            case 1:
+                monitor("PATCH", "", {"close_after": int(rng.choice([2, 10, 120]))})
+            case 2:
+                monitor.set_baseline(0, int(rng.integers(200, 420)))
+        state = monitor.rescore(**(span(*some_range()) if rng.random() < 0.5 else {}))
+        stored = monitor.alarms(superseded=True)
+        assert seen <= {alarm["id"] for alarm in stored if alarm["acknowledged"]}
+        alarms = [alarm for alarm in stored if not alarm["superseded"]]
+        assert [alarm for alarm in alarms if not alarm["end"]] == [*filter(None, [state["alarm"]])]
+        assert all(old["end"] <= new["start"] for new, old in pairwise(alarms))
+        spans = {alarm["id"]: (alarm["start"], alarm["end"] or "9999") for alarm in alarms}
+        in_alarm = [each for each in monitor.readings(limit=2000) if each["alarm"]]
+        assert {each["alarm"] for each in in_alarm} == spans.keys()
+        assert all(
+            spans[each["alarm"]][0] <= each["time"] <= spans[each["alarm"]][1] for each in in_alarm
+        )
 
 
 def test_a_rescore_survives_a_kill(tmp_path):

@@ -7,6 +7,7 @@ from typing import Literal
 
 from nearwise._inputs.times import iso
 from nearwise_service.errors import NotFound
+from nearwise_service.monitors import trends
 from nearwise_service.monitors.records import (
     ALARMS,
     READINGS,
@@ -88,7 +89,7 @@ def page(
 
 
 def report(history: AnyHistory, asked: Span, period: float | None) -> Json:
-    """The alarm load from the first reading of a span to its last."""
+    """The alarm load from the first reading of a span to its last, without the gaps between."""
     span, found, leading, unacknowledged = stored_span(history, asked), [], Counter[str](), 0
     if span is not None:
         for alarm in alarms_in(history, span):
@@ -101,12 +102,12 @@ def report(history: AnyHistory, asked: Span, period: float | None) -> Json:
         if seconds(run[-1][0].start - run[0][0].start) <= window:
             chattering.update(id for _, id in run)
     share = rate = None
-    if span is not None and (length := span.end - span.start):
+    if span is not None and (length := trends.covered(history, span)):
         in_alarm, reached = 0, span.start
         for (start, end), _ in found:  # Alarms may overlap, if readings were deleted and resent.
             start, end = max(start, reached), min(max(end, reached), span.end)
             in_alarm, reached = in_alarm + end - start, end
-        share, rate = in_alarm / length, len(found) * DAY / seconds(length)
+        share, rate = min(in_alarm / length, 1), len(found) * DAY / seconds(length)
     return {
         "start": span and iso(span.start),
         "end": span and iso(span.end),

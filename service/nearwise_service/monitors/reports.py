@@ -101,7 +101,8 @@ def episodes_to_compare(
         )
     if not len(query.rows.values):
         raise InputError(f"No readings are stored from {query.span}. Choose another range.")
-    recent = page(history, alarms_in(history, ALWAYS), RECENT_ALARMS, "start")["alarms"]
+    faulty = (alarm for alarm in alarms_in(history, ALWAYS) if not alarm["normal"])
+    recent = page(history, faulty, RECENT_ALARMS, "start")["alarms"]
     return query, {alarm["id"]: read(readings_span(history, alarm), ALARM_ROWS) for alarm in recent}
 
 

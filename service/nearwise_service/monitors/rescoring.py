@@ -148,6 +148,11 @@ class Job:
         records, more = _upcoming(history, rescore)
         if step is None or step.records != records or rescore.end != planned.end:
             step = _judge(monitor.process.copy(), history, rescore, records)
+        opening = next(filter(None, step.alarms), None)
+        if opening is not None and (start := key_of(opening.start)) < rescore.start:
+            # It opened in the warm-up, so start over from there.
+            transaction.run(replace(rescore, start=start, version=None).command())
+            return True
         spans = self._alarms | self._newer_alarms(history)
         _Reconciliation(monitor, transaction, rescore, step, spans, more).store()
         return True
@@ -256,7 +261,7 @@ class _Reconciliation:
         if rescore.alarm is not None:
             closed.pop(rescore.alarm["id"], None)
         for new in closed.values():
-            self._put(self._finished(new))
+            self._put(self._labelled(new))
         for old in self._old.values():
             self._retire(old)
         if readings:
@@ -311,10 +316,7 @@ class _Reconciliation:
             "acknowledged": seen,
         }
 
-    def _finished(self, alarm: Json) -> Json:
-        """An alarm may have opened in the warm-up, where the old alarms still stand."""
-        if key_of(alarm["start"]) < self._rescore.start:
-            alarm = alarm | {"start": iso(self._rescore.start)}
+    def _labelled(self, alarm: Json) -> Json:
         return labelled(alarm, self._monitor.labels.values(), self._monitor.ledger.newest)
 
     def _retire(self, alarm: Json) -> None:
@@ -337,7 +339,7 @@ class _Reconciliation:
         monitor, rescore = self._monitor, self._rescore
         ledger, live = monitor.ledger, monitor.ledger.alarm
         monitor.process.resume(*self._step.position)
-        ledger.alarm = rescore.alarm and self._finished(rescore.alarm)
+        ledger.alarm = rescore.alarm and self._labelled(rescore.alarm)
         ledger.interrupted = rescore.interrupted
         ledger.last, ledger.state = last.verdict, (last.verdict or {})["state"]
         journal = Journal(monitor, self._transaction)

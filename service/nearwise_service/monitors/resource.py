@@ -386,7 +386,7 @@ class Monitor(Resource):
 
     def summary(self) -> Json:
         ledger, baseline, last = self.ledger, self.process.baseline, self._verdict_in_force()
-        rescore = self.rescore and [self.rescore.version, self.rescore.cursor]
+        rescore = self.rescore and [self.rescore.version, self.rescore.start, self.rescore.cursor]
         return {
             "seen": ledger.seen,
             "state": ledger.state,

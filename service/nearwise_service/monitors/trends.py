@@ -9,11 +9,13 @@ start up to some time. Past that time, the level below is read instead.
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise.monitor.clock import GAP_PERIODS, SHORTEST_INFERRED_GAP
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
@@ -29,25 +31,29 @@ from nearwise_service.store import PendingHistory, Record
 SUMMARIES = tuple(f"summaries{level}" for level in range(1, 6))  # By their last reading's time.
 STREAMS = (READINGS, *SUMMARIES)
 RUN, RUN_OF_SUMMARIES = 64, 8
-FIRST_KEY = struct.Struct("<q")
+HEAD = struct.Struct("<3q")  # `first`, `period` and `covered`.
 
 
 class Summary(NamedTuple):
     """`peaks` has the highest score, then each tag's highest value and its negated lowest.
 
-    A peak is minus infinity where there was no value. `keys` has the time of each.
+    A peak is minus infinity where there was no value. `keys` has the time of each. `period` is the
+    usual time between the readings, and `covered` that from the first to the last, less any gaps.
     """
 
     first: int
     last: int
+    period: int
+    covered: int
     peaks: Floats
     keys: NDArray[np.int64]
 
     @classmethod
     def of(cls, record: Record) -> "Summary":
         payload = payload_of(record)
-        peaks, keys = np.frombuffer(payload, "<i8", offset=FIRST_KEY.size).reshape(2, -1)
-        return cls(FIRST_KEY.unpack_from(payload)[0], record.key, peaks.view("<f8"), keys)
+        peaks, keys = np.frombuffer(payload, "<i8", offset=HEAD.size).reshape(2, -1)
+        first, period, covered = HEAD.unpack_from(payload)
+        return cls(first, record.key, period, covered, peaks.view("<f8"), keys)
 
     @classmethod
     def of_readings(cls, records: Sequence[Record], tags: int) -> "Summary":
@@ -55,8 +61,13 @@ class Summary(NamedTuple):
         peaks = np.empty((len(records), 1 + 2 * tags))
         peaks[:, 0], peaks[:, 1::2], peaks[:, 2::2] = scores, values, -values
         peaks[np.isnan(peaks)] = -np.inf
-        keys = np.array([record.key for record in records])
-        return cls(records[0].key, records[-1].key, peaks.max(axis=0), keys[peaks.argmax(axis=0)])
+        keys = [record.key for record in records]
+        intervals = [later - earlier for earlier, later in pairwise(keys)]
+        period = median_low(intervals or [0])
+        gap = _shortest_gap(period)
+        covered = sum(interval for interval in intervals if interval < gap)
+        at_peaks = np.array(keys)[peaks.argmax(axis=0)]
+        return cls(keys[0], keys[-1], period, covered, peaks.max(axis=0), at_peaks)
 
     @classmethod
     def joined(cls, parts: Sequence["Summary"], tags: int) -> "Summary":
@@ -66,11 +77,16 @@ class Summary(NamedTuple):
         for part in parts:
             higher = np.flatnonzero(part.peaks[:width] > peaks[: len(part.peaks)])
             peaks[higher], keys[higher] = part.peaks[higher], part.keys[higher]
-        return cls(parts[0].first, parts[-1].last, peaks, keys)
+        covered = sum(part.covered for part in parts)
+        for earlier, later in pairwise(parts):
+            interval = later.first - earlier.last
+            covered += interval * (interval < _shortest_gap(max(earlier.period, later.period)))
+        period = median_low(part.period for part in parts)
+        return cls(parts[0].first, parts[-1].last, period, covered, peaks, keys)
 
     def record(self) -> Record:
         arrays = self.peaks.astype("<f8").tobytes() + self.keys.astype("<i8").tobytes()
-        return sealed(self.last, FIRST_KEY.pack(self.first) + arrays)
+        return sealed(self.last, HEAD.pack(self.first, self.period, self.covered) + arrays)
 
 
 def summarize(history: PendingHistory, changed: Span, tags: int, count: int = 0) -> bool:
@@ -109,6 +125,12 @@ def has_summaries(history: AnyHistory) -> bool:
     return next(history.scan(SUMMARIES[0]), None) is not None
 
 
+def covered(history: AnyHistory, span: Span) -> int:
+    """The time for which a span has readings, without the gaps between them."""
+    parts = list(_cover(history, len(SUMMARIES), span, 0, span.start, span.end - span.start + 1))
+    return Summary.joined(parts, 0).covered if parts else 0
+
+
 def thinned(
     history: AnyHistory, span: Span, tags: int, shown: Sequence[int], count: int
 ) -> list[int]:
@@ -130,6 +152,10 @@ def thinned(
     spikes = keys[present][np.argsort(-_prominence(peaks)[present], kind="stable")]
     ranked = dict.fromkeys(np.concatenate([extremes, keys[:, 0], spikes]).tolist())
     return sorted(islice(ranked, count))
+
+
+def _shortest_gap(period: int) -> float:
+    return max(GAP_PERIODS * period, SHORTEST_INFERRED_GAP * 1e6)
 
 
 def _prominence(peaks: Floats) -> Floats:
