@@ -143,6 +143,7 @@ def test_what_a_model_has_holds_unless_an_option_says_otherwise():
     assert (list(table.categories), table.labels[:2]) == (["grade"], [1.25, 2.25])
     assert read(ORDERS, known=known, ignore=["grade", "line"]).roles["line"] == "ignored"
     assert "'absent'" in refusal(ORDERS, categorical=["absent"])
+    assert "two roles to 'line'" in refusal(ORDERS, categorical=["line"], feature=["line"])
 
 
 def test_a_target_of_numbers():

@@ -121,7 +121,7 @@ class Export:
             return cls(stream, replace(options, target=options.target or known.target), limits)
         except TooLargeError:
             raise
-        except (ValueError, TypeError, csv.Error, RecursionError):
+        except (ValueError, TypeError, OverflowError, RecursionError, csv.Error):
             return None
 
     def tables(self) -> Iterator[Table]:

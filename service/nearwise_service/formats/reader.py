@@ -171,13 +171,11 @@ class _LongFormCounter:
 def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[str]) -> ReadOptions:
     """Add what is known of the columns that the file has, and that no option speaks of."""
     free = set(columns) - names.mentioned(options, columns) - {"label", "id"}
+    levels = (free | {"auto"}).intersection(known.categorical or ())
     return replace(
         options,
-        feature=[*(options.feature or ()), *free.intersection(known.feature or ())],
-        categorical=[
-            *(options.categorical or ()),
-            *(free | {"auto"}).intersection(known.categorical or ()),
-        ],
+        feature=[*(options.feature or ()), *(free - levels).intersection(known.feature or ())],
+        categorical=[*(options.categorical or ()), *levels],
         target=options.target or known.target,
     )
 

@@ -1,6 +1,7 @@
 """Gives each column its role, from the survey and the options."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -77,7 +78,9 @@ class RoleFinder:
         self._for_model = timed is False
         self._given = {role: names.listed(role, options, profiles) for role in names.LIST_ROLES}
         self._mentioned = names.mentioned(options, profiles)
-        taken = {name for columns in self._given.values() for name in columns}
+        taken = Counter(name for columns in self._given.values() for name in set(columns))
+        if twice := [name for name in taken if taken[name] > 1]:
+            raise FormatError(f"The options give two roles to {quoted(*twice)}. Leave one out.")
         self._free = {name: found for name, found in profiles.items() if name not in taken}
         self._layout = Layout()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns.numbers import parse_number
+from nearwise_service.formats.columns.numbers import LARGEST, parse_number
 from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
 from nearwise_service.formats.sources.header import (
@@ -252,12 +252,14 @@ def _sums_up(word: str, row: Row, above: list[Row], foot: int) -> bool:
     """Whether the row is set apart, is unlike those above, or holds the statistic that it names."""
     if foot > above[-1][0] + 1 or re.search("(?i):|grand|sub", word):
         return True
-    statistic = next(how for name, how in _STATISTICS.items() if re.fullmatch(name, word.lower()))
+    statistic = next(
+        how for name, how in _STATISTICS.items() if re.fullmatch(name, word, re.IGNORECASE)
+    )
     agreed = []
     for text, *texts in zip_longest(
         *(map(as_text, cells) for _, cells in [row, *above]), fillvalue=""
     ):
-        numbers = list(filter(None, map(parse_number, texts)))
+        numbers = [n for n in map(parse_number, texts) if n and abs(n.point) <= LARGEST]
         if (text == word and any(map(is_value, texts))) or (all(texts) and not (text or numbers)):
             return True
         if numbers and (own := parse_number(text)):

@@ -183,7 +183,8 @@ def _is_day_first(name: str, found: Profile, notes: Notes) -> bool:
 
 def _offset(text: str, unit: int) -> str:
     number = parse_number(text)
-    return str(timezone(timedelta(seconds=number.point * unit))) if number else text
+    seconds = number.point * unit if number else inf
+    return str(timezone(timedelta(seconds=seconds))) if abs(seconds) < 86_400 else text
 
 
 def _joined(parts: Mapping[str, Sequence[str]]) -> list[str]:
