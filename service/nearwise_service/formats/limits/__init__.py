@@ -33,5 +33,5 @@ class Limits:
         else:
             return
         raise TooLargeError(
-            f"The file holds more than {over}. Split it, or stream it with `nearwise send`."
+            f"The file holds more than {over}. Split it, or to store it use `nearwise send`."
         )

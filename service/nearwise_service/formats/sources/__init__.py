@@ -85,7 +85,7 @@ def _check_lines(stream: IO[bytes], limits: Limits) -> None:
             if ends > most:
                 raise TooLargeError(
                     f"The file has more than {most:,.0f} lines. "
-                    "Split it, or stream it with `nearwise send`."
+                    "Split it, or to store it use `nearwise send`."
                 )
 
 
