@@ -18,7 +18,7 @@ LIMITS = {
     "max_meta_bytes": 50,
     "max_nesting": 3,
     "max_k": 20,
-    "max_resource_bytes": "20MB",
+    "max_resource_bytes": "25MB",
 }
 LONG = "x" * 11
 ROW = {"features": {"a": 1}}
@@ -110,7 +110,7 @@ def test_a_models_own_snapshot_is_restored_whatever_the_limit_on_bodies(model):
     assert len(snapshot) > LIMITS["max_waiting_bytes"]
     with stalled_upload(model, "Content-Length: 10"):
         assert restored("PUT", "/snapshot", content=snapshot, status=201)["stored"] == 500
-    assert "RESOURCE_BYTES" in restored("PUT", "/snapshot", content=bytes(20_000_001), status=413)
+    assert "RESOURCE_BYTES" in restored("PUT", "/snapshot", content=bytes(25_000_001), status=413)
 
 
 def test_a_body_counts_as_it_arrives_and_once_decompressed(model):
