@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -5,8 +6,9 @@ import pytest
 
 import nearwise
 from nearwise.snapshot import pack, unpack
+from nearwise_service.models.resource import Model
 from tests.core.streams import saved
-from tests.fixtures.make_store import STORE
+from tests.fixtures.make_store import ANSWERS, STORE
 from tests.servers import in_process
 from tests.service.conftest import ModelClient
 from tests.service.rows import NAMES, observations
@@ -177,6 +179,14 @@ def test_a_released_model_keeps_its_vote_and_its_put(tmp_path):
         assert old("PUT", body=settings)["config"]["vote"] == "distance"
         assert "'vote'" in old("PUT", body=settings | {"vote": "local"}, status=409)
         assert ModelClient(http)("PUT", body=settings, status=201)["config"]["vote"] == "local"
+
+
+def test_a_log_of_the_first_release_is_replayed_as_it_learned():
+    state = next(p["answer"] for p in json.loads(ANSWERS.read_text()) if "config" in p["answer"])
+    released = nearwise.load(STORE.with_name("ldml.nearwise")).parameters
+    replayed = Model.create(state["config"]).config
+    assert replayed == released | state["config"]
+    assert replayed["vote"] == "distance"
 
 
 def test_a_renamed_model_keeps_everything(trained, http):

@@ -64,6 +64,28 @@ def test_every_report_shows_categories_whole(lab):
     assert hardest["suggest"] == pytest.approx(samples()[3]["label"], abs=1)
 
 
+def test_the_exported_metric_embeds_a_mixed_row(lab):
+    metric, row = lab("GET", "/metric"), {"a": 0.5, "grade": "y"}
+    columns = zip(metric["features"], metric["levels"], strict=True)
+    x = np.array([row[name] if level is None else row[name] == level for name, level in columns])
+    vector = (x - metric["mean"]) * metric["gain"] @ metric["projection"]
+    assert lab("POST", "/transform", {"point": row})["vector"] == pytest.approx(vector)
+
+
+def test_a_category_in_another_case_is_found_and_matched(lab):
+    file = {"content": "a,GRADE,label\n1,y,13\n", "headers": CSV}
+    [finding] = lab("POST", "/observations?preview=true", **file)["findings"]
+    [id] = lab("POST", "/observations", params=finding["fixes"][0], **file)["ids"]
+    assert lab("GET", f"/observations/{id}")["features"] == {"a": 1, "grade": "y"}
+
+
+def test_what_cannot_apply_is_refused(lab):
+    assert "numbers" in lab("GET", "/observations?label=3", status=422)
+    assert "numbers" in lab("POST", "/neighbors", {"point": "s0", "labels": [3]}, status=422)
+    assert "PUT" in lab("POST", "/observations?target=number", samples(1), status=422)
+    lab("POST", "/observations?target=label", status=409, content="a,label\n1,2\n", headers=CSV)
+
+
 def test_every_form_of_mixed_rows_gives_the_same_model(lab, http):
     rows = samples()
     table = {
@@ -180,10 +202,10 @@ def test_a_point_with_no_known_value_gets_no_answer(trained, point):
 
 
 def test_a_file_comes_back_with_predictions(lab):
-    text = "name,A,grade,distance\n=cmd(),1,y,5\n\nblank,,,6\nthird,0,7,7\n"
+    text = "name,A,Grade,distance\n=cmd(),1,y,5\n\nblank,,,6\nthird,0,7,7\n"
     answer = lab("POST", "/predictions", content=text, headers=CSV)
     assert answer["columns"] == [
-        *("line", "name", "A", "grade", "distance"),
+        *("line", "name", "A", "Grade", "distance"),
         *("prediction", "spread", "nearest", "distance (added)"),
     ]
     first, blank, third = answer["rows"]

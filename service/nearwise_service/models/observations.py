@@ -146,7 +146,7 @@ def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observation
     elif learner.feature_set >= set(rows.names):
         return rows, []
     levels = {name: set(known) for name, known in learner.categories.items()}
-    given = list(compress(rows.matrix.names, (~np.isnan(rows.matrix.values)).any(axis=0).tolist()))
+    given = list(compress(rows.matrix.names, np.isfinite(rows.matrix.values).sum(axis=0)))
     before = column_count(learner.feature_set, levels)
     for name, cells in rows.matrix.categories.items():
         if values := set(cells) - {None}:

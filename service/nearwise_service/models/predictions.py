@@ -1,10 +1,9 @@
 """A file of new rows, which comes back with predictions."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError
@@ -20,7 +19,7 @@ PART = 1_000  # Rows that are predicted at a time.
 def predicted(model: Model, table: Table, limits: Limits) -> dict[str, Any]:
     """A file's own columns, and a prediction for each row that has a known value."""
     learner, sent = model.learner, Observations.from_file(table).checked(limits)
-    rows = sent.renamed(case_twins(learner, sent))
+    rows = sent.renamed(case_twins(learner.feature_set, sent.names))
     if learner.feature_set.isdisjoint(rows.names):
         raise InputError(
             f"The file's columns, {quoted(*rows.names)}, are not among the model's features: "
@@ -38,7 +37,7 @@ def predicted(model: Model, table: Table, limits: Limits) -> dict[str, Any]:
         found = learner.predict_many(as_matrix(list(points.values()), limits))
         for place, guess in zip(points, found, strict=True):
             if guess.neighbors:
-                answer = guess.value, guess.spread
+                answer: tuple[Any, Any] = guess.value, guess.spread
                 if learner.target == "label":
                     answer = guess.label, guess.probabilities.get(guess.label)
                 added[place] = [*answer, guess.neighbors[0].id, guess.neighbors[0].distance]
@@ -68,9 +67,15 @@ def predicted(model: Model, table: Table, limits: Limits) -> dict[str, Any]:
     }
 
 
+def _as_written(value: float) -> float | None:
+    if value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None if math.isnan(value) else value
+
+
 def _own_columns(table: Table) -> dict[str, Sequence[Any]]:
     """The columns that were read, in the file's order."""
-    numbers = np.where(np.isnan(table.values), np.array(None), table.values).T.tolist()
+    numbers = [list(map(_as_written, column)) for column in table.values.T.tolist()]
     columns: dict[str, Any] = dict(zip(table.names, numbers, strict=True)) | table.categories
     metas = [meta or {} for meta in table.meta or ()]
     for name in dict.fromkeys(chain.from_iterable(metas)):

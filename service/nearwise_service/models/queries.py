@@ -63,6 +63,8 @@ def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Ans
 
 def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
+    for search in searches:
+        model.check_labels(search.labels)
     terms = "k", "labels", "where", "radius", "exclude"
     found = _ask(model, searches, terms, learner.neighbors, learner.neighbors_many, limits)
     return [{"neighbors": shown, "version": version} for shown in _show(model, found, limits)]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearwise import Row
 from nearwise._inputs.encoding import MOST_LEVELS
-from nearwise._inputs.features import NamedMatrix, holds_text
+from nearwise._inputs.features import Level, NamedMatrix, holds_text
 from nearwise._inputs.messages import quoted
 from nearwise_service.models.resource import Model
 from nearwise_service.significance import compare
@@ -121,6 +121,16 @@ def hardest(model: Model, limit: int) -> Answer:
         for row in model.learner.hardest(_affordable(model, limit))
     ]
     return {"observations": shown, "version": model.version}
+
+
+def metric(model: Model) -> Answer:
+    """A category has a column for each level, so its name is among the features that often."""
+    published = model.learner.metric.to_dict()
+    columns = [c if isinstance(c, Level) else (c, None) for c in published["features"]]
+    return published | {
+        "features": [feature for feature, _ in columns],
+        "levels": [level for _, level in columns],
+    }
 
 
 def importance(model: Model) -> Answer:

@@ -21,8 +21,6 @@ from nearwise_service.runtime.points import Point, as_features
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
-
-
 NOT_A_CATEGORY = (
     "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
     "created with the feature among its `categorical`."
@@ -185,8 +183,13 @@ class Model(Resource):
         self, ids: Iterable[str] | None, labels: Iterable[str | None] | None, where: Any
     ) -> list[Hashable]:
         """The ids of the stored rows that pass all the filters that are given, oldest first."""
+        self.check_labels(labels)
         found = self.learner.ids(labels, where)
         return found if ids is None else list(filter(set(ids).__contains__, found))
+
+    def check_labels(self, labels: Iterable[str | None] | None) -> None:
+        if self.learner.target == "number" and any(labels or ()):
+            raise InputError("This model's labels are numbers, which cannot serve as a filter.")
 
     def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""
@@ -194,8 +197,9 @@ class Model(Resource):
             return self.learner.row(point).features
         features, known = as_features(point), self.learner.feature_set
         if str in map(type, features.values()):
-            for name in known & features.keys() - self.learner.categories.keys():
-                if isinstance(features[name], str):
+            categories = self.learner.categories
+            for name, value in features.items():
+                if isinstance(value, str) and name in known and name not in categories:
                     raise InputError(f"Feature {quoted(name)}: {NOT_A_CATEGORY}")
         if features.keys() == known:
             return features

@@ -1,7 +1,7 @@
 """A file's rows set beside a model's: the options of an upload, and what it would do."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, count, filterfalse
 from typing import Annotated, Any, NamedTuple
@@ -83,7 +83,7 @@ def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
 def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observations, list[str]]:
     rows, options, table = upload
     if options.ignore_case:
-        rows = rows.renamed(case_twins(model.learner, rows))
+        rows = rows.renamed(case_twins(model.learner.feature_set, rows.names))
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
@@ -97,11 +97,10 @@ def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observatio
     return admit(model, rows, limits)
 
 
-def case_twins(learner: Learner, rows: Observations) -> dict[str, str]:
-    """The columns that differ from one of the model's features only in case, with that feature."""
-    absent = learner.feature_set - set(rows.names)
-    by_case = {str(name).casefold(): str(name) for name in absent}
-    strange = (name for name in rows.names if name not in learner.feature_set)
+def case_twins(features: Collection[Any], names: Collection[str]) -> dict[str, str]:
+    """The columns that differ from one of these features only in case, with that feature."""
+    by_case = {feature.casefold(): feature for feature in set(features).difference(names)}
+    strange = (name for name in names if name not in features)
     return {name: by_case.pop(name.casefold()) for name in strange if name.casefold() in by_case}
 
 
@@ -142,7 +141,7 @@ def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[
     read = [] if table is None else table.findings
     findings = [
         *_about_rows(model, rows, upload.options),
-        *_about_columns(learner, rows),
+        *_about_columns(learner, [*rows.names, *_meta_columns(table)]),
         *_about_labels(model, rows, upload.options, exists),
         # A model that exists has its categories.
         *(finding for finding in read if not (exists and finding.kind == "text_column")),
@@ -156,7 +155,7 @@ def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[
         }
     )
     known = learner.feature_set
-    renamed = case_twins(learner, upload.rows) if upload.options.ignore_case else {}
+    renamed = case_twins(known, upload.rows.names) if upload.options.ignore_case else {}
     return {
         "exists": exists,
         "rows": len(rows.ids),
@@ -238,15 +237,19 @@ def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Ite
         )
 
 
-def _about_columns(learner: Learner, rows: Observations) -> Iterator[Finding]:
-    if twins := case_twins(learner, rows):
+def _meta_columns(table: Table | None) -> list[str]:
+    return [name for name, role in table.roles.items() if role == "meta"] if table else []
+
+
+def _about_columns(learner: Learner, names: list[str]) -> Iterator[Finding]:
+    if twins := case_twins(learner.feature_set, names):
         yield Finding(
             "column_case",
             f"The model has {quoted(*twins.values())}, and these rows have {quoted(*twins)}, which "
-            "would be new features. To take them for the same, set `ignore_case=true`.",
+            "count as other columns. To take them for the same, set `ignore_case=true`.",
             [{"ignore_case": True}],
         )
-    elif learner.features and learner.feature_set.isdisjoint(rows.names):
+    elif learner.features and learner.feature_set.isdisjoint(names):
         yield Finding(
             "no_common_column",
             f"These rows have none of the model's features ({quoted(*learner.features)}), so they "

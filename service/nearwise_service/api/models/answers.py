@@ -240,9 +240,11 @@ class PublishedMetric(Versioned):
     model_config = example(
         {"features": list(ROW), "mean": [4.0, 1.1], "gain": [0.9, 12.5], "version": 97}
         | {"projection": [[0.6, 0.1], [0.1, 0.3]], "basis": None, "identity": 0.0}
+        | {"levels": [None, None]}
     )
 
     features: list[str]
+    levels: list[str | None] = Field(description="For a category, the one for which x is 1, not 0.")
     mean: list[float]
     gain: list[float]
     projection: list[list[float]]

@@ -38,7 +38,8 @@ from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.errors import NotFound
+from nearwise_service.errors import Conflict, NotFound
+from nearwise_service.formats import Table
 from nearwise_service.models import commands, reports, uploads
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
@@ -94,11 +95,13 @@ async def add_observations(name: Name, request: Request) -> Response:
         known = {}
         with suppress(NotFound):
             known = await runtime.read(Model, name, uploads.known_columns, quick=True)
-        table = await read_upload(request, body, timed=False, **known)
+        table = await read_file(request, body, known, ignore_case=options.ignore_case)
         rows = await off_loop(len(body), lambda: Observations.from_file(table).checked(limits))
         create = (
             create if known else commands.checked({**create, **uploads.settings_for(table)}, limits)
         )
+    elif request.scope["query_string"] and {"target", "categorical"} & request.query_params.keys():
+        raise InputError("`target` and `categorical` are for files. For JSON, PUT the model first.")
     else:
         rows = await off_loop(len(body), _from_json, body, limits)
     hold(request, rows.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
@@ -110,6 +113,19 @@ async def add_observations(name: Name, request: Request) -> Response:
         return respond(await asyncio.to_thread(preview, Model.new(create), exists=False))
     publish, key = flag(request, "publish"), request_key(request, body)
     return respond(await commands.observe(runtime, name, upload, publish, key, create))
+
+
+async def read_file(
+    request: Request, body: bytes, known: dict[str, Any], *, ignore_case: bool
+) -> Table:
+    """Read a file for a model, given its `known_columns` if it exists."""
+    if known and (request.query_params.get("target") or known["target"]) != known["target"]:
+        raise Conflict(f"The model's target is {known['target']!r}, and cannot change.")
+    table = await read_upload(request, body, timed=False, **known)
+    if ignore_case and (twins := uploads.case_twins(known.get("categorical", ()), table.roles)):
+        known = known | {"categorical": [*known["categorical"], *twins]}
+        return await read_upload(request, body, timed=False, **known)
+    return table
 
 
 def _options(request: Request) -> UploadOptions:

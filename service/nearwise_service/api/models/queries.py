@@ -15,6 +15,7 @@ from nearwise_service.api.http import (
     runtime_of,
 )
 from nearwise_service.api.models import answers
+from nearwise_service.api.models.observations import read_file
 from nearwise_service.api.models.schemas import (
     DistanceQuery,
     NeighborsQuery,
@@ -24,7 +25,6 @@ from nearwise_service.api.models.schemas import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
-from nearwise_service.api.uploads import read_upload
 from nearwise_service.formats import csv_text
 from nearwise_service.models import queries
 from nearwise_service.models.predictions import predicted
@@ -74,7 +74,7 @@ async def predict_file(
     """A file of new rows, with a prediction added to each. Nothing is stored."""
     runtime, body = runtime_of(request), await read_body(request)
     known = await runtime.read(Model, name, known_columns)
-    table = await read_upload(request, body, timed=False, **known)
+    table = await read_file(request, body, known, ignore_case=True)
 
     def predict(model: Model) -> Response:
         answer = predicted(model, table, runtime.limits)

@@ -117,7 +117,7 @@ async def import_model(name: Name, request: Request) -> Response:
 @router.get("/{name}/metric", **described(answer=answers.PublishedMetric))
 async def get_metric(name: Name, request: Request) -> Response:
     """The published metric, with which a vector database can embed rows by itself."""
-    return await _show(name, request, lambda model: model.learner.metric.to_dict())
+    return await _show(name, request, reports.metric)
 
 
 @router.get("/{name}/accuracy", **described(answer=answers.AccuracyHistory))

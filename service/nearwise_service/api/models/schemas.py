@@ -89,8 +89,6 @@ Where = Annotated[
 ]
 Algorithm: Any = Literal["ldml", "itml", "lego"]
 ROW = {"flow": 4.2, "pressure": 1.08}
-
-
 MEANINGS = {
     "rank": "How many directions are learned.",
     "memory": "Labelled rows to store.",
@@ -145,7 +143,8 @@ ModelSettings = create_model(
     __doc__="A learner and its parameters. Each that is left out takes the library's default.",
     __base__=ModelChanges,
     __config__=example({"algorithm": "ldml", "memory": 8192}),
-    **{"algorithm": (Algorithm, "ldml")} | _parameters(mutable=False),
+    algorithm=(Algorithm, "ldml"),
+    **_parameters(mutable=False),
 )
 
 
