@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from numbers import Integral
 from time import sleep
 from typing import Any, Literal, cast
 
@@ -264,4 +265,4 @@ def _span(start: Time | None, end: Time | None) -> dict[str, Any]:
 
 
 def _subject(subject: Range | int) -> dict[str, Any]:
-    return _span(*subject) if isinstance(subject, tuple | list) else {"alarm": subject}
+    return {"alarm": subject} if isinstance(subject, Integral | int) else _span(*subject)
