@@ -5,13 +5,13 @@ from inspect import signature
 from typing import Any
 
 import anyio
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import Query
 from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
-from starlette.routing import Match, request_response
+from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
 from nearwise._inputs.messages import quoted
@@ -25,7 +25,7 @@ READ_ONLY = "x-read-only"  # In a route's OpenAPI operation: it changes nothing,
 class Route(APIRoute):
     """Refuses a write with the read key and an unknown query parameter, and answers HEAD.
 
-    A function that takes just `name` and `request` is called as Starlette would call it, since
+    A function that takes just `name` and `request` is called directly, since
     FastAPI's handling of parameters costs more than a distance query does.
     """
 
@@ -38,7 +38,7 @@ class Route(APIRoute):
         self._parameters = {field.alias for field in declared if type(field.field_info) is Query}
         self._parameters |= {p["name"] for p in operation["parameters"] if p["in"] == "query"}
         if list(signature(endpoint).parameters) == ["name", "request"] and not self.is_sse_stream:
-            self.app = request_response(self._call_with_name)
+            self.app = self._call_with_name
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, child_scope = super().matches(scope)
@@ -52,10 +52,12 @@ class Route(APIRoute):
                 403, "The read key can change nothing. Use the API key for this request."
             )
         head = self._is_head(scope)
-        if scope["query_string"] and (head or scope["method"] in (self.methods or ())):
+        if not (head or scope["method"] in (self.methods or ())):
+            raise HTTPException(405)
+        if scope["query_string"]:
             self._check_parameters(QueryParams(scope["query_string"]))
         try:
-            await (self._send_headers if head else super().handle)(scope, receive, send)
+            await (self._send_headers if head else self.app)(scope, receive, send)
         except* anyio.BrokenResourceError:
             pass  # FastAPI raises this when an event stream's client leaves with events unread.
 
@@ -81,11 +83,11 @@ class Route(APIRoute):
         with anyio.CancelScope() as answering:
             await self.app(scope, receive, send_start)
 
-    async def _call_with_name(self, request: Request) -> Response:
-        if not NAME.fullmatch(name := request.path_params["name"]):
+    async def _call_with_name(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not NAME.fullmatch(name := scope["path_params"]["name"]):
             raise InputError(BAD_NAME)
-        response: Response = await self.endpoint(name, request)
-        return response
+        response = await self.endpoint(name, Request(scope, receive))
+        await response(scope, receive, send)
 
 
 class Router(APIRouter):
