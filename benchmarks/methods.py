@@ -13,7 +13,14 @@ from nearwise import OnlineLDML
 from nearwise.batch.base import BatchLearner
 from nearwise.learners import Learner
 
-RANDOM_TRIPLETS: dict[str, Any] = {"selection": "random", "triplets": 2, "weight_rate": 0}
+RANDOM_TRIPLETS: dict[str, Any] = {
+    "selection": "random",
+    "triplets": 2,
+    "anchors": "new",
+    "robust": False,
+    "basis": "variance",
+    "vote": "distance",
+}
 """How the LDML paper feeds a learner."""
 
 

@@ -12,9 +12,11 @@ PAGE = "benchmarks.md"
 MOST_ROWS = 20_000
 SORTED_BY_LABEL = ["tep_train", "spambase"]
 IN_FILE_ORDER = ["letter-recognition", "pendigits", "segment", "covertype", "elec2"]
+DRIFTING = ["tables/outdoor", "tables/moving-squares"]
 OURS = {
     "KNNClassifier": KNNClassifier,
     "learning off": lambda: KNNClassifier(OnlineLDML(triplets=0)),
+    "drift off": lambda: KNNClassifier(OnlineLDML(drift=False)),
 }
 
 
@@ -33,6 +35,6 @@ def compare(bench: Bench, name: str) -> dict[str, float]:
 
 
 def run(bench: Bench) -> None:
-    names = bench.track(SORTED_BY_LABEL + IN_FILE_ORDER)
-    table = scores.frame({name: compare(bench, name) for name in names})
+    names = bench.track(SORTED_BY_LABEL + IN_FILE_ORDER + DRIFTING)
+    table = scores.frame({name.removeprefix("tables/"): compare(bench, name) for name in names})
     bench.table(PAGE, "streams", scores.rows(table, "stream"))

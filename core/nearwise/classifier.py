@@ -38,7 +38,7 @@ class KNNClassifier(NeighborEstimator, MiniBatchClassifier):
         `exclude` lists the ids of stored rows to leave out, such as that of `x` itself.
         """
         predictor = self._predictor(exclude)
-        return predictor.labels(predictor.encoder.vector(x)[None])[0]
+        return predictor.label(predictor.encoder.vector(x))
 
     def predict_proba_one(
         self, x: Features, *, exclude: Iterable[Hashable] | None = None, **kwargs: Any

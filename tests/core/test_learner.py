@@ -173,3 +173,31 @@ def test_a_batch_says_what_became_of_its_rows():
     assert learner.learn_many(X[:3], y[:3], ids=["a", "b", "c"]) == (3, 0, 0, 0)
     written = learner.learn_many(X[[0, 9, 3, 4, 5]], y[[0, 9, 3, 4, 5]], ids=list("abdef"))
     assert written._asdict() == {"new": 3, "repeated": 1, "replaced": 1, "pushed_out": 2}
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_an_anchor_is_charged_the_loss_from_before_or_after_its_step(algorithm, when):
+    learner = fitted(algorithm(triplets=0, weight_loss=when), [[0, 0], [1, 0], [0, 1]], [0, 0, 1])
+
+    def loss():
+        near, far = (learner.distance(row([0, 0]), row(end)) ** 2 for end in ([1, 0], [0, 1]))
+        return (1.5 * near - far) / far
+
+    losses = {"before": loss()}
+    learner.learn_triplet(0, 1, 2)
+    learner.publish()
+    losses["after"] = loss()
+    assert losses["after"] < 0.95 * losses["before"]
+    assert np.log(learner.row(0).weight) == pytest.approx(losses[when], rel=0.02)
+
+
+def test_the_ldml_paper_anchors_every_triplet_on_the_new_row():
+    def charged(anchors):
+        learner = fitted(OnlineLDML(anchors=anchors, margin=100), X[:99], y[:99])
+        before = [stored.weight for stored in learner.rows()]
+        learner.learn_one(row(X[99]), y[99])
+        after = [stored.weight for stored in learner.rows()]
+        return [i for i, weight in enumerate([*before, 1]) if after[i] != weight]
+
+    assert charged("new") == [99]
+    assert 99 not in charged("weighted")

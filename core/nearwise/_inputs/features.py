@@ -312,6 +312,3 @@ def _first_too_large(values: Array) -> int:
         if abs(values[i]) > LARGEST:
             return i
     return -1
-
-
-Block, as_block = NamedMatrix, as_matrix  # Their earlier names.

@@ -27,40 +27,30 @@ class ITML(BatchLearner):
     Each triplet gives a similar and a dissimilar pair. The metric takes one projection on a pair
     as it is chosen, which guides the selector. Sweeps over all the pairs then find the optimum.
 
-    Parameters
-    ----------
-    selector : "random", "lwis", "liu-vemuri" or "mei"
-        How triplets are chosen. The last two cost time quadratic in the rows.
-    triplets : float
-        How many to choose in all, for each row.
-    cycles : int
-        The parts in which they are chosen. Only "mei" is affected: it looks again before each.
-    slack : float
-        The cost of missing a bound, against that of leaving the starting metric.
-    bounds : (float, float) or None
-        The squared distances that similar pairs should stay within, and dissimilar pairs beyond.
-        By default, the 5th and 95th percentiles between scaled rows.
-    weight_rate : float
-        LWIS's delta: how fast a loss raises its anchor's weight.
-    weight_rule : "capped" or "literal"
-        The paper's literal rule has no limits, and lets one row take all the weight.
-    absolute_margin : float or None
-        LWIS's gamma: a similar pair beyond this squared distance has a loss, as has a
-        dissimilar pair within it. By default, the geometric mean of the bounds.
-    scale : bool
-        Whether to standardise the features first, which makes their units irrelevant.
-    max_iter : int
-        The most sweeps.
-    tol : float
-        Sweeps end when the pairs' relaxed bounds move by less than this share, on average.
-    random_state : int, RandomState or None
+    Args:
+        selector: "random", "lwis", "liu-vemuri" or "mei". How triplets are chosen. The last two
+            cost time quadratic in the rows.
+        triplets: How many to choose in all, for each row.
+        cycles: The parts in which they are chosen. Only "mei" is affected: it looks again before
+            each.
+        slack: The cost of missing a bound, against that of leaving the starting metric.
+        bounds: The squared distances that similar pairs should stay within, and dissimilar pairs
+            beyond. By default, the 5th and 95th percentiles between scaled rows.
+        weight_rate: LWIS's delta: how fast a loss raises its anchor's weight.
+        weight_rule: "capped" or "literal". The paper's literal rule has no limits, and lets one row
+            take all the weight.
+        absolute_margin: LWIS's gamma: a similar pair beyond this squared distance has a loss, as
+            has a dissimilar pair within it. By default, the geometric mean of the bounds.
+        scale: Whether to standardise the features first, which makes their units irrelevant.
+        max_iter: The most sweeps.
+        tol: Sweeps end when the pairs' relaxed bounds move by less than this share, on average.
+        random_state: A seed or a RandomState, as in scikit-learn.
 
-    Examples
-    --------
-    >>> from sklearn.datasets import load_wine
-    >>> X, y = load_wine(return_X_y=True)
-    >>> ITML(random_state=0).fit_transform(X, y).shape
-    (178, 13)
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> ITML(random_state=0).fit_transform(X, y).shape
+        (178, 13)
     """
 
     _accepted = BATCH_ITML

@@ -82,33 +82,26 @@ def run_cycle(
 class LDML(BatchLearner):
     """The offline form of LDML (Mei et al. 2014): the online update, over many cycles.
 
-    Parameters
-    ----------
-    selector : "random", "lwis", "liu-vemuri" or "mei"
-        How triplets are chosen. The last two cost time quadratic in the rows.
-    triplets : float
-        How many to choose in all, for each row.
-    cycles : int
-        The parts in which they are chosen. The step falls from each cycle to the next.
-    step : float
-        The first cycle's step, as a share of the largest that is sure to keep a valid metric.
-    margin, absolute_margin : float
-        A triplet has a loss unless far >= (1 + margin) near + absolute_margin, in squared
-        distances.
-    weight_rate : float
-        LWIS's delta: how fast a loss raises its anchor's weight.
-    weight_rule : "capped" or "literal"
-        The paper's literal rule has no limits, and lets one row take all the weight.
-    scale : bool
-        Whether to standardise the features first, which makes their units irrelevant.
-    random_state : int, RandomState or None
+    Args:
+        selector: "random", "lwis", "liu-vemuri" or "mei". How triplets are chosen. The last two
+            cost time quadratic in the rows.
+        triplets: How many to choose in all, for each row.
+        cycles: The parts in which they are chosen. The step falls from each cycle to the next.
+        step: The first cycle's step, as a share of the largest that is sure to keep a valid metric.
+        margin: A triplet has a loss unless far >= (1 + margin) near + absolute_margin, in squared
+            distances.
+        absolute_margin: In squared distances; see `margin`.
+        weight_rate: LWIS's delta: how fast a loss raises its anchor's weight.
+        weight_rule: "capped" or "literal". The paper's literal rule has no limits, and lets one row
+            take all the weight.
+        scale: Whether to standardise the features first, which makes their units irrelevant.
+        random_state: A seed or a RandomState, as in scikit-learn.
 
-    Examples
-    --------
-    >>> from sklearn.datasets import load_wine
-    >>> X, y = load_wine(return_X_y=True)
-    >>> LDML(random_state=0).fit_transform(X, y).shape
-    (178, 13)
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> LDML(random_state=0).fit_transform(X, y).shape
+        (178, 13)
     """
 
     _accepted = BATCH_LDML

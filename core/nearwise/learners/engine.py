@@ -142,13 +142,20 @@ class Engine:
         return local_fit.NUMBER_NEIGHBORS if self.memory.numbers else local_fit.LABEL_NEIGHBORS
 
     def fit(
-        self, queries: Array, allowed: Array, ridges: Array, source: int, neighbors: Array | int = 0
+        self,
+        queries: Array,
+        allowed: Array,
+        ridges: Array,
+        size: int = 0,
+        weights: bool = False,
+        source: int = local_fit.SCANNED,
+        found: Array | None = None,
     ) -> Fit:
-        """Make local fits, on the given neighbours, or on as many as given, or on `fit_size`."""
-        size = neighbors if isinstance(neighbors, int) else 0
-        fit = Fit.empty(len(queries), size or self.fit_size, len(ridges), self.memory.score_count)
-        if not isinstance(neighbors, int):
-            fit.neighbors[:] = neighbors
+        """Make local fits on `size` neighbours, which are `found` unless they are scanned for."""
+        scores = self.memory.score_count
+        fit = Fit.empty(len(queries), size or self.fit_size, len(ridges), scores, weights)
+        if found is not None:
+            fit.neighbors[:] = found
         local_fit.fit(self.state(), allowed, source, queries, ridges, *fit)
         return fit
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearwise._kernels.simd import Array
 from nearwise.memory.slots import COUNT, LABELLED
-from nearwise.prediction.local_fit import SCANNED, SPREAD, VALUE
+from nearwise.prediction.local_fit import SPREAD, VALUE
 
 if TYPE_CHECKING:
     from nearwise.learners.engine import Engine
@@ -88,7 +88,7 @@ class Calibration:
     def _test_fit(self, engine: "Engine", rows: Array) -> None:
         slots, evidence = engine.memory.slots, self.evidence
         allowed = engine.memory.newest(self.horizon, int(slots.serial[rows[0]]))
-        scores = engine.fit(slots.raw[rows], allowed, RIDGES, SCANNED).scores
+        scores = engine.fit(slots.raw[rows], allowed, RIDGES).scores
         evidence[FIT] *= FADE
         evidence[ROWS] += len(rows)
         evidence[RIDGE_LOSS] += _losses(engine, rows, scores).sum(0)
@@ -124,7 +124,7 @@ class Calibration:
 
         def loss(horizon: int) -> Array:
             allowed = memory.newest(horizon, int(earlier[-1]))
-            fit = engine.fit(slots.raw[rows], allowed, DRIFT_RIDGE, SCANNED, DRIFT_NEIGHBORS)
+            fit = engine.fit(slots.raw[rows], allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
             return _losses(engine, rows, fit.scores)[:, 0]
 
         full, most = loss(0), slots.groups[1:, COUNT].max()
@@ -145,7 +145,7 @@ def _losses(engine: "Engine", rows: Array, scores: Array) -> Array:
     if engine.memory.numbers:
         return np.asarray(abs(scores[..., VALUE] - slots.target[rows, None]))
     codes = engine.memory.codes()  # In an order that a snapshot keeps, for the sake of rounding.
-    shares = np.maximum(scores[..., codes], 0.0)
+    shares = np.maximum(scores[..., codes], 0.0) ** 2  # A large ridge makes scores timid.
     shares /= shares.sum(2, keepdims=True) + 1e-300
     shares -= slots.label[rows, None, None] == codes
     return np.asarray(np.einsum("ijk,ijk->ij", shares, shares))

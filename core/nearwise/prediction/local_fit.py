@@ -18,7 +18,7 @@ from nearwise._kernels.simd import TILE, WIDTH, Array, allocate
 from nearwise._kernels.state import KernelState
 from nearwise.memory import search
 from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
-from nearwise.memory.slots import COUNT, EVICTED, NONE, STORED, UNLABELLED, Slots
+from nearwise.memory.slots import COUNT, EVICTED, LABELLED, NONE, STORED, UNLABELLED, Slots
 
 # With the two right-hand sides, a row of the system fills whole chunks.
 LABEL_NEIGHBORS, NUMBER_NEIGHBORS = 30, 46
@@ -29,6 +29,7 @@ LEAST_RIDGE = 0.002  # Below this, float32 could not solve for equal rows.
 # for standardised Euclidean distances in place of the learned ones.
 SCANNED, GIVEN, GIVEN_EUCLIDEAN = range(3)
 VALUE, SPREAD = range(2)  # A number's scores.
+NO_WEIGHTS = np.empty((0, 0))
 COARSE = -1  # In place of a winner: the rounded points could not tell which rows are nearest.
 
 
@@ -36,23 +37,23 @@ class Fit(NamedTuple):
     """What `fit` writes, with a row for each query."""
 
     neighbors: Array  # Slots, nearest first; NONE where there are too few.
-    weights: Array  # The neighbours', under the last ridge. They add up to 1.
+    weights: Array  # The neighbours', under the last ridge, if asked for. They add up to 1.
     scores: Array  # For each ridge: the sum of the weights under each label's code, or a number's.
     winners: Array  # The code with the highest score under the last ridge, or COARSE.
 
     @classmethod
-    def empty(cls, queries: int, size: int, ridges: int, scores: int) -> "Fit":
+    def empty(cls, queries: int, size: int, ridges: int, scores: int, weights: bool) -> "Fit":
         """Return room for the results."""
         return cls(
             np.empty((queries, size), np.int64),
-            np.empty((queries, size)),
+            np.empty((queries, size)) if weights else NO_WEIGHTS,
             np.zeros((queries, ridges, scores)),
             np.empty(queries, np.int64),
         )
 
 
 @allocating_kernel
-def fit(
+def fit(  # noqa: C901
     state: KernelState,
     allowed: Array,
     source: int,
@@ -71,11 +72,11 @@ def fit(
     gaps, best = allocate(stored + -stored % TILE, like), allocate(2 * width, like)
     covariances, system = allocate(width * width, like), allocate(width * width, like)
     offsets = allocate((size + 1) * _offset_width(embedding, source), like)
-    tied = allocate(scores.shape[2], scores)
+    tied, unasked = allocate(scores.shape[2], scores), allocate(size, scores)
     for i in range(len(queries)):
         embed(metric, queries[i], coordinates, point, room)
         search.scan(embedding.tiles, stored, allowed, point, gaps)
-        for slot in range(stored):
+        for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
         if source == SCANNED:
             _select(gaps, slots.serial, neighbors[i], best)
@@ -83,12 +84,31 @@ def fit(
         rows, winners[i] = neighbors[i, :n], UNLABELLED
         if n == 0:
             continue
-        _covary(embedding, slots.raw, queries[i], coordinates, rows, source, offsets, covariances)
         _average_ties(slots, embedding, gaps, rows[n - 1], tied)
+        own = weights[i] if len(weights) else unasked
+        agreed = len(weights) == 0 and _agree(slots, rows, tied)  # Then any weights will do.
+        if not agreed:
+            if source == SCANNED and metric.residual == 0.0:
+                _read_gaps(embedding.points, gaps, rows, covariances)
+            else:
+                _measure(
+                    embedding,
+                    slots.raw,
+                    queries[i],
+                    coordinates,
+                    rows,
+                    source,
+                    offsets,
+                    covariances,
+                )
+            _covary(covariances, n)
         for j in range(len(ridges)):
+            if agreed:
+                scores[i, j, slots.label[rows[0]]] = 1.0
+                continue
             variance = _solve(slots, rows, covariances, ridges[j], system, best)
-            _weigh(slots, rows, best, weights[i])
-            _score(slots, embedding, gaps, rows, weights[i], tied, scores[i, j])
+            _weigh(slots, rows, best, own)
+            _score(slots, embedding, gaps, rows, own, tied, scores[i, j])
             if len(slots.target):
                 scores[i, j, SPREAD] = math.sqrt(variance)
         winners[i] = _winner(slots.label, rows, scores[i, len(ridges) - 1], len(slots.target))
@@ -169,8 +189,28 @@ def _offset_width(embedding: Embedding, source: int) -> int:
     return int(2 * metric.factor.shape[1] + plain * _padded(max(1, len(metric.mean))))
 
 
+@inline_kernel
+def _agree(slots: Slots, rows: Array, tied: Array) -> bool:
+    """Tell whether the neighbours, and all rows tied with the last, have one label."""
+    code, others = slots.label[rows[0]], len(slots.target)
+    for slot in rows:
+        others += slots.label[slot] != code
+    return bool(others == 0 and tied[code] == 1.0)
+
+
 @kernel
-def _covary(
+def _read_gaps(points: Array, gaps: Array, rows: Array, out: Array) -> None:
+    """Do `_measure` on the rounded points, which is several times quicker."""
+    n, width = len(rows), _padded(len(rows) + 2)
+    for i in range(n):
+        point = points[rows[i]]
+        for j in range(i + 1, n):
+            out[i * width + j] = simd.squared_gap(point, points[rows[j]])
+        out[i * width + n] = gaps[rows[i]]
+
+
+@kernel
+def _measure(
     embedding: Embedding,
     raw: Array,
     query: Array,
@@ -180,7 +220,7 @@ def _covary(
     offsets: Array,
     out: Array,
 ) -> None:
-    """Write the upper triangle of the covariances of the n rows, with the query as row n."""
+    """Write the upper triangle of the squared distances among n rows and the query, as row n."""
     metric, n, span = embedding.metric, len(rows), _offset_width(embedding, source)
     rank, width = metric.factor.shape[1], _padded(n + 2)
     for i in range(n + 1):
@@ -191,7 +231,6 @@ def _covary(
         simd.multiply(own[rank : 2 * rank], metric.factor, own[:rank], lower=True)
         if span > 2 * rank:
             standardize(metric, raw[rows[i]] if i < n else query, own[2 * rank :])
-    reach = 0.0
     for i in range(n):
         a = offsets[i * span : (i + 1) * span]
         for j in range(i + 1, n + 1):
@@ -203,10 +242,16 @@ def _covary(
                 squared += metric.residual * GRID * GRID * max(0.0, plain - inside)
                 squared = plain if source == GIVEN_EUCLIDEAN else squared
             out[i * width + j] = min(squared, 1e36)
-        reach += math.sqrt(out[i * width + n])
-    bandwidth = np.float32(max((BANDWIDTH * reach / n) ** 2, 1e-30))
+
+
+@kernel
+def _covary(out: Array, n: int) -> None:
+    """Turn squared distances into covariances, in place."""
+    width, reach = _padded(n + 2), 0.0
     for i in range(n):
+        reach += math.sqrt(out[i * width + n])
         out[i * width + i] = 0.0
+    bandwidth = np.float32(max((BANDWIDTH * reach / n) ** 2, 1e-30))
     for i in range(n * width):
         out[i] = np.float32(1.0) + bandwidth / (bandwidth + out[i])
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from nearwise._kernels.simd import Array
 from nearwise.memory import Neighbor, search
-from nearwise.memory.slots import NONE
+from nearwise.memory.slots import NONE, UNLABELLED
 from nearwise.prediction.local_fit import (
     COARSE,
     GIVEN,
     GIVEN_EUCLIDEAN,
-    SCANNED,
     SPREAD,
     VALUE,
     Fit,
@@ -70,6 +69,20 @@ class Predictor:
         if k is None and engine.calibration.horizon:
             self._allowed = self._memory.newest(engine.calibration.horizon, among=allowed)
 
+    def label(self, query: Array) -> Hashable:
+        """Do `labels` for one query, with less overhead."""
+        memory = self._memory
+        if self._k is None:
+            return memory.labels[self._fit(query[None]).winners.item(0)]
+        found, distances = self._engine.nearest(
+            query[None], self._k, memory.labelled_mask, self._allowed
+        )
+        votes: dict[int, float] = {}
+        for slot, vote in zip(found[0].tolist(), _votes(distances[0].tolist()), strict=False):
+            code = memory.slots.label.item(slot)
+            votes[code] = votes.get(code, 0.0) + vote
+        return memory.labels[max(votes, key=votes.__getitem__, default=UNLABELLED)]
+
     def labels(self, queries: Array) -> list[Hashable]:
         """Return each query's likeliest label, or None where no row has one."""
         labels = self._memory.labels
@@ -85,14 +98,14 @@ class Predictor:
     def values(self, queries: Array) -> Array:
         """Return each query's number and its spread; NaN where no row has a target."""
         parts = [self._values(fit) for fit in self._fits(queries)]
-        return np.concatenate(parts) if parts else np.empty((0, 2))
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, 2)), *parts])
 
     def predictions(self, queries: Array) -> list[Prediction]:
         """Return everything about each query."""
         memory, answers = self._memory, []
         codes = memory.codes().tolist()
         remaining = iter(queries)
-        for fit in self._fits(queries):
+        for fit in self._fits(queries, weights=True):
             table = self._values(fit) if memory.numbers else self._probabilities(fit, codes)
             for i, query in zip(range(len(table)), remaining, strict=False):
                 slots = fit.neighbors[i][fit.neighbors[i] != NONE]
@@ -117,49 +130,52 @@ class Predictor:
     def _values(self, fit: Fit) -> Array:
         values = fit.scores[:, 0]
         values[:, SPREAD] *= 1.0 if self._k else self._engine.calibration.spread
-        values[fit.neighbors[:, 0] == NONE] = np.nan
+        if UNLABELLED in fit.winners.tolist():
+            values[fit.winners == UNLABELLED] = np.nan
         return values
 
-    def _fits(self, queries: Array) -> Iterator[Fit]:
+    def _fits(self, queries: Array, weights: bool = False) -> Iterator[Fit]:
         for start in range(0, len(queries), QUERIES_A_FIT):
             part = queries[start : start + QUERIES_A_FIT]
-            yield self._vote(part, self._k) if self._k else self._fit(part)
+            yield self._vote(part, self._k) if self._k else self._fit(part, weights)
 
-    def _fit(self, queries: Array) -> Fit:
+    def _fit(self, queries: Array, weights: bool = False) -> Fit:
         """Fit on neighbours from the rounded points where they suffice, and else on exact ones."""
-        engine, ridge = self._engine, self._engine.calibration.ridge
+        engine = self._engine
         if self._euclidean or engine.published.residual:
-            source = GIVEN_EUCLIDEAN if self._euclidean else GIVEN
-            found = self._nearest(queries, engine.fit_size)[0]
-            return engine.fit(queries, self._allowed, ridge, source, found)
-        fit = engine.fit(queries, self._allowed, ridge, SCANNED)
+            return self._exact_fit(queries, weights)
+        fit = engine.fit(queries, self._allowed, engine.calibration.ridge, 0, weights)
         if COARSE in fit.winners.tolist():
             coarse = fit.winners == COARSE
-            found = self._nearest(queries[coarse], engine.fit_size)[0]
-            exact = engine.fit(queries[coarse], self._allowed, ridge, GIVEN, found)
-            for whole, part in zip(fit, exact, strict=True):
-                whole[coarse] = part
+            for whole, part in zip(fit, self._exact_fit(queries[coarse], weights), strict=True):
+                if len(part):
+                    whole[coarse] = part
         return fit
 
+    def _exact_fit(self, queries: Array, weights: bool) -> Fit:
+        engine, source = self._engine, GIVEN_EUCLIDEAN if self._euclidean else GIVEN
+        ridge, found = engine.calibration.ridge, self._nearest(queries, engine.fit_size)[0]
+        return engine.fit(queries, self._allowed, ridge, 0, weights, source, found)
+
     def _vote(self, queries: Array, k: int) -> Fit:
-        """Weigh rows by the inverse of their distance. Exact matches take the whole vote."""
         slots, numbers = self._memory.slots, self._memory.numbers
         found, distances = self._nearest(queries, min(k, max(1, len(self._memory))))
-        fit = Fit.empty(*found.shape, 1, self._memory.score_count)._replace(neighbors=found)
+        fit = Fit.empty(*found.shape, 1, self._memory.score_count, True)._replace(neighbors=found)
         for i, lengths in enumerate(distances.tolist()):
-            votes = [
-                lengths[0] / length if length else 1.0 for length in lengths if length < math.inf
-            ]
-            total, voters = sum(votes), found[i, : len(votes)]
-            fit.weights[i, : len(votes)] = weights = [vote / total for vote in votes]
+            weights = _votes(lengths)
+            voters = found[i, : len(weights)]
+            fit.weights[i, : len(weights)] = weights
             codes, scores = slots.label[voters].tolist(), fit.scores[i, 0]
             if numbers:
+                fit.winners[i] = max(codes, default=UNLABELLED)
                 scores[VALUE] = mean = slots.target[voters] @ weights
                 scores[SPREAD] = math.sqrt((slots.target[voters] - mean) ** 2 @ weights)
             else:
                 for code, weight in zip(codes, weights, strict=True):
                     scores[code] += weight
-                fit.winners[i] = max(codes, key=scores.item, default=0)  # The nearer wins a tie.
+                fit.winners[i] = max(
+                    codes, key=scores.item, default=UNLABELLED
+                )  # The nearer wins a tie.
         return fit
 
     def _nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
@@ -184,3 +200,10 @@ class Predictor:
             )
         found[distances == np.inf] = NONE
         return found, distances
+
+
+def _votes(distances: list[float]) -> list[float]:
+    """Weigh rows by the inverse of their distance. Exact matches take the whole vote."""
+    votes = [distances[0] / length if length else 1.0 for length in distances if length < math.inf]
+    total = sum(votes)
+    return [vote / total for vote in votes]
