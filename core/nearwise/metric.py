@@ -23,6 +23,10 @@ class Metric:
         self._columns = columns
         self._arrays = arrays
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self._version, self._columns = attributes["_version"], Encoder(attributes["_columns"].names)
+        self._arrays = attributes.get("_arrays") or attributes["_space"]  # Its name in 0.1.0.
+
     def __repr__(self) -> str:
         return f"<Metric version {self.version} on {len(self.features)} features>"
 

@@ -65,7 +65,7 @@ def test_an_empty_model(algorithm):
     learner.publish()
     assert learner.neighbors({"a": 1}) == learner.rows() == learner.hardest() == []
     assert learner.distance({"a": 1}, {"a": 2}) == 0
-    assert learner.transform_one({"a": 1}) == {}
+    assert learner.transform_one({"a": 1}) == {0: 0}
     assert KNNClassifier(learner).predict_one({"a": 1}) is None
 
 

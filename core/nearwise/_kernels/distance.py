@@ -94,6 +94,14 @@ def distance(metric: MetricArrays, a: Array, b: Array) -> float:
     return math.sqrt(squares[0])
 
 
+def distances_from(metric: MetricArrays, query: Array, rows: Array) -> Array:
+    """Return the distances from a raw row to each of some others."""
+    pairs, squares = np.zeros((len(rows), 2), np.int64), np.empty(len(rows))
+    pairs[:, 1] = np.arange(1, len(rows) + 1)
+    _measure_pairs(metric, np.vstack([query, rows]), pairs, squares)
+    return np.sqrt(squares)
+
+
 def typical_squared_distance(metric: MetricArrays, rows: Array) -> float:
     """Return the median over a fixed sample of pairs that differ, or 0 if there are none."""
     squares = np.empty(min(SAMPLED_PAIRS, 2 * len(rows)))

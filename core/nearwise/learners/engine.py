@@ -17,7 +17,7 @@ from nearwise._inputs.encoding import Encoder
 from nearwise._inputs.features import Level, NamedMatrix
 from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
-from nearwise._kernels.distance import MetricArrays, distance
+from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise._kernels.state import KernelState, StateCache
 from nearwise.learners import scaling, selection, training
@@ -131,10 +131,6 @@ class Engine:
         if found.size:
             search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
-
-    def distances(self, query: Array, found: Array) -> Array:
-        """Return a query's distance from the rows in some slots."""
-        return np.array([distance(self.published, query, self.memory.slots.raw[i]) for i in found])
 
     @property
     def fit_size(self) -> int:

@@ -16,7 +16,7 @@ from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
 from nearwise._inputs.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise._kernels.simd import Array
 from nearwise.errors import InputError, UnknownIdError
-from nearwise.learners import persistence, rules
+from nearwise.learners import old_pickles, persistence, rules
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.working_metric import Settings
 from nearwise.memory import Neighbor, Row
@@ -654,6 +654,22 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Return an independent learner that goes on exactly as this one would."""
         return copy.deepcopy(self)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_engine": self.to_state()}  # A format that every version reads.
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        state = attributes["_engine"]
+        state = state if isinstance(state, tuple) else old_pickles.state_of(state)
+        header, arrays = persistence.upgrade(*state)
+        Learner.__init__(self, **header["parameters"])
+        self._restore(header, arrays)
+        vars(self).update(attributes, _engine=self._engine)
+
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
@@ -751,6 +767,9 @@ class LEGO(Learner):
 
     _rule = rules.LEGO
     _default_step = 0.03
+
+
+old_pickles.register(OnlineLDML, OnlineITML, LEGO)
 
 
 class _TextKeyed(dict[Any, float]):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.distance import distances_from
 from nearwise._kernels.simd import Array
 from nearwise.memory import Neighbor, search
 from nearwise.memory.slots import NONE, UNLABELLED
@@ -109,9 +110,9 @@ class Predictor:
             table = self._values(fit) if memory.numbers else self._probabilities(fit, codes)
             for i, query in zip(range(len(table)), remaining, strict=False):
                 slots = fit.neighbors[i][fit.neighbors[i] != NONE]
-                distances = self._engine.distances(query, slots)
-                order = np.argsort(distances, kind="stable")
-                neighbors = memory.neighbors(slots[order].tolist(), distances[order].tolist())
+                lengths = distances_from(self._engine.published, query, memory.slots.raw[slots])
+                order = np.argsort(lengths, kind="stable")
+                neighbors = memory.neighbors(slots[order].tolist(), lengths[order].tolist())
                 answer: Any = None, {}, None, None
                 if len(slots) and memory.numbers:
                     answer = None, {}, *table[i].tolist()

@@ -44,6 +44,7 @@ class Scorecard:
         self.history: list[dict[str, Any]] = []
         # For each test, whether each rival was right; or each one's error, and then the target.
         self._hits: deque[tuple[float, ...]] = deque(maxlen=WINDOW)
+        self._shares: list[float] = []  # Those of `accuracy`, kept until the next test.
         self._last_label: Any = None
         self._next_test = 1  # In rows seen.
         self._tests = 0
@@ -59,8 +60,8 @@ class Scorecard:
         """Each rival's share right, or of the variance explained, over the last tested `rows`."""
         if not self._hits:
             return None
-        shares = self._scores().mean(0).tolist()
-        return dict(zip(RIVALS, shares, strict=True)) | {"rows": len(self._hits)}
+        self._shares = self._shares or self._scores().mean(0).tolist()
+        return dict(zip(RIVALS, self._shares, strict=True)) | {"rows": len(self._hits)}
 
     @property
     def gains(self) -> list[float]:
@@ -133,7 +134,7 @@ class Scorecard:
         else:
             guesses = [*(rival.labels(query)[0] for rival in rivals), self._last_label]
             self._hits.append(tuple(guess == label for guess in guesses))
-        self._tests += 1
+        self._tests, self._shares = self._tests + 1, []
         if self._tests % self._stride == 0:
             self.history.append({"seen": engine.clock.seen} | (self.accuracy or {}))
             if len(self.history) == POINTS:
