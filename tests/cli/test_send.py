@@ -160,3 +160,10 @@ def test_a_monitor_gets_a_log_of_changes_as_full_rows(run, server, name):
     run("send", "log.csv", "--monitor", name, "--resample", "1min")
     values = [reading["values"] for reading in readings(server, name)]
     assert values == [{"a": 1, "b": 5}, {"a": 1, "b": 5}, {"a": 2, "b": 5}]
+
+
+def test_a_preview_for_a_monitor_stores_nothing(run, server, name):
+    out = run("send", saved(plant(10)), "--monitor", name, "--preview").out
+    assert "Tags: flow, temperature, pressure." in out
+    assert "Of 10 rows: 10 new." in out
+    assert server.http.get(f"/v1/monitors/{name}").status_code == 404
