@@ -8,14 +8,15 @@ from tests.ops.ledger import Audit, Ledger
 from tests.ops.workers import working
 
 # Left to chance, nearly every request would name a resource that does not exist. So one is named,
-# and never deleted. The event stream would not end.
+# and never deleted or renamed. The event stream would not end.
 CONFIG = """
 [parameters]
 "path.name" = "plant"
 
 [[operations]]
 include-name = [
-    "DELETE /v1/models/{name}", "DELETE /v1/monitors/{name}", "GET /v1/monitors/{name}/events"
+    "DELETE /v1/models/{name}", "DELETE /v1/monitors/{name}", "GET /v1/monitors/{name}/events",
+    "POST /v1/models/{name}/rename", "POST /v1/monitors/{name}/rename",
 ]
 enabled = false
 """
