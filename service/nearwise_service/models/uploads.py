@@ -242,6 +242,7 @@ def _meta_columns(table: Table | None) -> list[str]:
 
 
 def _about_columns(learner: Learner, names: list[str]) -> Iterator[Finding]:
+    shared = learner.feature_set & set(names)
     if twins := case_twins(learner.feature_set, names):
         yield Finding(
             "column_case",
@@ -249,11 +250,12 @@ def _about_columns(learner: Learner, names: list[str]) -> Iterator[Finding]:
             "count as other columns. To take them for the same, set `ignore_case=true`.",
             [{"ignore_case": True}],
         )
-    elif learner.features and learner.feature_set.isdisjoint(names):
+    elif 2 * len(shared) < min(len(names), len(learner.features)):
         yield Finding(
             "no_common_column",
-            f"These rows have none of the model's features ({quoted(*learner.features)}), so they "
-            "could not be compared with its rows. Send them to a new model.",
+            f"These rows have {f'only {len(shared):,}' if shared else 'none'} of the model's "
+            f"{len(learner.features):,} features ({quoted(*learner.features)}), so they can hardly "
+            "be compared with its rows. Send them to a new model.",
             [],
         )
 
