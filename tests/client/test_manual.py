@@ -3,7 +3,6 @@
 import re
 from typing import is_typeddict
 
-import httpx
 import pytest
 
 from nearwise_service.client import Model, Monitor, answers
@@ -28,8 +27,8 @@ def test_the_page_lists_every_method(kind):
     assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 
-def test_the_typed_answers_have_only_fields_that_the_service_documents(url):
-    schemas = httpx.get(f"{url}/openapi.json", trust_env=False).json()["components"]["schemas"]
+def test_the_typed_answers_have_only_fields_that_the_service_documents(client):
+    schemas = client.call("GET", f"{client.url}/openapi.json")["components"]["schemas"]
     typed = {
         name: set(kind.__annotations__)
         for name, kind in vars(answers).items()

@@ -6,7 +6,7 @@ Times are ISO 8601 text, in UTC. A `version` numbers the published metric of a m
 from typing import Any, NotRequired, TypedDict
 
 
-class Accuracy(TypedDict):
+class ComparedAccuracy(TypedDict):
     """Shares of recent rows that were predicted rightly before they were learned."""
 
     learned: float
@@ -22,7 +22,7 @@ class _ModelCounts(TypedDict):
     seen: int
     stored: int
     version: int
-    accuracy: Accuracy | None
+    accuracy: ComparedAccuracy | None
 
 
 class ModelBrief(_ModelCounts):
@@ -144,7 +144,7 @@ class Prediction(TypedDict):
     version: int
 
 
-class Predictions(Learned):
+class PredictedFile(Learned):
     """A file's rows, each followed by its prediction."""
 
     columns: list[str]
@@ -173,6 +173,7 @@ class PublishedMetric(TypedDict):
     """
 
     features: list[str]
+    levels: list[str | None]
     mean: list[float]
     gain: list[float]
     projection: list[list[float]]

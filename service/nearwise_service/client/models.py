@@ -171,11 +171,11 @@ class Model(Resource[answers.ModelState]):
         """Return `predict` for each of the rows, with the same arguments."""
         return self._ask_many("/predict", X, given(k=k, **query))
 
-    def predict_file(self, file: File | bytes, **options: Any) -> answers.Predictions:
+    def predict_file(self, file: File | bytes, **options: Any) -> answers.PredictedFile:
         """Return a file's rows with a prediction for each, given the options of `upload`."""
         request = {"content": content_of(file), "params": options, "headers": BINARY}
         answer = self._call("POST", "/predictions", idempotency_key=False, **request)
-        return cast(answers.Predictions, answer)
+        return cast(answers.PredictedFile, answer)
 
     def distance(self, a: Point, b: Point, *, explain: bool = False) -> answers.Distance:
         """Return the distance between two points, and with `explain` each feature's share."""
