@@ -107,3 +107,70 @@ def test_a_hard_row_is_relabelled(user):
 
     user.press("Show more")
     expect(user.card("Hardest rows").locator("tbody tr")).to_have_count(20)
+
+
+def test_accept_moves_no_button_and_is_undone(user):
+    def label():
+        return user.server.call("GET", f"models/parts/observations/{MISLABELLED}")["label"]
+
+    def places():
+        buttons = card.locator("tbody tr:not(:first-child) button")
+        return buttons.evaluate_all(
+            "all => all.map((one) => [one.dataset.key, one.getBoundingClientRect().toJSON()])"
+        )
+
+    card, accept = user.card("Hardest rows"), user.button(f"Accept a for {MISLABELLED}")
+    expect(user.card("Stored rows").locator("table")).to_be_visible()
+    accept.hover()
+    before = places()
+    accept.dblclick()
+    expect(user.button("Renew the list")).to_be_visible()
+    assert label() == "a"
+    assert places() == before
+    user.press(f"Undo for {MISLABELLED}")
+    expect(accept).to_be_visible()
+    assert label() == "b"
+
+    accept.click()
+    expect(user.toast).to_contain_text("is now labelled a")
+    user.press("Undo", user.toast)
+    expect(accept).to_be_visible()
+    assert label() == "b"
+
+
+def test_find_trims_spaces_and_the_row_outlasts_a_reload(user):
+    card = user.card("Neighbours")
+    user.server.call("POST", "models/parts/observations", {"features": {"hum": 1}, "id": " a&b"})
+    for typed, found in ((" row-7 ", "row-7"), (" a&b", " a&b")):
+        card.get_by_label("Row id").fill(typed)
+        user.press("Find")
+        expect(card.locator(".subject strong")).to_have_js_property("textContent", found)
+    user.page.reload()
+    expect(card.locator(".subject strong")).to_have_js_property("textContent", " a&b")
+
+
+def test_the_neighbours_recover_from_a_failed_request(user):
+    card = user.card("Neighbours")
+    user.expected.add("net")
+    with user.page.route("**/neighbors", lambda route: route.abort()):
+        card.get_by_label("Row id").fill("row-7")
+        user.press("Find")
+        expect(card).to_contain_text("The service does not answer")
+    expect(card.locator(".subject strong")).to_have_text("row-7")
+
+
+@pytest.mark.parametrize(
+    ("learned", "verdict", "words"),
+    [
+        (0.914, "level", "no clear difference from Euclidean: 1.4 points is within chance (±3.0)"),
+        (0.95, "better", "5.0 points above Euclidean (chance: ±3.0)"),
+        (0.85, "worse", "5.0 points below Euclidean (chance: ±3.0)"),
+    ],
+)
+def test_a_gain_is_claimed_only_beyond_chance(user, learned, verdict, words):
+    state = user.server.call("GET", "models/parts")
+    assert {"margin", "verdict"} <= state["accuracy"].keys()
+    state["accuracy"] |= {"learned": learned, "euclidean": 0.9, "margin": 0.03, "verdict": verdict}
+    with user.page.route("**/v1/models/parts", lambda route: route.fulfill(json=state)):
+        user.page.evaluate("dispatchEvent(new Event('datachange'))")
+        expect(user.page.get_by_text(words)).to_be_visible()

@@ -1,51 +1,19 @@
-// Sending a dropped or chosen file to a model or a monitor.
+// Sending a dropped or chosen file to a model or a monitor, once its preview is in order.
 
-import { address, request } from "./lib/api.js";
+import { get, send } from "./lib/api.js";
 import { dialog, report } from "./lib/dialog.js";
 import { h } from "./lib/dom.js";
 import { plural } from "./lib/format.js";
-import { field, toast } from "./lib/widgets.js";
+import { NAME_INPUT } from "./lib/resource.js";
+import { choice, field, note, toast } from "./lib/widgets.js";
+import { rememberUpload, undoUpload } from "./model/uploads.js";
+import { fileOptions, latestAnswer, sendFile } from "./upload/options.js";
+import { effects, findingNotice, findingsOf, roleTable, summary } from "./upload/preview.js";
 
 const KINDS = {
-  models: {
-    title: "A model",
-    about: "Learns from rows with labels",
-    noun: "row",
-    path: "observations",
-    query: { publish: true },
-  },
-  monitors: {
-    title: "A monitor",
-    about: "Watches readings over time",
-    noun: "new reading",
-    path: "readings",
-    query: { verdicts: false },
-  },
+  models: { title: "A model", about: "Learns from rows with labels", path: "observations" },
+  monitors: { title: "A monitor", about: "Watches readings over time", path: "readings" },
 };
-// The service's messages name these options, so each is shown under its own name.
-const OPTIONS = [
-  // Filled in, so that a file whose labels go by another name is refused before it is learned.
-  {
-    name: "label",
-    hint: "The column of labels; clear it for none",
-    value: "label",
-    kind: "models",
-    common: true,
-  },
-  { name: "id", hint: "The column of ids, if any", usual: "id", kind: "models", common: true },
-  { name: "time", hint: "The column of times, or Date,Time", kind: "monitors", common: true },
-  { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", kind: "monitors", common: true },
-  { name: "ignore", hint: "Columns to leave out: a,b", usual: "none" },
-  { name: "missing", hint: "Codes for no value: -200; 999", usual: "none" },
-  { name: "dayfirst", hint: "Is 03/04 the 3rd of April?", choices: ["true", "false"] },
-  { name: "decimal", hint: "The mark in 1,234", choices: ["point", "comma"] },
-  { name: "separator", hint: "A character, or tab" },
-  { name: "encoding", hint: "Such as cp1252" },
-  { name: "header", hint: "Line of the names; 0 for none" },
-  { name: "sheet", hint: "Sheet of a workbook" },
-  { name: "tag", hint: "One tag a line: column of names" },
-  { name: "value", hint: "One tag a line: column of values" },
-];
 
 /** Take files dropped anywhere. `place()` gives the kind and name of what is on screen. */
 export function acceptDrops(place) {
@@ -79,98 +47,143 @@ export function chooseFile(place) {
 
 async function upload(file, place) {
   let { kind } = place;
+  const waived = new Set(); // The kinds of finding that the user has let stand.
+  const options = fileOptions(refresh);
+  const outcome = latestAnswer(render, options.refusal);
+  const name = h("input", {
+    ...NAME_INPUT,
+    value: place.name ?? nameFor(file),
+    onchange: retarget,
+  });
   const kinds = Object.entries(KINDS).map(([value, { title, about }]) => {
     const onchange = () => {
       kind = value;
-      showOptions();
+      retarget();
     };
-    const input = { type: "radio", name: "kind", value, checked: value === kind, required: true };
-    const words = [h("strong", {}, title), h("small", {}, about)];
-    return h("label", { class: "choice" }, h("input", { ...input, onchange }), words);
+    const checked = value === kind;
+    return choice(title, about, { name: "kind", value, checked, required: true, onchange });
   });
-  const name = h("input", {
-    name: "name",
-    value: place.name ?? nameFor(file),
-    required: true,
-    pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,127}",
-    title: "Letters, digits, dots, dashes and underscores",
-  });
-  const fields = OPTIONS.map(optionField);
-  const grid = (common) =>
-    h(
-      "div",
-      { class: "fields" },
-      fields.filter((_, at) => !OPTIONS[at].common !== common),
-    );
-  const inView = grid(true);
-  const more = h("details", {}, h("summary", {}, "More options for reading the file"), grid(false));
+  const reading = h("div", { class: "stack reading" }, options.element, outcome.element);
+  const unsettled = (preview) => findingsOf(preview).filter(({ kind }) => !waived.has(kind));
 
-  function showOptions() {
-    OPTIONS.forEach((option, at) => (fields[at].hidden = !applies(option, kind)));
+  function retarget() {
+    waived.clear();
+    reading.hidden = !kind;
+    if (kind) options.use(kind);
+  }
+
+  function refresh(ask = fetchPreview) {
+    name.form?.querySelector("[role=alert]").replaceChildren();
+    outcome.run(ask);
+  }
+
+  async function post(query, headers) {
+    const own = kind === "models" ? { source: file.name } : { verdicts: false };
+    const path = [kind, name.value, KINDS[kind].path];
+    return (await sendFile(path, file, { ...options.query(), ...own, ...query }, headers)).json();
+  }
+
+  async function fetchPreview() {
+    if (!name.validity.valid) throw new Error(`Give it a name. ${NAME_INPUT.title} will do.`);
+    const target = { kind, name: name.value };
+    const [preview, { [target.kind]: listed }] = await Promise.all([
+      post({ preview: true }),
+      get([kind]),
+    ]);
+    const own = listed.find((each) => each.name === target.name);
+    const taken = listed.map((each) => each.name);
+    return { ...preview, ...target, taken, exists: Boolean(own), filled: own?.seen > 0 };
+  }
+
+  function render(preview) {
+    const findings = unsettled(preview);
+    const said = findingsOf(preview).map(({ message }) => message);
+    const warnings = preview.warnings.filter((text) => !said.includes(text));
+    const waive = async (kind) => {
+      waived.add(kind);
+      const answer = await outcome.settled();
+      refresh(answer && (async () => answer));
+    };
+    const elsewhere = () => {
+      name.value = nameFor(file, preview.taken);
+      retarget();
+    };
+    return [
+      summary(preview),
+      findings.map((finding) => findingNotice(finding, { options, waive, elsewhere })),
+      warnings.map((text) => note(options.pressable(text))),
+      roleTable(preview, options),
+    ];
   }
 
   // One key for every attempt, so that a retry after a lost answer counts once.
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  showOptions();
-  const answer = await dialog({
+
+  async function submit() {
+    if (!(await outcome.settled())) refresh();
+    const preview = await outcome.settled();
+    if (!preview) throw new Error("Nothing was stored, for the reason below.");
+    if (unsettled(preview).length) throw new Error("Choose an answer to each point below first.");
+    const query = kind === "models" && { publish: true, undoable: true };
+    return [preview, await post(query, { "Idempotency-Key": key })];
+  }
+
+  outcome.element.append(note("Reading the file…"));
+  retarget();
+  const sent = await dialog({
     title: `Upload ${file.name}`,
     action: "Upload",
+    wide: true,
     content: [
       h("div", { class: "fields", role: "radiogroup", "aria-label": "Send it to" }, kinds),
       field("Name", name, "A new name creates one. A known name adds the file to it."),
-      inView,
-      more,
+      reading,
     ],
-    submit: (form) =>
-      send(file, form, key).catch((error) => {
-        // The options that the refusal names come out of the fold.
-        const named = (_, at) => new RegExp(`[\`'?]${OPTIONS[at].name}\\b`).test(error.message);
-        inView.append(...fields.filter(named).filter((each) => more.contains(each)));
-        throw error;
-      }),
+    submit,
   });
-  if (!answer) return;
-  location.hash = `#/${kind}/${name.value}`;
+  if (sent) announce(...sent);
+}
+
+function announce(preview, answer) {
+  const { kind, name } = preview;
+  if (kind === "models") rememberUpload(preview, answer.undo);
+  location.hash = `#/${kind}/${name}`;
   dispatchEvent(new Event("datachange"));
-  const { accepted, repeated, warnings } = answer;
-  const repeats = repeated ? [`${plural(repeated, "reading")} had been sent before.`] : [];
-  report(`Uploaded ${plural(accepted, KINDS[kind].noun)}`, repeats, warnings);
+  const [rows, undo] =
+    kind === "models"
+      ? [plural(answer.accepted - answer.skipped, "row"), () => undoUpload(name, answer.undo)]
+      : [plural(answer.accepted, "new reading"), readingsUndo(preview, answer)];
+  const news = answer.warnings.filter((warning) => !preview.warnings.includes(warning));
+  report(`Uploaded ${rows}`, effects(kind, answer), news, undo);
 }
 
-const applies = (option, kind) => !option.kind || option.kind === kind;
-
-function optionField({ name, hint, value, choices, usual = "detect" }) {
-  const options = choices?.map((choice) => h("option", {}, choice));
-  const control = options
-    ? h("select", { name }, h("option", { value: "" }, usual), options)
-    : h("input", { name, value, placeholder: usual });
-  return field(name, control, hint);
+/** Readings are deleted by their times, so an upload can be undone only if it has those to itself. */
+function readingsUndo(
+  { name, exists, start, end },
+  { accepted, repeated, merged, late, conflicts },
+) {
+  if (!accepted || (exists && (repeated || merged || late || conflicts))) return;
+  return async () => {
+    if (exists) {
+      await send("DELETE", ["monitors", name, "readings"], undefined, { query: { start, end } });
+    } else {
+      await send("DELETE", ["monitors", name]);
+      location.hash = "#/";
+    }
+    dispatchEvent(new Event("datachange"));
+  };
 }
 
-function nameFor(file) {
-  const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
-  return stem
+/** A name made from a file's, which is not among those `taken`. */
+function nameFor(file, taken = []) {
+  const stem = file.name
+    .replace(/(\.\w+)?(\.gz)?$/i, "")
     .normalize("NFKD")
     .replace(/\p{Mark}/gu, "")
     .replace(/[^\w.-]+/g, "-")
     .replace(/^[._-]+|-+$/g, "")
-    .slice(0, 128);
-}
-
-async function send(file, form, key) {
-  const kind = form.get("kind");
-  const query = { ...KINDS[kind].query };
-  for (const { name } of OPTIONS.filter((option) => applies(option, kind))) {
-    const text = form.get(name);
-    if (text) query[name] = name === "missing" ? text.split(";").map((code) => code.trim()) : text;
-  }
-  const url = address([kind, form.get("name"), KINDS[kind].path], query);
-  const headers = { "Content-Type": "application/octet-stream", "Idempotency-Key": key };
-  try {
-    return await (await request(url, { method: "POST", headers, body: file })).json();
-  } catch (error) {
-    // A browser reports a body that was refused early as a lost connection.
-    if (!error.status) error.message += " For a very large file, use: nearwise send FILE";
-    throw error;
-  }
+    .slice(0, 120);
+  let name = stem;
+  for (let number = 2; taken.includes(name); number++) name = `${stem}-${number}`;
+  return name;
 }

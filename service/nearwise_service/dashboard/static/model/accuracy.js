@@ -1,6 +1,7 @@
 // Learned against Euclidean accuracy, over the model's life.
 
 import { axis, chart, color } from "../lib/chart.js";
+import { h } from "../lib/dom.js";
 import { percent } from "../lib/format.js";
 import { card, empty } from "../lib/widgets.js";
 
@@ -12,12 +13,14 @@ const SERIES = [
 
 export function accuracyCard(model) {
   const plot = chart(model.signal);
-  const nothing = empty("Nothing is scored yet", "Send more rows, with two labels or more.");
-  const about = "Rows are predicted by their neighbours before they are learned.";
+  const nothing = empty("Nothing is scored yet", "Send more rows, with labels that differ.");
+  const about = h("span");
   const element = card({ title: "Accuracy", about, span: 7 }, plot.element, nothing);
 
   async function update() {
     const { accuracy, seen } = model.state;
+    const measure = model.numeric ? "The share of the variance explained" : "The share right";
+    about.textContent = `${measure}, when each row is predicted before it is learned.`;
     const past = (await model.get("accuracy")).history.filter((point) => point.seen < seen);
     const history = accuracy ? [...past, { ...accuracy, seen }] : past;
     nothing.hidden = history.length > 0;
@@ -45,7 +48,12 @@ export function accuracyCard(model) {
         tickformat: ",~r",
         showgrid: false,
       }),
-      yaxis: axis({ tickformat: ".0%", hoverformat: ".1%", autorangeoptions: { clipmax: 1.005 } }),
+      // The variance explained has no lower bound, but below 0 is worse than guessing the mean.
+      yaxis: axis({
+        tickformat: ".0%",
+        hoverformat: ".1%",
+        autorangeoptions: { clipmin: -0.1, clipmax: 1.005 },
+      }),
     });
   }
 

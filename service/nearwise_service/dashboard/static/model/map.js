@@ -4,6 +4,7 @@ import { axis, chart, color, plain } from "../lib/chart.js";
 import { h, region } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { button, card } from "../lib/widgets.js";
+import { rangePalette } from "./labels.js";
 
 const METRICS = { euclidean: "Euclidean", learned: "Learned" };
 const MOST_IN_LEGEND = 30;
@@ -23,7 +24,7 @@ export function mapCard(model) {
     h("div", { class: "halves" }, figures),
     legend.element,
   );
-  let sample, picked, marked;
+  let sample, palette, picked, marked;
 
   function legendButton(label) {
     const pick = () => {
@@ -32,12 +33,13 @@ export function mapCard(model) {
     };
     const pressed = String(picked === label);
     const attributes = { class: "quiet", "aria-pressed": pressed, "data-key": `label ${label}` };
-    return button(model.labels.chip(label), pick, attributes);
+    return button(palette.chip(label), pick, attributes);
   }
 
   function traces(points) {
     const { ids, labels } = sample;
-    const styles = labels.map(model.labels.style);
+    const groups = labels.map(palette.group);
+    const styles = groups.map(palette.style);
     const rows = {
       x: points.map(([x]) => x),
       y: points.map(([, y]) => y),
@@ -49,7 +51,7 @@ export function mapCard(model) {
         size: ids.length > 300 ? 6 : 8,
         color: styles.map((style) => style.color),
         symbol: styles.map((style) => style.symbol),
-        opacity: labels.map((label) => (picked === undefined || label === picked ? 0.8 : 0.08)),
+        opacity: groups.map((group) => (picked === undefined || group === picked ? 0.8 : 0.08)),
         line: { width: 0 },
       },
     };
@@ -60,8 +62,8 @@ export function mapCard(model) {
 
   async function draw() {
     if (!sample) return;
-    const present = new Set(sample.labels);
-    const labels = [...model.labels.sorted, null].filter((label) => present.has(label));
+    const present = new Set(sample.labels.map(palette.group));
+    const labels = [...palette.sorted, null].filter((label) => present.has(label));
     if (!present.has(picked)) picked = undefined;
     const rest = labels.length - MOST_IN_LEGEND;
     legend.show(
@@ -89,6 +91,7 @@ export function mapCard(model) {
 
   async function update() {
     sample = await model.get("map");
+    palette = model.numeric ? rangePalette(sample.labels) : model.labels;
     about.textContent =
       `${plural(sample.ids.length, "stored row")} on each metric's two principal axes. ` +
       "Click a row for its neighbours. Drag to zoom, and double-click to see all.";

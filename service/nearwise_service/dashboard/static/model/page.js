@@ -1,85 +1,146 @@
 // A model's page.
 
 import { send } from "../lib/api.js";
-import { askForLabel } from "../lib/dialog.js";
-import { region } from "../lib/dom.js";
+import { askForLabel, dialog } from "../lib/dialog.js";
+import { h, region } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { queries, resourcePage } from "../lib/resource.js";
-import { empty, notices, stat, toast } from "../lib/widgets.js";
+import { button, empty, notices, stat, toast } from "../lib/widgets.js";
 import { accuracyCard } from "./accuracy.js";
+import { origin } from "./comparison.js";
 import { hardestCard } from "./hardest.js";
 import { importanceCard } from "./importance.js";
-import { palette } from "./labels.js";
+import { byName, palette } from "./labels.js";
 import { mapCard } from "./map.js";
 import { neighborsCard } from "./neighbors.js";
+import { questionCard } from "./question.js";
+import { rowsCard } from "./rows.js";
+import { fileColumns, undoUpload } from "./uploads.js";
+import { readNumber } from "./values.js";
 
-export function modelPage(name, signal) {
+export function modelPage(name, signal, query) {
   const path = ["models", name];
   let shown = null;
 
-  // What the cards share. `state` and `labels` follow the service.
+  // What the cards share. `update` adds what follows from the model's state.
   const model = {
+    name,
     signal,
-    state: null,
-    labels: null,
     ...queries(path, signal),
     inspect: (id) => neighbors.inspect(id),
+    current: () => neighbors.current(),
     mark: (id) => map.mark(id),
-    async relabel(id, label) {
-      await send("PATCH", [...path, "observations", id], { label: label || null });
-      toast(label ? `Row ${id} is now labelled ${label}.` : `Row ${id} now has no label.`);
+    startFrom: (id) => question.startFrom(id),
+    refresh() {
+      shown = null;
       page.now();
     },
-    editLabel: ({ id, label }) =>
+    async relabel(row, label) {
+      await setLabel(row.id, label);
+      const now = label === null ? "now has no label" : `is now labelled ${label}`;
+      const which = origin(row) ? `The row of ${origin(row)},` : `Row ${row.id}`;
+      toast(`${which} ${now}.`, () => setLabel(row.id, row.label));
+    },
+    editLabel: (row) =>
       askForLabel({
-        title: `Relabel row ${id}`,
+        title: `Relabel ${origin(row) || `row ${row.id}`}`,
         hint: "The metric learns from it at once. Leave it empty for no label.",
-        value: label,
-        known: Object.keys(model.state.labels),
+        value: row.label,
+        known: model.labels.sorted,
         required: false,
-        submit: (text) => model.relabel(id, text),
+        submit: (text) =>
+          model.relabel(row, text ? (model.numeric ? readNumber(text) : text) : null),
       }),
   };
 
+  async function setLabel(id, label) {
+    await send("PATCH", [...path, "observations", id], { label });
+    hardest.relabelled(id, label);
+    model.refresh();
+  }
+
+  const undo = region({ class: "row" });
   const warnings = region({ class: "stack span-12" });
   const stats = region({ class: "stats span-12" }, "dl");
+  const question = questionCard(model);
   const map = mapCard(model);
-  const neighbors = neighborsCard(model);
-  const cards = [accuracyCard(model), importanceCard(model), map, neighbors, hardestCard(model)];
+  const neighbors = neighborsCard(model, query.get("row") || undefined);
+  const hardest = hardestCard(model);
+  const overall = [accuracyCard(model), importanceCard(model), map];
+  const cards = [question, ...overall, neighbors, hardest, rowsCard(model)];
 
   async function update(state) {
     const snapshot = JSON.stringify(state);
-    if (snapshot === shown) return;
-    Object.assign(model, { state, labels: palette(Object.keys(state.labels)) });
+    const due = snapshot === shown ? cards.filter((card) => card.isStale?.()) : cards;
+    if (due.length === 0) return;
+    shown = snapshot;
+    Object.assign(model, derived(state));
     const advice = "Drop a file of labelled rows here, or POST them to this model's /observations.";
     warnings.show(notices(state.warnings), !state.stored && empty("No rows are stored", advice));
-    stats.show(summary(state));
+    stats.show(summary(model));
+    undo.show(state.undo && button("Undo the upload", confirmUndo, { class: "quiet write" }));
     for (const card of cards) card.element.hidden = !state.stored;
-    if (state.stored) await Promise.all(cards.map((card) => card.update()));
-    shown = snapshot;
+    try {
+      if (state.stored) await Promise.all(due.map((card) => card.update()));
+    } catch (error) {
+      shown = null;
+      throw error;
+    }
+  }
+
+  async function confirmUndo() {
+    const { token, source, rows } = model.state.undo;
+    const effect = `Its ${plural(rows, "row")} go, and all is as it was before the upload.`;
+    await dialog({
+      title: `Undo the upload of ${source ?? "the last rows"}?`,
+      content: h("p", {}, effect),
+      action: "Undo",
+      submit: () => undoUpload(name, token),
+    });
   }
 
   const elements = [stats, warnings, ...cards].map((part) => part.element);
-  const page = resourcePage({ path, noun: "model", signal, cards: elements, update });
+  const tools = undo.element;
+  const page = resourcePage({ path, noun: "model", signal, tools, cards: elements, update });
   return page.element;
 }
 
-function summary({ accuracy, seen, stored, features, labels, config, version }) {
+/** `features` are in the order of their file, if that is known. */
+function derived(state) {
+  const numeric = state.config.target === "number";
+  const known = new Set(state.features);
+  return {
+    state,
+    numeric,
+    features: fileColumns(state)?.filter((column) => known.has(column)) ?? byName(state.features),
+    labels: palette(Object.keys(state.labels)),
+    labelTitle: numeric ? "Target" : "Label",
+  };
+}
+
+function summary({ state, numeric }) {
+  const { accuracy, seen, stored, features, categories, labels, config, version } = state;
   const sample = accuracy ? `on ${plural(accuracy.rows, "recent row")}` : "needs labelled rows";
-  const shape = `${plural(Object.keys(labels).length, "label")}, ${count(stored)} stored`;
+  const target = numeric ? "a number to predict" : plural(Object.keys(labels).length, "label");
   const metric = `${config.algorithm.toUpperCase()}, version ${count(version)}`;
+  const texts = Object.keys(categories).length;
+  const [learned, euclidean] = ["Learned", "Euclidean"].map((name) =>
+    numeric ? `${name}: variance explained` : `${name} accuracy`,
+  );
+  const tone = { better: "accent", worse: "warn" }[accuracy?.verdict];
   return [
-    stat("Learned accuracy", percent(accuracy?.learned), comparison(accuracy) ?? sample, "accent"),
-    stat("Euclidean accuracy", percent(accuracy?.euclidean), sample),
-    stat("Rows seen", count(seen), shape),
-    stat("Features", count(features.length), metric),
+    stat(learned, percent(accuracy?.learned), accuracy ? comparison(accuracy) : sample, tone),
+    stat(euclidean, percent(accuracy?.euclidean), sample),
+    stat("Rows seen", count(seen), `${target}, ${count(stored)} stored`),
+    stat("Features", count(features.length), texts ? `${count(texts)} of text; ${metric}` : metric),
   ];
 }
 
-function comparison(accuracy) {
-  if (!accuracy) return null;
-  const shown = (share) => parseFloat(percent(share));
-  const gain = shown(accuracy.learned) - shown(accuracy.euclidean);
-  if (Math.abs(gain) < 0.05) return "level with Euclidean";
-  return `${Math.abs(gain).toFixed(1)} points ${gain > 0 ? "above" : "below"} Euclidean`;
+function comparison({ learned, euclidean, verdict, margin }) {
+  const [gain, chance] = [Math.abs(learned - euclidean), margin].map((x) => (100 * x).toFixed(1));
+  if (verdict === "level") {
+    const within = learned === euclidean ? "" : `: ${gain} points is within chance (±${chance})`;
+    return `no clear difference from Euclidean${within}`;
+  }
+  return `${gain} points ${verdict === "better" ? "above" : "below"} Euclidean (chance: ±${chance})`;
 }

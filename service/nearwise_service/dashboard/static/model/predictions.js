@@ -1,0 +1,76 @@
+// A file of new rows, which comes back with predictions.
+
+import { dialog } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { number, percent, plural } from "../lib/format.js";
+import { note, table } from "../lib/widgets.js";
+import { fileOptions, latestAnswer, sendFile } from "../upload/options.js";
+import { rowLink } from "./comparison.js";
+import { exact } from "./values.js";
+
+const ROWS_SHOWN = 50;
+const COLUMNS_SHOWN = 30;
+const ADDED = 4; // The last columns of the answer are the model's.
+
+export function choosePredictions(model) {
+  const input = h("input", { type: "file", onchange: () => predictFile(model, input.files[0]) });
+  input.click();
+}
+
+export function predictFile(model, file) {
+  const post = (format) =>
+    sendFile(["models", model.name, "predictions"], file, { ...options.query(), format });
+  const options = fileOptions(() => outcome.run(async () => (await post("json")).json()));
+  const outcome = latestAnswer(render, options.refusal);
+
+  function inspect(id) {
+    outcome.element.closest("dialog").close();
+    return model.inspect(id);
+  }
+
+  function render({ columns, rows, warnings }) {
+    const own = (cells) => cells.slice(1, -ADDED).slice(0, COLUMNS_SHOWN);
+    const line = (cells) => {
+      const [prediction, certainty, id, distance] = cells.slice(-ADDED);
+      return [
+        cells[0],
+        model.numeric ? number(prediction) : prediction != null && model.labels.chip(prediction),
+        (model.numeric ? number : percent)(certainty),
+        id != null && rowLink({ id }, () => inspect(id), "Show that row"),
+        distance?.toPrecision(3),
+        ...own(cells).map(exact),
+      ];
+    };
+    const certainty = model.numeric ? "#Give or take" : "#Probability";
+    const titles = ["#Line", "Prediction", certainty, "Nearest", "#Distance"];
+    const names = own(columns).map((name) => ` ${name}`); // A name may begin with "#".
+    const rest = rows.length > ROWS_SHOWN && ` The first ${ROWS_SHOWN} are shown.`;
+    return [
+      h("p", { class: "subject" }, h("strong", {}, `${plural(rows.length, "row")}.`), rest),
+      warnings.map((text) => h("p", { class: "notice" }, options.pressable(text))),
+      h(
+        "div",
+        { class: "scroll sheet" },
+        table([...titles, ...names], rows.slice(0, ROWS_SHOWN).map(line)),
+      ),
+    ];
+  }
+
+  async function download() {
+    const href = URL.createObjectURL(await (await post("csv")).blob());
+    const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
+    h("a", { href, download: `${stem}-predictions.csv` }).click();
+    URL.revokeObjectURL(href);
+  }
+
+  outcome.element.append(note("Reading the file…"));
+  options.use("predictions");
+  return dialog({
+    title: `Predictions for ${file.name}`,
+    action: "Download",
+    dismissal: "Close",
+    wide: true,
+    content: h("div", { class: "stack reading" }, options.element, outcome.element),
+    submit: download,
+  });
+}
