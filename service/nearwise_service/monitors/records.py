@@ -47,6 +47,7 @@ MOST_DIGITS, MISSING = 2**27 - 1, -(2**31)
 POWERS = np.array([float(10**places) for places in range(16)])
 QUIET_VERDICT: dict[str, Any] = {"severity": None, "fault": None, "candidates": [], "tags": []}
 QUIET_VERDICT |= {"missing": [], "frozen": [], "alarm": None, "shelved": False}
+REST = [name for name in QUIET_VERDICT if name not in NUMBERS]
 # What the service knows of an alarm beside what the library does.
 NEW_ALARM = {"follows": None, "acknowledged": False, "superseded": False, "shelved": False}
 NEW_ALARM |= {"label": None, "normal": False, "label_id": None}
@@ -82,11 +83,11 @@ def reading_records(readings: Sequence[Reading]) -> list[Record]:
     values = _padded([reading.values for reading in readings], width)
     records = []
     for (key, _, verdict), (encoding, row) in zip(readings, _encoded(values), strict=True):
-        rest = dict(verdict or {})
-        state, numbers = _take_head(rest)
-        rest = {name: value for name, value in rest.items() if value and name != "time"}
-        payload = HEAD.pack(encoding, width, state, *numbers) + row.tobytes()
-        records.append(sealed(key, payload + _deflated(rest), NEWEST_FORMAT))
+        verdict = verdict or {}
+        payload = HEAD.pack(encoding, width, *_head_of(verdict)) + row
+        if rest := {name: verdict[name] for name in REST if verdict.get(name)}:
+            payload += zlib.compress(orjson.dumps(rest), 1)
+        records.append(sealed(key, payload, NEWEST_FORMAT))
     return records
 
 
@@ -212,13 +213,15 @@ def _contribution(part: Contribution) -> Json:
 
 
 def _padded(rows: Sequence[Floats], width: int) -> Floats:
+    if set(map(len, rows)) == {width}:
+        return np.array(rows)
     values = np.full((len(rows), width), np.nan)
     for target, row in zip(values, rows, strict=True):
         target[: len(row)] = row[:width]
     return values
 
 
-def _encoded(values: Floats) -> list[tuple[int, NDArray[Any]]]:
+def _encoded(values: Floats) -> list[tuple[int, bytes]]:
     """Each row in a short encoding if one is exact, and otherwise as it is."""
     missing = np.isnan(values)
     with np.errstate(all="ignore"):
@@ -229,7 +232,10 @@ def _encoded(values: Floats) -> list[tuple[int, NDArray[Any]]]:
     words = np.where(fits, digits * 16 + places, MISSING).astype(DTYPES[DECIMAL])
     encodings = np.where((fits | missing).all(1), DECIMAL, ((singles == values) | missing).all(1))
     forms = (values.astype(DTYPES[FLOAT64], copy=False), singles, words)
-    return [(encoding, forms[encoding][row]) for row, encoding in enumerate(encodings.tolist())]
+    return [
+        (encoding, forms[encoding][row].tobytes())
+        for row, encoding in enumerate(encodings.tolist())
+    ]
 
 
 def _decoded(data: bytes, encoding: int) -> Floats:
@@ -239,15 +245,15 @@ def _decoded(data: bytes, encoding: int) -> Floats:
     return values.astype(float)
 
 
-def _take_head(verdict: Json) -> tuple[int, list[float]]:
-    """Remove the state and the numbers from a verdict, and return them as `HEAD` holds them."""
-    numbers = [verdict.pop(name, None) for name in NUMBERS]
-    state = STATES.index(verdict.pop("state", None))
-    return state, [math.nan if number is None else number for number in numbers]
-
-
-def _deflated(fields: Json) -> bytes:
-    return zlib.compress(orjson.dumps(fields), 1) if fields else b""
+def _head_of(verdict: Json) -> tuple[int, float, float, float]:
+    """A verdict's state and numbers, as `HEAD` holds them."""
+    score, limit, severity = verdict.get("score"), verdict.get("limit"), verdict.get("severity")
+    return (
+        STATES.index(verdict.get("state")),
+        math.nan if score is None else score,
+        math.nan if limit is None else limit,
+        math.nan if severity is None else severity,
+    )
 
 
 def _inflated(data: bytes) -> Any:
@@ -261,8 +267,7 @@ def _parts(record: Record) -> tuple[tuple[Any, ...], bytes, bytes | Json]:
         (count,) = COUNT.unpack_from(payload)
         end = COUNT.size + count * DTYPES[FLOAT64].itemsize
         verdict = orjson.loads(payload[end:]) or {}
-        state, numbers = _take_head(verdict)
-        return (FLOAT64, count, state, *numbers), payload[COUNT.size : end], verdict
+        return (FLOAT64, count, *_head_of(verdict)), payload[COUNT.size : end], verdict
     head = HEAD.unpack_from(payload)
     end = HEAD.size + head[1] * DTYPES[head[0]].itemsize
     return head, payload[HEAD.size : end], payload[end:]
