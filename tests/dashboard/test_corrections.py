@@ -75,6 +75,15 @@ def test_labels_marks_and_a_new_name_change_the_history_and_outlast_a_restart(us
     expect(faults(user)).to_have_text(["unknown fault"] * 3)
 
 
+def test_a_change_is_tried_on_one_range(user):
+    user.server.call("POST", "monitors/pump/labels", {"alarm": 1, "label": "leak"})
+    user.server.call("POST", "monitors/pump/labels", {"alarm": 2, "normal": True})
+    user.select(typed(750), typed(999))
+    user.press("Rescore these")
+    expect(faults(user)).to_have_text(["leak?", "marked normal", "leak"])
+    expect(user.button("Rescore the history")).to_be_visible()
+
+
 def test_a_doubtful_label_is_warned_of_and_each_correction_can_be_undone(user):
     names = user.card("Labels").locator(".badge")
     user.press("Label alarm 3")

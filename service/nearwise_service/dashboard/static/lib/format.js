@@ -2,6 +2,7 @@
 
 const whole = new Intl.NumberFormat("en");
 const brief = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
 const MOST_NAMED = 8;
 
 export const count = (value) => whole.format(value);
@@ -10,7 +11,7 @@ export const percent = (share) => (share == null ? "–" : `${(100 * share).toFi
 
 /** A ratio, such as 2.5× for two and a half times. */
 export const times = (ratio) =>
-  ratio == null ? "–" : `${ratio < 10 ? ratio.toFixed(1) : number(Math.round(ratio))}×`;
+  ratio == null ? "–" : `${ratio < 10 ? ratio.toFixed(1) : compact.format(ratio)}×`;
 
 /** The first few of some names, and how many more there are. */
 export function someOf(names) {

@@ -26,6 +26,7 @@ export function alarmCard(monitor) {
   const parts = [details.element, similar.element];
   const element = h("section", { class: "card span-6", "aria-label": "Alarm details" }, parts);
   let searched = {};
+  let searching = false;
 
   function header(alarm) {
     const { id, start, end, severity } = alarm;
@@ -47,7 +48,7 @@ export function alarmCard(monitor) {
     const teaching = (text, name, act) =>
       button(text, act, { class: "small write", "aria-label": name });
     const tools = given
-      ? labelTools(monitor, given)
+      ? labelTools(monitor, given, { spelled: true })
       : [
           teaching("Label", `Label alarm ${id}`, () => labelFault(monitor, { alarm: id }, guess)),
           teaching("Mark as normal", `Mark alarm ${id} as normal`, () =>
@@ -75,30 +76,38 @@ export function alarmCard(monitor) {
       tag,
       [number(value), under(time && stretchLink(monitor, { start: time, end: time }, stamp(time)))],
       number(expected),
-      [number(usual?.value), under(usual && bandText(usual))],
+      [number(usual?.value), under(usual && usual.low < usual.high && bandText(usual))],
       bar(share, most),
     ]);
     const columns = ["Tag", "#At worst", "#Expected", "#Usual", "#Share"];
     return h("div", { class: "scroll blamed" }, table(columns, rows));
   }
 
-  /** A search is costly, so it is repeated only when its answer may differ, and holds nothing up. */
-  async function search({ id, end }) {
+  /** A search is costly, so one runs at a time, and only when its answer may differ. */
+  async function search() {
+    if (!monitor.alarm || monitor.signal.aborted) return;
+    const { id, end } = monitor.alarm;
     const progress = end ?? Math.floor(Date.now() / OPEN_SEARCH_MS);
-    const key = JSON.stringify([progress, monitor.state.version, monitor.labels, isLocal()]);
-    if (id === searched.id && (key === searched.key || searched.pending)) return;
-    if (id !== searched.id) similar.show(note("Looking for similar episodes…"));
-    const mine = (searched = { id, key, pending: true });
-    const found = await similarEpisodes(monitor, { alarm: id });
-    mine.pending = false;
-    if (searched === mine) similar.show(found);
+    const key = JSON.stringify([id, progress, monitor.state.version, monitor.labels, isLocal()]);
+    if (id !== searched.id) {
+      searched = { id };
+      similar.show(note("Looking for similar episodes…"));
+    }
+    if (searching || key === searched.key) return;
+    searching = true;
+    const found = await similarEpisodes(monitor, { alarm: id }).catch(() => null);
+    searching = false;
+    if (id !== searched.id) return search();
+    if (!found) return; // The page reports the outage, and its next refresh tries again.
+    searched.key = key;
+    similar.show(found);
   }
 
   function update() {
     const { alarm } = monitor;
     if (alarm) {
       details.show(header(alarm), actions(alarm), circumstances(alarm), blamed(alarm));
-      search(alarm);
+      search();
     } else {
       searched = {};
       similar.show();

@@ -10,7 +10,9 @@ import { stretchLink } from "./episodes.js";
 import { markNormal } from "./labels.js";
 
 const TREATED = { drifting: "Drifting tags", constant: "Constant tags", ignored: "Ignored tags" };
+const EXCURSION_COLUMNS = ["Start", "#Readings", "Tags"];
 
+const excursionCells = ({ rows, tags }) => [count(rows), someOf(tags)];
 const longTable = (columns, rows) => h("div", { class: "scroll short" }, table(columns, rows));
 
 export function baselineCard(monitor) {
@@ -31,15 +33,29 @@ export function baselineCard(monitor) {
     return h("div", { class: "spread" }, stretchLink(monitor, range), remover);
   }
 
-  function excursionLine(excursion) {
-    const { start, end } = excursion;
-    const covers = (mark) => mark.normal && ms(mark.start) <= ms(start) && ms(mark.end) >= ms(end);
-    const restore = () => markNormal(monitor, { start, end });
+  function excursionTable(excursions) {
+    const isMarked = ({ start, end }) =>
+      monitor.labels.some(
+        (mark) => mark.normal && ms(mark.start) <= ms(start) && ms(mark.end) >= ms(end),
+      );
+    const mark = (some) => markNormal(monitor, ...some.map(({ start, end }) => ({ start, end })));
+    const line = (excursion) => {
+      const name = `Mark the excursion of ${stamp(excursion.start)} as normal`;
+      return [
+        stretchLink(monitor, excursion, stamp(excursion.start)),
+        ...excursionCells(excursion),
+        isMarked(excursion)
+          ? note("Marked normal")
+          : tool("Mark as normal", name, () => mark([excursion])),
+      ];
+    };
+    const rest = excursions.filter((excursion) => !isMarked(excursion));
+    const markRest = button(`Mark these ${rest.length} as normal`, () => mark(rest), {
+      class: "small write",
+    });
     return [
-      stretchLink(monitor, excursion, stamp(start)),
-      monitor.labels.some(covers)
-        ? note("Marked normal")
-        : tool("Mark as normal", `Mark the excursion of ${stamp(start)} as normal`, restore),
+      longTable([...EXCURSION_COLUMNS, "#"], excursions.map(line)),
+      rest.length > 1 && h("div", { class: "row end" }, markRest),
     ];
   }
 
@@ -76,7 +92,7 @@ export function baselineCard(monitor) {
         ["Limit", number(baseline.limit)],
         ...treatments(baseline),
       ),
-      findings(baseline, excursionLine),
+      findings(baseline, excursionTable),
       earlier.length > 0 && fold("Earlier baselines", longTable(columns, earlier.map(earlierLine))),
     );
   }
@@ -90,8 +106,8 @@ const treatments = (baseline) =>
     .filter(([key]) => baseline[key].length > 0)
     .map(([key, title]) => [title, someOf(baseline[key])]);
 
-/** What the fit found. `excursionLine` gives the first and the last cell of an excursion's row. */
-function findings({ warnings, bands, sensitivity, modes, excursions }, excursionLine) {
+/** What the fit found. `excursionTable` draws its excursions. */
+function findings({ warnings, bands, sensitivity, modes, excursions }, excursionTable) {
   const shifts = Object.entries(sensitivity).map(([tag, shift]) => [
     tag,
     bandText(ofTag(bands, tag)),
@@ -102,10 +118,6 @@ function findings({ warnings, bands, sensitivity, modes, excursions }, excursion
     tag,
     ...modes.map((mode) => bandText(ofTag(mode.bands, tag))),
   ]);
-  const leftOut = excursions.map((excursion) => {
-    const [start, action] = excursionLine(excursion);
-    return [start, count(excursion.rows), someOf(excursion.tags), action];
-  });
   return [
     notices(warnings),
     shifts.length > 0 &&
@@ -116,11 +128,11 @@ function findings({ warnings, bands, sensitivity, modes, excursions }, excursion
       ),
     modes.length > 1 &&
       fold(plural(modes.length, "operating mode"), longTable(["Tag", ...modeColumns], modeRows)),
-    leftOut.length > 0 &&
+    excursions.length > 0 &&
       fold(
-        plural(leftOut.length, "excursion"),
-        note("These were unlike the rest, and are left out. Mark one as normal if all was well."),
-        longTable(["Start", "#Readings", "Tags", "#"], leftOut),
+        plural(excursions.length, "excursion"),
+        note("These were unlike the rest, and are left out. Their like will alarm, unless marked."),
+        excursionTable(excursions),
       ),
   ];
 }
@@ -176,7 +188,7 @@ async function confirmBaseline(monitor, { title, action = "Set baseline", intro,
   });
   if (!baseline) return false;
   const { rows, judged, warnings } = baseline;
-  const scored = judged ? [`Scored ${plural(judged, "later reading")} against it.`] : [];
+  const scored = judged ? [`Scoring ${plural(judged, "later reading")} against it.`] : [];
   const unseen = warnings.filter((warning) => !outcome.element.textContent.includes(warning));
   report(`The baseline has ${plural(rows, "reading")}`, scored, unseen);
   return true;
@@ -203,11 +215,12 @@ function comparison(present, load, baseline) {
     times(severity),
     end ? duration(ms(end) - ms(start)) : "open",
   ]);
+  const excursionLine = (excursion) => [stamp(excursion.start), ...excursionCells(excursion)];
   return [
     longTable([...columns, "#In alarm"], rows.filter(Boolean)),
     history.readings > 0 && strip(history, baseline.ranges),
     facts(...treatments(baseline)),
-    findings(baseline, ({ start }) => [stamp(start)]),
+    findings(baseline, (excursions) => longTable(EXCURSION_COLUMNS, excursions.map(excursionLine))),
     alarms.length > 0 &&
       fold(
         alarms.length < history.count ? `The ${alarms.length} most severe alarms` : "The alarms",

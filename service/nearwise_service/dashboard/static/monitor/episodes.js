@@ -26,7 +26,7 @@ export const alarmLink = (monitor, id, text = `alarm ${id}`) =>
 /** `subject` is {start, end} or {alarm}. A refusal is shown in the table's place. */
 export async function similarEpisodes(monitor, subject) {
   try {
-    const { episodes } = await monitor.ask("similar", { ...subject, k: EPISODES });
+    const { episodes } = await monitor.work("POST", "similar", { ...subject, k: EPISODES });
     if (episodes.length === 0) return note("No other episode is known. Label faults as they come.");
     const rows = episodes.map((episode) => [
       episode.label !== null
@@ -37,6 +37,7 @@ export async function similarEpisodes(monitor, subject) {
     ]);
     return table(["Similar episode", "Start", "#Distance"], rows);
   } catch (error) {
+    if (error.status === 0 || error.status >= 500) throw error;
     return note(error.message);
   }
 }

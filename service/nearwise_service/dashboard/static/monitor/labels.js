@@ -26,10 +26,18 @@ export async function labelFault(monitor, subject, value) {
   return true;
 }
 
-export async function markNormal(monitor, subject) {
-  const { id, rows, warnings } = await monitor.change("POST", "labels", { ...subject, normal: true });
-  const effect = ["Readings like them will not alarm."];
-  report(`Marked ${plural(rows, "reading")} as normal`, effect, warnings, () => forget(monitor, id));
+export async function markNormal(monitor, ...subjects) {
+  const marks = [];
+  for (const subject of subjects) {
+    marks.push(await monitor.change("POST", "labels", { ...subject, normal: true }));
+  }
+  const rows = marks.reduce((sum, mark) => sum + mark.rows, 0);
+  report(
+    `Marked ${plural(rows, "reading")} as normal`,
+    ["Readings like them will not alarm."],
+    marks.flatMap((mark) => mark.warnings),
+    () => Promise.all(marks.map((mark) => forget(monitor, mark.id))),
+  );
   return true;
 }
 
@@ -62,11 +70,12 @@ function remove(monitor, given) {
   });
 }
 
-/** The buttons that correct a label or a mark. */
-export function labelTools(monitor, given, kind = "") {
+/** The buttons that correct a label or a mark. `spelled` ones say which, for use outside the list. */
+export function labelTools(monitor, given, { spelled } = {}) {
+  const noun = given.normal ? "mark" : "label";
   const tool = (text, act) =>
-    button(text, () => act(monitor, given), {
-      class: `small write ${kind}`,
+    button(spelled ? `${text} the ${noun}` : text, () => act(monitor, given), {
+      class: spelled ? "small write" : "small quiet write",
       "aria-label": `${text} ${given.label ?? "the mark"}`,
       "data-key": `${text} ${given.id}`,
     });
@@ -79,7 +88,7 @@ export function labelsCard(monitor) {
     faultName(given),
     stretchLink(monitor, given, stamp(given.start)),
     count(given.rows),
-    h("div", { class: "row end" }, labelTools(monitor, given, "quiet")),
+    h("div", { class: "row end" }, labelTools(monitor, given)),
   ];
 
   function update() {

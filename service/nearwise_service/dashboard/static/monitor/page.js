@@ -39,14 +39,15 @@ export function monitorPage(name, signal, query) {
       timeline.follow(id);
       page.now();
     },
+    /** A request that may take long, and so has no time limit. */
+    work: (method, part, body, query) => send(method, [...path, ...[part].flat()], body, { query }),
     async change(method, part, body) {
-      const answer = await send(method, [...path, ...[part].flat()], body);
+      const answer = await monitor.work(method, part, body);
       monitor.changes++;
       page.now();
       return answer;
     },
-    preview: (method, part, body) =>
-      send(method, [...path, ...[part].flat()], body, { query: { preview: true } }),
+    preview: (method, part, body) => monitor.work(method, part, body, { preview: true }),
   };
 
   const banner = rescoringBanner(monitor);

@@ -19,12 +19,14 @@ export function selectionBar(monitor, { zoom, onChange }) {
   const picked = () => ({ start: iso(range.start), end: iso(range.end) });
   const action = (text, act, kind = "") =>
     button(text, () => act(picked()), { class: `small ${kind}` });
-  const teaching = (text, teach) =>
-    action(text, async (span) => (await teach(monitor, span)) && set(null), "write");
+  const change = (text, act) =>
+    action(text, async (span) => (await act(monitor, span)) && set(null), "write");
+  const rescorer = change("Rescore these", (_, span) => monitor.change("POST", "rescore", span));
   const actions = [
-    teaching("Set as baseline", setBaseline),
-    teaching("Label a fault", labelFault),
-    teaching("Mark as normal", markNormal),
+    change("Set as baseline", setBaseline),
+    change("Label a fault", labelFault),
+    change("Mark as normal", markNormal),
+    rescorer,
     action("Find similar", findSimilar),
     action("Zoom in", zoomIn),
     action("Clear", () => set(null), "quiet"),
@@ -71,6 +73,7 @@ export function selectionBar(monitor, { zoom, onChange }) {
   /** With nothing chosen the inputs show the chart's window, as a start for typing. */
   function update(window) {
     shown = widened(window);
+    rescorer.hidden = monitor.state.stale.length === 0;
     if (!times.contains(document.activeElement)) fill(range ?? shown);
   }
 

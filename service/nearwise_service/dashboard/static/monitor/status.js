@@ -38,7 +38,9 @@ export function statusCards(monitor) {
     const patience = Math.max(LEAST_SILENCE_MS, SILENT_PERIODS * 1000 * (period ?? 0));
     const silent = last_time !== null && Date.now() - ms(last_time) > patience;
     const dated = silent && tone === "good";
-    const scored = baseline ? `${count(baseline.tags.length)} scored` : "none scored";
+    // A baseline of the first release has no sensitivities, and does not watch its constant tags.
+    const watched = baseline && (Object.keys(baseline.sensitivity).length || baseline.tags.length);
+    const scored = baseline ? `${count(watched)} scored` : "none scored";
     const limit = baseline ? `limit ${number(baseline.limit)}` : "no limit yet";
     const verdict = monitor.state.awaiting_reading ? null : last;
     const severity = verdict?.severity > 1 && `, severity ${times(verdict.severity)}`;

@@ -48,9 +48,11 @@ export function timelineCard(monitor) {
   function currentWindow() {
     if (fixed) return fixed;
     const { first_time, last_time, baseline, period } = monitor.state;
-    const usual = baseline && period ? 1000 * period * (POINTS / 2) : Infinity;
-    width ??= Object.values(WINDOWS).find((size) => size >= usual);
     const end = ms(last_time);
+    // A live monitor opens on its latest readings, and an uploaded history on all of it.
+    const isLive = baseline && period && Date.now() - end < WINDOWS["1 d"];
+    const usual = isLive ? 1000 * period * (POINTS / 2) : Infinity;
+    width ??= Object.values(WINDOWS).find((size) => size >= usual);
     return { start: Math.min(Math.max(end - width, ms(first_time)), end - 1000), end };
   }
 
