@@ -58,10 +58,11 @@ export function alarmCard(monitor) {
     return h("div", { class: "row" }, acknowledgement(monitor, alarm, "primary"), tools);
   }
 
-  function circumstances({ candidates, reason, follows, superseded, shelved }) {
+  function circumstances({ fault, candidates, reason, follows, superseded, shelved }) {
     const likeliest = candidates.map(({ label, share }) => `${label} ${percent(share)}`).join(", ");
+    const doubt = fault === "unknown" && ", but too unlike to be given a name";
     return facts(
-      likeliest && ["Most like", h("span", { class: "guess" }, likeliest)],
+      likeliest && ["Most like", h("span", { class: "guess" }, likeliest), doubt],
       follows && ["Follows", alarmLink(monitor, follows), ", which a gap in the readings closed."],
       reason && ["Closed", REASONS[reason]],
       superseded && ["Superseded", "A rescore found no alarm here. A person's word on it is kept."],
