@@ -15,7 +15,7 @@ FILE = "tables/banking77-minilm.npz"
 
 
 def shrunken_lda(X: np.ndarray, y: np.ndarray, seed: int) -> Embed:
-    lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto")
+    lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.5)
     return lda.fit(X, y).transform
 
 

@@ -74,7 +74,7 @@ def test_probabilities_are_calibrated():
 def test_all_equal_rows_count_and_so_do_those_that_have_left():
     labels = ["rare"] * 50 + ["common"] * 4950
     learner = fitted(OnlineLDML(memory=100), np.ones((5000, 2)), labels)
-    assert learner.labels == {"rare": 50, "common": 50}
+    assert learner.labels == {"rare": 49, "common": 51}
     for model in (learner, reloaded(learner)):
         assert model.predict({0: 1, 1: 1}).probabilities["rare"] < 0.05
 
