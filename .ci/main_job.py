@@ -14,6 +14,7 @@ from pathlib import Path
 from servers import serving
 
 import nearwise
+from nearwise_service.warmup import warm_up
 
 assert Path(nearwise.__file__).is_relative_to(sys.prefix), "this is not the installed copy"
 assert nearwise.__version__ == version("nearwise")
@@ -68,6 +69,7 @@ def use_extras(server):
         importlib.import_module(f"nearwise_service.{module}")
 
 
+warm_up()  # On a busy machine, compiling takes longer than the wait for a server.
 assert "--broker" in command("bridge", "mqtt", "--help")
 with Path("oven.csv").open("w", newline="") as stream:
     csv.writer(stream).writerows([columns, *rows])
