@@ -352,7 +352,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return (self.metric if self.features else self._provisional(X)).transform_many(X)
 
     def _provisional(self, X: Any) -> Metric:
-        learner = type(self)(**self.parameters | {"frozen": False})
+        learner = self.clone({"frozen": False})
         learner.learn_many(X)
         learner.publish()
         return learner.metric

@@ -126,8 +126,8 @@ class Memory:
 
     def label(self, slot: int) -> Hashable:
         """Return the label or the number of the row in a slot."""
-        code = self.slots.label.item(slot)
-        return self.slots.target.item(slot) if self.numbers and code else self.labels[code]
+        code: int = self.slots.label.item(slot)
+        return float(self.slots.target[slot]) if self.numbers and code else self.labels[code]
 
     def neighbors(self, found: Iterable[int], distances: Iterable[float]) -> list[Neighbor]:
         """Return the rows in these slots as neighbours, leaving out those at no finite distance."""

@@ -101,7 +101,7 @@ class Calibration:
         # The labels with no score are alike, so one column stands for them all.
         truth = scores[np.arange(len(rows)), slots.label[rows]]
         codes = engine.memory.codes()
-        scored = scores[:, codes[scores.any(0)[codes]]]
+        scored = scores[:, codes[scores[:, codes].any(0)]]
         others = len(codes) - scored.shape[1]
         table = np.column_stack([truth, np.zeros(len(rows)), scored])
         odds = _odds(table, POWERS[:, None, None], SOFTNESSES[:, None, None])

@@ -7,7 +7,7 @@ vote, this discounts rows that crowd on one side of the query, and follows a slo
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,7 +122,7 @@ def _padded(count: int) -> int:
 
 
 @kernel
-def _limit(gaps: Array, size: int, least: Array) -> np.float32:
+def _limit(gaps: Array, size: int, least: Array) -> Any:
     """Return a gap that `size` rows are within, and few more, from the least of many groups."""
     groups = 2 * _padded(size)
     for j in range(groups):
@@ -367,7 +367,7 @@ def _add(slots: Slots, slot: int, weight: float, scores: Array) -> None:
 @inline_kernel
 def _winner(label: Array, rows: Array, scores: Array, numbers: int) -> int:
     """Return the code with the highest score. The nearer row's wins a tie."""
-    winner = np.int64(label[rows[0]])
+    winner: Any = np.int64(label[rows[0]])
     for i in range(0 if numbers else len(rows) + len(scores)):
         code = label[rows[i]] if i < len(rows) else i - len(rows)
         if scores[code] > scores[winner] + 1e-9:

@@ -74,7 +74,7 @@ class Predictor:
         """Do `labels` for one query, with less overhead."""
         memory = self._memory
         if self._k is None:
-            return memory.labels[self._fit(query[None]).winners.item(0)]
+            return memory.labels[int(self._fit(query[None]).winners[0])]
         found, distances = self._engine.nearest(
             query[None], self._k, memory.labelled_mask, self._allowed
         )
@@ -121,7 +121,9 @@ class Predictor:
                     voted = voted[np.argsort(-table[i, voted], kind="stable")].tolist()
                     shares = {memory.labels[codes[j]]: float(table[i, j]) for j in voted}
                     answer = memory.labels[fit.winners[i]], shares, None, None
-                answers.append(Prediction(*answer, neighbors, fit.weights[i, order].tolist()))
+                answers.append(
+                    Prediction._make([*answer, neighbors, fit.weights[i, order].tolist()])
+                )
         return answers
 
     def _probabilities(self, fit: Fit, codes: list[int]) -> Array:
@@ -161,7 +163,9 @@ class Predictor:
     def _vote(self, queries: Array, k: int) -> Fit:
         slots, numbers = self._memory.slots, self._memory.numbers
         found, distances = self._nearest(queries, min(k, max(1, len(self._memory))))
-        fit = Fit.empty(*found.shape, 1, self._memory.score_count, True)._replace(neighbors=found)
+        fit = Fit.empty(len(found), found.shape[1], 1, self._memory.score_count, True)._replace(
+            neighbors=found
+        )
         for i, lengths in enumerate(distances.tolist()):
             weights = _votes(lengths)
             voters = found[i, : len(weights)]
