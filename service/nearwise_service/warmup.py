@@ -21,6 +21,7 @@ def warm_up() -> None:
     rows = np.random.default_rng(0).normal(size=(300, 8))
     for rank in (8, 2):
         _use_a_learner(rows[:80], rank)
+    OnlineLDML(target="number").learn_many(rows, rows[:, 0])  # Enough rows to test for drift.
     _use_a_monitor(rows)
 
 
