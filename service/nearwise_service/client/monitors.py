@@ -250,7 +250,7 @@ def _frames(chunks: Iterable[bytes]) -> Iterator[dict[str, str]]:
 def _times_of(table: Table) -> str | Iterable[Time]:
     if "time" in table.columns:
         return "time"
-    index = () if table.index is None else table.index
+    index: Sequence[Time] = [] if table.index is None else table.index
     if table.length and not (len(index) and isinstance(index[0], datetime)):
         raise ValueError("The readings have no column `time`. Give `times`: a name, or the times.")
     return index
