@@ -23,8 +23,10 @@ lint: .venv/installed-test
 	$(BIN)/lint-imports
 
 # pdoc warns of each field that a typed dict inherits, though it shows them rightly.
+# pdoc sees only the exports that are already loaded.
 reference: .venv/installed-test
-	$(BIN)/python -W error::UserWarning -W "ignore:Cannot determine where" -m pdoc \
+	$(BIN)/python -W error::UserWarning -W "ignore:Cannot determine where" \
+		-c "from nearwise import *; from pdoc.__main__ import cli; cli()" \
 		--docformat google --no-show-source --output-directory build/reference $(PUBLIC)
 
 benchmarks: .venv/installed-benchmarks

@@ -1,15 +1,7 @@
 """Online metric learning: what "near" means, learned from labelled rows as they arrive."""
 
-from nearwise.classifier import KNNClassifier
-from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, Written
-from nearwise.memory import Row
-from nearwise.metric import Metric
-from nearwise.monitor import Alarm, Baseline, Contribution, Match, ProcessMonitor, Verdict
-from nearwise.prediction.disputes import HardRow
-from nearwise.prediction.predictor import Prediction
-from nearwise.prediction.scorecard import Scorecard
-from nearwise.regressor import KNNRegressor
-from nearwise.snapshot import load
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -35,3 +27,43 @@ __all__ = [
     "Written",
     "load",
 ]
+
+# Exports are imported on first use, so that the commands and the bridges can use the library's
+# small helpers without loading numba and River.
+_EXPORTS = {
+    "classifier": ["KNNClassifier"],
+    "learners": ["LEGO", "Learner", "Neighbor", "OnlineITML", "OnlineLDML", "Written"],
+    "memory": ["Row"],
+    "metric": ["Metric"],
+    "monitor": ["Alarm", "Baseline", "Contribution", "Match", "ProcessMonitor", "Verdict"],
+    "prediction.disputes": ["HardRow"],
+    "prediction.predictor": ["Prediction"],
+    "prediction.scorecard": ["Scorecard"],
+    "regressor": ["KNNRegressor"],
+    "snapshot": ["load"],
+}
+
+if TYPE_CHECKING:
+    from nearwise.classifier import KNNClassifier
+    from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, Written
+    from nearwise.memory import Row
+    from nearwise.metric import Metric
+    from nearwise.monitor import Alarm, Baseline, Contribution, Match, ProcessMonitor, Verdict
+    from nearwise.prediction.disputes import HardRow
+    from nearwise.prediction.predictor import Prediction
+    from nearwise.prediction.scorecard import Scorecard
+    from nearwise.regressor import KNNRegressor
+    from nearwise.snapshot import load
+else:
+
+    def __getattr__(name):
+        if name in _EXPORTS or name == "errors":
+            return import_module(f"nearwise.{name}")
+        for module, names in _EXPORTS.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"nearwise.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'nearwise' has no attribute {name!r}")
+
+    def __dir__():
+        return {*globals(), *__all__}

@@ -48,6 +48,20 @@ print(*sys.modules, file=sys.stderr)
     assert not {"numpy", "numba", "httpx", "plotly", "fastapi"} & set(done.stderr.split())
 
 
+def test_sending_and_bridging_load_no_learner():
+    script = """
+import sys
+import nearwise_service.bridges.mqtt.bridge, nearwise_service.bridges.opcua.bridge
+import nearwise_service.cli.inputs, nearwise_service.cli.transfer
+assert not {"numba", "river", "scipy"} & set(sys.modules)
+import nearwise
+assert "load" in dir(nearwise) and not hasattr(nearwise, "absent")
+assert nearwise.monitor.ProcessMonitor and nearwise.errors.InputError
+assert all(getattr(nearwise, name).__name__ == name for name in nearwise.__all__)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.parametrize(
     ("command", "status", "expected"),
     [

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from nearwise._inputs.features import LARGEST
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.parameters import Table, checked
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel

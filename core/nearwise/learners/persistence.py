@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.encoding import MOST_LEVELS, Encoder
-from nearwise._inputs.features import LARGEST, Level
+from nearwise._inputs.features import Level
 from nearwise._inputs.keys import as_json, as_key, from_json
 from nearwise._inputs.parameters import RELEASED
 from nearwise._kernels import simd

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearwise._inputs.features import LARGEST
+from nearwise._inputs.bounds import LARGEST
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearwise._inputs.features import LARGEST
+from nearwise._inputs.bounds import LARGEST
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline import NormalModel, Region

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.features import LARGEST, NamedMatrix, as_matrix
+from nearwise._inputs.bounds import LARGEST
+from nearwise._inputs.features import NamedMatrix, as_matrix
 from nearwise._inputs.keys import from_json
 from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.learners import OnlineLDML

@@ -18,7 +18,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from nearwise._inputs.features import LARGEST
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.keys import as_text
 
 

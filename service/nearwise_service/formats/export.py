@@ -17,9 +17,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
-from nearwise_service.formats.columns.numbers import LARGEST
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import guard, unguard
 from nearwise_service.formats.limits import Limits

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import orjson
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.encoding import MOST_LEVELS
-from nearwise._inputs.features import LARGEST, NamedMatrix
+from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.keys import as_text
 from nearwise._inputs.messages import quoted
 from nearwise.errors import InputError

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise_service.formats.table import Cell, Column, Floats
 
-LARGEST = 1e150
 LONGEST = 400
 # As programs and spreadsheets write them, in English, German, French, Spanish, Italian and Dutch.
 BOOLEANS = dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "waar"], 1.0) | (

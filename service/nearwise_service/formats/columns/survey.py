@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise_service.formats.columns.numbers import (
     BOOLEANS,
-    LARGEST,
     Number,
     parse_number,
     plain_numbers,

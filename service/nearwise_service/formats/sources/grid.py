@@ -9,9 +9,10 @@ from statistics import fmean, median
 
 import numpy as np
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns.numbers import LARGEST, parse_number
+from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
 from nearwise_service.formats.sources.header import (
