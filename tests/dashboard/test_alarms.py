@@ -62,7 +62,7 @@ def test_alarms_are_ranked_and_reported(user):
     expect(numbers(user)).to_have_text(["5", "4", "3", "2", "1"])
     user.page.get_by_label("Order of alarms").select_option("severity")
     expect(numbers(user).first).to_have_text("4")
-    severities = [float(row[3][:-1].replace(",", "")) for row in user.rows("Alarms")]
+    severities = [float(row[3][:-1].replace("K", "e3")) for row in user.rows("Alarms")]
     assert severities == sorted(severities, reverse=True)
 
     user.press("Acknowledge alarm 1", user.card("Alarms"))
