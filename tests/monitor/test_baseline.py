@@ -204,3 +204,38 @@ def test_an_excursion_ends_with_its_stretch():
     first[-15:, 1] += 20
     (excursion,) = fit([first, normal(500, seed=2)]).baseline.excursions
     assert excursion[:3] == (485, 499, 15)
+
+
+@pytest.mark.parametrize("code", [-9999, 1e29])
+def test_an_error_code_in_an_excursion_does_not_blind_its_tag(code):
+    rows = np.c_[normal(600), np.zeros(600)]
+    rows[100:136, 1] = rows[300, 6] = code
+    monitor = fit(rows)
+    assert [excursion.tags[0] for excursion in monitor.baseline.excursions] == [1, 6]
+    assert over(monitor, np.c_[normal(200, seed=1), np.zeros(200)]) < 0.05
+    assert over(monitor, np.c_[biased(100, 1), np.zeros(100)]) == 1
+    assert over(monitor, np.c_[normal(100, seed=1), np.ones(100)]) == 1
+
+
+def test_an_error_code_that_lasts_long_enough_to_be_a_mode_is_warned_of():
+    rows = normal(600)
+    rows[100:200, 1] = 1e12
+    assert "usual range is seen in: '1'" in " ".join(fit(rows).baseline.warnings)
+
+
+def test_a_counter_may_have_been_reset():
+    total = np.random.default_rng(0).uniform(1, 2, 900).cumsum()
+    total[570:] -= total[569]
+    rows = np.c_[normal(900), total]
+    assert over(fit(rows[:600]), rows[600:]) < 0.05
+
+
+def test_a_tag_that_lands_on_a_grid_by_chance_does_not_count_as_rounded():
+    baseline, rows = normal(1000, 12), normal(300, 12, seed=1).round(1)
+    baseline[:, 0], rows[:, 0] = baseline[:, 0].round(2), normal(300, 12, seed=1)[:, 0].round(2)
+    monitor, warnings = fit(baseline), set()
+    for row in rows[:, None]:
+        monitor.observe_many(row)
+        warnings.update(monitor.warnings if monitor.position()[0]["last"] > 20 else ())
+    assert len(warnings) == 1
+    assert "'0'" not in warnings.pop()

@@ -99,3 +99,10 @@ def test_a_monitor_that_stays_in_alarm_names_the_cause_until_it_is_marked():
     monitor.mark_normal(biased(200, 3))
     assert flagged(monitor.observe_many(biased(300, 3, seed=3))[10:]) < 0.03
     assert (monitor.warnings, monitor.alarm) == ((), None)
+
+
+def test_a_mark_of_three_rows_quiets_them():
+    monitor, rows = fitted(), normal(60, seed=2)
+    rows[30:33, 4] += [30, 10, 20]
+    monitor.mark_normal(rows[30:33])
+    assert not any(verdict.alarm for verdict in monitor.observe_many(rows))

@@ -1,7 +1,7 @@
 """Normal operation: what users are told of it, and the numbers that rows are measured against."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -178,6 +178,35 @@ class NormalModel:
     lowest: Floats
     highest: Floats
     finest_steps: Floats
+    _rounded: dict[bytes, "NormalModel"] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def stacked(self) -> tuple[Floats, Floats, Floats]:
+        """The regions' centres, inverse variances and padded precisions."""
+        return (
+            np.array([region.gaussian.center for region in self.regions]),
+            np.array([region.inverse_variances for region in self.regions]),
+            np.array([region.padded_precision for region in self.regions]),
+        )
+
+    @cached_property
+    def stacked_for_one_row(self) -> tuple[Floats, Floats]:
+        """The regions' centres and precisions for a row without its lags."""
+        alone = [region.of_one_row for region in self.regions]
+        return np.array([g.center for g in alone]), np.array([g.precision for g in alone])
+
+    def rounded_to(self, steps: Floats) -> "NormalModel":
+        """Allow each tag the variance of rounding, `step^2 / 12`. The last result is kept."""
+        if not steps.any():
+            return self
+        if (model := self._rounded.get(steps.tobytes())) is None:
+            noise = np.tile(np.minimum(steps / self.scale, 1e6) ** 2 / 12, self.baseline.lags + 1)
+            regions = [
+                replace(each, gaussian=each.gaussian.widened(noise)) for each in self.regions
+            ]
+            self._rounded.clear()
+            model = self._rounded[steps.tobytes()] = replace(self, regions=tuple(regions))
+        return model
 
 
 def bands_of(rows: Floats, fallback: Sequence[Band] = ()) -> tuple[Band, ...]:

@@ -1,7 +1,6 @@
 """The running filters that turn consecutive rows into a score, its tags and a signature."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -73,8 +72,9 @@ class Detector:
         self.distance = self.severity = 0.0
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
-        self._stacked: tuple[Floats, Floats, Floats]
-        self._one_row: tuple[Floats, Floats]
+        self._in_force, self._nearest = model, 0
+        self.region = model.regions[0]
+        self._marginal = self.region.whole
         self.reset()
 
     @property
@@ -91,7 +91,7 @@ class Detector:
     def reset(self) -> None:
         """Forget everything."""
         self._habits[GRID_RUNS] = self._habits[STEPS] = 0
-        self._choose_regions()
+        self._allow_for_rounding()
         self.restart()
 
     def restart(self) -> None:
@@ -103,11 +103,12 @@ class Detector:
 
     def resume(self, state: Floats, version: int) -> None:
         """Take on the `state` of a detector under the same baseline, as a version stored it."""
-        self.reset()
+        self.restart()
+        self._habits[GRID_RUNS] = self._habits[STEPS] = 0
         stored = self.state if version > 1 else self.state[: -1 - 3 * len(self._tags)]
         stored[:] = state.reshape(stored.shape)
         if self.is_sound():
-            self._choose_regions()
+            self._allow_for_rounding()
 
     def is_sound(self) -> bool:
         """Whether a state that came from outside is one that rows could have led to."""
@@ -127,7 +128,7 @@ class Detector:
         facts, filters, window = self._facts, self._filters, self._window
         regrid, frozen, holes = _take(row, facts, filters, self._habits, window, self._moving)
         if regrid:
-            self._choose_regions()
+            self._allow_for_rounding()
         self.frozen = ()
         if frozen:
             row = self._without_frozen(row)
@@ -151,11 +152,11 @@ class Detector:
 
     def peek(self, row: Floats) -> float:
         """Return the severity that a row would have, or 0, and stay as before."""
-        before, regions = self.state.copy(), self._regions
+        before, in_force = self.state.copy(), self._in_force
         severity = 0.0 if self.step(row) is None else self.severity
         self.state[:] = before
-        if self._regions is not regions:
-            self._choose_regions()
+        if self._in_force is not in_force:
+            self._allow_for_rounding()
         return severity
 
     def explain(self) -> None:
@@ -177,12 +178,19 @@ class Detector:
 
     def _place(self, holes: bool) -> None:
         """Find the window's nearest region, and its distance and gradient there."""
+        model, window = self._in_force, self._window
+        if len(model.regions) > 1:
+            count = np.count_nonzero(np.isnan(window)) if holes else 0
+            system = np.empty((count, count + 1))
+            self._nearest = _nearest(window, *model.stacked, self._nearest, self._offset, system)
+        region = self.region = model.regions[self._nearest]
+        self._marginal, self._filled = region.whole, window
         if holes:
-            self._find_region_despite_holes()
-        else:
-            if len(self._regions) > 1:
-                self.region = self._regions[_nearest(self._window, *self._stacked, self._offset)]
-            self._marginal, self._filled = self.region.whole, self._window
+            # A dead sensor leaves the same holes in every window, so the last pattern is kept.
+            pattern, known = np.isnan(window), self._holed.get(region)
+            if known is None or not np.array_equal(pattern, known.holes):
+                known = self._holed[region] = Marginal(region.gaussian, self.width, pattern)
+            self._marginal, self._filled = known, known.fill(window)
         center, precision = self.region.gaussian.center, self.region.padded_precision
         self.distance = _measure(self._filled, center, precision, self._offset, self._gradient)
 
@@ -191,58 +199,18 @@ class Detector:
 
         Nobody has shown the monitor that step, so the rows before it are no guide.
         """
-        if len(self._regions) == self.model.modes or len(self._window) == self.width:
+        if len(self.model.regions) == self.model.modes or len(self._window) == self.width:
             return False
-        centers, precisions = self._one_row
+        centers, precisions = self._in_force.stacked_for_one_row
         offsets = self._window[: 2 * self.width].reshape(2, -1) - centers[:, None]
         distances = (offsets @ precisions * offsets).sum(axis=2)
         now, before = distances.argmin(axis=0).tolist()
         normal = distances[now, 0] <= self.limit and distances[before, 1] <= self.limit
         return bool(normal and now != before and max(now, before) >= self.model.modes)
 
-    def _choose_regions(self) -> None:
-        """Take the model's regions, with a variance of `step^2 / 12` for each rounded tag."""
-        model = self.model
-        self._regions, self._holed = model.regions, {}
-        if (rounded := self._habits[GRID_RUNS] >= GRID_EVIDENCE).any():
-            steps = np.minimum(rounded * self._habits[STEPS] / model.scale, FARTHEST)
-            noise = np.tile(steps**2 / 12, model.baseline.lags + 1)
-            self._regions = tuple(
-                replace(region, gaussian=region.gaussian.widened(noise)) for region in model.regions
-            )
-        self.region = self._regions[0]
-        self._marginal = self.region.whole
-        if len(self._regions) > 1:
-            self._stacked = (
-                np.array([region.gaussian.center for region in self._regions]),
-                np.array([region.inverse_variances for region in self._regions]),
-                np.array([region.padded_precision for region in self._regions]),
-            )
-        if len(self._regions) > model.modes:
-            alone = [region.of_one_row for region in self._regions]
-            self._one_row = (
-                np.array([g.center for g in alone]),
-                np.array([g.precision for g in alone]),
-            )
-
-    def _find_region_despite_holes(self) -> None:
-        """A dead sensor leaves the same holes in every window, so the last pattern is kept."""
-        holes, least = np.isnan(self._window), math.inf
-        for region in self._regions:
-            marginal = self._holed.get(region)
-            if marginal is None or not np.array_equal(holes, marginal.holes):
-                marginal = self._holed[region] = Marginal(region.gaussian, len(self._tags), holes)
-            filled, distance = marginal.fill(self._window), 0.0
-            if len(self._regions) > 1:
-                offset = filled - region.gaussian.center
-                distance = float(offset @ region.gaussian.precision @ offset)
-            if distance < least:
-                least, self.region, self._marginal, self._filled = (
-                    distance,
-                    region,
-                    marginal,
-                    filled,
-                )
+    def _allow_for_rounding(self) -> None:
+        steps = np.where(self._habits[GRID_RUNS] >= GRID_EVIDENCE, self._habits[STEPS], 0)
+        self._in_force, self._holed = self.model.rounded_to(steps), {}
 
     def _without_frozen(self, row: Floats) -> Floats:
         """Drop stuck tags, unless one is outside its normal range.
@@ -313,8 +281,9 @@ def _follow_grids(
 
     `steps` has the coarsest grid that the whole run is on. Tell if a rounded tag's has changed.
     """
-    changed, new, on_grids = False, 0, 0
+    changed, known, new, on_grids = False, False, 0, 0
     for tag in range(len(row)):
+        known |= runs[tag] >= GRID_EVIDENCE
         value, step = row[tag], finest[tag]
         if value == held[tag] or value == 0 or math.isnan(value) or step > coarsest[tag]:
             continue
@@ -330,7 +299,8 @@ def _follow_grids(
         changed |= runs[tag] >= GRID_EVIDENCE and step != steps[tag]
         steps[tag], runs[tag] = step, min(runs[tag] + 1, GRID_EVIDENCE)
         on_grids += 1
-    if on_grids >= GRID_EVIDENCE and on_grids >= 0.7 * new:
+    # A whole row on grids settles it at once. Later, single tags land on one by chance.
+    if not known and on_grids >= GRID_EVIDENCE and on_grids >= 0.7 * new:
         for tag in range(len(row)):
             if 0 < runs[tag] < GRID_EVIDENCE:
                 runs[tag], changed = GRID_EVIDENCE, True
@@ -377,7 +347,7 @@ def _push(row: Floats, facts: Floats, latest: Floats, window: Floats, moving: in
 def _is_rounded(exact: float, value: float) -> bool:
     """Whether a value is another to one or more decimals."""
     return value == exact or (
-        abs(value - exact) < 0.1 * abs(exact)
+        abs(value - exact) < 0.02 * abs(exact)
         and (
             (is_on_grid(value, 0.1) and abs(value - exact) <= 0.05)
             or (is_on_grid(value, 0.01) and abs(value - exact) <= 0.005)
@@ -392,22 +362,50 @@ def _nearest(
     centers: Floats,
     inverse_variances: Floats,
     precisions: Floats,
+    last: int,
     offset: Floats,
+    system: Floats,
 ) -> int:
-    """The region with the least distance. One column alone bounds that from below."""
-    nearest, least = 0, math.inf
-    for region in range(len(centers)):
-        bound = 0.0
+    """The region with the least distance. One column alone bounds that from below.
+
+    The `last` one is tried first, since it is the likeliest to rule the others out.
+    """
+    nearest, least = last, math.inf
+    for turn in range(len(centers)):
+        region, bound = (last + turn) % len(centers), 0.0
         for i in range(len(window)):
-            offset[i] = window[i] - centers[region, i]
+            offset[i] = 0.0 if math.isnan(window[i]) else window[i] - centers[region, i]
             bound = max(bound, offset[i] ** 2 * inverse_variances[region, i])
         if bound < least:
-            distance = 0.0
-            for i in range(len(window)):
-                distance += offset[i] * simd.dot(precisions[region, i], offset)
+            distance = _distance(window, precisions[region], offset, system)
             if distance < least:
                 nearest, least = region, distance
     return nearest
+
+
+@kernel
+def _distance(window: Floats, precision: Floats, offset: Floats, system: Floats) -> float:
+    """`x'Px - g_m' P_mm^-1 g_m`, where the centred window x has zeros in its holes m, and g = Px.
+
+    `system` has room for `[P_mm, g_m]`, which is reduced by Gaussian elimination.
+    """
+    distance, holes, row = 0.0, len(system), 0
+    for i in range(len(window)):
+        gradient = simd.dot(precision[i], offset)
+        distance += offset[i] * gradient
+        if math.isnan(window[i]):
+            column = 0
+            for j in range(len(window)):
+                if math.isnan(window[j]):
+                    system[row, column], column = precision[i, j], column + 1
+            system[row, holes], row = gradient, row + 1
+    for pivot in range(holes):
+        distance -= system[pivot, holes] ** 2 / system[pivot, pivot]
+        for row in range(pivot + 1, holes):
+            factor = system[pivot, row] / system[pivot, pivot]
+            for column in range(row, holes + 1):
+                system[row, column] -= factor * system[pivot, column]
+    return distance
 
 
 @kernel

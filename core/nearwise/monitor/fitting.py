@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nearwise.monitor.detector import is_on_grid
 from nearwise.monitor.gaussian import Floats, Integers, window_ends, windows_at
 from nearwise.monitor.modes import drift_variances, find_modes, within_modes
 from nearwise.monitor.recording import Recording
-from nearwise.monitor.screening import findings, screen, without_holes
+from nearwise.monitor.screening import Screening, findings, screen, without_holes
 from nearwise.monitor.settings import Settings, Tag
 
 VERSION = 2
@@ -27,6 +28,8 @@ LEAST_MOVE = 2e-3
 # Rounding to a step under this share of a tag's deviation drowns in the ridge.
 FINEST_STEP = 2e-3
 COUNTING_SHARE = 0.1
+RISES_A_RESET = 200
+EXTREME_RANGES = 20
 LISTED_EXCURSIONS = 50
 EXCURSION_GAP = 10
 EXCURSION_TAGS = 3
@@ -34,6 +37,8 @@ EXCURSION_TAGS = 3
 BLIND_RANGES = 3
 # or when its limit is this many times a typical score.
 BLIND_LIMIT = 50
+# A single tag is reported at this many times its range.
+UNSEEN_RANGES = 100
 
 
 def fit(normal: Recording, settings: Settings) -> NormalModel:
@@ -65,6 +70,8 @@ def fit(normal: Recording, settings: Settings) -> NormalModel:
     fitted = calibrate(Windows(rows, ends, found.lags, modes, extra), moving * depth, settings)
 
     kept = ends[fitted.kept]
+    if (tamed := _tamed(normal, found, kept)) is not normal:
+        return fit(tamed, settings)
     still = tuple(Band(value, value, value) for value in values.tolist())
     overall = bands_of(found.levels[kept], bands_of(found.levels)) + still
     sizes = np.bincount(modes[kept])
@@ -119,7 +126,24 @@ def most_regions(width: int, wanted: int) -> int:
 
 def _only_counts_up(values: Floats) -> bool:
     steps = np.diff(values)
-    return bool((steps >= 0).all() and (steps > 0).mean() > COUNTING_SHARE)
+    resets = np.count_nonzero(steps < 0)
+    rises = np.count_nonzero(steps > 0)
+    return bool(rises > max(COUNTING_SHARE * len(steps), RISES_A_RESET * resets))
+
+
+def _tamed(normal: Recording, found: Screening, kept: Integers) -> Recording:
+    """Pull in excursions so extreme, like an error code, that they have set a tag's scale."""
+    values = normal.values
+    for tag in compress(found.tags, ~found.differenced):
+        column = found.levels[:, found.tags.index(tag)]
+        usual = column[kept][~np.isnan(column[kept])]
+        if len(usual):
+            middle = np.median(usual)
+            reach = EXTREME_RANGES * (np.ptp(usual) or max(abs(middle), 1))
+            if np.nanmax(np.abs(column - middle)) > 10 * reach:
+                values = values.copy() if values is normal.values else values
+                values[:, normal.tags.index(tag)] = column.clip(middle - reach, middle + reach)
+    return normal if values is normal.values else replace(normal, values=values)
 
 
 def _moves(normal: Recording, tag: Tag) -> bool:
@@ -192,13 +216,15 @@ def _warnings(
     baseline: Baseline, typical: float, left_out: int, normal: Recording, settings: Settings
 ) -> tuple[str, ...]:
     warnings = []
-    blind = [
-        tag
-        for tag in baseline.tags
-        if (baseline.sensitivity[tag] or math.inf)
-        > BLIND_RANGES * (baseline.bands[tag].high - baseline.bands[tag].low)
-    ]
-    if 2 * len(blind) > len(baseline.tags):
+    ranges = {
+        tag: (baseline.sensitivity[tag] or math.inf) / (band.high - band.low)
+        for tag, band in baseline.modes[0].bands.items()
+        if band.high > band.low
+    }
+    blind = [tag for tag in ranges if ranges[tag] > BLIND_RANGES]
+    explained = {*baseline.drifting, *settings.treatments}
+    unseen = [tag for tag in ranges if ranges[tag] > UNSEEN_RANGES and tag not in explained]
+    if 2 * len(blind) > len(ranges):
         warnings.append(
             f"The monitor is nearly blind: it misses a standing shift of {BLIND_RANGES} times the "
             f"usual range in {quoted(*blind)} (see sensitivity). Give it a longer baseline."
@@ -211,12 +237,13 @@ def _warnings(
     if left_out > settings.false_alarm_rate * baseline.rows:
         warnings.append(
             f"{left_out:,} of {baseline.rows:,} rows were unlike the rest, and were left out (see "
-            "excursions). The same will alarm later: mark it as normal if it was."
+            "excursions). The same will alarm later, unless it is marked as normal."
         )
     untreated = [tag for tag in baseline.drifting if tag not in settings.treatments]
     switch = [settings.running["tag"]] if settings.running else []
     return tuple(warnings) + findings(
         (untreated, "Drifting, so their jumps are seen but only a large standing shift is"),
+        (unseen, f"Only a shift of over {UNSEEN_RANGES} times the usual range is seen in"),
         (baseline.constant, "Constant in the baseline, so any move alarms"),
         (
             [tag for tag in switch if tag not in normal.tags],

@@ -20,6 +20,7 @@ from nearwise.monitor.settings import Settings
 MOST_REGIONS = 32
 MOST_MODES = 4
 READ_ROWS = 5000
+SHORT_ROWS = 15
 # Marked rows whose distance is under this share of the limit are quiet already.
 QUIET = 0.7
 
@@ -57,15 +58,18 @@ def with_mark(model: NormalModel, settings: Settings, marked: Recording) -> Norm
 def _windows(
     model: NormalModel, settings: Settings, stretches: list[Floats]
 ) -> tuple[Floats, Floats]:
-    """The rows that can be scored, and their windows: only whole ones, if there are any."""
+    """The rows that can be scored, and their windows.
+
+    A stretch's first rows lack their lags. A short one cannot spare them, and repeats its first.
+    """
     lags, moving = model.baseline.lags, len(model.baseline.tags)
-    lengths = [len(stretch) for stretch in stretches]
-    levels = np.concatenate(stretches)
+    stretches = [
+        np.concatenate([stretch[:1]] * lags * (len(stretch) < SHORT_ROWS) + [stretch])
+        for stretch in stretches
+    ]
+    ends = window_ends([len(stretch) for stretch in stretches], lags)
     rows = np.concatenate([standardized(model, settings, stretch) for stretch in stretches])
-    if len(ends := window_ends(lengths, lags)):
-        levels, windows = levels[ends], windows_at(rows, ends, lags)
-    else:
-        windows = np.tile(rows, lags + 1)
+    levels, windows = np.concatenate(stretches)[ends], windows_at(rows, ends, lags)
     scored = 2 * np.isnan(levels[:, :moving]).sum(axis=1) <= moving
     return levels[scored], windows[scored]
 
