@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import nearwise
-from nearwise_service.client import ServiceError
+from nearwise_service.client import ServiceError, resource
 
 COLUMNS = {
     "flow": [1.5, None, 3.0],
@@ -138,3 +138,19 @@ def test_categories_and_a_number_target(model):
     model.learn_many(rows, 10 * (rows["grade"] == "y") + rows["size"])
     predicted = model.predict_many(pl.DataFrame({"grade": ["x", "y"], "size": [0.5, 0.5]}))
     assert [answer["value"] for answer in predicted] == pytest.approx([0.5, 10.5], abs=0.5)
+
+
+def test_options_for_a_whole_table_do_not_act_on_its_batches(model, monkeypatch):
+    monkeypatch.setattr(resource, "BATCH_ROWS", 10)
+    X, y = blobs(30)
+    token = model.learn_many(X, sorted(y), shuffle=True, source="f", undoable=True)["undo"]
+    lines = [row["meta"]["_line"] for row in model.rows()]
+    assert sorted(lines) == list(range(1, 31))
+    assert max(lines[:10]) > 20
+    assert model.undo(token)["stored"] == 0
+
+
+def test_rows_without_a_label_are_listed(model):
+    model.learn_many([[1], [2], [3]], ["a", None, "b"], ids=[1, 2, 3])
+    assert [row["id"] for row in model.rows(labels=[None])] == ["2"]
+    assert [row["id"] for row in model.rows(labels=["b", None])] == ["2", "3"]

@@ -25,6 +25,7 @@ Where = Mapping[str, Any]
 Kind = Literal["similar", "dissimilar", "triplet", "quadruplet"]
 
 PAGE_ROWS = 1000
+WHOLE_TABLE_OPTIONS = ("shuffle", "source", "undoable", "preview")
 
 
 class Model(Resource[answers.ModelState]):
@@ -83,6 +84,8 @@ class Model(Resource[answers.ModelState]):
             idempotency_key: Names this call, so that for 7 days making it again with the same
                 rows learns only the batches that did not go through.
             **options: Those of the HTTP API, such as `skip_stored=True` and `id_prefix="may/"`.
+                With `shuffle`, `source`, `undoable` or `preview`, which concern the table as a
+                whole, it goes in one request, and must be within the service's limits.
 
         Returns:
             The batches' answers, joined.
@@ -104,6 +107,8 @@ class Model(Resource[answers.ModelState]):
             key = idempotency_key and f"{idempotency_key}:{part.start}:{part.stop}"
             return self._call("POST", "/observations", body, params=params, idempotency_key=key)
 
+        if any(map(options.get, WHOLE_TABLE_OPTIONS)):
+            return cast(answers.Accepted, send(slice(0, table.length)))
         return cast(answers.Accepted, combined(in_batches(table.length, send)))
 
     def upload(self, file: File | bytes, **options: Any) -> answers.Accepted:
@@ -195,13 +200,14 @@ class Model(Resource[answers.ModelState]):
         return cast(answers.StoredObservation, self._call("GET", _row_path(id)))
 
     def rows(
-        self, *, labels: Iterable[Label] | None = None, where: Where | None = None
+        self, *, labels: Iterable[Label | None] | None = None, where: Where | None = None
     ) -> Iterator[answers.StoredObservation]:
         """Yield the stored rows, oldest first: all, or those with these labels and such meta."""
         wanted = None if labels is None else list(labels)
         if wanted == []:  # A query cannot hold an empty list.
             return iter(())
-        params = {"limit": PAGE_ROWS, "label": wanted, "where": where}
+        params = {"limit": PAGE_ROWS, "where": where, "unlabelled": None in (wanted or ())}
+        params["label"] = [label for label in wanted or () if label is not None]
         return self._pages("observations", "after", params)
 
     def relabel(self, id: Id, label: Label | None) -> answers.Changed:
