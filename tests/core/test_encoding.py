@@ -1,5 +1,7 @@
 """Categories, and features that a query or a pipeline names differently."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -125,3 +127,40 @@ def test_a_clone_with_its_attributes_uses_its_new_parameters():
     assert model.clone().learner.seen == 0
     with pytest.raises(InputError, match="`rank` cannot change"):
         model.learner.clone({"rank": 2}, include_attributes=True)
+
+
+@pytest.mark.parametrize("query", [{"Noise": 1}, {"a_b": 1.0, "c": True}])
+def test_a_misspelt_query_of_ones_is_not_taken_for_one_hot(query):
+    with pytest.raises(InputError, match="None of the features"):
+        fitted(OnlineLDML(), TABLE[["noise"]], y).predict(query)
+
+
+def test_a_boolean_category_is_the_same_in_a_frame_and_in_a_row():
+    table = pd.DataFrame({"open": y == 0, "noise": X[:, 2]})
+    learner = fitted(OnlineLDML(categorical=["open"]), table, y)
+    assert learner.neighbors(table.to_dict("records")[7], k=1) == [(7, y[7], 0)]
+
+
+@pytest.mark.parametrize("rank", ["auto", 3])
+def test_a_level_goes_with_its_last_row_and_leaves_its_column_to_the_next(rank):
+    learner = fitted(OnlineLDML(rank, categorical="auto"), TABLE, y)
+    width = len(learner.metric.features)
+    for name in ("Ada Byron", "Mary Shelley"):
+        learner.learn_one({"grade": name, "noise": 0.0, "site": "n"}, 0, id=name)
+        assert learner.row(name).features["grade"] == name
+        assert name in json.dumps(learner.to_state()[0])
+        learner.remove(name)
+        assert name not in json.dumps(learner.to_state()[0])
+        assert len(learner.metric.features) == width + 1
+    assert list(KNNClassifier(reloaded(learner)).predict_many(TABLE)) == y.tolist()
+    assert learner.learn_many(TABLE, y, ids=range(300)).repeated == 300
+
+    learner.remove_many(learner.ids())
+    assert learner.categories == {"grade": [], "site": []}
+    twin = reloaded(learner)
+    learner.learn_many(TABLE, y)
+    for x, label in zip(TABLE.to_dict("records"), y, strict=True):
+        twin.learn_one(x, label)
+    assert saved(twin) == saved(learner)
+    assert [stored.features for stored in learner.rows()] == TABLE.to_dict("records")
+    assert list(KNNClassifier(learner).predict_many(TABLE)) == y.tolist()

@@ -28,6 +28,11 @@ OTHER = "(other)"  # The last level of a category, which all later ones share.
 Categorical = str | Sequence[Hashable] | None
 
 
+def vacant(feature: Hashable, column: int) -> Level:
+    """Return the name of a forgotten level's column, which is missing in every row until reused."""
+    return Level(feature, f"(vacant {column})")
+
+
 class Encoder(Columns):
     """Columns in which a category is one indicator for each `Level`: 1, 0, or NaN if missing."""
 
@@ -39,7 +44,9 @@ class Encoder(Columns):
         self.levels: dict[Hashable, dict[str, int]] = {}
         for column, name in enumerate(self.names):
             if isinstance(name, Level):
-                self.levels.setdefault(name.feature, {})[name.value] = column
+                levels = self.levels.setdefault(name.feature, {})
+                if name != vacant(name.feature, column):
+                    levels[name.value] = column
         # JSON and Polars turn an array's column numbers into text.
         self._spellings = {_respelled(name): name for name in self.features}
         self._spellings |= {name: name for name in self.features}
@@ -63,8 +70,8 @@ class Encoder(Columns):
         if vector is None:
             vector, given = np.full(len(self.names), np.nan), dict(items(x))
             names = self._respell(given)
-            if not all(isinstance(n, str) and _is_one(value) for n, value in given.items()):
-                self._require_known(names)  # Rows that are one-hot may bring only new levels.
+            if self.features.keys().isdisjoint(names) and not self._is_one_hot(given):
+                self._require_known(names)
             for name, value in zip(names, given.values(), strict=True):
                 if name in self.levels:
                     self._mark(vector, self.levels[name], as_level(name, value))
@@ -88,6 +95,11 @@ class Encoder(Columns):
             elif name in self.features:
                 _refuse_text(name, values)
         return vectors
+
+    def _is_one_hot(self, x: Features) -> bool:
+        """Tell whether a row is like River's {"grade_d": 1}, a new level beside "grade_a"."""
+        stems = set(map(_stem, self.features)) - {None}
+        return all(_stem(name) in stems and _is_one(value) for name, value in x.items())
 
     def _is_known_category(self, name: Hashable, _: Any) -> bool:
         return self._spellings.get(name) in self.levels
@@ -181,6 +193,10 @@ def _respelled(name: Hashable) -> Hashable:
     if isinstance(name, str) and name.isdecimal() and len(name) < 10:
         return int(name)
     return str(name) if isinstance(name, int) else name
+
+
+def _stem(name: Hashable) -> str | None:
+    return name.partition("_")[0] if isinstance(name, str) and "_" in name else None
 
 
 def _is_one(value: Any) -> bool:

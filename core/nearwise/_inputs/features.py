@@ -165,9 +165,9 @@ def as_target(value: Any, what: str) -> float | None:
 
 
 def as_level(name: Hashable, value: Any) -> str | None:
-    """Check a category's value, and return it as text: 1, 1.0 and "1" are the same level."""
+    """Check a category's value, and return it as text: 1, 1.0, True and "1" are one level."""
     key = as_key(value, f"Category {name!r}")
-    return None if key is None else as_text(key)
+    return None if key is None else as_text(int(key) if isinstance(key, bool) else key)
 
 
 def holds_text(name: Hashable, values: Iterable[Any]) -> bool:

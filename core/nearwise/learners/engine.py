@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._inputs.encoding import Encoder
+from nearwise._inputs.encoding import Encoder, vacant
 from nearwise._inputs.features import Level, NamedMatrix
 from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
@@ -241,6 +241,20 @@ class Engine:
         """Take a row out of the memory."""
         self.memory.remove(self.memory.find(id), self.embedding.move)
 
+    def vacate_levels(self) -> None:
+        """Forget the levels that no stored row has, whose text may be a removed row's own."""
+        if self.settings.frozen or not self.columns.levels:
+            return
+        raw, names = self.memory.slots.raw[: len(self.memory)], list(self.columns.names)
+        for feature, levels in self.columns.levels.items():
+            for column in levels.values():
+                if not (raw[:, column] == 1.0).any():
+                    names[column] = vacant(feature, column)
+                    raw[:, column], self.working.statistics[column] = np.nan, 0.0
+        if tuple(names) != self.columns.names:
+            self.columns = Encoder(names)
+            self.publish()
+
     def configure(self, settings: Settings) -> None:
         """Go on with other settings."""
         self.settings, memory = settings, self.memory
@@ -364,13 +378,20 @@ class Engine:
         return rows if points is None else np.vstack([rows, points])
 
     def _widen(self, names: list[Hashable]) -> None:
-        old, self.columns = self.columns, Encoder([*self.columns.names, *names])
+        old, columns = self.columns, list(self.columns.names)
+        for name in names:  # A frozen metric goes on reading its columns as they were.
+            column = len(columns)
+            if isinstance(name, Level) and not self.settings.frozen:
+                free = (i for i, each in enumerate(columns) if each == vacant(name.feature, i))
+                column = next(free, column)
+            columns[column : column + 1] = [name]
+        self.columns = Encoder(columns)
         self.memory.widen(len(self.columns.names))
         self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))
         raw, counts = self.memory.slots.raw[: len(self.memory)], self.working.statistics[:, COUNT]
-        for column, name in enumerate(names, len(old.names)):
-            if isinstance(name, Level) and name.feature in old.levels:  # Earlier rows have others.
-                sibling = min(old.levels[name.feature].values())
+        for name in names:
+            if isinstance(name, Level) and (others := old.levels.get(name.feature)):
+                column, sibling = self.columns.index[name], min(others.values())
                 raw[:, column], counts[column] = 0.0 * raw[:, sibling], counts[sibling]
         self.clock.due = self.clock.publication = 1
 

@@ -263,14 +263,20 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         memory.record([slot], [memory.ids[slot]], [as_json(meta, "`meta`")])
 
     def remove(self, id: Hashable) -> None:
-        """Take a row out of the memory. What the metric has learned from it stays."""
+        """Take a row out of the memory. What the metric has learned from it stays.
+
+        A category's levels that no stored row has now are forgotten, unless the learner is frozen.
+        """
         self._engine.remove(id)
+        self._engine.vacate_levels()
 
     def remove_many(self, ids: Iterable[Hashable]) -> int:
         """Take out those of these rows that are stored, and return how many they were."""
         stored = [id for id in dict.fromkeys(_keys(ids, "ids")) if id in self]
         for id in stored:
             self._engine.remove(id)
+        if stored:
+            self._engine.vacate_levels()
         return len(stored)
 
     def publish(self) -> None:
@@ -496,7 +502,12 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:
         memory = self._engine.memory
-        return memory.full_mask if labels is None else memory.mask(_keys(labels, "labels"))
+        if labels is None:
+            return memory.full_mask
+        keys = _keys(labels, "labels")
+        if memory.numbers and any(key is not None for key in keys):
+            raise InputError("The labels here are numbers, which cannot serve as a filter.")
+        return memory.mask(keys)
 
     # The memory
 
@@ -591,6 +602,10 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     ) -> list[Hashable]:
         """Return the ids of the stored `rows` with these labels and this meta, oldest first."""
         return [self._engine.memory.ids[slot] for slot in self._select(labels, where).tolist()]
+
+    def filter_warnings(self, where: Where) -> list[str]:
+        """Return a message for each field of a filter that no row has, or none of that kind."""
+        return self._engine.memory.filter_warnings(where)
 
     def _select(
         self, labels: Iterable[Hashable] | None, where: Where | None, after: int = -1

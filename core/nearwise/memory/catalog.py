@@ -183,6 +183,10 @@ class Memory:
         allowed[[self.slot_of[id] for id in exclude if id in self.slot_of]] = False
         return allowed
 
+    def filter_warnings(self, where: Where) -> list[str]:
+        """Return what looks mistaken in a filter, given the stored meta."""
+        return self._index.warnings(where, self.meta)
+
     def reserve(self, labels: Sequence[Hashable]) -> None:
         """Make room for rows with these labels."""
         capacity = len(self.slots.raw)

@@ -21,6 +21,7 @@ SortKey = tuple[Any, ...]  # A value's kind, and then the value, so that any two
 
 NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
 KINDS = {type(None): NULL, bool: BOOLEAN, int: NUMBER, float: NUMBER, str: TEXT}
+KIND_NAMES = {BOOLEAN: "true or false", NUMBER: "numbers", TEXT: "text", NESTED: "lists or objects"}
 OPERATORS = ("in", "not", "lt", "lte", "gt", "gte")
 MOST_FIELDS = 16  # In a filter, and in the index, where each one slows writes a little.
 BYTES_A_VALUE = 128
@@ -72,6 +73,22 @@ class MetaIndex:
                 raise InputError(f"In `where`, for {name!r:.60}: {error}") from None
         return passed
 
+    def warnings(self, where: Where, meta: Sequence[str | None]) -> list[str]:
+        """Return a message for each field that no row has, or none with a value of that kind."""
+        self.matches(where, meta)
+        messages = []
+        for name, condition in where.items() if meta else ():
+            field = self._fields.get(name) or _Field(_load(text).get(name) for text in meta)
+            held, asked = field.kinds(len(meta)), _kinds(condition) - {NULL}
+            if not held:
+                messages.append(f"No stored row has {name!r:.60} in its meta. Is it spelt so?")
+            elif asked and not asked & held:
+                messages.append(
+                    f"The filter compares {name!r:.60} with {KIND_NAMES[min(asked)]}, but the "
+                    f"stored rows have {KIND_NAMES[min(held)]} there."
+                )
+        return messages
+
     def record(self, slot: int, text: str | None) -> None:
         """Note a slot's new meta."""
         if self._fields:
@@ -117,6 +134,11 @@ class _Field:
             passed &= self._apply(operator, operand)
         return passed
 
+    def kinds(self, rows: int) -> set[int]:
+        """Return the kinds of value, other than null, that the first `rows` slots hold."""
+        spans = {k: [bisect_left(self.values, (each,)) for each in (k, k + 1)] for k in KIND_NAMES}
+        return {k for k, (a, b) in spans.items() if a < b and self._between(a, b)[:rows].any()}
+
     def _apply(self, operator: str, operand: Any) -> Array:
         if operator not in OPERATORS:
             raise InputError(f"{operator!r:.60} is not one of {', '.join(OPERATORS)}.")
@@ -153,6 +175,14 @@ class _Field:
 def _load(text: str | None) -> dict[str, Any]:
     """Return a row's meta. One that is not an object has no fields."""
     return json.loads(text) if text and text.lstrip().startswith("{") else {}
+
+
+def _kinds(condition: Any) -> set[int]:
+    """Return the kinds of the values in a condition that has been checked."""
+    if isinstance(condition, str) or not isinstance(condition, Iterable):
+        return {_operand(condition)[0]}
+    parts = condition.values() if isinstance(condition, Mapping) else condition
+    return set().union(*map(_kinds, parts))
 
 
 def _sort_key(value: Any) -> SortKey:
