@@ -153,3 +153,19 @@ def test_neighbours_can_be_filtered_bounded_and_left_out(model):
     detail = model("POST", "/neighbors", asked, status=422)
     assert detail.startswith("Row 1")
     assert "under" in detail
+
+
+def test_a_filter_that_looks_mistaken_is_warned_of_and_deletes_nothing(model):
+    rows = [{"features": [i], "label": "a", "id": i, "meta": {"site": str(i)}} for i in range(4)]
+    model("POST", "/observations", rows)
+    filters = {"site": {"in": [2, "2"]}}, {"stie": "2"}, {"site": {"lt": 2}}
+    for path in ("/neighbors", "/predict"):
+        sound, misspelt, kind = model("POST", path, [{"point": 0, "where": w} for w in filters])
+        assert "warnings" not in sound
+        assert "No stored row has 'stie'" in misspelt["warnings"][0]
+        assert "with numbers, but the stored rows have text" in kind["warnings"][0]
+    assert model("GET", '/observations?where={"site": 2}')["warnings"] == kind["warnings"]
+    assert model("POST", "/observations/delete", {"where": filters[1]})["warnings"]
+    for where in ({"stie": {"not": "2"}}, {"site": {"not": 2}}):
+        assert "4 rows" in model("POST", "/observations/delete", {"where": where}, status=422)
+    assert model("POST", "/observations/delete", {"where": {"site": {"not": "2"}}})["deleted"] == 3

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nearwise.snapshot import pack, unpack
 from tests.servers import in_process
 from tests.service.conftest import ModelClient
 from tests.service.rows import observations
@@ -148,15 +149,19 @@ def test_an_upload_is_undone_whole_even_after_a_restart(location):
         model("PUT", body={"memory": 50}, status=201)
         upload(model, csv(0))
         before, state = model.snapshot(), model("GET")
-        token = upload(model, csv(1, rows=70), undoable=True, publish=True, source="b")["undo"]
+        answer = upload(model, csv(1, rows=70), undoable=True, publish=True, source="b")
+        token, version = answer["undo"], answer["version"] + 1
     with in_process(location) as http:
         model = ModelClient(http, "m")
         assert model("GET")["undo"] == {"token": token, "source": "b", "rows": 70}
         model("POST", "/undo", {"undo": "another"}, status=409)
-        assert model("POST", "/undo", {"undo": token}) == state
+        assert model("POST", "/undo", {"undo": token}) == state | {"version": version}
         model("POST", "/undo", {"undo": token}, status=409)
     with in_process(location) as http:
-        assert ModelClient(http, "m").snapshot() == before
+        header, arrays = unpack(ModelClient(http, "m").snapshot())
+    assert header["metric"]["version"] == version
+    header["metric"]["version"] = state["version"]
+    assert pack(header, arrays) == before
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,7 @@ class Neighbors(TypedDict):
 
     neighbors: list[Neighbor]
     version: int
+    warnings: NotRequired[list[str]]
 
 
 class Prediction(TypedDict):
@@ -142,6 +143,7 @@ class Prediction(TypedDict):
     spread: NotRequired[float | None]
     neighbors: NotRequired[list[dict[str, Any]]]
     version: int
+    warnings: NotRequired[list[str]]
 
 
 class PredictedFile(Learned):

@@ -63,11 +63,10 @@ def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Ans
 
 def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
-    for search in searches:
-        model.check_labels(search.labels)
     terms = "k", "labels", "where", "radius", "exclude"
     found = _ask(model, searches, terms, learner.neighbors, learner.neighbors_many, limits)
-    return [{"neighbors": shown, "version": version} for shown in _show(model, found, limits)]
+    answers = [{"neighbors": shown, "version": version} for shown in _show(model, found, limits)]
+    return _with_warnings(model, searches, answers)
 
 
 def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> list[Answer]:
@@ -88,7 +87,13 @@ def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> 
             weighted = zip(nearest, prediction.weights, strict=True)
             answer["neighbors"] = [near | {"weight": weight} for near, weight in weighted]
         answers.append(answer | {"version": model.version})
-    return answers
+    return _with_warnings(model, questions, answers)
+
+
+def _with_warnings(model: Model, lookups: Sequence[Lookup], answers: list[Answer]) -> list[Answer]:
+    filters = {repr(lookup.where): lookup.where for lookup in lookups}
+    warnings = {text: model.filter_warnings(where) for text, where in filters.items()}
+    return [a | warnings[repr(lookup.where)] for a, lookup in zip(answers, lookups, strict=True)]
 
 
 def _complete(prediction: Prediction, labels: Collection[Any]) -> dict[Any, float]:

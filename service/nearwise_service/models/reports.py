@@ -107,6 +107,7 @@ def page(
         "observations": list(map(observation, rows[:limit])),
         "next": rows[limit - 1].serial if len(rows) > limit else None,
         "total": len(matching),
+        **model.filter_warnings(where),
     }
 
 

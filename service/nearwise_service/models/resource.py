@@ -129,7 +129,12 @@ class Model(Resource):
                         "That upload cannot be undone: the model has changed since. If it had a "
                         '`source`, POST {"where": {"_file": NAME}} to /observations/delete.'
                     )
-                vars(self).update(vars(self.checkpoint.model.copy()))
+                earlier, last = self.checkpoint.model.copy(), self.version
+                self.learner, self.scorecard = earlier.learner, earlier.scorecard
+                if self.version != last:  # Going back would give a number to a second metric.
+                    header, arrays = self.learner.to_state()
+                    header["metric"]["version"] = last + 1
+                    self.learner = self.learner.from_state(header, arrays)
             # The rest are no longer written, but stored logs may hold them.
             case "relabel", {"id": id, "label": label}:
                 learner.relabel(id, label)
@@ -183,13 +188,13 @@ class Model(Resource):
         self, ids: Iterable[str] | None, labels: Iterable[str | None] | None, where: Any
     ) -> list[Hashable]:
         """The ids of the stored rows that pass all the filters that are given, oldest first."""
-        self.check_labels(labels)
         found = self.learner.ids(labels, where)
         return found if ids is None else list(filter(set(ids).__contains__, found))
 
-    def check_labels(self, labels: Iterable[str | None] | None) -> None:
-        if self.learner.target == "number" and any(labels or ()):
-            raise InputError("This model's labels are numbers, which cannot serve as a filter.")
+    def filter_warnings(self, where: Any) -> dict[str, list[str]]:
+        """An answer's `warnings`, if its filter looks like a mistake."""
+        warnings = self.learner.filter_warnings(where) if where else []
+        return {"warnings": warnings} if warnings else {}
 
     def features(self, point: Point | str) -> dict[Any, Any]:
         """The values of a query's point, whose features the model must know."""

@@ -20,6 +20,10 @@ class Versioned(BaseModel):
     version: int = Field(description="The published metric. Answers with one version compare.")
 
 
+class Filtered(BaseModel):
+    warnings: list[str] | None = Field(None, description="If `where` looks like a mistake.")
+
+
 class Accuracy(BaseModel):
     """The share right, or of the variance explained, on recent rows before they were learned."""
 
@@ -136,7 +140,7 @@ class Changed(Versioned):
     changed: int = Field(description="The rows that were not so already.")
 
 
-class Removed(Versioned):
+class Removed(Versioned, Filtered):
     model_config = example({"deleted": 1, "ids": ["pump-7/0001"], "version": 97})
 
     deleted: int
@@ -160,7 +164,7 @@ class HardObservation(StoredObservation):
     suggest: str | float | None = Field(description="The label that they give it.")
 
 
-class ObservationPage(BaseModel):
+class ObservationPage(Filtered):
     observations: list[StoredObservation]
     next: int | None = Field(description="Pass it as `after` for the next page.")
     total: int = Field(description="The rows on all pages.")
@@ -188,7 +192,7 @@ class Neighbor(BaseModel):
     meta: Any
 
 
-class Neighbors(Versioned):
+class Neighbors(Versioned, Filtered):
     model_config = example(
         {"neighbors": [{"id": "7", "label": "leak", "distance": 0.1, "meta": None}], "version": 97}
     )
@@ -200,7 +204,7 @@ class WeightedNeighbor(Neighbor):
     weight: float = Field(description="They add up to 1. In the local fit, some are negative.")
 
 
-class Prediction(Versioned):
+class Prediction(Versioned, Filtered):
     """A `label` and `probabilities`; or, for a number target, a `value` and its `spread`."""
 
     model_config = example(

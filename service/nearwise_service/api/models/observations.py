@@ -185,14 +185,21 @@ async def remove_observations(name: Name, request: Request) -> Response:
     runtime, publish = runtime_of(request), flag(request, "publish")
     body, key = await read_json(request, Selection.model_validate)
     select = partial(Model.select, ids=body.ids, labels=body.labels, where=body.where)
-    if flag(request, "preview"):
-        return respond(
-            await runtime.read(Model, name, lambda model: reports.deleted(model, select(model)))
-        )
+
+    def preview(model: Model) -> Any:
+        return reports.deleted(model, select(model)) | model.filter_warnings(body.where)
 
     def remove(model: Model, transaction: Transaction) -> Any:
-        return commands.remove(model, transaction, select(model), publish)
+        ids, doubts = select(model), model.filter_warnings(body.where)
+        if ids and doubts:  # A `not` or a null on a misspelt field passes every row.
+            raise InputError(
+                f"{doubts['warnings'][0]} As it stands, this would delete {len(ids):,} rows. "
+                "If that is meant, send the `ids` that ?preview=true gives."
+            )
+        return commands.remove(model, transaction, ids, publish) | doubts
 
+    if flag(request, "preview"):
+        return respond(await runtime.read(Model, name, preview))
     return respond(await runtime.write(Model, name, remove, request_key=key))
 
 
