@@ -115,7 +115,9 @@ def test_a_number_is_predicted_from_a_stored_row_without_that_row(user, numbers)
 
     answer = user.server.call("POST", "models/mixes/predict", {"point": id, "exclude": [id]})
     shown = numbers.get_by_role("group", name="Prediction")
-    expect(shown).to_have_text(f"{answer['value']:.4g}give or take {answer['spread']:.4g}")
+    value, spread = map(float, shown.text_content().split("give or take"))
+    assert spread == float(f"{answer['spread']:.2g}")
+    assert value == pytest.approx(answer["value"], abs=spread / 20)
     assert typed(numbers) == cells[3:]
     assert "mixes.csv, line 12" not in [row[0] for row in user.rows(QUESTION)]
 

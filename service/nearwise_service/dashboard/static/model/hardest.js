@@ -1,7 +1,7 @@
 // The rows that their neighbours dispute most, with the means to correct their labels.
 
 import { h, region } from "../lib/dom.js";
-import { number, percent } from "../lib/format.js";
+import { percent } from "../lib/format.js";
 import { button, card, empty, scrolling, table } from "../lib/widgets.js";
 import { tracedLink } from "./comparison.js";
 
@@ -39,7 +39,7 @@ export function hardestCard(model) {
     return [
       tracedLink(row, () => model.inspect(id), "Show its neighbours"),
       model.labels.chip(label),
-      model.numeric ? number(suggest) : suggest !== null && model.labels.chip(suggest),
+      suggest !== null && model.labels.chip(suggest),
       percent(row.disagreement),
       h("div", { class: "controls" }, controls),
     ];
@@ -53,7 +53,8 @@ export function hardestCard(model) {
       limit += PAGE;
       return renew();
     };
-    const titles = ["Row", model.labelTitle, "Neighbours say", "#Disagreement", "#"];
+    const says = `${model.numeric ? "#" : ""}Neighbours say`;
+    const titles = ["Row", model.labelTitle, says, "#Disagreement", "#"];
     body.show(
       scrolling(table(titles, rows.map(line))),
       h(

@@ -114,7 +114,7 @@ function derived(state) {
     numeric,
     features: fileColumns(state)?.filter((column) => known.has(column)) ?? byName(state.features),
     labels: palette(Object.keys(state.labels)),
-    labelTitle: numeric ? "Target" : "Label",
+    labelTitle: numeric ? "#Target" : "Label",
   };
 }
 

@@ -2,11 +2,11 @@
 
 import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { number, percent, plural } from "../lib/format.js";
+import { percent, plural } from "../lib/format.js";
 import { note, table } from "../lib/widgets.js";
 import { fileOptions, latestAnswer, sendFile } from "../upload/options.js";
 import { rowLink } from "./comparison.js";
-import { exact } from "./values.js";
+import { estimate, exact } from "./values.js";
 
 const ROWS_SHOWN = 50;
 const COLUMNS_SHOWN = 30;
@@ -34,8 +34,9 @@ export function predictFile(model, file) {
       const [prediction, certainty, id, distance] = cells.slice(-ADDED);
       return [
         cells[0],
-        model.numeric ? number(prediction) : prediction != null && model.labels.chip(prediction),
-        (model.numeric ? number : percent)(certainty),
+        ...(model.numeric
+          ? estimate(prediction, certainty)
+          : [prediction != null && model.labels.chip(prediction), percent(certainty)]),
         id != null && rowLink({ id }, () => inspect(id), "Show that row"),
         distance?.toPrecision(3),
         ...own(cells).map(exact),

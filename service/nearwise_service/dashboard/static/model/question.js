@@ -1,13 +1,13 @@
 // A form for a new row, with its prediction, its neighbours and how it differs from them.
 
 import { h, region } from "../lib/dom.js";
-import { number, percent, plural, someOf } from "../lib/format.js";
+import { percent, plural, someOf } from "../lib/format.js";
 import { button, card, field, note, notices, ranked } from "../lib/widgets.js";
 import { answer } from "./answer.js";
 import { comparison, nearestTo, origin } from "./comparison.js";
 import { choosePredictions, predictFile } from "./predictions.js";
 import { fileColumns } from "./uploads.js";
-import { readCells, readNumber } from "./values.js";
+import { estimate, readCells, readNumber } from "./values.js";
 
 const MOST_LABELS = 5;
 const TYPICAL_DISTANCE = 1;
@@ -169,17 +169,19 @@ export function questionCard(model) {
   function verdict({ label, probabilities, value, spread, neighbors }) {
     const likely = ([name, share], at) =>
       h(at ? "span" : "strong", { class: "chip" }, model.labels.chip(name), " ", percent(share));
+    const [figure, margin] = estimate(value, spread);
     const shown =
       (label ?? value) == null
         ? "No stored row has a label, so there is no prediction."
         : model.numeric
-          ? [h("strong", {}, number(value)), spread != null && `give or take ${number(spread)}`]
+          ? [h("strong", {}, figure), spread != null && `give or take ${margin}`]
           : ranked(probabilities).slice(0, MOST_LABELS).map(likely);
     const without = source ? ", without the one that you started from" : "";
     const basis = `From the ${plural(neighbors.length, "nearest labelled row")}${without}.`;
     return h(
       "div",
       { class: "row subject prediction" },
+      h("span", { class: "muted" }, "Prediction"),
       h("div", { class: "row", role: "group", "aria-label": "Prediction" }, shown),
       neighbors.length > 0 && h("span", { class: "muted" }, basis),
     );

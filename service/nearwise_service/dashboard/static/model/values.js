@@ -26,6 +26,13 @@ export function apart(a, b) {
   return [a, b].map((value) => figure(value, Math.min(17, Math.max(4, needed))));
 }
 
+/** A predicted number and its spread, both rounded at the spread's second digit. */
+export function estimate(value, spread) {
+  if (!value || !spread) return [exact(value), exact(spread)];
+  const digits = magnitude(value) - magnitude(spread) + 2;
+  return [figure(value, Math.min(17, Math.max(2, digits))), figure(spread, 2)];
+}
+
 /** The number in some text, with either decimal mark. Throws if there is none, or there are two. */
 export function readNumber(text) {
   let bare = text.trim().replace("−", "-");

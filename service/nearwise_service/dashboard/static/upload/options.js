@@ -33,7 +33,12 @@ const OPTIONS = [
   { name: "meta", hint: "Columns to keep as notes", list: ",", uses: ROWS },
   { name: "ignore", hint: "Columns to leave out: a,b", usual: "none", list: "," },
   ...[
-    { name: "shuffle", hint: "Learn in a random order?", choices: ["true"] },
+    {
+      name: "shuffle",
+      hint: "Best, unless the order is that of time",
+      choices: ["true"],
+      common: ["models"],
+    },
     { name: "id_prefix", hint: "Text to put before each id" },
     { name: "skip_stored", hint: "Skip rows that are stored?", choices: ["true"] },
     { name: "ignore_case", hint: "Is Flow the same as flow?", choices: ["true"] },
