@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 
 from nearwise._inputs.encoding import Encoder
-from nearwise._inputs.features import Features, like
+from nearwise._inputs.features import Columns, Features, like
 from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
+from nearwise._moved import stand_in
+
+stand_in("features", Columns=Columns)
+stand_in("space", Space=MetricArrays)
 
 
 class Metric:

@@ -1,13 +1,11 @@
 """Pickles from version 0.1.0, which hold a learner's inner objects under their names of then."""
 
-import sys
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
-from nearwise._inputs.features import Columns
-from nearwise._kernels.distance import MetricArrays
+from nearwise._moved import stand_in
 from nearwise.memory import Neighbor
 from nearwise.snapshot import Arrays
 
@@ -21,20 +19,13 @@ class _Unread:
 
 def register(*learners: type) -> None:
     """Let pickle find the modules that have since moved."""
-    moved: dict[str, dict[str, Any]] = {
-        "basis": {"IncrementalSVD": SimpleNamespace},
-        "bundle": {"Bundler": SimpleNamespace},
-        "embedding": {"Embedding": _Unread},
-        "features": {"Columns": Columns},
-        "space": {"Space": MetricArrays},
-        "learners.algorithms": {learner.__name__: learner for learner in learners},
-        "learners.estimate": {"Estimate": SimpleNamespace},
-        "learners.queries": {"Neighbor": Neighbor},
-        "learners.settings": {"Settings": SimpleNamespace},
-    }
-    for name, classes in moved.items():
-        module = sys.modules[f"nearwise.{name}"] = ModuleType(f"nearwise.{name}")
-        vars(module).update(classes)
+    stand_in("basis", IncrementalSVD=SimpleNamespace)
+    stand_in("bundle", Bundler=SimpleNamespace)
+    stand_in("embedding", Embedding=_Unread)
+    stand_in("learners.algorithms", **{learner.__name__: learner for learner in learners})
+    stand_in("learners.estimate", Estimate=SimpleNamespace)
+    stand_in("learners.queries", Neighbor=Neighbor)
+    stand_in("learners.settings", Settings=SimpleNamespace)
 
 
 def state_of(engine: Any) -> tuple[dict[str, Any], Arrays]:
