@@ -156,6 +156,50 @@ def test_an_open_alarm_that_was_false_is_closed_for_those_who_heard_of_it(monito
     assert (closed["id"], closed["end"], closed["reason"]) == (1, iso(499), "rescore")
 
 
+def test_an_alarm_that_a_refit_closed_is_not_counted_as_new_when_it_reopens(monitor):
+    uploaded(monitor, np.vstack([normal(300), biased(200, 1)]))
+    monitor("POST", "/alarms/1/acknowledge")
+    assert monitor("PATCH", "", {"smoothing": 0.6})["alarm"] is None
+    alarm = monitor.rescore()["alarm"]
+    assert (alarm["id"], alarm["acknowledged"], monitor.gauges()["alarms"]) == (1, True, 1)
+
+
+def test_a_superseded_alarm_comes_back_as_it_was_when_the_mistake_is_undone(judged):
+    judged("POST", f"/alarms/{alarm_at(judged, 430)['id']}/acknowledge")
+    judged.rescore()
+    seen = alarm_at(judged, 430)
+    for treatments, superseded in (({"b": "ignore"}, True), ({}, False)):
+        judged("PATCH", "", {"treatments": treatments})
+        judged.rescore()
+        stored = judged.alarms(**span(430, 430), superseded=True)
+        assert stored == [seen | {"superseded": superseded}]
+    assert judged.readings(**span(430, 430))[0]["alarm"] == seen["id"]
+
+
+def test_a_fault_that_follows_a_marked_alarm_is_not_shown_as_normal(monitor):
+    uploaded(monitor, np.vstack([normal(300), biased(40, 4)]))
+    monitor("POST", "/labels", {"alarm": 1, "normal": True}, 201)
+    monitor.send(biased(100, 1, 5))
+    for alarm in (monitor("GET")["alarm"], monitor.rescore()["alarm"]):
+        assert (alarm["id"], alarm["end"], alarm["normal"]) == (1, None, False)
+
+
+def test_an_alarm_that_is_marked_as_it_opens_is_still_marked_when_it_closes(monitor):
+    uploaded(monitor, np.vstack([normal(300), biased(6, 4)]))
+    monitor("POST", "/labels", {"alarm": 1, "normal": True}, 201)
+    for rows in np.split(normal(30, seed=5), 3):
+        monitor.send(rows)
+    alarm = monitor("GET", "/alarms/1")
+    assert (alarm["reason"], alarm["normal"]) == ("recovered", True)
+
+
+def test_an_alarm_that_a_rescore_lengthens_keeps_the_label_of_a_range(judged):
+    judged.label(400, 459, "leak")
+    judged("PATCH", "", {"close_after": 150})
+    judged.rescore()
+    assert [alarm["label"] for alarm in judged.alarms()] == ["leak"]
+
+
 def test_a_range_is_widened_to_whole_alarms_and_leaves_the_rest(judged):
     judged.label(400, 459, "leak")
     before, second = judged.readings(), alarm_at(judged, 750)

@@ -57,13 +57,22 @@ def alarms_in(history: AnyHistory, span: Span, superseded: bool = False) -> Iter
 
 
 def labelled(alarm: Json, labels: Iterable[Json], newest: int | None) -> Json:
-    """The alarm with the last label that is on it, or on at least half of its time."""
+    """The alarm with the last label that is on it, or on at least half of its time.
+
+    A fault's name stays on an alarm that grows. A mark stays only if it holds the alarm's peak,
+    since a real fault may follow the marked readings before the alarm closes.
+    """
     span = span_of(alarm, ALWAYS.start if newest is None else newest)
     word: Json = {"label": None, "normal": False, "label_id": None}
     for label in labels:
         start, end = Span.of(label)
         shared = min(end, span.end) - max(start, span.start)
-        if label["alarm"] == alarm["id"] or 2 * shared >= span.end - span.start:
+        on_it = label["alarm"] == alarm["id"]
+        if label["normal"]:
+            on_it = on_it and start <= key_of(alarm["peak_time"]) <= end
+        else:
+            on_it = on_it or (label["id"] == alarm["label_id"] and shared >= 0)
+        if on_it or 2 * shared >= span.end - span.start:
             word = {"label": label["label"], "normal": label["normal"], "label_id": label["id"]}
     return alarm | word
 

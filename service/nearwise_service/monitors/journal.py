@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from nearwise.monitor import Alarm, ProcessMonitor, Verdict
+from nearwise_service.monitors.alarms import labelled
 from nearwise_service.monitors.records import (
     ALARMS,
     EVENTS,
@@ -129,6 +130,10 @@ class Journal:
         for alarm in self._follower.follow(monitor.process.alarm, ledger.newest):
             self.announce(alarm)
         self._follower.refresh()
+        if ledger.alarm is not None and ledger.alarm["normal"]:  # It may have outgrown its mark.
+            alarm = labelled(ledger.alarm, monitor.labels.values(), ledger.newest)
+            if not alarm["normal"]:
+                self.announce(alarm)
         if not monitor.is_shelved(self._transaction.now):
             self._end_shelving()
         if ledger.alarm is not None:

@@ -233,11 +233,9 @@ class _Reconciliation:
         if own and (claimed := self._old.pop(own["id"], None)) and claimed["acknowledged"]:
             rescore.alarm = own | {"acknowledged": True}
         self._old = {
-            id: alarm
-            for id, alarm in self._old.items()
-            if not alarm["superseded"] and span_of(alarm).overlaps(self._span)
+            id: alarm for id, alarm in self._old.items() if span_of(alarm).overlaps(self._span)
         }
-        ends = [span_of(alarm).end for alarm in self._old.values()]
+        ends = [span_of(alarm).end for alarm in self._old.values() if not alarm["superseded"]]
         rescore.end = max([rescore.end, *ends])
         # The live alarm is left to the live stream until that takes over, and then keeps its id
         # for the alarm that is open at the end, if there is one.
@@ -292,15 +290,23 @@ class _Reconciliation:
         return next(before, None) is None and next(after, None) is None
 
     def _identify(self, alarm: Alarm) -> Json:
-        """Take the place of an old alarm that overlaps, above all of one that a person has seen."""
+        """Take the place of an old alarm that overlaps, above all of one that a person has seen.
+
+        Failing that, a superseded one comes back, so that undoing a mistake restores it.
+        """
         ledger, span = self._monitor.ledger, span_of(alarm_json(alarm), self._span.end)
         overlapping = [old for old in self._old.values() if span_of(old).overlaps(span)]
         if alarm is self._continued and ledger.alarm is not None:
             seen = any(each["acknowledged"] for each in [ledger.alarm, *overlapping])
             return ledger.alarm | {"acknowledged": seen}
         if overlapping:
-            chosen = max(overlapping, key=lambda old: (old["acknowledged"], _is_touched(old)))
-            return self._old.pop(chosen["id"])
+            id = max(
+                overlapping,
+                key=lambda old: (not old["superseded"], old["acknowledged"], _is_touched(old)),
+            )["id"]
+            if self._old[id]["superseded"]:
+                self._history.delete(ALIASES, id, id)
+            return self._old.pop(id) | {"superseded": False}
         ledger.last_alarm += 1
         return {"id": ledger.last_alarm}
 
@@ -322,7 +328,7 @@ class _Reconciliation:
     def _retire(self, alarm: Json) -> None:
         """An old alarm that no new one has replaced goes, once the rescore is past its end."""
         span = span_of(alarm)
-        if span.end > self._span.end and not self._takes_over:
+        if alarm["superseded"] or (span.end > self._span.end and not self._takes_over):
             return
         if alarm["end"] is None:
             closing = {"end": iso(self._span.end), "reason": "rescore", "superseded": True}
@@ -345,7 +351,8 @@ class _Reconciliation:
         journal = Journal(monitor, self._transaction)
         if live is None and ledger.alarm is not None:
             shelved = monitor.is_shelved(self._transaction.now)
-            ledger.announced += not shelved
+            is_new = ledger.alarm["shelved"] or not self._history.get(ALARMS, ledger.alarm["id"])
+            ledger.announced += is_new and not shelved
             journal.announce(ledger.alarm | {"shelved": shelved})
         elif live is not None and ledger.alarm is None:
             if (record := self._history.get(ALARMS, live["id"])) is not None:

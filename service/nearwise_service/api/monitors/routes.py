@@ -88,6 +88,7 @@ async def rename_monitor(name: Name, request: Request) -> Response:
     runtime = runtime_of(request)
     body, key = await read_json(request, NewName.model_validate)
     await runtime.rename(Monitor, name, body.name, key)
+    runtime.start_job(Monitor, body.name)  # A rescore that ran under the old name has stopped.
     return await get_monitor(body.name, request)
 
 
