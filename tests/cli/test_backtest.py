@@ -178,8 +178,10 @@ def test_rows_are_not_scored_while_the_process_is_off(run):
     frame.loc[700:799, ["Fan", "flow"]] = 0
     options = [*NORMAL, "--json", "--open-after", 10]
     assert longest(run("backtest", saved(frame), *options).json)["rows"] >= 100
-    result = run("backtest", "table.csv", *options, "--running", "fan>0.5", "--settle", 5).json
+    frame.loc[100:149, "Fan"] = 0
+    result = run("backtest", saved(frame), *options, "--running", "fan>0.5", "--settle", 5).json
     assert (result["unscored"], result["scored"], result["alarms"]) == ({"off": 105}, 695, [])
+    assert result["baseline"]["rows"] == 600 - 55
 
 
 def test_every_setting_of_the_monitor_is_a_flag(run):

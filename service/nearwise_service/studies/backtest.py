@@ -189,7 +189,7 @@ def _naming(episodes: list[Episode], run: Replay) -> Json | None:
 def _baseline(history: History, run: Replay) -> Json:
     baseline = run.baseline
     return {
-        "rows": int(run.normal.sum()),
+        "rows": baseline.rows,
         "limit": float(baseline.limit),
         "tags": list(baseline.tags),
         "constant": list(baseline.constant),
