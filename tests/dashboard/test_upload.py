@@ -210,7 +210,7 @@ def test_other_columns_do_not_merge_into_the_open_model(user, tmp_path):
     shouted["ids"] = [f"late-{id}" for id in shouted["ids"]]
     shouted["rows"] = [[value + 0.01 for value in row] for row in shouted["rows"]]
     user.drop(save(tmp_path / "late.csv", shouted))
-    settle(user, "would be new features", "Take them for the same")
+    settle(user, "count as other columns", "Take them for the same")
     confirm(user)
     expect(user.stat("Rows seen")).to_have_text("300")
     expect(user.stat("Features")).to_have_text("3")
@@ -218,7 +218,7 @@ def test_other_columns_do_not_merge_into_the_open_model(user, tmp_path):
     other = observations(features=("x", "y", "z"))
     del other["ids"]
     user.drop(save(tmp_path / "parts.csv", other))
-    settle(user, "none of the model's features", "Use a new name")
+    settle(user, "none of the model's 3 features", "Use a new name")
     user.submit("Upload")
     expect(user.page.get_by_role("heading", level=1)).to_have_text("parts-2")
     assert len(stored(user)) == 300
