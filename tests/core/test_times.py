@@ -17,6 +17,11 @@ def test_every_spelling_of_a_time(time):
     assert iso(microseconds(time)) == "2026-03-01T00:00:00Z"
 
 
+@pytest.mark.parametrize("time", ["202603010800", "20260301080000", "20260301_080000"])
+def test_a_date_and_a_time_of_day_in_digits_alone(time):
+    assert seconds(time) == MARCH + 8 * 3600
+
+
 @pytest.mark.parametrize("text", ["17720301012", "1772030101000", "12345678", "-5", "1e3"])
 def test_any_other_numeral_counts_seconds(text):
     assert seconds(text) == float(text)

@@ -268,9 +268,47 @@ def test_labels_lose_a_zero_only_where_all_are_whole_numbers():
     assert read("x,label\n1,2.0\n2,new\n").labels == ["2.0", "new"]
 
 
-def test_a_lone_date_that_is_likelier_with_its_year_first():
-    assert "`yearfirst=true`" in refusal("time,x\n24-07-20 08:00,1\n", timed=True)
-    assert moments(read("time,x\n17/03/25 08:00,1\n", timed=True)) == ["2025-03-17 08:00:00"]
+@pytest.mark.parametrize(
+    ("date", "day"),
+    [
+        ("17/03/25", "2025-03-17"),
+        ("25/03/24", "2024-03-25"),
+        ("25/03/30", "2030-03-25"),
+        ("25/03/68", "2068-03-25"),
+        ("25/03/69", "1969-03-25"),
+        ("25-Mar-72", "1972-03-25"),
+    ],
+)
+def test_a_lone_date_ends_with_its_year_whenever_it_is_read(date, day):
+    table = read(f"time,x\n{date} 08:00,1\n", timed=True)
+    assert moments(table) == [f"{day} 08:00:00"]
+    assert warned(table, "`yearfirst=true`")
+
+
+def test_a_date_of_six_digits_is_no_count_of_seconds():
+    assert "Six digits" in refusal("date,x\n240720,1\n240721,2\n", timed=True)
+
+
+@pytest.mark.parametrize("currents", [(0, 0, 0), (-9, -4, 2)])
+def test_a_current_in_whole_amperes_is_no_id(currents):
+    assert timed("Iq,Id", *(f"1.5,{current}" for current in currents)).names == ("Iq", "Id")
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [("0xC0", "0x18"), ("0x00000000", "0x80310000"), ("0", "2150694912"), ("0", "-2144272384")],
+)
+def test_codes_of_quality_in_hexadecimal_or_with_a_sign(good, bad):
+    for table in (
+        timed("tag,value,status", f"flow,1,{good}", f"flow,2,{bad}"),
+        timed("flow,flow status", f"1,{good}", f"2,{bad}"),
+    ):
+        assert_array_equal(table.values, [[1], [nan]])
+
+
+@pytest.mark.parametrize("top", ["name,x,y\nAnn,-,-", "class,x,y\ncat,pending,pending"])
+def test_a_first_row_that_awaits_its_values_holds_no_units(top):
+    assert len(read(f"{top}\nb,1,2\nc,3,4\n")) == 3
 
 
 def test_a_tag_whose_unit_changes_in_a_column_of_its_own():
@@ -282,7 +320,7 @@ def test_a_tag_whose_unit_changes_in_a_column_of_its_own():
 def test_words_for_a_quality():
     table = timed("tag,value,quality", "a,1,Good", "a,2,Not Connected", "a,3,Comm Failure")
     assert_array_equal(table.values[:, 0], [1, nan, nan])
-    assert warned(timed("tag,value,quality", "a,1,0xC0", "a,2,0x00"), "not known")
+    assert warned(timed("tag,value,quality", "a,1,0x07", "a,2,0x00"), "not known")
     assert read("oil,oil quality\n1,good\n2,bad\n").values.tolist() == [[1], [2]]
 
 

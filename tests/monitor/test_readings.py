@@ -34,6 +34,7 @@ def test_eight_digits_are_a_date(monitor):
     answer = monitor("POST", "/readings", {"time": "20260301", "values": {"a": 0}})
     assert answer["verdicts"][0]["time"] == "2026-03-01T00:00:00Z"
     assert len(monitor.readings(start="20260301", end="20260301")) == 1
+    assert len(monitor.readings(start="2026-03-01T01:00:00 01:00 ")) == 1
 
 
 def test_readings_without_a_time_are_stamped_in_order(monitor):

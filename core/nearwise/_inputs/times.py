@@ -14,6 +14,7 @@ MICROSECOND = timedelta(microseconds=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FARTHEST = 1e20
 NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+COMPACT = re.compile(r"((?:19|20)\d{6})(?:[ _-]?(\d{4}|\d{6}))?")  # A date, and its time of day.
 
 
 def seconds(time: object, zone: tzinfo = UTC) -> float:
@@ -50,9 +51,11 @@ def _read(time: object, zone: tzinfo) -> datetime | float:
 
 
 def _from_text(text: str) -> datetime | float | None:
-    """Eight digits that make a date are that date, and any other numeral counts seconds."""
-    numeral = NUMERAL.fullmatch(text)
-    if not numeral or len(text) == len("YYYYMMDD"):
-        with suppress(ValueError):
+    """Digits that make a date, like 20260301 or 202603010800, are one. Others count seconds."""
+    numeral, compact = NUMERAL.fullmatch(text), COMPACT.fullmatch(text)
+    with suppress(ValueError):
+        if compact and compact[2]:
+            return datetime.fromisoformat(f"{compact[1]}T{compact[2]}")
+        if not numeral or len(text) == len("YYYYMMDD"):
             return datetime.fromisoformat(text)
     return float(text) if numeral else None

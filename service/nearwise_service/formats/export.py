@@ -138,13 +138,9 @@ class Export:
         is_json = self._stream.read(1) == b"{"
         lines = text_lines(self._stream, "utf-8", newline="")
         for line, row in enumerate(map(json.loads, lines), 1) if is_json else _csv_rows(lines):
-            first, heading, *keys = row
-            if heading not in ("label", _NUMBER_LABEL) or [first, *keys] != [
-                "id",
-                "features",
-                "meta",
-            ]:
-                raise ValueError(keys)
+            heading = _NUMBER_LABEL if _NUMBER_LABEL in row else "label"
+            if list(row) != ["id", heading, "features", "meta"]:
+                raise ValueError(row)
             id, label, features, meta = row.values()
             self._numbers |= heading == _NUMBER_LABEL
             label = float(label) if self._numbers and label is not None else label

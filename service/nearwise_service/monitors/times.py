@@ -39,7 +39,7 @@ ALWAYS = Span(-(2**62), 2**62)
 
 def key_of(time: object) -> int:
     """The key of epoch seconds or of ISO 8601 text, which is in UTC unless it has an offset."""
-    key = microseconds(LOST_PLUS.sub(r"\1+", time) if isinstance(time, str) else time)
+    key = microseconds(LOST_PLUS.sub(r"\1+", time.strip()) if isinstance(time, str) else time)
     if not FIRST_SECOND <= key // 1_000_000 <= LAST_SECOND:
         raise ValueError(
             "this time is outside the years 1 to 9999. "

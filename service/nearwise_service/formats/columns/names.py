@@ -42,7 +42,8 @@ QUALITY = VALIDITY | _words(
 )
 UNIT = _words("unit units uom engunits unitofmeasurement einheit")
 INDEX = _words("index idx row rownumber rownames no nr") | {""}
-HEADINGS = (TIME | _words("label id class target")) - {"t"}
+KEYS = _words("label id class target")
+HEADINGS = (TIME | KEYS) - {"t"}
 LIST_ROLES = ("ignore", "meta", "categorical", "feature")
 AUTO = ("categorical", "auto")
 

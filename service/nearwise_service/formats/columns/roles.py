@@ -128,14 +128,13 @@ class RoleFinder:
         if name is None or self._options.id:
             return name
         found, share = self._profiles[name], self._top.distinct_share(name)
-        if found.texts or not found.is_numeric:
-            # A monitor has no use for ids, and text under 'id' may name the tags.
-            if self._for_model and share > 0.5:
-                return name
-        elif found.whole and self._for_model:
-            if share > 0.9:
-                return name
-        elif found.whole and (len(found.steps) < 2 or (share > 0.9 and found.numbers >= 20)):
+        is_text = found.texts or not found.is_numeric
+        if self._for_model and (share > 0.5 if is_text else found.whole and share > 0.9):
+            return name
+        # A monitor has no use for ids. Text may name its tags, and a current may be zero or less.
+        may_count = not is_text and found.whole and found.low >= 0 and (found.high or share == 1)
+        in_order = len(found.steps) < 2 or (share > 0.9 and found.numbers >= 20)
+        if not self._for_model and may_count and in_order:
             self._notes.say(f"{quoted(name)} is taken for ids. {names.if_measured(name)}")
             return name
         if self._for_model:
@@ -437,7 +436,11 @@ def _decimal_mark(
     if len(in_file) == 1:
         mark = next(iter(in_file))
         if mark not in doubt.text:
-            notes.count("thousands", f"{where} is read as thousands, going by the other columns.")
+            notes.count(
+                "thousands",
+                f"{where} is read as thousands, going by the other columns. "
+                f"If it is a list, set `ignore={name}`.",
+            )
         return mark
     if "." in doubt.text and not found.marks and separator != ";":
         if separator != "," or in_file:

@@ -137,16 +137,19 @@ def _given(lines: list[Line], number: int) -> int:
     raise FormatError(f"Line {number}, given as the header, is empty or too far down.")
 
 
-def _value_columns(lines: list[Line]) -> set[int]:
-    """The columns that hold numbers or times in the lines that are mostly those."""
+def _full_lines(lines: list[Line]) -> list[Line]:
+    """The lines that are mostly numbers or times."""
     most = max((len(line.values) for line in lines), default=0)
-    return {place for line in lines if 2 * len(line.values) > most for place in line.values}
+    return [line for line in lines if 2 * len(line.values) > most]
+
+
+def _value_columns(lines: list[Line]) -> set[int]:
+    return {place for line in _full_lines(lines) for place in line.values}
 
 
 def _steady_columns(lines: list[Line]) -> set[int]:
     """The columns of values in most of the last lines, which lie below any preamble."""
-    most = max((len(line.values) for line in lines), default=0)
-    last = [line for line in lines if 2 * len(line.values) > most][-3:]
+    last = _full_lines(lines)[-3:]
     counts = Counter(place for line in last for place in line.values)
     return {place for place, count in counts.items() if 2 * count > len(last)}
 
@@ -222,7 +225,7 @@ def _unit_lines(header: Line, below: list[Line], options: ReadOptions) -> list[L
     columns = _value_columns(below)
     starts_with_time = any(is_time(line.cells[0]) for line in below[:11])
     timed = any(line.has_time for line in below[:11])
-    roles = {"label", "id", *(names.key(name) for name in (options.label, options.id) if name)}
+    roles = names.KEYS | {names.key(name) for name in (options.label, options.id) if name}
     keyed = {place for place, cell in enumerate(header.cells) if names.key(cell) in roles}
     for count, line in enumerate(below[:10]):
         words = {
@@ -233,7 +236,8 @@ def _unit_lines(header: Line, below: list[Line], options: ReadOptions) -> list[L
         # A word that stands in the same column of a row of data is a label or a category.
         later = (enumerate(other.cells) for other in below[count + 1 :] if other.is_data(columns))
         recurs = any(at not in columns for cells in later for at, _ in words.intersection(cells))
-        has_data = any(at in keyed for at, _ in words) or any(
+        has_units = any(line.cells[at].strip("-") for at in line.texts & columns)
+        has_data = any(at in keyed or not has_units for at, _ in words) or any(
             CENSORED.fullmatch(cell) or (at in line.values and cell != "1")
             for at, cell in enumerate(line.cells)
         )
@@ -291,8 +295,9 @@ def _joined(
     # A merged cell leaves its text in its first column only.
     groups = list(accumulate(groups, _filled))
     places = [place for place in _value_columns(data) if place < width and members[place]]
-    counts = Counter(groups if below else members)
-    unclear = [place for place in places if counts[(groups if below else members)[place]] > 1]
+    named = groups if below else members
+    counts = Counter(named)
+    unclear = [place for place in places if counts[named[place]] > 1]
     for place in unclear:
         own[place] = f"{groups[place]} {members[place]}".strip()
     is_clear = len({own[place] for place in places}) == len(places)

@@ -8,15 +8,8 @@ from nearwise._inputs.messages import quoted
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.table import Chunk, FormatError, Notes
-from nearwise_service.formats.times.dates import (
-    parse_offset,
-)
-from nearwise_service.formats.times.epochs import (
-    SECONDS,
-    SERIAL,
-    is_compact,
-    is_epoch,
-)
+from nearwise_service.formats.times.dates import parse_offset
+from nearwise_service.formats.times.epochs import SECONDS, SERIAL, is_compact, is_epoch
 
 CALENDAR = ("year", "month", "day")
 TIME_OF_DAY = ("hour", "minute", "second")
@@ -161,12 +154,11 @@ def _with_numbered_parts(
         parts = {part: numbered[part] for part in CALENDAR} | (parts and {"clock": parts["date"]})
     if not parts:
         return {}
-    if parts.get("clock") == numbered.get("hour") and (
-        "date" not in parts or _lacks_clock(profiles[parts["date"]])
-    ):
+    days_only = "date" not in parts or _lacks_clock(profiles[parts["date"]])
+    if days_only and parts.get("clock") == numbered.get("hour"):
         parts.pop("clock", None)
     repeats = len(set(zip(*map(top.cells, parts.values()), strict=True))) < len(top.lines)
-    if "clock" not in parts and ("date" not in parts or _lacks_clock(profiles[parts["date"]])):
+    if days_only and "clock" not in parts:
         # With one row a day, an 'hour' that varies counts hours of running or of sunshine.
         hour = profiles.get(numbered.get("hour", ""))
         if hour and (repeats or "minute" in numbered or hour.low == hour.high):

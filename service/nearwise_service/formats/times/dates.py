@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from dateutil import parser
 
+from nearwise._inputs.times import COMPACT
+
 LONGEST = 80
 # The date that spreadsheets and databases put before a bare time of day.
 DAY_ZERO = re.compile(r"^(1899-12-3[01]|1900-01-01)[T ]")
@@ -28,7 +30,6 @@ _CLOCK = re.compile(
     re.VERBOSE,
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)|\d{8}T\d{4}")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(?:[ _-]?(\d{4}|\d{6}))?")
 _DIGITS = re.compile(r"(\d{1,4})([-/.年]) ?(\d\d?)(?:\2|月) ?(\d{1,4})[.日]?")
 _PLC_PREFIX = re.compile(r"^L?DTL?#")
 # Chinese, Japanese and Korean put the half of the day before the time.
@@ -68,6 +69,10 @@ class _Months(parser.parserinfo):
     ]
     JUMP = [*parser.parserinfo.JUMP, "de"]  # noqa: RUF012
 
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """Two digits mean 1969 to 2068, as in POSIX. dateutil's own range moves with the clock."""
+        return year if century_specified or year > 99 else 1969 + (year - 69) % 100
+
 
 _MONTHS = _Months()
 
@@ -106,7 +111,7 @@ def parse_stamp(text: str) -> Stamp | None:
     if not 6 <= len(text) <= LONGEST:
         return None
     text = _usual_clock(_PLC_PREFIX.sub("", text))
-    if compact := _COMPACT.fullmatch(text):
+    if compact := COMPACT.fullmatch(text):
         text = f"{compact[1]}T{compact[2] or '0000'}"
     if _ISO.match(text):
         try:
@@ -179,7 +184,7 @@ def _add_clock(day: Stamp, clock: re.Match[str]) -> Stamp | None:
 
 @lru_cache(maxsize=1024)
 def _parse_day(text: str) -> Stamp | None:
-    if compact := _COMPACT.fullmatch(text):
+    if compact := COMPACT.fullmatch(text):
         text = f"{compact[0][:4]}-{compact[0][4:6]}-{compact[0][6:]}"
     if not (digits := _DIGITS.fullmatch(_WEEKDAY.sub("", text))):
         day = _parse_named_month(text)

@@ -1,14 +1,16 @@
 """Times written as numbers."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
+from nearwise._inputs.messages import quoted
+from nearwise._inputs.times import EPOCH
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.table import FormatError
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNIT_IN_NAME = re.compile(r"[(\[](\w+)[)\]]$")
 
 
@@ -19,7 +21,7 @@ class Epoch(NamedTuple):
     seconds: float
     low: float = inf
     high: float = inf
-    origin: datetime = _EPOCH
+    origin: datetime = EPOCH
 
     def moment(self, text: str) -> datetime | None:
         if not (number := parse_number(text)) or number.unit:
@@ -71,6 +73,11 @@ def epoch_of(name: str, found: Profile) -> Epoch | None:
         return None
     if (unit := _UNIT_IN_NAME.search(name.lower())) and unit[1] in BY_UNIT:
         return BY_UNIT[unit[1]]
+    if name.lower() in ("date", "datum") and found.whole and 100_000 < found.high < 1_000_000:
+        raise FormatError(
+            f"Six digits in {quoted(name)} may start with the year or end with it. "
+            "Write dates like 2026-03-25."
+        )
     return None if is_compact(found) else _by_range(found) or SECONDS
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from math import inf
 
 from nearwise._inputs.messages import quoted
@@ -13,17 +13,8 @@ from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, offset_unit
-from nearwise_service.formats.times.dates import (
-    DAY_ZERO,
-    find_period,
-    parse_stamp,
-    year_last,
-)
-from nearwise_service.formats.times.epochs import (
-    SECONDS,
-    Epoch,
-    epoch_of,
-)
+from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
+from nearwise_service.formats.times.epochs import SECONDS, Epoch, epoch_of
 from nearwise_service.formats.times.zones import detect_zone
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
@@ -134,22 +125,12 @@ def _check_year_is_last(name: str, found: Profile) -> None:
     last = min(_span(found.short_dates, order) for order in (0, 1))
     # A date in every month of some years looks like a few days in every month of one.
     is_monthly = last <= min(31 * len(found.short_dates), 25 * 365)
-    if (2 * first < last and not is_monthly) or _is_likelier_year_first(found.short_dates):
+    if 2 * first < last and not is_monthly:
         raise DateOrderError(
             f"The dates in {quoted(name)} may start with the year: "
             f"{quoted(*sorted(found.short_dates), most=3)}.",
             "yearfirst",
         )
-
-
-def _is_likelier_year_first(dates: set[str]) -> bool:
-    """A lone date shows no order, but a log is likelier recent than old, and is not yet to come."""
-    if len(dates) > 1 or not (
-        parts := re.fullmatch(r"(\d\d)[-/](0\d|1[0-2])[-/](\d\d)", min(dates, default=""))
-    ):
-        return False
-    first, last, now = int(parts[1]), int(parts[3]), datetime.now(UTC).year % 100
-    return first <= now and (last < first or now < last <= 31)
 
 
 def _span(dates: Iterable[str], order: int) -> float:
