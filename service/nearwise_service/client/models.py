@@ -206,8 +206,12 @@ class Model(Resource[answers.ModelState]):
         wanted = None if labels is None else list(labels)
         if wanted == []:  # A query cannot hold an empty list.
             return iter(())
-        params = {"limit": PAGE_ROWS, "where": where, "unlabelled": None in (wanted or ())}
-        params["label"] = [label for label in wanted or () if label is not None]
+        params = {
+            "limit": PAGE_ROWS,
+            "where": where,
+            "unlabelled": None in (wanted or ()),
+            "label": [label for label in wanted or () if label is not None],
+        }
         return self._pages("observations", "after", params)
 
     def relabel(self, id: Id, label: Label | None) -> answers.Changed:
