@@ -68,6 +68,11 @@ def test_an_alarm_that_a_gap_cuts_in_two_says_so(alarmed, minutes, tag, acknowle
     assert (second["follows"], second["acknowledged"]) == (1, acknowledged)
 
 
+def test_an_alarm_after_a_gap_of_days_follows_none(alarmed):
+    earlier, later = alarmed.send(biased(20, 1), 340 + 5 * 1440)["alarms"]
+    assert (earlier["reason"], later["follows"]) == ("gap", None)
+
+
 def test_an_alarm_long_after_a_gap_follows_none(alarmed):
     alarmed("POST", "/alarms/1/acknowledge")
     (_, later) = alarmed.send(np.vstack([normal(40, seed=2), biased(20, 1)]), 352)["alarms"]

@@ -24,6 +24,20 @@ def test_a_mark_quiets_its_own_load_and_hides_no_fault():
         monitor.rename_episode(mark, "load")
 
 
+@pytest.mark.parametrize("tag", [0, 1, 5])
+def test_a_large_fault_is_explained_in_the_state_that_the_plant_is_in(tag):
+    marked, plain = fitted(), fitted()
+    marked.mark_normal(biased(40, 4))
+    rows = np.vstack([normal(20, seed=2), biased(60, tag, 5)])
+    with_mark, without = (each.observe_many(rows)[-1] for each in (marked, plain))
+    assert with_mark.tags == without.tags
+    assert with_mark.severity == pytest.approx(without.severity, rel=1e-3)
+    rows[:, 4] += 2
+    leading = marked.observe_many(rows)[-1].tags[0]
+    assert leading.tag == tag
+    assert leading.usual.value == pytest.approx(np.median(biased(40, 4)[2:, tag]))
+
+
 def test_stepping_into_a_marked_state_and_out_of_it_raises_no_alarm():
     monitor, rows = fitted(), normal(200, seed=2)
     rows[50:110, 4] += 20

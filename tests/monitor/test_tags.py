@@ -195,3 +195,13 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     with pytest.raises(InputError, match=message):
         call(monitor)
     assert saved(monitor) == before
+
+
+@pytest.mark.parametrize("flow", [3.7, 91.3, 1234.5])
+def test_a_stopped_pump_is_expected_at_exactly_zero(flow):
+    pump = np.repeat([0, 1, 0, 1, 0], 200)[:, None]
+    monitor = ProcessMonitor()
+    monitor.fit_baseline(np.hstack([normal(1000) + 20 * pump, flow * pump]))
+    rows = np.hstack([normal(20, seed=2), np.full((20, 1), flow / 10)])
+    leading = monitor.observe_many(rows)[-1].tags[0]
+    assert (leading.tag, leading.expected) == (6, 0)

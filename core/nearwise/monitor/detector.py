@@ -183,7 +183,17 @@ class Detector:
             count = np.count_nonzero(np.isnan(window)) if holes else 0
             system = np.empty((count, count + 1))
             self._nearest = _nearest(window, *model.stacked, self._nearest, self._offset, system)
-        region = self.region = model.regions[self._nearest]
+        self._measure_in(model.regions[self._nearest], holes)
+        if self._nearest >= model.modes and self.distance > CAP * self.limit:
+            # A mark is wider than a mode, and so is nearest to any large fault. The score is at
+            # its cap either way, so take a mode if one faulty tag explains the window better there.
+            regions = (self.region, *model.regions[: model.modes])
+            best = min(regions, key=lambda region: region.distance_but_for_one_tag(self._filled))
+            if best is not self.region:
+                self._measure_in(best, holes)
+
+    def _measure_in(self, region: Region, holes: bool) -> None:
+        self.region, window = region, self._window
         self._marginal, self._filled = region.whole, window
         if holes:
             # A dead sensor leaves the same holes in every window, so the last pattern is kept.
@@ -515,6 +525,8 @@ def _in_units(
         origin = latest[tag] - window[tag] * scale if facts[DIFFERENCED, tag] else facts[MEAN, tag]
         expected = origin + scale * (z if tag < moving else math.sinh(z))
         expected = min(max(expected, facts[LOWEST, tag]), facts[HIGHEST, tag])
+        if expected - facts[LOWEST, tag] < 1e-6 * scale:  # A stopped pump reads 0, not 1e-13.
+            expected = facts[LOWEST, tag]
         blame[VALUE, tag] = latest[tag]
         blame[EXPECTED, tag] = anchor[tag] if facts[ANCHORED, tag] else expected
 

@@ -126,9 +126,8 @@ def most_regions(width: int, wanted: int) -> int:
 
 def _only_counts_up(values: Floats) -> bool:
     steps = np.diff(values)
-    resets = np.count_nonzero(steps < 0)
-    rises = np.count_nonzero(steps > 0)
-    return bool(rises > max(COUNTING_SHARE * len(steps), RISES_A_RESET * resets))
+    resets, rises = int((steps < 0).sum()), int((steps > 0).sum())
+    return rises > max(COUNTING_SHARE * len(steps), RISES_A_RESET * resets)
 
 
 def _tamed(normal: Recording, found: Screening, kept: Integers) -> Recording:
@@ -163,15 +162,8 @@ def _finest_steps(levels: Floats, scales: Floats) -> Floats:
 
 def _sensitivity(model: NormalModel) -> dict[Tag, float | None]:
     """A shift s of tag j at every lag adds `s^2 1'P_jj 1` to a typical distance."""
-    baseline, tags = model.baseline, len(model.mean)
-    depth = baseline.lags + 1
-    weights = np.min(
-        [
-            np.einsum("ajbj->j", region.gaussian.precision.reshape(depth, tags, depth, tags))
-            for region in model.regions
-        ],
-        axis=0,
-    )
+    baseline = model.baseline
+    weights = np.min([region.shift_weights for region in model.regions], axis=0)
     shifts = np.sqrt(max(baseline.limit - model.typical, 0) / weights)
     shifts[len(baseline.tags) :] = np.sinh(np.minimum(shifts[len(baseline.tags) :], 50))
     return {

@@ -20,7 +20,7 @@ from nearwise_service.runtime.commit import Transaction
 KEPT_EVENTS = 10_000
 EVENTS_A_RECORD = 200
 TRIM_EVERY = 1_000
-BRIEF_GAP_SECONDS = 15 * 60
+BRIEF_GAP_SECONDS, LONGEST_GAP_SECONDS = 15 * 60, 86_400
 
 
 class AlarmFollower:
@@ -74,9 +74,10 @@ class AlarmFollower:
         soon = process.settings["close_after"] * (process.period or 0)
         if earlier is None or seconds(key_of(alarm["start"]) - earlier["resumed"]) > soon:
             return {"follows": None}
-        brief = seconds(earlier["resumed"] - key_of(earlier["end"])) <= BRIEF_GAP_SECONDS
+        if (gap := seconds(earlier["resumed"] - key_of(earlier["end"]))) > LONGEST_GAP_SECONDS:
+            return {"follows": None}
         leading, leading_before = ([tag["tag"] for tag in a["tags"][:1]] for a in (alarm, earlier))
-        seen = earlier["acknowledged"] and brief and leading == leading_before
+        seen = earlier["acknowledged"] and gap <= BRIEF_GAP_SECONDS and leading == leading_before
         return {"follows": earlier["id"], "acknowledged": alarm["acknowledged"] or seen}
 
 
