@@ -154,3 +154,13 @@ def test_rows_without_a_label_are_listed(model):
     model.learn_many([[1], [2], [3]], ["a", None, "b"], ids=[1, 2, 3])
     assert [row["id"] for row in model.rows(labels=[None])] == ["2"]
     assert [row["id"] for row in model.rows(labels=["b", None])] == ["2", "3"]
+
+
+def test_boolean_labels_are_text_and_an_infinite_one_is_refused(model):
+    X, _ = blobs(4)
+    model.learn_many(X, X["heat"] > 4, ids=X.index)
+    assert [row["label"] for row in model.rows(labels=[True])] == ["True", "True"]
+    with pytest.raises(ValueError, match="infinite"):
+        model.learn_many(X, [1, 2, np.inf, 4])
+    with pytest.raises(ValueError, match="must be a list"):
+        model.remove_many(labels="True")

@@ -14,7 +14,7 @@ from nearwise_service.client.resource import (
     content_of,
     in_batches,
 )
-from nearwise_service.client.tables import Table, point
+from nearwise_service.client.tables import Table, as_label, point
 from nearwise_service.client.transport import given
 
 Id = str | int
@@ -56,7 +56,7 @@ class Model(Resource[answers.ModelState]):
             meta: Any JSON, which comes back with the row.
             publish: Whether queries should use what it taught at once.
         """
-        row = given(features=point(x), label=y, id=id, meta=meta)
+        row = given(features=point(x), label=as_label(y), id=id, meta=meta)
         answer = self._call("POST", "/observations", row, params={"publish": publish})
         return cast(answers.Accepted, answer)
 
@@ -91,14 +91,13 @@ class Model(Resource[answers.ModelState]):
             The batches' answers, joined.
 
         Raises:
-            ValueError: The lengths differ, or a feature is infinite or a time. Nothing is sent.
+            ValueError: The lengths differ, or a value is infinite or a time. Nothing is sent.
         """
         table = Table(X, columns)
         if hasattr(meta, "columns"):
             meta = Table(meta).records()
-        extras = given(
-            labels=table.take(y, "y"), ids=table.take(ids, "ids"), meta=table.take(meta, "meta")
-        )
+        labels = _labels(table.take(y, "y"))
+        extras = given(labels=labels, ids=table.take(ids, "ids"), meta=table.take(meta, "meta"))
         by_row = {"rows": table.rows(), **extras}
 
         def send(part: slice) -> Any:
@@ -144,7 +143,7 @@ class Model(Resource[answers.ModelState]):
             radius: Only rows within this distance, where 1 is typical of two stored rows.
             exclude: Ids to leave out.
         """
-        query = given(k=k, labels=labels, where=where, radius=radius, exclude=exclude)
+        query = given(k=k, labels=_labels(labels), where=where, radius=radius, exclude=exclude)
         return cast(answers.Neighbors, self._ask("/neighbors", {"point": point(x), **query}))
 
     def neighbors_many(self, X: Any, k: int = 5, **filters: Any) -> list[answers.Neighbors]:
@@ -203,7 +202,7 @@ class Model(Resource[answers.ModelState]):
         self, *, labels: Iterable[Label | None] | None = None, where: Where | None = None
     ) -> Iterator[answers.StoredObservation]:
         """Yield the stored rows, oldest first: all, or those with these labels and such meta."""
-        wanted = None if labels is None else list(labels)
+        wanted = _labels(labels)
         if wanted == []:  # A query cannot hold an empty list.
             return iter(())
         params = {
@@ -216,7 +215,7 @@ class Model(Resource[answers.ModelState]):
 
     def relabel(self, id: Id, label: Label | None) -> answers.Changed:
         """Give a stored row a late or corrected label. None takes its label away."""
-        return self.update([{"id": id, "label": label}])
+        return self.update([{"id": id, "label": as_label(label)}])
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> answers.Changed:
         """Change stored rows in place, all or none. Each has an `id`, and a `label` or `meta`."""
@@ -242,7 +241,7 @@ class Model(Resource[answers.ModelState]):
             where: Only rows whose meta match, as for `neighbors`.
             preview: Whether only to find them.
         """
-        body, params = given(ids=ids, labels=labels, where=where), {"preview": preview}
+        body, params = given(ids=ids, labels=_labels(labels), where=where), {"preview": preview}
         return list(self._call("POST", "/observations/delete", body, params=params)["ids"])
 
     def constrain(self, kind: Kind, *points: Point) -> answers.Learned:
@@ -286,6 +285,12 @@ class Model(Resource[answers.ModelState]):
         queries = [{"point": point(row), **query} for row in Table(X).records()]
         parts = in_batches(len(queries), lambda part: self._ask(path, queries[part]))
         return [answer for part in parts for answer in part]
+
+
+def _labels(labels: Iterable[Any] | None) -> list[Any] | None:
+    if isinstance(labels, str):
+        raise ValueError(f"`labels` must be a list, such as [{labels!r}].")
+    return None if labels is None else list(map(as_label, labels))
 
 
 def _row_path(id: Id) -> str:

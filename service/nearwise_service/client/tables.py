@@ -62,6 +62,13 @@ def point(features: Any) -> Any:
     return [_feature(place, value) for place, value in enumerate(features)]
 
 
+def as_label(value: Any) -> Any:
+    """Return a label as the service takes it: a Boolean is the text "True" or "False"."""
+    if isinstance(value, float | np.floating) and math.isinf(value):  # JSON would make it missing.
+        raise ValueError("A label is infinite. Make it None if it is not known.")
+    return str(value) if isinstance(value, bool | np.bool_) else value
+
+
 def _feature(name: object, value: Any) -> Any:
     """Return a value as the service takes it: a Boolean is 0 or 1, and text is a category."""
     if value is None or isinstance(value, str) or (type(value) is float and math.isfinite(value)):
