@@ -221,3 +221,14 @@ def test_a_wrong_number_is_the_hardest():
     X, y = wavy(1000)
     (hard,) = fitted(OnlineLDML(target="number"), X, y + 8 * (np.arange(1000) == 990)).hardest(1)
     assert (hard.id, hard.suggestion) == (990, pytest.approx(y[990], abs=1))
+
+
+@pytest.mark.parametrize("k", [None, 3])
+@pytest.mark.parametrize("target", ["label", "number"])
+def test_an_answer_is_the_same_without_its_rows(target, k):
+    rows, labels = buried(200)
+    learner = fitted(OnlineLDML(target=target), rows[:150], labels[:150])
+    full = learner.predict_many(rows[150:], k)
+    assert all(answer.neighbors for answer in full)
+    bare = [answer._replace(neighbors=[], weights=[]) for answer in full]
+    assert learner.predict_many(rows[150:], k, explain=False) == bare

@@ -418,6 +418,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         *,
         where: Where | None = None,
         exclude: Iterable[Hashable] | None = None,
+        explain: bool = True,
     ) -> Prediction:
         """Return a row's label or number, with the stored rows behind it.
 
@@ -426,6 +427,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             k: Have this many rows vote by inverse distance, whatever the learner's `vote`.
             where: Only rows whose meta passes this filter count, as in `neighbors`.
             exclude: The ids of rows to leave out.
+            explain: Whether to list the rows behind the answer, which takes longer than the fit.
 
         Raises:
             InputError: An argument cannot be used, or none of the row's features is known.
@@ -439,7 +441,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             >>> answer.label, answer.neighbors[0].id
             ('large', 7)
         """
-        return self.predictor(k, where=where, exclude=exclude).predictions(self._query(x))[0]
+        predictor = self.predictor(k, where=where, exclude=exclude)
+        return predictor.predictions(self._query(x), explain)[0]
 
     def predict_many(
         self,
@@ -448,10 +451,11 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         *,
         where: Where | None = None,
         exclude: Iterable[Hashable] | None = None,
+        explain: bool = True,
     ) -> list[Prediction]:
         """Do `predict` for each row of a data frame or an array."""
         queries = self._engine.columns.select(X)
-        return self.predictor(k, where=where, exclude=exclude).predictions(queries)
+        return self.predictor(k, where=where, exclude=exclude).predictions(queries, explain)
 
     def predictor(
         self,

@@ -101,18 +101,15 @@ class Predictor:
         parts = [self._values(fit) for fit in self._fits(queries)]
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, 2)), *parts])
 
-    def predictions(self, queries: Array) -> list[Prediction]:
-        """Return everything about each query."""
+    def predictions(self, queries: Array, explain: bool) -> list[Prediction]:
+        """Return each query's answer, and with `explain` the rows behind it."""
         memory, answers = self._memory, []
         codes = memory.codes().tolist()
         remaining = iter(queries)
-        for fit in self._fits(queries, weights=True):
+        for fit in self._fits(queries, weights=explain):
             table = self._values(fit) if memory.numbers else self._probabilities(fit, codes)
             for i, query in zip(range(len(table)), remaining, strict=False):
                 slots = fit.neighbors[i][fit.neighbors[i] != NONE]
-                lengths = distances_from(self._engine.published, query, memory.slots.raw[slots])
-                order = np.argsort(lengths, kind="stable")
-                neighbors = memory.neighbors(slots[order].tolist(), lengths[order].tolist())
                 answer: Any = None, {}, None, None
                 if len(slots) and memory.numbers:
                     answer = None, {}, *table[i].tolist()
@@ -121,10 +118,18 @@ class Predictor:
                     voted = voted[np.argsort(-table[i, voted], kind="stable")].tolist()
                     shares = {memory.labels[codes[j]]: float(table[i, j]) for j in voted}
                     answer = memory.labels[fit.winners[i]], shares, None, None
-                answers.append(
-                    Prediction._make([*answer, neighbors, fit.weights[i, order].tolist()])
-                )
+                behind = self._behind(query, slots, fit.weights[i]) if explain else ([], [])
+                answers.append(Prediction._make([*answer, *behind]))
         return answers
+
+    def _behind(
+        self, query: Array, slots: Array, weights: Array
+    ) -> tuple[list[Neighbor], list[float]]:
+        """Return a fit's rows and their weights, nearest first."""
+        lengths = distances_from(self._engine.published, query, self._memory.slots.raw[slots])
+        order = np.argsort(lengths, kind="stable")
+        neighbors = self._memory.neighbors(slots[order].tolist(), lengths[order].tolist())
+        return neighbors, weights[order].tolist()
 
     def _probabilities(self, fit: Fit, codes: list[int]) -> Array:
         scores = fit.scores[:, 0, codes]

@@ -70,16 +70,16 @@ def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[
 
 
 def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> list[Answer]:
-    learner, terms, labels = model.learner, ("k", "where", "exclude"), model.learner.labels
+    learner, labels = model.learner, model.learner.labels
+    terms = "k", "where", "exclude", "explain"
     if learner.vote == "local":
         _check_count(len(questions), len(labels), "labels", limits)
     found: list[Prediction] = _ask(
         model, questions, terms, learner.predict, learner.predict_many, limits
     )
-    pairs = list(zip(questions, found, strict=True))
-    shown = _show(model, [p.neighbors if question.explain else [] for question, p in pairs], limits)
+    shown = _show(model, [prediction.neighbors for prediction in found], limits)
     answers = []
-    for (question, prediction), nearest in zip(pairs, shown, strict=True):
+    for question, prediction, nearest in zip(questions, found, shown, strict=True):
         answer: Answer = {"label": prediction.label, "probabilities": _complete(prediction, labels)}
         if learner.target == "number":
             answer = {"value": prediction.value, "spread": prediction.spread}
