@@ -3,19 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LEGO",
     "Alarm",
+    "Band",
     "Baseline",
+    "Candidate",
     "Contribution",
+    "Excursion",
     "HardRow",
     "KNNClassifier",
     "KNNRegressor",
     "Learner",
     "Match",
     "Metric",
+    "Mode",
     "Neighbor",
     "OnlineITML",
     "OnlineLDML",
@@ -35,7 +39,18 @@ _EXPORTS = {
     "learners": ["LEGO", "Learner", "Neighbor", "OnlineITML", "OnlineLDML", "Written"],
     "memory": ["Row"],
     "metric": ["Metric"],
-    "monitor": ["Alarm", "Baseline", "Contribution", "Match", "ProcessMonitor", "Verdict"],
+    "monitor": [
+        "Alarm",
+        "Band",
+        "Baseline",
+        "Candidate",
+        "Contribution",
+        "Excursion",
+        "Match",
+        "Mode",
+        "ProcessMonitor",
+        "Verdict",
+    ],
     "prediction.disputes": ["HardRow"],
     "prediction.predictor": ["Prediction"],
     "prediction.scorecard": ["Scorecard"],
@@ -48,7 +63,18 @@ if TYPE_CHECKING:
     from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, Written
     from nearwise.memory import Row
     from nearwise.metric import Metric
-    from nearwise.monitor import Alarm, Baseline, Contribution, Match, ProcessMonitor, Verdict
+    from nearwise.monitor import (
+        Alarm,
+        Band,
+        Baseline,
+        Candidate,
+        Contribution,
+        Excursion,
+        Match,
+        Mode,
+        ProcessMonitor,
+        Verdict,
+    )
     from nearwise.prediction.disputes import HardRow
     from nearwise.prediction.predictor import Prediction
     from nearwise.prediction.scorecard import Scorecard

@@ -1,4 +1,5 @@
 import doctest
+import pickle
 from datetime import UTC, datetime
 
 import numpy as np
@@ -148,3 +149,15 @@ def test_a_river_detector_scores_without_moving_on():
         detector.learn_one(x)
     assert rows == [False] * 30 + [True] * 30
     assert detector.clone().baseline_rows == 1000
+
+
+def test_a_verdict_unpacks_into_its_nine_fields_and_a_copy_keeps_the_rest():
+    verdict = fitted().observe_many(biased(9, 1))[-1]
+    _time, state, _score, _limit, _fault, tags, _missing, _frozen, _alarm = verdict
+    copied = pickle.loads(pickle.dumps(verdict))
+    assert (state, copied.severity, copied.tags[0].usual) == (
+        "alarm",
+        verdict.severity,
+        tags[0].usual,
+    )
+    assert verdict.severity > 1

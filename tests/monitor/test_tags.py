@@ -37,7 +37,7 @@ def test_a_useless_baseline_is_refused_and_the_old_one_stays(rows):
 def test_a_constant_tag_changes_no_score_until_it_moves_and_is_then_blamed():
     monitor = fit(np.column_stack([normal(1000), np.full(1000, 0.1)]))
     assert monitor.baseline.constant == (6,)
-    assert "Constant in the baseline, so any move alarms: '6'." in monitor.baseline.warnings
+    assert "Constant in the baseline, so a move alarms: '6'." in monitor.baseline.warnings
     rows = normal(50, seed=1)
     expected = [verdict.score for verdict in fitted().observe_many(rows)]
     for still in (0.1, np.nan):

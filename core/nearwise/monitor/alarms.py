@@ -130,8 +130,20 @@ class Alarm:
         return self.evidence.candidates()
 
 
-class Verdict(NamedTuple):
-    """What the monitor makes of one row.
+class _Verdict(NamedTuple):
+    time: float
+    state: State
+    score: float | None = None
+    limit: float | None = None
+    fault: Label | None = None
+    tags: tuple[Contribution, ...] = ()
+    missing: tuple[Tag, ...] = ()
+    frozen: tuple[Tag, ...] = ()
+    alarm: Alarm | None = None
+
+
+class Verdict(_Verdict):
+    """What the monitor makes of one row. As a tuple, it holds the attributes as far as `alarm`.
 
     Attributes:
         time: The row's time, in seconds.
@@ -149,15 +161,6 @@ class Verdict(NamedTuple):
         candidates: Up to three taught faults, likeliest first, whenever `fault` is set.
     """
 
-    time: float
-    state: State
-    score: float | None = None
-    limit: float | None = None
-    fault: Label | None = None
-    tags: tuple[Contribution, ...] = ()
-    missing: tuple[Tag, ...] = ()
-    frozen: tuple[Tag, ...] = ()
-    alarm: Alarm | None = None
     severity: float | None = None
     candidates: tuple[Candidate, ...] = ()
 
@@ -225,7 +228,7 @@ class Annunciator:
         for label, share in verdict.candidates:
             evidence.shares[label] = evidence.shares.get(label, 0.0) + share
         bands = detector.region.band_table
-        _gather(detector.blame, verdict.time, bands, evidence.table, self.causes)
+        _gather(detector.contributions, verdict.time, bands, evidence.table, self.causes)
 
     def under(self, time: float, score: float, limit: float, settings: Settings) -> None:
         """Take a row whose score is at or under the limit."""
@@ -276,10 +279,13 @@ def largest_parts(tags: Sequence[Tag], detector: Detector, time: float) -> tuple
 
 
 @kernel
-def _gather(blame: Floats, time: float, bands: Floats, table: Floats, causes: Floats) -> None:
+def _gather(
+    contributions: Floats, time: float, bands: Floats, table: Floats, causes: Floats
+) -> None:
     """Add one row to `Evidence.table`, and its shares to `causes`."""
     for tag in range(len(table)):
-        share, value, expected = blame[SHARE, tag], blame[VALUE, tag], blame[EXPECTED, tag]
+        part = contributions[:, tag]
+        share, value, expected = part[SHARE], part[VALUE], part[EXPECTED]
         if not share > 0:
             continue
         line, first = table[tag], table[tag, SHARES] == 0

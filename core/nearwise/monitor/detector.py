@@ -24,7 +24,7 @@ CALM_ROWS = 10
 # A tag counts as rounded after this many new values on a coarser grid, or with as many other tags.
 GRID_EVIDENCE = 6
 REPORTED_TAGS = 5
-# The lines of `Detector.blame`.
+# The lines of `Detector.contributions`.
 SHARE, VALUE, EXPECTED = range(3)
 # Each argument of a kernel costs as much as its work on a row, so what is known of the tags goes
 # in one table, with these lines,
@@ -55,18 +55,18 @@ class Detector:
         self._smoothing, self._released = settings.smoothing, baseline.version == 1
         self._moving = len(baseline.tags)
         tags = self.width = len(self._tags)
-        self._facts = _facts(model, settings)
+        self._parameters = _parameters(model, settings)
 
         # Whatever carries over from one row to the next is a view of this one array. A monitor
         # of version 1 stored it as far as the window.
         width = tags * (baseline.lags + 1)
         self.state = np.empty(2 + 5 * tags + width + 3 * tags + 1)
         cuts = np.cumsum([2, 5 * tags, width, 3 * tags])
-        _, filters, self._window, habits, _ = np.split(self.state, cuts)
-        self._filters, self._habits = filters.reshape(5, tags), habits.reshape(3, tags)
+        _, filters, self._window, tracking, _ = np.split(self.state, cuts)
+        self._filters, self._tracking = filters.reshape(5, tags), tracking.reshape(3, tags)
         self.bias, self.energy = self._filters[BIAS], self._filters[ENERGY]
 
-        self.blame, self.largest = np.zeros((3, tags)), np.zeros((4, REPORTED_TAGS))
+        self.contributions, self.largest = np.zeros((3, tags)), np.zeros((4, REPORTED_TAGS))
         self._offset, self._gradient = simd.zeros(1, width, float)[0], np.zeros(width)
         self._filled, self._holed = self._window, dict[Region, Marginal]()
         self.distance = self.severity = 0.0
@@ -80,8 +80,8 @@ class Detector:
     @property
     def rounded(self) -> dict[Tag, float]:
         """The tags that now come on a coarser grid than in the baseline, with its step."""
-        tags = np.flatnonzero(self._habits[GRID_RUNS] >= GRID_EVIDENCE)
-        return {self._tags[tag]: float(self._habits[STEPS, tag]) for tag in tags}
+        tags = np.flatnonzero(self._tracking[GRID_RUNS] >= GRID_EVIDENCE)
+        return {self._tags[tag]: float(self._tracking[STEPS, tag]) for tag in tags}
 
     @property
     def holes(self) -> Flags:
@@ -90,7 +90,7 @@ class Detector:
 
     def reset(self) -> None:
         """Forget everything."""
-        self._habits[GRID_RUNS] = self._habits[STEPS] = 0
+        self._tracking[GRID_RUNS] = self._tracking[STEPS] = 0
         self._allow_for_rounding()
         self.restart()
 
@@ -99,12 +99,12 @@ class Detector:
         self._filters[:] = np.array([np.nan, np.nan, 0, 0, 1])[:, None]
         self._window[:] = np.nan
         self.state[[SCORE, CALM, UNCAPPED]] = self.model.typical, CALM_ROWS, self.model.typical
-        self._habits[ANCHOR] = [self.model.baseline.bands[tag].value for tag in self._tags]
+        self._tracking[ANCHOR] = [self.model.baseline.bands[tag].value for tag in self._tags]
 
     def resume(self, state: Floats, version: int) -> None:
         """Take on the `state` of a detector under the same baseline, as a version stored it."""
         self.restart()
-        self._habits[GRID_RUNS] = self._habits[STEPS] = 0
+        self._tracking[GRID_RUNS] = self._tracking[STEPS] = 0
         stored = self.state if version > 1 else self.state[: -1 - 3 * len(self._tags)]
         stored[:] = state.reshape(stored.shape)
         if self.is_sound():
@@ -112,27 +112,29 @@ class Detector:
 
     def is_sound(self) -> bool:
         """Whether a state that came from outside is one that rows could have led to."""
-        steps = self._habits[STEPS]
+        steps = self._tracking[STEPS]
         totals = [self.state[[SCORE, CALM, UNCAPPED]], self._filters[REPEATS], self.energy, steps]
         return bool(
             (np.concatenate(totals) >= 0).all()
             and (abs(self.bias) <= LOUDEST).all()
-            and (abs(self._habits[ANCHOR]) <= LARGEST).all()
-            and not (steps > 10 * self._facts[COARSEST]).any()
+            and (abs(self._tracking[ANCHOR]) <= LARGEST).all()
+            and not (steps > 10 * self._parameters[COARSEST]).any()
             and not (abs(self._window) > FARTHEST).any()
             and not (abs(self.state) > LARGEST).any()
         )
 
     def step(self, row: Floats) -> float | None:
         """Take the next row and return its score, or None when most of its tags are missing."""
-        facts, filters, window = self._facts, self._filters, self._window
-        regrid, frozen, holes = _take(row, facts, filters, self._habits, window, self._moving)
+        parameters, filters, window = self._parameters, self._filters, self._window
+        regrid, frozen, holes = _take(
+            row, parameters, filters, self._tracking, window, self._moving
+        )
         if regrid:
             self._allow_for_rounding()
         self.frozen = ()
         if frozen:
             row = self._without_frozen(row)
-            holes = _push(row, facts, filters[LATEST], window, self._moving)
+            holes = _push(row, parameters, filters[LATEST], window, self._moving)
         self.missing = self._named(np.isnan(row[: self._moving])) if holes else ()
         if 2 * len(self.missing) > self._moving:
             return None
@@ -146,7 +148,7 @@ class Detector:
         scale = self._marginal.residual_scale
         _follow_surprises(self._offset, weights, scale, filters, self._released)
         score, self.severity = _smooth(
-            self.distance, self.limit, self._smoothing, self.state, filters, self._habits
+            self.distance, self.limit, self._smoothing, self.state, filters, self._tracking
         )
         return score
 
@@ -160,7 +162,7 @@ class Detector:
         return severity
 
     def explain(self) -> None:
-        """Fill `blame` with each tag's share of the last distance, value and expected value.
+        """Fill `contributions` with each tag's share, value and expected value in the last row.
 
         `largest` gets the places of the largest shares, and then those three lines for them.
         """
@@ -168,11 +170,11 @@ class Detector:
             self._gradient,
             self._marginal.block_inverses,
             self._filled,
-            self._facts,
+            self._parameters,
             self._filters,
-            self._habits,
+            self._tracking,
             self._moving,
-            self.blame,
+            self.contributions,
             self.largest,
         )
 
@@ -219,7 +221,7 @@ class Detector:
         return bool(normal and now != before and max(now, before) >= self.model.modes)
 
     def _allow_for_rounding(self) -> None:
-        steps = np.where(self._habits[GRID_RUNS] >= GRID_EVIDENCE, self._habits[STEPS], 0)
+        steps = np.where(self._tracking[GRID_RUNS] >= GRID_EVIDENCE, self._tracking[STEPS], 0)
         self._in_force, self._holed = self.model.rounded_to(steps), {}
 
     def _without_frozen(self, row: Floats) -> Floats:
@@ -227,7 +229,7 @@ class Detector:
 
         Then something has saturated or tripped, and the still values are evidence of the fault.
         """
-        frozen = (self._filters[REPEATS] >= self._facts[PATIENCE]) & ~np.isnan(row)
+        frozen = (self._filters[REPEATS] >= self._parameters[PATIENCE]) & ~np.isnan(row)
         self.frozen = self._named(frozen)
         usual = (self.model.lowest <= row) & (row <= self.model.highest)
         return np.where(frozen, np.nan, row) if usual[frozen].all() else row
@@ -239,29 +241,41 @@ class Detector:
 def standardized(model: NormalModel, settings: Settings, stretch: Floats) -> Floats:
     """Consecutive rows as they would stand in a detector's windows."""
     rows, latest = np.empty(stretch.shape), np.full(stretch.shape[1], np.nan)
-    facts, moving = _facts(model, settings), len(model.baseline.tags)
+    parameters, moving = _parameters(model, settings), len(model.baseline.tags)
     for row, out in zip(np.ascontiguousarray(stretch), rows, strict=True):
-        _push(row, facts, latest, out, moving)
+        _push(row, parameters, latest, out, moving)
     return rows
 
 
-def _facts(model: NormalModel, settings: Settings) -> Floats:
+def _parameters(model: NormalModel, settings: Settings) -> Floats:
     baseline = model.baseline
-    facts = np.zeros((COARSEST + 1, len(model.mean)))
-    facts[MEAN], facts[SCALE], facts[DIFFERENCED] = model.mean, model.scale, model.differenced
-    facts[PATIENCE] = np.maximum(settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats)
-    facts[PATIENCE, len(baseline.tags) :] = np.inf
-    facts[LOWEST], facts[HIGHEST], facts[FINEST] = -np.inf, np.inf, model.finest_steps
+    parameters = np.zeros((COARSEST + 1, len(model.mean)))
+    parameters[MEAN], parameters[SCALE], parameters[DIFFERENCED] = (
+        model.mean,
+        model.scale,
+        model.differenced,
+    )
+    parameters[PATIENCE] = np.maximum(
+        settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats
+    )
+    parameters[PATIENCE, len(baseline.tags) :] = np.inf
+    parameters[LOWEST], parameters[HIGHEST], parameters[FINEST] = (
+        -np.inf,
+        np.inf,
+        model.finest_steps,
+    )
     if baseline.version > 1:
-        facts[ANCHORED] = model.differenced | [tag in baseline.drifting for tag in baseline.watched]
-        facts[LOWEST], facts[HIGHEST] = model.lowest, model.highest
-        facts[COARSEST] = 10 * (model.highest - model.lowest)
-    return facts
+        parameters[ANCHORED] = model.differenced | [
+            tag in baseline.drifting for tag in baseline.watched
+        ]
+        parameters[LOWEST], parameters[HIGHEST] = model.lowest, model.highest
+        parameters[COARSEST] = 10 * (model.highest - model.lowest)
+    return parameters
 
 
 @kernel
 def _take(
-    row: Floats, facts: Floats, filters: Floats, habits: Floats, window: Floats, moving: int
+    row: Floats, parameters: Floats, filters: Floats, tracking: Floats, window: Floats, moving: int
 ) -> tuple[bool, bool, bool]:
     """Tell whether a grid has changed, a tag is frozen, and the window has holes.
 
@@ -269,11 +283,11 @@ def _take(
     """
     held = filters[HELD]
     regrid = _follow_grids(
-        row, held, facts[FINEST], facts[COARSEST], habits[GRID_RUNS], habits[STEPS]
+        row, held, parameters[FINEST], parameters[COARSEST], tracking[GRID_RUNS], tracking[STEPS]
     )
-    if _count_repeats(row, held, filters[REPEATS], facts[PATIENCE]):
+    if _count_repeats(row, held, filters[REPEATS], parameters[PATIENCE]):
         return regrid, True, False
-    return regrid, False, _push(row, facts, filters[LATEST], window, moving)
+    return regrid, False, _push(row, parameters, filters[LATEST], window, moving)
 
 
 @inline_kernel
@@ -330,13 +344,18 @@ def _count_repeats(row: Floats, held: Floats, repeats: Floats, patience: Floats)
 
 
 @kernel
-def _push(row: Floats, facts: Floats, latest: Floats, window: Floats, moving: int) -> bool:
+def _push(row: Floats, parameters: Floats, latest: Floats, window: Floats, moving: int) -> bool:
     """Put the standardised row at the front of the window; tell if the window has holes.
 
     The tags after the first `moving` were constant. They have no scale of their own, so their
     moves count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags, mean, scale, differenced = len(row), facts[MEAN], facts[SCALE], facts[DIFFERENCED]
+    tags, mean, scale, differenced = (
+        len(row),
+        parameters[MEAN],
+        parameters[SCALE],
+        parameters[DIFFERENCED],
+    )
     for column in range(len(window) - 1, tags - 1, -1):
         window[column] = window[column - tags]
     for tag in range(tags):
@@ -456,7 +475,7 @@ def _follow_surprises(
 
 @kernel
 def _smooth(
-    distance: float, limit: float, kept: float, state: Floats, filters: Floats, habits: Floats
+    distance: float, limit: float, kept: float, state: Floats, filters: Floats, tracking: Floats
 ) -> tuple[float, float]:
     """The score `s = kept s + (1 - kept) d` with the distance d capped, and the severity."""
     score = uncapped = kept * state[SCORE] + (1 - kept) * min(distance, CAP * limit)
@@ -468,7 +487,7 @@ def _smooth(
         if calm == CALM_ROWS:
             filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
         if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):
-            habits[ANCHOR, tag] = filters[LATEST, tag]
+            tracking[ANCHOR, tag] = filters[LATEST, tag]
     return score, uncapped / limit
 
 
@@ -477,20 +496,20 @@ def _explain(
     gradient: Floats,
     inverses: Floats,
     window: Floats,
-    facts: Floats,
+    parameters: Floats,
     filters: Floats,
-    habits: Floats,
+    tracking: Floats,
     moving: int,
-    blame: Floats,
+    contributions: Floats,
     largest: Floats,
 ) -> None:
-    _reconstruct(gradient, inverses, window, blame)
-    _in_units(blame, window, facts, filters[LATEST], habits[ANCHOR], moving)
-    _pick_largest(blame, largest)
+    _reconstruct(gradient, inverses, window, contributions)
+    _in_units(contributions, window, parameters, filters[LATEST], tracking[ANCHOR], moving)
+    _pick_largest(contributions, largest)
 
 
 @kernel
-def _reconstruct(gradient: Floats, inverses: Floats, window: Floats, blame: Floats) -> None:
+def _reconstruct(gradient: Floats, inverses: Floats, window: Floats, contributions: Floats) -> None:
     """Reconstruction-based contributions, as shares of their sum, and standardised expectations.
 
     Correcting tag j alone by `f = Q_jj^-1 g_j` lowers the distance by `g_j' f`, which is the most
@@ -505,44 +524,53 @@ def _reconstruct(gradient: Floats, inverses: Floats, window: Floats, blame: Floa
                 f += inverses[tag, a, b] * gradient[b * tags + tag]
             amount += f * gradient[a * tags + tag]
             if a == 0:
-                blame[EXPECTED, tag] = window[tag] - f
-        blame[SHARE, tag] = amount if inverses[tag, 0, 0] else 0.0
-        total += blame[SHARE, tag]
+                contributions[EXPECTED, tag] = window[tag] - f
+        contributions[SHARE, tag] = amount if inverses[tag, 0, 0] else 0.0
+        total += contributions[SHARE, tag]
     for tag in range(tags):
-        blame[SHARE, tag] = blame[SHARE, tag] / total if total > 0 else 0.0
+        contributions[SHARE, tag] = contributions[SHARE, tag] / total if total > 0 else 0.0
 
 
 @kernel
 def _in_units(
-    blame: Floats, window: Floats, facts: Floats, latest: Floats, anchor: Floats, moving: int
+    contributions: Floats,
+    window: Floats,
+    parameters: Floats,
+    latest: Floats,
+    anchor: Floats,
+    moving: int,
 ) -> None:
     """Add the values, and turn the expectations into readings that the plant has really had.
 
     A drifting tag has no usual level, and is expected where it last stood in normal operation.
     """
     for tag in range(len(latest)):
-        z, scale = blame[EXPECTED, tag], facts[SCALE, tag]
-        origin = latest[tag] - window[tag] * scale if facts[DIFFERENCED, tag] else facts[MEAN, tag]
+        z, scale = contributions[EXPECTED, tag], parameters[SCALE, tag]
+        origin = (
+            latest[tag] - window[tag] * scale
+            if parameters[DIFFERENCED, tag]
+            else parameters[MEAN, tag]
+        )
         expected = origin + scale * (z if tag < moving else math.sinh(z))
-        expected = min(max(expected, facts[LOWEST, tag]), facts[HIGHEST, tag])
-        if expected - facts[LOWEST, tag] < 1e-6 * scale:  # A stopped pump reads 0, not 1e-13.
-            expected = facts[LOWEST, tag]
-        blame[VALUE, tag] = latest[tag]
-        blame[EXPECTED, tag] = anchor[tag] if facts[ANCHORED, tag] else expected
+        expected = min(max(expected, parameters[LOWEST, tag]), parameters[HIGHEST, tag])
+        if expected - parameters[LOWEST, tag] < 1e-6 * scale:  # A stopped pump reads 0, not 1e-13.
+            expected = parameters[LOWEST, tag]
+        contributions[VALUE, tag] = latest[tag]
+        contributions[EXPECTED, tag] = anchor[tag] if parameters[ANCHORED, tag] else expected
 
 
 @kernel
-def _pick_largest(blame: Floats, largest: Floats) -> None:
+def _pick_largest(contributions: Floats, largest: Floats) -> None:
     places, shares = largest[0], largest[1 + SHARE]
     for rank in range(len(places)):
         shares[rank] = 0.0
-    for tag in range(blame.shape[1]):
+    for tag in range(contributions.shape[1]):
         rank = len(places)
-        while rank and shares[rank - 1] < blame[SHARE, tag]:
+        while rank and shares[rank - 1] < contributions[SHARE, tag]:
             rank -= 1
             if rank + 1 < len(places):
                 places[rank + 1], shares[rank + 1] = places[rank], shares[rank]
-            places[rank], shares[rank] = tag, blame[SHARE, tag]
+            places[rank], shares[rank] = tag, contributions[SHARE, tag]
     for rank in range(len(places)):
-        largest[1 + VALUE, rank] = blame[VALUE, int(places[rank])]
-        largest[1 + EXPECTED, rank] = blame[EXPECTED, int(places[rank])]
+        largest[1 + VALUE, rank] = contributions[VALUE, int(places[rank])]
+        largest[1 + EXPECTED, rank] = contributions[EXPECTED, int(places[rank])]

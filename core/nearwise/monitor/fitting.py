@@ -236,7 +236,7 @@ def _warnings(
     return tuple(warnings) + findings(
         (untreated, "Drifting, so their jumps are seen but only a large standing shift is"),
         (unseen, f"Only a shift of over {UNSEEN_RANGES} times the usual range is seen in"),
-        (baseline.constant, "Constant in the baseline, so any move alarms"),
+        (baseline.constant, "Constant in the baseline, so a move alarms"),
         (
             [tag for tag in switch if tag not in normal.tags],
             "Named in running but absent from the baseline, all of whose rows count",

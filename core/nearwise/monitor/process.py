@@ -433,10 +433,8 @@ class ProcessMonitor:
             return Verdict(time, "no_baseline")
         limit, annunciator, settings = detector.limit, self._annunciator, self._settings
         if settings.running is not None:
-            was_running, self._rows_until_running = (
-                not self._rows_until_running,
-                self._wait_after(row),
-            )
+            was_running = not self._rows_until_running
+            self._rows_until_running = self._wait_after(row)
             if self._rows_until_running:
                 if was_running:
                     self._interrupt(time, "off")
@@ -444,29 +442,27 @@ class ProcessMonitor:
             row = row[: detector.width]
 
         score = detector.step(row)
-        missing, frozen, severity = detector.missing, detector.frozen, detector.severity
+        missing, frozen = detector.missing, detector.frozen
         if score is None:
-            return Verdict(
-                time, "no_data", None, limit, None, (), missing, frozen, annunciator.alarm
-            )
+            alarm = annunciator.alarm
+            return Verdict(time, "no_data", None, limit, None, (), missing, frozen, alarm)
         joined = None
         if score > limit:
             joined = annunciator.over(time, score, limit, detector.distance, settings)
         else:
             annunciator.under(time, score, limit, settings)
             if annunciator.pending is None:
-                return Verdict(
-                    time, "normal", score, limit, None, (), missing, frozen, None, severity
-                )
+                verdict = Verdict(time, "normal", score, limit, None, (), missing, frozen)
+                verdict.severity = detector.severity
+                return verdict
 
         detector.explain()
         fault, candidates = self._library(detector).name(detector)
         tags = largest_parts(annunciator.tags, detector, time)
         alarm = annunciator.alarm
         state: State = "normal" if alarm is None else "alarm"
-        verdict = Verdict(
-            time, state, score, limit, fault, tags, missing, frozen, alarm, severity, candidates
-        )
+        verdict = Verdict(time, state, score, limit, fault, tags, missing, frozen, alarm)
+        verdict.severity, verdict.candidates = detector.severity, candidates
         if joined is not None:
             annunciator.gather(joined, verdict, detector)
         return verdict
