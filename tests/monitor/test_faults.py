@@ -151,3 +151,15 @@ def test_a_sensor_that_was_dead_in_the_episode_may_be_alive_in_the_next():
     rows[:, 0] = np.nan
     monitor.add_episode(rows, "leak")
     assert named(reloaded(monitor), fault(4)) == "leak"
+
+
+@pytest.mark.parametrize("theirs", [9, 10])
+def test_what_a_copy_has_learned_is_taken_over_only_after_the_same_change(taught, theirs):
+    other = taught.copy()
+    other.add_episode(fault(theirs), "new")
+    assert "new" in other.faults
+    taught.add_episode(fault(9), "new")
+    unlearned = taught.nbytes
+    taught.take_faults(other)
+    assert (taught.nbytes > unlearned) == (theirs == 9)
+    assert named(taught, fault(9, seed=7)) == "new"

@@ -217,13 +217,25 @@ class ProcessMonitor:
         This is quick, so a fit can be made on a `copy` while this monitor goes on observing. The
         episodes and marks stay this monitor's own. An open alarm closes.
         """
-        normal, model, theirs, episodes, learned = other._taught()  # noqa: SLF001
+        normal, model, theirs, *_ = other._taught()  # noqa: SLF001
         if normal is None or model is None:
             raise InputError("The other monitor has no baseline. Fit one first.")
         settings = replace(self._settings, **{name: getattr(theirs, name) for name in FITTED})
         self._install(normal, model, settings)
-        if episodes == self._episodes and not settings.differ(theirs, LEARNED):
-            self._learned = learned
+        self.take_faults(other)
+
+    def take_faults(self, other: "ProcessMonitor") -> None:
+        """Take over what a `copy` has learned of the faults, if both have had the same changes.
+
+        Otherwise the next row over the limit waits for that learning. No verdict changes by it.
+        """
+        _, model, settings, episodes, learned = other._taught()  # noqa: SLF001
+        alike = (other.episodes, other.marks) == (self.episodes, self.marks) and all(
+            np.array_equal(episodes[id].recording.values, own.recording.values, equal_nan=True)
+            for id, own in self._episodes.items()
+        )
+        if alike and model is self._model and not settings.differ(self._settings, LEARNED):
+            self._learned = self._learned or learned
 
     def add_episode(self, X: Any, label: Label, times: Any = None) -> int:
         """Teach a fault by rows in time order, before or after the baseline.

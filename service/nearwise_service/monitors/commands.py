@@ -1,10 +1,14 @@
 """What people do to a monitor: make it, label, acknowledge, shelve, and delete readings."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from nearwise import OnlineLDML
 from nearwise._inputs.times import iso
-from nearwise.errors import InputError
+from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.alarms import alarms_in, find_alarm, labelled, readings_span
@@ -21,12 +25,15 @@ from nearwise_service.monitors.records import (
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import as_fields, read_stretches
 from nearwise_service.monitors.times import Span, key_of
-from nearwise_service.runtime.commit import Transaction
+from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_lengths
+from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
-# A label is learned in the monitor's queue, so it keeps no more rows than a baseline this wide.
+T = TypeVar("T")
+
+# A label's rows are logged and held in memory, so it keeps no more rows than a baseline this wide.
 LABEL_WIDTH = 200
 
 
@@ -66,6 +73,30 @@ def label_command(history: AnyHistory, name: str | None, what: Span | int) -> Co
     return Command("label", fields | {"label": label}, arrays)
 
 
+async def teach(
+    runtime: Runtime,
+    name: str,
+    on_copy: Callable[[Monitor], object],
+    change: Callable[[Monitor, Transaction], T],
+    key: RequestKey | None,
+) -> T:
+    """Change the labels, having learned the outcome on a copy so that no reading waits."""
+    trial = await runtime.read(Monitor, name, Monitor.copy)
+
+    def learn() -> object:
+        with suppress(InputError, UnknownIdError, NotFound):  # `change` has the better message.
+            on_copy(trial)
+        return trial.process.faults
+
+    def commit(monitor: Monitor, transaction: Transaction) -> T:
+        answer = change(monitor, transaction)
+        monitor.process.take_faults(trial.process)
+        return answer
+
+    await asyncio.to_thread(learn)
+    return await runtime.write(Monitor, name, commit, request_key=key)
+
+
 def add_label(monitor: Monitor, transaction: Transaction, command: Command, limits: Limits) -> Json:
     check_lengths("The label", [command.fields["label"]["label"]], limits)
     require_room(monitor, limits, command.arrays["values"].nbytes)
@@ -84,11 +115,20 @@ def rename_label(
     if label["normal"]:
         raise Conflict(f"Label {id} marks readings as normal. Delete it, and label them anew.")
     if label["label"] != name:
-        alike = [each for each in monitor.labels.values() if each["label"] == label["label"]]
-        labels, journal = alike if every else [label], Journal(monitor, transaction)
+        labels, journal = _renamed(monitor, label, every), Journal(monitor, transaction)
         transaction.run(Command("rename", {"ids": [each["id"] for each in labels], "label": name}))
         _relabel_alarms(monitor, transaction, journal, labels)
     return monitor.describe_label(id)
+
+
+def rename_on_copy(trial: Monitor, id: int, name: str, every: bool) -> None:
+    for label in _renamed(trial, _label(trial, id), every):
+        trial.process.rename_episode(label["id"], name)
+
+
+def _renamed(monitor: Monitor, label: Json, every: bool) -> list[Json]:
+    alike = [each for each in monitor.labels.values() if each["label"] == label["label"]]
+    return alike if every else [label]
 
 
 def remove_label(monitor: Monitor, transaction: Transaction, id: int) -> None:

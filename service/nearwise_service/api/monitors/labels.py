@@ -38,7 +38,7 @@ async def add_label(name: Name, request: Request) -> Response:
         read = partial(commands.label_command, name=body.label, what=body.what)
         command = await runtime.browse(Monitor, name, read)
         add = partial(commands.add_label, command=command, limits=runtime.limits)
-        answer = await runtime.write(Monitor, name, add, request_key=key)
+        answer = await commands.teach(runtime, name, lambda trial: trial.apply(command), add, key)
     return respond(answer, 201)
 
 
@@ -59,14 +59,16 @@ async def rename_label(name: Name, id: LabelId, request: Request) -> Response:
     rename = partial(
         commands.rename_label, id=id, name=body.label, every=body.all, limits=runtime.limits
     )
-    return respond(await runtime.write(Monitor, name, rename, request_key=key))
+    ahead = partial(commands.rename_on_copy, id=id, name=body.label, every=body.all)
+    return respond(await commands.teach(runtime, name, ahead, rename, key))
 
 
 @router.delete("/labels/{id}", response_class=Response, **described(status=204, write=True))
 async def remove_label(name: Name, id: LabelId, request: Request) -> Response:
     """Leave the monitor as if this label or mark had never been sent."""
     remove = partial(commands.remove_label, id=id)
-    await runtime_of(request).write(Monitor, name, remove, request_key=request_key(request))
+    runtime, key = runtime_of(request), request_key(request)
+    await commands.teach(runtime, name, lambda trial: trial.process.remove_episode(id), remove, key)
     return Response(status_code=204)
 
 
