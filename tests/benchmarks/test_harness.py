@@ -111,6 +111,7 @@ def test_a_suite_runs_from_the_command_to_its_page(tmp_path, monkeypatch, capsys
     save_set(tmp_path / "toy.csv")
     monkeypatch.setattr(streams, "SORTED_BY_LABEL", [])
     monkeypatch.setattr(streams, "IN_FILE_ORDER", ["toy"])
+    monkeypatch.setattr(streams, "DRIFTING", [])
     folders = [f"--{name}={tmp_path}" for name in ("data", "docs", "cache")]
     assert command.main(["streams", *folders, *["--dry-run"] * dry]) == 0
     printed, page = capsys.readouterr(), tmp_path / "benchmarks.md"

@@ -62,11 +62,11 @@ async def test_a_removed_item_leaves_the_store_even_after_a_crash(location):
         assert SECRET.encode() in stored_bytes(runtime, location)
     async with worker(location) as runtime:
         chores = asyncio.create_task(runtime.keep_house())
+        await until(lambda: not runtime.store.with_records("erasures", before=1e12))
         await until(lambda: SECRET.encode() not in stored_bytes(runtime, location))
         chores.cancel()
         head = runtime.store.head(Address("tally", "t"))
         assert len(runtime.store.snapshots(head)) == 2
-        assert not runtime.store.with_records("erasures", before=1e12)
     async with worker(location) as runtime:
         assert await items(runtime) == [1, "padding" * 5000, 2, 3]
 
