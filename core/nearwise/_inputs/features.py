@@ -76,7 +76,8 @@ class Columns:
         if self._getter is None or type(x) is not dict:
             return None
         try:
-            vector = np.frombuffer(bytearray(struct.pack(self._layout, *self._getter(x))))
+            vector = np.empty(len(self.names))
+            struct.pack_into(self._layout, vector, 0, *self._getter(x))
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
         return vector if _first_too_large(vector) < 0 else None

@@ -183,9 +183,16 @@ class Engine:
 
     def learn_row(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> None:
         """Learn one row that has the known features, in their order."""
-        if not self._is_repeat(row, label, id, meta):
-            self.memory.reserve([label])
-            self._learn_run(row[None], [label], self._fresh_ids([id]), [meta])
+        if id is None:
+            ids: list[Hashable] = [self.clock.next_id]
+            self.clock.next_id += 1
+        elif self._is_repeat(row, label, id, meta):
+            return
+        else:
+            ids = self._fresh_ids([id])
+        labels = [label]
+        self.memory.reserve(labels)
+        self._learn_run(row[None], labels, ids, [meta])
 
     def _learn_run(
         self,

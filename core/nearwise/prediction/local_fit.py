@@ -44,12 +44,13 @@ class Fit(NamedTuple):
     @classmethod
     def empty(cls, queries: int, size: int, ridges: int, scores: int, weights: bool) -> "Fit":
         """Return room for the results."""
-        return cls(
+        parts = (
             np.empty((queries, size), np.int64),
             np.empty((queries, size)) if weights else NO_WEIGHTS,
             np.zeros((queries, ridges, scores)),
             np.empty(queries, np.int64),
         )
+        return tuple.__new__(cls, parts)
 
 
 @allocating_kernel
