@@ -77,7 +77,7 @@ class Columns:
             return None
         try:
             vector = np.empty(len(self.names))
-            struct.pack_into(self._layout, vector, 0, *self._getter(x))
+            struct.pack_into(self._layout, vector.data, 0, *self._getter(x))
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
         return vector if _first_too_large(vector) < 0 else None

@@ -284,8 +284,8 @@ def _gather(
 ) -> None:
     """Add one row to `Evidence.table`, and its shares to `causes`."""
     for tag in range(len(table)):
-        part = contributions[:, tag]
-        share, value, expected = part[SHARE], part[VALUE], part[EXPECTED]
+        own = contributions[:, tag]
+        share, value, expected = own[SHARE], own[VALUE], own[EXPECTED]
         if not share > 0:
             continue
         line, first = table[tag], table[tag, SHARES] == 0
