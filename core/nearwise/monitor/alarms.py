@@ -11,7 +11,7 @@ import numpy as np
 from nearwise._kernels.jit import kernel
 from nearwise.monitor.baseline import Band
 from nearwise.monitor.detector import EXPECTED, REPORTED_TAGS, SHARE, VALUE, Detector
-from nearwise.monitor.faults import CANDIDATES, UNKNOWN, Candidate
+from nearwise.monitor.faults import CANDIDATES, UNKNOWN, Candidate, new_tuple
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.settings import Label, Settings, Tag
 
@@ -209,7 +209,8 @@ class Annunciator:
         if (alarm := self.pending) is None:
             alarm = self.pending = Alarm(self.opened + 1, time, None, limit, score, time, None)
             alarm.evidence = Evidence.empty(self.tags)
-        alarm.peak = max(alarm.peak, score)
+        if score > alarm.peak:
+            alarm.peak = score
         if distance > self.farthest:
             self.farthest, alarm.peak_time = distance, time
         self.run = 0 if alarm.id == self.opened else self.run + 1
@@ -221,7 +222,8 @@ class Annunciator:
     def gather(self, alarm: Alarm, verdict: Verdict, detector: Detector) -> None:
         """Add to an alarm what the monitor has made of the row that joined it."""
         evidence, fault = alarm.evidence, verdict.fault
-        alarm.severity = max(alarm.severity, verdict.severity or 0)
+        if detector.severity > alarm.severity:
+            alarm.severity = detector.severity
         votes = evidence.votes[fault] = evidence.votes.get(fault, 0) + 1
         if votes >= evidence.votes.get(alarm.fault, 0):
             alarm.fault = fault
@@ -232,10 +234,10 @@ class Annunciator:
 
     def under(self, time: float, score: float, limit: float, settings: Settings) -> None:
         """Take a row whose score is at or under the limit."""
-        if self.alarm:
+        if self.pending is not None:
             self.run = self.run + 1 if score < (1 - settings.deadband) * limit else 0
-        if self.pending and (not self.alarm or self.run >= settings.close_after):
-            self.close(time, "recovered")
+            if self.alarm is None or self.run >= settings.close_after:
+                self.close(time, "recovered")
         self._count(self.pending is not None)
 
     def close(self, time: float | None, reason: Reason) -> None:
@@ -266,15 +268,13 @@ class Annunciator:
 
 def largest_parts(tags: Sequence[Tag], detector: Detector, time: float) -> tuple[Contribution, ...]:
     """The tags that account for most of the distance of a row that a detector has explained."""
-    places, shares, values, expected = detector.largest.tolist()
-    count, bands, parts = REPORTED_TAGS - shares.count(0), detector.region.bands, []
-    for rank in range(count):
-        place = int(places[rank])
-        part = tuple.__new__(
-            Contribution, (tags[place], values[rank], expected[rank], shares[rank])
-        )
-        part.__dict__ = {"time": time, "usual": bands[place]}
-        parts.append(part)
+    bands, parts = detector.region.bands, []
+    for place, share, value, expected in detector.largest.tolist():
+        if share:
+            place = int(place)
+            part = new_tuple(Contribution, (tags[place], value, expected, share))
+            part.__dict__ = {"time": time, "usual": bands[place]}
+            parts.append(part)
     return tuple(parts)
 
 
@@ -284,16 +284,22 @@ def _gather(
 ) -> None:
     """Add one row to `Evidence.table`, and its shares to `causes`."""
     for tag in range(len(table)):
-        own = contributions[:, tag]
-        share, value, expected = own[SHARE], own[VALUE], own[EXPECTED]
-        if not share > 0:
-            continue
-        line, first = table[tag], table[tag, SHARES] == 0
-        line[SHARES] += share
-        line[EXCESS] += share * (value - expected)
-        causes[tag] += share
-        for start in range(LOWEST, COLUMNS, HIGHEST - LOWEST):
-            if first or (value < line[start] if start == LOWEST else value > line[start]):
-                line[start], line[start + 1], line[start + 2] = value, expected, time
-                for part in range(3):
-                    line[start + 3 + part] = bands[tag, part]
+        share = contributions[SHARE, tag]
+        if share > 0:
+            value, expected = contributions[VALUE, tag], contributions[EXPECTED, tag]
+            first = table[tag, SHARES] == 0
+            if first or value < table[tag, LOWEST]:
+                _note(table[tag], LOWEST, value, expected, time, bands[tag])
+            if first or value > table[tag, HIGHEST]:
+                _note(table[tag], HIGHEST, value, expected, time, bands[tag])
+            table[tag, SHARES] += share
+            table[tag, EXCESS] += share * (value - expected)
+            causes[tag] += share
+
+
+@kernel
+def _note(
+    line: Floats, start: int, value: float, expected: float, time: float, band: Floats
+) -> None:
+    line[start], line[start + 1], line[start + 2] = value, expected, time
+    line[start + 3], line[start + 4], line[start + 5] = band[0], band[1], band[2]

@@ -46,11 +46,13 @@ class Clock:
         if last is None:
             return False
         interval = time - last
-        gap = interval >= _shortest_gap(self.fixed_period, self._median)
         self.intervals.append(interval)
-        if interval != self._median:  # The median itself leaves the median as it is.
+        usual = self._median
+        if interval != usual:  # The median itself leaves the median as it is.
             self._median = median(self.intervals)
-        return gap
+        elif self.fixed_period is None:
+            return False
+        return interval >= _shortest_gap(self.fixed_period, usual)
 
 
 def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:

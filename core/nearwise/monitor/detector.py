@@ -9,7 +9,7 @@ from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline import NormalModel, Region
 from nearwise.monitor.calibration import CAP
-from nearwise.monitor.gaussian import Flags, Floats, Marginal
+from nearwise.monitor.gaussian import Flags, Floats, Integers, Marginal
 from nearwise.monitor.settings import Settings, Tag
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
@@ -24,10 +24,11 @@ CALM_ROWS = 10
 # A tag counts as rounded after this many new values on a coarser grid, or with as many other tags.
 GRID_EVIDENCE = 6
 REPORTED_TAGS = 5
+NO_HOLES = np.empty(0, np.intp)
 # The lines of `Detector.contributions`.
 SHARE, VALUE, EXPECTED = range(3)
-# Each argument of a kernel costs as much as its work on a row, so what is known of the tags goes
-# in one table, with these lines,
+# Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
+# table, with these lines,
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
 # and what is followed from row to row in two more, and three numbers.
 LATEST, HELD, REPEATS, BIAS, ENERGY = range(5)
@@ -53,7 +54,7 @@ class Detector:
         baseline = model.baseline
         self.model, self._tags, self.limit = model, baseline.watched, baseline.limit
         self._smoothing, self._released = settings.smoothing, baseline.version == 1
-        self._moving = len(baseline.tags)
+        self._moving, self._has_marks = len(baseline.tags), len(model.regions) > model.modes
         tags = self.width = len(self._tags)
         self._parameters = _parameters(model, settings)
 
@@ -64,9 +65,9 @@ class Detector:
         cuts = np.cumsum([2, 5 * tags, width, 3 * tags])
         _, filters, self._window, tracking, _ = np.split(self.state, cuts)
         self._filters, self._tracking = filters.reshape(5, tags), tracking.reshape(3, tags)
-        self.bias, self.energy = self._filters[BIAS], self._filters[ENERGY]
+        self._latest, _, _, self.bias, self.energy = self._filters
 
-        self.contributions, self.largest = np.zeros((3, tags)), np.zeros((4, REPORTED_TAGS))
+        self.contributions, self.largest = np.zeros((3, tags)), np.zeros((REPORTED_TAGS, 4))
         self._offset, self._gradient = simd.zeros(1, width, float)[0], np.zeros(width)
         self._filled, self._holed = self._window, dict[Region, Marginal]()
         self.distance = self.severity = 0.0
@@ -125,30 +126,32 @@ class Detector:
 
     def step(self, row: Floats) -> float | None:
         """Take the next row and return its score, or None when most of its tags are missing."""
-        parameters, filters, window = self._parameters, self._filters, self._window
-        regrid, frozen, holes = _take(
-            row, parameters, filters, self._tracking, window, self._moving
-        )
+        regrid, frozen = _follow_sensors(row, self._parameters, self._filters, self._tracking)
         if regrid:
             self._allow_for_rounding()
-        self.frozen = ()
+        self.frozen = self.missing = ()
         if frozen:
             row = self._without_frozen(row)
-            holes = _push(row, parameters, filters[LATEST], window, self._moving)
-        self.missing = self._named(np.isnan(row[: self._moving])) if holes else ()
-        if 2 * len(self.missing) > self._moving:
-            return None
+        if holes := _push(row, self._parameters, self._latest, self._window, self._moving):
+            self.missing = self._named(np.isnan(row[: self._moving]))
+            if 2 * len(self.missing) > self._moving:
+                return None
 
         self._place(holes)
-        if self.distance > self.limit and self._crosses_a_mark():
+        if self._has_marks and self.distance > self.limit and self._crosses_a_mark():
             self._window[self.width :] = np.nan
             self._place(holes=True)
-        region = self.region
-        weights = region.padded_precision if self._released else region.naming_weights
-        scale = self._marginal.residual_scale
-        _follow_surprises(self._offset, weights, scale, filters, self._released)
         score, self.severity = _smooth(
-            self.distance, self.limit, self._smoothing, self.state, filters, self._tracking
+            self.distance,
+            self.limit,
+            self._smoothing,
+            self._offset,
+            self.region.padded_precision if self._released else self.region.naming_weights,
+            self._marginal.residual_scale,
+            self._released,
+            self.state,
+            self._filters,
+            self._tracking,
         )
         return score
 
@@ -164,7 +167,7 @@ class Detector:
     def explain(self) -> None:
         """Fill `contributions` with each tag's share, value and expected value in the last row.
 
-        `largest` gets the places of the largest shares, and then those three lines for them.
+        `largest` gets a line for each of the largest shares: its tag's place, and those three.
         """
         _explain(
             self._gradient,
@@ -182,9 +185,9 @@ class Detector:
         """Find the window's nearest region, and its distance and gradient there."""
         model, window = self._in_force, self._window
         if len(model.regions) > 1:
-            count = np.count_nonzero(np.isnan(window)) if holes else 0
-            system = np.empty((count, count + 1))
-            self._nearest = _nearest(window, *model.stacked, self._nearest, self._offset, system)
+            absent = np.isnan(window).nonzero()[0] if holes else NO_HOLES
+            scratch = self._offset, np.empty((len(absent), len(absent) + 1))
+            self._nearest = _nearest(window, absent, *model.stacked, self._nearest, *scratch)
         self._measure_in(model.regions[self._nearest], holes)
         if self._nearest >= model.modes and self.distance > CAP * self.limit:
             # A mark is wider than a mode, and so is nearest to any large fault. The score is at
@@ -203,7 +206,7 @@ class Detector:
             if known is None or not np.array_equal(pattern, known.holes):
                 known = self._holed[region] = Marginal(region.gaussian, self.width, pattern)
             self._marginal, self._filled = known, known.fill(window)
-        center, precision = self.region.gaussian.center, self.region.padded_precision
+        center, precision = region.gaussian.center, region.padded_precision
         self.distance = _measure(self._filled, center, precision, self._offset, self._gradient)
 
     def _crosses_a_mark(self) -> bool:
@@ -211,7 +214,7 @@ class Detector:
 
         Nobody has shown the monitor that step, so the rows before it are no guide.
         """
-        if len(self.model.regions) == self.model.modes or len(self._window) == self.width:
+        if len(self._window) == self.width:
             return False
         centers, precisions = self._in_force.stacked_for_one_row
         offsets = self._window[: 2 * self.width].reshape(2, -1) - centers[:, None]
@@ -273,74 +276,57 @@ def _parameters(model: NormalModel, settings: Settings) -> Floats:
     return parameters
 
 
-@kernel
-def _take(
-    row: Floats, parameters: Floats, filters: Floats, tracking: Floats, window: Floats, moving: int
-) -> tuple[bool, bool, bool]:
-    """Tell whether a grid has changed, a tag is frozen, and the window has holes.
-
-    The row goes into the window unless a tag is frozen.
-    """
-    held = filters[HELD]
-    regrid = _follow_grids(
-        row, held, parameters[FINEST], parameters[COARSEST], tracking[GRID_RUNS], tracking[STEPS]
-    )
-    if _count_repeats(row, held, filters[REPEATS], parameters[PATIENCE]):
-        return regrid, True, False
-    return regrid, False, _push(row, parameters, filters[LATEST], window, moving)
-
-
 @inline_kernel
 def is_on_grid(value: float, step: float) -> bool:
     """Whether a value is a whole number of steps, but for the error of single precision."""
     steps = value / step
-    return bool(abs(steps - np.rint(steps)) < 1e-3)
+    nearest: float = np.rint(steps)
+    return abs(steps - nearest) < 1e-3
 
 
 @kernel
-def _follow_grids(
-    row: Floats, held: Floats, finest: Floats, coarsest: Floats, runs: Floats, steps: Floats
-) -> bool:
-    """Follow, for each tag, its run of new values on a decimal grid coarser than the baseline's.
+def _follow_sensors(
+    row: Floats, parameters: Floats, filters: Floats, tracking: Floats
+) -> tuple[bool, bool]:
+    """Tell whether the grid of a rounded tag has changed, and whether any tag is frozen.
 
-    `steps` has the coarsest grid that the whole run is on. Tell if a rounded tag's has changed.
+    For each tag, this counts the rows for which it has held its value, and its run of new values
+    on a decimal grid coarser than the baseline's. Its step is the coarsest that fits the whole run.
     """
-    changed, known, new, on_grids = False, False, 0, 0
+    runs, steps = tracking[GRID_RUNS], tracking[STEPS]
+    changed, frozen, known, new, on_grids = False, False, False, 0, 0
     for tag in range(len(row)):
-        known |= runs[tag] >= GRID_EVIDENCE
-        value, step = row[tag], finest[tag]
-        if value == held[tag] or value == 0 or math.isnan(value) or step > coarsest[tag]:
+        value, run = row[tag], runs[tag]
+        rounded = run >= GRID_EVIDENCE
+        known |= rounded
+        if math.isnan(value):
+            continue
+        held = value == filters[HELD, tag]
+        repeats = filters[REPEATS, tag] + 1 if held else 1.0
+        filters[HELD, tag], filters[REPEATS, tag] = value, repeats
+        frozen |= repeats >= parameters[PATIENCE, tag]
+
+        step, coarsest = parameters[FINEST, tag], parameters[COARSEST, tag]
+        if held or value == 0 or step > coarsest:
             continue
         new += 1
-        if not is_on_grid(value, step):
-            changed |= runs[tag] >= GRID_EVIDENCE
+        if is_on_grid(value, step):
+            most = steps[tag] if run else coarsest
+            while 9.9 * step < most and is_on_grid(value, 10 * step):
+                step *= 10
+            changed |= step != steps[tag] if rounded else run == GRID_EVIDENCE - 1
+            steps[tag], runs[tag] = step, run if rounded else run + 1
+            on_grids += 1
+        else:
+            changed |= rounded
             runs[tag] = 0
-            continue
-        most = steps[tag] if runs[tag] else coarsest[tag]
-        while 9.9 * step < most and is_on_grid(value, 10 * step):
-            step *= 10
-        changed |= runs[tag] == GRID_EVIDENCE - 1
-        changed |= runs[tag] >= GRID_EVIDENCE and step != steps[tag]
-        steps[tag], runs[tag] = step, min(runs[tag] + 1, GRID_EVIDENCE)
-        on_grids += 1
     # A whole row on grids settles it at once. Later, single tags land on one by chance.
     if not known and on_grids >= GRID_EVIDENCE and on_grids >= 0.7 * new:
+        changed = True
         for tag in range(len(row)):
-            if 0 < runs[tag] < GRID_EVIDENCE:
-                runs[tag], changed = GRID_EVIDENCE, True
-    return changed
-
-
-@kernel
-def _count_repeats(row: Floats, held: Floats, repeats: Floats, patience: Floats) -> bool:
-    """Count the rows for which each tag has held its value; tell if any is out of patience."""
-    frozen = False
-    for tag in range(len(row)):
-        if not math.isnan(row[tag]):
-            repeats[tag] = repeats[tag] + 1 if row[tag] == held[tag] else 1
-            held[tag] = row[tag]
-            frozen |= repeats[tag] >= patience[tag]
-    return frozen
+            if runs[tag]:
+                runs[tag] = GRID_EVIDENCE
+    return changed, frozen
 
 
 @kernel
@@ -350,44 +336,42 @@ def _push(row: Floats, parameters: Floats, latest: Floats, window: Floats, movin
     The tags after the first `moving` were constant. They have no scale of their own, so their
     moves count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags, mean, scale, differenced = (
-        len(row),
-        parameters[MEAN],
-        parameters[SCALE],
-        parameters[DIFFERENCED],
-    )
+    tags, holes = len(row), False
     for column in range(len(window) - 1, tags - 1, -1):
-        window[column] = window[column - tags]
+        window[column] = earlier = window[column - tags]
+        holes |= math.isnan(earlier)
     for tag in range(tags):
-        value = row[tag]
-        if tag >= moving and (math.isnan(value) or _is_rounded(mean[tag], value)):
-            value = mean[tag]
-        origin = latest[tag] + mean[tag] if differenced[tag] else mean[tag]
-        z = (value - origin) / scale[tag]
-        z = math.copysign(FARTHEST, z) if abs(z) > FARTHEST else z
+        value, mean = row[tag], parameters[MEAN, tag]
+        if tag >= moving and (math.isnan(value) or _is_rounded(mean, value)):
+            value = mean
+        origin = latest[tag] + mean if parameters[DIFFERENCED, tag] else mean
+        z = _clip((value - origin) / parameters[SCALE, tag], -FARTHEST, FARTHEST)
         latest[tag], window[tag] = value, z if tag < moving else math.asinh(z)
-    holes = False
-    for z in window:
         holes |= math.isnan(z)
     return holes
 
 
 @inline_kernel
+def _clip(value: float, low: float, high: float) -> float:
+    """NaN stays as it is."""
+    return low if value < low else high if value > high else value
+
+
+@inline_kernel
 def _is_rounded(exact: float, value: float) -> bool:
-    """Whether a value is another to one or more decimals."""
-    return value == exact or (
-        abs(value - exact) < 0.02 * abs(exact)
-        and (
-            (is_on_grid(value, 0.1) and abs(value - exact) <= 0.05)
-            or (is_on_grid(value, 0.01) and abs(value - exact) <= 0.005)
-            or (is_on_grid(value, 0.001) and abs(value - exact) <= 0.0005)
-        )
-    )
+    """Whether a value is another to one, two or three decimals."""
+    error = abs(value - exact)
+    if error < 0.02 * abs(exact):
+        for step in (0.1, 0.01, 0.001):
+            if error <= step / 2 and is_on_grid(value, step):
+                return True
+    return False
 
 
 @kernel
 def _nearest(
     window: Floats,
+    holes: Integers,
     centers: Floats,
     inverse_variances: Floats,
     precisions: Floats,
@@ -404,36 +388,33 @@ def _nearest(
         region, bound = (last + turn) % len(centers), 0.0
         for i in range(len(window)):
             offset[i] = 0.0 if math.isnan(window[i]) else window[i] - centers[region, i]
-            bound = max(bound, offset[i] ** 2 * inverse_variances[region, i])
+            bound = max(bound, offset[i] * offset[i] * inverse_variances[region, i])
         if bound < least:
-            distance = _distance(window, precisions[region], offset, system)
+            distance = _distance(offset, precisions[region], holes, system)
             if distance < least:
                 nearest, least = region, distance
     return nearest
 
 
 @kernel
-def _distance(window: Floats, precision: Floats, offset: Floats, system: Floats) -> float:
+def _distance(offset: Floats, precision: Floats, holes: Integers, system: Floats) -> float:
     """`x'Px - g_m' P_mm^-1 g_m`, where the centred window x has zeros in its holes m, and g = Px.
 
     `system` has room for `[P_mm, g_m]`, which is reduced by Gaussian elimination.
     """
-    distance, holes, row = 0.0, len(system), 0
-    for i in range(len(window)):
-        gradient = simd.dot(precision[i], offset)
-        distance += offset[i] * gradient
-        if math.isnan(window[i]):
-            column = 0
-            for j in range(len(window)):
-                if math.isnan(window[j]):
-                    system[row, column], column = precision[i, j], column + 1
-            system[row, holes], row = gradient, row + 1
-    for pivot in range(holes):
-        distance -= system[pivot, holes] ** 2 / system[pivot, pivot]
-        for row in range(pivot + 1, holes):
+    distance, count = 0.0, len(holes)
+    for i in range(len(precision)):
+        distance += offset[i] * simd.dot(precision[i], offset)
+    for row in range(count):
+        coupling, line = precision[holes[row]], system[row]
+        for column in range(count):
+            line[column] = coupling[holes[column]]
+        line[count] = simd.dot(coupling, offset)
+        for pivot in range(row):
             factor = system[pivot, row] / system[pivot, pivot]
-            for column in range(row, holes + 1):
-                system[row, column] -= factor * system[pivot, column]
+            for column in range(row, count + 1):
+                line[column] -= factor * system[pivot, column]
+        distance -= line[count] * line[count] / line[row]
     return distance
 
 
@@ -455,37 +436,39 @@ def _measure(
 
 
 @kernel
-def _follow_surprises(
-    offset: Floats, weights: Floats, residual_scale: Floats, filters: Floats, released: bool
-) -> None:
-    """Update the signature. A missing tag, whose `residual_scale` is NaN, surprises nobody.
+def _smooth(
+    distance: float,
+    limit: float,
+    kept: float,
+    offset: Floats,
+    weights: Floats,
+    residual_scale: Floats,
+    released: bool,
+    state: Floats,
+    filters: Floats,
+    tracking: Floats,
+) -> tuple[float, float]:
+    """Return the score `s = kept s + (1 - kept) d`, with the distance d capped, and the severity.
 
+    It also updates the signature. A missing tag, whose `residual_scale` is NaN, surprises nobody.
     Version 1 scales the gradient instead, and leaves a missing tag's part as it is.
     """
-    bias, energy = filters[BIAS], filters[ENERGY]
-    for tag in range(len(energy)):
-        missing = math.isnan(residual_scale[tag])
-        if not (missing and released):
-            surprise = 0.0 if missing else simd.dot(weights[tag], offset)
-            surprise *= residual_scale[tag] if released else 1.0
-            surprise = min(max(surprise, -LOUDEST), LOUDEST)
-            bias[tag] += ENERGY_RATE * (surprise - bias[tag])
-            energy[tag] += ENERGY_RATE * (surprise * surprise - energy[tag])
-
-
-@kernel
-def _smooth(
-    distance: float, limit: float, kept: float, state: Floats, filters: Floats, tracking: Floats
-) -> tuple[float, float]:
-    """The score `s = kept s + (1 - kept) d` with the distance d capped, and the severity."""
-    score = uncapped = kept * state[SCORE] + (1 - kept) * min(distance, CAP * limit)
+    score = uncapped = kept * state[SCORE] + (1 - kept) * _clip(distance, 0.0, CAP * limit)
     if distance > CAP * limit:
         uncapped = kept * state[UNCAPPED] + (1 - kept) * distance
     calm = 0.0 if score > limit else state[CALM] + 1
     state[SCORE], state[UNCAPPED], state[CALM] = score, uncapped, calm
-    for tag in range(filters.shape[1]):
+
+    for tag in range(len(residual_scale)):
+        missing = math.isnan(residual_scale[tag])
         if calm == CALM_ROWS:
             filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
+        elif not (missing and released):
+            surprise = 0.0 if missing else simd.dot(weights[tag], offset)
+            surprise *= residual_scale[tag] if released else 1.0
+            surprise = _clip(surprise, -LOUDEST, LOUDEST)
+            filters[BIAS, tag] += ENERGY_RATE * (surprise - filters[BIAS, tag])
+            filters[ENERGY, tag] += ENERGY_RATE * (surprise * surprise - filters[ENERGY, tag])
         if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):
             tracking[ANCHOR, tag] = filters[LATEST, tag]
     return score, uncapped / limit
@@ -503,74 +486,54 @@ def _explain(
     contributions: Floats,
     largest: Floats,
 ) -> None:
-    _reconstruct(gradient, inverses, window, contributions)
-    _in_units(contributions, window, parameters, filters[LATEST], tracking[ANCHOR], moving)
-    _pick_largest(contributions, largest)
-
-
-@kernel
-def _reconstruct(gradient: Floats, inverses: Floats, window: Floats, contributions: Floats) -> None:
-    """Reconstruction-based contributions, as shares of their sum, and standardised expectations.
+    """Reconstruction-based contributions, as shares of their sum, and the readings expected.
 
     Correcting tag j alone by `f = Q_jj^-1 g_j` lowers the distance by `g_j' f`, which is the most
     that the tag can account for. A tag that the newest row lacks has no share.
     """
     tags, depth, total = len(inverses), inverses.shape[1], 0.0
     for tag in range(tags):
-        amount = 0.0
-        for a in range(depth):
+        amount = f = 0.0
+        for a in range(depth - 1, -1, -1):  # This leaves in f the correction of the newest row.
             f = 0.0
             for b in range(depth):
                 f += inverses[tag, a, b] * gradient[b * tags + tag]
             amount += f * gradient[a * tags + tag]
-            if a == 0:
-                contributions[EXPECTED, tag] = window[tag] - f
-        contributions[SHARE, tag] = amount if inverses[tag, 0, 0] else 0.0
-        total += contributions[SHARE, tag]
-    for tag in range(tags):
-        contributions[SHARE, tag] = contributions[SHARE, tag] / total if total > 0 else 0.0
+        contributions[SHARE, tag] = amount = amount if inverses[tag, 0, 0] else 0.0
+        total += amount
+        contributions[VALUE, tag] = value = filters[LATEST, tag]
+        if parameters[ANCHORED, tag]:  # It drifts, and is expected where it last was normal.
+            contributions[EXPECTED, tag] = tracking[ANCHOR, tag]
+        else:
+            z = window[tag] - f if tag < moving else math.sinh(window[tag] - f)
+            contributions[EXPECTED, tag] = _in_units(z, value, window[tag], parameters, tag)
+
+    for rank in range(len(largest)):
+        largest[rank, 1] = 0.0
+    if total > 0:
+        for tag in range(tags):
+            contributions[SHARE, tag] /= total
+            rank_among(largest, tag, contributions[SHARE, tag])
+    for rank in range(len(largest)):
+        tag = int(largest[rank, 0])
+        largest[rank, 2], largest[rank, 3] = contributions[VALUE, tag], contributions[EXPECTED, tag]
 
 
-@kernel
-def _in_units(
-    contributions: Floats,
-    window: Floats,
-    parameters: Floats,
-    latest: Floats,
-    anchor: Floats,
-    moving: int,
-) -> None:
-    """Add the values, and turn the expectations into readings that the plant has really had.
-
-    A drifting tag has no usual level, and is expected where it last stood in normal operation.
-    """
-    for tag in range(len(latest)):
-        z, scale = contributions[EXPECTED, tag], parameters[SCALE, tag]
-        origin = (
-            latest[tag] - window[tag] * scale
-            if parameters[DIFFERENCED, tag]
-            else parameters[MEAN, tag]
-        )
-        expected = origin + scale * (z if tag < moving else math.sinh(z))
-        expected = min(max(expected, parameters[LOWEST, tag]), parameters[HIGHEST, tag])
-        if expected - parameters[LOWEST, tag] < 1e-6 * scale:  # A stopped pump reads 0, not 1e-13.
-            expected = parameters[LOWEST, tag]
-        contributions[VALUE, tag] = latest[tag]
-        contributions[EXPECTED, tag] = anchor[tag] if parameters[ANCHORED, tag] else expected
+@inline_kernel
+def _in_units(z: float, value: float, signal: float, parameters: Floats, tag: int) -> float:
+    """A standardised z as a reading within the tag's range, given that `value` gave `signal`."""
+    scale, lowest = parameters[SCALE, tag], parameters[LOWEST, tag]
+    origin = value - signal * scale if parameters[DIFFERENCED, tag] else parameters[MEAN, tag]
+    reading = _clip(origin + scale * z, lowest, parameters[HIGHEST, tag])
+    return lowest if reading - lowest < 1e-6 * scale else reading  # A stopped pump reads 0.
 
 
-@kernel
-def _pick_largest(contributions: Floats, largest: Floats) -> None:
-    places, shares = largest[0], largest[1 + SHARE]
-    for rank in range(len(places)):
-        shares[rank] = 0.0
-    for tag in range(contributions.shape[1]):
-        rank = len(places)
-        while rank and shares[rank - 1] < contributions[SHARE, tag]:
-            rank -= 1
-            if rank + 1 < len(places):
-                places[rank + 1], shares[rank + 1] = places[rank], shares[rank]
-            places[rank], shares[rank] = tag, contributions[SHARE, tag]
-    for rank in range(len(places)):
-        largest[1 + VALUE, rank] = contributions[VALUE, int(places[rank])]
-        largest[1 + EXPECTED, rank] = contributions[EXPECTED, int(places[rank])]
+@inline_kernel
+def rank_among(ranking: Floats, place: int, weight: float) -> None:
+    """Insert a place and its weight among lines that begin with such pairs, heaviest first."""
+    rank = last = len(ranking) - 1
+    while rank >= 0 and ranking[rank, 1] < weight:
+        if rank < last:
+            ranking[rank + 1, 0], ranking[rank + 1, 1] = ranking[rank, 0], ranking[rank, 1]
+        ranking[rank, 0], ranking[rank, 1] = place, weight
+        rank -= 1

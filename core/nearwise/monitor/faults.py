@@ -15,7 +15,7 @@ from nearwise._kernels.simd import Array
 from nearwise.errors import InputError
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import NormalModel
-from nearwise.monitor.detector import Detector
+from nearwise.monitor.detector import Detector, rank_among
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import Label, Settings
@@ -39,6 +39,8 @@ PATTERN_LEAN_WEIGHT = 0.6
 # and its loudest tag's log energy is within these factors of that row's.
 RESEMBLANCE = 0.73
 WEAKEST, STRONGEST = 0.5, 4.0
+
+new_tuple = tuple.__new__  # It makes a named tuple in half the time of the class's own call.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,7 @@ class FaultLibrary:
     def __init__(self, model: NormalModel, settings: Settings, episodes: Iterable[Episode]) -> None:
         self._model, self._settings = model, settings
         self._width = 2 * len(model.baseline.watched) + 1
+        self._padded_width = simd.padded(self._width)
         samples = [(episode.label, self._read(episode.recording)[0]) for episode in episodes]
         samples = [sample for sample in samples if len(sample[1])][-settings.memory :]
         each = min(SAMPLED_ROWS, settings.memory // max(len(samples), 1))
@@ -99,12 +102,11 @@ class FaultLibrary:
         self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), settings.seed)
         self._arrays = (
             simd.pad(self._projection.T, np.float32),
-            simd.pad(rows[:, 0] @ self._projection, np.float32),
+            simd.pad((rows[:, 0] @ self._projection).T, np.float32),
             simd.pad(rows[:, 1, :-1], np.float32),
             rows[:, 1, -1].copy(),
             np.cumsum([0, *sizes]),
         )
-        self._row = simd.zeros(3, max(self._width, self._projection.shape[1]), np.float32)
 
     @property
     def nbytes(self) -> int:
@@ -114,15 +116,12 @@ class FaultLibrary:
         """The fault of the row that a detector has just scored, and the candidates for it."""
         if not (labels := self.labels):
             return UNKNOWN, ()
-        ranking = np.empty((2, len(labels)))
-        resembles = _name(detector.bias, detector.energy, *self._arrays, self._row.copy(), ranking)
-        places, shares = ranking[:, :CANDIDATES].tolist()
-        candidates = tuple(
-            [
-                tuple.__new__(Candidate, (labels[int(place)], share))
-                for place, share in zip(places, shares, strict=True)
-            ]
-        )
+        ranking = np.zeros((CANDIDATES, 2))
+        distances = np.zeros(self._arrays[1].shape[1], np.float32)
+        row = self._describe(detector)
+        resembles = _name(row, row.item(1, self._width - 1), *self._arrays, distances, ranking)
+        ranked = ranking.tolist()[: len(labels)]
+        candidates = tuple([new_tuple(Candidate, (labels[int(i)], share)) for i, share in ranked])
         return candidates[0].label if resembles else UNKNOWN, candidates
 
     def embed(self, recording: Recording) -> Floats:
@@ -136,10 +135,14 @@ class FaultLibrary:
         rows, over = [], []
         running = recording.while_running(self._settings.running).thinned(READ_ROWS)
         for detector, is_over in replay(self._model, self._settings, running):
-            rows.append(np.zeros((2, self._width), np.float32))
-            _describe(detector.bias, detector.energy, rows[-1])
+            rows.append(self._describe(detector)[:, : self._width])
             over.append(is_over)
         return np.array(rows, float).reshape(-1, 2, self._width), np.array(over, bool)
+
+    def _describe(self, detector: Detector) -> Array:
+        row = np.zeros((2, self._padded_width), np.float32)
+        _describe(detector.bias, detector.energy, row)
+        return row
 
 
 def replay(
@@ -198,30 +201,42 @@ def _learn(features: Floats, labels: Array, seed: int) -> Floats:
 
 @kernel
 def _name(
-    bias: Floats,
-    energy: Floats,
+    row: Array,
+    strength: float,
     projection: Array,
     points: Array,
     patterns: Array,
     strengths: Floats,
     edges: Array,
-    row: Array,
+    distances: Array,
     ranking: Floats,
 ) -> bool:
-    """Rank the labels for a signature, and tell whether it is like any row of the first.
+    """Rank the labels for a described row, and tell whether it is like any row of the first.
 
-    A label's rows lie between two of the `edges`. `row` is scratch space, of zeros.
+    `points` has a column for each taught row, and a label's lie between two of the `edges`. Its
+    weight is `d^-4` for the distance d to its nearest. `distances` and `ranking` start as zeros.
     """
-    _describe(bias, energy, row)
-    _rank(row, projection, points, edges, ranking)
-    first, pattern, strength = (
-        int(ranking[0, 0]),
-        row[1, : patterns.shape[1]],
-        row[1, 2 * len(bias)],
-    )
+    for axis in range(len(projection)):
+        coordinate = simd.dot(projection[axis], row[0])
+        for i in range(len(distances)):
+            gap = points[axis, i] - coordinate
+            distances[i] += gap * gap
+    total = 0.0
+    for label in range(len(edges) - 1):
+        own = distances[edges[label] : edges[label + 1]]
+        least = own[0]
+        for i in range(len(own)):
+            least = own[i] if own[i] < least else least
+        weight = 1 / ((least + 1e-12) * (least + 1e-12))
+        total += weight
+        rank_among(ranking, label, weight)
+    for rank in range(len(ranking)):
+        ranking[rank, 1] /= total
+
+    first = int(ranking[0, 0])
     for i in range(edges[first], edges[first + 1]):
         comparable = WEAKEST * strengths[i] <= strength <= STRONGEST * strengths[i]
-        if comparable and simd.dot(patterns[i], pattern) >= RESEMBLANCE:
+        if comparable and simd.dot(patterns[i], row[1]) >= RESEMBLANCE:
             return True
     return False
 
@@ -244,38 +259,15 @@ def _describe(bias: Floats, energy: Floats, row: Array) -> None:
         lean = bias[tag] / math.sqrt(energy[tag] + 0.01)
         loudness = math.log(1 + energy[tag])
         excess = math.log(energy[tag]) - quiet if energy[tag] > floor else 0.0
+        leaning = PATTERN_LEAN_WEIGHT * lean * excess
         row[0, tag], row[0, tags + tag] = loudness, LEAN_WEIGHT * lean * loudness
-        row[1, tag], row[1, tags + tag] = excess, PATTERN_LEAN_WEIGHT * lean * excess
-        length += loudness**2
-        pattern_length += row[1, tag] ** 2 + row[1, tags + tag] ** 2
-    length, pattern_length = math.sqrt(length), math.sqrt(pattern_length)
+        row[1, tag], row[1, tags + tag] = excess, leaning
+        length += loudness * loudness
+        pattern_length += excess * excess + leaning * leaning
+    length = math.sqrt(length)
+    shrink, shrink_pattern = 1 / length, 1 / math.sqrt(pattern_length)
     for column in range(2 * tags):
-        row[0, column] /= length
-        row[1, column] /= pattern_length
+        row[0, column] *= shrink
+        row[1, column] *= shrink_pattern
     row[0, 2 * tags] = STRENGTH_WEIGHT * math.log(length)
     row[1, 2 * tags] = math.log(1 + loudest)
-
-
-@kernel
-def _rank(row: Array, projection: Array, points: Array, edges: Array, ranking: Floats) -> None:
-    """Fill `ranking` with the labels' places, nearest first, and their shares.
-
-    A label's weight is `d^-4` for the distance d to its nearest row. The row's third line is
-    scratch space.
-    """
-    features, point = row[0, : projection.shape[1]], row[2, : points.shape[1]]
-    for axis in range(len(projection)):
-        point[axis] = simd.dot(projection[axis], features)
-    places, weights, total = ranking[0], ranking[1], 0.0
-    for label in range(len(weights)):
-        least = math.inf
-        for i in range(edges[label], edges[label + 1]):
-            least = min(least, simd.squared_difference(points[i], point))
-        weight, place = 1 / (least + 1e-12) ** 2, label
-        total += weight
-        while place and weights[place - 1] < weight:
-            places[place], weights[place] = places[place - 1], weights[place - 1]
-            place -= 1
-        places[place], weights[place] = label, weight
-    for place in range(len(weights)):
-        weights[place] /= total

@@ -19,7 +19,7 @@ from nearwise.monitor.alarms import Alarm, Annunciator, Reason, State, Verdict, 
 from nearwise.monitor.baseline import Baseline, NormalModel
 from nearwise.monitor.clock import Clock, increasing_seconds, later
 from nearwise.monitor.detector import Detector
-from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match, nearest_first
+from nearwise.monitor.faults import UNKNOWN, Episode, FaultLibrary, Match, nearest_first, new_tuple
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.marks import with_mark
 from nearwise.monitor.recording import Recording, as_table, most_rows
@@ -464,7 +464,9 @@ class ProcessMonitor:
         else:
             annunciator.under(time, score, limit, settings)
             if annunciator.pending is None:
-                verdict = Verdict(time, "normal", score, limit, None, (), missing, frozen)
+                verdict = new_tuple(
+                    Verdict, (time, "normal", score, limit, None, (), missing, frozen, None)
+                )
                 verdict.severity = detector.severity
                 return verdict
 
@@ -473,7 +475,9 @@ class ProcessMonitor:
         tags = largest_parts(annunciator.tags, detector, time)
         alarm = annunciator.alarm
         state: State = "normal" if alarm is None else "alarm"
-        verdict = Verdict(time, state, score, limit, fault, tags, missing, frozen, alarm)
+        verdict = new_tuple(
+            Verdict, (time, state, score, limit, fault, tags, missing, frozen, alarm)
+        )
         verdict.severity, verdict.candidates = detector.severity, candidates
         if joined is not None:
             annunciator.gather(joined, verdict, detector)
