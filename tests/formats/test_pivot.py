@@ -108,7 +108,7 @@ def test_a_long_file_sorted_by_tag_comes_out_in_parts(small_chunks):
     with open_table(BytesIO(f"time,tag,value\n{''.join(lines)}".encode()), timed=True) as reader:
         parts = list(reader.tables())
     assert len(parts) > 1
-    np.testing.assert_array_equal(Table.join(parts, []).values, np.add.outer(range(50), range(40)))
+    np.testing.assert_array_equal(Table.join(parts).values, np.add.outer(range(50), range(40)))
 
 
 def test_time_order_is_stable():

@@ -91,7 +91,7 @@ class Transfer:
         tables = _with_ids(reader.tables())
         if not self._shuffle:
             return tables
-        table = Table.join(list(tables), [])
+        table = Table.join(list(tables))
         return iter([table[np.random.default_rng(0).permutation(len(table))]])
 
     def _send(self, batch: Table, reader: Reader, *, last: bool) -> Any:

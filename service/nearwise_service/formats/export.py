@@ -108,14 +108,9 @@ class Export:
         """None if the file is no export, or if the options ask for another reading of it."""
         stream.seek(0)
         usual = {"label": "label", "id": "id", "categorical": ["auto"]}
-        given = {
-            name
-            for name, value in vars(options).items()
-            if value not in (None, [], usual.get(name))
-        }
-        if given - {"ignore", "target"} or not stream.read(16).startswith(
-            (_CSV_START, _JSON_START)
-        ):
+        given = [key for key, it in vars(options).items() if it not in (None, [], usual.get(key))]
+        is_marked = stream.read(16).startswith((_CSV_START, _JSON_START))
+        if not (is_marked and {"ignore", "target"}.issuperset(given)):
             return None
         try:
             return cls(stream, replace(options, target=options.target or known.target), limits)

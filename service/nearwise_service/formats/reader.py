@@ -48,15 +48,19 @@ class Reader:
         top = next(chunks, None)
         if not (top and top.columns):
             raise FormatError("The file has no rows of data.")
-        counter = None
+        long_form, times, tags = None, set[int](), set[int]()
         for chunk in chain([top], chunks):
             self.lines += len(chunk.lines)
             for name, cells in chunk.columns.items():
                 self._profiles[name].add(cells, chunk.lines, options.missing or ())
             limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
             if self.lines > limits.rows:
-                counter = counter or _LongFormCounter(self._long_form_so_far(top, timed), limits)
-                counter.add(chunk)
+                # Too many times or tags are refused before any are converted and sorted.
+                long_form = long_form or self._long_form_so_far(top, timed)
+                for seen, columns in ((times, long_form.time_columns), (tags, long_form.tag)):
+                    seen.update(map(hash, zip(*map(chunk.cells, columns), strict=True)))
+                limits.check(rows=len(times))
+                limits.before_layout().check(columns=len(tags))
             progress(self.lines)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
         self._only = top if self.lines == len(top.lines) else None
@@ -115,10 +119,7 @@ class Reader:
             )
 
     def _converted(self) -> Iterator[Table]:
-        strict = self._timed or bool(self.layout.tag)
-        converter = Converter(
-            self.layout, self._profiles, self._options, self._notes, strict=strict
-        )
+        converter = Converter(self.layout, self._profiles, self._options, self._notes, self._timed)
         chunks = iter([self._only]) if self._only else self._source.chunks(Notes())
         if self.layout.tag:
             long_form = LongForm(self.layout, self._limits, self._notes)
@@ -126,7 +127,9 @@ class Reader:
             return
         for chunk in chunks:
             table = converter.table(chunk)
-            yield table[~np.isnan(table.times)] if strict and table.times is not None else table
+            if self._timed and table.times is not None:
+                table = table[~np.isnan(table.times)]
+            yield table
 
     def read(self, progress: Callable[[int], object] = lambda rows: None) -> Table:
         """All the rows at once, with how the file was read."""
@@ -134,9 +137,10 @@ class Reader:
         for part in self.tables():
             parts.append(part)
             progress(rows := rows + len(part))
-        table = Table.join(parts, self.warnings)
+        table = Table.join(parts)
         findings = self._notes.findings + ([] if self.layout.tag else _running_numbers(table))
-        return replace(table, findings=findings, roles=self.layout.roles(self.columns))
+        roles = self.layout.roles(self.columns)
+        return replace(table, warnings=self.warnings, findings=findings, roles=roles)
 
 
 class ExportReader(Reader):
@@ -149,23 +153,6 @@ class ExportReader(Reader):
 
     def _converted(self) -> Iterator[Table]:
         return self._export.tables()
-
-
-class _LongFormCounter:
-    """Counts the times and the tags in long form, to refuse too many before any are sorted."""
-
-    def __init__(self, layout: Layout, limits: Limits) -> None:
-        self._limits = limits
-        self._seen: list[tuple[list[str], set[int]]] = [
-            (columns, set()) for columns in (layout.time_columns, layout.tag)
-        ]
-
-    def add(self, chunk: Chunk) -> None:
-        for columns, seen in self._seen:
-            seen.update(map(hash, zip(*map(chunk.cells, columns), strict=True)))
-        times, tags = (len(seen) for _, seen in self._seen)
-        self._limits.check(rows=times)
-        self._limits.before_layout().check(columns=tags)
 
 
 def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[str]) -> ReadOptions:

@@ -93,7 +93,7 @@ class Table:
         )
 
     @staticmethod
-    def join(parts: Sequence["Table"], warnings: list[str]) -> "Table":
+    def join(parts: Sequence["Table"]) -> "Table":
         """Put consecutive parts of one file together."""
 
         def joined(lists: list[Any]) -> Any:
@@ -108,7 +108,6 @@ class Table:
                 name: joined([part.categories[name] for part in parts])
                 for name in parts[0].categories
             },
-            warnings=warnings,
             **{name: joined([getattr(part, name) for part in parts]) for name in _LISTS},
         )
 
@@ -143,11 +142,6 @@ class Notes:
     def say(self, message: str) -> None:
         self._first[message] = message
         self._counts[message] = 1
-
-    def find(self, finding: Finding) -> None:
-        self.say(finding.message)
-        if finding.fixes:
-            self.findings.append(finding)
 
     def count(self, kind: object, message: str, times: int = 1) -> None:
         """Keep the first message of a kind, and count the rest."""

@@ -1,6 +1,7 @@
 """The second pass: chunks of cells become tables."""
 
 import re
+from contextlib import suppress
 from math import inf, isfinite, nan
 from typing import Any
 
@@ -24,7 +25,10 @@ _LIKE_MISSING = {"na", "n/a", "nan", "null", "<na>", "?", "-"}
 
 
 class Converter:
-    """Converts the chunks of one file, in order. `strict` refuses a time that it cannot read."""
+    """Converts the chunks of one file, in order.
+
+    If the rows are `timed`, or in long form, it refuses a time that it cannot read.
+    """
 
     def __init__(
         self,
@@ -32,10 +36,10 @@ class Converter:
         profiles: dict[str, Profile],
         options: ReadOptions,
         notes: Notes,
-        *,
-        strict: bool,
+        timed: bool,
     ) -> None:
-        self._layout, self._profiles, self._notes, self._strict = layout, profiles, notes, strict
+        self._layout, self._profiles, self._notes = layout, profiles, notes
+        self._strict = timed or bool(layout.tag)
         self._missing = {as_text(code) for code in options.missing or ()}
         self._missing_numbers = {code: n for code in self._missing if (n := parse_number(code))}
         # Where values are held, infinity marks the end of one, and NaN only that there is no news.
@@ -53,19 +57,16 @@ class Converter:
         if layout.tag:
             values[np.isnan(values)] = self._bad
         meta = {name: self._meta_cells(chunk, name) for name in layout.meta}
-        if not (layout.tag or layout.categories) and len(
-            empty := np.flatnonzero(np.isnan(values).all(axis=1))
-        ):
-            self._notes.count(
-                "no numbers", f"Line {chunk.lines[empty[0]]} has no numbers.", len(empty)
-            )
+        empty = np.flatnonzero(np.isnan(values).all(axis=1))
+        if len(empty) and not (layout.tag or layout.categories):
+            message = f"Line {chunk.lines[empty[0]]} has no numbers."
+            self._notes.count("no numbers", message, len(empty))
         times = None
         if layout.time:
             times, written = self._times(chunk)
             if not self._strict:
-                meta = {
-                    "time" if len(layout.time_columns) > 1 else layout.time_columns[0]: written
-                } | meta
+                name = "time" if len(layout.time_columns) > 1 else layout.time_columns[0]
+                meta = {name: written} | meta
         return Table(
             names=tuple(layout.numbers),
             values=values,
@@ -77,19 +78,13 @@ class Converter:
             categories={name: self._levels(chunk, name) for name in layout.categories},
         )
 
-    def texts(self, chunk: Chunk, name: str) -> list[str]:
-        column = chunk.cells(name)
-        cells = column.tolist() if isinstance(column, np.ndarray) else column
-        texts = {cell: unguard(as_text(cell)) for cell in set(cells)}
-        return [texts[cell] for cell in cells]
-
     def tags(self, chunk: Chunk) -> list[str]:
         """The tag of each line in long form. Several columns give a name like pump1.flow."""
-        parts = [self.texts(chunk, name) for name in self._layout.tag]
+        parts = [_texts(chunk, name) for name in self._layout.tag]
         return [".".join(filter(None, names)) for names in zip(*parts, strict=True)]
 
     def _badly_rated(self, chunk: Chunk, name: str) -> list[int]:
-        texts = self.texts(chunk, name)
+        texts = _texts(chunk, name)
         bad = {text for text in set(texts) if is_bad(text, name, self._profiles[name])}
         rows = [row for row, text in enumerate(texts) if text in bad]
         if rows:
@@ -159,7 +154,7 @@ class Converter:
         return instants, texts
 
     def _ids(self, chunk: Chunk, name: str) -> list[str | None]:
-        texts = self.texts(chunk, name)
+        texts = _texts(chunk, name)
         seen: set[str] = set()
         for text, line in zip(texts, chunk.lines, strict=True):
             if text and text in seen and not self._strict:
@@ -173,13 +168,13 @@ class Converter:
 
     def _meta_cells(self, chunk: Chunk, name: str) -> list[Any]:
         """A column of plain numbers stays one, so that a filter can compare them."""
-        texts, found = self.texts(chunk, name), self._profiles[name]
+        texts, found = _texts(chunk, name), self._profiles[name]
         if found.numbers < found.filled or found.marks == {","}:
             return texts
         return [orjson.loads(text) if _PLAIN.fullmatch(text) else text for text in texts]
 
     def _levels(self, chunk: Chunk, name: str) -> list[str | None]:
-        texts = self.texts(chunk, name)
+        texts = _texts(chunk, name)
         blank = {"", *self._missing, *filter(ERROR_VALUE.fullmatch, set(texts))}
         return [None if text in blank else self._without_zero(text, name) for text in texts]
 
@@ -193,7 +188,7 @@ class Converter:
         if mark := self._layout.target_mark:
             numbers = self._numbers(chunk, name, mark).tolist()
             return [number if isfinite(number) else None for number in numbers]
-        texts = self.texts(chunk, name)
+        texts = _texts(chunk, name)
         labels: dict[str, str | None] = {}
         for text, line in zip(texts, chunk.lines, strict=True):
             if text not in labels:
@@ -214,14 +209,19 @@ class Converter:
         return text
 
 
+def _texts(chunk: Chunk, name: str) -> list[str]:
+    column = chunk.cells(name)
+    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    texts = {cell: unguard(as_text(cell)) for cell in set(cells)}
+    return [texts[cell] for cell in cells]
+
+
 def _meta(columns: dict[str, list[Any]], row: int) -> dict[str, Any] | None:
     """A column named meta may hold a JSON object, as the service's own rows and exports do."""
     meta: dict[str, Any] = {name: texts[row] for name, texts in columns.items() if texts[row] != ""}
     if str(meta.get("meta")).startswith("{"):
-        try:
+        with suppress(orjson.JSONDecodeError):
             inner = orjson.loads(meta["meta"])
-        except orjson.JSONDecodeError:
-            return meta
-        del meta["meta"]
-        meta = inner | meta
+            del meta["meta"]
+            meta = inner | meta
     return meta or None

@@ -49,8 +49,8 @@ AUTO = ("categorical", "auto")
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|")
-_FRAME_INDEX = re.compile(r"__index_level_\d+__")
-_PLACEHOLDER = re.compile(r"\(column \d+\)")
+FRAME_INDEX = re.compile(r"__index_level_\d+__")
+PLACEHOLDER = re.compile(r"\(column \d+\)")  # The name that a column without one gets.
 
 
 def key(name: str) -> str:
@@ -61,14 +61,6 @@ def key(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return "".join(filter(str.isalnum, _UNIT.sub("", name))).casefold()
-
-
-def is_unnamed(name: str) -> bool:
-    return bool(_PLACEHOLDER.fullmatch(name))
-
-
-def is_frame_index(name: str) -> bool:
-    return bool(_FRAME_INDEX.fullmatch(name))
 
 
 def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:

@@ -151,13 +151,14 @@ class RoleFinder:
         layout.time_columns = list(dict.fromkeys(parts.values()))
         if parts:
             try:
-                layout.time = TimeFormat.detect(parts, free, options, self._notes)
+                layout.time = TimeFormat(parts, free, options, self._notes)
             except FormatError as error:
                 if not self._for_model:
                     raise
                 message = f"Times are kept as they are written. {error}"
-                fixes = error.fixes if isinstance(error, DateOrderError) else []
-                self._notes.find(Finding("ambiguous_dates", message, fixes))
+                self._notes.say(message)
+                if isinstance(error, DateOrderError):
+                    self._notes.findings.append(Finding("ambiguous_dates", message, error.fixes))
         elif self._timed:
             raise FormatError(
                 f"None of the columns {quoted(*free)} holds times. "
@@ -212,18 +213,14 @@ class RoleFinder:
         """By the names; or by the shape, in which times repeat, but hardly ever with one tag."""
         label, options = self._layout.label, self._options
         named = names.key(tag) in names.TAG and names.key(value) in names.VALUE
-        if self._given["feature"] or (self._for_model and options.id):
+        if self._given["feature"]:
             return False
-        # Lines that have a label or an id of their own are a model's rows as they stand.
-        if self._for_model and label and self._share(label) > self._share():
-            return False
-        texts = [name for name, found in self._free.items() if found.texts and name != tag]
-        if (
-            self._for_model
-            and not named
-            and (self._layout.id or self._share(*texts) > self._share())
-        ):
-            return False
+        if self._for_model:
+            # Lines that have a label, an id or a text of their own are rows as they stand.
+            texts = [name for name, found in self._free.items() if found.texts and name != tag]
+            own = ([label] if label else []) + ([] if named else texts)
+            if options.id or (self._layout.id and not named) or self._share(*own) > self._share():
+                return False
         if named and (names.key(tag).startswith(("tag", "var")) or (alone and not self._for_model)):
             return True
         return (named or alone) and self._share() < 0.6 and self._share(tag) > 0.9
@@ -286,32 +283,29 @@ class RoleFinder:
                 )
 
     def _drop_empty_and_index(self) -> None:
-        leading = set(takewhile(names.is_unnamed, self._profiles))
+        leading = set(takewhile(names.PLACEHOLDER.fullmatch, self._profiles))
         first = next(iter(self._profiles))
         for name, found in list(self._free.items()):
-            unnamed = names.is_unnamed(name)
+            unnamed = bool(names.PLACEHOLDER.fullmatch(name))
             may_count = unnamed or (name == first and names.key(name) in names.INDEX)
-            is_index = (
-                name in leading or names.is_frame_index(name) or (may_count and found.steps <= {1})
-            )
+            is_index = name in leading or bool(names.FRAME_INDEX.fullmatch(name))
+            is_index |= may_count and found.steps <= {1}
             # A data frame's index keeps this name when its rows are shuffled.
             is_index |= name == first == "index" and self._top.distinct_share(name) == 1
             # NO is also nitric oxide.
             is_index &= name != "NO" or found.high - found.low + 1 == found.numbers > 1
             if not found.filled:
+                del self._free[name]
                 if not unnamed:
-                    self._notes.count(
-                        "empty", f"The column {quoted(name)} is empty, and is left out."
-                    )
+                    message = f"The column {quoted(name)} is empty, and is left out."
+                    self._notes.count("empty", message)
             elif is_index and found.numbers == found.filled and found.whole:
+                del self._free[name]
                 self._notes.count(
                     "index",
                     f"The column {quoted(name)} is taken for row numbers, and left out. "
                     + names.if_measured(name),
                 )
-            else:
-                continue
-            del self._free[name]
 
     def _take_categories(self, separator: str) -> None:
         if not self._for_model:

@@ -17,7 +17,7 @@ from nearwise_service.formats.columns.numbers import (
     plain_numbers,
     written,
 )
-from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
+from nearwise_service.formats.columns.text import as_text, is_no_value
 from nearwise_service.formats.table import Column, Floats
 from nearwise_service.formats.times.dates import (
     SHORT_DATE,
@@ -48,10 +48,9 @@ class Profile:
     """Counts for one column, and the first example of each finding.
 
     The findings are "." and "," (proof of a decimal mark), "either mark", "date", "clock",
-    "day first", "month first", "either order", "period", "period or offset", and "other" (neither
-    a number nor a time). `booleans` are among the `texts`. `dotted` counts cells like 14.05.30,
-    which may be times of day, and `short_dates` have a year of two digits. Columns with the same
-    text have the same `digest`.
+    "day first", "month first", "either order", "period" and "period or offset". `booleans` are
+    among the `texts`. `dotted` counts cells like 14.05.30, which may be times of day, and
+    `short_dates` have a year of two digits. Columns with the same text have the same `digest`.
     """
 
     numbers: int = 0
@@ -99,11 +98,8 @@ class Profile:
         bases = {_PREFIX.sub("", unit) for unit in self.units}
         # Whole numbers before unrelated words, as in '1 High' and '2 Low', are text.
         measured = len(bases) < len(self.units) or self.marks or not "".join(bases).isalpha()
-        return (
-            len(self.units) > 1
-            and self.units.total() > self.numbers + self.texts
-            and bool(measured)
-        )
+        mostly = self.units.total() > self.numbers + self.texts
+        return len(self.units) > 1 and mostly and bool(measured)
 
     @property
     def is_numeric(self) -> bool:
@@ -192,15 +188,13 @@ class Profile:
             self.stamps += count
             self._note_order(stamp, example)
             self._note_period(example)
+        elif is_no_value(text):
+            self.errors += count
         else:
-            self.examples.setdefault("other", example)
-            if ERROR_VALUE.fullmatch(text) or NO_VALUE.fullmatch(text[:80]):
-                self.errors += count
-            else:
-                self.texts += count
-                self.booleans += count * (text.lower() in BOOLEANS)
-                if len(self.words) < FEW:
-                    self.words.add(text)
+            self.texts += count
+            self.booleans += count * (text.lower() in BOOLEANS)
+            if len(self.words) < FEW:
+                self.words.add(text)
 
     def _note_period(self, example: Example) -> None:
         """A zone has two offsets at most, so a third shows that they are the ends of periods."""
@@ -211,16 +205,12 @@ class Profile:
 
     def _note_order(self, stamp: Stamp, example: Example) -> None:
         day_first, month_first, abbreviation = stamp
-        moment = day_first or month_first
-        self.has_hours = self.has_hours or bool(
-            moment and (moment.hour or moment.minute or moment.second)
-        )
-        self.has_offsets = self.has_offsets or bool(abbreviation or (moment and moment.tzinfo))
+        if moment := day_first or month_first:
+            self.has_hours |= bool(moment.hour or moment.minute or moment.second)
+            self.has_offsets |= bool(abbreviation or moment.tzinfo)
         self.examples.setdefault("date", example)
         if len(self.short_dates) < DATES_KEPT and (short := SHORT_DATE.match(example.text)):
             self.short_dates.add(short[0])
         if day_first != month_first:
-            proof = "day first" if day_first else "month first"
-            self.examples.setdefault(
-                "either order" if day_first and month_first else proof, example
-            )
+            order = "day first" if day_first else "month first"
+            self.examples.setdefault("either order" if all(stamp[:2]) else order, example)

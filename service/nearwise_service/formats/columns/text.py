@@ -9,7 +9,7 @@ from nearwise_service.formats.table import Cell, Notes
 SPELLINGS_KEPT = 5000
 INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00\x1a\u200b\ufeff\ud800-\udfff]")
 ERROR_VALUE = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_¡¿]+[!?])|#{3,}|Err:\d+")
-NO_VALUE = re.compile(
+_NO_VALUE = re.compile(
     r"n/?a|nan|null|none|\?|offline|unavailable|invalid|configure|pt created|scan off|"
     r"not connect(ed)?|out of serv(ice)?|(over|under) ?range|"
     r".*\b(bad|error|fail|failed|timeout|no data|no good|shutdown)\b.*",
@@ -38,6 +38,11 @@ def as_text(cell: Cell) -> str:
         cell = normalize("NFC", INVISIBLE.sub("", cell)).replace("\r\n", "\n")
     cell = cell.strip()
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def is_no_value(text: str) -> bool:
+    """Whether it is what a spreadsheet or a historian writes in place of a value."""
+    return bool(ERROR_VALUE.fullmatch(text) or _NO_VALUE.fullmatch(text[:80]))
 
 
 class Spellings:

@@ -97,37 +97,31 @@ class Columnar:
             yield from pa.ipc.open_stream(self._stream)
 
 
-def _is_text(kind: Any) -> bool:
-    return kind.id in _TEXTS
-
-
 def _is_readable(kind: Any) -> bool:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
-    return _is_text(kind) or bool(
-        pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind)
-    )
+    tests = (pa.types.is_primitive, pa.types.is_decimal, pa.types.is_null)
+    return kind.id in _TEXTS or any(test(kind) for test in tests)
 
 
 def _text_size(array: Any) -> int:
     """The bytes of a column's text once every repeat is spelled out."""
     if pa.types.is_dictionary(array.type):
-        if not _is_text(array.type.value_type):
+        if array.type.value_type.id not in _TEXTS:
             return 0
         lengths = pc.binary_length(array.dictionary.cast(pa.large_binary())).take(array.indices)
         return int(pc.sum(lengths).as_py() or 0)
     if pa.types.is_string_view(array.type):
         views = memoryview(array.buffers()[1] or b"").cast("B").cast("i")
         return sum(map(abs, views[4 * array.offset : 4 * (array.offset + len(array)) : 4]))
-    return int(array.nbytes) if _is_text(array.type) else 0
+    return int(array.nbytes) if array.type.id in _TEXTS else 0
 
 
 def _cells(array: Any) -> Column:
     if pa.types.is_dictionary(array.type):
         values = array.dictionary
-        array = (values.cast(pa.large_string()) if _is_text(values.type) else values).take(
-            array.indices
-        )
+        values = values.cast(pa.large_string()) if values.type.id in _TEXTS else values
+        array = values.take(array.indices)
     kind = array.type
     if pa.types.is_duration(kind):
         return array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")  # type: ignore[no-any-return]

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import islice, zip_longest
 from math import isclose
 from statistics import fmean, median
 
@@ -13,12 +13,11 @@ from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.numbers import parse_number
-from nearwise_service.formats.columns.text import ERROR_VALUE, as_text
+from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
 from nearwise_service.formats.sources.header import (
     CENSORED,
     COMMENT,
-    Header,
     Line,
     Row,
     find_header,
@@ -76,7 +75,7 @@ class Grid:
         self, sample: list[Row], options: ReadOptions, notes: Notes, *, spaced: bool = False
     ) -> None:
         self._spaced, self._skips = spaced, options.skip is not False
-        self._header: Header = find_header(sample, options, notes)
+        self._header = find_header(sample, options, notes)
         self._width = len(self._header.names)
         self._remark_cells = 2 if 0 in self._header.value_columns and self._width > 3 else 1
         self._headings = {name.casefold() for name in self._header.names}
@@ -88,20 +87,14 @@ class Grid:
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
         """`ragged` says that the format drops the empty cells at the end of a row."""
         size = chunk_rows(self._width)
-        lines: list[int] = []
-        kept: list[Sequence[Cell]] = []
         rows = self._data(rows, notes)
-        for line, row in _without_summaries(rows, size, notes) if self._skips else rows:
-            lines.append(line)
-            kept.append(row if len(row) == self._width else self._fit(line, row, notes, ragged))
-            if len(kept) == size:
-                yield self._chunk(lines, kept)
-                lines, kept = [], []
-        if kept:
-            yield self._chunk(lines, kept)
-
-    def _chunk(self, lines: list[int], rows: list[Sequence[Cell]]) -> Chunk:
-        return Chunk(lines, dict(zip(self._header.names, zip(*rows, strict=True), strict=True)))
+        fitted = (
+            (line, row if len(row) == self._width else self._fit(line, row, notes, ragged))
+            for line, row in (_without_summaries(rows, size, notes) if self._skips else rows)
+        )
+        while part := list(islice(fitted, size)):
+            lines, kept = zip(*part, strict=True)
+            yield Chunk(lines, dict(zip(self._header.names, zip(*kept, strict=True), strict=True)))
 
     def _data(self, rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
         balance = 0
@@ -144,11 +137,8 @@ class Grid:
         return not isinstance(cell, str) or bool(cell.strip())
 
     def _may_head(self, first: str) -> bool:
-        return (
-            first in self._starts
-            or first.casefold() in self._headings
-            or (bool(COMMENT.match(first)) and not ERROR_VALUE.fullmatch(first))
-        )
+        is_heading = first in self._starts or first.casefold() in self._headings
+        return is_heading or bool(COMMENT.match(first))
 
     def _is_remark(self, cells: tuple[str, ...]) -> bool:
         """A line like 'End of report' or 'Rows, 500' under a wider table."""
@@ -159,11 +149,9 @@ class Grid:
         return self._width > 1 and 0 in Line(0, [cells[0]]).texts
 
     def _is_comment(self, cells: tuple[str, ...]) -> bool:
-        """A first cell like #12 or #N/A is data, when its row is as wide as the table."""
+        """A first cell like #12 is data, when its row is as wide as the table."""
         mark = COMMENT.match(cells[0])
-        if not mark or ERROR_VALUE.fullmatch(cells[0]):
-            return False
-        return mark[0].endswith(" ") or not any(map(is_value, cells[1:]))
+        return bool(mark and (mark[0].endswith(" ") or not any(map(is_value, cells[1:]))))
 
     def _fit(self, line: int, row: Sequence[Cell], notes: Notes, ragged: bool) -> Sequence[Cell]:
         if self._spaced:
@@ -229,7 +217,7 @@ def _without_summaries(rows: Iterator[Row], short: int, notes: Notes) -> Iterato
         if not word:
             above += [row] * (len(above) < short)
             yield row
-    words = list(chain(labels, (word for word, _ in held)))
+    words = [*labels, *(word for word, _ in held)]
     needs_evidence = 0 < len(above) < short and not any(
         _sums_up(word, row, above, held[0][1][0]) for word, row in held
     )

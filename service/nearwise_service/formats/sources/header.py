@@ -13,13 +13,14 @@ from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.numbers import parse_number
-from nearwise_service.formats.columns.text import ERROR_VALUE, NO_VALUE, as_text
+from nearwise_service.formats.columns.text import ERROR_VALUE, as_text, is_no_value
 from nearwise_service.formats.table import Cell, FormatError, Notes
 from nearwise_service.formats.times.dates import is_clock, parse_stamp
 
 Row: TypeAlias = tuple[int, Sequence[Cell]]
 
-COMMENT = re.compile(r"(#|//)+\s*|[%;!]\s+")
+# A spreadsheet's #N/A starts no comment.
+COMMENT = re.compile(rf"(?!(?:{ERROR_VALUE.pattern})$)(?:(?:#|//)+\s*|[%;!]\s+)")
 # What a laboratory writes for a value that is out of its range.
 CENSORED = re.compile(r"[<>≤≥]=? ?([\d.,]+|lo[dq])|n\.?d\.?|bdl", re.IGNORECASE)
 _WORD = re.compile(r"\w[\w.-]*")
@@ -55,12 +56,8 @@ class Line:
 
     @cached_property
     def texts(self) -> set[int]:
-        return {
-            place
-            for place, cell in enumerate(self.cells)
-            if cell and place not in self.values
-            if not (ERROR_VALUE.fullmatch(cell) or NO_VALUE.fullmatch(cell[:80]))
-        }
+        filled = {place for place, cell in enumerate(self.cells) if cell} - self.values
+        return {place for place in filled if not is_no_value(self.cells[place])}
 
     @cached_property
     def has_time(self) -> bool:
@@ -73,8 +70,7 @@ class Line:
 
     @property
     def is_comment(self) -> bool:
-        first = self.cells[0]
-        return bool(COMMENT.match(first)) and first != "#" and not ERROR_VALUE.fullmatch(first)
+        return bool(COMMENT.match(self.cells[0])) and self.cells[0] != "#"
 
 
 class Header(NamedTuple):
@@ -185,7 +181,8 @@ def _likeliest(lines: list[Line], options: ReadOptions) -> int:
     for place, line in enumerate(lines):
         score = _score(line, columns, headings)
         # Of two lines that fit equally, one that a blank line or a marker sets apart is a title.
-        if best is not None and (before := lines[place - 1]):
+        if best is not None:
+            before = lines[place - 1]
             is_marker = len(before.cells) == 1 and place - 1 != best and not before.is_comment
             apart |= is_marker or line.number > before.number + 1
         replaces = apart and not run and line.cells != lines[best or 0].cells
@@ -281,10 +278,6 @@ def _is_numbered(data: list[Line], width: int) -> bool:
     )
 
 
-def _filled(left: str, cell: str) -> str:
-    return cell or left
-
-
 def _joined(
     headings: list[str], other: list[str], below: bool, data: list[Line]
 ) -> list[str] | None:
@@ -293,7 +286,7 @@ def _joined(
     own, other = ([*row, *[""] * (width - len(row))] for row in (headings, other))
     groups, members = (own, other) if below else (other, own)
     # A merged cell leaves its text in its first column only.
-    groups = list(accumulate(groups, _filled))
+    groups = list(accumulate(groups, lambda left, cell: cell or left))
     places = [place for place in _value_columns(data) if place < width and members[place]]
     named = groups if below else members
     counts = Counter(named)

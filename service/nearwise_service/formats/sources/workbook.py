@@ -115,6 +115,4 @@ def _cell(value: Any) -> Cell:
         return str(value).lower()
     if isinstance(value, int | float):
         return value
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return str(value)
+    return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -1,9 +1,8 @@
 """How the times of a file are written, and how to read one from its columns."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone, tzinfo
+from collections.abc import Iterable
+from datetime import datetime, timedelta, timezone
 from math import inf
 
 from nearwise._inputs.messages import quoted
@@ -14,7 +13,7 @@ from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, offset_unit
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
-from nearwise_service.formats.times.epochs import SECONDS, Epoch, epoch_of
+from nearwise_service.formats.times.epochs import SECONDS, epoch_of
 from nearwise_service.formats.times.zones import detect_zone
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
@@ -29,79 +28,75 @@ class DateOrderError(FormatError):
         self.fixes = [{option: True}, {option: False}]
 
 
-@dataclass(frozen=True)
 class TimeFormat:
-    """How the times of one file are written."""
+    """How the times of one file are written. `parts` are as `find_time` gives them."""
 
-    parts: dict[str, str]
-    dayfirst: bool
-    yearfirst: bool
-    epoch: Epoch | None
-    zone: tzinfo | None
-    periods: bool
-    fractions: bool  # Whether a number in the place of a time of day is a fraction of a day.
-    offset_unit: int  # The seconds in a unit of the zone's column, if that holds numbers.
-
-    @classmethod
-    def detect(
-        cls, parts: dict[str, str], profiles: dict[str, Profile], options: ReadOptions, notes: Notes
-    ) -> "TimeFormat":
+    def __init__(
+        self,
+        parts: dict[str, str],
+        profiles: dict[str, Profile],
+        options: ReadOptions,
+        notes: Notes,
+    ) -> None:
         name = next(iter(parts.values()))
         found = profiles[name]
         if found.clocks and not found.stamps:
             raise FormatError(
                 f"The column {quoted(name)} has times of day, but no column has the date."
             )
-        epoch = epoch_of(name, found) if "date" in parts else None
-        if epoch and (epoch is not SECONDS or found.low < SECONDS.low):
-            notes.say(f"The numbers in {quoted(name)} are read as {epoch.name}.")
-        periods = _has_periods(profiles[parts.get("clock", name)], notes)
-        has_offsets = (found.has_offsets and not periods) or "zone" in parts
-        zone = detect_zone(options.timezone, " ".join(parts.values()), has_offsets, notes)
-        yearfirst = options.yearfirst and bool(found.short_dates)
+        self._parts = parts
+        self._epoch = epoch_of(name, found) if "date" in parts else None
+        if self._epoch and (self._epoch is not SECONDS or found.low < SECONDS.low):
+            notes.say(f"The numbers in {quoted(name)} are read as {self._epoch.name}.")
+        self._periods = _has_periods(profiles[parts.get("clock", name)], notes)
+        has_offsets = (found.has_offsets and not self._periods) or "zone" in parts
+        self.zone = detect_zone(options.timezone, " ".join(parts.values()), has_offsets, notes)
+        self._yearfirst = options.yearfirst and bool(found.short_dates)
         if options.yearfirst is None and options.dayfirst is None and found.stamps:
             _check_year_is_last(name, found)
-        dayfirst = yearfirst or options.dayfirst
-        if dayfirst is None:
-            dayfirst = _is_day_first(name, found, notes) if found.stamps else True
+        self._dayfirst = self._yearfirst or options.dayfirst
+        if self._dayfirst is None:
+            self._dayfirst = _is_day_first(name, found, notes)
         if found.stamps and found.short_dates and options.yearfirst is None:
             notes.say(
                 f"Years have two digits, and come last in dates like {min(found.short_dates)!r}. "
                 "If they come first, set `yearfirst=true`."
             )
-        fractions = "clock" in parts and profiles[parts["clock"]].high <= 1
-        unit = offset_unit(profiles[parts["zone"]]) if "zone" in parts else 0
-        return cls(parts, dayfirst, bool(yearfirst), epoch, zone, periods, fractions, unit)
+        self._day_fractions = "clock" in parts and profiles[parts["clock"]].high <= 1
+        self._offset_unit = offset_unit(profiles[parts["zone"]]) if "zone" in parts else 0
 
     def texts(self, chunk: Chunk) -> list[str]:
         """Each row's time as one text, which is empty if the row has none."""
-        cells = {part: list(map(as_text, chunk.cells(name))) for part, name in self.parts.items()}
-        if self.periods:
+        cells = {part: list(map(as_text, chunk.cells(name))) for part, name in self._parts.items()}
+        if self._periods:
             for texts in cells.values():
                 texts[:] = [cut.start if (cut := find_period(text)) else text for text in texts]
-        if self.epoch and len(cells) > 1:
-            days = [self.epoch.moment(text) for text in cells["date"]]
+        if self._epoch and len(cells) > 1:
+            days = [self._epoch.moment(text) for text in cells["date"]]
             cells["date"] = [
                 day.replace(tzinfo=None).isoformat() if day else text
                 for day, text in zip(days, cells["date"], strict=True)
             ]
-        if self.fractions:
+        if self._day_fractions:
             cells["clock"] = list(map(_from_fraction, cells["clock"]))
-        if self.offset_unit:
-            cells["zone"] = [_offset(text, self.offset_unit) for text in cells["zone"]]
-        return _joined(cells)
+        if self._offset_unit:
+            cells["zone"] = [_offset(text, self._offset_unit) for text in cells["zone"]]
+        if cells.keys() == {"date"}:
+            return cells["date"]
+        rows = zip(*cells.values(), strict=True)
+        return [_joined(dict(zip(cells, row, strict=True))) for row in rows]
 
     def parse(self, text: str, line: int) -> tuple[datetime, str]:
         """The time as it is written, and any abbreviation of a zone that has several meanings."""
-        if self.epoch and (moment := self.epoch.moment(text)):
+        if self._epoch and (moment := self._epoch.moment(text)):
             return moment, ""
-        stamp = parse_stamp(year_last(text) if self.yearfirst else text)
-        moment = stamp and (stamp.day_first if self.dayfirst else stamp.month_first)
+        stamp = parse_stamp(year_last(text) if self._yearfirst else text)
+        moment = stamp and (stamp.day_first if self._dayfirst else stamp.month_first)
         if stamp and moment and 1000 <= moment.year < 9999:
             return moment, stamp.zone
-        where = f"Line {line}, column {quoted(*self.parts.values())}: {quoted(text)}"
+        where = f"Line {line}, column {quoted(*self._parts.values())}: {quoted(text)}"
         if stamp and not moment:
-            raise FormatError(f"{where} is no date with `dayfirst={str(self.dayfirst).lower()}`.")
+            raise FormatError(f"{where} is no date with `dayfirst={str(self._dayfirst).lower()}`.")
         raise FormatError(
             f"{where} is not a time. Write it like 2026-03-25 08:00:00, "
             "or name another column with `time=NAME`."
@@ -168,14 +163,8 @@ def _offset(text: str, unit: int) -> str:
     return str(timezone(timedelta(seconds=seconds))) if abs(seconds) < 86_400 else text
 
 
-def _joined(parts: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each row's time from the cells of its parts; empty where the date or the clock is."""
-    if parts.keys() == {"date"}:
-        return list(parts["date"])
-    return [_text(dict(zip(parts, row, strict=True))) for row in zip(*parts.values(), strict=True)]
-
-
-def _text(cells: dict[str, str]) -> str:
+def _joined(cells: dict[str, str]) -> str:
+    """A time from the cells of its parts; empty if the date or the clock is."""
     if not all(cells.get(part, True) for part in ("date", "clock", *CALENDAR, *TIME_OF_DAY)):
         return ""
     text = cells.get("date") or "-".join(cells[part].zfill(2) for part in CALENDAR)
