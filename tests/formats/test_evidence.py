@@ -196,12 +196,29 @@ def test_hours_and_minutes_with_a_dot_are_no_fraction_of_a_day():
     assert "no column has the date" in refusal("time;x\n09.05.00;1\n09.05.30;2\n", timed=True)
 
 
-@pytest.mark.parametrize("offset", ["-3.5", "-210", "-12600", "-03:30"])
+@pytest.mark.parametrize("offset", ["-3.5", "-210", "-12600", "-03:30", "-0330"])
 def test_an_offset_in_a_column_of_its_own(offset):
     table = timed("UTC offset,x", f"{offset},1")
     assert (table.names, moments(table)) == (("x",), ["2025-11-17 12:30:00"])
     in_utc = read(f"Time (UTC),UTC offset,x\n2025-11-17 09:00,{offset},1\n", timed=True)
     assert moments(in_utc) == ["2025-11-17 09:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("offset", "hour"),
+    [("+0300", 6), ("0300", 6), ("+0200", 7), ("-0600", 15), ("-300", 14), ("+01", 8), ("3600", 8)],
+)
+def test_an_offset_of_four_digits_is_hours_and_minutes(offset, hour):
+    assert moments(timed("UTC offset,x", f"{offset},1")) == [f"2025-11-17 {hour:02}:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("name", "zone"), [("timezone", "Europe/Berlin"), ("timezone", "+01"), ("UTC offset", "200")]
+)
+def test_a_zone_that_is_not_applied_is_reported(name, zone):
+    assert warned(timed(f"{name},x", f"{zone},1"), name, "`timezone=")
+    assert not warned(timed(f"{name},x", f"{zone},1", timezone="Europe/Berlin"), "`timezone=")
+    assert not timed("offset,x", "2,1").warnings
 
 
 @pytest.mark.parametrize(
@@ -326,3 +343,23 @@ def test_words_for_a_quality():
 
 def test_a_longer_list_shows_that_the_others_are_lists():
     assert read("x;valves\n1;1,2\n2;3,4\n3;1,2,3\n").names == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("flow,temp,flow_quality,temp_quality", "1,2,192,192", "3,4,0,192"),
+        ("flow,temp,Flow status,Temp status", "1,2,Good,Good", "3,4,Bad,Good"),
+        ("flow.Quality,flow,temp.Quality,temp", "192,1,192,2", "0,3,192,4"),
+        ("flow,temp,flow quality", "1,2,192", "3,4,0"),
+    ],
+)
+def test_a_quality_rates_the_column_that_it_names_wherever_that_is(header, first, second):
+    table = timed(header, first, second)
+    assert table.names == ("flow", "temp")
+    assert_array_equal(table.values, [[1, 2], [nan, 4]])
+
+
+def test_one_unknown_code_on_every_line_is_reported():
+    assert warned(timed("tag,value,quality", "a,1,24", "a,2,24"), "not known")
+    assert not warned(timed("tag,value,statuscode", "a,1,0", "a,2,0"), "not known")

@@ -20,6 +20,7 @@ _BAD = re.compile(r"bad|false|invalid|no$|error|fail|schlecht", re.IGNORECASE)
 _FAILED = re.compile(r"\b(bad|failure|not connected|out of service)\b", re.IGNORECASE)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,8}", re.IGNORECASE)
 _GOOD = re.compile(r"good|gut|ok|true|valid|yes", re.IGNORECASE)
+_RATING = re.compile(r"(.*)(?:quality|status|qualität)")
 _OPC_WORD = re.compile(r"good|bad|uncertain", re.IGNORECASE)
 
 
@@ -68,19 +69,23 @@ def of_lines(profiles: dict[str, Profile]) -> str | None:
 
 
 def of_columns(profiles: dict[str, Profile], top: Chunk, timed: bool) -> dict[str, str]:
-    """Columns of values, each with the column to its right that rates it.
+    """Columns of values, each with the column that rates it.
 
-    One column named Quality alone is more likely about the product, so it does not count.
+    A rating is for the column that it names, or else for the one to its left. One column named
+    Quality alone is more likely about the product, so it does not count.
     """
-    pairs = {
-        value: name
-        for (value, left), (name, found) in pairwise(profiles.items())
-        if left.is_numeric and names.key(name).endswith(("quality", "status", "qualität"))
-        if _has_only_ratings(found, top.cells(name), timed)
-    }
+    by_key = {names.key(name): name for name in profiles}
+    pairs: dict[str, str] = {}
+    for left, name in pairwise(["", *profiles]):
+        if not (match := _RATING.fullmatch(names.key(name))):
+            continue
+        value = by_key.get(match[1], left) if match[1] not in ("", names.key(left)) else left
+        is_numeric = value in profiles and profiles[value].is_numeric
+        if is_numeric and _has_only_ratings(profiles[name], top.cells(name), timed):
+            pairs.setdefault(value, name)
     if len(pairs) > 1:
         return pairs
-    return {value: name for value, name in pairs.items() if name.startswith(value)}
+    return {value: name for value, name in pairs.items() if name.lower().startswith(value.lower())}
 
 
 def _has_only_ratings(found: Profile, cells: Column, timed: bool) -> bool:

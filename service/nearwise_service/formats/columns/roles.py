@@ -203,7 +203,7 @@ class RoleFinder:
         )
         if rating and rating not in values and (found := free.pop(rating, None)):
             layout.quality = dict.fromkeys(values, rating)
-            if not quality.is_known(rating, found) and found.low != found.high:
+            if not quality.is_known(rating, found) and (found.low or found.high):
                 self._notes.say(
                     f"The codes in {quoted(rating)} are not known, so every value is used."
                 )

@@ -286,7 +286,7 @@ def _joined(
     own, other = ([*row, *[""] * (width - len(row))] for row in (headings, other))
     groups, members = (own, other) if below else (other, own)
     # A merged cell leaves its text in its first column only.
-    groups = list(accumulate(groups, lambda left, cell: cell or left))
+    groups = list(accumulate(groups, lambda left, cell: cell or left, initial=""))[1:]
     places = [place for place in _value_columns(data) if place < width and members[place]]
     named = groups if below else members
     counts = Counter(named)

@@ -1,15 +1,16 @@
 """Finds the columns that hold a row's time."""
 
 import re
-from itertools import pairwise, takewhile
+from itertools import filterfalse, pairwise, takewhile
 from math import inf
 
 from nearwise._inputs.messages import quoted
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.columns.text import as_text, is_no_value
 from nearwise_service.formats.table import Chunk, FormatError, Notes
-from nearwise_service.formats.times.dates import parse_offset
 from nearwise_service.formats.times.epochs import SECONDS, SERIAL, is_compact, is_epoch
+from nearwise_service.formats.times.zones import offset_in_column
 
 CALENDAR = ("year", "month", "day")
 TIME_OF_DAY = ("hour", "minute", "second")
@@ -38,7 +39,7 @@ def find_time(
     # To a model, the hour or the month may well be a feature.
     if timed:
         parts = _with_numbered_parts(parts, profiles, top)
-    parts = parts and parts | _suffixes(parts, profiles)
+    parts = parts and parts | _suffixes(parts, profiles, top)
     used = list(dict.fromkeys(parts.values()))
     if guessed := [n for n in used[1:] if n not in columns and not profiles[n].clocks]:
         notes.say(f"Times are put together from {quoted(*used)}. {names.if_measured(guessed[-1])}")
@@ -177,26 +178,24 @@ def _has_whole_seconds(parts: dict[str, str], profiles: dict[str, Profile]) -> b
     return bool(example and re.search(r"(?<![\d:])\d\d?:\d\d:\d\d$", example.text))
 
 
-def _suffixes(parts: dict[str, str], profiles: dict[str, Profile]) -> dict[str, str]:
-    first = next(iter(parts.values()))
-    is_count = SECONDS.low <= profiles[first].low < inf and not is_compact(profiles[first])
-    is_local = not (is_count or profiles[first].has_offsets or "utc" in first.lower())
+def _suffixes(parts: dict[str, str], profiles: dict[str, Profile], top: Chunk) -> dict[str, str]:
     suffixes = {}
     for name, found in profiles.items():
-        key, words = names.key(name), found.words if found.texts == found.filled else set()
-        if words and {word.upper() for word in words} <= {"AM", "PM"} and "pm" in key:
+        words = found.words if found.texts == found.filled else set()
+        if words and {word.upper() for word in words} <= {"AM", "PM"} and "pm" in names.key(name):
             suffixes["half"] = name
-        elif is_local and key in names.ZONE:
-            in_numbers = key.startswith(("utc", "gmt")) and offset_unit(found)
-            if in_numbers or (words and all(map(parse_offset, words))):
-                suffixes["zone"] = name
+    for name in zone_columns(parts, profiles):
+        cells = set(filterfalse(is_no_value, map(as_text, top.cells(name)))) - {""}
+        in_numbers = names.key(name).startswith(("utc", "gmt"))
+        if (in_numbers or profiles[name].texts) and cells and all(map(offset_in_column, cells)):
+            suffixes["zone"] = name
     return suffixes
 
 
-def offset_unit(found: Profile) -> int:
-    """The seconds in a unit of offsets from UTC, going by their size; 0 if they are none."""
-    size = max(abs(found.low), abs(found.high))
-    if found.whole and size >= 100 and size % 60 and size % 100 in (0, 30, 45):
-        return 0  # Hours and minutes, as in +0200.
-    fits = (unit for unit in (3600, 60, 1) if size * unit <= 14 * 3600 and size * unit % 900 == 0)
-    return next(fits, 0) if found.is_numeric else 0
+def zone_columns(parts: dict[str, str], profiles: dict[str, Profile]) -> list[str]:
+    """The columns that are named like a zone, if the times themselves have none."""
+    first = next(iter(parts.values()))
+    is_count = SECONDS.low <= profiles[first].low < inf and not is_compact(profiles[first])
+    if is_count or profiles[first].has_offsets or "utc" in first.lower():
+        return []
+    return [name for name in profiles if names.key(name) in names.ZONE and profiles[name].filled]

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from math import inf
 
 from nearwise._inputs.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns.numbers import parse_number
+from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.table import Chunk, FormatError, Notes
-from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, offset_unit
+from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, zone_columns
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
 from nearwise_service.formats.times.epochs import SECONDS, epoch_of
-from nearwise_service.formats.times.zones import detect_zone
+from nearwise_service.formats.times.zones import detect_zone, offset_in_column
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d\d")
@@ -51,6 +51,13 @@ class TimeFormat:
         self._periods = _has_periods(profiles[parts.get("clock", name)], notes)
         has_offsets = (found.has_offsets and not self._periods) or "zone" in parts
         self.zone = detect_zone(options.timezone, " ".join(parts.values()), has_offsets, notes)
+        for unused in [] if self.zone or has_offsets else zone_columns(parts, profiles):
+            # Numbers under these names are more often a measurement.
+            if profiles[unused].texts or names.key(unused) not in ("offset", "tz"):
+                notes.say(
+                    f"Times are read as UTC, as {quoted(unused)} holds no offsets like +01:00. "
+                    "If they are local, set `timezone=Area/City`."
+                )
         self._yearfirst = options.yearfirst and bool(found.short_dates)
         if options.yearfirst is None and options.dayfirst is None and found.stamps:
             _check_year_is_last(name, found)
@@ -63,7 +70,6 @@ class TimeFormat:
                 "If they come first, set `yearfirst=true`."
             )
         self._day_fractions = "clock" in parts and profiles[parts["clock"]].high <= 1
-        self._offset_unit = offset_unit(profiles[parts["zone"]]) if "zone" in parts else 0
 
     def texts(self, chunk: Chunk) -> list[str]:
         """Each row's time as one text, which is empty if the row has none."""
@@ -79,8 +85,9 @@ class TimeFormat:
             ]
         if self._day_fractions:
             cells["clock"] = list(map(_from_fraction, cells["clock"]))
-        if self._offset_unit:
-            cells["zone"] = [_offset(text, self._offset_unit) for text in cells["zone"]]
+        if "zone" in cells:
+            offsets = {text: str(offset_in_column(text) or text) for text in set(cells["zone"])}
+            cells["zone"] = [offsets[text] for text in cells["zone"]]
         if cells.keys() == {"date"}:
             return cells["date"]
         rows = zip(*cells.values(), strict=True)
@@ -155,12 +162,6 @@ def _is_day_first(name: str, found: Profile, notes: Notes) -> bool:
         "month first, and no other date tells.",
         "dayfirst",
     )
-
-
-def _offset(text: str, unit: int) -> str:
-    number = parse_number(text)
-    seconds = number.point * unit if number else inf
-    return str(timezone(timedelta(seconds=seconds))) if abs(seconds) < 86_400 else text
 
 
 def _joined(cells: dict[str, str]) -> str:

@@ -3,11 +3,12 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from math import copysign
 from zoneinfo import ZoneInfo
 
 from nearwise._inputs.messages import quoted
+from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.table import FormatError, Notes
 from nearwise_service.formats.times.dates import parse_offset
 
@@ -32,6 +33,16 @@ def parse_zone(name: str) -> tzinfo:
         f"{quoted(name)} is not a time zone. Give a name, as in `timezone=Europe/Berlin`, "
         "or an offset, as in `timezone=+01:00`."
     )
+
+
+def offset_in_column(text: str) -> timezone | None:
+    """An offset in any spelling, or as a count of hours, minutes or seconds, going by its size."""
+    number = None if re.fullmatch(r"[+-]?(0\d|1[0-4])\d\d", text) else parse_number(text)
+    if not number:
+        return parse_offset(f"+{text}" if text[:1].isdigit() else text)
+    counts = (number.point * unit for unit in (HOUR, 60, 1))
+    fitting = (seconds for seconds in counts if abs(seconds) <= 14 * HOUR and not seconds % 900)
+    return next((timezone(timedelta(seconds=seconds)) for seconds in fitting), None)
 
 
 def detect_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
