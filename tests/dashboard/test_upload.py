@@ -1,5 +1,6 @@
 from dataclasses import fields
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -263,3 +264,27 @@ def test_a_monitors_upload_is_previewed_and_undone(user, tmp_path):
     wait_until(lambda: len(times()) == 50, "the upload")
     user.press("Undo")
     wait_until(lambda: times() == before, "the undoing")
+
+
+@pytest.mark.parametrize(("suffix", "writer"), [("xlsx", "to_excel"), ("parquet", "to_parquet")])
+def test_a_binary_file_arrives_whole(user, tmp_path, suffix, writer):
+    table, file = observations(), tmp_path / f"parts.{suffix}"
+    names = table["columns"]
+    frame = pd.DataFrame(table["rows"], columns=names).assign(label=table["labels"])
+    frame["time"] = pd.date_range("2025-03-01", periods=len(frame), freq="min")
+    getattr(frame, writer)(file, index=False)
+
+    offer(user, file)
+    expect(preview(user)).to_contain_text("Creates the model parts, with 150 new rows.")
+    confirm(user)
+    rows = [([row["features"][name] for name in names], row["label"]) for row in stored(user)]
+    assert sorted(rows) == sorted(zip(table["rows"], table["labels"], strict=True))
+
+    user.open()
+    expect(user.page.get_by_role("link", name="parts")).to_be_visible()
+    offer(user, file, "line", "A monitor")
+    user.submit("Upload")
+    expect(user.toast).to_contain_text("Uploaded 150 new readings.")
+    found = user.server.call("GET", "monitors/line/readings")["readings"]
+    assert [[reading["values"][name] for name in names] for reading in found] == table["rows"]
+    assert [minute_of(reading["time"]) for reading in found] == list(range(150))
