@@ -117,6 +117,13 @@ def test_neighbors_under_a_filter(run, name, flags, expected):
     assert [row["id"] for row in found] == expected.split()
 
 
+@pytest.mark.parametrize("conditions", [('{"a": 1}', "a<3"), ("a<3", '{"a": 1}')])
+def test_a_filter_in_json_replaces_no_other_condition(run, name, conditions):
+    outcome = run("neighbors", name, "r0", *(f"--where={text}" for text in conditions))
+    assert outcome.status == 2
+    assert "one JSON filter" in outcome.err
+
+
 def test_a_file_comes_back_with_predictions(run, server, model):
     Path("new.csv").write_text("Note;signal;noise0\n=1+1;0,02;0\n\nb;2,01;0\n")
     header, *rows = csv.reader(run("predict", model, "new.csv").out.splitlines())

@@ -80,9 +80,10 @@ def _point(words: list[str], state: Callable[[], Any]) -> Any:
 
 def _where(conditions: list[str] | None) -> dict[str, Any] | None:
     where: dict[str, Any] = {}
+    in_json: list[tuple[str, Any]] = []
     for text in conditions or ():
         if text.startswith("{"):
-            where |= _json(text)
+            in_json += _json(text).items()
         elif match := _CONDITION.fullmatch(text):
             name, sign, value = match.groups()
             operator, spellings = COMPARISONS[sign], [value]
@@ -97,7 +98,9 @@ def _where(conditions: list[str] | None) -> dict[str, Any] | None:
                 condition[operator] = spellings[-1]
         else:
             raise typer.BadParameter(f"Write a condition like site=north; not {text!r}.")
-    return where or None
+    if len(joined := where | dict(in_json)) < len(where) + len(in_json):
+        raise typer.BadParameter("Give all the conditions on one name in one JSON filter.")
+    return joined or None
 
 
 def _json(text: str) -> Any:
@@ -108,11 +111,9 @@ def _json(text: str) -> Any:
 
 
 def _number(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if isfinite(number := float(text)):
             return number
-    except ValueError:
-        pass
     raise typer.BadParameter(f"{text!r} is not a number like 12.5. Leave a missing feature out.")
 
 
