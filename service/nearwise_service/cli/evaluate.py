@@ -136,9 +136,8 @@ def _show(result: dict[str, Any]) -> None:
     )
     gain = abs(accuracy["learned"] - accuracy["euclidean"])
     output.say(VERDICTS[result["verdict"]].format(gain=100 * gain, margin=100 * result["margin"]))
-    if (
-        taken := sum(result["importance"].get(name, 0) for name in result["counters"])
-    ) > COUNTERS_SHARE:
+    taken = sum(result["importance"].get(name, 0) for name in result["counters"])
+    if taken > COUNTERS_SHARE:
         output.say(
             f"Do not trust this yet: {taken:.0%} of the metric lies in columns that rise with the "
             "rows. The note below names them."

@@ -57,14 +57,10 @@ def check_new(file: Path, force: bool) -> None:
 
 
 def write(file: Path, lines: Iterable[str]) -> None:
-    """Write a draft beside the file, which takes its place only when it is complete."""
-    draft = file.with_name(f".{file.name}.part")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            stream.writelines(lines)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    from nearwise_service.client.resource import replacing
+
+    with replacing(file) as stream:
+        stream.writelines(map(str.encode, lines))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

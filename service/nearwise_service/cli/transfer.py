@@ -10,10 +10,10 @@ import numpy as np
 import orjson
 
 from nearwise_service.client import Model, Monitor, ServiceError
+from nearwise_service.client.resource import BATCH_ROWS
 from nearwise_service.formats import Reader, ReadOptions, Table
 from nearwise_service.formats.columns.pivot import in_time_order
 
-BATCH_ROWS = 2000
 MOST_WARNINGS = 10
 UNLABELLED = (
     "No column is named 'label', so the rows went without labels. If another column holds them, "
@@ -132,11 +132,11 @@ def _with_source(batch: Table, source: str) -> list[Any]:
 def _with_ids(tables: Iterator[Table]) -> Iterator[Table]:
     before = 0
     for table in tables:
-        yield replace(table, ids=row_ids(table, before))
+        yield replace(table, ids=_row_ids(table, before))
         before += len(table)
 
 
-def row_ids(batch: Table, before: int) -> list[str | None]:
+def _row_ids(batch: Table, before: int) -> list[str | None]:
     """A row without an id is named by its number and content, which hold when its file grows."""
     # NaN has many bit patterns.
     values = np.where(np.isnan(batch.values), np.inf, batch.values)

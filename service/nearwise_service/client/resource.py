@@ -1,10 +1,11 @@
 """What models and monitors have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import IO, Any, ClassVar, Generic, TypeVar, cast
 
 from nearwise_service.client.transport import ServiceError, Transport, route
 
@@ -61,20 +62,15 @@ class Resource(Generic[State]):
 
     def save(self, file: File) -> None:
         """Write its snapshot, which `nearwise.load` reads. The file is replaced once whole."""
-        draft = Path(file).with_name(f".{Path(file).name}.part")
 
         def download() -> None:
             with (
                 self._client.stream("GET", f"{self._path}/snapshot") as reply,
-                draft.open("wb") as stream,
+                replacing(file) as stream,
             ):
                 stream.writelines(reply.iter_bytes())
 
-        try:
-            self._client.retrying(download)
-            draft.replace(file)
-        finally:
-            draft.unlink(missing_ok=True)
+        self._client.retrying(download)
 
     def _call(self, method: str, path: str = "", body: Any = None, **options: Any) -> Any:
         return self._client.call(method, f"{self._path}{path}", body, **options)
@@ -99,6 +95,18 @@ class Resource(Generic[State]):
 
 def content_of(file: File | bytes) -> bytes:
     return file if isinstance(file, bytes) else Path(file).read_bytes()
+
+
+@contextmanager
+def replacing(file: File) -> Iterator[IO[bytes]]:
+    """Open a draft beside the file, which takes its place only when it is complete."""
+    draft = Path(file).with_name(f".{Path(file).name}.part")
+    try:
+        with draft.open("wb") as stream:
+            yield stream
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def in_batches(count: int, send: Callable[[slice], Any]) -> list[Any]:

@@ -22,7 +22,7 @@ FEWEST_UNNOTICED = 10  # Rows of a fault before an alarm that may be for its rec
 def backtest(
     history: History, normal: Mask, settings: Json, progress: Callable[[float], None]
 ) -> tuple[Replay, Json]:
-    """Fit a monitor on the `normal` rows, watch the others, and give the figures."""
+    """Fit a monitor on the `normal` rows, observe the others, and give the figures."""
     sound, faulty = history.known_states(normal)
     episodes = history.episodes(faulty & ~normal)
     run = replay(history, normal, ~normal, settings, episodes, progress)
@@ -44,17 +44,17 @@ def backtest(
         warnings.append("The normal stretch is too short to hold some out and count false alarms.")
     if not history.period:
         warnings.append("The file has no times. For rates a week, set `period=SECONDS`.")
-    overall = _rate(history, run, len(alarms), run.watched)
+    overall = _rate(history, run, len(alarms), run.observed)
     return run, {
         "rows": len(normal),
         "scored": int(run.scored.sum()),
-        "unscored": dict(Counter(run.state[run.watched & ~run.scored])),
+        "unscored": dict(Counter(run.state[run.observed & ~run.scored])),
         "baseline": _baseline(history, run),
         "alarms": alarms,
         "alarms_per_week": overall["per_week"],
         "in_alarm": overall["in_alarm"],
         "false_alarms": false_alarms,
-        "detected": _share(run.over, faulty & run.watched),
+        "detected": _share(run.over, faulty & run.observed),
         "episodes": outcomes,
         "naming": _naming(episodes, run),
         "warnings": list(dict.fromkeys(warnings)),
@@ -155,7 +155,7 @@ def _rate(history: History, run: Replay, count: int, among: Mask) -> Json:
 
 
 def _held_out_rate(history: History, normal: Mask, settings: Json) -> Json | None:
-    """Only the normal stretch is known to be sound: fit on two thirds, and watch the last."""
+    """Only the normal stretch is known to be sound: fit on two thirds, and observe the last."""
     late = normal & (np.cumsum(normal) > 2 * normal.sum() / 3)
     try:
         trial = replay(history, normal & ~late, late, settings)
@@ -173,9 +173,9 @@ def _naming(episodes: list[Episode], run: Replay) -> Json | None:
     for label, rows in episodes:
         truth[rows] = label
         repeats[rows] = rows > run.taught.get(label, len(truth))
-    judged = run.over & truth.astype(bool)
-    judged[: min(run.taught.values()) + 1] = False
-    repeats, firsts = judged & repeats, judged & ~repeats
+    detected = run.over & truth.astype(bool)
+    detected[: min(run.taught.values()) + 1] = False
+    repeats, firsts = detected & repeats, detected & ~repeats
     return {
         "repeated_rows": int(repeats.sum()),
         "named": _share(run.fault == truth, repeats),

@@ -2,18 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML
 from nearwise._inputs.features import NamedMatrix
 from nearwise_service import significance
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats
-
-Rows: TypeAlias = NDArray[np.intp]
+from nearwise_service.studies.history import Mask, Rows
 
 FOLDS = 5
 HELD_SHARE = 0.3
@@ -107,16 +105,16 @@ class _Classes:
     def outcomes(self, learner: OnlineLDML, k: int | None, X: NamedMatrix, test: Rows) -> Floats:
         model, truth = KNNClassifier(learner, k), self.truth[test]
         is_true = np.array(list(learner.labels)) == truth[:, None]
-        chances = (np.asarray(model.predict_proba_many(X)) * is_true).sum(axis=1)
-        return self._outcomes(np.asarray(model.predict_many(X)) == truth, chances)
+        probability = (np.asarray(model.predict_proba_many(X)) * is_true).sum(axis=1)
+        return self._outcomes(np.asarray(model.predict_many(X)) == truth, probability)
 
     def guessed(self, train: Rows, test: Rows) -> Floats:
         shares = np.bincount(self.truth[train], minlength=len(self._names)) / len(train)
         return self._outcomes(self.truth[test] == shares.argmax(), shares[self.truth[test]])
 
     @staticmethod
-    def _outcomes(right: NDArray[np.bool_], chances: Floats) -> Floats:
-        return np.column_stack([right, -np.log(np.maximum(chances, LEAST_PROBABILITY))])
+    def _outcomes(right: Mask, probability: Floats) -> Floats:
+        return np.column_stack([right, -np.log(np.maximum(probability, LEAST_PROBABILITY))])
 
     def scores(self, outcomes: dict[str, Floats], tested: Rows) -> dict[str, Any]:
         hits, truth = {way: each[:, 0] for way, each in outcomes.items()}, self.truth[tested]
@@ -214,10 +212,8 @@ def _labelled_rows(table: Table) -> tuple[Rows, list[str]]:
         )
     if table.times is not None and not np.isnan(table.times[rows]).any():
         rows = rows[np.argsort(table.times[rows], kind="stable")]
-    left_out = len(table) - len(rows)
-    return rows, [f"Rows left out, as they lack a label or any value: {left_out:,}."] * bool(
-        left_out
-    )
+    warning = f"Rows left out, as they lack a label or any value: {len(table) - len(rows):,}."
+    return rows, [warning] if len(rows) < len(table) else []
 
 
 def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:

@@ -28,7 +28,7 @@ class Replay:
 
     baseline: Baseline
     normal: Mask
-    watched: Mask
+    observed: Mask
     severity: Floats
     state: NDArray[Any]
     fault: NDArray[Any]
@@ -60,24 +60,24 @@ class Replay:
 def replay(
     history: History,
     normal: Mask,
-    watched: Mask,
+    observed: Mask,
     settings: dict[str, Any],
     episodes: Sequence[Episode] = (),
     progress: Callable[[float], None] = lambda done: None,
 ) -> Replay:
-    """Fit on the `normal` rows, and judge the `watched`. No row is named with its own label."""
+    """Fit on the `normal` rows, and score the `observed`. No row is named with its own label."""
     monitor, stretches, count = ProcessMonitor(**settings), runs(normal), len(normal)
     baseline = monitor.fit_baseline(
         [history.matrix(rows) for rows in stretches], [history.times[rows] for rows in stretches]
     )
     state, fault, candidate = np.full((3, count), None)
-    run = Replay(baseline, normal, watched, np.full(count, np.nan), state, fault, candidate)
+    run = Replay(baseline, normal, observed, np.full(count, np.nan), state, fault, candidate)
     by_label: dict[str, list[Episode]] = {}
     for each in episodes:
         by_label.setdefault(each.label, []).append(each)
     lessons = [own[:MOST_TAUGHT] for own in by_label.values()][:MOST_LABELS]
     ending = {int(each.rows[-1]): each for own in lessons for each in own}
-    rows: Rows = np.flatnonzero(watched)
+    rows: Rows = np.flatnonzero(observed)
     cuts = {*range(BATCH, len(rows), BATCH), *np.searchsorted(rows, list(ending), "right")}
     done = 0
     for part in filter(len, np.split(rows, sorted(cuts))):
