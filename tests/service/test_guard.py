@@ -2,7 +2,7 @@ import re
 
 import httpx
 import pytest
-from starlette.applications import Starlette
+from fastapi import FastAPI
 from starlette.routing import Mount
 
 from nearwise_service.api.app import create_app
@@ -76,7 +76,7 @@ def test_the_dashboards_files_need_no_key(keyed, path):
 @pytest.mark.anyio
 async def test_the_keys_work_the_same_under_a_prefix(tmp_path):
     app = create_app(Settings(store=str(tmp_path / "db"), api_key=API_KEY, read_key=READ_KEY))
-    transport = httpx.ASGITransport(Starlette(routes=[Mount("/near", app)]))
+    transport = httpx.ASGITransport(FastAPI(routes=[Mount("/near", app)]))
     async with httpx.AsyncClient(transport=transport, base_url="http://localhost/near") as http:
 
         async def status(method, path, key="none", body=None):
@@ -88,6 +88,12 @@ async def test_the_keys_work_the_same_under_a_prefix(tmp_path):
         assert await status("PUT", "/v1/models/m", READ_KEY) == 403
         assert await status("PUT", "/v1/models/m", API_KEY) == 201
         assert await status("POST", "/v1/models/m/neighbors", READ_KEY, {"point": [1]}) == 200
+        assert (await http.get("/openapi.json", headers=bearer(READ_KEY))).json()["servers"] == [
+            {"url": "/near"}
+        ]
+        for path, detail in {"/m/map?limit=0": "Parameter 'limit'", "/m/x": "no such path"}.items():
+            reply = await http.get(f"/v1/models{path}", headers=bearer(READ_KEY))
+            assert detail in reply.json()["detail"]
     await app.state.runtime.close()
 
 

@@ -4,12 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from functools import partial
-from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
+from starlette.applications import Starlette
+from starlette.types import ASGIApp
 
 from nearwise_service import dashboard
 from nearwise_service.api import health, openapi
@@ -18,7 +17,7 @@ from nearwise_service.api.models import observations, queries
 from nearwise_service.api.models import routes as models
 from nearwise_service.api.monitors import alarms, baselines, labels, readings
 from nearwise_service.api.monitors import routes as monitors
-from nearwise_service.api.problems import handle_errors
+from nearwise_service.api.outcomes import Outcomes
 from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors import rescoring
@@ -47,12 +46,22 @@ ROUTERS = [
 DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]
 
 
-def create_app(settings: Settings) -> FastAPI:
+class Application(Starlette):
+    """Has only the middleware that is added to it, since each layer slows every query."""
+
+    def build_middleware_stack(self) -> ASGIApp:
+        app: ASGIApp = self.router.app
+        for layer, arguments, options in reversed(self.user_middleware):
+            app = layer(app, *arguments, **options)
+        return app
+
+
+def create_app(settings: Settings) -> Starlette:
     """The service as an ASGI application. `app.state.runtime` holds its resources."""
     runtime = Runtime(settings, KINDS, JOBS)
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
         await asyncio.to_thread(warm_up)
         await runtime.prepare()
         if settings.demo:
@@ -67,26 +76,15 @@ def create_app(settings: Settings) -> FastAPI:
         await asyncio.wait(tasks)
         await runtime.close()
 
-    app = FastAPI(
-        title="nearwise",
-        version=version("nearwise"),
-        description="Distances, neighbours and process monitoring under a metric learned online.",
-        lifespan=lifespan,
-        redirect_slashes=False,
-        docs_url=None,
-        redoc_url=None,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
-    # `include_router` would match each path twice a request.
-    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app = Application(routes=[r for router in ROUTERS for r in router.routes], lifespan=lifespan)
+    app.router.redirect_slashes = False
+    openapi.mount(app)
     dashboard.mount(app)
-    app.openapi = partial(openapi.document, app)  # type: ignore[method-assign]
     app.state.runtime = runtime
     app.state.restoring = asyncio.Lock()
     app.state.metrics = CollectorRegistry()
     app.add_middleware(Guard, settings=settings)
-    app.add_middleware(health.CountRequests, registry=app.state.metrics)
-    handle_errors(app)
+    app.add_middleware(Outcomes, registry=app.state.metrics)
     return app
 
 

@@ -4,11 +4,10 @@ import hmac
 import re
 from functools import lru_cache
 
-from fastapi import Response
 from pydantic import SecretStr
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nearwise_service.api.problems import problem
 from nearwise_service.errors import Busy
 from nearwise_service.settings import Settings, is_loopback
 
@@ -32,7 +31,10 @@ class Guard:
             await self._app(scope, receive, send)
             return
         headers = scope["nearwise.headers"] = dict(scope["headers"])
-        refusal = self._check_key(scope, headers) if self._api_key else self._check_site(headers)
+        if self._api_key:
+            self._check_key(scope, headers)
+        else:
+            self._check_site(headers)
         held = 0
 
         def hold(size: int) -> None:
@@ -42,33 +44,31 @@ class Guard:
 
         scope["nearwise.hold"] = hold
         try:
-            await (refusal or self._app)(scope, receive, send)
+            await self._app(scope, receive, send)
         finally:
             self._waiting_bytes -= held
 
-    def _check_key(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+    def _check_key(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         token = token.strip() if scheme.lower() == b"bearer" else b""
         if hmac.compare_digest(token, self._api_key):
-            return None
+            return
         path, reads = _path(scope), scope["method"] in ("GET", "HEAD")
         if reads and (path in PAGES or path.startswith("/static/")):
-            return None
+            return
         if not (self._read_key and hmac.compare_digest(token, self._read_key)):
             detail = "Send the service's key in a header: Authorization: Bearer KEY."
-            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         scope["nearwise.read_only"] = True  # The route knows whether that is enough.
-        return None
 
-    def _check_site(self, headers: dict[bytes, bytes]) -> Response | None:
+    def _check_site(self, headers: dict[bytes, bytes]) -> None:
         """With no key, keep out other sites' pages, which a browser here could be made to load."""
         host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
         if not (self._settings.no_auth or _names_this_machine(host)):
             detail = "Without a key, only localhost is served. Set NEARWISE_API_KEY on the service."
-            return problem(403, detail)
+            raise HTTPException(403, detail)
         if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
-            return problem(403, "A page from another origin may not call this service.")
-        return None
+            raise HTTPException(403, "A page from another origin may not call this service.")
 
     def _admit(self, size: int, held: int) -> None:
         others = self._waiting_bytes - held

@@ -1,23 +1,12 @@
 """The service about itself: /healthz, /readyz, /metrics and /v1/access."""
 
 import asyncio
-import time
-from collections.abc import Awaitable
-from functools import cache
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import (
-    PROCESS_COLLECTOR,
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    Metric,
-    generate_latest,
-)
+from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from pydantic import BaseModel
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearwise_service.api.http import respond, runtime_of
 from nearwise_service.api.openapi import described
@@ -29,9 +18,7 @@ from nearwise_service.runtime.registry import Runtime
 router = Router(tags=["service"])
 
 READY_SECONDS = 5
-BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
-METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 
 
 class Status(BaseModel):
@@ -44,50 +31,6 @@ class Access(BaseModel):
     model_config = example({"write": True})
 
     write: bool
-
-
-class CountRequests:
-    """ASGI middleware that counts and times this worker's requests, by route."""
-
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
-        self._app = app
-        requests = Counter(
-            "nearwise_requests",
-            "Requests answered.",
-            ["method", "route", "status"],
-            registry=registry,
-        )
-        seconds = Histogram(
-            "nearwise_request_seconds",
-            "Time to the start of the answer.",
-            ["route"],
-            buckets=BUCKETS,
-            registry=registry,
-        )
-        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
-
-    def _count(self, scope: Scope, status: int, seconds: float) -> None:
-        route = getattr(scope.get("route"), "path_format", "other")
-        method = scope["method"] if scope["method"] in METHODS else "other"
-        self._requests(method, route, status).inc()
-        self._seconds(route).observe(seconds)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, answered = time.perf_counter(), scope["type"] != "http"
-
-        def counted(message: Message) -> Awaitable[None]:
-            nonlocal answered
-            if message["type"] == "http.response.start":
-                answered = True
-                self._count(scope, message["status"], time.perf_counter() - started)
-            return send(message)
-
-        try:
-            await self._app(scope, receive, counted)
-        except Exception:
-            if not answered:  # Starlette sends the 500 from outside all middleware.
-                self._count(scope, 500, time.perf_counter() - started)
-            raise
 
 
 @router.get("/healthz", **described(answer=Status, public=True))

@@ -8,7 +8,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Annotated, Any, TypeVar
@@ -53,7 +53,7 @@ class NewName(Strict):
 
 
 def runtime_of(request: Request) -> Runtime:
-    runtime: Runtime = request.scope["app"].state.runtime
+    runtime: Runtime = request.scope["app"].state["runtime"]
     return runtime
 
 
@@ -65,10 +65,10 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 
-async def read_body(request: Request) -> bytes:
+def read_body(request: Request) -> Awaitable[bytes]:
     """The body, with any `Content-Encoding: gzip` undone. It counts among the waiting bytes."""
     limit = runtime_of(request).limits.max_body_bytes
-    return await _read(request, limit, BODY_REMEDY, request.scope["nearwise.hold"])
+    return _read(request, limit, BODY_REMEDY, request.scope["nearwise.hold"])
 
 
 @asynccontextmanager
@@ -91,8 +91,8 @@ async def _read(request: Request, limit: int, remedy: str, hold: Callable[[int],
         hold(size - held)
         return size
 
-    held = admit(int(_header(request, b"content-length") or 0), 0)
-    timed = held > UPLOAD_BYTES or _header(request, b"transfer-encoding")
+    held = admit(int(header(request, b"content-length") or 0), 0)
+    timed = held > UPLOAD_BYTES or header(request, b"transfer-encoding")
     body, more = io.BytesIO(), True
     while more:
         message = await (_receive_in_time(request) if timed else request.receive())
@@ -102,7 +102,7 @@ async def _read(request: Request, limit: int, remedy: str, hold: Callable[[int],
         if body.tell() > held:
             held = admit(body.tell(), held)
         more = message.get("more_body", False)
-    encoding = _header(request, b"content-encoding").lower() or "identity"
+    encoding = header(request, b"content-encoding").lower() or "identity"
     if encoding == "identity":
         return body.getvalue()
     if encoding not in ("gzip", "x-gzip"):
@@ -129,7 +129,7 @@ def hold(request: Request, size: int) -> None:
         request.scope["nearwise.hold"](size)
 
 
-def _header(request: Request, name: bytes) -> str:
+def header(request: Request, name: bytes) -> str:
     """Starlette's own lookup raises and catches an error for each header that is absent."""
     value: bytes = request.scope["nearwise.headers"].get(name, b"")
     return value.decode("latin-1")
@@ -187,7 +187,7 @@ async def read_json(request: Request, validate: Callable[[Any], T]) -> tuple[T, 
 
 def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is."""
-    key = _header(request, b"idempotency-key")
+    key = header(request, b"idempotency-key")
     if not key:
         return None
     scope = request.scope

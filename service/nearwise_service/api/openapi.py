@@ -2,17 +2,23 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import BaseRoute
 
 from nearwise_service.api.problems import MEDIA_TYPE
 from nearwise_service.api.routing import READ_ONLY
 from nearwise_service.api.schemas import EXAMPLES, Problem
 from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
 
+DESCRIPTION = "Distances, neighbours and process monitoring under a metric learned online."
 REFERENCE = "#/components/schemas/{model}"
 PROBLEMS = {
     400: "The request was cut short.",
@@ -104,23 +110,32 @@ def _problem(code: int) -> dict[str, Any]:
     return {"description": PROBLEMS[code], "content": {MEDIA_TYPE: {"schema": schema}}}
 
 
-def document(app: FastAPI) -> dict[str, Any]:
-    """The whole document, with the bodies' schemas among its components, and the bearer key."""
-    if app.openapi_schema is None:
-        spec = get_openapi(
-            title=app.title, version=app.version, description=app.description, routes=app.routes
-        )
-        components = spec.setdefault("components", {})
-        schemas = components.setdefault("schemas", {}) | {"Problem": Problem.model_json_schema()}
-        for methods in spec["paths"].values():
-            for operation in methods.values():
-                for media in operation.get("requestBody", {}).get("content", {}).values():
-                    schemas |= media.get("schema", {}).pop("$defs", {})
-        components["schemas"] = dict(sorted(schemas.items()))
-        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        _decode_examples(spec)
-        app.openapi_schema = spec | {"security": [{"key": []}, {}]}
-    return app.openapi_schema
+def mount(app: Starlette) -> None:
+    """Serve the document of an application's routes, which is made when first asked for."""
+    document = cache(lambda: _document(app.routes))
+
+    async def serve(request: Request) -> JSONResponse:
+        prefix = request.scope.get("root_path", "").rstrip("/")
+        return JSONResponse(document() | ({"servers": [{"url": prefix}]} if prefix else {}))
+
+    app.add_route("/openapi.json", serve)
+
+
+def _document(routes: Sequence[BaseRoute]) -> dict[str, Any]:
+    """FastAPI's document, with the bodies' schemas among its components, and the bearer key."""
+    spec = get_openapi(
+        title="nearwise", version=version("nearwise"), description=DESCRIPTION, routes=routes
+    )
+    components = spec["components"]
+    schemas = components["schemas"] | {"Problem": Problem.model_json_schema()}
+    for methods in spec["paths"].values():
+        for operation in methods.values():
+            for media in operation.get("requestBody", {}).get("content", {}).values():
+                schemas |= media.get("schema", {}).pop("$defs", {})
+    components["schemas"] = dict(sorted(schemas.items()))
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    _decode_examples(spec)
+    return spec | {"security": [{"key": []}, {}]}
 
 
 def _decode_examples(node: Any) -> None:

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 import orjson
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -35,6 +35,7 @@ STATUS: dict[type[Exception], int] = {
     Unavailable: 503,
     Damaged: 503,
 }
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 NGINX_LOCATION = "@nearwise_store_unavailable"  # In docker/nginx.conf, which says why.
 NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
 BAD_NAME = f"This is not a valid name. {NAME_RULE}"
@@ -53,17 +54,17 @@ VALUE_FIELDS = {"features", "rows", "values", "point", "points", "a", "b"}
 ROW_FIELDS = {"rows", "labels", "ids", "meta", "times"}
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    title = HTTPStatus(status).phrase
-    detail = detail.encode(errors="replace").decode()
-    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
-    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
-
-
-def problem_for(error: Exception) -> Response:
-    """The answer to one of the errors in `STATUS`."""
-    status = next(STATUS[kind] for kind in type(error).__mro__ if kind in STATUS)
+def problem_for(error: Exception, request: Request) -> Response:
+    """The answer to any error. One that is neither in `STATUS` nor about routing is a 500."""
+    if isinstance(error, HTTPException):
+        return _unrouted(error, request)
+    if isinstance(error, RequestValidationError):
+        return _problem(422, _bad_parameter(error.errors()[0]))
+    status = next((STATUS[kind] for kind in type(error).__mro__ if kind in STATUS), None)
+    if status is None:
+        return _problem(500, "The service failed. Its log has the cause: please report it.")
     detail = str(error) or "The request was cut short."
+    headers = {"Retry-After": "1"} if isinstance(error, Busy | Unavailable) else {}
     if isinstance(error, Unavailable):
         # The cause can name hosts and users, which are the operator's business only.
         logger.warning("%s", error)
@@ -71,10 +72,37 @@ def problem_for(error: Exception) -> Response:
             "The store is unavailable; the service's log says why. A write may or may not have "
             "been stored: send it again with the same ids or Idempotency-Key, and it counts once."
         )
+        if "x-nearwise-proxy" in request.headers:
+            headers["X-Accel-Redirect"] = NGINX_LOCATION
     # Its traceback is in a cycle with the request's rows, which would wait for the collector.
     error.__traceback__ = error.__context__ = None
-    retry = {"Retry-After": "1"} if isinstance(error, Busy | Unavailable) else None
-    return problem(status, detail, retry)
+    return _problem(status, detail, headers)
+
+
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    detail = detail.encode(errors="replace").decode()
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+
+
+def _unrouted(error: HTTPException, request: Request) -> Response:
+    def takes(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+    if error.status_code == 405:
+        allowed = ", ".join(filter(takes, METHODS))
+        return _problem(405, f"This path takes {allowed}.", {"Allow": allowed})
+    if error.status_code == 404:
+        return _problem(404, "There is no such path. /docs lists them.")
+    return _problem(error.status_code, error.detail, error.headers)
+
+
+def _bad_parameter(error: Mapping[str, Any]) -> str:
+    if error["loc"] == ("path", "name"):
+        return BAD_NAME
+    return describe({**error, "loc": error["loc"][1:]}).replace("Field", "Parameter", 1)
 
 
 def describe(error: Mapping[str, Any], data: object = None) -> str:
@@ -107,48 +135,3 @@ def _place(path: Sequence[Any], data: Any) -> str:
         case ["features", name]:
             return f"feature {str(name)!r:.300}"
     return f"field {'.'.join(map(str, path))!r:.300}"
-
-
-def handle_errors(app: FastAPI) -> None:
-    """Have every error that reaches the app answered as a problem."""
-
-    async def refused(request: Request, error: Exception) -> Response:
-        response = problem_for(error)
-        if isinstance(error, Unavailable) and "x-nearwise-proxy" in request.headers:
-            response.headers["X-Accel-Redirect"] = NGINX_LOCATION
-        return response
-
-    async def invalid(request: Request, error: Any) -> Response:
-        first = error.errors()[0]
-        if first["loc"] == ("path", "name"):
-            return problem(422, BAD_NAME)
-        where, *path = first["loc"]
-        detail = describe(first | {"loc": path})
-        return problem(422, detail if where == "body" else detail.replace("Field", "Parameter", 1))
-
-    async def unrouted(request: Request, error: Any) -> Response:
-        if error.status_code == 405:
-            allowed = ", ".join(_methods(app, request))
-            return problem(405, f"This path takes {allowed}.", {"Allow": allowed})
-        detail = "There is no such path. /docs lists them." if error.status_code == 404 else None
-        return problem(error.status_code, detail or error.detail, error.headers)
-
-    async def failed(request: Request, error: Exception) -> Response:
-        return problem(500, "The service failed. Its log has the cause: please report it.")
-
-    for kind in STATUS:
-        app.add_exception_handler(kind, refused)
-    app.add_exception_handler(RequestValidationError, invalid)
-    app.add_exception_handler(HTTPException, unrouted)
-    app.add_exception_handler(Exception, failed)
-
-
-def _methods(app: FastAPI, request: Request) -> list[str]:
-    return [
-        method
-        for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
-        if any(
-            route.matches({**request.scope, "method": method})[0] is Match.FULL
-            for route in app.routes
-        )
-    ]

@@ -7,6 +7,7 @@ from typing import Any
 import anyio
 from fastapi import APIRouter, Request
 from fastapi.dependencies.utils import get_flat_params
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi.params import Query
 from fastapi.routing import APIRoute
 from starlette.datastructures import QueryParams
@@ -32,6 +33,7 @@ class Route(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, endpoint, **options)
         operation = self.openapi_extra or {}
+        self._ending = path.rpartition("}")[2]
         self._is_get = self.methods == {"GET"}
         self._read_only = self._is_get or READ_ONLY in operation
         declared = get_flat_params(self.dependant)
@@ -39,10 +41,14 @@ class Route(APIRoute):
         self._parameters |= {p["name"] for p in operation["parameters"] if p["in"] == "query"}
         if list(signature(endpoint).parameters) == ["name", "request"] and not self.is_sse_stream:
             self.app = self._call_with_name
+        else:
+            self.app = AsyncExitStackMiddleware(self.app)
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        if not scope["path"].endswith(self._ending):  # This spares most routes the pattern.
+            return Match.NONE, {}
         match, child_scope = super().matches(scope)
-        if match is Match.PARTIAL and self._is_get and scope["method"] == "HEAD":
+        if match is Match.PARTIAL and self._is_head(scope):
             match = Match.FULL
         return match, child_scope
 

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from nearwise_service.api.http import runtime_of
+from nearwise_service.api.http import header, runtime_of
 from nearwise_service.file_options import OPTIONS, REPEATABLE
 from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
 
@@ -39,7 +39,7 @@ FILE_PARAMETERS = [
 
 
 def _media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return header(request, b"content-type").partition(";")[0].strip().lower()
 
 
 def is_file(request: Request) -> bool:

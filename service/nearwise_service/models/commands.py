@@ -26,7 +26,7 @@ from nearwise_service.models.observations import (
     column_count,
 )
 from nearwise_service.models.resource import Model, default_config, load_learner
-from nearwise_service.models.uploads import Upload, UploadOptions, plan
+from nearwise_service.models.uploads import NO_OPTIONS, Upload, plan
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.points import Point
@@ -138,7 +138,7 @@ async def observe(
 ) -> Answer:
     """Learn rows. A missing model is made with the settings in `create`, or the defaults."""
     count, create = len(upload.rows.ids), create or default_config()
-    if count <= FEW_ROWS and not publish and upload[1:] == (UploadOptions(), None):
+    if count <= FEW_ROWS and not publish and upload[1:] == (NO_OPTIONS, None):
         item = upload.rows, runtime.limits
         return await runtime.write_together(
             Model, name, _learn_together, item, create=create, request_key=key

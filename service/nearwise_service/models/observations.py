@@ -19,7 +19,7 @@ from nearwise.learners import Learner
 from nearwise_service.formats import Table
 from nearwise_service.models.resource import NOT_A_CATEGORY, Model
 from nearwise_service.runtime.limits import check_lengths, check_shape
-from nearwise_service.runtime.points import as_features, gather
+from nearwise_service.runtime.points import as_features, gather, has_text
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
@@ -123,7 +123,7 @@ class Observations(NamedTuple):
 
 def as_matrix(points: Sequence[Any], limits: Limits) -> NamedMatrix:
     """Put checked points in one matrix. A column that has any text goes among its categories."""
-    if not any(str in map(type, p.values() if isinstance(p, dict) else p) for p in points):
+    if not any(has_text(p.values() if isinstance(p, dict) else p) for p in points):
         return gather(points, limits)
     rows = list(map(as_features, points))
     texts = dict.fromkeys(name for row in rows for name in row if isinstance(row[name], str))
@@ -172,19 +172,19 @@ def _with_categories(learner: Learner, matrix: NamedMatrix) -> NamedMatrix:
     """Make text of the model's categories, so that 1 and "1" are one level. Refuse other text."""
     known, declared = learner.categories, learner.categorical or ()
 
-    def is_category(name: Any, has_text: bool) -> bool:
+    def is_category(name: Any, is_text: bool) -> bool:
         if name in learner.feature_set:
             return name in known
-        return has_text if declared == "auto" else name in declared
+        return is_text if declared == "auto" else name in declared
 
     categories = {name: _as_texts(cells) for name, cells in matrix.categories.items()}
     for name, cells in matrix.categories.items():
         texts = (row for row, cell in enumerate(cells) if isinstance(cell, str))
-        if not is_category(name, has_text=True) and (row := next(texts, None)) is not None:
+        if not is_category(name, is_text=True) and (row := next(texts, None)) is not None:
             raise InputError(f"Row {row}, feature {quoted(name)}: {NOT_A_CATEGORY}")
     kept = []
     for place, name in enumerate(matrix.names):
-        if is_category(name, has_text=False):
+        if is_category(name, is_text=False):
             categories[name] = _as_texts(matrix.values[:, place].tolist())
         else:
             kept.append(place)

@@ -44,7 +44,7 @@ class Question(Lookup, Protocol):
 
 def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
-    _check_count(len(pairs), len(learner.features), "features", limits)
+    _check_count(len(pairs), len(learner.feature_set), "features", limits)
 
     def measure(pair: Pair) -> Answer:
         a, b = model.features(pair.a), model.features(pair.b)
@@ -55,7 +55,7 @@ def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answe
 
 
 def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
-    _check_count(len(lookups), len(model.learner.features), "features", limits)
+    _check_count(len(lookups), len(model.learner.feature_set), "features", limits)
     points = _each(lookups, lambda lookup: model.features(lookup.point))
     embedded = np.ascontiguousarray(model.learner.transform_many(as_matrix(points, limits)))
     return [{"vector": vector, "version": model.version} for vector in embedded]
@@ -91,6 +91,8 @@ def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> 
 
 
 def _with_warnings(model: Model, lookups: Sequence[Lookup], answers: list[Answer]) -> list[Answer]:
+    if not any(lookup.where for lookup in lookups):
+        return answers
     filters = {repr(lookup.where): lookup.where for lookup in lookups}
     warnings = {text: model.filter_warnings(where) for text, where in filters.items()}
     return [a | warnings[repr(lookup.where)] for a, lookup in zip(answers, lookups, strict=True)]
@@ -116,7 +118,9 @@ def _ask(
     """Call `many` if the lookups differ only in their points, and otherwise `one` for each."""
     points = _points(model, lookups, limits)
     given = [{term: getattr(lookup, term) for term in terms} for lookup in lookups]
-    if len(lookups) > 1 and len(set(map(repr, given))) == 1:  # As text, since True == 1.
+    if len(lookups) == 1:
+        return [one(points[0], **given[0])]
+    if len(set(map(repr, given))) == 1:  # As text, since True == 1.
         return many(as_matrix(points, limits), **given[0])
     return _each([*zip(points, given, strict=True)], lambda pair: one(pair[0], **pair[1]))
 
@@ -144,12 +148,12 @@ def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> 
 
 def _points(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[dict[Any, Any]]:
     """The points to search around, once the size of the answer is known to be bounded."""
-    _check_count(len(lookups), len(model.learner.features), "features", limits)
+    _check_count(len(lookups), len(model.learner.feature_set), "features", limits)
 
     def point(lookup: Lookup) -> dict[Any, Any]:
         if (lookup.k or 0) > limits.max_k:
             raise InputError(f"k is over {limits.max_k:,} (NEARWISE_MAX_K). Ask for fewer.")
-        if not model.learner.features and not isinstance(lookup.point, str):
+        if not model.learner.feature_set and not isinstance(lookup.point, str):
             return {}  # Nothing is near anything yet, however the point is spelt.
         features = model.features(lookup.point)
         if all(value in (None, "") for value in features.values()):

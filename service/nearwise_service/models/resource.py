@@ -17,7 +17,7 @@ from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
-from nearwise_service.runtime.points import Point, as_features
+from nearwise_service.runtime.points import Point, as_features, has_text
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
@@ -201,7 +201,7 @@ class Model(Resource):
         if isinstance(point, str):
             return self.learner.row(point).features
         features, known = as_features(point), self.learner.feature_set
-        if str in map(type, features.values()):
+        if has_text(features.values()):
             categories = self.learner.categories
             for name, value in features.items():
                 if isinstance(value, str) and name in known and name not in categories:

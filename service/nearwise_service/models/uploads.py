@@ -37,11 +37,14 @@ class UploadOptions:
     ignore_case: Annotated[bool, "Match columns to the model's features in any case."] = False
 
 
+NO_OPTIONS = UploadOptions()
+
+
 class Upload(NamedTuple):
     """Rows with their options, and the table that they come from if they were sent as a file."""
 
     rows: Observations
-    options: UploadOptions = UploadOptions()
+    options: UploadOptions = NO_OPTIONS
     table: Table | None = None
 
     @property

@@ -1,8 +1,9 @@
 """Points as requests spell them, by name or as arrays, gathered into one matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,15 @@ def as_features(point: Point) -> dict[str, float | None]:
     if isinstance(point, dict):
         return point
     return dict(zip(_names(point), point, strict=True))
+
+
+def has_text(values: Collection[Any]) -> bool:
+    """Whether any of a point's values is text, and not a number or None."""
+    try:
+        sum(values)  # Several times as quick as asking each for its type.
+    except TypeError:
+        return str in map(type, values)
+    return False
 
 
 def _names(point: Point) -> tuple[str, ...]:

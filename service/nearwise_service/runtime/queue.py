@@ -57,6 +57,7 @@ class ResourceQueue:
         self._task: asyncio.Task[None] | None = None
         self._roused = asyncio.Event()
         self._changing = False
+        self._peeked: list[Head | None] = []
         self._save_wanted = False
         self._save_after = 0.0
 
@@ -87,9 +88,16 @@ class ResourceQueue:
         await asyncio.shield(self._wake())
 
     def _peek(self) -> Resource | None:
-        """The resource, if it is known without waiting to be up to date."""
-        replica = self.replica
-        return None if self._changing else self._at(replica.store.peek_head(replica.address))
+        """The resource, if it is known without waiting to be up to date.
+
+        The requests that are ready to run have all arrived, so one look at the store serves them.
+        """
+        if self._changing:
+            return None
+        if not self._peeked:
+            asyncio.get_running_loop().call_soon(self._peeked.clear)
+            self._peeked.append(self.replica.store.peek_head(self.replica.address))
+        return self._at(self._peeked[0])
 
     def _at(self, head: Head | None) -> Resource | None:
         if head == self.replica.head:

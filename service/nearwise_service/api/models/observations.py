@@ -43,9 +43,10 @@ from nearwise_service.formats import Table
 from nearwise_service.models import commands, reports, uploads
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
-from nearwise_service.models.uploads import Upload, UploadOptions
+from nearwise_service.models.uploads import NO_OPTIONS, Upload, UploadOptions
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_shape
+from nearwise_service.runtime.points import has_text
 from nearwise_service.settings import Limits
 
 
@@ -129,9 +130,11 @@ async def read_file(
 
 
 def _options(request: Request) -> UploadOptions:
+    if not request.scope["query_string"]:
+        return NO_OPTIONS
     given: dict[str, Any] = {
         name: flag(request, name) if UPLOAD_PARAMETERS[name]["schema"] == BOOLEAN else text
-        for name, text in (request.query_params if request.scope["query_string"] else {}).items()
+        for name, text in request.query_params.items()
         if name in UPLOAD_PARAMETERS
     }
     return UploadOptions(**given)
@@ -275,7 +278,7 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
 
     sent = parse(body, validate)
     if type(sent) is ObservationTable:
-        if type(sent.rows) is list and any(str in map(type, row) for row in sent.rows):
+        if type(sent.rows) is list and any(map(has_text, sent.rows)):
             matrix = as_matrix([dict(zip(sent.columns, r, strict=True)) for r in sent.rows], limits)
         else:
             values = np.asarray(sent.rows, float).reshape(-1, len(sent.columns))

@@ -1,6 +1,8 @@
 """The bodies that the model routes take."""
 
 from collections.abc import Callable
+from math import hypot
+from operator import countOf
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from nearwise._inputs.bounds import LARGEST
 from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice, Names
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
@@ -57,6 +60,15 @@ def _or_text(values: Any, check: Callable[[Any], Any]) -> Any:
     return checked
 
 
+def _unless_floats(point: Any, check: Callable[[Any], Any]) -> Any:
+    """Pass the usual point, of named floats in range, in half the time of checking each."""
+    if type(point) is dict:
+        values = point.values()
+        if 0 < len(point) == countOf(map(type, values), float) and hypot(*values) <= LARGEST:
+            return point
+    return check(point)
+
+
 _Value = Number | str | None
 _Cells = Annotated[Vector, WrapValidator(_or_text, list[_Value])]
 _Named = Annotated[
@@ -71,11 +83,14 @@ _Unnamed = Annotated[
 ]
 
 Features = Annotated[
-    _Named | _Unnamed, _by_shape("this should be an object of names and numbers, or an array")
+    _Named | _Unnamed,
+    _by_shape("this should be an object of names and numbers, or an array"),
+    WrapValidator(_unless_floats),
 ]
 Point = Annotated[
     _Named | _Unnamed | Annotated[Text, Tag("<id>")],
     _by_shape("this should be an object of names and numbers, an array, or a stored id"),
+    WrapValidator(_unless_floats),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
 ]
 Ids = Annotated[list[Text], FIRST_ERROR] | None
