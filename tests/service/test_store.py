@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -81,6 +82,75 @@ def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, la
     assert [seq for seq, _ in store.entries(head, after=0)] == [5, 6]
     assert not store.save_snapshot(A, Head(7, 5, 4, STAMP), b"late", previous=4)
     assert store.snapshots(head) == [6, 4]
+
+
+@pytest.fixture
+def in_parts(tmp_path, monkeypatch):
+    """A SQLite store with a snapshot at entry 1 of 2, and a way to act between two parts."""
+    monkeypatch.setattr(log, "LARGE_SNAPSHOT_BYTES", 8)
+    monkeypatch.setattr(log, "PART_BYTES", 4)
+
+    def after_one_part(action):
+        actions = [action]
+        pause = SimpleNamespace(sleep=lambda _: actions and actions.pop()())
+        monkeypatch.setattr(log, "time", pause)
+
+    with closing(open_store(str(tmp_path / "db"))) as store:
+        commit(store, 0)
+        store.save_snapshot(A, store.head(A), b"one", previous=0)
+        commit(store, 1)
+        yield store, after_one_part
+
+
+def stored_bytes(store):
+    return store.database.query("SELECT sum(length(data)) FROM nearwise_snapshots")[0][0]
+
+
+def test_other_writes_commit_between_the_parts_of_a_large_snapshot(in_parts):
+    store, after_one_part = in_parts
+
+    def meanwhile():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(commit, store, 2).result(60)
+        assert (stored_bytes(store), store.snapshots(store.head(A))) == (3 + 4, [1])
+
+    after_one_part(meanwhile)
+    assert store.save_snapshot(A, store.head(A), b"the state at two", previous=1)
+    assert store.head(A) == Head(7, 3, 2, STAMP)
+    assert store.snapshot(store.head(A), 2) == b"the state at two"
+
+
+@pytest.mark.parametrize("rival", [b"two", b"another state at two"])
+def test_the_parts_of_two_snapshots_of_one_entry_never_mix(in_parts, rival):
+    store, after_one_part = in_parts
+    head = store.head(A)
+    after_one_part(lambda: store.save_snapshot(A, head, rival, previous=1))
+    assert not store.save_snapshot(A, head, b"the state at two", previous=1)
+    assert store.snapshot(head, 2) == rival
+
+
+def test_a_snapshot_is_whole_though_another_worker_starts_meanwhile(in_parts):
+    store, after_one_part = in_parts
+    after_one_part(store.prepare)
+    assert store.save_snapshot(A, store.head(A), b"the state at two", previous=1)
+    assert store.snapshot(store.head(A), 2) == b"the state at two"
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_snapshot_that_is_cut_short_is_never_read_and_is_removed(in_parts, killed):
+    store, after_one_part = in_parts
+
+    def fail():
+        store.stopping = killed  # Then nothing more is written.
+        raise Unavailable("disk full")
+
+    after_one_part(fail)
+    with pytest.raises(Unavailable):
+        store.save_snapshot(A, store.head(A), b"the state at two", previous=1)
+    assert (stored_bytes(store), store.snapshots(store.head(A))) == (3 + 4 * killed, [1])
+    store.stopping = False
+    store.prepare()
+    assert stored_bytes(store) == 3
 
 
 def test_deleting_leaves_nothing(store):

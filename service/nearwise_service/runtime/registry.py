@@ -174,7 +174,7 @@ class Runtime:
     async def prepare(self) -> None:
         """Do the store's slow chores, before any request is served."""
         with _postponing("Unused space"):
-            await _in_thread(self._cleaner, self.store.database.prepare)
+            await _in_thread(self._cleaner, self.store.prepare)
 
     async def take_over_jobs(self) -> None:
         """Run the background jobs that no worker is getting on with, until cancelled."""

@@ -5,9 +5,10 @@ A unique key on the log could not do that, because trimming frees old sequence n
 """
 
 import hashlib
+import secrets
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 from nearwise_service.errors import Unavailable
@@ -17,11 +18,17 @@ from nearwise_service.store.history import History, PendingHistory
 AT = "kind = ? AND name = ?"
 HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
 ENTRIES_A_QUERY = 32
-PART_BYTES = 16 << 20  # Both databases cap one value at about 1 GB.
+PART_BYTES = 8 << 20  # On SQLite, other writes wait for one part at a time.
 LARGE_SNAPSHOT_BYTES = 8 << 20
+# The parts of snapshots that were written ahead, and which no head has come to name.
+UNFINISHED = """(incarnation, seq) NOT IN (
+    SELECT incarnation, s.seq FROM nearwise_resources JOIN nearwise_snapshots AS s
+    USING (incarnation) WHERE s.seq <= snapshot)"""
 DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
 # How many rows of each table one transaction removes, so that no write waits long.
 ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 8, "snapshots": 1}
+
+Parts = dict[int, memoryview]
 
 
 class Address(NamedTuple):
@@ -92,6 +99,11 @@ class Store:
         """Raise `Unavailable` or `Damaged` unless the store answers."""
         self.database.query("SELECT version FROM nearwise_format")
 
+    def prepare(self) -> None:
+        """Do what is too slow to do once requests are being served."""
+        self._remove("snapshots", UNFINISHED)
+        self.database.prepare()
+
     def close(self) -> None:
         self.database.close()
 
@@ -119,9 +131,11 @@ class Store:
 
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
-        if commit.snapshot:
-            self._make_room(head, *commit.snapshot)
-        with self.database.transaction(write=True) as connection:
+        data, previous = commit.snapshot or (b"", 0)
+        with (
+            self._written_ahead(head, head.seq + 1, data, previous) as parts,
+            self.database.transaction(write=True) as connection,
+        ):
             if head.seq:
                 unlocked, key = self.database.unlocked(address.lock_key)
                 swap = connection.execute(
@@ -144,7 +158,7 @@ class Store:
             commit.history.write(connection, commit.now)
             _keep_receipts(connection, address, commit.receipts, commit.now)
             if commit.snapshot:
-                _put_snapshot(connection, address, commit.after(head), *commit.snapshot)
+                _put_snapshot(connection, address, commit.after(head), parts, previous)
 
     def has_entry(self, head: Head) -> bool:
         """Whether the log holds the very entry that once led to `head`."""
@@ -163,8 +177,9 @@ class Store:
 
     def snapshots(self, head: Head) -> list[int]:
         """The sequence numbers of the stored snapshots, newest first."""
-        sql = "SELECT DISTINCT seq FROM nearwise_snapshots WHERE incarnation = ? ORDER BY seq DESC"
-        return [seq for (seq,) in self.database.query(sql, head.incarnation)]
+        sql = "SELECT DISTINCT seq FROM nearwise_snapshots WHERE incarnation = ? AND seq <= ?"
+        rows = self.database.query(f"{sql} ORDER BY seq DESC", head.incarnation, head.snapshot)
+        return [seq for (seq,) in rows]
 
     def snapshot(self, head: Head, seq: int) -> bytes:
         sql = "SELECT data FROM nearwise_snapshots WHERE incarnation = ? AND seq = ? ORDER BY part"
@@ -175,8 +190,10 @@ class Store:
 
         The snapshot at `previous` and the log after it stay, in case this one is ever damaged.
         """
-        self._make_room(head, data, previous)
-        with self.database.transaction(write=True) as connection:
+        with (
+            self._written_ahead(head, head.seq, data, previous) as parts,
+            self.database.transaction(write=True) as connection,
+        ):
             if not self.has_entry(head):
                 return False
             swap = connection.execute(  # It changes nothing, but checks and locks the head.
@@ -186,16 +203,38 @@ class Store:
             )
             if not swap.rowcount:
                 return False
-            _put_snapshot(connection, address, head, data, previous)
+            _put_snapshot(connection, address, head, parts, previous)
         return True
 
-    def _make_room(self, head: Head, data: bytes, previous: int) -> None:
-        """Remove in steps what a large snapshot's transaction would otherwise remove at once."""
+    @contextmanager
+    def _written_ahead(self, head: Head, seq: int, data: bytes, previous: int) -> Iterator[Parts]:
+        """A snapshot's parts, once most of a large one's work is done in short transactions.
+
+        Nobody reads these parts until the head names their snapshot. Their numbers start at random,
+        to tell them from any that another try has left.
+        """
+        first, starts = secrets.randbits(30), range(0, len(data), PART_BYTES)
+        parts = dict(enumerate((memoryview(data)[at : at + PART_BYTES] for at in starts), first))
         if len(data) < LARGE_SNAPSHOT_BYTES or self.stopping:
+            yield parts
             return
         if self.has_entry(head) and previous in self.snapshots(head):
             for table in ("snapshots", "log"):
                 self._remove(table, "incarnation = ? AND seq < ?", head.incarnation, previous)
+        try:
+            # On PostgreSQL a long transaction holds up no other resource.
+            for part, piece in parts.items() if self.database.is_local else ():
+                with self.database.transaction(write=True) as connection:
+                    connection.execute(
+                        "INSERT INTO nearwise_snapshots SELECT ?, ?, ?, ? WHERE NOT EXISTS (SELECT"
+                        " 1 FROM nearwise_resources WHERE incarnation = ? AND snapshot >= ?)",
+                        (head.incarnation, seq, part, piece, head.incarnation, seq),
+                    )
+                time.sleep(PAUSE_SECONDS)
+            yield parts
+        finally:
+            with suppress(Unavailable):  # The next snapshot or the next start removes them too.
+                self._remove("snapshots", f"incarnation = ? AND {UNFINISHED}", head.incarnation)
 
     def receipt(self, address: Address, key: str) -> Receipt | None:
         sql = f"SELECT digest, answer FROM nearwise_receipts WHERE {AT} AND key = ?"
@@ -276,18 +315,23 @@ class Store:
 
 
 def _put_snapshot(
-    connection: Connection, address: Address, head: Head, data: bytes, previous: int
+    connection: Connection, address: Address, head: Head, parts: Parts, previous: int
 ) -> None:
+    """Have the head name a snapshot, and store those of its parts that were not written ahead."""
     connection.execute(
         f"UPDATE nearwise_resources SET snapshot = ? WHERE {AT}", (head.seq, *address)
     )
-    kept = head.incarnation, previous
+    kept, own = (head.incarnation, previous), (head.incarnation, head.seq)
     connection.execute("DELETE FROM nearwise_log WHERE incarnation = ? AND seq <= ?", kept)
-    connection.execute("DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?", kept)
-    for part, start in enumerate(range(0, len(data), PART_BYTES)):
+    connection.execute(
+        "DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?"
+        " AND NOT (seq = ? AND part BETWEEN ? AND ?)",
+        (*kept, head.seq, min(parts), max(parts)),
+    )
+    sql = "SELECT part FROM nearwise_snapshots WHERE incarnation = ? AND seq = ?"
+    for part in parts.keys() - {part for (part,) in connection.execute(sql, own).fetchall()}:
         connection.execute(
-            "INSERT INTO nearwise_snapshots VALUES (?, ?, ?, ?)",
-            (head.incarnation, head.seq, part, data[start : start + PART_BYTES]),
+            "INSERT INTO nearwise_snapshots VALUES (?, ?, ?, ?)", (*own, part, parts[part])
         )
 
 
