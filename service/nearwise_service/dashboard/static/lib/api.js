@@ -8,7 +8,7 @@ const GATEWAY_STATUSES = [502, 503, 504];
 const UNREACHABLE = "The service does not answer. Check that it is running, and the network.";
 
 /** A refusal, with the service's own explanation. Its status is 0 when nothing answered. */
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
