@@ -363,3 +363,38 @@ def test_a_quality_rates_the_column_that_it_names_wherever_that_is(header, first
 def test_one_unknown_code_on_every_line_is_reported():
     assert warned(timed("tag,value,quality", "a,1,24", "a,2,24"), "not known")
     assert not warned(timed("tag,value,statuscode", "a,1,0", "a,2,0"), "not known")
+
+
+def test_qualities_by_other_names_with_one_tag_a_line():
+    for name in ("TagQuality", "Data Quality", "value quality"):
+        table = timed(f"tag,value,{name}", "a,1,Good", "a,2,Bad")
+        assert_array_equal(table.values, [[1], [nan]])
+    lines = "a,1,192,2,192", "a,3,0,4,192"
+    table = timed("pump,f,f quality,t,t quality", *lines, tag="pump", value="f,t")
+    assert_array_equal(table.values, [[1, 2], [nan, 4]])
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Time (UTC+5.5),x\n{},1\n", "03:30"),
+        ("Time (UTC\u221205:00),x\n{},1\n", "14:00"),
+        ("Time (UTC + 2),x\n{},1\n", "07:00"),
+        ("Time (UTC+300),x\n{},1\n", "06:00"),
+        ("Date/Time-UTC,x\n{},1\n", "09:00"),
+        ("Time (+01:00),x\n{},1\n", "08:00"),
+        ("time (gmt+2),x\n{},1\n", "07:00"),
+        ("Time (US/Eastern),x\n{},1\n", "14:00"),
+        ("Time (America/Port-au-Prince),x\n{},1\n", "14:00"),
+        ("Time (GMT),UTC offset,x\n{},+01:00,1\n", "09:00"),
+        ("time,x\n{} (CET),1\n", "08:00"),
+        ("time,x\n{} (Mon),1\n", "09:00"),
+    ],
+)
+def test_a_zone_in_any_spelling(content, expected):
+    table = read(content.format("2025-11-17 09:00:00"), timed=True)
+    assert moments(table) == [f"2025-11-17 {expected}:00"]
+
+
+def test_a_zone_of_several_meanings_in_the_name_needs_the_option():
+    assert "`timezone=" in refusal("Time (CST),x\n2025-11-17 09:00,1\n", timed=True)

@@ -38,7 +38,7 @@ TAG = _words(
 VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor pv state")
 VALIDITY = _words("validity valid isvalid good isgood")
 QUALITY = VALIDITY | _words(
-    "quality opcquality qualitycode status statuscode qualität dataintegrity"
+    "quality opcquality tagquality dataquality qualitycode status statuscode qualität dataintegrity"
 )
 UNIT = _words("unit units uom engunits unitofmeasurement einheit")
 INDEX = _words("index idx row rownumber rownames no nr") | {""}

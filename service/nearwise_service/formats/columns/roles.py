@@ -201,8 +201,9 @@ class RoleFinder:
             f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
             f"{quoted(*values)}." + f" If that is wrong, set `feature={values[0]}`." * (not asked)
         )
+        self._take_quality()
         if rating and rating not in values and (found := free.pop(rating, None)):
-            layout.quality = dict.fromkeys(values, rating)
+            layout.quality = dict.fromkeys(values, rating) | layout.quality
             if not quality.is_known(rating, found) and (found.low or found.high):
                 self._notes.say(
                     f"The codes in {quoted(rating)} are not known, so every value is used."

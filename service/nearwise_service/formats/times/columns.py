@@ -10,7 +10,7 @@ from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text, is_no_value
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.epochs import SECONDS, SERIAL, is_compact, is_epoch
-from nearwise_service.formats.times.zones import offset_in_column
+from nearwise_service.formats.times.zones import any_offset
 
 CALENDAR = ("year", "month", "day")
 TIME_OF_DAY = ("hour", "minute", "second")
@@ -187,7 +187,7 @@ def _suffixes(parts: dict[str, str], profiles: dict[str, Profile], top: Chunk) -
     for name in zone_columns(parts, profiles):
         cells = set(filterfalse(is_no_value, map(as_text, top.cells(name)))) - {""}
         in_numbers = names.key(name).startswith(("utc", "gmt"))
-        if (in_numbers or profiles[name].texts) and cells and all(map(offset_in_column, cells)):
+        if (in_numbers or profiles[name].texts) and cells and all(map(any_offset, cells)):
             suffixes["zone"] = name
     return suffixes
 
@@ -196,6 +196,7 @@ def zone_columns(parts: dict[str, str], profiles: dict[str, Profile]) -> list[st
     """The columns that are named like a zone, if the times themselves have none."""
     first = next(iter(parts.values()))
     is_count = SECONDS.low <= profiles[first].low < inf and not is_compact(profiles[first])
-    if is_count or profiles[first].has_offsets or "utc" in first.lower():
+    in_name = re.search("(?i)utc|gmt", " ".join(parts.values()))
+    if is_count or in_name or profiles[first].has_offsets:
         return []
     return [name for name in profiles if names.key(name) in names.ZONE and profiles[name].filled]

@@ -25,7 +25,7 @@ _CLOCK = re.compile(
     r"""(?:^|(?<=[\sT_:,-]))(?P<hour>[01]?\d|2[0-4])(?P<mark>[:.]|-(?=\d\d-\d\d$))(?P<minute>[0-5]\d)
     (?:(?P=mark)(?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?(?![\d.:])
     (?:\s*(?P<half>[AaPp])\.?\s?[Mm]\b\.?)?(?:\s*Uhr)?
-    (?:\s*(?P<zone>(?:UTC|GMT)?\ ?[+-]\d\d?(?::?\d\d)?\b|[A-Z]{3,4}\b|Z\b))?
+    (?:\s*(?P<open>\()?(?P<zone>(?:UTC|GMT)?\ ?[+-]\d\d?(?::?\d\d)?\b|[A-Z]{3,4}\b|Z\b)(?(open)\)))?
     (?:\s[A-Z]{3,4}$|\s\(.*\)$|\[.*\]$)?""",
     re.VERBOSE,
 )

@@ -14,7 +14,7 @@ from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, zone_columns
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
 from nearwise_service.formats.times.epochs import SECONDS, epoch_of
-from nearwise_service.formats.times.zones import detect_zone, offset_in_column
+from nearwise_service.formats.times.zones import any_offset, detect_zone
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d\d")
@@ -86,7 +86,7 @@ class TimeFormat:
         if self._day_fractions:
             cells["clock"] = list(map(_from_fraction, cells["clock"]))
         if "zone" in cells:
-            offsets = {text: str(offset_in_column(text) or text) for text in set(cells["zone"])}
+            offsets = {text: str(any_offset(text) or text) for text in set(cells["zone"])}
             cells["zone"] = [offsets[text] for text in cells["zone"]]
         if cells.keys() == {"date"}:
             return cells["date"]

@@ -16,8 +16,12 @@ HOUR = 3600
 SUNDAY = 6
 
 _ZONE_IN_NAME = re.compile(
-    r"(?:UTC|GMT) ?[+-]\d\d?(?::?\d\d)?|(?<![A-Za-z])(?i:utc)\b|[A-Z][a-z]+(?:/[A-Z]\w+)+"
+    r"""(?:(?i:utc|gmt)\ ?|[(\[](?=.\d\d:?\d\d))(?P<offset>[+-]\ ?\d+(?:[:.]\d+)?)
+    | (?<![A-Za-z])(?i:utc)\b | (?:[A-Z][a-z]+|US)(?:/[A-Z]\w+)+(?:-[a-z]+-\w+)?""",
+    re.VERBOSE,
 )
+# Besides those that `parse_offset` knows.
+_ABBREVIATIONS = {"BST", "CDT", "CST", "IST"}
 
 
 def parse_zone(name: str) -> tzinfo:
@@ -35,7 +39,7 @@ def parse_zone(name: str) -> tzinfo:
     )
 
 
-def offset_in_column(text: str) -> timezone | None:
+def any_offset(text: str) -> timezone | None:
     """An offset in any spelling, or as a count of hours, minutes or seconds, going by its size."""
     number = None if re.fullmatch(r"[+-]?(0\d|1[0-4])\d\d", text) else parse_number(text)
     if not number:
@@ -47,17 +51,20 @@ def offset_in_column(text: str) -> timezone | None:
 
 def detect_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
     """The zone that was given, or else one in the heading, as in 'Time (UTC+1)'."""
-    named = None
-    for text in _ZONE_IN_NAME.findall(heading[:200]):
-        with suppress(FormatError):
-            named = parse_zone(text if "/" in text else text.upper())
+    named: tzinfo | None = None
+    for match in _ZONE_IN_NAME.finditer(heading[:200].replace("\u2212", "-")):
+        if offset := (match["offset"] or "").replace(" ", ""):
+            named = parse_offset(offset) or any_offset(offset)
+        else:
+            with suppress(FormatError):
+                named = parse_zone(match[0] if "/" in match[0] else "UTC")
     if given:
         zone = parse_zone(given)
         if named and str(named) != str(zone):
             notes.say(f"Times are read in {zone}, although their column is {quoted(heading)}.")
         return zone
     if not (named or has_offsets) and any(
-        word not in ("Z", "GMT") and parse_offset(word)
+        word in _ABBREVIATIONS or (word not in ("Z", "GMT") and parse_offset(word))
         for word in re.findall(r"\b[A-Z]+\b", heading)
     ):
         raise FormatError(
