@@ -66,7 +66,13 @@ class Columns:
         self.names = tuple(names)
         self.index = {name: i for i, name in enumerate(self.names)}
         self._getter = operator.itemgetter(*self.names) if len(self.names) > 1 else None
-        self._layout = f"{len(self.names)}d"
+        self._pack = struct.Struct(f"{len(self.names)}d").pack
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"names": self.names}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        type(self).__init__(self, attributes["names"])
 
     def complete(self, x: Features) -> Array | None:
         """Return the vector of a row that has a plain number for every column and no more."""
@@ -76,8 +82,7 @@ class Columns:
         if self._getter is None or type(x) is not dict:
             return None
         try:
-            vector = np.empty(len(self.names))
-            struct.pack_into(self._layout, vector.data, 0, *self._getter(x))
+            vector = np.frombuffer(bytearray(self._pack(*self._getter(x))))
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
         return vector if _first_too_large(vector) < 0 else None

@@ -1,6 +1,7 @@
 """How kernels, the functions that numba compiles, are declared and kept on disk."""
 
 import contextlib
+import gc
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
@@ -70,6 +71,14 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def _numba_type_(self) -> Any:
         return _CalleeType(self)
 
+    def compile(self, sig: Any) -> Any:
+        """Compile with the garbage collector paused: its searches took a seventh of the time."""
+        with contextlib.ExitStack() as stack:
+            if gc.isenabled():
+                gc.disable()
+                stack.callback(gc.enable)
+            return super().compile(sig)
+
     def compile_callee(self, args: tuple[Any, ...]) -> Any:
         """Translate the kernel to LLVM's instructions, for other kernels to link in."""
         if args not in self.callees:
@@ -107,6 +116,10 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        # LLVM may drop the unused arguments of an internal function, and each array is seven.
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
         # Unrolling doubles the time to compile, for loops that go round only a few times.
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = False

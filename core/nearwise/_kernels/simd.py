@@ -13,7 +13,6 @@ from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import models, register_model
-from numba.np.arrayobj import _empty_nd_impl
 from numpy.typing import DTypeLike, NDArray
 
 from nearwise._kernels.jit import inline_kernel, intrinsic, kernel
@@ -97,7 +96,7 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
             odd = multiply_add(repeat(vector[i + 1], out), load(matrix[i + 1], start), odd)
         if rows % 2:
             even = multiply_add(repeat(vector[rows - 1], out), load(matrix[rows - 1], start), even)
-        store(out, start, multiply_add(repeat(1.0, out), even, odd))
+        store(out, start, add(even, odd))
 
 
 @inline_kernel
@@ -172,7 +171,7 @@ def scan_tiles(tiles: Array, point: Array, out: Array) -> None:
         store(out, i * TILE + 3 * WIDTH, d)
 
 
-@kernel
+@inline_kernel
 def find_at_most(values: Array, start: int, limit: float) -> int:
     """Return the first index from `start` of a padded vector's value within a limit, or its end."""
     limits, skipped = repeat(limit, values), start % WIDTH
@@ -182,6 +181,38 @@ def find_at_most(values: Array, start: int, limit: float) -> int:
             return int(chunk * WIDTH + trailing_zeros(bits))
         skipped = 0
     return len(values)
+
+
+@kernel
+def bound_least(values: Array, count: int, least: Array) -> Any:
+    """Return a limit that `count` of a padded vector's values are within, and few more.
+
+    The values are dealt into as many groups as the padded `least` has room for, and the limit is
+    the smallest that the least values of `count` groups are within. NaN is left out.
+    """
+    groups = len(least) // WIDTH
+    for group in range(groups):
+        lows = repeat(np.inf, values)
+        for chunk in range(group, len(values) // WIDTH, groups):
+            lows = minimum(load(values, chunk * WIDTH), lows)
+        store(least, group * WIDTH, lows)
+    limits = repeat(np.inf, values)
+    for group in range(groups):
+        lows, within = load(least, group * WIDTH), zero_chunk()
+        for low in least:
+            within = where_at_most(repeat(low, least), lows, add(within, repeat(1, least)), within)
+        limits = where_at_most(repeat(count, least), within, minimum(lows, limits), limits)
+    store(least, 0, limits)
+    limit = least[0]
+    for low in least[:WIDTH]:
+        limit = low if low < limit else limit
+    return limit
+
+
+@inline_kernel
+def minimum(a: Any, b: Any) -> Any:
+    """Return the lesser numbers of two chunks, and those of `b` where `a` has NaN."""
+    return where_at_most(a, b, a, b)
 
 
 # The operations on one chunk. Each takes numba's typing context and its arguments' types, and
@@ -277,6 +308,19 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return a(a, a), lambda context, builder, _, values: builder.fadd(*values)
+
+
+@intrinsic
+def where_at_most(_: Any, chunk: Any, limits: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", *values[:2]), *values[2:])
+
+    return chunk(chunk, chunk, chunk, chunk), emit
+
+
+@intrinsic
 def add_up(_: Any, chunk: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         total = values[0]
@@ -343,12 +387,22 @@ def store_rounded(_: Any, array: Any, start: Any, chunk: Any, edges: Any) -> Any
 
 @intrinsic
 def allocate(_: Any, length: Any, like: Any) -> Any:
-    """Make a vector of zeros of the dtype of `like`. `np.zeros` takes far longer to compile."""
+    """Make a vector of zeros of the dtype of `like`, which starts on a cache line.
+
+    `np.zeros` takes far longer to compile.
+    """
     kind = types.Array(like.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        array = _empty_nd_impl(context, builder, kind, values[:1])
-        cgutils.memset(builder, array.data, builder.mul(array.nitems, array.itemsize), 0)
+        array = context.make_array(kind)(context, builder)
+        item = values[0].type(like.dtype.bitwidth // 8)
+        size = builder.mul(values[0], item)
+        owner = context.nrt.meminfo_alloc_aligned(builder, size, 64)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
+        cgutils.memset(builder, data, size, 0)
+        context.populate_array(
+            array, data=data, shape=values[:1], strides=[item], itemsize=item, meminfo=owner
+        )
         return array._getvalue()
 
     return kind(types.intp, like), emit

@@ -4,13 +4,12 @@ At each call of a kernel, numba works out the type of every array and unwraps it
 dozen, so that takes as long as learning a row does. In a `KernelState` they are unwrapped once.
 """
 
-import operator
 from typing import Any
 
 from numba import types
 from numba.experimental import structref
 
-from nearwise._kernels.jit import allocating_kernel
+from nearwise._kernels.jit import allocating_kernel, intrinsic
 
 
 class KernelState(structref.StructRefProxy):  # type: ignore[misc]
@@ -20,6 +19,7 @@ class KernelState(structref.StructRefProxy):  # type: ignore[misc]
     embedding: Any
     slots: Any
     trainer: Any
+    pool: Any
     statistics: Any
 
 
@@ -31,23 +31,30 @@ class _KernelStateType(types.StructRef):  # type: ignore[misc]
 structref.define_proxy(KernelState, _KernelStateType, list(KernelState.__annotations__))
 
 
-class StateCache:
-    """Makes kernel states, and reuses the last while its fields are the same objects."""
-
-    def __init__(self) -> None:
-        self._last: tuple[tuple[Any, ...], KernelState] | None = None
-
-    def get(self, *fields: Any) -> KernelState:
-        """Return a state with these fields, given in the order of `KernelState`."""
-        last = self._last
-        if last is None or not all(map(operator.is_, fields, last[0])):
-            last = self._last = fields, _new_state(fields)
-        return last[1]
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return StateCache, ()  # A copy of a learner has arrays of its own.
+def kernel_state(*fields: Any) -> KernelState:
+    """Return a state with these fields, given in the order of `KernelState`."""
+    state = _new_state(fields)
+    state.owned = fields  # Python keeps the arrays alive, so kernels need not count references.
+    return state
 
 
 @allocating_kernel
 def _new_state(fields: tuple[Any, ...]) -> KernelState:
-    return KernelState(*fields)
+    return KernelState(*_borrow(fields))
+
+
+@intrinsic
+def _borrow(_: Any, fields: Any) -> Any:
+    """Return nested tuples with arrays that do not own their data."""
+
+    def borrow(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        for i, part in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            borrowed = borrow(context, builder, part, builder.extract_value(value, i))
+            value = builder.insert_value(value, borrowed, i)
+        return value
+
+    return fields(fields), lambda context, builder, _, args: borrow(context, builder, fields, *args)

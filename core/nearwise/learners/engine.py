@@ -19,7 +19,7 @@ from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
-from nearwise._kernels.state import KernelState, StateCache
+from nearwise._kernels.state import KernelState, kernel_state
 from nearwise.learners import scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT
@@ -34,7 +34,7 @@ from nearwise.prediction.local_fit import Fit
 
 RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
-NO_TARGETS = np.empty(0)
+NO_ROWS, NO_TARGETS = np.empty((0, 0)), np.empty(0)
 
 
 class Written(NamedTuple):
@@ -68,6 +68,8 @@ class Clock:
 class Engine:
     """A learner's whole state: its memory, its working metric and its published one."""
 
+    _state: tuple[slots.Slots, KernelState] | None  # With the slots that it was made for.
+
     def __init__(self, rule: int, settings: Settings) -> None:
         self.rule = rule
         self.settings = settings
@@ -83,13 +85,11 @@ class Engine:
 
     def state(self) -> KernelState:
         """Return what the kernels that search and learn work on."""
-        return self._states.get(
-            self.published,
-            self.embedding,
-            self.memory.slots,
-            self.trainer,
-            self.working.statistics,
-        )
+        arrays, cached = self.memory.slots, self._state
+        if cached is None or cached[0] is not arrays:
+            fields = self.embedding, arrays, self.trainer, self._pool, self.working.statistics
+            cached = self._state = arrays, kernel_state(self.published, *fields)
+        return cached[1]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy.copy(self)
@@ -222,7 +222,8 @@ class Engine:
             for row in rows:
                 scaling.update(self.working.statistics, row)
             self.publish(rows)
-        loss = training.learn_constraint(self.trainer, self.embedding, rows, similar)
+        given = embedding.embed_beside(self.embedding, rows)
+        loss = training.learn_constraint(self.trainer, given, rows, similar)
         if anchor is not None:
             slots.charge(self.memory.slots, anchor, loss, self.settings.weight_rate)
         self.clock.constraints += 1
@@ -237,11 +238,12 @@ class Engine:
         code = int(memory.encode([label])[0])
         if None in (old, label):
             memory.make_room(code, memory.limit, self.embedding.move)
-        slot, pool = memory.find(id), selection.empty_pool(self.embedding.points)
+        slot = memory.find(id)
         memory.relabel(slot, code)
         if memory.numbers:
             memory.slots.target[slot] = label or 0.0
-        training.train_on_triplets(self.trainer, memory.slots, self.embedding, slot, pool)
+        again = np.array([slot], np.int32)
+        training.learn_rows(self.state(), memory.limit, NO_ROWS, again, NO_TARGETS)
         self._count(1)
 
     def remove(self, id: Hashable) -> None:
@@ -314,8 +316,7 @@ class Engine:
 
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
-        self.embedding = embedded
-        self._states = StateCache()  # The old one would keep replaced arrays alive.
+        self.embedding, self._pool = embedded, selection.empty_pool(embedded.points.shape[1])
         self._build_trainer()
 
     def _build_trainer(self) -> None:
@@ -323,6 +324,7 @@ class Engine:
         settings, working, gain = self.settings, self.working, self.published.gain
         # Unscaled features share one gain, and the absolute margin is given in their own units.
         unit = 1.0 if settings.scale or not len(gain) else float(gain[0])
+        self._state = None
         self.trainer = Trainer(
             factor=working.factor,
             running=working.running,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels import rng
-from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import Array, copy, squared_gap, squared_gaps
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array, copy, squared_gap, squared_gaps, zeros
 from nearwise.memory.slots import COUNT, NONE, Slots, draw_labelled, draw_member
 
 POOL = 128  # Rows drawn for each new row; all of its triplets look for partners among them.
@@ -19,11 +19,9 @@ class Pool(NamedTuple):
     gaps: Array
 
 
-@allocating_kernel
-def empty_pool(points: Array) -> Pool:
-    """Return room for a pool of points like these."""
-    room = np.empty((POOL, points.shape[1]), np.int16)
-    return Pool(np.empty(POOL, np.uint32), room, np.empty(POOL, np.float32))
+def empty_pool(width: int) -> Pool:
+    """Return room for a pool of points of this width."""
+    return Pool(np.empty(POOL, np.uint32), zeros(POOL, width, np.int16), np.empty(POOL, np.float32))
 
 
 @inline_kernel

@@ -10,26 +10,29 @@ from nearwise._kernels.state import KernelState
 from nearwise.learners import rules, scaling, selection
 from nearwise.learners.rules import FRESH, GIVEN, LATER, MIXED, WEIGHTED, P, Q, Trainer
 from nearwise.learners.selection import Pool
-from nearwise.memory.embedding import Embedding, embed, embed_slots
+from nearwise.memory.embedding import Embedding, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
 
 
 @allocating_kernel
 def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array, targets: Array) -> None:
-    """Learn rows in order, and overwrite each one's label code with the slot that it took."""
+    """Learn rows in order, and overwrite each one's label code with the slot that it took.
+
+    With no rows, `codes` holds the slots of stored rows to learn from again.
+    """
     embedding, slots = state.embedding, state.slots
-    trainer, statistics = state.trainer, state.statistics
-    room, pool = scratch(embedding.metric), selection.empty_pool(embedding.points)
-    for i in range(len(rows)):
-        scaling.update(statistics, rows[i])
-        slot = admit(slots, int(np.int64(codes[i])), limit)
-        for j in range(rows.shape[1]):
-            slots.raw[slot, j] = rows[i, j]
-        if len(targets):
-            slots.target[slot] = targets[i]
-        embed_slots(embedding, slots.raw, slot, slot + 1, room)
-        train_on_triplets(trainer, slots, embedding, slot, pool)
-        codes[i] = slot
+    room = scratch(embedding.metric)
+    for i in range(len(codes)):
+        slot = np.int64(codes[i])
+        if len(rows):
+            scaling.update(state.statistics, rows[i])
+            slot = codes[i] = admit(slots, slot, limit)
+            for j in range(rows.shape[1]):
+                slots.raw[slot, j] = rows[i, j]
+            if len(targets):
+                slots.target[slot] = targets[i]
+            embed_slots(embedding, slots.raw, slot, slot + 1, room)
+        train_on_triplets(state.trainer, slots, embedding, slot, state.pool)
 
 
 @kernel
@@ -63,15 +66,9 @@ def train_on_triplets(
             charge(slots, anchor, loss, trainer.weight_rate)
 
 
-@allocating_kernel
-def learn_constraint(trainer: Trainer, embedding: Embedding, rows: Array, similar: bool) -> float:
-    """Learn from a pair of raw rows, or from two pairs of which the first is the closer."""
-    coordinates = np.zeros((len(rows), embedding.coordinates.shape[1]), np.float32)
-    points = np.zeros((len(rows), embedding.points.shape[1]), np.int16)
-    room = scratch(embedding.metric)
-    for i in range(len(rows)):
-        embed(embedding.metric, rows[i], coordinates[i], points[i], room)
-    given = Embedding(embedding.metric, coordinates, points, embedding.tiles, embedding.plain)
+@kernel
+def learn_constraint(trainer: Trainer, given: Embedding, rows: Array, similar: bool) -> float:
+    """Learn from a pair of embedded rows, or from two pairs of which the first is the closer."""
     near_rest = _subtract(given, rows, 0, 1, trainer.work[P])
     if len(rows) == 2:
         return rules.bound(trainer, similar)

@@ -51,6 +51,13 @@ def build(
     return embedding
 
 
+def embed_beside(stored: Embedding, rows: Array) -> Embedding:
+    """Embed rows that are not stored, under the same metric."""
+    embedding = _allocate(stored.metric, len(rows))
+    _embed_stored(embedding, rows, len(rows))
+    return embedding
+
+
 def _sizes(metric: MetricArrays) -> tuple[int, int]:
     """Return the numbers in a row's coordinates, and in its `plain` form."""
     return len(metric.factor), len(metric.basis) if metric.residual else 0

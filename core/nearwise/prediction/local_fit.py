@@ -14,7 +14,17 @@ import numpy as np
 from nearwise._kernels import simd
 from nearwise._kernels.distance import scratch, standardize
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import TILE, WIDTH, Array, allocate
+from nearwise._kernels.simd import (
+    TILE,
+    WIDTH,
+    Array,
+    allocate,
+    load,
+    multiply_add,
+    repeat,
+    store,
+    zero_chunk,
+)
 from nearwise._kernels.state import KernelState
 from nearwise.memory import search
 from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
@@ -54,7 +64,7 @@ class Fit(NamedTuple):
 
 
 @allocating_kernel
-def fit(  # noqa: C901
+def fit(
     state: KernelState,
     allowed: Array,
     source: int,
@@ -71,25 +81,26 @@ def fit(  # noqa: C901
     room, like = scratch(metric), embedding.coordinates
     coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
     gaps, best = allocate(stored + -stored % TILE, like), allocate(2 * width, like)
-    covariances, system = allocate(width * width, like), allocate(width * width, like)
-    offsets = allocate((size + 1) * _offset_width(embedding, source), like)
+    squares = allocate(2 * width * width, like)
+    covariances, system = squares[: width * width], squares[width * width :]
+    rounded = source == SCANNED and metric.residual == 0.0
+    offsets = allocate(0 if rounded else (size + 1) * _offset_width(embedding, source), like)
     tied, unasked = allocate(scores.shape[2], scores), allocate(size, scores)
     for i in range(len(queries)):
         embed(metric, queries[i], coordinates, point, room)
         search.scan(embedding.tiles, stored, allowed, point, gaps)
         for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
-        if source == SCANNED:
-            _select(gaps, slots.serial, neighbors[i], best)
+        untied = source == SCANNED and _select(gaps, slots.serial, neighbors[i], best)
         n = _found(neighbors[i])
         rows, winners[i] = neighbors[i, :n], UNLABELLED
         if n == 0:
             continue
-        _average_ties(slots, embedding, gaps, rows[n - 1], tied)
+        _average_ties(slots, embedding, gaps, rows[n - 1], untied, tied)
         own = weights[i] if len(weights) else unasked
         agreed = len(weights) == 0 and _agree(slots, rows, tied)  # Then any weights will do.
         if not agreed:
-            if source == SCANNED and metric.residual == 0.0:
+            if rounded:
                 _read_gaps(embedding.points, gaps, rows, covariances)
             else:
                 _measure(
@@ -123,35 +134,20 @@ def _padded(count: int) -> int:
 
 
 @kernel
-def _limit(gaps: Array, size: int, least: Array) -> Any:
-    """Return a gap that `size` rows are within, and few more, from the least of many groups."""
-    groups = 2 * _padded(size)
-    for j in range(groups):
-        least[j] = np.inf
-    for block in range(len(gaps) // groups):
-        part = gaps[block * groups :]
-        for j in range(groups):
-            least[j] = part[j] if part[j] < least[j] else least[j]
-    limit = np.float32(np.inf)
-    for j in range(groups):
-        if least[j] < limit:
-            within = 0
-            for other in range(groups):
-                within += least[other] <= least[j]
-            limit = least[j] if within >= size else limit
-    return limit
+def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> bool:
+    """Write the slots with the smallest gaps, in order. Older rows win ties.
 
-
-@kernel
-def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> None:
-    """Write the slots with the smallest gaps, in order. Older rows win ties."""
-    size = len(rows)
-    limit = _limit(gaps, size, best)
+    Returns whether the last of them is the only row with its gap.
+    """
+    size, n, runner_up = len(rows), 0, np.float32(np.inf)
+    limit = simd.bound_least(gaps, size, best)
     for j in range(size):
         rows[j] = NONE
-    slot, n = simd.find_at_most(gaps, 0, limit), 0
+    slot = simd.find_at_most(gaps, 0, limit)
     while slot < len(gaps):
         gap, place = gaps[slot], n
+        if n == size:
+            runner_up = limit
         while place and (
             gap < best[place - 1]
             or (gap == best[place - 1] and serial[slot] < serial[rows[place - 1]])
@@ -161,8 +157,10 @@ def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> None:
             place -= 1
         if place < size:
             rows[place], best[place] = slot, gap
-        n = min(n + 1, size)
-        slot = simd.find_at_most(gaps, slot + 1, best[size - 1] if n == size else limit)
+        n += n < size
+        limit = best[size - 1] if n == size else limit
+        slot = simd.find_at_most(gaps, slot + 1, limit)
+    return bool(n > 1 and best[n - 2] < best[n - 1] < runner_up)
 
 
 @inline_kernel
@@ -291,10 +289,12 @@ def _solve(
         inverse = np.float32(1.0) / row[i]
         explained += row[n] * row[n] * inverse
         energy += row[n + 1] * row[n + 1] * inverse
-        for j in range(i + 1, n):
-            start = j // WIDTH * WIDTH  # Only the upper triangle is ever read.
-            below = system[j * width + start : (j + 1) * width]
-            simd.add_scaled(below, -row[j] * inverse, row[start:])
+        for chunk in range((i + 1) // WIDTH, width // WIDTH):  # Only the upper triangle is read.
+            start = chunk * WIDTH
+            pivots = multiply_add(repeat(-inverse, row), load(row, start), zero_chunk())
+            for j in range(i + 1, min(n, start + WIDTH)):
+                below = load(system, j * width + start)
+                store(system, j * width + start, multiply_add(repeat(row[j], row), pivots, below))
     for i in range(n - 1, -1, -1):
         row = system[i * width : (i + 1) * width]
         rest = row[n]
@@ -316,10 +316,15 @@ def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
 
 
 @kernel
-def _average_ties(slots: Slots, embedding: Embedding, gaps: Array, last: int, out: Array) -> None:
+def _average_ties(
+    slots: Slots, embedding: Embedding, gaps: Array, last: int, untied: bool, out: Array
+) -> None:
     """Write the mean scores of all rows that equal the last neighbour, however many they are."""
     for code in range(len(out)):
         out[code] = 0.0
+    if untied:
+        _add(slots, last, 1.0, out)
+        return
     slot, total = simd.find_at_most(gaps, 0, gaps[last]), 0.0
     while slot < len(gaps):
         if _are_equal(embedding, gaps, slot, last):
