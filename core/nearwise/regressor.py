@@ -42,7 +42,7 @@ class KNNRegressor(NeighborEstimator, MiniBatchRegressor):
             exclude: The ids of stored rows to leave out, such as that of `x` itself.
         """
         predictor = self._predictor(exclude)
-        value, spread = predictor.values(predictor.encoder.vector(x)[None])[0].tolist()
+        value, spread = predictor.value(predictor.encoder.vector(x))
         if math.isnan(value):
             value, spread = 0.0, math.inf
         return (value, spread) if with_spread else value

@@ -65,8 +65,9 @@ def plain_distance(metric: MetricArrays, a: Array, b: Array) -> float:
 @allocating_kernel
 def scratch(metric: MetricArrays) -> Scratch:
     """Return the working vectors for a distance or an embedding."""
-    factor, width = metric.factor, metric.factor.shape[1]
-    return allocate(len(metric.mean), factor), allocate(width, factor), allocate(width, factor)
+    width = metric.factor.shape[1]
+    room = allocate(2 * width + len(metric.mean), metric.factor)
+    return room[2 * width :], room[:width], room[width : 2 * width]
 
 
 @kernel

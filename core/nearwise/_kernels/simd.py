@@ -150,14 +150,16 @@ def store_in_tile(point: Array, tiles: Array, index: int) -> None:
 
 
 @kernel
-def scan_tiles(tiles: Array, point: Array, out: Array) -> None:
+def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> None:
     """Write the `squared_gap` from a point to each of many, in whole tiles, as far as `out` goes.
 
     A tile holds 64 points. Its first row has the first two coordinates of each, its second row the
     next two, and so on. Each point thus keeps its place in a chunk, and no chunk has to be added
     up, which is most of the work in `squared_gaps`.
     """
-    for i in range(len(out) // TILE):
+    count = len(out) // TILE
+    for turn in range(count):
+        i = count - 1 - turn if backwards else turn
         a = b = c = d = zero_chunk()
         for pair in range(tiles.shape[1]):
             row, repeated = tiles[i, pair], repeat_pair(point, 2 * pair)

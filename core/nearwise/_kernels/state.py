@@ -15,6 +15,8 @@ from nearwise._kernels.jit import allocating_kernel, intrinsic
 class KernelState(structref.StructRefProxy):  # type: ignore[misc]
     """Only kernels can read its fields, whose arrays are shared and not copied."""
 
+    _numba_type_ = structref.StructRefProxy._type  # Read at each call; a property is slower.
+
     metric: Any
     embedding: Any
     slots: Any

@@ -79,6 +79,9 @@ class Engine:
         self.random = rng.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate, settings.target == "number")
         self.calibration = Calibration()
+        self.fit_size = (
+            local_fit.NUMBER_NEIGHBORS if self.memory.numbers else local_fit.LABEL_NEIGHBORS
+        )
         self.working = WorkingMetric()
         empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
         self.adopt(0, self.columns, empty)
@@ -132,11 +135,6 @@ class Engine:
             search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
 
-    @property
-    def fit_size(self) -> int:
-        """How many neighbours a local fit has."""
-        return local_fit.NUMBER_NEIGHBORS if self.memory.numbers else local_fit.LABEL_NEIGHBORS
-
     def fit(
         self,
         queries: Array,
@@ -184,15 +182,20 @@ class Engine:
     def learn_row(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> None:
         """Learn one row that has the known features, in their order."""
         if id is None:
-            ids: list[Hashable] = [self.clock.next_id]
-            self.clock.next_id += 1
+            id, self.clock.next_id = self.clock.next_id, self.clock.next_id + 1
         elif self._is_repeat(row, label, id, meta):
             return
         else:
-            ids = self._fresh_ids([id])
-        labels = [label]
-        self.memory.reserve(labels)
-        self._learn_run(row[None], labels, ids, [meta])
+            self._fresh_ids([id])
+        memory, (code, target) = self.memory, self._one
+        if len(memory.ids) == len(memory.slots.raw):
+            memory.reserve([label])
+        if memory.numbers:
+            target[0] = label or 0.0
+        code[0] = memory.code(label)
+        self._train(row[None], code, target)
+        memory.record(code.item(), id, meta)
+        self._count(1)
 
     def _learn_run(
         self,
@@ -204,13 +207,17 @@ class Engine:
         """Learn rows that have new ids and known features, with no publication due among them."""
         memory = self.memory
         taken = memory.encode(labels)
-        if len(self.embedding.points) != len(memory.slots.raw):
-            self._embed()
         targets = np.array([label or 0.0 for label in labels]) if memory.numbers else NO_TARGETS
-        training.learn_rows(self.state(), memory.limit, rows, taken, targets)
-        memory.record(taken.tolist(), ids, meta)
-        self.clock.seen += len(ids)
+        self._train(rows, taken, targets)
+        for slot, id, text in zip(taken.tolist(), ids, meta, strict=True):
+            memory.record(slot, id, text)
         self._count(len(ids))
+
+    def _train(self, rows: Array, codes: Array, targets: Array) -> None:
+        if len(self.embedding.points) != len(self.memory.slots.raw):
+            self._embed()
+        training.learn_rows(self.state(), self.memory.limit, rows, codes, targets)
+        self.clock.seen += len(rows)
 
     def constrain(self, points: NamedMatrix, similar: bool, anchor: int | None) -> None:
         """Learn from a pair, or from two pairs; `anchor` is the first point's slot, if stored."""
@@ -235,15 +242,14 @@ class Engine:
         old = memory.label(memory.find(id))
         if old == label:
             return
-        code = int(memory.encode([label])[0])
+        code = memory.code(label)
         if None in (old, label):
             memory.make_room(code, memory.limit, self.embedding.move)
         slot = memory.find(id)
         memory.relabel(slot, code)
         if memory.numbers:
             memory.slots.target[slot] = label or 0.0
-        again = np.array([slot], np.int32)
-        training.learn_rows(self.state(), memory.limit, NO_ROWS, again, NO_TARGETS)
+        self._train(NO_ROWS, np.array([slot], np.int32), NO_TARGETS)
         self._count(1)
 
     def remove(self, id: Hashable) -> None:
@@ -317,6 +323,7 @@ class Engine:
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
         self.embedding, self._pool = embedded, selection.empty_pool(embedded.points.shape[1])
+        self._one = np.zeros(1, np.int32), np.zeros(int(self.memory.numbers))  # For `learn_row`.
         self._build_trainer()
 
     def _build_trainer(self) -> None:

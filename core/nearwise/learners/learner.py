@@ -260,7 +260,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Replace a stored row's meta. The row keeps its place, and nothing is learned."""
         memory = self._engine.memory
         slot = memory.find(id)
-        memory.record([slot], [memory.ids[slot]], [as_json(meta, "`meta`")])
+        memory.record(slot, memory.ids[slot], as_json(meta, "`meta`"))
 
     def remove(self, id: Hashable) -> None:
         """Take a row out of the memory. What the metric has learned from it stays.

@@ -156,7 +156,8 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     contents = Contents(raw, label, serial, loss, labelled, target, evicted)
     memory.fill(contents, [None, *labels], clock.seen, n)
     meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
-    memory.record(range(n), ids, meta)
+    for slot, id, text in zip(range(n), ids, meta, strict=True):
+        memory.record(slot, id, text)
 
 
 def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:

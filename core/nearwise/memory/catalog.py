@@ -198,6 +198,11 @@ class Memory:
                 ceiling = self.limit if most <= self.limit else 2 * self.limit
                 self.rebuild(min(ceiling, max(64, most, 2 * capacity)))
 
+    def code(self, label: Hashable) -> int:
+        """Do `encode` for one label."""
+        known = self.code_of.get(NUMBER if self.numbers and label is not None else label)
+        return int(self.encode([label])[0]) if known is None else known
+
     def encode(self, labels: Sequence[Hashable]) -> Array:
         """Return the labels' codes, giving one to each new label."""
         if self.numbers:
@@ -213,23 +218,19 @@ class Memory:
                 self.labels.append(label)
         return self.encode(labels)
 
-    def record(
-        self, taken: Iterable[int], ids: Iterable[Hashable], meta: Iterable[str | None]
-    ) -> None:
-        """Note who has taken each of these slots, in order."""
-        owners, texts, slot_of = self.ids, self.meta, self.slot_of
-        for slot, id, text in zip(taken, ids, meta, strict=True):
-            if slot == len(owners):
-                owners.append(id)
-                texts.append(text)
-            else:
-                del slot_of[owners[slot]]
-                self._meta_bytes -= len(texts[slot] or "")
-                owners[slot], texts[slot] = id, text
-            slot_of[id] = slot
-            self._index.record(slot, text)
-            if text:
-                self._meta_bytes += len(text)
+    def record(self, slot: int, id: Hashable, meta: str | None) -> None:
+        """Note who has taken a slot."""
+        if slot == len(self.ids):
+            self.ids.append(id)
+            self.meta.append(meta)
+        else:
+            del self.slot_of[self.ids[slot]]
+            self._meta_bytes -= len(self.meta[slot] or "")
+            self.ids[slot], self.meta[slot] = id, meta
+        self.slot_of[id] = slot
+        self._index.record(slot, meta)
+        if meta:
+            self._meta_bytes += len(meta)
 
     def remove(self, slot: int, move: Move) -> None:
         """Empty a slot and move the last row into it, here and, with `move`, elsewhere."""
@@ -240,7 +241,7 @@ class Memory:
         del self.slot_of[id]
         self._meta_bytes -= len(meta or "")
         if slot != last:
-            self.record([slot], [id], [meta])
+            self.record(slot, id, meta)
             for array in (arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links):
                 array[slot] = array[last]
             if self.numbers:

@@ -71,7 +71,7 @@ def nearest(
     for i in range(len(queries)):
         query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
         embed(embedding.metric, query, coordinates, point, coarse)
-        scan(embedding.tiles, stored, allowed, point, gaps)
+        scan(embedding.tiles, stored, allowed, point, gaps, i)
         error = _grid_error(embedding.metric.factor, coordinates)
         limit = _reach(beyond, error)
         _shortlist(best, gaps, limit)
@@ -86,12 +86,12 @@ def nearest(
 
 
 @kernel
-def scan(tiles: Array, stored: int, allowed: Array, point: Array, gaps: Array) -> None:
+def scan(tiles: Array, stored: int, allowed: Array, point: Array, gaps: Array, turn: int) -> None:
     """Write each stored row's gap from a point, in whole tiles.
 
     The padding, and rows that are not `allowed`, get NaN, which no comparison admits.
     """
-    simd.scan_tiles(tiles, point, gaps)
+    simd.scan_tiles(tiles, point, gaps, turn % 2)
     for slot in range(len(allowed)):
         gaps[slot] = gaps[slot] if allowed[slot] else np.float32(np.nan)
     for slot in range(stored, len(gaps)):

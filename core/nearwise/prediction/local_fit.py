@@ -6,6 +6,7 @@ covariances with each other and k those with the query, gives each neighbour a w
 vote, this discounts rows that crowd on one side of the query, and follows a slope through it.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -63,6 +64,12 @@ class Fit(NamedTuple):
         return tuple.__new__(cls, parts)
 
 
+@functools.lru_cache(64)
+def shapes(size: int, scores: int) -> Fit:
+    """Return a `Fit` with no rows, for one query of which only the returned values are wanted."""
+    return Fit.empty(0, size, 1, scores, False)
+
+
 @allocating_kernel
 def fit(
     state: KernelState,
@@ -74,58 +81,59 @@ def fit(
     weights: Array,
     scores: Array,
     winners: Array,
-) -> None:
-    """Fill a `Fit` from the labelled rows that are `allowed`."""
+) -> tuple[int, float, float]:
+    """Fill a `Fit` from the labelled rows that are `allowed`. A part with no rows is left out.
+
+    Returns the last query's winner and its first two scores, which are a number and its spread.
+    """
     embedding, slots, size = state.embedding, state.slots, neighbors.shape[1]
     metric, stored, width = embedding.metric, slots.sizes[STORED], _padded(size + 2)
     room, like = scratch(metric), embedding.coordinates
     coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
-    gaps, best = allocate(stored + -stored % TILE, like), allocate(2 * width, like)
-    squares = allocate(2 * width * width, like)
-    covariances, system = squares[: width * width], squares[width * width :]
-    rounded = source == SCANNED and metric.residual == 0.0
-    offsets = allocate(0 if rounded else (size + 1) * _offset_width(embedding, source), like)
-    tied, unasked = allocate(scores.shape[2], scores), allocate(size, scores)
+    rounded, count = source == SCANNED and metric.residual == 0.0, scores.shape[2]
+    rest = allocate((2 * width + 2) * width + stored + -stored % TILE, like)
+    covariances, rest = rest[: width * width], rest[width * width :]
+    system, rest = rest[: width * width], rest[width * width :]
+    best, gaps = rest[: 2 * width], rest[2 * width :]
+    offsets = best if rounded else allocate((size + 1) * _offset_width(embedding, source), like)
+    spare, found = allocate(size + 2 * count + 2, scores), allocate(size, neighbors)
+    tied, answer = spare[size : size + count], spare[size + count : size + 2 * count]
+    winner = UNLABELLED
     for i in range(len(queries)):
         embed(metric, queries[i], coordinates, point, room)
-        search.scan(embedding.tiles, stored, allowed, point, gaps)
+        search.scan(embedding.tiles, stored, allowed, point, gaps, slots.sizes[2] + i)
         for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
-        untied = source == SCANNED and _select(gaps, slots.serial, neighbors[i], best)
-        n = _found(neighbors[i])
-        rows, winners[i] = neighbors[i, :n], UNLABELLED
-        if n == 0:
-            continue
-        _average_ties(slots, embedding, gaps, rows[n - 1], untied, tied)
-        own = weights[i] if len(weights) else unasked
-        agreed = len(weights) == 0 and _agree(slots, rows, tied)  # Then any weights will do.
-        if not agreed:
-            if rounded:
-                _read_gaps(embedding.points, gaps, rows, covariances)
-            else:
-                _measure(
-                    embedding,
-                    slots.raw,
-                    queries[i],
-                    coordinates,
-                    rows,
-                    source,
-                    offsets,
-                    covariances,
-                )
-            _covary(covariances, n)
-        for j in range(len(ridges)):
-            if agreed:
-                scores[i, j, slots.label[rows[0]]] = 1.0
-                continue
-            variance = _solve(slots, rows, covariances, ridges[j], system, best)
-            _weigh(slots, rows, best, own)
-            _score(slots, embedding, gaps, rows, own, tied, scores[i, j])
-            if len(slots.target):
-                scores[i, j, SPREAD] = math.sqrt(variance)
-        winners[i] = _winner(slots.label, rows, scores[i, len(ridges) - 1], len(slots.target))
-        if source == SCANNED and _is_coarse(point, gaps[rows[n - 1]], len(metric.factor)):
-            winners[i] = COARSE
+        rows = neighbors[i] if len(neighbors) else found
+        untied = source == SCANNED and _select(gaps, slots.serial, rows, best)
+        n, winner = _found(rows), UNLABELLED
+        if n:
+            rows, own = rows[:n], weights[i] if len(weights) else spare[:size]
+            _average_ties(slots, embedding, gaps, rows[n - 1], untied, tied)
+            agreed = len(weights) == 0 and _agree(slots, rows, tied)  # Then any weights will do.
+            if not agreed:
+                if rounded:
+                    _read_gaps(embedding.points, gaps, rows, covariances)
+                else:
+                    raw, query = slots.raw, queries[i]
+                    _measure(embedding, raw, query, coordinates, rows, source, offsets, covariances)
+                _covary(covariances, n)
+            for j in range(len(ridges)):
+                answer = scores[i, j] if len(scores) else answer
+                if agreed:
+                    answer[slots.label[rows[0]]] = 1.0
+                    continue
+                variance = _solve(slots, rows, covariances, ridges[j], system, best)
+                _weigh(slots, rows, best, own)
+                _score(slots, embedding, gaps, rows, own, tied, answer)
+                if len(slots.target):
+                    answer[SPREAD] = math.sqrt(variance)
+            winner = _winner(slots.label, rows, answer, len(slots.target))
+            if source == SCANNED and _is_coarse(point, gaps[rows[n - 1]], len(metric.factor)):
+                winner = COARSE
+        if len(winners):
+            winners[i] = winner
+    return winner, spare[size + count + VALUE], spare[size + count + SPREAD]
 
 
 @inline_kernel

@@ -10,19 +10,23 @@ from nearwise._kernels.distance import distances_from
 from nearwise._kernels.simd import Array
 from nearwise.memory import Neighbor, search
 from nearwise.memory.slots import NONE, UNLABELLED
+from nearwise.prediction import local_fit
 from nearwise.prediction.local_fit import (
     COARSE,
     GIVEN,
     GIVEN_EUCLIDEAN,
+    SCANNED,
     SPREAD,
     VALUE,
     Fit,
+    shapes,
 )
 
 if TYPE_CHECKING:
     from nearwise.learners.engine import Engine
 
 VOTERS = 5
+UNANSWERED = COARSE, math.nan, math.nan
 QUERIES_A_FIT = 256  # Each takes a score for every label, so a long table is done in parts.
 
 
@@ -74,7 +78,8 @@ class Predictor:
         """Do `labels` for one query, with less overhead."""
         memory = self._memory
         if self._k is None:
-            return memory.labels[int(self._fit(query[None]).winners[0])]
+            winner = self._fit_one(query)[0]
+            return memory.labels[self._exact_fit(query[None]).winners[0] if winner < 0 else winner]
         found, distances = self._engine.nearest(
             query[None], self._k, memory.labelled_mask, self._allowed
         )
@@ -83,6 +88,15 @@ class Predictor:
             code = memory.slots.label.item(slot)
             votes[code] = votes.get(code, 0.0) + vote
         return memory.labels[max(votes, key=votes.__getitem__, default=UNLABELLED)]
+
+    def value(self, query: Array) -> tuple[float, float]:
+        """Do `values` for one query, with less overhead."""
+        winner, value, spread = self._fit_one(query) if self._k is None else UNANSWERED
+        if winner > UNLABELLED:
+            return value, spread * self._engine.calibration.spread
+        fit = self._vote(query[None], self._k) if self._k else self._exact_fit(query[None])
+        value, spread = self._values(fit)[0].tolist()
+        return value, spread
 
     def labels(self, queries: Array) -> list[Hashable]:
         """Return each query's likeliest label, or None where no row has one."""
@@ -160,7 +174,14 @@ class Predictor:
                     whole[coarse] = part
         return fit
 
-    def _exact_fit(self, queries: Array, weights: bool) -> Fit:
+    def _fit_one(self, query: Array) -> tuple[int, float, float]:
+        engine = self._engine
+        if self._euclidean or engine.published.residual:
+            return UNANSWERED
+        none, ridge = shapes(engine.fit_size, self._memory.score_count), engine.calibration.ridge
+        return local_fit.fit(engine.state(), self._allowed, SCANNED, query[None], ridge, *none)
+
+    def _exact_fit(self, queries: Array, weights: bool = False) -> Fit:
         engine, source = self._engine, GIVEN_EUCLIDEAN if self._euclidean else GIVEN
         ridge, found = engine.calibration.ridge, self._nearest(queries, engine.fit_size)[0]
         return engine.fit(queries, self._allowed, ridge, 0, weights, source, found)
