@@ -33,6 +33,8 @@ def zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
     """Return a matrix of zeros whose rows are padded, and start on a cache line."""
     item = np.dtype(dtype).itemsize
     width = padded(width, max(WIDTH, 64 // item))
+    if rows == 0:
+        return np.zeros((0, width), dtype)
     buffer = np.zeros(rows * width * item + 64, np.uint8)
     return np.ndarray((rows, width), dtype, buffer, -buffer.ctypes.data % 64)
 
@@ -71,6 +73,13 @@ def copy(source: Array, target: Array) -> None:
 
 
 @inline_kernel
+def prefetch_row(row: Array) -> None:
+    """Start to fetch a padded vector into the cache."""
+    for line in range(len(row) >> 5):
+        prefetch(row, line * 32)
+
+
+@inline_kernel
 def add_scaled(target: Array, weight: float, source: Array) -> None:
     """Add weight * source to the target, in place."""
     weights = repeat(weight, target)
@@ -86,17 +95,25 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
     With `lower`, the matrix is lower triangular, and its chunks of zeros are skipped.
     """
     rows, width = matrix.shape
-    for chunk in range(width // WIDTH):
-        # Two sums run side by side, since each addition waits for the one before it.
-        even = odd = repeat(0.0, out)
-        start = chunk * WIDTH
-        for pair in range(start // 2 if lower else 0, rows // 2):
-            i = 2 * pair
-            even = multiply_add(repeat(vector[i], out), load(matrix[i], start), even)
-            odd = multiply_add(repeat(vector[i + 1], out), load(matrix[i + 1], start), odd)
+    for step in range((width + WIDTH) // (2 * WIDTH)):
+        # Four sums run side by side, since each addition waits for the one before it.
+        left = 2 * WIDTH * step
+        right = left + WIDTH if left + WIDTH < width else left
+        a = b = c = d = repeat(0.0, out)
+        for pair in range(left // 2 if lower else 0, rows // 2):
+            i = np.uint64(2 * pair)  # Unsigned, so that numba does not test for a negative index.
+            j = np.uint64(2 * pair + 1)
+            even, odd = repeat(vector[i], out), repeat(vector[j], out)
+            a = multiply_add(even, load(matrix[i], left), a)
+            b = multiply_add(even, load(matrix[i], right), b)
+            c = multiply_add(odd, load(matrix[j], left), c)
+            d = multiply_add(odd, load(matrix[j], right), d)
         if rows % 2:
-            even = multiply_add(repeat(vector[rows - 1], out), load(matrix[rows - 1], start), even)
-        store(out, start, add(even, odd))
+            even = repeat(vector[rows - 1], out)
+            a = multiply_add(even, load(matrix[rows - 1], left), a)
+            b = multiply_add(even, load(matrix[rows - 1], right), b)
+        store(out, left, add(a, c))
+        store(out, right, add(b, d))
 
 
 @inline_kernel
@@ -198,12 +215,12 @@ def bound_least(values: Array, count: int, least: Array) -> Any:
         for chunk in range(group, len(values) // WIDTH, groups):
             lows = minimum(load(values, chunk * WIDTH), lows)
         store(least, group * WIDTH, lows)
-    limits = repeat(np.inf, values)
+    limits, ones = repeat(np.inf, values), repeat(1.0, values)
     for group in range(groups):
         lows, within = load(least, group * WIDTH), zero_chunk()
         for low in least:
-            within = where_at_most(repeat(low, least), lows, add(within, repeat(1, least)), within)
-        limits = where_at_most(repeat(count, least), within, minimum(lows, limits), limits)
+            within = add(within, where_below(lows, repeat(low, least), zero_chunk(), ones))
+        limits = where_below(within, repeat(count, least), limits, minimum(lows, limits))
     store(least, 0, limits)
     limit = least[0]
     for low in least[:WIDTH]:
@@ -214,7 +231,7 @@ def bound_least(values: Array, count: int, least: Array) -> Any:
 @inline_kernel
 def minimum(a: Any, b: Any) -> Any:
     """Return the lesser numbers of two chunks, and those of `b` where `a` has NaN."""
-    return where_at_most(a, b, a, b)
+    return where_below(a, b, a, b)
 
 
 # The operations on one chunk. Each takes numba's typing context and its arguments' types, and
@@ -271,6 +288,19 @@ def store(_: Any, array: Any, start: Any, chunk: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Start to fetch the cache line of `array[start]`, which need not exist."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def load_grid(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, values, GRID_WIDTH), align=1)
@@ -315,9 +345,9 @@ def add(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def where_at_most(_: Any, chunk: Any, limits: Any, then: Any, otherwise: Any) -> Any:
+def where_below(_: Any, chunk: Any, limits: Any, then: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<=", *values[:2]), *values[2:])
+        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
 
     return chunk(chunk, chunk, chunk, chunk), emit
 

@@ -1,62 +1,71 @@
 """A learner's arrays as one argument of a kernel.
 
 At each call of a kernel, numba works out the type of every array and unwraps it. A learner has two
-dozen, so that takes as long as learning a row does. In a `KernelState` they are unwrapped once.
+dozen, so that takes as long as learning a row does. Here they are unwrapped once, into bytes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba import types
-from numba.experimental import structref
+import numba
+import numpy as np
 
-from nearwise._kernels.jit import allocating_kernel, intrinsic
+from nearwise._kernels.jit import intrinsic, kernel
+from nearwise._kernels.simd import Array
+
+_BYTES = 4096
+_TYPE: list[Any] = []  # numba's type of a `KernelState`, which is the same for every learner.
 
 
-class KernelState(structref.StructRefProxy):  # type: ignore[misc]
-    """Only kernels can read its fields, whose arrays are shared and not copied."""
-
-    _numba_type_ = structref.StructRefProxy._type  # Read at each call; a property is slower.
-
+class KernelState(NamedTuple):
     metric: Any
     embedding: Any
     slots: Any
     trainer: Any
     pool: Any
+    room: Any
     statistics: Any
 
 
-@structref.register
-class _KernelStateType(types.StructRef):  # type: ignore[misc]
-    """The numba type of a `KernelState`."""
+class _Buffer(bytearray):
+    state: KernelState  # Keeps alive the arrays that the bytes point to.
 
 
-structref.define_proxy(KernelState, _KernelStateType, list(KernelState.__annotations__))
+def pack(state: KernelState) -> Array:
+    """Return bytes that a kernel can `unpack`. The arrays are shared, not copied."""
+    if not _TYPE:
+        _TYPE[:] = [numba.typeof(state)]
+    buffer = _Buffer(_BYTES)
+    buffer.state = state
+    packed = np.frombuffer(buffer, np.uint8)
+    _pack(state, packed)
+    return packed
 
 
-def kernel_state(*fields: Any) -> KernelState:
-    """Return a state with these fields, given in the order of `KernelState`."""
-    state = _new_state(fields)
-    state.owned = fields  # Python keeps the arrays alive, so kernels need not count references.
-    return state
+@kernel
+def _pack(state: KernelState, packed: Array) -> None:
+    _store(state, packed)
 
 
-@allocating_kernel
-def _new_state(fields: tuple[Any, ...]) -> KernelState:
-    return KernelState(*_borrow(fields))
+def _address(context: Any, builder: Any, kind: Any, packed: Any) -> Any:
+    layout = context.get_value_type(_TYPE[0])
+    assert context.get_abi_sizeof(layout) <= _BYTES
+    data = context.make_array(kind)(context, builder, packed).data
+    return builder.bitcast(data, layout.as_pointer())
 
 
 @intrinsic
-def _borrow(_: Any, fields: Any) -> Any:
-    """Return nested tuples with arrays that do not own their data."""
+def _store(_: Any, state: Any, packed: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[0], _address(context, builder, packed, values[1]), align=1)
 
-    def borrow(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        for i, part in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
-            borrowed = borrow(context, builder, part, builder.extract_value(value, i))
-            value = builder.insert_value(value, borrowed, i)
-        return value
+    return (numba.void(state, packed), emit) if state == _TYPE[0] else None
 
-    return fields(fields), lambda context, builder, _, args: borrow(context, builder, fields, *args)
+
+@intrinsic
+def unpack(_: Any, packed: Any) -> Any:
+    """Return the `KernelState` in these bytes."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, packed, values[0]), align=1)
+
+    return _TYPE[0](packed), emit

@@ -7,7 +7,7 @@ the sum of nodes 2i and 2i + 1. Sums are recomputed, never adjusted, so no error
 import numpy as np
 
 from nearwise._kernels.jit import inline_kernel
-from nearwise._kernels.simd import Array
+from nearwise._kernels.simd import Array, prefetch
 
 
 def build(weights: Array) -> Array:
@@ -38,6 +38,8 @@ def draw(tree: Array, uniform: float) -> int:
     rest = uniform * tree[1]
     node = 1
     while node < size:
+        prefetch(tree, 16 * node)
+        prefetch(tree, 16 * node + 8)
         left = tree[2 * node]
         right = (rest >= left) & (tree[2 * node + 1] > 0.0)  # Rounding must not reach a zero.
         rest -= left * right

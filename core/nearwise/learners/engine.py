@@ -19,7 +19,7 @@ from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
-from nearwise._kernels.state import KernelState, kernel_state
+from nearwise._kernels.state import KernelState, pack
 from nearwise.learners import scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT
@@ -68,7 +68,7 @@ class Clock:
 class Engine:
     """A learner's whole state: its memory, its working metric and its published one."""
 
-    _state: tuple[slots.Slots, KernelState] | None  # With the slots that it was made for.
+    _state: tuple[slots.Slots, Array] | None  # With the slots that it was made for.
 
     def __init__(self, rule: int, settings: Settings) -> None:
         self.rule = rule
@@ -86,12 +86,12 @@ class Engine:
         empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
         self.adopt(0, self.columns, empty)
 
-    def state(self) -> KernelState:
+    def state(self) -> Array:
         """Return what the kernels that search and learn work on."""
         arrays, cached = self.memory.slots, self._state
         if cached is None or cached[0] is not arrays:
-            fields = self.embedding, arrays, self.trainer, self._pool, self.working.statistics
-            cached = self._state = arrays, kernel_state(self.published, *fields)
+            fields = self.embedding, arrays, self.trainer, *self._rooms, self.working.statistics
+            cached = self._state = arrays, pack(KernelState(self.published, *fields))
         return cached[1]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -322,7 +322,9 @@ class Engine:
 
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
-        self.embedding, self._pool = embedded, selection.empty_pool(embedded.points.shape[1])
+        self.embedding = embedded
+        z, (coordinates, image) = np.zeros(len(embedded.metric.mean), np.float32), simd.zeros(2, len(embedded.metric.factor), np.float32)
+        self._rooms = selection.empty_pool(embedded.points.shape[1]), (z, coordinates, image)
         self._one = np.zeros(1, np.int32), np.zeros(int(self.memory.numbers))  # For `learn_row`.
         self._build_trainer()
 

@@ -6,7 +6,15 @@ import numpy as np
 
 from nearwise._kernels import rng
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise._kernels.simd import Array, copy, squared_gap, squared_gaps, zeros
+from nearwise._kernels.simd import (
+    Array,
+    copy,
+    prefetch,
+    prefetch_row,
+    squared_gap,
+    squared_gaps,
+    zeros,
+)
 from nearwise.memory.slots import COUNT, NONE, Slots, draw_labelled, draw_member
 
 POOL = 128  # Rows drawn for each new row; all of its triplets look for partners among them.
@@ -28,7 +36,9 @@ def empty_pool(width: int) -> Pool:
 def draw_pool(slots: Slots, points: Array, pool: Pool, random: Array) -> None:
     """Fill the pool with labelled rows."""
     for i in range(POOL):
-        pool.slots[i] = draw_labelled(slots, random)
+        slot = pool.slots[i] = draw_labelled(slots, random)
+        prefetch_row(points[slot])
+        prefetch(slots.label, slot)
     for i in range(POOL):
         copy(points[pool.slots[i]], pool.points[i])
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from nearwise._kernels import rng, sumtree
-from nearwise._kernels.distance import plain_distance, scratch
-from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import Array, dot
-from nearwise._kernels.state import KernelState
+from nearwise._kernels.distance import plain_distance
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise._kernels.simd import Array, dot, prefetch
+from nearwise._kernels.state import unpack
 from nearwise.learners import rules, scaling, selection
 from nearwise.learners.rules import FRESH, GIVEN, LATER, MIXED, WEIGHTED, P, Q, Trainer
 from nearwise.learners.selection import Pool
@@ -14,14 +14,14 @@ from nearwise.memory.embedding import Embedding, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
 
 
-@allocating_kernel
-def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array, targets: Array) -> None:
+@kernel
+def learn_rows(packed: Array, limit: int, rows: Array, codes: Array, targets: Array) -> None:
     """Learn rows in order, and overwrite each one's label code with the slot that it took.
 
     With no rows, `codes` holds the slots of stored rows to learn from again.
     """
+    state = unpack(packed)
     embedding, slots = state.embedding, state.slots
-    room = scratch(embedding.metric)
     for i in range(len(codes)):
         slot = np.int64(codes[i])
         if len(rows):
@@ -31,7 +31,7 @@ def learn_rows(state: KernelState, limit: int, rows: Array, codes: Array, target
                 slots.raw[slot, j] = rows[i, j]
             if len(targets):
                 slots.target[slot] = targets[i]
-            embed_slots(embedding, slots.raw, slot, slot + 1, room)
+            embed_slots(embedding, slots.raw, slot, slot + 1, state.room)
         train_on_triplets(state.trainer, slots, embedding, slot, state.pool)
 
 
@@ -49,6 +49,7 @@ def train_on_triplets(
     for turn in range(trainer.triplets):
         drawn = trainer.anchors == WEIGHTED or (trainer.anchors == MIXED and turn > 0)
         anchor = sumtree.draw(slots.weights, rng.uniform(trainer.random)) if drawn else slot
+        for c in range(4): prefetch(embedding.coordinates[anchor], 16*c)
         if numbers:
             near, far = selection.number_partners(
                 slots, embedding.points, anchor, pool, trainer.nearest, trainer.random
@@ -60,6 +61,7 @@ def train_on_triplets(
         else:
             near, far = selection.random_partners(slots, anchor, trainer.random)
         if near != NONE and far != NONE:
+            for c in range(4): prefetch(embedding.coordinates[far], 16*c)
             near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
             far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
             loss = rules.compare(trainer, near_rest, far_rest, LATER if turn else FRESH)

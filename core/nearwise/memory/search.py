@@ -20,7 +20,7 @@ from nearwise._kernels.distance import (
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import TILE, Array, allocate
-from nearwise._kernels.state import KernelState
+from nearwise._kernels.state import unpack
 from nearwise.memory.embedding import GRID, PLAIN_GRID, Embedding, embed, round_plain
 from nearwise.memory.slots import NONE, STORED
 
@@ -48,7 +48,7 @@ class Ranking(NamedTuple):
 
 @allocating_kernel
 def nearest(
-    state: KernelState,
+    packed: Array,
     wanted: Array,
     allowed: Array,
     radius: float,
@@ -61,6 +61,7 @@ def nearest(
     A row counts if its label's code is `wanted`, its slot is `allowed`, and it is within the
     radius. When too few rows do, the other distances are infinite.
     """
+    state = unpack(packed)
     metric, embedding, slots = state.metric, state.embedding, state.slots
     stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
     coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)

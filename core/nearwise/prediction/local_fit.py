@@ -26,7 +26,7 @@ from nearwise._kernels.simd import (
     store,
     zero_chunk,
 )
-from nearwise._kernels.state import KernelState
+from nearwise._kernels.state import unpack
 from nearwise.memory import search
 from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
 from nearwise.memory.slots import COUNT, EVICTED, LABELLED, NONE, STORED, UNLABELLED, Slots
@@ -72,7 +72,7 @@ def shapes(size: int, scores: int) -> Fit:
 
 @allocating_kernel
 def fit(
-    state: KernelState,
+    packed: Array,
     allowed: Array,
     source: int,
     queries: Array,
@@ -86,6 +86,7 @@ def fit(
 
     Returns the last query's winner and its first two scores, which are a number and its spread.
     """
+    state = unpack(packed)
     embedding, slots, size = state.embedding, state.slots, neighbors.shape[1]
     metric, stored, width = embedding.metric, slots.sizes[STORED], _padded(size + 2)
     room, like = scratch(metric), embedding.coordinates
@@ -105,7 +106,9 @@ def fit(
         for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
         rows = neighbors[i] if len(neighbors) else found
-        untied = source == SCANNED and _select(gaps, slots.serial, rows, best)
+        untied = source == SCANNED and _select(
+            gaps, slots.serial, rows, best, embedding.points, slots.label
+        )
         n, winner = _found(rows), UNLABELLED
         if n:
             rows, own = rows[:n], weights[i] if len(weights) else spare[:size]
@@ -142,7 +145,9 @@ def _padded(count: int) -> int:
 
 
 @kernel
-def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> bool:
+def _select(
+    gaps: Array, serial: Array, rows: Array, best: Array, points: Array, label: Array
+) -> bool:
     """Write the slots with the smallest gaps, in order. Older rows win ties.
 
     Returns whether the last of them is the only row with its gap.
@@ -154,6 +159,8 @@ def _select(gaps: Array, serial: Array, rows: Array, best: Array) -> bool:
     slot = simd.find_at_most(gaps, 0, limit)
     while slot < len(gaps):
         gap, place = gaps[slot], n
+        simd.prefetch_row(points[slot])
+        simd.prefetch(label, slot)
         if n == size:
             runner_up = limit
         while place and (
