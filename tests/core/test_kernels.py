@@ -39,9 +39,21 @@ def test_a_scan_of_tiles_gives_the_same_gaps(rows, width):
     tiles = np.zeros((len(out) // simd.TILE, (width + 1) // 2, 2 * simd.TILE), np.int16)
     for i, point in enumerate(points):
         simd.store_in_tile(point, tiles, i)
-    simd.scan_tiles(tiles, points[-1], out)
     expected = ((points - points[-1].astype(float)) ** 2).sum(1)
-    np.testing.assert_allclose(out[:rows], expected, rtol=1e-6)
+    for backwards in (0, 1):
+        out[:] = -1
+        simd.scan_tiles(tiles, points[-1], out, backwards)
+        np.testing.assert_allclose(out[:rows], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("length", "count"), [(16, 1), (64, 20), (64, 40), (4096, 20)])
+def test_a_bound_on_the_least_values(length, count):
+    random = np.random.default_rng(length)
+    values = random.integers(0, 1000, length).astype(np.float32)
+    values[random.random(length) < 0.5] = np.nan
+    limit = simd.bound_least(values, count, np.zeros(64, np.float32))
+    groups = np.pad(np.nan_to_num(values, nan=np.inf), (0, -length % 64), constant_values=np.inf)
+    assert limit == np.sort(groups.reshape(-1, 64).min(0))[count - 1]
 
 
 def test_find_at_most():

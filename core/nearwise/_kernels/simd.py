@@ -19,6 +19,7 @@ from nearwise._kernels.jit import inline_kernel, intrinsic, kernel
 
 Array = NDArray[Any]
 
+LINE = 64  # The bytes in a cache line.
 WIDTH = 16  # The numbers in a chunk.
 GRID_WIDTH = 32  # The 16-bit integers in the same 64 bytes.
 TILE = 4 * WIDTH  # The points in a tile; see `scan_tiles`.
@@ -32,11 +33,11 @@ def padded(width: int, count: int = WIDTH) -> int:
 def zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
     """Return a matrix of zeros whose rows are padded, and start on a cache line."""
     item = np.dtype(dtype).itemsize
-    width = padded(width, max(WIDTH, 64 // item))
+    width = padded(width, max(WIDTH, LINE // item))
     if rows == 0:
         return np.zeros((0, width), dtype)
-    buffer = np.zeros(rows * width * item + 64, np.uint8)
-    return np.ndarray((rows, width), dtype, buffer, -buffer.ctypes.data % 64)
+    buffer = np.zeros(rows * width * item + LINE, np.uint8)
+    return np.ndarray((rows, width), dtype, buffer, -buffer.ctypes.data % LINE)
 
 
 def pad(matrix: Array, dtype: DTypeLike) -> Array:
@@ -74,9 +75,9 @@ def copy(source: Array, target: Array) -> None:
 
 @inline_kernel
 def prefetch_row(row: Array) -> None:
-    """Start to fetch a padded vector into the cache."""
-    for line in range(len(row) >> 5):
-        prefetch(row, line * 32)
+    """Start to fetch a padded vector into the cache, so that other work can go on meanwhile."""
+    for line in range(row.nbytes // LINE):
+        prefetch(row, line * (LINE // row.itemsize))
 
 
 @inline_kernel
@@ -173,6 +174,8 @@ def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> No
     A tile holds 64 points. Its first row has the first two coordinates of each, its second row the
     next two, and so on. Each point thus keeps its place in a chunk, and no chunk has to be added
     up, which is most of the work in `squared_gaps`.
+
+    Callers go `backwards` every other time, and so begin with the tiles that are still cached.
     """
     count = len(out) // TILE
     for turn in range(count):
@@ -206,8 +209,8 @@ def find_at_most(values: Array, start: int, limit: float) -> int:
 def bound_least(values: Array, count: int, least: Array) -> Any:
     """Return a limit that `count` of a padded vector's values are within, and few more.
 
-    The values are dealt into as many groups as the padded `least` has room for, and the limit is
-    the smallest that the least values of `count` groups are within. NaN is left out.
+    The values are dealt into groups, one for each place in the padded `least`, which is scratch.
+    The limit is the `count`-th smallest of the groups' minima, or infinite. NaN is left out.
     """
     groups = len(least) // WIDTH
     for group in range(groups):
@@ -429,7 +432,7 @@ def allocate(_: Any, length: Any, like: Any) -> Any:
         array = context.make_array(kind)(context, builder)
         item = values[0].type(like.dtype.bitwidth // 8)
         size = builder.mul(values[0], item)
-        owner = context.nrt.meminfo_alloc_aligned(builder, size, 64)
+        owner = context.nrt.meminfo_alloc_aligned(builder, size, LINE)
         data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
         cgutils.memset(builder, data, size, 0)
         context.populate_array(

@@ -38,7 +38,7 @@ def draw(tree: Array, uniform: float) -> int:
     rest = uniform * tree[1]
     node = 1
     while node < size:
-        prefetch(tree, 16 * node)
+        prefetch(tree, 16 * node)  # The nodes four levels down.
         prefetch(tree, 16 * node + 8)
         left = tree[2 * node]
         right = (rest >= left) & (tree[2 * node + 1] > 0.0)  # Rounding must not reach a zero.

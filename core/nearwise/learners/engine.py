@@ -179,7 +179,7 @@ class Engine:
             start, replaced = stop, replaced + stored
         return replaced
 
-    def learn_row(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> None:
+    def learn_row(self, row: Array, label: Any, id: Hashable, meta: str | None) -> None:
         """Learn one row that has the known features, in their order."""
         if id is None:
             id, self.clock.next_id = self.clock.next_id, self.clock.next_id + 1
@@ -323,7 +323,8 @@ class Engine:
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
         self.embedding = embedded
-        z, (coordinates, image) = np.zeros(len(embedded.metric.mean), np.float32), simd.zeros(2, len(embedded.metric.factor), np.float32)
+        z = np.zeros(len(embedded.metric.mean), np.float32)
+        coordinates, image = simd.zeros(2, len(embedded.metric.factor), np.float32)
         self._rooms = selection.empty_pool(embedded.points.shape[1]), (z, coordinates, image)
         self._one = np.zeros(1, np.int32), np.zeros(int(self.memory.numbers))  # For `learn_row`.
         self._build_trainer()

@@ -5,7 +5,7 @@ import numpy as np
 from nearwise._kernels import rng, sumtree
 from nearwise._kernels.distance import plain_distance
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise._kernels.simd import Array, dot, prefetch
+from nearwise._kernels.simd import Array, dot, prefetch_row
 from nearwise._kernels.state import unpack
 from nearwise.learners import rules, scaling, selection
 from nearwise.learners.rules import FRESH, GIVEN, LATER, MIXED, WEIGHTED, P, Q, Trainer
@@ -23,7 +23,7 @@ def learn_rows(packed: Array, limit: int, rows: Array, codes: Array, targets: Ar
     state = unpack(packed)
     embedding, slots = state.embedding, state.slots
     for i in range(len(codes)):
-        slot = np.int64(codes[i])
+        slot = int(np.int64(codes[i]))
         if len(rows):
             scaling.update(state.statistics, rows[i])
             slot = codes[i] = admit(slots, slot, limit)
@@ -49,7 +49,7 @@ def train_on_triplets(
     for turn in range(trainer.triplets):
         drawn = trainer.anchors == WEIGHTED or (trainer.anchors == MIXED and turn > 0)
         anchor = sumtree.draw(slots.weights, rng.uniform(trainer.random)) if drawn else slot
-        for c in range(4): prefetch(embedding.coordinates[anchor], 16*c)
+        prefetch_row(embedding.coordinates[anchor])
         if numbers:
             near, far = selection.number_partners(
                 slots, embedding.points, anchor, pool, trainer.nearest, trainer.random
@@ -61,7 +61,7 @@ def train_on_triplets(
         else:
             near, far = selection.random_partners(slots, anchor, trainer.random)
         if near != NONE and far != NONE:
-            for c in range(4): prefetch(embedding.coordinates[far], 16*c)
+            prefetch_row(embedding.coordinates[far])
             near_rest = _subtract(embedding, slots.raw, anchor, near, trainer.work[P])
             far_rest = _subtract(embedding, slots.raw, anchor, far, trainer.work[Q])
             loss = rules.compare(trainer, near_rest, far_rest, LATER if turn else FRESH)

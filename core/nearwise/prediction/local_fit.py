@@ -29,7 +29,16 @@ from nearwise._kernels.simd import (
 from nearwise._kernels.state import unpack
 from nearwise.memory import search
 from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
-from nearwise.memory.slots import COUNT, EVICTED, LABELLED, NONE, STORED, UNLABELLED, Slots
+from nearwise.memory.slots import (
+    COUNT,
+    EVICTED,
+    LABELLED,
+    NEXT_SERIAL,
+    NONE,
+    STORED,
+    UNLABELLED,
+    Slots,
+)
 
 # With the two right-hand sides, a row of the system fills whole chunks.
 LABEL_NEIGHBORS, NUMBER_NEIGHBORS = 30, 46
@@ -71,7 +80,7 @@ def shapes(size: int, scores: int) -> Fit:
 
 
 @allocating_kernel
-def fit(
+def fit(  # noqa: C901
     packed: Array,
     allowed: Array,
     source: int,
@@ -102,13 +111,11 @@ def fit(
     winner = UNLABELLED
     for i in range(len(queries)):
         embed(metric, queries[i], coordinates, point, room)
-        search.scan(embedding.tiles, stored, allowed, point, gaps, slots.sizes[2] + i)
+        search.scan(embedding.tiles, stored, allowed, point, gaps, slots.sizes[NEXT_SERIAL] + i)
         for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
         rows = neighbors[i] if len(neighbors) else found
-        untied = source == SCANNED and _select(
-            gaps, slots.serial, rows, best, embedding.points, slots.label
-        )
+        untied = source == SCANNED and _select(gaps, slots, embedding.points, rows, best)
         n, winner = _found(rows), UNLABELLED
         if n:
             rows, own = rows[:n], weights[i] if len(weights) else spare[:size]
@@ -145,14 +152,12 @@ def _padded(count: int) -> int:
 
 
 @kernel
-def _select(
-    gaps: Array, serial: Array, rows: Array, best: Array, points: Array, label: Array
-) -> bool:
-    """Write the slots with the smallest gaps, in order. Older rows win ties.
+def _select(gaps: Array, slots: Slots, points: Array, rows: Array, best: Array) -> bool:
+    """Write the slots with the smallest gaps, in order, and prefetch them. Older rows win ties.
 
     Returns whether the last of them is the only row with its gap.
     """
-    size, n, runner_up = len(rows), 0, np.float32(np.inf)
+    size, n, runner_up, serial = len(rows), 0, np.float32(np.inf), slots.serial
     limit = simd.bound_least(gaps, size, best)
     for j in range(size):
         rows[j] = NONE
@@ -160,7 +165,7 @@ def _select(
     while slot < len(gaps):
         gap, place = gaps[slot], n
         simd.prefetch_row(points[slot])
-        simd.prefetch(label, slot)
+        simd.prefetch(slots.label, slot)
         if n == size:
             runner_up = limit
         while place and (

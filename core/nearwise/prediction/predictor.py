@@ -79,7 +79,9 @@ class Predictor:
         memory = self._memory
         if self._k is None:
             winner = self._fit_one(query)[0]
-            return memory.labels[self._exact_fit(query[None]).winners[0] if winner < 0 else winner]
+            if winner == COARSE:
+                winner = self._exact_fit(query[None]).winners[0]
+            return memory.labels[winner]
         found, distances = self._engine.nearest(
             query[None], self._k, memory.labelled_mask, self._allowed
         )
