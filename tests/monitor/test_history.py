@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from nearwise._inputs import times
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.records import Reading, reading_records, scores_and_values
+from nearwise_service.monitors.times import EARLIEST, iso_each
 from tests.monitor.client import at, iso, span
 from tests.servers import wait_until
 
@@ -32,6 +34,11 @@ def test_a_measured_value_takes_four_bytes(measured):
     (record,) = reading_records([Reading(at(0) * 10**6, values, verdict)])
     assert len(record.data) == 35 + 4 * 30
     assert Reading.of(record).verdict.items() >= verdict.items()
+
+
+def test_many_times_are_written_as_one_is():
+    keys = [EARLIEST, -1, 0, 1, 1000, 500_000, at(0) * 10**6, -EARLIEST - 1]
+    assert iso_each(keys) == list(map(times.iso, keys))
 
 
 def assert_plots_keep_extremes(monitor, rng):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.times import seconds
+from nearwise._inputs.times import FARTHEST, seconds
 from nearwise.errors import InputError
 
 GAP_PERIODS = 10
@@ -57,7 +57,12 @@ class Clock:
 
 def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:
     """One time for each row, each later than the one before."""
-    values = [seconds(time) for time in times] if np.iterable(times) else []
+    values: list[float]
+    plain = type(times) is np.ndarray and times.dtype == float and times.ndim == 1
+    if plain and (abs(times) < FARTHEST).all():
+        values = times.tolist()
+    else:
+        values = [seconds(time) for time in times] if np.iterable(times) else []
     if len(values) != rows:
         raise InputError(f"There are {rows} rows but {len(values)} times. Give a list of them.")
     for row, time in enumerate(values):

@@ -20,11 +20,12 @@ from nearwise_service.monitors.records import (
     Json,
     Reading,
     json_record,
+    padded,
     reading_records,
     table,
 )
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import EARLIEST, Span, key_of, seconds
+from nearwise_service.monitors.times import EARLIEST, Span, iso_each, key_of
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
@@ -52,7 +53,8 @@ class Outcome:
     given: list[str]
     new_tags: list[str]
     newest: int
-    readings: dict[int, Reading]
+    values: dict[int, Floats] = field(default_factory=dict)
+    verdicts: dict[int, Json | None] = field(default_factory=dict)
     added: list[int] = field(default_factory=list)
     merged: set[int] = field(default_factory=set)
     repeated: int = 0
@@ -69,28 +71,29 @@ def take(
     """Store a batch, all or nothing, and return the answer to it."""
     history, ledger = transaction.history, monitor.ledger
     outcome = _compare(monitor, history, batch, transaction.now, limits)
-    readings, late = outcome.readings, outcome.late
+    values, verdict_at = outcome.values, outcome.verdicts
     if outcome.new_tags:
         transaction.run(Command("tags", {"tags": outcome.new_tags}))
         history.put(TAGS, [json_record(0, monitor.tags)])
     journal = Journal(monitor, transaction)
-    if keys := sorted(set(outcome.added).difference(late)):
-        rows = table(monitor.tags, [readings[key].values for key in keys])
-        judged = monitor.process.observe_each(rows, list(map(seconds, keys)))
-        for key, verdict in zip(keys, judged, strict=True):
-            readings[key] = Reading(key, readings[key].values, journal.add_verdict(key, verdict))
+    if keys := sorted(set(outcome.added).difference(outcome.late)):
+        rows = table(monitor.tags, [values[key] for key in keys])
+        judged = monitor.process.observe_each(rows, np.divide(keys, 1e6))
+        for key, time, verdict in zip(keys, iso_each(keys), judged, strict=True):
+            verdict_at[key] = journal.add_verdict(key, time, verdict)
     if changed := sorted(outcome.merged.union(outcome.added)):
-        history.put(READINGS, reading_records([readings[key] for key in changed]))
+        readings = [Reading(key, values[key], verdict_at.get(key)) for key in changed]
+        history.put(READINGS, reading_records(readings))
         seen, ledger.seen = ledger.seen, ledger.seen + len(outcome.added)
         if amended := changed[0] <= outcome.newest:
             journal.outdate("readings")
         if amended or ledger.seen // trends.RUN > seen // trends.RUN:
             span = Span(changed[0], changed[-1])
-            if not trends.summarize(history, span, len(monitor.tags), len(changed)):
+            if not trends.summarize(history, span, len(monitor.tags), readings):
                 ledger.summarizing += 1
         journal.close()
 
-    shown = [each for key in sorted(readings) if (each := readings[key].verdict)]
+    shown = [each for key in sorted(verdict_at) if (each := verdict_at[key])]
     answer = _answer(monitor, batch, outcome, shown)
     return answer | {"verdicts": shown if verdicts else [], "alarms": [*journal.alarms.values()]}
 
@@ -100,7 +103,7 @@ def preview(
 ) -> Json:
     """What taking a batch would do. A monitor that does not exist yet has no history."""
     outcome = _compare(monitor, history, batch, now, limits)
-    keys = sorted(outcome.readings)
+    keys = sorted(outcome.values)
     return _answer(monitor, batch, outcome, []) | {
         "verdicts": [],
         "alarms": [],
@@ -124,10 +127,15 @@ def _compare(
     newest = EARLIEST - 1 if monitor.ledger.newest is None else monitor.ledger.newest
     earlier = {key for key in keys if key <= newest}
     stored = {} if history is None else history.get_many(READINGS, earlier)
-    readings = {key: Reading.of(record) for key, record in stored.items()}
-    outcome = Outcome(given, new_tags, newest, readings)
+    outcome = Outcome(given, new_tags, newest)
+    for key, values, verdict in map(Reading.of, stored.values()):
+        outcome.values[key], outcome.verdicts[key] = values, verdict
     for key, row in zip(keys, Columns(tags).matrix(batch.rows), strict=True):
-        _merge(outcome, key, row, tags)
+        if key in outcome.values:
+            _merge(outcome, key, row, tags)
+        else:
+            outcome.values[key] = row
+            outcome.added.append(key)
     return outcome
 
 
@@ -180,19 +188,13 @@ def _new_tags(monitor: Monitor, given: list[str], rows: int, limits: Limits) -> 
 
 def _merge(outcome: Outcome, key: int, row: Floats, tags: list[str]) -> None:
     """A time has one reading. A tag's first value for it stands."""
-    known = outcome.readings.get(key)
-    if known is None:
-        outcome.readings[key] = Reading(key, row, None)
-        outcome.added.append(key)
-        return
-    values = np.full(len(row), np.nan)
-    values[: len(known.values)] = known.values
+    (values,) = padded([outcome.values[key]], len(row))
     differs = ~np.isnan(row) & (row != values)
     fills = differs & np.isnan(values)
     outcome.conflicts += [(key, tags[column]) for column in np.flatnonzero(differs & ~fills)]
     outcome.repeated += not differs.any()
     if fills.any():
-        outcome.readings[key] = known._replace(values=np.where(fills, row, values))
+        outcome.values[key] = np.where(fills, row, values)
         outcome.merged.add(key)
 
 

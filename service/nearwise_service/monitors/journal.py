@@ -93,12 +93,13 @@ class Journal:
         self._events: list[tuple[str, Json]] = []
         self.alarms: dict[int, Json] = {}
 
-    def add_verdict(self, key: int, verdict: Verdict) -> Json:
-        """Take the verdict on a reading, before the next is judged."""
-        ledger, shown = self._monitor.ledger, verdict_json(key, verdict)
+    def add_verdict(self, key: int, time: str, verdict: Verdict) -> Json:
+        """Take the verdict on a reading, before the next is judged. `time` is its key as text."""
+        ledger, shown = self._monitor.ledger, verdict_json(time, verdict)
         self.add_event("verdict", shown)
-        for alarm in self._follower.follow(verdict.alarm, key):
-            self.announce(alarm)
+        if verdict.alarm or ledger.alarm:
+            for alarm in self._follower.follow(verdict.alarm, key):
+                self.announce(alarm)
         shown["alarm"], shown["shelved"] = ledger.alarm and ledger.alarm["id"], self._shelved
         ledger.newest, ledger.last, ledger.state = key, shown, verdict.state
         return shown

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from nearwise._inputs.features import NamedMatrix
 from nearwise._inputs.times import iso
-from nearwise.monitor import Alarm, Baseline, Contribution, Verdict
+from nearwise.monitor import Alarm, Band, Baseline, Candidate, Contribution, Verdict
 from nearwise_service.errors import Damaged
 from nearwise_service.monitors.times import Span
 from nearwise_service.store import History, PendingHistory, Record
@@ -80,12 +80,13 @@ class Reading(NamedTuple):
 
 def reading_records(readings: Sequence[Reading]) -> list[Record]:
     width = max((len(reading.values) for reading in readings), default=0)
-    values = _padded([reading.values for reading in readings], width)
+    values = padded([reading.values for reading in readings], width)
     records = []
-    for (key, _, verdict), (encoding, row) in zip(readings, _encoded(values), strict=True):
+    for (key, _, verdict), encoding, row in zip(readings, *_encoded(values), strict=True):
         verdict = verdict or {}
         payload = HEAD.pack(encoding, width, *_head_of(verdict)) + row
-        if rest := {name: verdict[name] for name in REST if verdict.get(name)}:
+        if any(map(verdict.get, REST)):
+            rest = {name: verdict[name] for name in REST if verdict.get(name)}
             payload += zlib.compress(orjson.dumps(rest), 1)
         records.append(sealed(key, payload, NEWEST_FORMAT))
     return records
@@ -93,20 +94,20 @@ def reading_records(readings: Sequence[Reading]) -> list[Record]:
 
 def scores_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
     """Decode many readings at once. A tag that came later than a reading is missing from it."""
-    scores, values = np.empty(len(records)), np.full((len(records), tags), np.nan)
+    scores, values = [], np.full((len(records), tags), np.nan)
     alike = defaultdict[tuple[int, int], dict[int, bytes]](dict)
-    for row, record in enumerate(records):
-        head, encoded, _ = _parts(record)
-        alike[head[:2]][row], scores[row] = encoded, head[3]
+    for row, (head, encoded, _) in enumerate(map(_parts, records)):
+        alike[head[:2]][row] = encoded
+        scores.append(head[3])
     for (encoding, count), rows in alike.items():
         decoded = _decoded(b"".join(rows.values()), encoding).reshape(len(rows), count)
         values[list(rows), :count] = decoded[:, :tags]
-    return scores, values
+    return np.array(scores), values
 
 
 def table(tags: Sequence[str], rows: Sequence[Floats]) -> NamedMatrix:
     """Readings' values under the monitor's tags. A tag that came later is missing from a row."""
-    return NamedMatrix(tuple(tags), _padded(rows, len(tags)))
+    return NamedMatrix(tuple(tags), padded(rows, len(tags)))
 
 
 def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
@@ -133,19 +134,20 @@ def stored_span(history: AnyHistory, span: Span) -> Span | None:
     return None if first is None or last is None else Span(first.key, last.key)
 
 
-def verdict_json(key: int, verdict: Verdict) -> Json:
-    """A verdict. Its `alarm` and `shelved` are the caller's to fill in."""
+def verdict_json(time: str, verdict: Verdict) -> Json:
+    """The verdict on the reading of a time. Its `alarm` and `shelved` are the caller's to fill."""
+    _, state, score, limit, fault, tags, missing, frozen, _ = verdict
     return {
-        "time": iso(key),
-        "state": verdict.state,
-        "score": verdict.score,
-        "limit": verdict.limit,
+        "time": time,
+        "state": state,
+        "score": score,
+        "limit": limit,
         "severity": verdict.severity,
-        "fault": verdict.fault,
-        "candidates": [candidate._asdict() for candidate in verdict.candidates],
-        "tags": list(map(_contribution, verdict.tags)),
-        "missing": list(verdict.missing),
-        "frozen": list(verdict.frozen),
+        "fault": fault,
+        "candidates": _candidates(verdict.candidates) if verdict.candidates else [],
+        "tags": [_contribution(part, time) for part in tags] if tags else [],
+        "missing": [*missing],
+        "frozen": [*frozen],
         "alarm": None,
         "shelved": False,
     }
@@ -162,8 +164,8 @@ def alarm_json(alarm: Alarm) -> Json:
         "peak_time": _moment(alarm.peak_time),
         "limit": alarm.limit,
         "fault": alarm.fault,
-        "candidates": [candidate._asdict() for candidate in alarm.candidates],
-        "tags": list(map(_contribution, alarm.tags)),
+        "candidates": _candidates(alarm.candidates),
+        "tags": [_contribution(part, _moment(part.time)) for part in alarm.tags],
     }
 
 
@@ -203,16 +205,28 @@ def _moment(time: float | None) -> str | None:
     return None if time is None else iso(round(time * 1_000_000))
 
 
-def _bands(bands: Mapping[Any, Any]) -> Json:
+def _bands(bands: Mapping[Any, Band]) -> Json:
     return {tag: band._asdict() for tag, band in bands.items()}
 
 
-def _contribution(part: Contribution) -> Json:
-    shown = dict(zip(("tag", "value", "expected", "share"), part, strict=True))
-    return shown | {"time": _moment(part.time), "usual": part.usual and part.usual._asdict()}
+def _candidates(candidates: Iterable[Candidate]) -> list[Json]:
+    return [{"label": label, "share": share} for label, share in candidates]
 
 
-def _padded(rows: Sequence[Floats], width: int) -> Floats:
+def _contribution(part: Contribution, time: str | None) -> Json:
+    (tag, value, expected, share), (middle, low, high) = part, part.usual
+    return {
+        "tag": tag,
+        "value": value,
+        "expected": expected,
+        "share": share,
+        "time": time,
+        "usual": {"value": middle, "low": low, "high": high},
+    }
+
+
+def padded(rows: Sequence[Floats], width: int) -> Floats:
+    """Rows as one matrix, each cut to `width` or filled up with NaN."""
     if set(map(len, rows)) == {width}:
         return np.array(rows)
     values = np.full((len(rows), width), np.nan)
@@ -221,21 +235,20 @@ def _padded(rows: Sequence[Floats], width: int) -> Floats:
     return values
 
 
-def _encoded(values: Floats) -> list[tuple[int, bytes]]:
-    """Each row in a short encoding if one is exact, and otherwise as it is."""
+def _encoded(values: Floats) -> tuple[list[int], list[bytes]]:
+    """Each row's encoding, a short one if that is exact, and its bytes."""
     missing = np.isnan(values)
     with np.errstate(all="ignore"):
         singles = values.astype(DTYPES[FLOAT32])
         places = POWERS[1:].searchsorted(MOST_DIGITS / np.abs(values))
-    digits = np.rint(values * POWERS[places])
-    fits = (digits / POWERS[places] == values) & (np.abs(digits) <= MOST_DIGITS)
+    powers = POWERS[places]
+    digits = np.rint(values * powers)
+    fits = (digits / powers == values) & (np.abs(digits) <= MOST_DIGITS)
     words = np.where(fits, digits * 16 + places, MISSING).astype(DTYPES[DECIMAL])
     encodings = np.where((fits | missing).all(1), DECIMAL, ((singles == values) | missing).all(1))
     forms = (values.astype(DTYPES[FLOAT64], copy=False), singles, words)
-    return [
-        (encoding, forms[encoding][row].tobytes())
-        for row, encoding in enumerate(encodings.tolist())
-    ]
+    chosen: list[int] = encodings.tolist()
+    return chosen, [forms[encoding][row].tobytes() for row, encoding in enumerate(chosen)]
 
 
 def _decoded(data: bytes, encoding: int) -> Floats:

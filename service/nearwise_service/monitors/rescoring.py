@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
 from nearwise._inputs.times import iso
 from nearwise.monitor import Alarm, ProcessMonitor
 from nearwise.snapshot import Arrays
@@ -34,7 +36,7 @@ from nearwise_service.monitors.records import (
     verdict_json,
 )
 from nearwise_service.monitors.resource import Monitor, Rescore
-from nearwise_service.monitors.times import ALWAYS, Span, key_of, seconds
+from nearwise_service.monitors.times import ALWAYS, Span, iso_each, key_of, seconds
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
@@ -196,13 +198,14 @@ def _judge(
         process.resume(rescore.stream, rescore.arrays)
         carried = process.alarm
     rows = table_of(tags, records)
-    verdicts = process.observe_each(rows, [seconds(record.key) for record in records])
+    keys = [record.key for record in records]
+    verdicts = process.observe_each(rows, np.divide(keys, 1e6))
     readings, alarms = [], []
-    for record, values in zip(records, rows.values, strict=True):
-        if record.key > rescore.end and process.alarm is None:
+    for key, time, values in zip(keys, iso_each(keys), rows.values, strict=True):
+        if key > rescore.end and process.alarm is None:
             break
         verdict = next(verdicts)
-        readings.append(Reading(record.key, values, verdict_json(record.key, verdict)))
+        readings.append(Reading(key, values, verdict_json(time, verdict)))
         alarms.append(verdict.alarm)
     return Step(records, readings, carried, alarms, process.position())
 
@@ -264,7 +267,7 @@ class _Reconciliation:
             self._retire(old)
         if readings:
             self._history.put(READINGS, reading_records(readings))
-            if not trends.summarize(self._history, self._span, len(monitor.tags), len(readings)):
+            if not trends.summarize(self._history, self._span, len(monitor.tags), readings):
                 monitor.ledger.summarizing += 1
 
         journal = self._take_over(readings[-1]) if self._takes_over else None

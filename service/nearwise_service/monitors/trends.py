@@ -7,7 +7,7 @@ start up to some time. Past that time, the level below is read instead.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
@@ -21,6 +21,8 @@ from nearwise_service.monitors.records import (
     READINGS_AT_ONCE,
     AnyHistory,
     Floats,
+    Reading,
+    padded,
     payload_of,
     scores_and_values,
     sealed,
@@ -57,11 +59,13 @@ class Summary(NamedTuple):
 
     @classmethod
     def of_readings(cls, records: Sequence[Record], tags: int) -> "Summary":
-        scores, values = scores_and_values(records, tags)
-        peaks = np.empty((len(records), 1 + 2 * tags))
+        return cls.of_values([key for key, _ in records], *scores_and_values(records, tags))
+
+    @classmethod
+    def of_values(cls, keys: list[int], scores: Floats, values: Floats) -> "Summary":
+        peaks = np.empty((len(keys), 1 + 2 * values.shape[1]))
         peaks[:, 0], peaks[:, 1::2], peaks[:, 2::2] = scores, values, -values
         peaks[np.isnan(peaks)] = -np.inf
-        keys = [record.key for record in records]
         intervals = [later - earlier for earlier, later in pairwise(keys)]
         period = median_low(intervals or [0])
         gap = _shortest_gap(period)
@@ -89,13 +93,16 @@ class Summary(NamedTuple):
         return sealed(self.last, HEAD.pack(self.first, self.period, self.covered) + arrays)
 
 
-def summarize(history: PendingHistory, changed: Span, tags: int, count: int = 0) -> bool:
-    """Renew the summaries of a range in which `count` readings have changed.
+def summarize(
+    history: PendingHistory, changed: Span, tags: int, written: Sequence[Reading] = ()
+) -> bool:
+    """Renew the summaries of a range in which readings were deleted, or these were `written`.
 
-    The work is in proportion to that count. If it would be more, the summaries end early, the
+    The work is in proportion to their number. If it would be more, the summaries end early, the
     answer is False, and later calls carry on from there.
     """
-    (start, end), most, whole = changed, 2 * count + READINGS_AT_ONCE, True
+    (start, end), most, whole = changed, 2 * len(written) + READINGS_AT_ONCE, True
+    at_hand = {reading.key: reading for reading in written}
     for below, stream in pairwise(STREAMS):
         before = next(history.scan(stream, end=start - 1, reverse=True), None)
         after = next(history.scan(stream, end), None)
@@ -114,7 +121,7 @@ def summarize(history: PendingHistory, changed: Span, tags: int, count: int = 0)
         for run in range(runs):
             some = parts[run * len(parts) // runs : (run + 1) * len(parts) // runs]
             if below == READINGS:
-                summary = Summary.of_readings(some, tags)
+                summary = _of_run(some, tags, at_hand)
             else:
                 summary = Summary.joined(list(map(Summary.of, some)), tags)
             history.put(stream, [summary.record()])
@@ -154,14 +161,24 @@ def thinned(
     return sorted(islice(ranked, count))
 
 
+def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) -> Summary:
+    """Readings that were just written need no decoding."""
+    keys = [key for key, _ in records]
+    if not all(map(at_hand.__contains__, keys)):
+        return Summary.of_readings(records, tags)
+    readings = [at_hand[key] for key in keys]
+    scores = np.array([verdict and verdict["score"] for _, _, verdict in readings], float)
+    return Summary.of_values(keys, scores, padded([each.values for each in readings], tags))
+
+
 def _shortest_gap(period: int) -> float:
     return max(GAP_PERIODS * period, SHORTEST_INFERRED_GAP * 1e6)
 
 
 def _prominence(peaks: Floats) -> Floats:
     """How far each peak is above its two neighbours, as a multiple of what is usual for its tag."""
-    padded = np.pad(np.where(np.isfinite(peaks), peaks, np.nan), ((1, 1), (0, 0)), "reflect")
-    rise = np.nan_to_num(padded[1:-1] - np.fmin(padded[:-2], padded[2:]))
+    framed = np.pad(np.where(np.isfinite(peaks), peaks, np.nan), ((1, 1), (0, 0)), "reflect")
+    rise = np.nan_to_num(framed[1:-1] - np.fmin(framed[:-2], framed[2:]))
     usual = np.abs(rise).mean(axis=0)
     prominence: Floats = rise / np.where(usual > 0, usual, 1)
     return prominence
