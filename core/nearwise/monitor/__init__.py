@@ -1,8 +1,9 @@
 """Process monitoring: detect faults against a frozen baseline, name them, and explain them."""
 
-from nearwise.monitor.alarms import Alarm, Contribution, State, Verdict
+from nearwise.monitor.alarms import Alarm, State, Verdict
 from nearwise.monitor.anomaly import AnomalyDetector
 from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode
+from nearwise.monitor.detector import Contribution
 from nearwise.monitor.faults import Candidate, Match
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.recording import baseline_runs

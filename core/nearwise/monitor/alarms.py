@@ -1,16 +1,15 @@
 """Verdicts, and the delays and deadband that turn scores into alarms."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from nearwise._kernels.jit import kernel
 from nearwise.monitor.baseline import Band
-from nearwise.monitor.detector import EXPECTED, REPORTED_TAGS, SHARE, VALUE, Detector
+from nearwise.monitor.detector import EXPECTED, REPORTED_TAGS, SHARE, VALUE, Contribution, Detector
 from nearwise.monitor.faults import CANDIDATES, UNKNOWN, Candidate, new_tuple
 from nearwise.monitor.gaussian import Floats
 from nearwise.monitor.settings import Label, Settings, Tag
@@ -24,30 +23,6 @@ SHARES, EXCESS, LOWEST, HIGHEST, COLUMNS = 0, 1, 2, 8, 14
 # The share of time in alarm is taken over about this many recent rows, and from this many on.
 RECENT_ROWS = 2000
 FEWEST_ROWS = 200
-
-
-class _Contribution(NamedTuple):
-    tag: Tag
-    value: float
-    expected: float
-    share: float
-
-
-class Contribution(_Contribution):
-    """One tag's part in a score. It unpacks as `tag, value, expected, share`.
-
-    Attributes:
-        tag: The tag's name.
-        value: What it read. In an alarm, its farthest reading in the direction of the fault.
-        expected: The reading within its normal range that would fit the other tags best. For a
-            drifting tag, its last reading in normal operation.
-        share: Its part of all tags' contributions, from 0 to 1.
-        time: When it read `value`, in seconds.
-        usual: Its usual readings in the mode that the plant was nearest to.
-    """
-
-    time: float = math.nan
-    usual: Band = Band(math.nan, math.nan, math.nan)
 
 
 @dataclass(eq=False)
@@ -70,7 +45,7 @@ class Evidence:
         return (
             isinstance(other, Evidence)
             and (self.tags, self.votes, self.shares) == (other.tags, other.votes, other.shares)
-            and np.array_equal(self.table, other.table)
+            and np.array_equal(self.table, other.table, equal_nan=True)
         )
 
     def contributions(self) -> tuple[Contribution, ...]:
@@ -118,6 +93,15 @@ class Alarm:
     severity: float = 0.0
     reason: Reason | None = None
     evidence: Evidence = field(default_factory=lambda: Evidence.empty(()), repr=False)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if (blame := vars(self).pop("_blame", None)) is not None:  # A pickle of nearwise 0.1.
+            time, usual = self.peak_time, Contribution.usual
+            lines = [version1_line(worst, time, usual) for worst in blame.values()]
+            table = np.reshape(lines, (-1, COLUMNS))
+            self.evidence = Evidence(tuple(blame), table, vars(self).pop("_votes"))
+            self.severity = self.peak / self.limit
 
     @property
     def tags(self) -> tuple[Contribution, ...]:
@@ -264,6 +248,13 @@ class Annunciator:
                 self.alarmed // 2,
                 self.causes / 2,
             )
+
+
+def version1_line(worst: Sequence[float], time: float, usual: Band) -> list[float]:
+    """A line of `Evidence.table` for a tag of which nearwise 0.1 kept one worst reading."""
+    value, expected, shares = worst
+    reading = [value, expected, time, *usual]
+    return [shares, shares * (value - expected), *reading, *reading]
 
 
 def largest_parts(tags: Sequence[Tag], detector: Detector, time: float) -> tuple[Contribution, ...]:

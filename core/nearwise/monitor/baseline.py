@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,6 +99,9 @@ class Baseline:
     modes: tuple[Mode, ...] = field(default=(), hash=False, repr=False)
     bands: Mapping[Tag, Band] = field(default_factory=dict, hash=False, repr=False)
     version: int = 1
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update({"sensitivity": {}, "bands": {}} | attributes)  # 0.1 pickled neither.
 
     @cached_property
     def watched(self) -> tuple[Tag, ...]:

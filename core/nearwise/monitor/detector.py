@@ -1,13 +1,14 @@
 """The running filters that turn consecutive rows into a score, its tags and a signature."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._inputs.bounds import LARGEST
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise.monitor.baseline import NormalModel, Region
+from nearwise.monitor.baseline import Band, NormalModel, Region
 from nearwise.monitor.calibration import CAP
 from nearwise.monitor.gaussian import Flags, Floats, Integers, Marginal
 from nearwise.monitor.settings import Settings, Tag
@@ -34,6 +35,30 @@ MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST 
 LATEST, HELD, REPEATS, BIAS, ENERGY = range(5)
 ANCHOR, GRID_RUNS, STEPS = range(3)
 SCORE, CALM, UNCAPPED = 0, 1, -1
+
+
+class _Contribution(NamedTuple):
+    tag: Tag
+    value: float
+    expected: float
+    share: float
+
+
+class Contribution(_Contribution):
+    """One tag's part in a score. It unpacks as `tag, value, expected, share`.
+
+    Attributes:
+        tag: The tag's name.
+        value: What it read. In an alarm, its farthest reading in the direction of the fault.
+        expected: The reading within its normal range that would fit the other tags best. For a
+            drifting tag, its last reading in normal operation.
+        share: Its part of all tags' contributions, from 0 to 1.
+        time: When it read `value`, in seconds.
+        usual: Its usual readings in the mode that the plant was nearest to.
+    """
+
+    time: float = math.nan
+    usual: Band = Band(math.nan, math.nan, math.nan)
 
 
 class Detector:

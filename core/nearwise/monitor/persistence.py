@@ -191,10 +191,10 @@ def _load_alarm(saved: Header, arrays: Arrays, tags: tuple[Any, ...]) -> Alarm:
 def _upgraded_alarm(saved: Header, baseline: Baseline) -> tuple[Header, Arrays]:
     """Version 1 kept one worst reading a tag, without its time."""
     table = np.zeros((len(baseline.tags), alarms.COLUMNS))
-    for name, value, expected, shares in saved["blame"]:
+    for name, *worst in saved["blame"]:
         tag = from_json(name)
-        reading = [value, expected, saved["peak_time"], *baseline.bands[tag]]
-        table[baseline.tags.index(tag)] = [shares, shares * (value - expected), *reading, *reading]
+        line = alarms.version1_line(worst, saved["peak_time"], baseline.bands[tag])
+        table[baseline.tags.index(tag)] = line
     return saved | {"severity": saved["peak"] / saved["limit"], "shares": []}, {"evidence": table}
 
 
