@@ -8,11 +8,11 @@ from pydantic import SecretStr
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from nearwise_service.dashboard.files import PAGES
 from nearwise_service.errors import Busy
 from nearwise_service.settings import Settings, is_loopback
 
 HEALTH = ("/healthz", "/readyz")
-PAGES = ("/", "/docs", "/favicon.ico")
 HOST = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 

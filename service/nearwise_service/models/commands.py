@@ -25,6 +25,7 @@ from nearwise_service.models.observations import (
     check_size,
     column_count,
 )
+from nearwise_service.models.reports import Answer
 from nearwise_service.models.resource import Model, default_config, load_learner
 from nearwise_service.models.uploads import NO_OPTIONS, Upload, plan
 from nearwise_service.runtime.commit import RequestKey, Transaction
@@ -34,7 +35,6 @@ from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 
-Answer = dict[str, Any]
 PUBLISH = Command("publish")
 NOTHING = Written(0, 0, 0, 0)
 FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.

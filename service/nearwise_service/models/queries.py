@@ -10,12 +10,12 @@ from nearwise import Neighbor, Prediction
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
 from nearwise_service.models.observations import as_matrix
+from nearwise_service.models.reports import Answer
 from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import Point
 from nearwise_service.settings import Limits
 
-Answer = dict[str, Any]
 Asked = TypeVar("Asked")
 T = TypeVar("T")
 

@@ -16,11 +16,10 @@ from nearwise_service.monitors.records import (
     alarm_of,
     stored_span,
 )
-from nearwise_service.monitors.times import ALWAYS, Span, key_of, seconds
+from nearwise_service.monitors.times import ALWAYS, DAY, Span, key_of, seconds
 
 Order = Literal["start", "severity"]
 
-DAY = 86_400
 # ISA-18.2 calls an alarm stale after a day. Three openings in a minute are the usual measure of
 # chattering, which readings that are minutes apart could never show.
 STALE_SECONDS = DAY

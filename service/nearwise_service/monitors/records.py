@@ -172,13 +172,20 @@ def alarm_json(alarm: Alarm) -> Json:
 def baseline_json(baseline: Baseline) -> Json:
     names = ("limit", "rows", "lags", "tags", "drifting", "constant", "ignored", "warnings")
     return {name: getattr(baseline, name) for name in names} | {
-        "bands": _bands(baseline.bands),
-        "sensitivity": dict(baseline.sensitivity),
-        "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
+        **bands_json(baseline),
         "excursions": [
             {"start": _moment(start), "end": _moment(end), "rows": rows, "tags": tags}
             for start, end, rows, tags in baseline.excursions
         ],
+    }
+
+
+def bands_json(baseline: Baseline) -> Json:
+    """Each tag's usual readings, overall and by mode, and the least shift that is seen."""
+    return {
+        "bands": _bands(baseline.bands),
+        "sensitivity": dict(baseline.sensitivity),
+        "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
     }
 
 

@@ -24,12 +24,11 @@ from nearwise_service.monitors.records import (
     upgraded_alarm,
     upgraded_verdict,
 )
-from nearwise_service.monitors.times import ALWAYS, Span, key_of, seconds
+from nearwise_service.monitors.times import ALWAYS, DAY, Span, key_of, seconds
 from nearwise_service.monitors.trends import SUMMARIES
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 FORMAT = 2
-DAY = 86_400
 RETENTION_DAYS = 90.0
 PERIOD_TOLERANCE = 2  # As a factor, either way.
 KEPT_BASELINES = 10

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearwise._inputs.times import iso, microseconds
 
+DAY = 86_400  # In seconds.
 # The library counts in float seconds, which tell microseconds apart only this far from 1970.
 EARLIEST = -(2**32) * 1_000_000
 FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799  # The years 1 and 9999.

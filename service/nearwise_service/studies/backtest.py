@@ -1,17 +1,15 @@
 """How a monitor's alarms and names over history compare with what is known to have happened."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from nearwise.errors import InputError
-from nearwise.monitor import Alarm, Band, Contribution
+from nearwise.monitor import Alarm, Contribution
+from nearwise_service.monitors.records import Json, bands_json
 from nearwise_service.studies.history import Episode, History, Mask
 from nearwise_service.studies.replay import Replay, replay
-
-Json = dict[str, Any]
 
 WEEK = 7 * 86_400
 # A label may start a little late, so an alarm may lead it by a tenth of its length, within these.
@@ -193,9 +191,7 @@ def _baseline(history: History, run: Replay) -> Json:
         "limit": float(baseline.limit),
         "tags": list(baseline.tags),
         "constant": list(baseline.constant),
-        "bands": _bands(baseline.bands),
-        "sensitivity": dict(baseline.sensitivity),
-        "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
+        **bands_json(baseline),
         "excursions": [
             each._asdict()
             | {"start": history.when(history.row(each.start))}
@@ -203,7 +199,3 @@ def _baseline(history: History, run: Replay) -> Json:
             for each in baseline.excursions
         ],
     }
-
-
-def _bands(bands: Mapping[Any, Band]) -> Json:
-    return {tag: band._asdict() for tag, band in bands.items()}
