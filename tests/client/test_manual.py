@@ -23,7 +23,6 @@ def test_the_page_lists_every_method(kind):
     sections = (ROOT / PAGE).read_text("utf-8").split("\n## ")
     (section,) = [text for text in sections if text.startswith(f"A {kind.__name__.lower()}")]
     listed = set(re.findall(r"`(\w+)`", section))
-    listed |= {f"{name}_many" for name in ("neighbors", "predict", "transform")}
     assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 

@@ -125,7 +125,7 @@ def test_filters_constraints_and_reports(model):
         row["id"] for row in model.predict(1, exclude=[1], explain=True)["neighbors"]
     }
     before = model.distance(0, 1)["distance"]
-    model.constrain_many("similar", [(0, 1)] * 20)
+    model.learn_constraints([("similar", 0, 1)] * 20)
     assert model.distance(0, 1)["distance"] < before
     model.relabel(0, "hot")
     assert (model.hardest(1)[0]["id"], sum(model.importance().values())) == ("0", pytest.approx(1))

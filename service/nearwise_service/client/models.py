@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 from urllib.parse import quote
 
 from nearwise_service.client import answers
@@ -22,7 +22,6 @@ Label = str | float
 Features = Mapping[str, Any] | Iterable[float | None]
 Point = Features | Id
 Where = Mapping[str, Any]
-Kind = Literal["similar", "dissimilar", "triplet", "quadruplet"]
 
 PAGE_ROWS = 1000
 WHOLE_TABLE_OPTIONS = ("shuffle", "source", "undoable", "preview")
@@ -186,12 +185,12 @@ class Model(Resource[answers.ModelState]):
         query = {"a": point(a), "b": point(b), "explain": explain}
         return cast(answers.Distance, self._ask("/distance", query))
 
-    def transform(self, x: Point) -> answers.Embedding:
+    def transform_one(self, x: Point) -> answers.Embedding:
         """Return a point's vector. The Euclidean distance between two is the learned one."""
         return cast(answers.Embedding, self._ask("/transform", {"point": point(x)}))
 
     def transform_many(self, X: Any) -> list[answers.Embedding]:
-        """Return `transform` for each of the rows. Vectors compare if their `version` is equal."""
+        """Return `transform_one` for each of the rows. Vectors of one `version` compare."""
         return self._ask_many("/transform", X, {})
 
     def row(self, id: Id) -> answers.StoredObservation:
@@ -213,9 +212,9 @@ class Model(Resource[answers.ModelState]):
         }
         return self._pages("observations", "after", params)
 
-    def relabel(self, id: Id, label: Label | None) -> answers.Changed:
+    def relabel(self, id: Id, y: Label | None) -> answers.Changed:
         """Give a stored row a late or corrected label. None takes its label away."""
-        return self.update([{"id": id, "label": as_label(label)}])
+        return self.update([{"id": id, "label": as_label(y)}])
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> answers.Changed:
         """Change stored rows in place, all or none. Each has an `id`, and a `label` or `meta`."""
@@ -244,19 +243,15 @@ class Model(Resource[answers.ModelState]):
         body, params = given(ids=ids, labels=_labels(labels), where=where), {"preview": preview}
         return list(self._call("POST", "/observations/delete", body, params=params)["ids"])
 
-    def constrain(self, kind: Kind, *points: Point) -> answers.Learned:
-        """Teach what is known about some points, without labels.
+    def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> answers.Learned:
+        """Teach what is known about some points without labels, all or none, and publish once.
 
         Args:
-            kind: `similar` and `dissimilar` take two points. A `triplet` is an anchor, a near
-                point and a far one. In a `quadruplet`, the first two are nearer than the last two.
-            *points: The points.
+            constraints: Each is a kind and then its points: `("similar", a, b)`,
+                `("dissimilar", a, b)`, `("triplet", anchor, near, far)`, or
+                `("quadruplet", a, b, c, d)`, in which the first two are nearer than the last two.
         """
-        return self.constrain_many(kind, [points])
-
-    def constrain_many(self, kind: Kind, groups: Iterable[Iterable[Point]]) -> answers.Learned:
-        """Teach `constrain` for each group of points, all or none, and publish once."""
-        body = [{"kind": kind, "points": list(map(point, points))} for points in groups]
+        body = [{"kind": kind, "points": list(map(point, points))} for kind, *points in constraints]
         return cast(answers.Learned, self._call("POST", "/constraints", body))
 
     def hardest(self, limit: int = 10) -> list[answers.HardObservation]:

@@ -28,9 +28,9 @@ class Monitor(Resource[answers.MonitorState]):
 
     _collection = "monitors"
 
-    def observe(self, values: Mapping[str, Any], time: Time | None = None) -> answers.Intake:
+    def observe(self, x: Mapping[str, Any], time: Time | None = None) -> answers.Intake:
         """Store and score one reading of the tags. Without a time, it is stamped on arrival."""
-        return self.send([given(time=_text(time), values=point(values))])
+        return self.send([given(time=_text(time), values=point(x))])
 
     def observe_many(
         self,
