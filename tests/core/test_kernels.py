@@ -65,7 +65,7 @@ def test_find_at_most():
 
 def test_rounding_to_the_grid():
     values, out = np.linspace(-20.3, 20.1, 32, dtype=np.float32), np.zeros(32, np.int16)
-    simd.round_to_grid(values, 15.0, out)
+    simd.round_to_grid(values / 4, 4.0, 15.0, out)
     np.testing.assert_array_equal(out, values.clip(-15, 15).round())
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import Array, allocate, dot, multiply
+from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
 SAMPLED_PAIRS = 256
@@ -58,15 +58,16 @@ def plain_distance(metric: MetricArrays, a: Array, b: Array) -> float:
     """Return |z|^2 for two raw rows."""
     total = 0.0
     for i in range(len(metric.mean)):
-        total += (standard(metric, a, i) - standard(metric, b, i)) ** 2
+        gap = standard(metric, a, i) - standard(metric, b, i)
+        total += gap * gap  # With `** 2`, the loop is not vectorised.
     return total
 
 
 @allocating_kernel
 def scratch(metric: MetricArrays) -> Scratch:
-    """Return the working vectors for a distance or an embedding."""
+    """Return the padded working vectors for a distance or an embedding."""
     width = metric.factor.shape[1]
-    room = allocate(2 * width + len(metric.mean), metric.factor)
+    room = allocate(2 * width + len(metric.mean) + -len(metric.mean) % WIDTH, metric.factor)
     return room[2 * width :], room[:width], room[width : 2 * width]
 
 
@@ -75,7 +76,7 @@ def squared_distance(metric: MetricArrays, a: Array, b: Array, room: Scratch) ->
     """Return the squared distance between two raw rows."""
     z, coordinates, image = room
     plain = 0.0
-    for i in range(len(z)):
+    for i in range(len(metric.mean)):
         z[i] = standard(metric, a, i) - standard(metric, b, i)
         plain += z[i] * z[i]
     if plain == 0.0:

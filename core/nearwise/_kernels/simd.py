@@ -118,10 +118,11 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
 
 
 @inline_kernel
-def round_to_grid(vector: Array, edge: float, out: Array) -> None:
-    """Write a padded vector, clamped to +-edge, as integers."""
+def round_to_grid(vector: Array, steps: float, edge: float, out: Array) -> None:
+    """Write a padded vector times `steps`, clamped to +-edge, as integers."""
     for chunk in range(len(vector) // WIDTH):
-        store_rounded(out, chunk * WIDTH, load(vector, chunk * WIDTH), repeat(edge, vector))
+        scaled = multiply_add(repeat(steps, vector), load(vector, chunk * WIDTH), zero_chunk())
+        store_rounded(out, chunk * WIDTH, scaled, repeat(edge, vector))
 
 
 @inline_kernel

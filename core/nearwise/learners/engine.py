@@ -323,7 +323,7 @@ class Engine:
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
         self.embedding = embedded
-        z = np.zeros(len(embedded.metric.mean), np.float32)
+        z = np.zeros(simd.padded(len(embedded.metric.mean)), np.float32)
         coordinates, image = simd.zeros(2, len(embedded.metric.factor), np.float32)
         self._rooms = selection.empty_pool(embedded.points.shape[1]), (z, coordinates, image)
         self._one = np.zeros(1, np.int32), np.zeros(int(self.memory.numbers))  # For `learn_row`.

@@ -85,16 +85,7 @@ def embed(
     if len(metric.basis):
         simd.multiply(z, metric.basis, coordinates, lower=False)
     simd.multiply(coordinates, metric.factor, image, lower=True)
-    simd.round_to_grid(image, EDGE, point)
-
-
-@kernel
-def round_plain(z: Array, plain: Array) -> None:
-    """Write a standardised row on its grid."""
-    for i in range(len(z)):
-        steps = z[i] * PLAIN_GRID
-        steps = steps if steps < EDGE else EDGE
-        plain[i] = np.rint(steps if steps > -EDGE else -EDGE)
+    simd.round_to_grid(image, 1.0, EDGE, point)
 
 
 @kernel
@@ -104,7 +95,7 @@ def embed_slots(embedding: Embedding, rows: Array, start: int, stop: int, room: 
         embed(embedding.metric, rows[i], embedding.coordinates[i], embedding.points[i], room)
         simd.store_in_tile(embedding.points[i], embedding.tiles, i)
         if embedding.plain.shape[1]:
-            round_plain(room[0], embedding.plain[i])
+            simd.round_to_grid(room[0], PLAIN_GRID, EDGE, embedding.plain[i])
 
 
 @allocating_kernel

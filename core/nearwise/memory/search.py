@@ -21,7 +21,7 @@ from nearwise._kernels.distance import (
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import TILE, Array, allocate
 from nearwise._kernels.state import unpack
-from nearwise.memory.embedding import GRID, PLAIN_GRID, Embedding, embed, round_plain
+from nearwise.memory.embedding import EDGE, GRID, PLAIN_GRID, Embedding, embed
 from nearwise.memory.slots import NONE, STORED
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
@@ -77,7 +77,7 @@ def nearest(
         limit = _reach(beyond, error)
         _shortlist(best, gaps, limit)
         if len(plain):
-            round_plain(coarse[0], plain)
+            simd.round_to_grid(coarse[0], PLAIN_GRID, EDGE, plain)
             forms = Query(query, coordinates, plain)
             _add_residuals(best, gaps, pending, error, limit, embedding, slots.raw, forms)
         _measure(best, gaps, error, beyond, metric, slots.raw, query, fine)
