@@ -12,11 +12,14 @@ from nearwise.learners import scaling
 def test_vector_arithmetic(width):
     random = np.random.default_rng(width)
     matrix = simd.pad(random.normal(size=(width + 2, width)), float)
-    a, b, vector, out = matrix[0].copy(), matrix[1], random.normal(size=width + 2), matrix[2].copy()
+    a, b, vector = matrix[0].copy(), matrix[1], random.normal(size=width + 2)
     assert simd.dot(a, b) == pytest.approx(a @ b)
     assert simd.squared_difference(a, b) == pytest.approx(np.sum((a - b) ** 2))
-    simd.multiply(vector, matrix, out)
-    np.testing.assert_allclose(out, vector @ matrix)
+    for multiply in (simd.multiply, simd.multiply_tall):
+        for dtype, error in ((np.float32, 1e-4), (float, 1e-12)):
+            out = matrix[2].astype(dtype)
+            multiply(vector.astype(dtype), matrix.astype(dtype), out)
+            np.testing.assert_allclose(out, vector @ matrix, atol=error)
     simd.add_scaled(a, 0.5, b)
     np.testing.assert_allclose(a, matrix[0] + 0.5 * b)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply
+from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply, multiply_tall
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
 SAMPLED_PAIRS = 256
@@ -84,7 +84,7 @@ def squared_distance(metric: MetricArrays, a: Array, b: Array, room: Scratch) ->
     if len(metric.basis) == 0:
         multiply(z, metric.factor, image, lower=True)
         return dot(image, image)
-    multiply(z, metric.basis, coordinates, lower=False)
+    multiply_tall(z, metric.basis, coordinates)
     multiply(coordinates, metric.factor, image, lower=True)
     return dot(image, image) + metric.residual * max(0.0, plain - dot(coordinates, coordinates))
 

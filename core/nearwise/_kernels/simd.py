@@ -76,8 +76,8 @@ def copy(source: Array, target: Array) -> None:
 @inline_kernel
 def prefetch_row(row: Array) -> None:
     """Start to fetch a padded vector into the cache, so that other work can go on meanwhile."""
-    for line in range(row.nbytes // LINE):
-        prefetch(row, line * (LINE // row.itemsize))
+    for line in range(len(row) // per_line(row)):
+        prefetch(row, line * per_line(row))
 
 
 @inline_kernel
@@ -96,9 +96,10 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
     With `lower`, the matrix is lower triangular, and its chunks of zeros are skipped.
     """
     rows, width = matrix.shape
-    for step in range((width + WIDTH) // (2 * WIDTH)):
-        # Four sums run side by side, since each addition waits for the one before it.
-        left = 2 * WIDTH * step
+    span = 2 * per_line(out)  # Two chunks, or in double precision one: more spills the registers.
+    for step in range((width + span - WIDTH) // span):
+        # Several sums run side by side, since each addition waits for the one before it.
+        left = span * step
         right = left + WIDTH if left + WIDTH < width else left
         a = b = c = d = repeat(0.0, out)
         for pair in range(left // 2 if lower else 0, rows // 2):
@@ -114,7 +115,27 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
             a = multiply_add(even, load(matrix[rows - 1], left), a)
             b = multiply_add(even, load(matrix[rows - 1], right), b)
         store(out, left, add(a, c))
-        store(out, right, add(b, d))
+        if span > WIDTH:
+            store(out, right, add(b, d))
+
+
+@kernel
+def multiply_tall(vector: Array, matrix: Array, out: Array) -> None:
+    """Do `multiply` for a matrix too large for the first cache, which it reads in order."""
+    rows, width = matrix.shape
+    for chunk in range(width // WIDTH):
+        store(out, chunk * WIDTH, repeat(0.0, out))
+    for block in range(rows // 4):
+        v, m = vector[4 * block :], matrix[4 * block :]
+        a, b, c, d = repeat(v[0], out), repeat(v[1], out), repeat(v[2], out), repeat(v[3], out)
+        for chunk in range(width // WIDTH):
+            start = chunk * WIDTH
+            part = multiply_add(a, load(m[0], start), load(out, start))
+            part = multiply_add(b, load(m[1], start), part)
+            part = multiply_add(c, load(m[2], start), part)
+            store(out, start, multiply_add(d, load(m[3], start), part))
+    for i in range(rows - rows % 4, rows):
+        add_scaled(out, vector[i], matrix[i])
 
 
 @inline_kernel
@@ -289,6 +310,13 @@ def store(_: Any, array: Any, start: Any, chunk: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, values[:2]), align=1)
 
     return (types.void(array, types.intp, chunk), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def per_line(_: Any, array: Any) -> Any:
+    """Return how many of the numbers fill a cache line. Unlike `itemsize`, it is constant."""
+    count = 8 * LINE // array.dtype.bitwidth
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
