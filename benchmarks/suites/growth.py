@@ -1,19 +1,15 @@
-"""Time and memory at ten times the rows, the features and `memory`; and start-up."""
+"""Time and memory at ten times the rows, the features and `memory`."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
-from functools import cache, partial
+from functools import cache
 
 import faiss
 import numpy as np
 
 from benchmarks.bench import Bench
 from benchmarks.suites.speed import as_dicts
-from benchmarks.timing import best, race, seconds
+from benchmarks.timing import race, seconds
 from nearwise import OnlineLDML
 
 # What grows: (rows, features, memory) before and after.
@@ -24,18 +20,6 @@ CASES = {
     "`memory`, beyond the caches": [(500_000, 52, 500_000), (1_500_000, 52, 1_500_000)],
 }
 QUERIES = 50
-FIRST_ANSWER = """
-from nearwise import OnlineLDML
-learner = OnlineLDML()
-learner.learn_many([[0, 1], [0, 5], [1, 2], [1, 4]], ["a", "a", "b", "b"])
-assert learner.neighbors({0: 1, 1: 2})
-"""
-RIVERS_FIRST_ANSWER = """
-from river.neighbors import KNNClassifier
-model = KNNClassifier()
-model.learn_one({0: 0, 1: 1}, "a")
-assert model.predict_one({0: 1, 1: 2})
-"""
 
 
 def run(bench: Bench) -> None:
@@ -47,7 +31,6 @@ def run(bench: Bench) -> None:
         cells = {what: change(small[what], large[what]) for what in small}
         rows.append({"What grows": f"{name}: {sizes}"} | cells)
     bench.table("speed.md", "growth", rows)
-    bench.table("speed.md", "start-up", [start_up()])
 
 
 def change(before: float, after: float) -> str:
@@ -88,18 +71,3 @@ def measure(rows: int, width: int, memory: int) -> dict[str, float]:
     laps = race(asking, clock=time.process_time)
     times = {what: 1e3 * lap / QUERIES for what, lap in laps.items()}
     return {"Learning, s": learning, **times, "Held, MB": held / 1e6}
-
-
-def start_up() -> dict[str, object]:
-    with tempfile.TemporaryDirectory() as empty:
-        variables = os.environ | {"NUMBA_CACHE_DIR": empty}
-        ours, rivers = (
-            partial(subprocess.run, [sys.executable, "-c", script], env=variables, check=True)
-            for script in (FIRST_ANSWER, RIVERS_FIRST_ANSWER)
-        )
-        return {
-            "": "From `python` to the first answer, s",
-            "Compiling": seconds(ours),
-            "Kernels on disk": best(ours, 3, warm_up=False),
-            "River k-NN": best(rivers, 3),
-        }

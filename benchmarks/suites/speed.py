@@ -175,14 +175,18 @@ def cold_starts():
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(release, filter="data")
         for name, answer in (("The library", library_answer), ("The service", service_answer)):
-            now, then = (cold_seconds(answer, Path(tree)) for tree in (ROOT, release))
-            yield {"First answer": name, "Now, s": now, "0.1.0, s": then, "Ratio": now / then}
+            cold = {tree: partial(start, answer, Path(tree)) for tree in (ROOT, release)}
+            now, then = race(cold, 3, warm_up=False).values()
+            with tempfile.TemporaryDirectory() as cache:
+                later = best(partial(start, answer, ROOT, cache), 3)
+            times = {"Now, s": now, "0.1.0, s": then, "Ratio": now / then}
+            yield {"First answer": name} | times | {"Later starts, s": later}
 
 
-def cold_seconds(answer, tree: Path) -> float:
+def start(answer, tree: Path, cache: str = "") -> None:
     path = os.pathsep.join(str(tree / folder) for folder in ("core", "service"))
-    with tempfile.TemporaryDirectory() as cache:
-        return seconds(partial(answer, tree, {"PYTHONPATH": path, "NUMBA_CACHE_DIR": cache}))
+    with tempfile.TemporaryDirectory() as empty:
+        answer(tree, {"PYTHONPATH": path, "NUMBA_CACHE_DIR": cache or empty})
 
 
 def library_answer(tree: Path, variables: dict[str, str]) -> None:
