@@ -199,12 +199,16 @@ def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> No
 
     Callers go `backwards` every other time, and so begin with the tiles that are still cached.
     """
-    count = len(out) // TILE
+    count, next_tile = len(out) // TILE, (-2 if backwards else 2) * TILE * tiles.shape[1]
     for turn in range(count):
         i = count - 1 - turn if backwards else turn
         a = b = c = d = zero_chunk()
         for pair in range(tiles.shape[1]):
             row, repeated = tiles[i, pair], repeat_pair(point, 2 * pair)
+            prefetch(row, next_tile)  # Line by line, as loops are not unrolled.
+            prefetch(row, next_tile + GRID_WIDTH)
+            prefetch(row, next_tile + 2 * GRID_WIDTH)
+            prefetch(row, next_tile + 3 * GRID_WIDTH)
             a = add_squared_gaps(load_grid(row, 0), repeated, a)
             b = add_squared_gaps(load_grid(row, GRID_WIDTH), repeated, b)
             c = add_squared_gaps(load_grid(row, 2 * GRID_WIDTH), repeated, c)
