@@ -5,6 +5,7 @@ the leftovers. So rows are padded with zeros to whole chunks, and the loops here
 chunk. LLVM maps a chunk onto whatever SIMD registers the processor has.
 """
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ def zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
     if rows == 0:
         return np.zeros((0, width), dtype)
     buffer = np.zeros(rows * width * item + LINE, np.uint8)
-    return np.ndarray((rows, width), dtype, buffer, -buffer.ctypes.data % LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow.
+    return np.ndarray((rows, width), dtype, buffer, -address % LINE)
 
 
 def pad(matrix: Array, dtype: DTypeLike) -> Array:

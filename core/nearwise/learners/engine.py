@@ -188,7 +188,9 @@ class Engine:
         else:
             self._fresh_ids([id])
         memory, (code, target) = self.memory, self._one
-        if len(memory.ids) == len(memory.slots.raw):
+        if len(memory.ids) == len(memory.slots.raw) and (
+            label is None or memory.slots.sizes.item(slots.LABELLED) < memory.limit
+        ):
             memory.reserve([label])
         if memory.numbers:
             target[0] = label or 0.0
@@ -318,7 +320,13 @@ class Engine:
 
     def _embed(self, old: Embedding | None = None) -> None:
         """Embed the memory under the published metric."""
-        self.use(embedding.build(self.published, self.memory.slots.raw, len(self.memory), old))
+        embedded = embedding.build(self.published, self.memory.slots.raw, len(self.memory), old)
+        width = len(self.published.mean)
+        if old and old.points is embedded.points and len(old.metric.mean) == width:
+            self.embedding = embedded  # The rooms still fit.
+            self._build_trainer()
+        else:
+            self.use(embedded)
 
     def use(self, embedded: Embedding) -> None:
         """Have the kernels work on this embedding."""
