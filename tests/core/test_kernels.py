@@ -34,15 +34,16 @@ def test_gaps_on_the_grid_do_not_overflow(rows, width):
     assert np.isnan(out[rows:]).all()
 
 
-@pytest.mark.parametrize(("rows", "width"), [(1, 1), (64, 32), (150, 71)])
-def test_a_scan_of_tiles_gives_the_same_gaps(rows, width):
-    points = simd.pad(np.random.default_rng(0).integers(-16383, 16384, (rows, width)), np.int16)
-    points[0, :width], points[-1, :width] = -16383, 16383
+@pytest.mark.parametrize("edge", [2000, 16383])
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (64, 5), (64, 32), (150, 71)])
+def test_a_scan_of_tiles_gives_the_same_gaps_up_to_a_ceiling(rows, width, edge):
+    points = simd.pad(np.random.default_rng(0).integers(-edge, edge + 1, (rows, width)), np.int16)
+    points[0, :width], points[-1, :width] = -edge, edge
     out = np.zeros(simd.padded(rows, simd.TILE), np.float32)
     tiles = np.zeros((len(out) // simd.TILE, (width + 1) // 2, 2 * simd.TILE), np.int16)
     for i, point in enumerate(points):
         simd.store_in_tile(point, tiles, i)
-    expected = ((points - points[-1].astype(float)) ** 2).sum(1)
+    expected = ((points - points[-1].astype(float)) ** 2).sum(1).clip(max=2**31)
     for backwards in (0, 1):
         out[:] = -1
         simd.scan_tiles(tiles, points[-1], out, backwards)

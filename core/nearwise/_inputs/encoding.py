@@ -36,6 +36,8 @@ def vacant(feature: Hashable, column: int) -> Level:
 class Encoder(Columns):
     """Columns in which a category is one indicator for each `Level`: 1, 0, or NaN if missing."""
 
+    _shares_vectors = True  # A row is often predicted and then learned, and learners only read it.
+
     def __init__(self, names: Iterable[Hashable] = ()) -> None:
         super().__init__(names)
         self.owners = [name.feature if isinstance(name, Level) else name for name in self.names]

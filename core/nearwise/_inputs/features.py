@@ -62,11 +62,14 @@ class NamedMatrix(NamedTuple):
 class Columns:
     """The place of each feature's name in a vector."""
 
+    _shares_vectors = False  # Whether a row that comes twice running may get the same array.
+
     def __init__(self, names: Iterable[Hashable] = ()) -> None:
         self.names = tuple(names)
         self.index = {name: i for i, name in enumerate(self.names)}
         self._getter = operator.itemgetter(*self.names) if len(self.names) > 1 else None
         self._pack = struct.Struct(f"{len(self.names)}d").pack
+        self._last: tuple[bytes, Array | None] = b"", None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"names": self.names}
@@ -82,10 +85,17 @@ class Columns:
         if self._getter is None or type(x) is not dict:
             return None
         try:
-            vector = np.frombuffer(bytearray(self._pack(*self._getter(x))))
+            packed = self._pack(*self._getter(x))
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             return None
-        return vector if _first_too_large(vector) < 0 else None
+        last, vector = self._last
+        if packed != last:
+            vector = np.frombuffer(bytearray(packed))
+            if _first_too_large(vector) >= 0:
+                return None
+            if self._shares_vectors:
+                self._last = packed, vector
+        return vector
 
     def vector(self, x: Features) -> Array:
         """Return a row's vector, leaving out features that have no column."""

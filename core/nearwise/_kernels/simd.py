@@ -197,14 +197,14 @@ def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> No
 
     A tile holds 64 points. Its first row has the first two coordinates of each, its second row the
     next two, and so on. Each point thus keeps its place in a chunk, and no chunk has to be added
-    up, which is most of the work in `squared_gaps`.
+    up, which is most of the work in `squared_gaps`. The sums are integers, so a gap stops at 2^31.
 
     Callers go `backwards` every other time, and so begin with the tiles that are still cached.
     """
     count, next_tile = len(out) // TILE, (-2 if backwards else 2) * TILE * tiles.shape[1]
     for turn in range(count):
         i = count - 1 - turn if backwards else turn
-        a = b = c = d = zero_chunk()
+        a = b = c = d = zero_integers()
         for pair in range(tiles.shape[1]):
             row, repeated = tiles[i, pair], repeat_pair(point, 2 * pair)
             prefetch(row, next_tile)  # Line by line, as loops are not unrolled.
@@ -215,10 +215,10 @@ def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> No
             b = add_squared_gaps(load_grid(row, GRID_WIDTH), repeated, b)
             c = add_squared_gaps(load_grid(row, 2 * GRID_WIDTH), repeated, c)
             d = add_squared_gaps(load_grid(row, 3 * GRID_WIDTH), repeated, d)
-        store(out, i * TILE, a)
-        store(out, i * TILE + WIDTH, b)
-        store(out, i * TILE + 2 * WIDTH, c)
-        store(out, i * TILE + 3 * WIDTH, d)
+        store(out, i * TILE, as_floats(a))
+        store(out, i * TILE + WIDTH, as_floats(b))
+        store(out, i * TILE + 2 * WIDTH, as_floats(c))
+        store(out, i * TILE + 3 * WIDTH, as_floats(d))
 
 
 @inline_kernel
@@ -426,13 +426,20 @@ def at_most(_: Any, chunk: Any, limits: Any) -> Any:
 
 @intrinsic
 def add_squared_gaps(_: Any, a: Any, b: Any, total: Any) -> Any:
-    """Add the squared differences of 32 short integers, in pairs, to a chunk of float32."""
+    """Add the squared differences of 32 short integers, in pairs, to a chunk of sums.
+
+    Sums in int32 are quicker than in float32, and stop at the largest that it holds.
+    """
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         gaps = builder.sext(builder.sub(*values[:2]), ir.VectorType(_INDEX, GRID_WIDTH))
         squares = builder.mul(gaps, gaps)
         even, odd = (_pick(builder, squares, range(i, GRID_WIDTH, 2)) for i in (0, 1))
-        return builder.fadd(values[2], builder.sitofp(builder.add(even, odd), values[2].type))
+        pairs = builder.add(even, odd)
+        if total.dtype == types.int32:
+            sums, most = builder.add(values[2], pairs), ir.Constant(pairs.type, [2**31 - 1] * WIDTH)
+            return builder.select(builder.icmp_unsigned("<", sums, most), sums, most)
+        return builder.fadd(values[2], builder.sitofp(pairs, values[2].type))
 
     return total(a, b, total), emit
 
@@ -484,3 +491,16 @@ def zero_chunk(_: Any) -> Any:
         return ir.Constant(ir.VectorType(ir.FloatType(), WIDTH), None)
 
     return _Chunk(types.float32)(), emit
+
+
+@intrinsic
+def zero_integers(_: Any) -> Any:
+    return _Chunk(types.int32)(), lambda *_: ir.Constant(ir.VectorType(_INDEX, WIDTH), None)
+
+
+@intrinsic
+def as_floats(_: Any, chunk: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], ir.VectorType(ir.FloatType(), WIDTH))
+
+    return _Chunk(types.float32)(chunk), emit

@@ -158,7 +158,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             InputError: A value cannot be used. Nothing has changed.
         """
         engine = self._engine
-        label, key, text = self._label(y), as_key(id, "An id"), as_json(meta, "`meta`")
+        label, key = self._label(y), None if id is None else as_key(id, "An id")
+        text = None if meta is None else as_json(meta, "`meta`")
         vector = engine.columns.complete(x)
         if vector is None:
             engine.learn(engine.columns.encode_rows([x], self.categorical), [label], [key], [text])
