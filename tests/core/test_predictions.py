@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML, Scorecard
 from nearwise.errors import InputError
+from nearwise.learners.engine import Engine
 from nearwise.prediction.calibration import RIDGES
 from tests.core.streams import accuracy, buried, fitted, reloaded, row, state
 
@@ -232,3 +233,17 @@ def test_an_answer_is_the_same_without_its_rows(target, k):
     assert all(answer.neighbors for answer in full)
     bare = [answer._replace(neighbors=[], weights=[]) for answer in full]
     assert learner.predict_many(rows[150:], k, explain=False) == bare
+
+
+def test_tuning_scans_no_more_for_each_row_when_the_memory_is_large(monkeypatch):
+    fit, scanned = Engine.fit, {}
+
+    def counted(engine, queries, *arguments):
+        scanned[engine.settings.memory] += len(queries) * len(engine.memory)
+        return fit(engine, queries, *arguments)
+
+    monkeypatch.setattr(Engine, "fit", counted)
+    for memory in (8192, 60_000):
+        scanned[memory] = 0
+        OnlineLDML(memory=memory, drift=False).learn_many(*buried(60_000))
+    assert 0 < scanned[60_000] < 1.2 * scanned[8192]

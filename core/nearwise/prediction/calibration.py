@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from nearwise.learners.engine import Engine
 
 TESTED = 12  # Rows in one test.
-LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Rows between tests.
+LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Rows between tests,
+SCANNED_ROWS = 8192  # for up to this many stored rows. A test scans them all, so more wait longer.
 FADE, DRIFT_FADE = 0.95, 0.85  # What is left of earlier losses after a test.
 
 RIDGES = np.array([0.02, 0.06, 0.15, 0.5, 1.5, 5.0])
@@ -61,6 +62,7 @@ class Calibration:
         slots, longest = engine.memory.slots, LONGEST_WAIT
         if self.horizon or (self.evidence[GAIN] > 0.0).any():
             longest = DRIFTING_WAIT
+        longest = max(longest, longest * len(engine.memory) // SCANNED_ROWS)
         if self.waiting < max(TESTED, min(longest, engine.clock.seen // 8)):
             return
         self.waiting = 0
