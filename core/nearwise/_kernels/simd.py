@@ -38,7 +38,7 @@ def zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
     if rows == 0:
         return np.zeros((0, width), dtype)
     buffer = np.zeros(rows * width * item + LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))  # `buffer.ctypes` is slow.
+    address = ctypes.addressof(ctypes.c_char.from_buffer(buffer.data))  # `buffer.ctypes` is slow.
     return np.ndarray((rows, width), dtype, buffer, -address % LINE)
 
 
