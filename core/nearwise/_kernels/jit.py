@@ -26,6 +26,17 @@ OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},  # All of it would assume away NaN, our missing value.
 }
+PASSES = {
+    "translate_bytecode",
+    "fixup_args",
+    "ir_processing",
+    "generic_rewrites",
+    "reconstruct_ssa",
+    "nopython_type_inference",
+    "strip_phis",
+    "native_lowering",
+    "nopython_backend",
+}
 _SOURCE = hashlib.sha256(Path(__file__).read_bytes()).digest()  # It decides how all are compiled.
 TOOLCHAIN = {"llvmlite", "numba", "numpy"}  # A stamp has their versions in place of their code.
 
@@ -86,9 +97,8 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             self.targetdescr.options.parse_as_flags(flags, self.targetoptions)
             flags.no_compile = flags.no_cpython_wrapper = True
             library = _CalleeLibrary(self.targetctx.codegen(), self.py_func.__name__)
-            result = compiler.compile_extra(
-                self.typingctx, self.targetctx, self.py_func, args, None, flags, {}, library
-            )
+            contexts = self.typingctx, self.targetctx
+            result = _Compiler(*contexts, library, args, None, flags, {}).compile_extra(self.py_func)
             self.targetctx.insert_user_function(result.fndesc, result.fndesc, [library])
             self.callees[args] = result
         return self.callees[args]
@@ -112,6 +122,11 @@ numba.extending.register_model(_CalleeType)(numba.extending.models.OpaqueModel)
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     """LLVM's instructions for a kernel, optimised once, when its callees have been linked in."""
 
+    def add_linking_library(self, library: Any) -> None:
+        super().add_linking_library(library)
+        if isinstance(library, _CalleeLibrary):  # It has left its own callees to be linked here.
+            self._linking_libraries += dict.fromkeys(library._linking_libraries)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -132,18 +147,23 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 class _CalleeLibrary(_Library):
     """Instructions that are only ever linked into others."""
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__name__)
-        self.state.library.enable_object_caching()
+        if self.state.library is None:
+            self.state.library = _Library(self.state.targetctx.codegen(), function.__name__)
+            self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        """Leave out the passes for what no kernel has: closures, array expressions and the like."""
+        [pipeline] = super().define_pipelines()
+        needed = PASSES | {"ir_legalization"} if self.state.flags.nrt else PASSES
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() in needed]
+        return [pipeline]
 
 
 class _StampedCache(FunctionCache):  # type: ignore[misc]
