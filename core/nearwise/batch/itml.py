@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ SAMPLED_PAIRS = 2000
 PERCENTILES = (5, 95)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class ITML(BatchLearner):
     """The metric closest to Euclidean that keeps similar pairs near and dissimilar pairs far.
 
@@ -55,34 +57,18 @@ class ITML(BatchLearner):
 
     _accepted = BATCH_ITML
 
-    def __init__(
-        self,
-        *,
-        selector: str = "lwis",
-        triplets: float = 2.0,
-        cycles: int = 5,
-        slack: float = 0.1,
-        bounds: tuple[float, float] | None = None,
-        weight_rate: float = 1.0,
-        weight_rule: str = "capped",
-        absolute_margin: float | None = None,
-        scale: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.selector = selector
-        self.triplets = triplets
-        self.cycles = cycles
-        self.slack = slack
-        self.bounds = bounds
-        self.weight_rate = weight_rate
-        self.weight_rule = weight_rule
-        self.absolute_margin = absolute_margin
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    selector: str = "lwis"
+    triplets: float = 2.0
+    cycles: int = 5
+    slack: float = 0.1
+    bounds: tuple[float, float] | None = None
+    weight_rate: float = 1.0
+    weight_rule: str = "capped"
+    absolute_margin: float | None = None
+    scale: bool = True
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: int | np.random.RandomState | None = None
 
     def fit_pairs(self, a: ArrayLike, b: ArrayLike, similar: ArrayLike) -> Self:
         """Learn from given pairs: row i of `a` is like row i of `b` when `similar[i]` is true."""

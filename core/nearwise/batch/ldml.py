@@ -1,6 +1,7 @@
 """LogDet metric learning from triplets, in many cycles over a fixed table."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,7 @@ def run_cycle(
     _resize(factor, still, trace)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LDML(BatchLearner):
     """The offline form of LDML (Mei et al. 2014): the online update, over many cycles.
 
@@ -106,30 +108,16 @@ class LDML(BatchLearner):
 
     _accepted = BATCH_LDML
 
-    def __init__(
-        self,
-        *,
-        selector: str = "lwis",
-        triplets: float = 20.0,
-        cycles: int = 10,
-        step: float = 0.05,
-        margin: float = 0.5,
-        absolute_margin: float = 0.0,
-        weight_rate: float = 1.0,
-        weight_rule: str = "capped",
-        scale: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.selector = selector
-        self.triplets = triplets
-        self.cycles = cycles
-        self.step = step
-        self.margin = margin
-        self.absolute_margin = absolute_margin
-        self.weight_rate = weight_rate
-        self.weight_rule = weight_rule
-        self.scale = scale
-        self.random_state = random_state
+    selector: str = "lwis"
+    triplets: float = 20.0
+    cycles: int = 10
+    step: float = 0.05
+    margin: float = 0.5
+    absolute_margin: float = 0.0
+    weight_rate: float = 1.0
+    weight_rule: str = "capped"
+    scale: bool = True
+    random_state: int | np.random.RandomState | None = None
 
     def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
         chosen, still = [], _still_directions(task.rows)
