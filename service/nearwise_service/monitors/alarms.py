@@ -8,15 +8,9 @@ from typing import Literal
 from nearwise._inputs.times import iso
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import trends
-from nearwise_service.monitors.records import (
-    ALARMS,
-    READINGS,
-    AnyHistory,
-    Json,
-    alarm_of,
-    stored_span,
-)
+from nearwise_service.monitors.records import ALARMS, READINGS, Json, alarm_of, stored_span
 from nearwise_service.monitors.times import ALWAYS, DAY, Span, key_of, seconds
+from nearwise_service.store import History
 
 Order = Literal["start", "severity"]
 
@@ -27,7 +21,7 @@ CHATTER_ALARMS, CHATTER_SECONDS, CHATTER_PERIODS = 3, 60, 60
 REPORTED_TAGS = 5
 
 
-def find_alarm(history: AnyHistory, id: int) -> Json:
+def find_alarm(history: History, id: int) -> Json:
     if (record := history.get(ALARMS, id)) is None:
         raise NotFound(
             f"The monitor has no alarm {id}: a rescore may have removed it, or it is past the "
@@ -42,13 +36,13 @@ def span_of(alarm: Json, now: int = ALWAYS.end) -> Span:
     return Span(start, max(start, now) if alarm["end"] is None else key_of(alarm["end"]))
 
 
-def readings_span(history: AnyHistory, alarm: Json) -> Span:
+def readings_span(history: History, alarm: Json) -> Span:
     """From an alarm's start to its end or, while it is open, to the newest stored reading."""
-    newest = next(history.scan(READINGS, reverse=True), None)
+    newest = history.last(READINGS)
     return span_of(alarm, ALWAYS.start if newest is None else newest.key)
 
 
-def alarms_in(history: AnyHistory, span: Span, superseded: bool = False) -> Iterator[Json]:
+def alarms_in(history: History, span: Span, superseded: bool = False) -> Iterator[Json]:
     """Those that overlap a span, by id. After a rescore, that is not the order of time."""
     for alarm in map(alarm_of, history.scan(ALARMS)):
         if (superseded or not alarm["superseded"]) and span_of(alarm).overlaps(span):
@@ -84,7 +78,7 @@ def _rank(alarm: Json, order: Order) -> tuple[float, int]:
 
 
 def page(
-    history: AnyHistory, alarms: Iterable[Json], count: int, order: Order, before: int | None = None
+    history: History, alarms: Iterable[Json], count: int, order: Order, before: int | None = None
 ) -> Json:
     """The first `count` alarms, highest in the order first, that come after the one `before`."""
     if before is not None and (record := history.get(ALARMS, before)) is not None:
@@ -96,7 +90,7 @@ def page(
     return {"alarms": best[:count], "next": best[-2]["id"] if len(best) > count else None}
 
 
-def report(history: AnyHistory, asked: Span, period: float | None) -> Json:
+def report(history: History, asked: Span, period: float | None) -> Json:
     """The alarm load from the first reading of a span to its last, without the gaps between."""
     span, found, leading, unacknowledged = stored_span(history, asked), [], Counter[str](), 0
     if span is not None:

@@ -21,7 +21,6 @@ from nearwise_service.monitors.records import (
     BASELINES,
     READINGS,
     READINGS_AT_ONCE,
-    AnyHistory,
     Json,
     alarm_json,
     baseline_json,
@@ -203,7 +202,7 @@ def adopt(monitor: Monitor, transaction: Transaction, fit: Fit | None, limits: L
     return fit
 
 
-def fit_choice(monitor: Monitor, history: AnyHistory, choice: Choice) -> Fit:
+def fit_choice(monitor: Monitor, history: History, choice: Choice) -> Fit:
     """Fit the chosen readings on `monitor`, which must be a copy."""
     tags, (kept_spans, id) = stored_tags(history), _earlier_ranges(monitor, choice)
     record = None if id is None else history.get(BASELINES, id)

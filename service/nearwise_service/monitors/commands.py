@@ -13,15 +13,7 @@ from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.alarms import alarms_in, find_alarm, labelled, readings_span
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import (
-    ALARMS,
-    READINGS,
-    AnyHistory,
-    Json,
-    Reading,
-    alarm_of,
-    stored_tags,
-)
+from nearwise_service.monitors.records import ALARMS, READINGS, Json, Reading, alarm_of, stored_tags
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import as_fields, read_stretches
 from nearwise_service.monitors.times import Span, key_of
@@ -30,6 +22,7 @@ from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
+from nearwise_service.store import History
 
 T = TypeVar("T")
 
@@ -58,7 +51,7 @@ def confirm(monitor: Monitor, transaction: Transaction, config: Json) -> tuple[b
     return transaction.created, monitor.describe()
 
 
-def label_command(history: AnyHistory, name: str | None, what: Span | int) -> Command:
+def label_command(history: History, name: str | None, what: Span | int) -> Command:
     """The command that labels a span or the alarm with an id. No name marks it as normal.
 
     It holds its rows, and so outlives the history.
@@ -171,7 +164,7 @@ def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> J
     history, ledger = transaction.history, monitor.ledger
     count, journal = history.count(READINGS, *span), Journal(monitor, transaction)
     if ledger.newest is not None and span.start <= ledger.newest <= span.end:
-        record = next(history.scan(READINGS, end=span.start - 1, reverse=True), None)
+        record = history.last(READINGS, end=span.start - 1)
         last = None if record is None else Reading.of(record).verdict
         monitor.process.restart()
         ledger.newest, ledger.last = None if record is None else record.key, last

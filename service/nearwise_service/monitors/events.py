@@ -61,7 +61,7 @@ async def follow(runtime: Runtime, name: str, cursor: Cursor) -> AsyncIterator[l
 
 
 def _latest(history: History) -> int:
-    record = next(history.scan(EVENTS, reverse=True), None)
+    record = history.last(EVENTS)
     return 0 if record is None else record.key
 
 

@@ -15,7 +15,6 @@ from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
     TAGS,
-    AnyHistory,
     Floats,
     Json,
     Reading,
@@ -30,6 +29,7 @@ from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
+from nearwise_service.store import History
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def take(
 
 
 def preview(
-    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+    monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Json:
     """What taking a batch would do. A monitor that does not exist yet has no history."""
     outcome = _compare(monitor, history, batch, now, limits)
@@ -117,7 +117,7 @@ def preview(
 
 
 def _compare(
-    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+    monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Outcome:
     keys = _stamped(batch.keys, monitor.ledger.newest, now, limits)
     present = np.flatnonzero(~np.isnan(batch.rows.values).all(axis=0))

@@ -23,7 +23,7 @@ from nearwise._inputs.times import iso
 from nearwise.monitor import Alarm, Band, Baseline, Candidate, Contribution, Verdict
 from nearwise_service.errors import Damaged
 from nearwise_service.monitors.times import Span
-from nearwise_service.store import History, PendingHistory, Record
+from nearwise_service.store import History, Record
 
 READINGS = "readings"  # By time.
 ALARMS = "alarms"  # By id.
@@ -54,7 +54,6 @@ NEW_ALARM |= {"label": None, "normal": False, "label_id": None}
 
 Json = dict[str, Any]
 Floats = NDArray[np.float64]
-AnyHistory = History | PendingHistory
 
 
 class Reading(NamedTuple):
@@ -122,15 +121,15 @@ def json_of(record: Record) -> Any:
     return orjson.loads(payload_of(record))
 
 
-def stored_tags(history: AnyHistory) -> list[str]:
+def stored_tags(history: History) -> list[str]:
     record = history.get(TAGS, 0)
     tags: list[str] = [] if record is None else json_of(record)
     return tags
 
 
-def stored_span(history: AnyHistory, span: Span) -> Span | None:
+def stored_span(history: History, span: Span) -> Span | None:
     """From the first reading in a span to the last."""
-    first, last = (next(history.scan(READINGS, *span, reverse), None) for reverse in (False, True))
+    first, last = history.first(READINGS, *span), history.last(READINGS, *span)
     return None if first is None or last is None else Span(first.key, last.key)
 
 

@@ -41,7 +41,7 @@ class Episode(NamedTuple):
 
 
 def first_time(history: History) -> str | None:
-    record = next(history.scan(READINGS), None)
+    record = history.first(READINGS)
     return None if record is None else iso(record.key)
 
 

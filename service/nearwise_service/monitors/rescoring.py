@@ -24,7 +24,6 @@ from nearwise_service.monitors.records import (
     ALARMS,
     ALIASES,
     READINGS,
-    AnyHistory,
     Json,
     Reading,
     alarm_json,
@@ -159,12 +158,12 @@ class Job:
         _Reconciliation(monitor, transaction, rescore, step, spans, more).store()
         return True
 
-    def _newer_alarms(self, history: AnyHistory) -> dict[int, Span]:
+    def _newer_alarms(self, history: History) -> dict[int, Span]:
         records = history.scan(ALARMS, next(reversed(self._alarms), 0) + 1)
         return {record.key: span_of(alarm_of(record)) for record in records}
 
 
-def _from_start(rescore: Rescore, version: int | None, history: AnyHistory) -> Rescore:
+def _from_start(rescore: Rescore, version: int | None, history: History) -> Rescore:
     """A copy of the rescore, which starts over if it did not begin under this version."""
     if rescore.version == version:
         return replace(rescore)
@@ -176,7 +175,7 @@ def _from_start(rescore: Rescore, version: int | None, history: AnyHistory) -> R
     return Rescore(start=start, end=end, total=total, warm=warm, version=version)
 
 
-def _upcoming(history: AnyHistory, rescore: Rescore) -> tuple[list[Record], bool]:
+def _upcoming(history: History, rescore: Rescore) -> tuple[list[Record], bool]:
     """The readings of the next step, and whether more are stored after them."""
     count = min(STEP_READINGS, STEP_VALUES // max(len(stored_tags(history)), 1) + 1)
     start = rescore.start if rescore.cursor is None else rescore.cursor + 1
@@ -185,7 +184,7 @@ def _upcoming(history: AnyHistory, rescore: Rescore) -> tuple[list[Record], bool
 
 
 def _judge(
-    process: ProcessMonitor, history: AnyHistory, rescore: Rescore, records: list[Record]
+    process: ProcessMonitor, history: History, rescore: Rescore, records: list[Record]
 ) -> Step:
     """Judge the readings, but none past the rescore's end once no alarm is open."""
     tags, carried = stored_tags(history), None
@@ -272,7 +271,7 @@ class _Reconciliation:
 
         journal = self._take_over(readings[-1]) if self._takes_over else None
         journal = journal or Journal(monitor, self._transaction)
-        past_end = self._span.end >= rescore.end or self._next_is_past_end()
+        past_end = self._history.first(READINGS, self._span.end + 1, rescore.end) is None
         if self._takes_over or self._exhausted or (past_end and rescore.alarm is None):
             shown = rescore.describe()
             journal.add_event("rescored", {"start": shown["start"], "end": shown["end"]})
@@ -283,14 +282,9 @@ class _Reconciliation:
             self._transaction.run(rescore.command())
         journal.close()
 
-    def _next_is_past_end(self) -> bool:
-        rest = self._history.scan(READINGS, self._span.end + 1, self._rescore.end)
-        return next(rest, None) is None
-
     def _covers_everything(self) -> bool:
-        before = self._history.scan(READINGS, end=self._rescore.start - 1)
-        after = self._history.scan(READINGS, self._rescore.end + 1)
-        return next(before, None) is None and next(after, None) is None
+        before = self._history.first(READINGS, end=self._rescore.start - 1)
+        return before is None and self._history.first(READINGS, self._rescore.end + 1) is None
 
     def _identify(self, alarm: Alarm) -> Json:
         """Take the place of an old alarm that overlaps, above all of one that a person has seen.
@@ -336,7 +330,7 @@ class _Reconciliation:
         if alarm["end"] is None:
             closing = {"end": iso(self._span.end), "reason": "rescore", "superseded": True}
             self._put(alarm | closing)
-        elif next(self._history.scan(READINGS, *span), None) is None:
+        elif self._history.first(READINGS, *span) is None:
             return  # Its readings are gone, so nothing has judged it wrong.
         elif _is_touched(alarm):
             self._put(alarm | {"superseded": True})

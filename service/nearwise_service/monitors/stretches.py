@@ -13,12 +13,12 @@ from nearwise.snapshot import Arrays
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
-    AnyHistory,
     Floats,
     Json,
     scores_and_values,
 )
 from nearwise_service.monitors.times import Span
+from nearwise_service.store import History
 
 
 class Stretch(NamedTuple):
@@ -33,7 +33,7 @@ class Stretch(NamedTuple):
 
 
 def read_stretches(
-    history: AnyHistory, spans: Sequence[Span], counts: Sequence[int], tags: int, width: int = 0
+    history: History, spans: Sequence[Span], counts: Sequence[int], tags: int, width: int = 0
 ) -> list[Stretch]:
     """The readings of spans that hold `counts` of them, or evenly spread runs if they are many.
 

@@ -19,7 +19,6 @@ from nearwise.monitor.clock import GAP_PERIODS, SHORTEST_INFERRED_GAP
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
-    AnyHistory,
     Floats,
     Reading,
     padded,
@@ -28,7 +27,7 @@ from nearwise_service.monitors.records import (
     sealed,
 )
 from nearwise_service.monitors.times import ALWAYS, Span
-from nearwise_service.store import PendingHistory, Record
+from nearwise_service.store import History, PendingHistory, Record
 
 SUMMARIES = tuple(f"summaries{level}" for level in range(1, 6))  # By their last reading's time.
 STREAMS = (READINGS, *SUMMARIES)
@@ -104,8 +103,8 @@ def summarize(
     (start, end), most, whole = changed, 2 * len(written) + READINGS_AT_ONCE, True
     at_hand = {reading.key: reading for reading in written}
     for below, stream in pairwise(STREAMS):
-        before = next(history.scan(stream, end=start - 1, reverse=True), None)
-        after = next(history.scan(stream, end), None)
+        before = history.last(stream, end=start - 1)
+        after = history.first(stream, end)
         start = ALWAYS.start if before is None else before.key + 1
         end = ALWAYS.end if after is None else after.key
         parts = list(islice(history.scan(below, start, end), most))
@@ -114,7 +113,7 @@ def summarize(
         runs = len(parts) // (RUN if below == READINGS else RUN_OF_SUMMARIES)
         if parts and end != ALWAYS.end:
             runs = max(runs, 1)
-        if next(history.scan(stream, start, end), None) is not None:
+        if history.first(stream, start, end) is not None:
             history.delete(stream, start, end)
         elif not runs:
             break
@@ -128,19 +127,17 @@ def summarize(
     return whole
 
 
-def has_summaries(history: AnyHistory) -> bool:
-    return next(history.scan(SUMMARIES[0]), None) is not None
+def has_summaries(history: History) -> bool:
+    return history.first(SUMMARIES[0]) is not None
 
 
-def covered(history: AnyHistory, span: Span) -> int:
+def covered(history: History, span: Span) -> int:
     """The time for which a span has readings, without the gaps between them."""
     parts = list(_cover(history, len(SUMMARIES), span, 0, span.start, span.end - span.start + 1))
     return Summary.joined(parts, 0).covered if parts else 0
 
 
-def thinned(
-    history: AnyHistory, span: Span, tags: int, shown: Sequence[int], count: int
-) -> list[int]:
+def thinned(history: History, span: Span, tags: int, shown: Sequence[int], count: int) -> list[int]:
     """The times of at most `count` readings that draw the score and the `shown` tags best.
 
     The extremes of the whole range come first, then the highest score of each slice of time, and
@@ -185,7 +182,7 @@ def _prominence(peaks: Floats) -> Floats:
 
 
 def _cover(
-    history: AnyHistory, level: int, span: Span, tags: int, origin: int, width: int
+    history: History, level: int, span: Span, tags: int, origin: int, width: int
 ) -> Iterator[Summary]:
     """Summaries of exactly the readings in a span, in order, and none of them `width` long."""
     records = history.scan(STREAMS[level], *span)

@@ -31,7 +31,7 @@ class History:
     """The committed history of one incarnation of a resource. Ranges include both ends."""
 
     def __init__(self, database: Database, incarnation: int) -> None:
-        self._database = database
+        self.database = database
         self.incarnation = incarnation
 
     def scan(
@@ -43,12 +43,18 @@ class History:
         sql = f"SELECT key, data {IN_RANGE} ORDER BY key {order} LIMIT ?"
         size = 32
         while start <= end:
-            page = self._database.query(sql, self.incarnation, stream, start, end, size)
+            page = self.database.query(sql, self.incarnation, stream, start, end, size)
             yield from map(Record._make, page)
             if len(page) < size:
                 return
             start, end = (start, page[-1][0] - 1) if reverse else (page[-1][0] + 1, end)
             size = min(4 * size, PAGE)
+
+    def first(self, stream: str, start: int | None = None, end: int | None = None) -> Record | None:
+        return next(self.scan(stream, start, end), None)
+
+    def last(self, stream: str, start: int | None = None, end: int | None = None) -> Record | None:
+        return next(self.scan(stream, start, end, reverse=True), None)
 
     def get(self, stream: str, key: int) -> Record | None:
         return self.get_many(stream, [key]).get(key)
@@ -60,21 +66,20 @@ class History:
         for first in range(0, len(wanted), KEYS_A_QUERY):
             some = wanted[first : first + KEYS_A_QUERY]
             sql = f"SELECT key, data {IN_STREAM} AND key IN ({', '.join('?' * len(some))})"
-            for row in self._database.query(sql, self.incarnation, stream, *some):
+            for row in self.database.query(sql, self.incarnation, stream, *some):
                 found[row[0]] = Record._make(row)
         return found
 
     def count(self, stream: str, start: int | None = None, end: int | None = None) -> int:
         sql = f"SELECT count(*) {IN_RANGE}"
-        return int(self._database.query(sql, self.incarnation, stream, *bounds(start, end))[0][0])
+        return int(self.database.query(sql, self.incarnation, stream, *bounds(start, end))[0][0])
 
 
-class PendingHistory:
-    """Reads like `History`, and collects the changes that commit with the log entry."""
+class PendingHistory(History):
+    """Collects the changes that commit with the log entry, and reads as if they had."""
 
     def __init__(self, stored: History) -> None:
-        self._stored = stored
-        self.incarnation = stored.incarnation
+        super().__init__(stored.database, stored.incarnation)
         self._deleted: list[tuple[str, int, int]] = []
         self._records: dict[str, dict[int, Record]] = {}
         self.edits = 0
@@ -98,24 +103,21 @@ class PendingHistory:
         replaced = {record.key for record in pending}
         stored = (
             record
-            for record in self._stored.scan(stream, start, end, reverse)
+            for record in super().scan(stream, start, end, reverse)
             if record.key not in replaced and not self._is_deleted(stream, record.key)
         )
         return iter(heapq.merge(stored, pending, key=attrgetter("key"), reverse=reverse))
 
-    def get(self, stream: str, key: int) -> Record | None:
-        return self.get_many(stream, [key]).get(key)
-
     def get_many(self, stream: str, keys: Iterable[int]) -> dict[int, Record]:
         pending, wanted = self._records.get(stream, {}), list(keys)
         rest = (key for key in wanted if key not in pending and not self._is_deleted(stream, key))
-        found = self._stored.get_many(stream, rest)
+        found = super().get_many(stream, rest)
         return found | {key: pending[key] for key in wanted if key in pending}
 
     def count(self, stream: str, start: int | None = None, end: int | None = None) -> int:
         if self._deleted or self._pending(stream, start, end):
             return sum(1 for _ in self.scan(stream, start, end))
-        return self._stored.count(stream, start, end)
+        return super().count(stream, start, end)
 
     def write(self, connection: Connection, now: float) -> None:
         """Store the changes: the deletions first, then the new records."""
