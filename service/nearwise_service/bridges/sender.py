@@ -39,7 +39,7 @@ class Sender:
     """
 
     def __init__(self, monitor: Monitor, url: str, spool: Spool, counts: Counts) -> None:
-        self._monitor, self._url, self._spool, self._counts = monitor, url, spool, counts
+        self._monitor, self._url, self.spool, self.counts = monitor, url, spool, counts
         self.backoff = Backoff("the service")
         self._request: Future[Intake] | None = None
         self._rows: list[Pending] = []
@@ -50,7 +50,7 @@ class Sender:
     def step(self) -> Delivery | None:
         """Move on without blocking. `confirm` a delivery before the next step."""
         if self._request is None:
-            if self.backoff.due and (self._spool.pending or not self._checked):
+            if self.backoff.due and (self.spool.pending or not self._checked):
                 self._start()
             return None
         if not self._request.done():
@@ -67,21 +67,21 @@ class Sender:
 
     def confirm(self, delivery: Delivery) -> None:
         """Forget a delivery's rows. Until then, a restart sends them again."""
-        self._spool.remove_through(delivery.rows[-1])
+        self.spool.remove_through(delivery.rows[-1])
         times = [row.time for row in delivery.rows]
-        self._spool.note("reached", max(self._spool.recall("reached", times[0]), *times))
+        self.spool.note("reached", max(self.spool.recall("reached", times[0]), *times))
         if delivery.alarms:
             last = delivery.alarms[-1]
-            self._spool.note("open", last["id"] if last["end"] is None else None)
-            self._spool.note("announced", last)
-        self._spool.commit()
+            self.spool.note("open", last["id"] if last["end"] is None else None)
+            self.spool.note("announced", last)
+        self.spool.commit()
 
     def _start(self) -> None:
         # The first request has no rows, so that a wrong key or name shows at once.
-        rows = self._rows = self._spool.oldest(self._size) if self._checked else []
+        rows = self._rows = self.spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
-        reached, open_alarm = self._spool.recall("reached"), self._spool.recall("open")
-        announced = self._spool.recall("announced", {"id": open_alarm, "fault": None})
+        reached, open_alarm = self.spool.recall("reached"), self.spool.recall("open")
+        announced = self.spool.recall("announced", {"id": open_alarm, "fault": None})
 
         def send() -> None:
             try:
@@ -119,12 +119,12 @@ class Sender:
             self.backoff.succeeded()
             self._size = max(1, len(self._rows) // 2)
             if len(self._rows) == 1:
-                self._spool.set_aside(self._rows[0])
-                self._spool.commit()
-                self._counts.warn(
+                self.spool.set_aside(self._rows[0])
+                self.spool.commit()
+                self.counts.warn(
                     "refused",
                     f"The service refused the row for {iso(self._rows[0].time)}, which is now in "
-                    f"{self._spool.refused_path}: {error}",
+                    f"{self.spool.refused_path}: {error}",
                 )
         elif error.status in ABOUT_THE_COMMAND and not self._checked:
             advice = " Check --url and the monitor's name." if error.status in (404, 405) else ""
@@ -134,17 +134,17 @@ class Sender:
             self.backoff.failed(str(error), error.retry_after)
 
     def _stored(self, answer: Intake) -> Delivery:
-        if answer["accepted"] and not self._counts["stored"]:
+        if answer["accepted"] and not self.counts["stored"]:
             tags = orjson.loads(self._rows[0].body)["values"]
             log.info("The first row is stored. Its tags: %.300s.", ", ".join(tags))
         self._size = min(2 * self._size, MOST_ROWS)
-        self._counts.update(stored=answer["accepted"], repeated=answer["repeated"])
+        self.counts.update(stored=answer["accepted"], repeated=answer["repeated"])
         for count, meaning in MISHAPS.items():
             if number := cast(int, answer.get(count)):
-                self._counts.warn(count, f"{meaning}: {number}.", number)
+                self.counts.warn(count, f"{meaning}: {number}.", number)
         if not (answer["late"] or answer["conflicts"]):
             for warning in answer["warnings"]:
-                self._counts.warn_once(warning, f"The service says: {warning}")
+                self.counts.warn_once(warning, f"The service says: {warning}")
         # An alarm that opened while the monitor was shelved comes again if it outlasts that.
         alarms = [alarm for alarm in answer["alarms"] if not alarm.get("shelved")]
         alarms = [alarm for alarm in alarms if self._has_changed(alarm)]

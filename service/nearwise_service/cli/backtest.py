@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from nearwise_service.cli import output
-from nearwise_service.cli.options import AsJson, TableFile, reads_file
+from nearwise_service.cli.options import AsJson, TableFile, reads_file, repeatable
 from nearwise_service.file_options import ReadOptions
 
 SHOWN_ALARMS = 40
@@ -54,10 +54,7 @@ def backtest(
     ] = 0.01,
     treatment: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="TAG=HOW",
-            help="Score a tag by its level or its difference, or ignore it. Repeat it for more.",
-        ),
+        repeatable("TAG=HOW", "Score a tag by its level or its difference, or ignore it."),
     ] = None,
     period: Annotated[
         float | None,

@@ -4,18 +4,15 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from nearwise_service.cli.options import DEFAULT_URL, Key, Url
+from nearwise_service.cli.options import DEFAULT_URL, Key, Url, repeatable
 
 if TYPE_CHECKING:
-    from nearwise_service.bridges.daemon import Counts
     from nearwise_service.bridges.sender import Sender
-    from nearwise_service.bridges.spool import Spool
 
 app = typer.Typer(help="Feed a monitor from MQTT or OPC UA.", no_args_is_help=True)
 
@@ -23,22 +20,9 @@ DEFAULT_SERVER = "opc.tcp://127.0.0.1:4840"
 MAX_PENDING = 100_000
 HELD_PERIODS = 10
 
-
-class Protocol(StrEnum):
-    V5 = "5"
-    V311 = "3.1.1"
-
-
-class Mode(StrEnum):
-    NONE = "none"
-    SIGN = "sign"
-    ENCRYPT = "encrypt"
-
-
-class Policy(StrEnum):
-    BASIC256 = "Basic256Sha256"
-    AES128 = "Aes128Sha256RsaOaep"
-    AES256 = "Aes256Sha256RsaPss"
+Protocol = Literal["5", "3.1.1"]
+Mode = Literal["none", "sign", "encrypt"]
+Policy = Literal["Basic256Sha256", "Aes128Sha256RsaOaep", "Aes256Sha256RsaPss"]
 
 
 def _file(meaning: str) -> Any:
@@ -56,10 +40,6 @@ def _seconds(meaning: str, least: float, most: float | None = 86_400) -> Any:
 
 def _secret(variable: str, meaning: str) -> Any:
     return typer.Option(envvar=f"NEARWISE_{variable}", help=meaning)
-
-
-def _many(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=f"{meaning} Repeat it for more.")
 
 
 Monitor = Annotated[str, typer.Argument(metavar="MONITOR", help="The monitor's name.")]
@@ -82,11 +62,13 @@ def mqtt(
         str, typer.Option(help="mqtt://HOST:PORT, or mqtts:// for TLS.")
     ] = "mqtt://127.0.0.1:1883",
     rows: Annotated[
-        list[str] | None, _many("FILTER", "Topics with JSON, or Influx line protocol.")
+        list[str] | None, repeatable("FILTER", "Topics with JSON, or Influx line protocol.")
     ] = None,
-    tags: Annotated[list[str] | None, _many("FILTER", "Topics that carry one tag each.")] = None,
+    tags: Annotated[
+        list[str] | None, repeatable("FILTER", "Topics that carry one tag each.")
+    ] = None,
     strip: Annotated[str, typer.Option(help="A topic's start, to leave out of tags' names.")] = "",
-    rename: Annotated[list[str] | None, _many("OLD=NEW", "Give a tag another name.")] = None,
+    rename: Annotated[list[str] | None, repeatable("OLD=NEW", "Give a tag another name.")] = None,
     time: Annotated[
         str | None, typer.Option(help="The field with the time, if not time, timestamp or ts.")
     ] = None,
@@ -110,7 +92,7 @@ def mqtt(
     client_id: Annotated[
         str | None, typer.Option(help="Names the session; by default, nearwise-MONITOR.")
     ] = None,
-    protocol: Annotated[Protocol, typer.Option(help="The version of MQTT.")] = Protocol.V5,
+    protocol: Annotated[Protocol, typer.Option(help="The version of MQTT.")] = "5",
     ack_early: Annotated[
         bool,
         typer.Option(
@@ -125,7 +107,7 @@ def mqtt(
     key: Key = None,
     name_by: Annotated[
         list[str] | None,
-        _many(
+        repeatable(
             "PART", "Start tags' names with the 'topic', Telegraf's 'series', or a field's text."
         ),
     ] = None,
@@ -136,7 +118,7 @@ def mqtt(
         bool, typer.Option("--ignore-time", help="Date each message by its arrival.")
     ] = False,
     good_quality: Annotated[
-        list[str] | None, _many("CODE", "A quality that is good, in place of the usual ones.")
+        list[str] | None, repeatable("CODE", "A quality that is good, in place of the usual ones.")
     ] = None,
     ignore_quality: Annotated[
         bool, typer.Option("--ignore-quality", help="Take no field for a value's quality.")
@@ -171,16 +153,17 @@ def mqtt(
     host, port, tls = locate(broker, ca, certificate, private_key, private_key_password)
     password = _password(username, password, password_file)
     client_id = client_id or f"nearwise-{monitor}"
-    version5 = protocol is Protocol.V5
+    version5 = protocol == "5"
     peer = Broker(host, port, client_id, version5, tls, username, password, output_qos, retain)
     hold = HELD_PERIODS * (period or 0) if hold is None else hold
     daemon.address(url, "--url", "http", "https")
     stop = daemon.start()
     if password and not tls:
         daemon.log.warning("Without mqtts://, the password crosses the network in the clear.")
-    with _delivering("mqtt", monitor, state, max_pending, url, key) as (sender, spool, counts):
-        inbox = Inbox(topics, Assembler(counts, period, hold, wait), spool, counts)
-        MqttBridge(peer, topics, inbox, sender, spool, counts, ack_early).run(stop)
+    with _delivering("mqtt", monitor, state, max_pending, url, key) as sender:
+        assembler = Assembler(sender.counts, period, hold, wait)
+        inbox = Inbox(topics, assembler, sender.spool, sender.counts)
+        MqttBridge(peer, topics, inbox, sender, ack_early).run(stop)
 
 
 @app.command()
@@ -188,14 +171,14 @@ def opcua(
     monitor: Monitor,
     server: Annotated[str, typer.Option(help="opc.tcp://HOST:PORT/PATH")] = DEFAULT_SERVER,
     node: Annotated[
-        list[str] | None, _many("[TAG=]NODE_ID", "A variable, or a folder of them.")
+        list[str] | None, repeatable("[TAG=]NODE_ID", "A variable, or a folder of them.")
     ] = None,
     nodes_file: Annotated[Path | None, _file("A file with one such node on each line.")] = None,
     period: Annotated[float, _seconds("The time between rows.", 0.01)] = 1.0,
     security: Annotated[
         Mode | None, typer.Option(help="By default, encrypt if certificates are given.")
     ] = None,
-    policy: Annotated[Policy, typer.Option(help="The security policy.")] = Policy.BASIC256,
+    policy: Annotated[Policy, typer.Option(help="The security policy.")] = "Basic256Sha256",
     certificate: Certificate = None,
     private_key: PrivateKey = None,
     private_key_password: KeyPassword = None,
@@ -208,7 +191,8 @@ def opcua(
     url: Url = DEFAULT_URL,
     key: Key = None,
     exclude: Annotated[
-        list[str] | None, _many("TAG", "Leave out a tag, a pattern such as 'Diag.*', or a node id.")
+        list[str] | None,
+        repeatable("TAG", "Leave out a tag, a pattern such as 'Diag.*', or a node id."),
     ] = None,
 ) -> None:
     """Subscribe to OPC UA variables, and send a monitor a row of them at every period.
@@ -236,15 +220,15 @@ def opcua(
     stop = daemon.start()
     if password and not secure:
         daemon.log.warning("Without --security, others on the network may get the password.")
-    with _delivering("opcua", monitor, state, max_pending, url, key) as (sender, spool, counts):
-        bridge = OpcuaBridge(endpoint, nodes, exclude or [], period, sender, spool, counts)
+    with _delivering("opcua", monitor, state, max_pending, url, key) as sender:
+        bridge = OpcuaBridge(endpoint, nodes, exclude or [], period, sender)
         asyncio.run(bridge.run(stop))
 
 
 @contextmanager
 def _delivering(
     command: str, monitor: str, state: Path | None, max_pending: int, url: str, key: str | None
-) -> Iterator[tuple["Sender", "Spool", "Counts"]]:
+) -> Iterator["Sender"]:
     from nearwise_service.bridges.daemon import Counts, log
     from nearwise_service.bridges.sender import Sender
     from nearwise_service.bridges.spool import open_spool
@@ -257,7 +241,7 @@ def _delivering(
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)
         counts = Counts()
-        yield Sender(client.monitor(monitor), client.url, spool, counts), spool, counts
+        yield Sender(client.monitor(monitor), client.url, spool, counts)
         counts.report()
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from nearwise_service.cli import output
-from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, Model, Url
+from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, Model, Url, repeatable
 
 COMPARISONS = {"<=": "lte", ">=": "gte", "<": "lt", ">": "gt", "!=": "not", "=": "in"}
 _CONDITION = re.compile(rf"(.+?)({'|'.join(COMPARISONS)})(.*)", re.DOTALL)
@@ -26,23 +26,15 @@ def neighbors(
         ),
     ],
     k: Annotated[int, typer.Option("-k", min=1, help="How many neighbours.")] = 5,
-    label: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TEXT", help="Only rows with this label. Repeat it for more."),
-    ] = None,
+    label: Annotated[list[str] | None, repeatable("TEXT", "Only rows with this label.")] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CONDITION",
-            help="Only rows whose meta match: site=north, 'price<10', or JSON. Repeat it for more.",
-        ),
+        repeatable("CONDITION", "Only rows whose meta match: site=north, 'price<10', or JSON."),
     ] = None,
     radius: Annotated[
         float | None, typer.Option(min=0, help="Only rows within this distance.")
     ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A row to leave out. Repeat it for more.")
-    ] = None,
+    exclude: Annotated[list[str] | None, repeatable("ID", "A row to leave out.")] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
     as_json: AsJson = False,

@@ -39,6 +39,11 @@ TableFile = Annotated[
 ]
 
 
+def repeatable(metavar: str, meaning: str) -> Any:
+    """A flag that may be given several times."""
+    return typer.Option(metavar=metavar, help=f"{meaning} Repeat it for more.")
+
+
 def reads_file(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command a flag for each field of `ReadOptions`, gathered in its `options`."""
     flags = [

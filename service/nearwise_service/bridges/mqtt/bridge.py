@@ -8,12 +8,11 @@ from dataclasses import replace
 import orjson
 from paho.mqtt.client import MQTTMessage
 
-from nearwise_service.bridges.daemon import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.daemon import Backoff, Misconfigured, describe, log
 from nearwise_service.bridges.mqtt.connection import Broker, Connection, Unsupported
 from nearwise_service.bridges.mqtt.inbox import Inbox
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.sender import Delivery, Sender
-from nearwise_service.bridges.spool import Spool
 
 BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
 STATUS_SECONDS = 10
@@ -78,17 +77,10 @@ class MqttBridge:
     """
 
     def __init__(
-        self,
-        broker: Broker,
-        topics: Topics,
-        inbox: Inbox,
-        sender: Sender,
-        spool: Spool,
-        counts: Counts,
-        ack_early: bool = False,
+        self, broker: Broker, topics: Topics, inbox: Inbox, sender: Sender, ack_early: bool
     ) -> None:
         self._broker, self._topics, self._inbox = broker, topics, inbox
-        self._sender, self._spool, self._counts = sender, spool, counts
+        self._sender, self._spool, self._counts = sender, sender.spool, sender.counts
         self._ack_early = ack_early or inbox.samples_by_period
         self._status_topic = f"{topics.output}/status"
         self._backoff = Backoff(str(broker))

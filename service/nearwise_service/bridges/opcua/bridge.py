@@ -11,12 +11,11 @@ from asyncua import ua
 from asyncua.client.client import Client
 
 from nearwise_service.bridges.assembly import SECOND, Row, now
-from nearwise_service.bridges.daemon import Backoff, Counts, Misconfigured, describe, log
+from nearwise_service.bridges.daemon import Backoff, Misconfigured, describe, log
 from nearwise_service.bridges.opcua.endpoint import REQUEST_SECONDS, Endpoint
 from nearwise_service.bridges.opcua.nodes import NodeSpec
 from nearwise_service.bridges.opcua.subscription import Subscription
 from nearwise_service.bridges.sender import Sender
-from nearwise_service.bridges.spool import Spool
 
 POLL_SECONDS = 0.05
 SHUTDOWN_SECONDS = 3
@@ -37,11 +36,9 @@ class OpcuaBridge:
         exclude: list[str],
         period: float,
         sender: Sender,
-        spool: Spool,
-        counts: Counts,
     ) -> None:
         self._endpoint, self._nodes, self._period = endpoint, nodes, period
-        self._sender, self._spool, self._counts = sender, spool, counts
+        self._sender, self._spool, self._counts = sender, sender.spool, sender.counts
         self._backoff = Backoff(str(endpoint))
         self._exclude = exclude
         self._structures: list[str] | None = None  # Their names, once any has proved necessary.
