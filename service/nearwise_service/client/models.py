@@ -6,14 +6,7 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from nearwise_service.client import answers
-from nearwise_service.client.resource import (
-    BINARY,
-    File,
-    Resource,
-    combined,
-    content_of,
-    in_batches,
-)
+from nearwise_service.client.resource import BINARY, File, Resource, combined, in_batches
 from nearwise_service.client.tables import Table, as_label, point
 from nearwise_service.client.transport import given
 
@@ -176,8 +169,7 @@ class Model(Resource[answers.ModelState]):
 
     def predict_file(self, file: File | bytes, **options: Any) -> answers.PredictedFile:
         """Return a file's rows with a prediction for each, given the options of `upload`."""
-        request = {"content": content_of(file), "params": options, "headers": BINARY}
-        answer = self._call("POST", "/predictions", idempotency_key=False, **request)
+        answer = self._upload("/predictions", file, options, idempotency_key=False)
         return cast(answers.PredictedFile, answer)
 
     def distance(self, a: Point, b: Point, *, explain: bool = False) -> answers.Distance:

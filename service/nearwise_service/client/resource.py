@@ -79,9 +79,9 @@ class Resource(Generic[State]):
         """Send a query, which changes nothing though it is a POST."""
         return self._call("POST", path, body, idempotency_key=False)
 
-    def _upload(self, path: str, file: File | bytes, options: dict[str, Any]) -> Any:
-        content = content_of(file)
-        return self._call("POST", path, content=content, params=options, headers=BINARY)
+    def _upload(self, path: str, file: File | bytes, params: dict[str, Any], **options: Any) -> Any:
+        content = file if isinstance(file, bytes) else Path(file).read_bytes()
+        return self._call("POST", path, content=content, params=params, headers=BINARY, **options)
 
     def _pages(self, path: str, cursor: str, params: dict[str, Any]) -> Iterator[Any]:
         """Yield the items of a list that comes in pages, each under the path's own name."""
@@ -91,10 +91,6 @@ class Resource(Generic[State]):
             if page["next"] is None:
                 return
             params = params | {cursor: page["next"]}
-
-
-def content_of(file: File | bytes) -> bytes:
-    return file if isinstance(file, bytes) else Path(file).read_bytes()
 
 
 @contextmanager
