@@ -21,7 +21,6 @@ from nearwise_service.monitors.records import (
     json_record,
     padded,
     reading_records,
-    table,
 )
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import EARLIEST, Span, iso_each, key_of
@@ -77,7 +76,7 @@ def take(
         history.put(TAGS, [json_record(0, monitor.tags)])
     journal = Journal(monitor, transaction)
     if keys := sorted(set(outcome.added).difference(outcome.late)):
-        rows = table(monitor.tags, [values[key] for key in keys])
+        rows = NamedMatrix(tuple(monitor.tags), np.array([values[key] for key in keys]))
         judged = monitor.process.observe_each(rows, np.divide(keys, 1e6))
         for key, time, verdict in zip(keys, iso_each(keys), judged, strict=True):
             verdict_at[key] = journal.add_verdict(key, time, verdict)

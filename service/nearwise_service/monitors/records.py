@@ -11,7 +11,7 @@ import math
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,11 +104,6 @@ def scores_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Flo
     return np.array(scores), values
 
 
-def table(tags: Sequence[str], rows: Sequence[Floats]) -> NamedMatrix:
-    """Readings' values under the monitor's tags. A tag that came later is missing from a row."""
-    return NamedMatrix(tuple(tags), padded(rows, len(tags)))
-
-
 def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
     return NamedMatrix(tuple(tags), scores_and_values(list(records), len(tags))[1])
 
@@ -144,7 +139,7 @@ def verdict_json(time: str, verdict: Verdict) -> Json:
         "severity": verdict.severity,
         "fault": fault,
         "candidates": _candidates(verdict.candidates) if verdict.candidates else [],
-        "tags": [_contribution(part, time) for part in tags] if tags else [],
+        "tags": [contribution_json(part, time) for part in tags] if tags else [],
         "missing": [*missing],
         "frozen": [*frozen],
         "alarm": None,
@@ -164,27 +159,28 @@ def alarm_json(alarm: Alarm) -> Json:
         "limit": alarm.limit,
         "fault": alarm.fault,
         "candidates": _candidates(alarm.candidates),
-        "tags": [_contribution(part, _moment(part.time)) for part in alarm.tags],
+        "tags": [contribution_json(part, _moment(part.time)) for part in alarm.tags],
     }
 
 
 def baseline_json(baseline: Baseline) -> Json:
     names = ("limit", "rows", "lags", "tags", "drifting", "constant", "ignored", "warnings")
-    return {name: getattr(baseline, name) for name in names} | {
-        **bands_json(baseline),
-        "excursions": [
-            {"start": _moment(start), "end": _moment(end), "rows": rows, "tags": tags}
-            for start, end, rows, tags in baseline.excursions
-        ],
-    }
+    return {name: getattr(baseline, name) for name in names} | details_json(baseline, _moment)
 
 
-def bands_json(baseline: Baseline) -> Json:
-    """Each tag's usual readings, overall and by mode, and the least shift that is seen."""
+def details_json(baseline: Baseline, when: Callable[[float], object]) -> Json:
+    """Each tag's usual readings, overall and by mode, the least shift seen, and the excursions.
+
+    `when` gives a time in the form in which it is to be shown.
+    """
     return {
         "bands": _bands(baseline.bands),
         "sensitivity": dict(baseline.sensitivity),
         "modes": [{"rows": mode.rows, "bands": _bands(mode.bands)} for mode in baseline.modes],
+        "excursions": [
+            {"start": when(start), "end": when(end), "rows": rows, "tags": tags}
+            for start, end, rows, tags in baseline.excursions
+        ],
     }
 
 
@@ -219,7 +215,7 @@ def _candidates(candidates: Iterable[Candidate]) -> list[Json]:
     return [{"label": label, "share": share} for label, share in candidates]
 
 
-def _contribution(part: Contribution, time: str | None) -> Json:
+def contribution_json(part: Contribution, time: str | int | None) -> Json:
     (tag, value, expected, share), (middle, low, high) = part, part.usual
     return {
         "tag": tag,

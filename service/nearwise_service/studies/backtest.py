@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from nearwise.errors import InputError
-from nearwise.monitor import Alarm, Contribution
-from nearwise_service.monitors.records import Json, bands_json
+from nearwise.monitor import Alarm
+from nearwise_service.monitors.records import Json, contribution_json, details_json
 from nearwise_service.studies.history import Episode, History, Mask
 from nearwise_service.studies.replay import Replay, replay
 
@@ -125,17 +125,12 @@ def _describe(
         "rows": len(span),
         "peak": float(alarm.peak),
         "severity": float(alarm.severity),
-        "tags": [_contribution(part, history) for part in alarm.tags],
+        "tags": [contribution_json(part, history.when_at(part.time)) for part in alarm.tags],
         "fault": alarm.fault,
         "candidates": [each._asdict() for each in alarm.candidates],
         "label": labels.most_common(1)[0][0] if labels else None,
         "false": bool(sound[span.start] and not caught) if known else None,
     }
-
-
-def _contribution(part: Contribution, history: History) -> Json:
-    when = history.when(history.row(part.time))
-    return part._asdict() | {"time": when, "usual": part.usual._asdict()}
 
 
 def _rate(history: History, run: Replay, count: int, among: Mask) -> Json:
@@ -191,11 +186,5 @@ def _baseline(history: History, run: Replay) -> Json:
         "limit": float(baseline.limit),
         "tags": list(baseline.tags),
         "constant": list(baseline.constant),
-        **bands_json(baseline),
-        "excursions": [
-            each._asdict()
-            | {"start": history.when(history.row(each.start))}
-            | {"end": history.when(history.row(each.end))}
-            for each in baseline.excursions
-        ],
+        **details_json(baseline, history.when_at),
     }

@@ -96,6 +96,10 @@ class History:
             return int(row) + 1
         return datetime.fromtimestamp(self.times[row], self.zone).isoformat().replace("+00:00", "Z")
 
+    def when_at(self, instant: float) -> str | int:
+        """As `when`, for the row of one of the `times`."""
+        return self.when(self.row(instant))
+
     def stretch(self, text: str) -> Rows:
         """The rows of FROM..TO, ends included. An end is a time, a row number, or left out."""
         first, dots, last = (part.strip() for part in text.partition(".."))
