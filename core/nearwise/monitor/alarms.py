@@ -243,11 +243,8 @@ class Annunciator:
     def _count(self, in_alarm: bool) -> None:
         self.rows, self.alarmed = self.rows + 1, self.alarmed + in_alarm
         if self.rows >= RECENT_ROWS:
-            self.rows, self.alarmed, self.causes = (
-                self.rows // 2,
-                self.alarmed // 2,
-                self.causes / 2,
-            )
+            self.rows, self.alarmed = self.rows // 2, self.alarmed // 2
+            self.causes = self.causes / 2
 
 
 def version1_line(worst: Sequence[float], time: float, usual: Band) -> list[float]:

@@ -278,20 +278,14 @@ def standardized(model: NormalModel, settings: Settings, stretch: Floats) -> Flo
 def _parameters(model: NormalModel, settings: Settings) -> Floats:
     baseline = model.baseline
     parameters = np.zeros((COARSEST + 1, len(model.mean)))
-    parameters[MEAN], parameters[SCALE], parameters[DIFFERENCED] = (
-        model.mean,
-        model.scale,
-        model.differenced,
-    )
+    parameters[MEAN], parameters[SCALE] = model.mean, model.scale
+    parameters[DIFFERENCED] = model.differenced
     parameters[PATIENCE] = np.maximum(
         settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats
     )
     parameters[PATIENCE, len(baseline.tags) :] = np.inf
-    parameters[LOWEST], parameters[HIGHEST], parameters[FINEST] = (
-        -np.inf,
-        np.inf,
-        model.finest_steps,
-    )
+    parameters[LOWEST], parameters[HIGHEST] = -np.inf, np.inf
+    parameters[FINEST] = model.finest_steps
     if baseline.version > 1:
         parameters[ANCHORED] = model.differenced | [
             tag in baseline.drifting for tag in baseline.watched

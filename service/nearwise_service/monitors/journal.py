@@ -1,6 +1,7 @@
 """What one write tells the world: its events, its alarms, and where it leaves the stream."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from nearwise.monitor import Alarm, ProcessMonitor, Verdict
 from nearwise_service.monitors.alarms import labelled
@@ -23,40 +24,34 @@ TRIM_EVERY = 1_000
 BRIEF_GAP_SECONDS, LONGEST_GAP_SECONDS = 15 * 60, 86_400
 
 
+@dataclass
 class AlarmFollower:
     """Keeps the stored form of a stream's alarms in step with the library's, live or in a rescore.
 
-    Args:
+    Attributes:
         process: What judges the stream.
         track: Where the stored form of the open alarm is kept.
         open: The library's form of that alarm.
         identify: Gives an alarm that has just opened its id, and anything else that it inherits.
     """
 
-    def __init__(
-        self,
-        process: ProcessMonitor,
-        track: Track,
-        open: Alarm | None,
-        identify: Callable[[Alarm], Json],
-    ) -> None:
-        self._process = process
-        self._track = track
-        self._open = open
-        self._identify = identify
+    process: ProcessMonitor
+    track: Track
+    open: Alarm | None
+    identify: Callable[[Alarm], Json]
 
     def follow(self, alarm: Alarm | None, key: int | None) -> Iterator[Json]:
         """Take the alarm that is open at a time, and yield any that close, open or change fault."""
-        track = self._track
-        if track.alarm is not None and self._open is not None and self._open is not alarm:
-            closed, track.alarm = track.alarm | alarm_json(self._open), None
+        track = self.track
+        if track.alarm is not None and self.open is not None and self.open is not alarm:
+            closed, track.alarm = track.alarm | alarm_json(self.open), None
             track.interrupted = closed | {"resumed": key} if closed["reason"] == "gap" else None
             yield closed
-        self._open = alarm
+        self.open = alarm
         if alarm is None:
             return
         if track.alarm is None:
-            opened = NEW_ALARM | self._identify(alarm) | alarm_json(alarm)
+            opened = NEW_ALARM | self.identify(alarm) | alarm_json(alarm)
             track.alarm, track.interrupted = opened | self._after_gap(opened), None
             yield track.alarm
         elif track.alarm["fault"] != alarm.fault:
@@ -65,12 +60,12 @@ class AlarmFollower:
 
     def refresh(self) -> None:
         """Bring the open alarm up to its last reading."""
-        if self._track.alarm is not None and self._open is not None:
-            self._track.alarm = self._track.alarm | alarm_json(self._open)
+        if self.track.alarm is not None and self.open is not None:
+            self.track.alarm = self.track.alarm | alarm_json(self.open)
 
     def _after_gap(self, alarm: Json) -> Json:
         """An alarm that opens as soon as the readings are back follows the one that was cut off."""
-        earlier, process = self._track.interrupted, self._process
+        earlier, process = self.track.interrupted, self.process
         soon = process.settings["close_after"] * (process.period or 0)
         if earlier is None or seconds(key_of(alarm["start"]) - earlier["resumed"]) > soon:
             return {"follows": None}

@@ -373,10 +373,8 @@ class Monitor(Resource):
                     f"Label {id}, {label['label']!r}, overlaps label {mark}, which marks those "
                     "readings as normal. Delete one of the two."
                 )
-        names, learned = (
-            dict.fromkeys(each["label"] for each in faults.values()),
-            self.process.faults,
-        )
+        names = dict.fromkeys(each["label"] for each in faults.values())
+        learned = self.process.faults
         yield from dict.fromkeys(each for name in names for each in self._name_warnings(name))
         for name in names:
             if name not in learned:

@@ -6,19 +6,9 @@ from typing import Annotated
 from fastapi import Path, Request, Response
 
 from nearwise.errors import InputError
-from nearwise_service.api.http import (
-    Name,
-    read_json,
-    request_key,
-    respond,
-    runtime_of,
-)
+from nearwise_service.api.http import Name, read_json, request_key, respond, runtime_of
 from nearwise_service.api.monitors import answers
-from nearwise_service.api.monitors.schemas import (
-    LabelChange,
-    NewLabel,
-    SimilarQuery,
-)
+from nearwise_service.api.monitors.schemas import LabelChange, NewLabel, SimilarQuery
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.monitors import commands, reports
