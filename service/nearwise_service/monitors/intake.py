@@ -15,14 +15,12 @@ from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
     TAGS,
-    AnyHistory,
     Floats,
     Json,
     Reading,
     json_record,
     padded,
     reading_records,
-    table,
 )
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.times import EARLIEST, Span, iso_each, key_of
@@ -30,6 +28,7 @@ from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
+from nearwise_service.store import History
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def take(
         history.put(TAGS, [json_record(0, monitor.tags)])
     journal = Journal(monitor, transaction)
     if keys := sorted(set(outcome.added).difference(outcome.late)):
-        rows = table(monitor.tags, [values[key] for key in keys])
+        rows = NamedMatrix(tuple(monitor.tags), np.array([values[key] for key in keys]))
         judged = monitor.process.observe_each(rows, np.divide(keys, 1e6))
         for key, time, verdict in zip(keys, iso_each(keys), judged, strict=True):
             verdict_at[key] = journal.add_verdict(key, time, verdict)
@@ -99,7 +98,7 @@ def take(
 
 
 def preview(
-    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+    monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Json:
     """What taking a batch would do. A monitor that does not exist yet has no history."""
     outcome = _compare(monitor, history, batch, now, limits)
@@ -117,7 +116,7 @@ def preview(
 
 
 def _compare(
-    monitor: Monitor, history: AnyHistory | None, batch: Batch, now: float, limits: Limits
+    monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Outcome:
     keys = _stamped(batch.keys, monitor.ledger.newest, now, limits)
     present = np.flatnonzero(~np.isnan(batch.rows.values).all(axis=0))
