@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import chisquare
 
 from nearwise._kernels import rng, simd, sumtree
+from nearwise._kernels.jit import kernel
 from nearwise.learners import scaling
 
 
@@ -120,3 +121,13 @@ def test_a_triangular_product_skips_only_zeros(size):
     out = simd.zeros(1, size, float)[0]
     simd.multiply(vector, simd.pad(matrix, float), out, True)
     np.testing.assert_allclose(out[:size], vector @ matrix, atol=1e-12)
+
+
+def test_a_constant_index_counts_from_the_end_and_a_computed_one_from_the_start():
+    @kernel
+    def swap(table, row):
+        table[row, 0], table[-1][-2] = table[-1][-2], table[row, 0]
+
+    table = np.arange(9.0).reshape(3, 3)
+    swap(table, 1)
+    assert table.tolist() == [[0, 1, 2], [7, 4, 5], [6, 3, 8]]

@@ -12,10 +12,13 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from numba.core import compiler
+from numba import types
+from numba.core import compiler, ir
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import PreLowerStripPhis
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,6 +33,7 @@ PASSES = {
     "translate_bytecode",
     "fixup_args",
     "ir_processing",
+    "dead_branch_prune",
     "generic_rewrites",
     "reconstruct_ssa",
     "nopython_type_inference",
@@ -98,18 +102,19 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             flags.no_compile = flags.no_cpython_wrapper = True
             library = _CalleeLibrary(self.targetctx.codegen(), self.py_func.__name__)
             contexts = self.typingctx, self.targetctx
-            result = _Compiler(*contexts, library, args, None, flags, {}).compile_extra(self.py_func)
+            pipeline = _Compiler(*contexts, library, args, None, flags, {})
+            result = pipeline.compile_extra(self.py_func)
             self.targetctx.insert_user_function(result.fndesc, result.fndesc, [library])
             self.callees[args] = result
         return self.callees[args]
 
 
-class _CalleeType(numba.types.Dispatcher):  # type: ignore[misc]
+class _CalleeType(types.Dispatcher):  # type: ignore[misc]
     """A kernel as other kernels see it. A constant argument is not a reason to compile again."""
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         pysig, args = self.dispatcher.fold_argument_types(args, kws)
-        result = self.dispatcher.compile_callee(tuple(map(numba.types.unliteral, args)))
+        result = self.dispatcher.compile_callee(tuple(map(types.unliteral, args)))
         return result.signature.replace(pysig=pysig)
 
     def get_impl_key(self, sig: Any) -> Any:
@@ -159,11 +164,42 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return super().compile_extra(function)
 
     def define_pipelines(self) -> Any:
-        """Leave out the passes for what no kernel has: closures, array expressions and the like."""
+        """Leave out the passes for what no kernel has, such as closures and `with` blocks."""
         [pipeline] = super().define_pipelines()
+        # Legalization marks where each variable dies, which only reference counting needs.
         needed = PASSES | {"ir_legalization"} if self.state.flags.nrt else PASSES
         pipeline.passes = [step for step in pipeline.passes if step[0].name() in needed]
+        pipeline.add_pass_after(_UnsignedIndices, PreLowerStripPhis)
+        pipeline.finalize()
         return [pipeline]
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UnsignedIndices(FunctionPass):  # type: ignore[misc]
+    """Spare each index its test for a negative value, which was a twentieth of a row's time.
+
+    So in a kernel, only a lone constant may count from the end, as in `scores[-1]`.
+    """
+
+    _name = "nearwise_unsigned_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, call in list(state.calltypes.items()):
+            indexes = type(node) is ir.SetItem or getattr(node, "op", None) == "getitem"
+            if indexes and isinstance(call.args[0], types.Array):
+                del state.calltypes[node]
+                array, index, *value = call.args
+                state.calltypes[node] = call.replace(args=(array, _unsigned(index), *value))
+        return True
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_unsigned, index)))
+    return types.uintp if type(index) is types.Integer else index
 
 
 class _StampedCache(FunctionCache):  # type: ignore[misc]
@@ -200,7 +236,7 @@ def _describe(value: Any, seen: set[FunctionType]) -> Iterator[str]:
         parts = sorted(value.targetoptions.items()), value.py_func
     elif isinstance(value, numba.extending._Intrinsic):
         parts = [value._defn]
-    elif isinstance(value, numba.types.Type):
+    elif isinstance(value, types.Type):
         yield value.name
         parts = [getattr(value, name, None) for name in ("instance_class", "types", "_fields")]
     elif isinstance(value, FunctionType | type):

@@ -105,8 +105,7 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
         right = left + WIDTH if left + WIDTH < width else left
         a = b = c = d = repeat(0.0, out)
         for pair in range(left // 2 if lower else 0, rows // 2):
-            i = np.uint64(2 * pair)  # Unsigned, so that numba does not test for a negative index.
-            j = np.uint64(2 * pair + 1)
+            i, j = 2 * pair, 2 * pair + 1
             even, odd = repeat(vector[i], out), repeat(vector[j], out)
             a = multiply_add(even, load(matrix[i], left), a)
             b = multiply_add(even, load(matrix[i], right), b)
@@ -163,14 +162,14 @@ def squared_gaps(points: Array, point: Array, out: Array) -> None:
     """Write the `squared_gap` from a point to each of many, and NaN in the padding of `out`."""
     for chunk in range(len(points) // WIDTH):
         i = chunk * WIDTH
-        low = add_pairs(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
-        high = add_pairs(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
-        store(out, i, add_pairs(low, high))
+        low = fold_fours(_four_gaps(points, point, i), _four_gaps(points, point, i + 4))
+        high = fold_fours(_four_gaps(points, point, i + 8), _four_gaps(points, point, i + 12))
+        store(out, i, fold_twos(low, high))
     for i in range(len(points) // WIDTH * WIDTH, len(out)):
         out[i] = squared_gap(points[i], point) if i < len(points) else np.nan
 
 
-@kernel
+@inline_kernel
 def _four_gaps(points: Array, point: Array, i: int) -> Any:
     a = b = c = d = zero_chunk()
     for chunk in range(len(point) // GRID_WIDTH):
@@ -180,7 +179,7 @@ def _four_gaps(points: Array, point: Array, i: int) -> Any:
         b = add_squared_gaps(load_grid(points[i + 1], start), part, b)
         c = add_squared_gaps(load_grid(points[i + 2], start), part, c)
         d = add_squared_gaps(load_grid(points[i + 3], start), part, d)
-    return add_pairs(add_pairs(a, b), add_pairs(c, d))
+    return fold_eights(fold_sixteens(a, b), fold_sixteens(c, d))
 
 
 @inline_kernel
@@ -402,15 +401,24 @@ def add_up(_: Any, chunk: Any) -> Any:
     return chunk.dtype(chunk), emit
 
 
-@intrinsic
-def add_pairs(_: Any, a: Any, b: Any) -> Any:
-    """Add neighbouring numbers, so that two chunks of partial sums become the halves of one."""
+def _folding(run: int) -> Any:
+    """Return an operation on two chunks of partial sums, which come in runs of this length.
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        even, odd = (builder.shuffle_vector(*values, _mask(range(i, 2 * WIDTH, 2))) for i in (0, 1))
-        return builder.fadd(even, odd)
+    It adds the halves of each run, so that the two chunks become the halves of one.
+    """
 
-    return a(a, a), emit
+    def fold(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            first = [i for i in range(2 * WIDTH) if i % run < run // 2]
+            halves = first, [i + run // 2 for i in first]
+            return builder.fadd(*(builder.shuffle_vector(*values, _mask(half)) for half in halves))
+
+        return a(a, a), emit
+
+    return intrinsic(fold)
+
+
+fold_sixteens, fold_eights, fold_fours, fold_twos = map(_folding, (16, 8, 4, 2))
 
 
 @intrinsic
@@ -463,11 +471,21 @@ def store_rounded(_: Any, array: Any, start: Any, chunk: Any, edges: Any) -> Any
 
 
 @intrinsic
-def allocate(_: Any, length: Any, like: Any) -> Any:
-    """Make a vector of zeros of the dtype of `like`, which starts on a cache line.
+def reserve(_: Any, length: Any, like: Any) -> Any:
+    """Make a vector of the dtype of `like`, which starts on a cache line and holds anything.
 
-    `np.zeros` takes far longer to compile.
+    `np.empty` takes far longer to compile.
     """
+    return _vector(like, zeroed=False)
+
+
+@intrinsic
+def allocate(_: Any, length: Any, like: Any) -> Any:
+    """Do `reserve`, and fill the vector with zeros."""
+    return _vector(like, zeroed=True)
+
+
+def _vector(like: Any, zeroed: bool) -> Any:
     kind = types.Array(like.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -476,7 +494,8 @@ def allocate(_: Any, length: Any, like: Any) -> Any:
         size = builder.mul(values[0], item)
         owner = context.nrt.meminfo_alloc_aligned(builder, size, LINE)
         data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
-        cgutils.memset(builder, data, size, 0)
+        if zeroed:
+            cgutils.memset(builder, data, size, 0)
         context.populate_array(
             array, data=data, shape=values[:1], strides=[item], itemsize=item, meminfo=owner
         )

@@ -19,7 +19,7 @@ from nearwise._kernels.distance import (
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import TILE, Array, allocate
+from nearwise._kernels.simd import TILE, Array, allocate, reserve
 from nearwise._kernels.state import unpack
 from nearwise.memory.embedding import EDGE, GRID, PLAIN_GRID, Embedding, embed
 from nearwise.memory.slots import NONE, STORED
@@ -65,9 +65,9 @@ def nearest(
     metric, embedding, slots = state.metric, state.embedding, state.slots
     stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
     coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)
-    gaps = allocate(stored + -stored % TILE, coordinates)
+    gaps = reserve(stored + -stored % TILE, coordinates)
     plain = allocate(embedding.plain.shape[1], point)
-    pending = allocate(len(gaps) if len(plain) else 0, gaps)
+    pending = reserve(len(gaps) if len(plain) else 0, gaps)
     beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
     for i in range(len(queries)):
         query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
@@ -229,10 +229,10 @@ def _clear(best: Ranking, limit: float) -> None:
 def _offer(best: Ranking, places: int, slot: int, score: float) -> None:
     """Enter a row in the first places of a ranking, if it beats the last of them."""
     slots, scores, serial, place = best.slots, best.scores, best.serial, places
-    while place and (
-        score < scores[place - 1]
-        or (score == scores[place - 1] and serial[slot] < serial[slots[place - 1]])
-    ):
+    while place and score <= scores[place - 1]:
+        rival = slots[place - 1]
+        if score == scores[place - 1] and (rival == NONE or serial[rival] < serial[slot]):
+            break
         place -= 1
         if place + 1 < places:
             slots[place + 1], scores[place + 1] = slots[place], scores[place]

@@ -23,6 +23,7 @@ from nearwise._kernels.simd import (
     load,
     multiply_add,
     repeat,
+    reserve,
     store,
     zero_chunk,
 )
@@ -101,8 +102,8 @@ def fit(  # noqa: C901
     room, like = scratch(metric), embedding.coordinates
     coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
     rounded, count = source == SCANNED and metric.residual == 0.0, scores.shape[2]
-    rest = allocate((2 * width + 2) * width + stored + -stored % TILE, like)
-    covariances, rest = rest[: width * width], rest[width * width :]
+    covariances = allocate(width * width, like)
+    rest = reserve((width + 2) * width + stored + -stored % TILE, like)
     system, rest = rest[: width * width], rest[width * width :]
     best, gaps = rest[: 2 * width], rest[2 * width :]
     offsets = best if rounded else allocate((size + 1) * _offset_width(embedding, source), like)
