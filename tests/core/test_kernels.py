@@ -6,7 +6,9 @@ from scipy.stats import chisquare
 
 from nearwise._kernels import rng, simd, sumtree
 from nearwise._kernels.jit import kernel
-from nearwise.learners import scaling
+from nearwise.learners import OnlineLDML, scaling
+from nearwise.learners.rules import LOG_SCALE
+from nearwise.prediction import calibration
 
 
 @pytest.mark.parametrize("width", [1, 16, 33, 130])
@@ -131,3 +133,38 @@ def test_a_constant_index_counts_from_the_end_and_a_computed_one_from_the_start(
     table = np.arange(9.0).reshape(3, 3)
     swap(table, 1)
     assert table.tolist() == [[0, 1, 2], [7, 4, 5], [6, 3, 8]]
+
+
+def test_the_losses_that_tune_the_local_fit():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(9, 3, 8)) * (random.random((9, 3, 8)) < 0.4)
+    codes, truths = np.array([5, 1, 2, 7]), random.choice([5, 1, 2, 7], 9).astype(np.int32)
+    right = codes == truths[:, None]
+
+    brier, odds = np.zeros((9, 3)), np.maximum(scores[..., codes], 0) ** 2
+    calibration._add_brier_scores(scores, codes, truths, brier)
+    shares = odds / np.maximum(odds.sum(2, keepdims=True), 1e-300)
+    assert brier == pytest.approx(((shares - right[:, None]) ** 2).sum(2))
+
+    losses, first = np.ones(len(calibration.POWERS)), scores[:, 0].copy()
+    calibration._add_log_losses(first, codes, truths, losses.copy(), losses)
+    for shape, loss in enumerate(losses):
+        tuned = calibration.Calibration()
+        tuned._shape = shape
+        assert loss == pytest.approx(1 - np.log(tuned.probabilities(first[:, codes])[right]).sum())
+
+
+@pytest.mark.parametrize("robust", [True, False])
+@pytest.mark.parametrize("shift", [-0.8, 0.5])
+def test_renormalizing_enlarges_a_feature_as_often_as_it_moves(robust, shift):
+    random = np.random.default_rng(0)
+    learner = OnlineLDML(robust=robust)
+    learner.learn_many(random.normal(size=(50, 4)) * [1, 1, 0, 1], random.integers(2, size=50))
+    working, matrix = learner._engine.working, np.cov(random.normal(size=(4, 20)))
+    working.running[LOG_SCALE], working.activity[:] = shift, [0.5, 0.25, 0.0, 0.125]
+    growth = np.exp(-shift / 2 * (2 * working.activity if robust and shift < 0 else np.ones(4)))
+    expected = matrix * np.outer(growth, growth) + 1e-5 * np.eye(4)
+    expected[2], expected[:, 2], expected[2, 2] = 0, 0, 1  # This feature has never moved.
+    working.renormalize(matrix, learner._engine.settings, learner.seen)
+    assert working.matrix() == pytest.approx(expected, abs=1e-6)
+    assert working.running[LOG_SCALE] == 0

@@ -124,7 +124,7 @@ class Encoder(Columns):
     def complete(self, x: Features) -> Array | None:
         """Return the vector of a row that has every feature, and no new feature or level."""
         if not self.levels:
-            return Columns.complete(self, x)
+            return self._packed(x) if type(x) is dict and len(x) == len(self.names) else None
         known = type(x) is dict and x.keys() == self.features.keys()
         if known and all(as_level(n, x[n]) in levels for n, levels in self.levels.items()):
             return self.vector(x)

@@ -77,10 +77,6 @@ class Columns:
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         type(self).__init__(self, attributes["names"])
 
-    def complete(self, x: Features) -> Array | None:
-        """Return the vector of a row that has a plain number for every column and no more."""
-        return self._packed(x) if type(x) is dict and len(x) == len(self.names) else None
-
     def _packed(self, x: Features) -> Array | None:
         if self._getter is None or type(x) is not dict:
             return None

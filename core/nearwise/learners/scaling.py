@@ -64,21 +64,31 @@ def _admit(feature: Array, value: float) -> float:
     return value
 
 
-def gains(statistics: Array, each: bool) -> Array:
-    """Return what to multiply centred features by: one gain for each, or one for all.
+@kernel
+def find_units(
+    statistics: Array, indicators: Array, seen: int, each: bool, mean: Array, gain: Array
+) -> None:
+    """Write what to subtract from features and multiply them by: one gain for each, or for all.
 
-    A feature that has never moved has no unit to measure it in, so its own gain is 0.
+    A feature that has never moved has no unit to measure it in, so its own gain is 0. Indicators
+    are not scaled, which would make a rare level count for more than a common one.
     """
-    variance = statistics[:, VARIANCE]
-    if not each and len(variance):
-        variance = np.full(len(variance), variance.mean())
-    return np.divide(1.0, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
+    shared = 0.0
+    for i in range(len(mean)):
+        shared += statistics[i, VARIANCE]
+    for i in range(len(mean)):
+        variance = statistics[i, VARIANCE] if each else shared / len(mean)
+        one_hot = is_one_hot(statistics[i], seen)
+        mean[i] = 0.0 if one_hot else statistics[i, MEAN]
+        gain[i] = 1.0 / math.sqrt(variance) if variance > 0.0 else 0.0
+        if (indicators[i] or one_hot) and (each or variance == 0.0):
+            gain[i] = 1.0
 
 
-def one_hot(statistics: Array, seen: int) -> Array:
-    """Return which features are 1 in some rows and absent from the rest, as if they were 0."""
-    constant = (statistics[:, VARIANCE] == 0.0) & (statistics[:, MEAN] == 1.0)
-    return np.asarray(constant & (statistics[:, COUNT] < seen))
+@inline_kernel
+def is_one_hot(feature: Array, seen: int) -> bool:
+    """Tell whether a feature is 1 in some rows and absent from the rest, as if it were 0."""
+    return bool(feature[VARIANCE] == 0.0 and feature[MEAN] == 1.0 and feature[COUNT] < seen)
 
 
 def is_sound(statistics: Array) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from nearwise._inputs.encoding import Categorical
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
+from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants
-from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, LOGS, RUNNING
+from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING
 from nearwise.memory import Memory
 from nearwise.memory.slots import LABELLED, OLDEST
 
@@ -26,6 +27,7 @@ LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must
 SAMPLED_ROWS = 8192  # The most that the directions between labels are found from.
 QUANTILES = 8  # Of a number target, which stand in for labels there.
 FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
+NO_MATRIX = simd.zeros(0, 0, float)
 
 
 @dataclass(frozen=True)
@@ -89,20 +91,13 @@ class WorkingMetric:
         slowly, would rescaling a yes/no feature that near rows seldom differ in: no triplet shrinks
         it again. A robust learner therefore enlarges a feature only as often as triplets use it.
         """
-        shift = self.running[LOG_SCALE]
         if len(self.activity) != len(matrix):
             self.activity = np.r_[self.activity, np.ones(len(matrix), np.float32)][: len(matrix)]
-        if settings.robust and shift < 0.0 and len(matrix):
-            held = np.exp(shift / 2.0 * (1.0 - self.activity / (self.activity.max() or 1.0)))
-            matrix = matrix * held * held[:, None]
         if settings.follows_labels and self.basis is not None:
-            self.running[LOG_RESIDUAL] = np.clip(self.running[LOG_RESIDUAL] - shift, *LOG_RESIDUALS)
-        matrix = matrix / math.exp(shift) + FLOOR * np.eye(len(matrix))
-        self.running[LOGS] = (self.running[LOGS] - shift).clip(-100, 100)
-        if self.basis is None and not self.statistics[:, scaling.VARIANCE].all():
-            constant = self.statistics[:, scaling.VARIANCE] == 0.0
-            _unlearn(matrix, constant & ~scaling.one_hot(self.statistics, seen))
-        if np.trace(matrix) > CEILING:
+            residual = self.running[LOG_RESIDUAL] - self.running[LOG_SCALE]
+            self.running[LOG_RESIDUAL] = np.clip(residual, *LOG_RESIDUALS)
+        features = self.statistics[: len(matrix) if self.basis is None else 0]
+        if _rescale(matrix, self.running, self.activity, settings.robust, features, seen) > CEILING:
             weights, directions = np.linalg.eigh(matrix)
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
         self.factor = simd.pad(np.linalg.cholesky(matrix), np.float32)
@@ -125,26 +120,21 @@ class WorkingMetric:
         new = statistics[:, scaling.VARIANCE]
         measured = (new > 0.0) & (statistics[:, scaling.COUNT] >= FEW_ROWS)
         self.statistics[measured] = statistics[measured]
-        if (
-            settings.scale and self.basis is None
-        ):  # Weights that made up for the old scale are now wrong.
-            self.renormalize(_unlearn(self.matrix(), measured & (4.0 * new < old)), settings, seen)
+        if settings.scale and self.basis is None:  # Weights that made up for the old scale must go.
+            matrix = self.matrix()
+            wrong = np.flatnonzero((measured & (4.0 * new < old))[: len(matrix)])
+            matrix[wrong], matrix[:, wrong], matrix[wrong, wrong] = 0.0, 0.0, 1.0
+            self.renormalize(matrix, settings, seen)
 
     def advance(
         self, settings: Settings, seen: int, indicators: Array, fresh: Array | None, memory: Memory
     ) -> MetricArrays:
-        """Bring the scale up to date, and the basis too if given fresh rows; return the metric.
-
-        Indicators are not scaled, which would make a rare level count for more than a common one.
-        """
+        """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
         width, matrix = len(self.statistics), self.matrix()
         rank = settings.rank_for(width)
-        mean = self.statistics[:, scaling.MEAN].copy()
-        gain = scaling.gains(self.statistics, settings.scale)
-        one_hot = scaling.one_hot(self.statistics, seen)
-        mean[one_hot] = 0.0
-        gain[indicators | one_hot] = 1.0 if settings.scale else gain.max(initial=0.0) or 1.0
-        metric = MetricArrays(mean, gain, simd.zeros(0, 0, float), simd.zeros(0, 0, float), 0.0)
+        mean, gain = np.empty(width), np.empty(width)
+        scaling.find_units(self.statistics, indicators, seen, settings.scale, mean, gain)
+        metric = MetricArrays(mean, gain, NO_MATRIX, NO_MATRIX, 0.0)
         if rank == width > len(matrix):
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
@@ -154,10 +144,8 @@ class WorkingMetric:
         if self.basis is not None:
             residual = settings.residual_weight * math.exp(self.running[LOG_RESIDUAL])
             metric = metric._replace(basis=simd.pad(self.basis, float), residual=residual)
-        typical = typical_squared_distance(metric, memory.slots.raw[: len(memory)]) or 2.0 * max(
-            1, width
-        )
-        typical = max(typical, LEAST_TYPICAL)
+        typical = typical_squared_distance(metric, memory.slots.raw[: len(memory)])
+        typical = max(typical or 2.0 * max(1, width), LEAST_TYPICAL)
         metric.factor[:] /= math.sqrt(typical)
         return metric._replace(residual=metric.residual / typical)
 
@@ -200,9 +188,27 @@ def _grouped(memory: Memory) -> tuple[Array, Array]:
     return slots, np.digitize(targets, np.quantile(targets, np.arange(1, QUANTILES) / QUANTILES))
 
 
-def _unlearn(matrix: Array, features: Array) -> Array:
-    """Give the marked features the weights that they started with, in place."""
-    marked = np.flatnonzero(features[: len(matrix)])
-    matrix[marked], matrix[:, marked] = 0.0, 0.0
-    matrix[marked, marked] = 1.0
-    return matrix
+@kernel
+def _rescale(
+    matrix: Array, running: Array, activity: Array, robust: bool, features: Array, seen: int
+) -> float:
+    """Do the rescaling of `renormalize` in place, and return the trace.
+
+    Those of the `features` that have never moved get the weights that they started with.
+    """
+    shift, busiest, trace = running[LOG_SCALE], 1e-300, 0.0
+    scale, hold = math.exp(shift), shift / 2.0 if robust and shift < 0.0 else 0.0
+    for i in range(LOG_SCALE + 1):
+        running[i] = min(max(running[i] - shift, -100.0), 100.0)
+    for i in range(len(matrix)):
+        busiest = activity[i] if activity[i] > busiest else busiest
+    for i in range(len(matrix)):
+        still = i < len(features) and features[i, scaling.VARIANCE] == 0.0
+        still = still and not scaling.is_one_hot(features[i], seen)
+        held = 0.0 if still else math.exp(hold * (1.0 - activity[i] / busiest))
+        for j in range(len(matrix)):
+            matrix[i, j] = matrix[i, j] * held / scale
+            matrix[j, i] *= held
+        matrix[i, i] += 1.0 if still else FLOOR
+        trace += matrix[i, i]
+    return trace

@@ -5,12 +5,14 @@ candidate setting. The losses are summed, with older ones fading, and the least 
 on a schedule that counts rows, so a query never changes it.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
-from nearwise.memory.slots import COUNT, LABELLED
+from nearwise.memory.slots import COUNT, LABELLED, Slots
 from nearwise.prediction.local_fit import SPREAD, VALUE
 
 if TYPE_CHECKING:
@@ -54,13 +56,14 @@ class Calibration:
 
     def probabilities(self, scores: Array) -> Array:
         """Turn rows of scores, one for each label, into probabilities."""
-        odds = _odds(scores, POWERS[self._shape], SOFTNESSES[self._shape])
+        softness = SOFTNESSES[self._shape]
+        odds = (scores + np.sqrt(scores * scores + softness * softness)) ** POWERS[self._shape]
         return np.asarray(odds / odds.sum(-1, keepdims=True))
 
     def update(self, engine: "Engine") -> None:
         """Test the newest rows, if it is time."""
         slots, longest = engine.memory.slots, LONGEST_WAIT
-        if self.horizon or (self.evidence[GAIN] > 0.0).any():
+        if self.horizon or max(self.evidence[GAIN].tolist()) > 0.0:
             longest = DRIFTING_WAIT
         longest = max(longest, longest * len(engine.memory) // SCANNED_ROWS)
         if self.waiting < max(TESTED, min(longest, engine.clock.seen // 8)):
@@ -73,9 +76,10 @@ class Calibration:
         rows = recent[-TESTED:][slots.serial[recent[-TESTED:]] >= self.tested]
         if len(rows) and len(recent) >= 2 * TESTED:
             self.tested = int(slots.serial[rows[-1]]) + 1
-            self._test_fit(engine, rows)
+            codes = engine.memory.codes()  # In an order that a snapshot keeps, for rounding's sake.
+            self._test_fit(engine, rows, codes)
             if engine.settings.drift:
-                self._test_horizons(engine, rows, recent)
+                self._test_horizons(engine, rows, codes, recent)
             self._choose()
 
     def _choose(self) -> None:
@@ -87,30 +91,23 @@ class Calibration:
         # Errors over the fit's own spread should have a mean square of 1.
         self.spread = float(np.sqrt((evidence[SQUARED_SCORES] + 12.0) / (evidence[ROWS] + 12.0)))
 
-    def _test_fit(self, engine: "Engine", rows: Array) -> None:
+    def _test_fit(self, engine: "Engine", rows: Array, codes: Array) -> None:
         slots, evidence = engine.memory.slots, self.evidence
         allowed = engine.memory.newest(self.horizon, int(slots.serial[rows[0]]))
         scores = engine.fit(slots.raw[rows], allowed, RIDGES).scores
         evidence[FIT] *= FADE
         evidence[ROWS] += len(rows)
-        evidence[RIDGE_LOSS] += _losses(engine, rows, scores).sum(0)
+        evidence[RIDGE_LOSS] += _losses(slots, rows, codes, scores).sum(0)
         scores = scores[:, self._ridge]
         if engine.memory.numbers:
             errors = abs(scores[:, VALUE] - slots.target[rows])
             errors /= np.maximum(scores[:, SPREAD], errors / 5.0 + 1e-300)
             evidence[SQUARED_SCORES] += errors @ errors
-            return
-        # The labels with no score are alike, so one column stands for them all.
-        truth = scores[np.arange(len(rows)), slots.label[rows]]
-        codes = engine.memory.codes()
-        scored = scores[:, codes[scores[:, codes].any(0)]]
-        others = len(codes) - scored.shape[1]
-        table = np.column_stack([truth, np.zeros(len(rows)), scored])
-        odds = _odds(table, POWERS[:, None, None], SOFTNESSES[:, None, None])
-        total = others * odds[..., 1] + odds[..., 2:].sum(2)
-        evidence[SHAPE_LOSS] += np.log(total / odds[..., 0]).sum(1)
+        else:
+            truths, totals = slots.label[rows], np.empty(len(POWERS))
+            _add_log_losses(scores.copy(), codes, truths, totals, evidence[SHAPE_LOSS])
 
-    def _test_horizons(self, engine: "Engine", rows: Array, recent: Array) -> None:
+    def _test_horizons(self, engine: "Engine", rows: Array, codes: Array, recent: Array) -> None:
         """Compare predictions from each label's newest rows with those from all of them.
 
         A short horizon is as good as a look at the answer when rows come sorted or in bursts. So
@@ -124,10 +121,12 @@ class Calibration:
         if len(starts) < FEWEST_RUNS or not len(earlier):
             return
 
+        queries, before = slots.raw[rows], int(earlier[-1])
+
         def loss(horizon: int) -> Array:
-            allowed = memory.newest(horizon, int(earlier[-1]))
-            fit = engine.fit(slots.raw[rows], allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
-            return _losses(engine, rows, fit.scores)[:, 0]
+            allowed = memory.newest(horizon, before)
+            fit = engine.fit(queries, allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
+            return _losses(slots, rows, codes, fit.scores)[:, 0]
 
         full, most = loss(0), slots.groups[1:, COUNT].max()
         gains = full - [loss(horizon) if 2 * horizon <= most else full for horizon in HORIZONS]
@@ -141,17 +140,47 @@ class Calibration:
         self.horizon = HORIZONS[np.argmax(evidence[GAIN] * clear)] if clear.any() else 0
 
 
-def _losses(engine: "Engine", rows: Array, scores: Array) -> Array:
+def _losses(slots: Slots, rows: Array, codes: Array, scores: Array) -> Array:
     """Return each row's loss under each ridge: a number's absolute error, or the Brier score."""
-    slots = engine.memory.slots
-    if engine.memory.numbers:
+    if len(slots.target):
         return np.asarray(abs(scores[..., VALUE] - slots.target[rows, None]))
-    codes = engine.memory.codes()  # In an order that a snapshot keeps, for the sake of rounding.
-    shares = np.maximum(scores[..., codes], 0.0) ** 2  # A large ridge makes scores timid.
-    shares /= shares.sum(2, keepdims=True) + 1e-300
-    shares -= slots.label[rows, None, None] == codes
-    return np.asarray(np.einsum("ijk,ijk->ij", shares, shares))
+    losses = np.zeros(scores.shape[:2])
+    _add_brier_scores(scores, codes, slots.label[rows], losses)
+    return losses
 
 
-def _odds(scores: Array, power: Array, softness: Array) -> Array:
-    return np.asarray((scores + np.sqrt(scores * scores + softness * softness)) ** power)
+@kernel
+def _add_brier_scores(scores: Array, codes: Array, truths: Array, losses: Array) -> None:
+    """Take the squares of the positive scores for odds, since a large ridge makes scores timid."""
+    for i in range(len(scores)):
+        for j in range(scores.shape[1]):
+            own, total = scores[i, j], 1e-300
+            for code in codes:
+                total += own[code] * own[code] * (own[code] > 0.0)
+            for code in codes:
+                error = own[code] * own[code] * (own[code] > 0.0) / total - (code == truths[i])
+                losses[i, j] += error * error
+
+
+@kernel
+def _add_log_losses(
+    scores: Array, codes: Array, truths: Array, totals: Array, losses: Array
+) -> None:
+    """Add up the rows' losses under each shape of `probabilities`. `totals` is scratch."""
+    for i in range(len(scores)):
+        unscored = 0  # Most labels, which are all alike.
+        for shape in range(len(totals)):
+            totals[shape] = 0.0
+        for code in codes:
+            unscored += scores[i, code] == 0.0
+            for shape in range(len(totals) if scores[i, code] else 0):
+                totals[shape] += _odds(scores[i, code], shape)
+        for shape in range(len(totals)):
+            total = totals[shape] + unscored * _odds(0.0, shape)
+            losses[shape] += math.log(total / _odds(scores[i, truths[i]], shape))
+
+
+@inline_kernel
+def _odds(score: float, shape: int) -> float:
+    softness = SOFTNESSES[shape]
+    return float((score + math.sqrt(score * score + softness * softness)) ** POWERS[shape])

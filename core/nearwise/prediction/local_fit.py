@@ -102,13 +102,15 @@ def fit(  # noqa: C901
     room, like = scratch(metric), embedding.coordinates
     coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
     rounded, count = source == SCANNED and metric.residual == 0.0, scores.shape[2]
-    covariances = allocate(width * width, like)
-    rest = reserve((width + 2) * width + stored + -stored % TILE, like)
+    rest = reserve((2 * width + 2) * width + stored + -stored % TILE, like)
+    covariances, rest = rest[: width * width], rest[width * width :]
     system, rest = rest[: width * width], rest[width * width :]
     best, gaps = rest[: 2 * width], rest[2 * width :]
     offsets = best if rounded else allocate((size + 1) * _offset_width(embedding, source), like)
     spare, found = allocate(size + 2 * count + 2, scores), allocate(size, neighbors)
     tied, answer = spare[size : size + count], spare[size + count : size + 2 * count]
+    for i in range(len(covariances)):
+        covariances[i] = 0.0
     winner = UNLABELLED
     for i in range(len(queries)):
         embed(metric, queries[i], coordinates, point, room)
