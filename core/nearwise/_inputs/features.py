@@ -108,8 +108,11 @@ class Columns:
         if table.names == self.names:
             return table.values
         known = [i for i, name in enumerate(table.names) if name in self.index]
+        places = [self.index[table.names[i]] for i in known]
+        if sorted(places) == list(range(len(self.names))):
+            return table.values.take(np.array(known, int)[np.argsort(places)], axis=1)
         matrix = np.full((len(table.values), len(self.names)), np.nan)
-        matrix[:, [self.index[table.names[i]] for i in known]] = table.values[:, known]
+        matrix[:, places] = table.values[:, known]
         return matrix
 
     def select(self, X: Any) -> Array:

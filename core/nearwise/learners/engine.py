@@ -441,6 +441,9 @@ class Engine:
         if ids.count(None) == len(ids):
             self.clock.next_id += len(ids)
             return list(range(counter, counter + len(ids)))
+        texts = set(map(type, ids)) == {str}
+        if texts and len(set(ids)) == len(ids) and stored.keys().isdisjoint(ids):
+            return ids
         fresh: dict[Hashable, None] = {}
         for id in ids:
             if id is None:

@@ -30,7 +30,7 @@ def loads(body: bytes) -> Any:
         return orjson.loads(body)
     with suppress(ValueError, orjson.JSONEncodeError):
         if b"rows" in opening[0]:
-            return _in_pieces(body, opening.end(), _as_matrix, np.concatenate)
+            return _in_pieces(body, opening.end(), _as_matrix, _as_one_matrix)
     with suppress(ValueError, orjson.JSONEncodeError):
         return _in_pieces(body, opening.end(), lambda _, items: items, _as_one_list)
     return orjson.loads(body)
@@ -70,9 +70,16 @@ def _piece(body: bytes, start: int) -> tuple[bytes, list[Any], int] | None:
 def _as_matrix(text: bytes, rows: list[Any]) -> NDArray[np.float64]:
     if not text.translate(None, NUMERIC):  # NumPy would take true and "1" for numbers.
         matrix = np.array(rows, np.float64)
-        if matrix.ndim == 2 and not (np.abs(matrix) > LARGEST).any():
+        if matrix.ndim == 2:
             return matrix
     raise ValueError("These rows are not a matrix of numbers.")
+
+
+def _as_one_matrix(pieces: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    matrix = np.concatenate(pieces)
+    if (matrix > LARGEST).any() or (matrix < -LARGEST).any():
+        raise ValueError("A number is out of range.")
+    return matrix
 
 
 def _as_one_list(pieces: list[list[Any]]) -> list[Any]:

@@ -169,12 +169,11 @@ def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[st
 
 def _running_numbers(table: Table) -> list[Finding]:
     """Columns that hardly ever fall, or that count up by one and start again."""
-    found = []
-    for name, column in zip(table.names, table.values.T, strict=True):
-        steps = np.diff(column)
-        rises, falls = (steps > 0).sum(), (steps < 0).sum()
-        if len(table) >= 20 and ((steps == 1).mean() > 0.95 or rises > max(1, 50 * falls)):
-            found.append(name)
+    if len(table) < 20:
+        return []
+    steps = np.diff(table.values, axis=0)
+    rises, falls, counts = (steps > 0).sum(0), (steps < 0).sum(0), (steps == 1).mean(0) > 0.95
+    found = list(compress(table.names, counts | (rises > np.maximum(1, 50 * falls))))
     message = (
         f"These columns rise with the rows, as a clock or a counter does: {quoted(*found)}. "
         "They tell when a row came, not what it is like, and can mislead the result. "

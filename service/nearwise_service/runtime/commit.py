@@ -20,6 +20,7 @@ from nearwise_service.threads import repeating
 
 RECEIPT_SECONDS = 7 * 86_400
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
+LONG_GROUP_SECONDS = 0.1  # None wait for a group of long writes, which share one copy.
 CONTENDED_SECONDS = 10.0
 RACES = 8
 MAX_ENTRY_BYTES = 64 << 20  # A larger commit is stored as a snapshot, which is kept in parts.
@@ -237,7 +238,8 @@ class Writer:
     def _decide(self, writes: Sequence[Write]) -> int:
         """Apply writes in memory, for as long as a group may take, and return how many."""
         done, started = 0, time.perf_counter()
-        while done < len(writes) and (not done or time.perf_counter() < started + GROUP_SECONDS):
+        deadline = started + (LONG_GROUP_SECONDS if writes[0].long else GROUP_SECONDS)
+        while done < len(writes) and (not done or time.perf_counter() < deadline):
             together = _together(writes[done:])
             if together[0].withdrawn or self._run(together):
                 done += len(together)
