@@ -70,6 +70,7 @@ class Columns:
         self._getter = operator.itemgetter(*self.names) if len(self.names) > 1 else None
         self._pack = struct.Struct(f"{len(self.names)}d").pack
         self._last: tuple[bytes, Array | None] = b"", None
+        self._last_order: tuple[tuple[Hashable, ...], Array | None] = (), None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"names": self.names}
@@ -107,13 +108,21 @@ class Columns:
         """Return a named matrix's rows in these columns, leaving out features that have none."""
         if table.names == self.names:
             return table.values
+        if (order := self._order(table.names)) is not None:
+            return table.values.take(order, axis=1)
         known = [i for i, name in enumerate(table.names) if name in self.index]
-        places = [self.index[table.names[i]] for i in known]
-        if sorted(places) == list(range(len(self.names))):
-            return table.values.take(np.array(known, int)[np.argsort(places)], axis=1)
         matrix = np.full((len(table.values), len(self.names)), np.nan)
-        matrix[:, places] = table.values[:, known]
+        matrix[:, [self.index[table.names[i]] for i in known]] = table.values[:, known]
         return matrix
+
+    def _order(self, names: tuple[Hashable, ...]) -> Array | None:
+        """Return where the columns are among these names, if they are the same but for order."""
+        last, order = self._last_order
+        if names != last:
+            same = len(names) == len(self.names) and self.index.keys() == set(names)
+            order = np.argsort([self.index[name] for name in names]) if same else None
+            self._last_order = names, order
+        return order
 
     def select(self, X: Any) -> Array:
         """Check a query's table, and return its rows in these columns. Others may hold anything."""
@@ -122,7 +131,7 @@ class Columns:
     def arrivals(self, table: NamedMatrix) -> dict[int, list[Hashable]]:
         """Return the new features, sorted, under the row that first gives each a value."""
         arrivals: dict[int, list[Hashable]] = {}
-        if table.names != self.names:
+        if table.names != self.names and self._order(table.names) is None:
             new = [i for i, name in enumerate(table.names) if name not in self.index]
             for i in sorted(new, key=lambda i: sort_key(table.names[i])):
                 present = np.flatnonzero(~np.isnan(table.values[:, i]))

@@ -28,9 +28,10 @@ def check_shape(rows: int, features: int, limits: Limits) -> None:
 
 def check_lengths(what: str, texts: Sequence[Any], limits: Limits) -> None:
     """Refuse a long name, label or id. `{}` in `what` stands for its place."""
-    if max(map(len, filter(None, texts)), default=0) > (limit := limits.max_name_length):
-        place = next(place for place, text in enumerate(texts) if len(text or "") > limit)
-        raise InputError(
-            f"{what.format(place)} {texts[place][:40]!r}... is over {limit} characters "
-            "(NEARWISE_MAX_NAME_LENGTH). Shorten it."
-        )
+    limit = limits.max_name_length
+    for text in texts:
+        if text and len(text) > limit:
+            raise InputError(
+                f"{what.format(texts.index(text))} {text[:40]!r}... is over {limit} characters "
+                "(NEARWISE_MAX_NAME_LENGTH). Shorten it."
+            )
