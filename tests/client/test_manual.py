@@ -1,10 +1,12 @@
 """The client's page and its types, against the service."""
 
 import re
-from typing import is_typeddict
+from typing import get_args
 
 import pytest
+from typing_extensions import is_typeddict
 
+from nearwise.monitor.alarms import State
 from nearwise_service.client import Model, Monitor, answers
 from tests.pages import ROOT, blocks
 from tests.servers import in_process
@@ -31,9 +33,10 @@ def test_the_typed_answers_have_only_fields_that_the_service_documents(client):
     typed = {
         name: set(kind.__annotations__)
         for name, kind in vars(answers).items()
-        if is_typeddict(kind) and not name.startswith("_") and name != "Event"
+        if is_typeddict(kind) and name[0] != "_" and name not in {"Event", "Filtered", "Versioned"}
     }
     assert len(typed) > 20
     assert {
         name: fields - schemas[name]["properties"].keys() for name, fields in typed.items()
     } == {name: set() for name in typed}
+    assert get_args(answers.State) == get_args(State)

@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute
 
+from nearwise_service.api.examples import ANSWERS
 from nearwise_service.api.problems import MEDIA_TYPE
 from nearwise_service.api.routing import READ_ONLY
 from nearwise_service.api.schemas import EXAMPLES, Problem
@@ -132,6 +133,10 @@ def _document(routes: Sequence[BaseRoute]) -> dict[str, Any]:
         for operation in methods.values():
             for media in operation.get("requestBody", {}).get("content", {}).values():
                 schemas |= media.get("schema", {}).pop("$defs", {})
+    for name, answer in ANSWERS.items():
+        schemas[name]["examples"] = [answer]
+    settings = {"$ref": REFERENCE.format(model="MonitorSettings")}  # To a client, any dict.
+    schemas["MonitorState"]["properties"]["config"] = settings
     components["schemas"] = dict(sorted(schemas.items()))
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     _decode_examples(spec)

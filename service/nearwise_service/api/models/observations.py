@@ -25,7 +25,6 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import (
     Constraint,
     NamedRowChange,
@@ -38,6 +37,7 @@ from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
+from nearwise_service.client import answers
 from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.formats import Table
 from nearwise_service.models import commands, reports, uploads

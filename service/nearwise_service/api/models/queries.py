@@ -14,7 +14,6 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.models import answers
 from nearwise_service.api.models.observations import read_file
 from nearwise_service.api.models.schemas import (
     DistanceQuery,
@@ -25,6 +24,7 @@ from nearwise_service.api.models.schemas import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
+from nearwise_service.client import answers
 from nearwise_service.formats import csv_text
 from nearwise_service.models import queries
 from nearwise_service.models.predictions import predicted

@@ -18,10 +18,10 @@ from nearwise_service.api.http import (
     runtime_of,
     snapshot_body,
 )
-from nearwise_service.api.models import answers
 from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, Undo, check_changes
 from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
 from nearwise_service.api.routing import Router
+from nearwise_service.client import answers
 from nearwise_service.models import commands, reports
 from nearwise_service.models.resource import Model, default_config
 

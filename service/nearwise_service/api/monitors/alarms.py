@@ -9,11 +9,11 @@ from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from nearwise_service.api.http import Name, request_key, respond, runtime_of
-from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.readings import End, Start
 from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
+from nearwise_service.client import answers
 from nearwise_service.monitors import alarms, commands, events
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.store import History

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Path, Query, Request, Response
 
 from nearwise_service.api.http import Name, read_json, request_key, respond, runtime_of
-from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.schemas import NewBaseline
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
+from nearwise_service.client import answers
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import baselines, rescoring
 from nearwise_service.monitors.records import Json

@@ -7,10 +7,10 @@ from fastapi import Path, Request, Response
 
 from nearwise.errors import InputError
 from nearwise_service.api.http import Name, read_json, request_key, respond, runtime_of
-from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.schemas import LabelChange, NewLabel, SimilarQuery
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
+from nearwise_service.client import answers
 from nearwise_service.monitors import commands, reports
 from nearwise_service.monitors.resource import Monitor
 

@@ -20,7 +20,6 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.schemas import (
     DEFAULTS,
     NewReading,
@@ -32,6 +31,7 @@ from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
+from nearwise_service.client import answers
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import commands, intake, reports, trends
 from nearwise_service.monitors.resource import Monitor

@@ -14,7 +14,6 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.monitors import answers
 from nearwise_service.api.monitors.schemas import (
     MonitorChanges,
     MonitorSettings,
@@ -24,6 +23,7 @@ from nearwise_service.api.monitors.schemas import (
 )
 from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
+from nearwise_service.client import answers
 from nearwise_service.monitors import baselines, commands, reports, rescoring
 from nearwise_service.monitors.records import READINGS, Json
 from nearwise_service.monitors.resource import Monitor, brief
