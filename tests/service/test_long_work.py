@@ -164,6 +164,27 @@ async def test_a_command_too_large_to_log_is_stored_as_a_snapshot(location, monk
         assert await items(restarted) == [1, 2]
 
 
+async def test_a_query_does_not_wait_for_the_end_of_a_snapshot(location):
+    stored, release = threading.Event(), threading.Event()
+    async with worker(location, snapshot_every=2) as runtime:
+        save = runtime.store.save_snapshot
+
+        def lingering(*arguments):  # As SQLite does in a checkpoint, after its commit.
+            saved = save(*arguments)
+            stored.set()
+            assert release.wait(60)
+            return saved
+
+        runtime.store.save_snapshot = lingering
+        await add(runtime, 1)
+        await add(runtime, 2)
+        await until(stored.is_set)
+        try:
+            assert await asyncio.wait_for(items(runtime), 20) == [1, 2]
+        finally:
+            release.set()
+
+
 async def test_long_work_and_slow_browsing_hold_up_no_write(location):
     release = threading.Event()
     async with worker(location) as runtime:

@@ -40,8 +40,10 @@ BODY_REMEDY = "(NEARWISE_MAX_BODY_BYTES). Send it in parts, as `nearwise send` d
 SNAPSHOT_REMEDY = "(NEARWISE_MAX_RESOURCE_BYTES). Raise that limit to restore this snapshot."
 MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
-# Decoded JSON takes ten times its size, and decoding holds the GIL: large bodies take turns.
-_large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
+# Decoded JSON takes ten times its size, and decoding holds the GIL. So bodies take turns, and large
+# ones among themselves.
+_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
+_large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding-large")
 
 
 class NewName(Strict):
@@ -61,7 +63,7 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     """Do work on `size` bytes, in a thread if that is enough to hold up other requests."""
     if size <= SMALL_BYTES:
         return work(*arguments)
-    threads = _large_bodies if size > LARGE_BYTES else None
+    threads = _large_bodies if size > LARGE_BYTES else _bodies
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 

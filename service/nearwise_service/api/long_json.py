@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, islice
@@ -47,6 +48,7 @@ def _in_pieces(
     while piece := _piece(body, start):
         text, items, start = piece
         pieces.append(convert(text, items))
+        time.sleep(0)  # A query needs the GIL ten times, and would wait for a switch at each.
     # A marker stands for the pieces, and shows whether they came from where they seemed to.
     marker = secrets.token_hex(16)
     data = orjson.loads(b'%b"%b",%b' % (body[:opened], marker.encode(), body[start:]))

@@ -100,9 +100,9 @@ class ResourceQueue:
         return self._at(self._peeked[0])
 
     def _at(self, head: Head | None) -> Resource | None:
-        if head == self.replica.head:
+        # The store can show a snapshot, or a fork's commit, before its thread comes back to say so.
+        if head and head in (self.replica.saving, self.replica.head):
             return self.replica.resource
-        # The store can show a fork's commit before its thread has come back to say so.
         return self._fork.resource if self._fork and head == self._fork.sent else None
 
     async def _latest(self) -> Resource:

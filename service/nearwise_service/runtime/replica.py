@@ -47,6 +47,7 @@ class Replica:
         self.kind = kind
         self.address = Address(kind.kind, name)
         self.contended_until = 0.0
+        self.saving: Head | None = None  # The head that a snapshot in progress leads to.
         self._snapshot_every = snapshot_every
         self._unchanging = threading.Lock()
         self.drop()
@@ -184,9 +185,13 @@ class Replica:
                 return
             started = time.perf_counter()
             data = self.resource.dump()
-            if self.store.save_snapshot(self.address, self.head, data, previous=self.tail.start):
-                self.head = self.head._replace(snapshot=self.head.seq)
-                self.tail = Tail(self.head.seq, len(data), time.perf_counter() - started)
+            saved = self.saving = self.head._replace(snapshot=self.head.seq)
+            try:
+                if self.store.save_snapshot(self.address, self.head, data, self.tail.start):
+                    self.head = saved
+                    self.tail = Tail(saved.seq, len(data), time.perf_counter() - started)
+            finally:
+                self.saving = None
 
 
 def not_found(address: Address) -> NotFound:
