@@ -1,6 +1,7 @@
 """How kernels, the functions that numba compiles, are declared and kept on disk."""
 
 import contextlib
+import functools
 import gc
 import hashlib
 import sys
@@ -156,8 +157,28 @@ class _CalleeLibrary(_Library):
         self._finalized = True
 
 
+class _Flags(compiler.Flags):  # type: ignore[misc]
+    """A kernel's options, which numba copies for the builtins that it calls, such as `min`.
+
+    numba compiles a builtin again for each set of options, and compares the sets at every call.
+    That took a tenth of the time, so all kernels hand on one of two sets, known by identity.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def copy(self) -> Any:
+        return _builtins_flags(self.nrt)
+
+
+@functools.cache
+def _builtins_flags(nrt: bool) -> Any:
+    options = OPTIONS | {"_nrt": nrt, "forceinline": True}
+    return CPUDispatcher.targetdescr.options.parse_as_flags(_Flags(), options)
+
+
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.flags = _Flags(self.state.flags)
         if self.state.library is None:
             self.state.library = _Library(self.state.targetctx.codegen(), function.__name__)
             self.state.library.enable_object_caching()
