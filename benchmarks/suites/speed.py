@@ -130,8 +130,9 @@ def query_times(X: np.ndarray, y: np.ndarray):
             "ours": lambda: list(threads.map(learner.neighbors_many, np.split(queries, 4))),
             "theirs": lambda: index.search(embedded, K),
         }
-        # In turns, FAISS's idle threads would spin through our time.
-        times = [best(work, 9) / QUERIES for work in together.values()]
+        # Turns are long, since FAISS's idle threads spin through the start of ours.
+        turns = [[best(work, 9) / QUERIES for work in together.values()] for _ in range(5)]
+        times = np.min(turns, axis=0)
     yield f"`neighbors_many` on two threads, by the clock: {X.shape[1]} features", peer, *times
 
 
