@@ -84,6 +84,34 @@ def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, la
     assert store.snapshots(head) == [6, 4]
 
 
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_a_long_log_is_trimmed_between_later_writes(tmp_path, monkeypatch, cut_short):
+    def entries():
+        return [seq for seq, _ in store.entries(store.head(A), after=0)]
+
+    def between_steps(_):
+        commit(store, store.head(A).seq)
+        seen.append(entries())
+        store.stopping = cut_short
+
+    seen, busy = [], threading.Event()
+    monkeypatch.setattr(log, "TRIM_BYTES", 2 * len(b"entry"))
+    monkeypatch.setattr(log, "time", SimpleNamespace(sleep=between_steps))
+    with closing(open_store(str(tmp_path / "db"))) as store:
+        with ThreadPoolExecutor(1) as store.cleaner:
+            store.cleaner.submit(busy.wait, 60)
+            for seq in range(5):
+                commit(store, seq)
+                if seq >= 3:
+                    assert store.save_snapshot(A, store.head(A), b"state", 4 * (seq == 4))
+            assert (store.snapshots(store.head(A)), entries()) == ([5, 4], [1, 2, 3, 4, 5])
+            busy.set()
+        assert seen == [[3, 4, 5, 6], [5, 6, 7]][: 1 if cut_short else 2]
+        store.stopping, head = True, store.head(A)
+        assert store.save_snapshot(A, head, b"state", previous=5)
+        assert entries() == list(range(6, head.seq + 1))
+
+
 @pytest.fixture
 def in_parts(tmp_path, monkeypatch):
     """A SQLite store with a snapshot at entry 1 of 2, and a way to act between two parts."""

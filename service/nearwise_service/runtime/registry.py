@@ -75,6 +75,7 @@ class Runtime:
         self._browsing = ThreadPoolExecutor(BROWSING_THREADS, thread_name_prefix="nearwise-browse")
         self._long_work = ThreadPoolExecutor(LONG_WORK_THREADS, thread_name_prefix="nearwise-work")
         self._cleaner = ThreadPoolExecutor(1, thread_name_prefix="nearwise-clean")
+        self.store.cleaner = self._cleaner
         self._reclaim_due = True  # The worker before this one may have been killed before it.
         self._runners = {kind.kind: run for kind, run in jobs.items()}
         self._jobs = Jobs(lambda at: self._runners[at.kind](self, at.name), self._unfinished_jobs)

@@ -8,6 +8,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE 
 ENTRIES_A_QUERY = 32
 PART_BYTES = 8 << 20  # On SQLite, other writes wait for one part at a time.
 LARGE_SNAPSHOT_BYTES = 8 << 20
+TRIM_BYTES = 2 << 20  # SQLite overwrites what it deletes, so a longer log goes in steps of this.
+SPENT = "incarnation = ? AND seq <= ?"  # The log up to the older of the two snapshots.
+TRIM = f"DELETE FROM nearwise_log WHERE {SPENT}"
 # The parts of snapshots that were written ahead, and which no head has come to name.
 UNFINISHED = """(incarnation, seq) NOT IN (
     SELECT incarnation, s.seq FROM nearwise_resources JOIN nearwise_snapshots AS s
@@ -94,6 +98,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.stopping = False
+        self.cleaner: Executor | None = None  # It takes the work that no write need wait for.
 
     def check(self) -> None:
         """Raise `Unavailable` or `Damaged` unless the store answers."""
@@ -159,6 +164,7 @@ class Store:
             _keep_receipts(connection, address, commit.receipts, commit.now)
             if commit.snapshot:
                 _put_snapshot(connection, address, commit.after(head), parts, previous)
+                connection.execute(TRIM, (head.incarnation, previous))
 
     def has_entry(self, head: Head) -> bool:
         """Whether the log holds the very entry that once led to `head`."""
@@ -204,7 +210,19 @@ class Store:
             if not swap.rowcount:
                 return False
             _put_snapshot(connection, address, head, parts, previous)
+            if not (step := self._trim_step(head.incarnation, previous)):
+                connection.execute(TRIM, (head.incarnation, previous))
+        if step and self.cleaner:  # If it is cut short, the next snapshot removes the rest.
+            self.cleaner.submit(self._remove, "log", SPENT, head.incarnation, previous, step=step)
         return True
+
+    def _trim_step(self, incarnation: int, previous: int) -> int:
+        """How many spent entries the cleaner should remove at a time; 0 if all can go at once."""
+        if self.stopping or not (self.cleaner and self.database.is_local):
+            return 0
+        sql = f"SELECT count(*), total(length(data)) FROM nearwise_log WHERE {SPENT}"
+        [(entries, nbytes)] = self.database.query(sql, incarnation, previous)
+        return max(1, int(entries * TRIM_BYTES / nbytes)) if nbytes > TRIM_BYTES else 0
 
     @contextmanager
     def _written_ahead(self, head: Head, seq: int, data: bytes, previous: int) -> Iterator[Parts]:
@@ -301,7 +319,7 @@ class Store:
     def expire_receipts(self, before: float) -> None:
         self._remove("receipts", "arrived < ?", before)
 
-    def _remove(self, table: str, condition: str, *parameters: object) -> None:
+    def _remove(self, table: str, condition: str, *parameters: object, step: int = 0) -> None:
         """Delete rows in many short transactions. Setting `stopping` interrupts it."""
         row_id, rows = self.database.row_id, f"FROM nearwise_{table} WHERE"
         some = f"SELECT {row_id} {rows} {condition} LIMIT"
@@ -309,7 +327,7 @@ class Store:
             if self.stopping:
                 raise Unavailable("The service is stopping.")
             with self.database.transaction(write=True) as connection:
-                sql = f"DELETE {rows} {row_id} IN ({some} {ROWS_A_STEP[table]})"
+                sql = f"DELETE {rows} {row_id} IN ({some} {step or ROWS_A_STEP[table]})"
                 connection.execute(sql, parameters)
             time.sleep(PAUSE_SECONDS)
 
@@ -322,7 +340,6 @@ def _put_snapshot(
         f"UPDATE nearwise_resources SET snapshot = ? WHERE {AT}", (head.seq, *address)
     )
     kept, own = (head.incarnation, previous), (head.incarnation, head.seq)
-    connection.execute("DELETE FROM nearwise_log WHERE incarnation = ? AND seq <= ?", kept)
     connection.execute(
         "DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?"
         " AND NOT (seq = ? AND part BETWEEN ? AND ?)",

@@ -17,6 +17,7 @@ BUSY_SECONDS = 10
 CHECKPOINT_SECONDS = 0.1  # Writes wait while a checkpoint waits for readers.
 INCREMENTAL = 2  # The value of `PRAGMA auto_vacuum` that lets a file shrink on request.
 PAGES_A_STEP = 1_000
+# With `secure_delete = FAST`, a freed page that is used again could keep some of a deleted row.
 SESSION = f"""
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
