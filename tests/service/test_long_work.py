@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nearwise.errors import InputError
+from nearwise_service.api import http
 from nearwise_service.errors import NotFound, Unavailable
 from nearwise_service.runtime import commit, jobs, registry
 from nearwise_service.runtime.commit import RequestKey
@@ -183,6 +184,18 @@ async def test_a_query_does_not_wait_for_the_end_of_a_snapshot(location):
             assert await asyncio.wait_for(items(runtime), 20) == [1, 2]
         finally:
             release.set()
+
+
+async def test_a_wide_query_is_not_decoded_behind_batches():
+    release = threading.Event()
+    sizes = 1 << 20, 8 << 20
+    batches = [asyncio.create_task(http.off_loop(size, release.wait, 60)) for size in sizes]
+    await asyncio.sleep(0)
+    try:
+        assert await asyncio.wait_for(http.off_loop(41_000, len, "point"), 20) == 5
+    finally:
+        release.set()
+        await asyncio.gather(*batches)
 
 
 async def test_long_work_and_slow_browsing_hold_up_no_write(location):

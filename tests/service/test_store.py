@@ -107,9 +107,23 @@ def test_a_long_log_is_trimmed_between_later_writes(tmp_path, monkeypatch, cut_s
             assert (store.snapshots(store.head(A)), entries()) == ([5, 4], [1, 2, 3, 4, 5])
             busy.set()
         assert seen == [[3, 4, 5, 6], [5, 6, 7]][: 1 if cut_short else 2]
-        store.stopping, head = True, store.head(A)
-        assert store.save_snapshot(A, head, b"state", previous=5)
-        assert entries() == list(range(6, head.seq + 1))
+        monkeypatch.undo()
+        store.stopping = False
+        store.prepare()
+        assert entries() == list(range(5, store.head(A).seq + 1))
+
+
+def test_a_log_is_trimmed_at_once_while_the_cleaner_is_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr(log, "TRIM_BYTES", 1)
+    busy, lengths = threading.Event(), []
+    with closing(open_store(str(tmp_path / "db"))) as store, ThreadPoolExecutor(1) as store.cleaner:
+        store.cleaner.submit(busy.wait, 60)
+        for seq in range(5):
+            commit(store, seq)
+            assert store.save_snapshot(A, store.head(A), b"state", previous=seq)
+            lengths.append(len(list(store.entries(store.head(A), after=0))))
+        busy.set()
+    assert lengths == [1, 2, 1, 1, 1]
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
+LIVE_BYTES = 256 << 10  # Up to here, it may be one wide query or reading, which waits for no batch.
 LARGE_BYTES = 4 << 20
 UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
 SILENCE_SECONDS = 60
@@ -40,10 +41,10 @@ BODY_REMEDY = "(NEARWISE_MAX_BODY_BYTES). Send it in parts, as `nearwise send` d
 SNAPSHOT_REMEDY = "(NEARWISE_MAX_RESOURCE_BYTES). Raise that limit to restore this snapshot."
 MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
-# Decoded JSON takes ten times its size, and decoding holds the GIL. So bodies take turns, and large
-# ones among themselves.
-_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
-_large_bodies = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding-large")
+# Decoded JSON takes ten times its size, and decoding holds the GIL. So batches take turns, and
+# large ones among themselves.
+_batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
+_large_batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding-large")
 
 
 class NewName(Strict):
@@ -63,7 +64,7 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     """Do work on `size` bytes, in a thread if that is enough to hold up other requests."""
     if size <= SMALL_BYTES:
         return work(*arguments)
-    threads = _large_bodies if size > LARGE_BYTES else _bodies
+    threads = _large_batches if size > LARGE_BYTES else _batches if size > LIVE_BYTES else None
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 

@@ -8,7 +8,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ TRIM = f"DELETE FROM nearwise_log WHERE {SPENT}"
 UNFINISHED = """(incarnation, seq) NOT IN (
     SELECT incarnation, s.seq FROM nearwise_resources JOIN nearwise_snapshots AS s
     USING (incarnation) WHERE s.seq <= snapshot)"""
+OLDER_SNAPSHOTS = """SELECT incarnation, min(s.seq) FROM nearwise_resources
+    JOIN nearwise_snapshots AS s USING (incarnation) WHERE s.seq < snapshot GROUP BY incarnation"""
 DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
 # How many rows of each table one transaction removes, so that no write waits long.
 ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 8, "snapshots": 1}
@@ -99,6 +101,7 @@ class Store:
         self.database = database
         self.stopping = False
         self.cleaner: Executor | None = None  # It takes the work that no write need wait for.
+        self._trimming: Future[None] | None = None
 
     def check(self) -> None:
         """Raise `Unavailable` or `Damaged` unless the store answers."""
@@ -107,6 +110,8 @@ class Store:
     def prepare(self) -> None:
         """Do what is too slow to do once requests are being served."""
         self._remove("snapshots", UNFINISHED)
+        for spent in self.database.query(OLDER_SNAPSHOTS) if self.database.is_local else ():
+            self._remove("log", SPENT, *spent)
         self.database.prepare()
 
     def close(self) -> None:
@@ -212,13 +217,18 @@ class Store:
             _put_snapshot(connection, address, head, parts, previous)
             if not (step := self._trim_step(head.incarnation, previous)):
                 connection.execute(TRIM, (head.incarnation, previous))
-        if step and self.cleaner:  # If it is cut short, the next snapshot removes the rest.
-            self.cleaner.submit(self._remove, "log", SPENT, head.incarnation, previous, step=step)
+        if step and self.cleaner:  # If it is cut short, the next snapshot or start ends it.
+            spent = SPENT, head.incarnation, previous
+            self._trimming = self.cleaner.submit(self._remove, "log", *spent, step=step)
         return True
 
     def _trim_step(self, incarnation: int, previous: int) -> int:
-        """How many spent entries the cleaner should remove at a time; 0 if all can go at once."""
-        if self.stopping or not (self.cleaner and self.database.is_local):
+        """How many spent entries the cleaner should remove at a time; 0 if all must go at once.
+
+        It takes one log at a time, or busy writers would outrun it and fill the disk.
+        """
+        busy = self._trimming and not self._trimming.done()
+        if busy or self.stopping or not (self.cleaner and self.database.is_local):
             return 0
         sql = f"SELECT count(*), total(length(data)) FROM nearwise_log WHERE {SPENT}"
         [(entries, nbytes)] = self.database.query(sql, incarnation, previous)
