@@ -91,6 +91,29 @@ def add_scaled(target: Array, weight: float, source: Array) -> None:
         store(target, start, multiply_add(weights, load(source, start), load(target, start)))
 
 
+@inline_kernel
+def stretch(matrix: Array, weight: float, vector: Array) -> None:
+    """Add weight * (matrix @ vector) vector' to a padded matrix, in place."""
+    rows, chunks = len(matrix), len(vector) // WIDTH
+    for block in range(rows // 4):  # Four sums run side by side.
+        m = matrix[4 * block :]
+        a = b = c = d = repeat(0.0, vector)
+        for chunk in range(chunks):
+            at, part = chunk * WIDTH, load(vector, chunk * WIDTH)
+            a, b = multiply_add(load(m[0], at), part, a), multiply_add(load(m[1], at), part, b)
+            c, d = multiply_add(load(m[2], at), part, c), multiply_add(load(m[3], at), part, d)
+        a, b = repeat(weight * add_up(a), vector), repeat(weight * add_up(b), vector)
+        c, d = repeat(weight * add_up(c), vector), repeat(weight * add_up(d), vector)
+        for chunk in range(chunks):
+            at, part = chunk * WIDTH, load(vector, chunk * WIDTH)
+            store(m[0], at, multiply_add(a, part, load(m[0], at)))
+            store(m[1], at, multiply_add(b, part, load(m[1], at)))
+            store(m[2], at, multiply_add(c, part, load(m[2], at)))
+            store(m[3], at, multiply_add(d, part, load(m[3], at)))
+    for i in range(rows - rows % 4, rows):
+        add_scaled(matrix[i], weight * dot(matrix[i], vector), vector)
+
+
 @kernel
 def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> None:
     """Write vector @ matrix into `out`. Only the matrix's rows and `out` need padding.

@@ -8,7 +8,7 @@ squared distance is |w|^2. Every update scales the metric along one image.
 import math
 
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise._kernels.simd import Array, add_scaled, dot, multiply
+from nearwise._kernels.simd import Array, add_scaled, dot, multiply, stretch
 
 
 @inline_kernel
@@ -26,8 +26,7 @@ def rank_one_update(factor: Array, image: Array, squared: float, ratio: float) -
     matrix, M^-1 += t zz' is the ratio 1 / (1 + t z'Mz).
     """
     kappa = (math.sqrt(ratio) - 1.0) / squared
-    for i in range(len(factor)):
-        add_scaled(factor[i], kappa * dot(factor[i], image), image)
+    stretch(factor, kappa, image)
     return kappa
 
 
