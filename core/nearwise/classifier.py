@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from river.base import MiniBatchClassifier
 
-from nearwise._inputs.features import Features, like, series_like
+from nearwise.data.features import Features, like, series_like
 from nearwise.prediction.estimator import NeighborEstimator
 
 

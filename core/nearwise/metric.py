@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.encoding import Encoder
-from nearwise._inputs.features import Columns, Features, like
 from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
 from nearwise._moved import stand_in
+from nearwise.data.encoding import Encoder
+from nearwise.data.features import Columns, Features, like
 
 stand_in("features", Columns=Columns)
 stand_in("space", Space=MetricArrays)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from river.base import MiniBatchRegressor
 
-from nearwise._inputs.features import Features, series_like
 from nearwise._kernels.simd import Array
+from nearwise.data.features import Features, series_like
 from nearwise.prediction.estimator import NeighborEstimator
 from nearwise.prediction.local_fit import SPREAD, VALUE
 

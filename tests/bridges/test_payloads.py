@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from nearwise._inputs.times import iso, microseconds
+from nearwise.data.times import iso, microseconds
 from nearwise_service.bridges.mqtt import payloads
 from nearwise_service.bridges.mqtt.payloads import Payloads
 from nearwise_service.bridges.mqtt.quality import Quality

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nearwise._inputs.times import iso, microseconds, seconds
+from nearwise.data.times import iso, microseconds, seconds
 from nearwise.errors import InputError
 
 MARCH = datetime(2026, 3, 1, tzinfo=UTC).timestamp()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearwise._inputs import times
+from nearwise.data import times
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.records import Reading, reading_records, scores_and_values
 from nearwise_service.monitors.times import EARLIEST, iso_each

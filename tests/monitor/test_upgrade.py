@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise_service.monitors import intake, trends
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.runtime import registry

@@ -12,14 +12,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.parameters import Table, checked
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel
 from nearwise._kernels.simd import Array
 from nearwise._kernels.updates import measure
 from nearwise.batch.sampling import Sampler, Weights
 from nearwise.batch.selectors import SELECTORS, Cycle, Task
+from nearwise.data.bounds import LARGEST
+from nearwise.data.parameters import Table, checked
 from nearwise.errors import InputError
 
 

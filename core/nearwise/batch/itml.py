@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, validate_data
 
-from nearwise._inputs.parameters import BATCH_ITML, Number
 from nearwise._kernels.simd import Array
 from nearwise.batch import bregman
 from nearwise.batch.base import BatchLearner, require_moderate
 from nearwise.batch.selectors import Cycle, Task
+from nearwise.data.parameters import BATCH_ITML, Number
 from nearwise.errors import InputError
 
 SAMPLED_PAIRS = 2000

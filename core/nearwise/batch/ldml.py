@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.parameters import BATCH_LDML
 from nearwise._kernels.jit import allocating_kernel, inline_kernel
 from nearwise._kernels.simd import Array, dot
 from nearwise._kernels.updates import ldml_outcome, ldml_update
 from nearwise.batch.base import BatchLearner, measure_pair
 from nearwise.batch.sampling import Weights, draw_by_weight, reweight
 from nearwise.batch.selectors import Cycle, Task
+from nearwise.data.parameters import BATCH_LDML
 
 RESIZE_EVERY = 64
 NEGLIGIBLE = 1e-13

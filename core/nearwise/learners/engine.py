@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._inputs.encoding import Encoder, vacant
-from nearwise._inputs.features import Level, NamedMatrix
-from nearwise._inputs.keys import same_json
 from nearwise._kernels import rng, simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise._kernels.state import KernelState, pack
+from nearwise.data.encoding import Encoder, vacant
+from nearwise.data.features import Level, NamedMatrix
+from nearwise.data.keys import same_json
 from nearwise.learners import scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT

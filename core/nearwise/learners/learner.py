@@ -11,10 +11,10 @@ import numpy as np
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
-from nearwise._inputs.features import Features, NamedMatrix, as_target, names_columns_by_text
-from nearwise._inputs.keys import as_json, as_key, as_keys, as_list
-from nearwise._inputs.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise._kernels.simd import Array
+from nearwise.data.features import Features, NamedMatrix, as_target, names_columns_by_text
+from nearwise.data.keys import as_json, as_key, as_keys, as_list
+from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import old_pickles, persistence, rules
 from nearwise.learners.engine import Engine, Written

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.encoding import MOST_LEVELS, Encoder
-from nearwise._inputs.features import Level
-from nearwise._inputs.keys import as_json, as_key, from_json
-from nearwise._inputs.parameters import RELEASED
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
+from nearwise.data.bounds import LARGEST
+from nearwise.data.encoding import MOST_LEVELS, Encoder
+from nearwise.data.features import Level
+from nearwise.data.keys import as_json, as_key, from_json
+from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
+from nearwise.data.bounds import LARGEST
 
 # One row of statistics a feature. A move is a value that differs from the one before it.
 COUNT, MEAN, VARIANCE, LOW, HIGH, LAST, MOVES, TINY_MOVES = range(8)

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from nearwise._inputs.encoding import Categorical
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
+from nearwise.data.encoding import Categorical
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants
 from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise._inputs.encoding import Encoder
 from nearwise._kernels.simd import Array
+from nearwise.data.encoding import Encoder
 from nearwise.errors import UnknownIdError
 from nearwise.memory import slots
 from nearwise.memory.filters import MetaIndex, Where

@@ -4,7 +4,7 @@ from typing import Any
 
 from river import base
 
-from nearwise._inputs.parameters import as_count
+from nearwise.data.parameters import as_count
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.screening import FEWEST_ROWS
 

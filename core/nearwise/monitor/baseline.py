@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
 from nearwise._kernels import simd
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.monitor.gaussian import Flags, Floats, Gaussian, Marginal
 from nearwise.monitor.settings import Tag

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.times import FARTHEST, seconds
+from nearwise.data.times import FARTHEST, seconds
 from nearwise.errors import InputError
 
 GAP_PERIODS = 10

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise.data.bounds import LARGEST
 from nearwise.monitor.baseline import Band, NormalModel, Region
 from nearwise.monitor.calibration import CAP
 from nearwise.monitor.gaussian import Flags, Floats, Integers, Marginal

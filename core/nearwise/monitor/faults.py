@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.parameters import RELEASED
 from nearwise._kernels import simd
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
+from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import NormalModel

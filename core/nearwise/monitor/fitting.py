@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode, NormalModel, Region, bands_of
 from nearwise.monitor.calibration import CAP, Calibration, Windows, calibrate
 from nearwise.monitor.detector import is_on_grid

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.features import NamedMatrix, as_matrix
-from nearwise._inputs.keys import from_json
+from nearwise.data.bounds import LARGEST
+from nearwise.data.features import NamedMatrix, as_matrix
+from nearwise.data.keys import from_json
 from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.learners import OnlineLDML
 from nearwise.monitor import alarms

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise import snapshot
-from nearwise._inputs.features import Columns, Features
-from nearwise._inputs.keys import as_key
-from nearwise._inputs.messages import quoted
-from nearwise._inputs.parameters import Choice, as_count
-from nearwise._inputs.times import Time, seconds
+from nearwise.data.features import Columns, Features
+from nearwise.data.keys import as_key
+from nearwise.data.messages import quoted
+from nearwise.data.parameters import Choice, as_count
+from nearwise.data.times import Time, seconds
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.monitor import fitting, persistence, version1
 from nearwise.monitor.alarms import Alarm, Annunciator, Reason, State, Verdict, largest_parts

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, NamedMatrix, as_matrix
-from nearwise._inputs.keys import as_key, sort_key
+from nearwise.data.features import Columns, NamedMatrix, as_matrix
+from nearwise.data.keys import as_key, sort_key
 from nearwise.errors import InputError
 from nearwise.monitor.clock import gaps, increasing_seconds
 from nearwise.monitor.gaussian import Floats

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.monitor.gaussian import Flags, Floats, Gaussian
 from nearwise.monitor.recording import Recording

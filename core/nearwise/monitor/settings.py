@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
 
-from nearwise._inputs.keys import as_key
-from nearwise._inputs.parameters import MONITOR, RUNNING, checked
+from nearwise.data.keys import as_key
+from nearwise.data.parameters import MONITOR, RUNNING, checked
 from nearwise.errors import InputError
 
 Tag = Hashable

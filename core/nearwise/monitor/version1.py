@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nearwise._inputs.parameters import RELEASED
+from nearwise.data.parameters import RELEASED
 from nearwise.learners import OnlineLDML
 from nearwise.monitor.baseline import Baseline, NormalModel, Region, bands_of
 from nearwise.monitor.calibration import FOLDS, MARGIN, limit_for

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from river.base import Estimator
 
-from nearwise._inputs.features import Features
-from nearwise._inputs.parameters import LEARNER, as_count
+from nearwise.data.features import Features
+from nearwise.data.parameters import LEARNER, as_count
 from nearwise.errors import InputError
 from nearwise.learners import Learner, OnlineLDML
 from nearwise.prediction.predictor import Predictor

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.keys import from_json
 from nearwise._kernels.simd import Array
+from nearwise.data.features import NamedMatrix
+from nearwise.data.keys import from_json
 from nearwise.prediction.local_fit import VALUE
 from nearwise.prediction.predictor import VOTERS, Predictor
 

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nearwise._inputs.bounds import LARGEST
+from nearwise.data.bounds import LARGEST
 
 PIECE_BYTES = 8_192
 OPENING_BYTES = 4 << 20

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.api.http import NAME
 from nearwise_service.api.problems import BAD_NAME

@@ -18,8 +18,8 @@ from pydantic import (
     WrapValidator,
 )
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.keys import as_text
+from nearwise.data.bounds import LARGEST
+from nearwise.data.keys import as_text
 
 
 def _as_text(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nearwise._inputs.bounds import LARGEST
+from nearwise.data.bounds import LARGEST
 from nearwise_service.bridges.daemon import Counts
 
 SECOND = 1_000_000

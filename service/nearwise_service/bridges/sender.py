@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import orjson
 
-from nearwise._inputs.times import iso
+from nearwise.data.times import iso
 from nearwise_service.bridges.daemon import Backoff, Counts, log
 from nearwise_service.bridges.spool import Pending, Spool
 from nearwise_service.client import Monitor, ServiceError

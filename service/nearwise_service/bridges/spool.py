@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from nearwise._inputs.times import iso
+from nearwise.data.times import iso
 from nearwise_service.bridges.assembly import Row
 
 APPLICATION_ID = int.from_bytes(b"nwbr")

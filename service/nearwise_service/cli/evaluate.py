@@ -85,7 +85,7 @@ def evaluate(
 
 def _read(file: Path, options: ReadOptions) -> "Table":
     """Text of few values is read as categories, and labels that are measurements as numbers."""
-    from nearwise._inputs.messages import quoted
+    from nearwise.data.messages import quoted
     from nearwise_service.cli.inputs import opened, read_all, seekable
 
     known = ReadOptions(categorical=["auto"])

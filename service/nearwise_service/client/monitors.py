@@ -7,7 +7,7 @@ from numbers import Integral
 from time import sleep
 from typing import Any, Literal, cast
 
-from nearwise._inputs.times import Time, iso, microseconds
+from nearwise.data.times import Time, iso, microseconds
 from nearwise_service.client import answers
 from nearwise_service.client.resource import File, Resource, combined, in_batches
 from nearwise_service.client.tables import Table, point

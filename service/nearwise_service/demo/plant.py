@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise_service.errors import Refusal, Unavailable
 from nearwise_service.monitors import baselines, commands, intake
 from nearwise_service.monitors.resource import Monitor, default_config

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
+from nearwise.data.bounds import LARGEST
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.roles import Layout

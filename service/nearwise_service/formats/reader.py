@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.convert import Converter

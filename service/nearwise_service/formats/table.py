@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 
 Floats: TypeAlias = NDArray[np.float64]
 Cell: TypeAlias = str | float

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nearwise import Written
-from nearwise._inputs.keys import as_json, as_text, same_json
-from nearwise._inputs.parameters import RELEASED
+from nearwise.data.keys import as_json, as_text, same_json
+from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError, SnapshotError
 from nearwise.snapshot import pack
 from nearwise_service.errors import Conflict, NotFound

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import orjson
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.encoding import MOST_LEVELS
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.keys import as_text
-from nearwise._inputs.messages import quoted
+from nearwise.data.bounds import LARGEST
+from nearwise.data.encoding import MOST_LEVELS
+from nearwise.data.features import NamedMatrix
+from nearwise.data.keys import as_text
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.learners import Learner
 from nearwise_service.formats import Table

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.formats import Table
 from nearwise_service.models.observations import Observations, as_matrix

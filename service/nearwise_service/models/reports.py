@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import Row
-from nearwise._inputs.encoding import MOST_LEVELS
-from nearwise._inputs.features import Level, NamedMatrix, holds_text
-from nearwise._inputs.messages import quoted
+from nearwise.data.encoding import MOST_LEVELS
+from nearwise.data.features import Level, NamedMatrix, holds_text
+from nearwise.data.messages import quoted
 from nearwise_service.models.resource import Model
 from nearwise_service.significance import compare
 

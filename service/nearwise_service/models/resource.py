@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nearwise import LEGO, OnlineITML, OnlineLDML, load
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.messages import quoted
-from nearwise._inputs.parameters import RELEASED
+from nearwise.data.features import NamedMatrix
+from nearwise.data.messages import quoted
+from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
 from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from nearwise import Row
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.learners import Learner
 from nearwise_service.formats import Finding, Table

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from nearwise._inputs.times import iso
+from nearwise.data.times import iso
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.records import ALARMS, READINGS, Json, alarm_of, stored_span

@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, NamedMatrix
-from nearwise._inputs.times import iso
+from nearwise.data.features import Columns, NamedMatrix
+from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise.monitor import Alarm, ProcessMonitor
 from nearwise.monitor.screening import rows_needed

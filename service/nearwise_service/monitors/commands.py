@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from nearwise import OnlineLDML
-from nearwise._inputs.times import iso
+from nearwise.data.times import iso
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors import trends

@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from nearwise._inputs.features import Columns, NamedMatrix
-from nearwise._inputs.messages import quoted
-from nearwise._inputs.times import iso
+from nearwise.data.features import Columns, NamedMatrix
+from nearwise.data.messages import quoted
+from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.journal import Journal

@@ -18,8 +18,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.times import iso
+from nearwise.data.features import NamedMatrix
+from nearwise.data.times import iso
 from nearwise.monitor import Alarm, Band, Baseline, Candidate, Contribution, Verdict
 from nearwise_service.errors import Damaged
 from nearwise_service.monitors.times import Span

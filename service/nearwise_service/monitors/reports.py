@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.times import iso
+from nearwise.data.features import NamedMatrix
+from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.errors import TooLarge
 from nearwise_service.monitors import trends

@@ -13,7 +13,7 @@ from itertools import islice
 
 import numpy as np
 
-from nearwise._inputs.times import iso
+from nearwise.data.times import iso
 from nearwise.monitor import Alarm, ProcessMonitor
 from nearwise.snapshot import Arrays
 from nearwise_service.errors import Conflict

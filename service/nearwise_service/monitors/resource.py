@@ -9,8 +9,8 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.times import iso
+from nearwise.data.features import NamedMatrix
+from nearwise.data.times import iso
 from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.monitor import ProcessMonitor
 from nearwise.monitor.alarms import State

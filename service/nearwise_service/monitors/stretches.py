@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise.monitor import baseline_runs
 from nearwise.snapshot import Arrays
 from nearwise_service.monitors.records import (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.times import iso, microseconds
+from nearwise.data.times import iso, microseconds
 
 DAY = 86_400  # In seconds.
 # The library counts in float seconds, which tell microseconds apart only this far from 1970.

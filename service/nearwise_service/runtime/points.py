@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.settings import Limits
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise_service import significance
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats

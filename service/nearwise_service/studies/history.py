@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise._inputs.features import NamedMatrix
-from nearwise._inputs.messages import quoted
+from nearwise.data.features import NamedMatrix
+from nearwise.data.messages import quoted
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats
 from nearwise_service.formats.times.dates import parse_stamp

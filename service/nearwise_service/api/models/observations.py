@@ -11,7 +11,7 @@ import orjson
 from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,

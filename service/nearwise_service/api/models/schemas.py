@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.parameters import LEARNER, MUTABLE, Choice, Names
+from nearwise.data.bounds import LARGEST
+from nearwise.data.parameters import LEARNER, MUTABLE, Choice, Names
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,

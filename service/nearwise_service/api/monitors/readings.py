@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import Query, Request, Response
 
-from nearwise._inputs.features import NamedMatrix
+from nearwise.data.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,

@@ -11,8 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from nearwise._inputs.parameters import MONITOR
-from nearwise._inputs.times import iso
+from nearwise.data.parameters import MONITOR
+from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.api.schemas import (
     FIRST_ERROR,

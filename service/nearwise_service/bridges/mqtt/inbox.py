@@ -9,8 +9,8 @@ from hashlib import blake2b
 
 from paho.mqtt.client import MQTTMessage
 
-from nearwise._inputs.messages import quoted
-from nearwise._inputs.times import iso
+from nearwise.data.messages import quoted
+from nearwise.data.times import iso
 from nearwise_service.bridges.assembly import FAR_AHEAD, MOST_HELD_TAGS, SECOND, Assembler, Row, now
 from nearwise_service.bridges.daemon import Counts, log
 from nearwise_service.bridges.mqtt.payloads import Sample

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
-from nearwise._inputs.times import MICROSECOND, NUMERAL, iso, microseconds
+from nearwise.data.times import MICROSECOND, NUMERAL, iso, microseconds
 from nearwise_service.bridges.assembly import SECOND, Values, measured, now
 from nearwise_service.bridges.mqtt import influx
 from nearwise_service.bridges.mqtt.quality import NAMES as QUALITY_FIELDS

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.messages import quoted
+from nearwise.data.bounds import LARGEST
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.numbers import BOOLEANS, parse_number, plain_numbers
 from nearwise_service.formats.columns.quality import is_bad

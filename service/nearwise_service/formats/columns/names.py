@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text, unguard
 from nearwise_service.formats.table import FormatError, Notes

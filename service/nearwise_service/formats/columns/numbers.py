@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
+from nearwise.data.bounds import LARGEST
 from nearwise_service.formats.table import Cell, Column, Floats
 
 LONGEST = 400

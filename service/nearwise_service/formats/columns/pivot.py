@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings

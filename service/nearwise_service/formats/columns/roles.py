@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names, quality
 from nearwise_service.formats.columns.survey import Profile

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
+from nearwise.data.bounds import LARGEST
 from nearwise_service.formats.columns.numbers import (
     BOOLEANS,
     Number,

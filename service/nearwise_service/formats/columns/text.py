@@ -3,7 +3,7 @@
 import re
 from unicodedata import normalize
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.formats.table import Cell, Notes
 
 SPELLINGS_KEPT = 5000

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.columns.names import distinct_names
 from nearwise_service.formats.limits import Limits

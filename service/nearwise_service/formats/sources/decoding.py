@@ -9,7 +9,7 @@ from typing import IO
 
 from charset_normalizer import from_bytes
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.formats.table import FormatError, Notes, TooLargeError
 
 READ_BYTES = 1 << 20

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.limits import MOST_CELLS, Limits

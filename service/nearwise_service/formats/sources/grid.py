@@ -9,8 +9,8 @@ from statistics import fmean, median
 
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.messages import quoted
+from nearwise.data.bounds import LARGEST
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import as_text

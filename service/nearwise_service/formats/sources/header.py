@@ -9,7 +9,7 @@ from itertools import accumulate, compress, pairwise, repeat
 from operator import ne
 from typing import NamedTuple, TypeAlias
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.numbers import parse_number

@@ -8,7 +8,7 @@ from datetime import date, time
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.names import lookup

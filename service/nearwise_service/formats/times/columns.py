@@ -4,7 +4,7 @@ import re
 from itertools import filterfalse, pairwise, takewhile
 from math import inf
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text, is_no_value

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dateutil import parser
 
-from nearwise._inputs.times import COMPACT
+from nearwise.data.times import COMPACT
 
 LONGEST = 80
 # The date that spreadsheets and databases put before a bare time of day.

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from math import inf
 from typing import NamedTuple
 
-from nearwise._inputs.messages import quoted
-from nearwise._inputs.times import EPOCH
+from nearwise.data.messages import quoted
+from nearwise.data.times import EPOCH
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.table import FormatError

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from math import copysign
 from zoneinfo import ZoneInfo
 
-from nearwise._inputs.messages import quoted
+from nearwise.data.messages import quoted
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.table import FormatError, Notes
 from nearwise_service.formats.times.dates import parse_offset

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from nearwise._inputs.bounds import LARGEST
-from nearwise._inputs.keys import as_key, as_text, is_missing, sort_key
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
+from nearwise.data.bounds import LARGEST
+from nearwise.data.keys import as_key, as_text, is_missing, sort_key
 from nearwise.errors import InputError
 
 Features = Mapping[Any, Any]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._inputs.keys import from_json, sort_key
+from nearwise.data.keys import from_json, sort_key
 from nearwise.errors import InputError
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._inputs.features import (
+from nearwise._kernels.simd import Array
+from nearwise.data.features import (
     Columns,
     Features,
     IsCategory,
@@ -18,8 +19,7 @@ from nearwise._inputs.features import (
     holds_text,
     items,
 )
-from nearwise._inputs.messages import quoted
-from nearwise._kernels.simd import Array
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 
 MOST_LEVELS = 64

@@ -1,1 +1,0 @@
-"""Users' rows, keys, parameters and times, checked at the edge. Private."""
