@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 import nearwise
 from nearwise.errors import NewerFormatError, SnapshotError
 
-VERSION = 2
+VERSION = 3
 HEADER = "header.json"
 KINDS = ("OnlineLDML", "OnlineITML", "LEGO", "ProcessMonitor")
 

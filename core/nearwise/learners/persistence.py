@@ -19,7 +19,6 @@ from nearwise.data.bounds import LARGEST
 from nearwise.data.encoding import MOST_LEVELS, Encoder
 from nearwise.data.features import Level
 from nearwise.data.keys import as_json, as_key, from_json
-from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD
@@ -28,12 +27,12 @@ from nearwise.learners.rules import HOPELESS, LOG_RESIDUAL, LOGS, RUNNING, SKIPP
 from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
 from nearwise.memory.catalog import NUMBER, Contents
 from nearwise.memory.slots import MOST_EVICTED
+from nearwise.migrations.learner import LEARNER_FORMAT
 from nearwise.prediction import calibration
 from nearwise.prediction.calibration import Calibration
 from nearwise.snapshot import Arrays
 
 Header = dict[str, Any]
-FORMAT = 2
 
 
 def dump(engine: Engine) -> tuple[Header, Arrays]:
@@ -42,7 +41,7 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     contents, labels = engine.memory.contents()
     rank, tuning = len(working.factor), engine.calibration
     header: Header = {
-        "format": FORMAT,
+        "format": LEARNER_FORMAT.version,
         "features": engine.columns.owners,
         "levels": [n.value if isinstance(n, Level) else None for n in engine.columns.names],
         "calibration": [tuning.horizon, tuning.waiting, tuning.tested],
@@ -73,18 +72,7 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     return header, arrays
 
 
-def upgrade(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
-    """Return a state of any format in the present one. The first format has no number."""
-    if "format" in header:
-        _require(header["format"] == FORMAT, "format")
-        return header, arrays
-    added = {"levels": [None] * len(header["features"]), "calibration": [0, 0, 0]}
-    return header | added | {"parameters": header["parameters"] | RELEASED}, arrays | {
-        "tally": np.append(arrays["tally"], [0.0, 0.0]),
-        "evicted": np.zeros(len(header["labels"]) + 1, np.int32),
-        "evidence": np.zeros(calibration.EVIDENCE),
-        "activity": np.ones(len(arrays["factor"]), np.float32),
-    }
+upgrade = LEARNER_FORMAT.upgrade
 
 
 def renamed(header: Header, rename: Callable[[Hashable], Hashable]) -> Header:
