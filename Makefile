@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
 PUBLIC := nearwise nearwise.learners nearwise.monitor nearwise.batch nearwise.errors \
-	nearwise_service.client nearwise_service.client.answers
+	nearwise_service.client nearwise_service.schemas.models.answers \
+	nearwise_service.schemas.monitors.answers
 
 .PHONY: run kernels test lint reference benchmarks pins
 

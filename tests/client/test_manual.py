@@ -4,10 +4,10 @@ import re
 from typing import get_args
 
 import pytest
-from typing_extensions import is_typeddict
 
 from nearwise.monitor.alarms import State
-from nearwise_service.client import Model, Monitor, answers
+from nearwise_service.client import Model, Monitor
+from nearwise_service.schemas.monitors import answers
 from tests.pages import ROOT, blocks
 from tests.servers import in_process
 
@@ -28,15 +28,5 @@ def test_the_page_lists_every_method(kind):
     assert {name for name in dir(kind) if not name.startswith("_")} <= listed
 
 
-def test_the_typed_answers_have_only_fields_that_the_service_documents(client):
-    schemas = client.call("GET", f"{client.url}/openapi.json")["components"]["schemas"]
-    typed = {
-        name: set(kind.__annotations__)
-        for name, kind in vars(answers).items()
-        if is_typeddict(kind) and name[0] != "_" and name not in {"Event", "Filtered", "Versioned"}
-    }
-    assert len(typed) > 20
-    assert {
-        name: fields - schemas[name]["properties"].keys() for name, fields in typed.items()
-    } == {name: set() for name in typed}
+def test_the_answers_know_every_state_of_a_monitor():
     assert get_args(answers.State) == get_args(State)

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from nearwise_service.api.http import respond, runtime_of
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.api.schemas import example
 from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.common import example
 
 router = Router(tags=["service"])
 

@@ -6,30 +6,29 @@ import gzip
 import hashlib
 import io
 import json
-import re
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import orjson
 from fastapi import Path, Request, Response
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
-from starlette.types import Message
+from starlette.types import Message, Scope
 
 from nearwise.errors import InputError
 from nearwise_service.api import long_json
-from nearwise_service.api.problems import NAME_RULE, describe
-from nearwise_service.api.schemas import Strict, example
+from nearwise_service.api.problems import describe
 from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.commit import RequestKey, to_json
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.common import NAME, NAME_RULE
 
 T = TypeVar("T")
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
@@ -47,14 +46,6 @@ _batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
 _large_batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding-large")
 
 
-class NewName(Strict):
-    """The name that a model or a monitor is to have. The old one becomes free."""
-
-    model_config = example({"name": "pumps-east"})
-
-    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$", description=NAME_RULE)]
-
-
 def runtime_of(request: Request) -> Runtime:
     runtime: Runtime = request.scope["app"].state["runtime"]
     return runtime
@@ -68,10 +59,12 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 
-def read_body(request: Request) -> Awaitable[bytes]:
+async def read_body(request: Request) -> bytes:
     """The body, with any `Content-Encoding: gzip` undone. It counts among the waiting bytes."""
     limit = runtime_of(request).limits.max_body_bytes
-    return _read(request, limit, BODY_REMEDY, request.scope["nearwise.hold"])
+    body = await _read(request, limit, BODY_REMEDY, request.scope["nearwise.hold"])
+    request.scope["nearwise.body"] = body
+    return body
 
 
 @asynccontextmanager
@@ -174,6 +167,28 @@ def parse(body: bytes, validate: Callable[[Any], T]) -> T:
     raise InputError(f"The body is not valid JSON: {fault}. For a file, set its Content-Type.")
 
 
+class JsonRequest(Request):
+    """A request whose body FastAPI takes for JSON, whatever its type says: curl's -d says form."""
+
+    headers = Headers({"content-type": "application/json"})
+
+    def __init__(self, scope: Scope, data: Any) -> None:
+        super().__init__(scope)
+        self._data = data
+
+    @classmethod
+    async def read(cls, request: Request) -> Self:
+        """Read and decode a body, within the limits. No body at all reads as `{}`."""
+        body = await read_body(request) or b"{}"
+        return cls(request.scope, await off_loop(len(body), parse, body, lambda data: data))
+
+    async def body(self) -> bytes:
+        return self.scope["nearwise.body"] or b"{}"
+
+    async def json(self) -> Any:
+        return self._data
+
+
 def _validate(data: object, validate: Callable[[Any], T]) -> T:
     try:
         return validate(data)
@@ -189,13 +204,16 @@ async def read_json(request: Request, validate: Callable[[Any], T]) -> tuple[T, 
 
 
 def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
-    """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is."""
+    """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is.
+
+    That includes what `read_body` has read.
+    """
     key = header(request, b"idempotency-key")
     if not key:
         return None
     scope = request.scope
     digest = hashlib.sha256(ascii((scope["method"], scope["path"], scope["query_string"])).encode())
-    digest.update(body)
+    digest.update(body or scope.get("nearwise.body", b""))
     return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest.hexdigest())
 
 

@@ -1,4 +1,4 @@
-"""The OpenAPI document. Routes read their own bodies, so they describe them here."""
+"""The OpenAPI document, and what a route tells it beyond its function's arguments."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute
 
-from nearwise_service.api.examples import ANSWERS
 from nearwise_service.api.problems import MEDIA_TYPE
 from nearwise_service.api.routing import READ_ONLY
-from nearwise_service.api.schemas import EXAMPLES, Problem
 from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
+from nearwise_service.schemas.common import EXAMPLES, Problem
 
 DESCRIPTION = "Distances, neighbours and process monitoring under a metric learned online."
 REFERENCE = "#/components/schemas/{model}"
@@ -63,14 +62,17 @@ def described(
     content: Mapping[str, Any] | None = None,
     answer_content: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The arguments of a route's decorator, given the types of its JSON body and its answer.
+    """The arguments of a route's decorator, given the type of its answer.
+
+    A JSON body is an argument of the route's function, for FastAPI to parse. Only a route that
+    reads its own gives its type as `body`.
 
     `content` and `answer_content` describe, by media type, those that are not JSON. A route that
     `creates` may answer 201 as well, a `public` one needs no key, and a `read_only` one is open to
     the read key although it is not a GET. `parameters` lists those that the function reads from
     the request itself; any other that is not among its arguments is refused.
     """
-    codes = {401, 403, 404, 413, 422, 429, 503}
+    codes = {400, 401, 403, 404, 413, 422, 429, 503}
     extra: dict[str, Any] = {"parameters": [*parameters]}
     bodies = dict(content or {})
     if public:
@@ -91,7 +93,6 @@ def described(
         bodies |= {k: v for k, v in FILE_CONTENT.items() if (k == BINARY) == (body is None)}
         extra["parameters"] += FILE_PARAMETERS
     if bodies:
-        codes.add(400)
         extra["requestBody"] = {"required": True, "content": bodies}
     responses = {code: _problem(code) for code in sorted(codes)}
     if creates:
@@ -133,8 +134,6 @@ def _document(routes: Sequence[BaseRoute]) -> dict[str, Any]:
         for operation in methods.values():
             for media in operation.get("requestBody", {}).get("content", {}).values():
                 schemas |= media.get("schema", {}).pop("$defs", {})
-    for name, answer in ANSWERS.items():
-        schemas[name]["examples"] = [answer]
     settings = {"$ref": REFERENCE.format(model="MonitorSettings")}  # To a client, any dict.
     schemas["MonitorState"]["properties"]["config"] = settings
     components["schemas"] = dict(sorted(schemas.items()))

@@ -16,6 +16,7 @@ from nearwise.errors import InputError, SnapshotError, UnknownIdError
 from nearwise_service.errors import Busy, Conflict, Damaged, NotFound, TooLarge, Unavailable
 from nearwise_service.extras import MissingExtraError
 from nearwise_service.formats import FormatError, TooLargeError
+from nearwise_service.schemas.common import NAME_RULE
 
 logger = logging.getLogger("nearwise")
 
@@ -37,7 +38,6 @@ STATUS: dict[type[Exception], int] = {
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 NGINX_LOCATION = "@nearwise_store_unavailable"  # In docker/nginx.conf, which says why.
-NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
 BAD_NAME = f"This is not a valid name. {NAME_RULE}"
 NUMBER_REMEDY = "Send a finite number within 1e150, or null for a missing value"
 MESSAGES = {
@@ -46,6 +46,7 @@ MESSAGES = {
     "extra_forbidden": "there is no such field. Check its spelling against /docs",
     "missing": "this field is required",
     "model_type": "this should be a JSON object",
+    "model_attributes_type": "this should be a JSON object",
     "dict_type": "this should be a JSON object",
     "list_type": "this should be a JSON array",
 }
@@ -59,7 +60,7 @@ def problem_for(error: Exception, request: Request) -> Response:
     if isinstance(error, HTTPException):
         return _unrouted(error, request)
     if isinstance(error, RequestValidationError):
-        return _problem(422, _bad_parameter(error.errors()[0]))
+        return _problem(422, _invalid(error.errors()[0]))
     status = next((STATUS[kind] for kind in type(error).__mro__ if kind in STATUS), None)
     if status is None:
         return _problem(500, "The service failed. Its log has the cause: please report it.")
@@ -99,10 +100,12 @@ def _unrouted(error: HTTPException, request: Request) -> Response:
     return _problem(error.status_code, error.detail, error.headers)
 
 
-def _bad_parameter(error: Mapping[str, Any]) -> str:
+def _invalid(error: Mapping[str, Any]) -> str:
     if error["loc"] == ("path", "name"):
         return BAD_NAME
-    return describe({**error, "loc": error["loc"][1:]}).replace("Field", "Parameter", 1)
+    part, *path = error["loc"]
+    sentence = describe({**error, "loc": path})
+    return sentence if part == "body" else sentence.replace("Field", "Parameter", 1)
 
 
 def describe(error: Mapping[str, Any], data: object = None) -> str:

@@ -1,11 +1,11 @@
 """The class of every route: what it checks before its function is called."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from inspect import signature
 from typing import Any
 
 import anyio
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi.params import Query
@@ -17,8 +17,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise_service.api.http import NAME
+from nearwise_service.api.http import JsonRequest
 from nearwise_service.api.problems import BAD_NAME
+from nearwise_service.schemas.common import NAME
 
 READ_ONLY = "x-read-only"  # In a route's OpenAPI operation: it changes nothing, though not a GET.
 
@@ -43,6 +44,14 @@ class Route(APIRoute):
             self.app = self._call_with_name
         else:
             self.app = AsyncExitStackMiddleware(self.app)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def with_body(request: Request) -> Response:
+            return await handler(await JsonRequest.read(request))
+
+        return with_body if self.body_field else handler
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         if not scope["path"].endswith(self._ending):  # This spares most routes the pattern.

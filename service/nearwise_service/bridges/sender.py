@@ -11,7 +11,7 @@ from nearwise.data.times import iso
 from nearwise_service.bridges.daemon import Backoff, Counts, log
 from nearwise_service.bridges.spool import Pending, Spool
 from nearwise_service.client import Monitor, ServiceError
-from nearwise_service.client.answers import Alarm, Intake, Verdict
+from nearwise_service.schemas.monitors.answers import Alarm, Intake, Verdict
 
 MOST_ROWS = 500
 ABOUT_THE_ROWS = {413, 422}

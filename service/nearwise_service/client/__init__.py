@@ -1,13 +1,14 @@
 """A Python client for the service's models and monitors.
 
-Answers are the HTTP API's JSON, typed as the dicts in `nearwise_service.client.answers`.
+Answers are the HTTP API's JSON, typed as the dicts in `nearwise_service.schemas`.
 """
 
-from nearwise_service.client import answers
 from nearwise_service.client.models import Model
 from nearwise_service.client.monitors import Monitor
 from nearwise_service.client.resource import Resource
 from nearwise_service.client.transport import ServiceError, Transport, route
+from nearwise_service.schemas.models.answers import ModelBrief
+from nearwise_service.schemas.monitors.answers import MonitorBrief
 
 __all__ = ["Client", "Model", "Monitor", "Resource", "ServiceError", "Transport", "route"]
 
@@ -46,10 +47,10 @@ class Client(Transport):
         """Return the monitor of this name. It need not exist: the first write creates it."""
         return Monitor(self, name)
 
-    def models(self) -> list[answers.ModelBrief]:
+    def models(self) -> list[ModelBrief]:
         """Return every model, with its counts."""
         return list(self.call("GET", "models")["models"])
 
-    def monitors(self) -> list[answers.MonitorBrief]:
+    def monitors(self) -> list[MonitorBrief]:
         """Return every monitor, with its state."""
         return list(self.call("GET", "monitors")["monitors"])

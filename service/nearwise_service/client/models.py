@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
 
-from nearwise_service.client import answers
 from nearwise_service.client.resource import BINARY, File, Resource, combined, in_batches
 from nearwise_service.client.tables import Table, as_label, point
 from nearwise_service.client.transport import given
+from nearwise_service.schemas.models import answers
 
 Id = str | int
 Label = str | float

@@ -8,10 +8,10 @@ from time import sleep
 from typing import Any, Literal, cast
 
 from nearwise.data.times import Time, iso, microseconds
-from nearwise_service.client import answers
 from nearwise_service.client.resource import File, Resource, combined, in_batches
 from nearwise_service.client.tables import Table, point
 from nearwise_service.client.transport import ServiceError, given
+from nearwise_service.schemas.monitors import answers
 
 Range = tuple[Time, Time]
 

@@ -25,19 +25,9 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.models.schemas import (
-    Constraint,
-    NamedRowChange,
-    Observation,
-    ObservationTable,
-    RowChange,
-    Selection,
-)
 from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
-from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.client import answers
 from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.formats import Table
 from nearwise_service.models import commands, reports, uploads
@@ -47,6 +37,16 @@ from nearwise_service.models.uploads import NO_OPTIONS, Upload, UploadOptions
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import has_text
+from nearwise_service.schemas.common import one_or_many
+from nearwise_service.schemas.models import answers
+from nearwise_service.schemas.models.requests import (
+    Constraint,
+    NamedRowChange,
+    Observation,
+    ObservationTable,
+    RowChange,
+    Selection,
+)
 from nearwise_service.settings import Limits
 
 

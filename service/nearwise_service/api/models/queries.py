@@ -15,21 +15,21 @@ from nearwise_service.api.http import (
     runtime_of,
 )
 from nearwise_service.api.models.observations import read_file
-from nearwise_service.api.models.schemas import (
-    DistanceQuery,
-    NeighborsQuery,
-    PointQuery,
-    PredictQuery,
-)
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.api.schemas import one_or_many
-from nearwise_service.client import answers
 from nearwise_service.formats import csv_text
 from nearwise_service.models import queries
 from nearwise_service.models.predictions import predicted
 from nearwise_service.models.resource import Model
 from nearwise_service.models.uploads import known_columns
+from nearwise_service.schemas.common import one_or_many
+from nearwise_service.schemas.models import answers
+from nearwise_service.schemas.models.requests import (
+    DistanceQuery,
+    NeighborsQuery,
+    PointQuery,
+    PredictQuery,
+)
 from nearwise_service.settings import Limits
 
 router = Router(prefix="/v1/models/{name}", tags=["queries"])

@@ -9,7 +9,6 @@ from fastapi import Query, Request, Response
 
 from nearwise_service.api.http import (
     Name,
-    NewName,
     download,
     flag,
     read_json,
@@ -18,12 +17,18 @@ from nearwise_service.api.http import (
     runtime_of,
     snapshot_body,
 )
-from nearwise_service.api.models.schemas import ModelChanges, ModelSettings, Undo, check_changes
 from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
 from nearwise_service.api.routing import Router
-from nearwise_service.client import answers
 from nearwise_service.models import commands, reports
 from nearwise_service.models.resource import Model, default_config
+from nearwise_service.schemas.common import NewName
+from nearwise_service.schemas.models import answers
+from nearwise_service.schemas.models.requests import (
+    ModelChanges,
+    ModelSettings,
+    Undo,
+    check_changes,
+)
 
 router = Router(prefix="/v1/models", tags=["models"])
 
@@ -35,13 +40,11 @@ async def list_models(request: Request) -> Response:
     return respond({"models": [{"name": name, **summary} for name, summary in summaries.items()]})
 
 
-@router.put(
-    "/{name}", **described(body=ModelSettings, answer=answers.ModelState, write=True, creates=True)
-)
-async def create_model(name: Name, request: Request) -> Response:
+@router.put("/{name}", **described(answer=answers.ModelState, write=True, creates=True))
+async def create_model(name: Name, body: ModelSettings, request: Request) -> Response:
     """Create a model: 201; 200 if it exists with these settings; 409 if it has others."""
     runtime = runtime_of(request)
-    body, key = await read_json(request, ModelSettings.model_validate)
+    key = request_key(request)
     given = body.model_dump(exclude_none=True)
     config = commands.checked(given, runtime.limits)
     confirm = partial(commands.confirm, config=config, given=given)
@@ -68,20 +71,18 @@ async def change_model(name: Name, request: Request) -> Response:
     return respond({"name": name} | await runtime.write(Model, name, configure, request_key=key))
 
 
-@router.post("/{name}/rename", **described(body=NewName, answer=answers.ModelState, write=True))
-async def rename_model(name: Name, request: Request) -> Response:
+@router.post("/{name}/rename", **described(answer=answers.ModelState, write=True))
+async def rename_model(name: Name, body: NewName, request: Request) -> Response:
     """Give a model another name; 409 if that is taken."""
-    body, key = await read_json(request, NewName.model_validate)
-    await runtime_of(request).rename(Model, name, body.name, key)
+    await runtime_of(request).rename(Model, name, body.name, request_key(request))
     return await get_model(body.name, request)
 
 
-@router.post("/{name}/undo", **described(body=Undo, answer=answers.ModelState, write=True))
-async def undo_upload(name: Name, request: Request) -> Response:
+@router.post("/{name}/undo", **described(answer=answers.ModelState, write=True))
+async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
     """Put a model back as it was before an `undoable` upload; 409 if it has changed since."""
-    body, key = await read_json(request, Undo.model_validate)
     undo = partial(commands.undo, token=body.undo)
-    state = await runtime_of(request).write(Model, name, undo, request_key=key)
+    state = await runtime_of(request).write(Model, name, undo, request_key=request_key(request))
     return respond({"name": name} | state)
 
 

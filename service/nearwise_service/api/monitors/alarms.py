@@ -13,9 +13,9 @@ from nearwise_service.api.monitors.readings import End, Start
 from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.client import answers
 from nearwise_service.monitors import alarms, commands, events
 from nearwise_service.monitors.resource import Monitor
+from nearwise_service.schemas.monitors import answers
 from nearwise_service.store import History
 
 router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])

@@ -9,13 +9,13 @@ from nearwise_service.api.http import Name, read_json, request_key, respond, run
 from nearwise_service.api.monitors.schemas import NewBaseline
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.client import answers
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import baselines, rescoring
 from nearwise_service.monitors.records import Json
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.monitors import answers
 
 router = Router(prefix="/v1/monitors/{name}", tags=["baselines"])
 

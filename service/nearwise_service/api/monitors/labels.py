@@ -10,9 +10,9 @@ from nearwise_service.api.http import Name, read_json, request_key, respond, run
 from nearwise_service.api.monitors.schemas import LabelChange, NewLabel, SimilarQuery
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.client import answers
 from nearwise_service.monitors import commands, reports
 from nearwise_service.monitors.resource import Monitor
+from nearwise_service.schemas.monitors import answers
 
 router = Router(prefix="/v1/monitors/{name}", tags=["labels"])
 

@@ -29,9 +29,7 @@ from nearwise_service.api.monitors.schemas import (
 )
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.api.schemas import one_or_many
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.client import answers
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors import commands, intake, reports, trends
 from nearwise_service.monitors.resource import Monitor
@@ -39,6 +37,8 @@ from nearwise_service.monitors.times import key_of
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.common import one_or_many
+from nearwise_service.schemas.monitors import answers
 from nearwise_service.settings import Limits
 from nearwise_service.store import History
 

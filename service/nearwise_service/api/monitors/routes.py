@@ -7,7 +7,6 @@ from fastapi import Request, Response
 
 from nearwise_service.api.http import (
     Name,
-    NewName,
     download,
     read_json,
     request_key,
@@ -23,11 +22,12 @@ from nearwise_service.api.monitors.schemas import (
 )
 from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
-from nearwise_service.client import answers
 from nearwise_service.monitors import baselines, commands, reports, rescoring
 from nearwise_service.monitors.records import READINGS, Json
 from nearwise_service.monitors.resource import Monitor, brief
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.common import NewName
+from nearwise_service.schemas.monitors import answers
 
 router = Router(prefix="/v1/monitors", tags=["monitors"])
 

@@ -14,7 +14,9 @@ from pydantic import (
 from nearwise.data.parameters import MONITOR
 from nearwise.data.times import iso
 from nearwise.errors import InputError
-from nearwise_service.api.schemas import (
+from nearwise_service.monitors.resource import default_config
+from nearwise_service.monitors.times import ALWAYS, Span, key_of
+from nearwise_service.schemas.common import (
     FIRST_ERROR,
     OR_MATRIX,
     Number,
@@ -25,8 +27,6 @@ from nearwise_service.api.schemas import (
     check_widths,
     example,
 )
-from nearwise_service.monitors.resource import default_config
-from nearwise_service.monitors.times import ALWAYS, Span, key_of
 
 START, END = "2026-01-05T08:00:00Z", "2026-01-05T09:30:00Z"
 VALUES = {"flow": 12.1, "pressure": 3.02}

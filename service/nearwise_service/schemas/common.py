@@ -1,7 +1,8 @@
-"""The types that the bodies of all routes are made of."""
+"""The types that the requests and answers of all routes are made of."""
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence, Sized
 from functools import cache
@@ -32,6 +33,8 @@ def _as_text(value: Any) -> Any:
     raise ValueError("this should be text or a number")
 
 
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+NAME_RULE = "Up to 128 letters, digits, dots, dashes and underscores, from a letter or a digit."
 EXAMPLES = "x-examples"
 # Without this, a million bad values would make a million errors.
 FIRST_ERROR = Field(fail_fast=True)
@@ -46,6 +49,9 @@ Text = Annotated[
     WithJsonSchema({"anyOf": [{"type": "string", "minLength": 1}, {"type": "number"}]}),
 ]
 """A label, an id or a column's name. `1` and "1" are the same."""
+
+Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+"""A time in an answer: ISO 8601 text, in UTC."""
 
 Vector = Annotated[list[Number | None], FIRST_ERROR]
 
@@ -76,6 +82,11 @@ def check_widths(rows: Sequence[Sized], columns: int) -> None:
             )
 
 
+def about(text: str) -> Any:
+    """What a field of an answer means, as in `Annotated[int, about("Rows in memory.")]`."""
+    return Field(description=text)
+
+
 def example(*examples: Any) -> ConfigDict:
     """The `model_config` that shows examples in the OpenAPI document.
 
@@ -91,6 +102,14 @@ def one_or_many(schema: type[Strict]) -> Callable[[Any], Any]:
     many = TypeAdapter(array)
     validate_one = schema.__pydantic_validator__.validate_python
     return lambda data: many.validate_python(data) if type(data) is list else validate_one(data)
+
+
+class NewName(Strict):
+    """The name that a model or a monitor is to have. The old one becomes free."""
+
+    model_config = example({"name": "pumps-east"})
+
+    name: Annotated[str, Field(pattern=f"^{NAME.pattern}$", description=NAME_RULE)]
 
 
 class Problem(BaseModel):

@@ -19,7 +19,7 @@ from pydantic import (
 from nearwise.data.bounds import LARGEST
 from nearwise.data.parameters import LEARNER, MUTABLE, Choice, Names
 from nearwise.errors import InputError
-from nearwise_service.api.schemas import (
+from nearwise_service.schemas.common import (
     FIRST_ERROR,
     OR_MATRIX,
     Number,

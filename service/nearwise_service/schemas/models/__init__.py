@@ -1,0 +1,1 @@
+"""What the routes of models take and give."""

@@ -1,0 +1,314 @@
+"""The answers of the monitor routes. Times are ISO 8601 text, in UTC."""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses the standard one.
+
+from nearwise_service.schemas.common import Moment, about
+
+State = Literal["no_baseline", "normal", "alarm", "no_data", "off"]
+
+
+class Band(TypedDict):
+    """A tag's usual value, and its usual range."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Candidate(TypedDict):
+    """A taught fault that may be the present one."""
+
+    label: str
+    share: float
+
+
+class Contribution(TypedDict):
+    """One tag's part in a score."""
+
+    tag: str
+    value: float
+    expected: Annotated[float, about("The value that would fit the other tags best.")]
+    share: float
+    time: Annotated[Moment | None, about("When it had this value.")]
+    usual: Annotated[Band | None, about("In the operating mode of that time.")]
+
+
+class Verdict(TypedDict):
+    """What the monitor makes of one reading."""
+
+    time: Moment
+    state: State
+    score: Annotated[float | None, about("It stops at twice the limit.")]
+    limit: float | None
+    severity: Annotated[float | None, about("The score over the limit, uncapped.")]
+    candidates: Annotated[list[Candidate], about("With a `fault`, likeliest first.")]
+    fault: Annotated[str | None, about('A label or "unknown", over the limit or in an alarm.')]
+    tags: Annotated[list[Contribution], about("The largest, over the limit or in an alarm.")]
+    missing: Annotated[list[str], about("The baseline's tags that the score goes without.")]
+    frozen: Annotated[list[str], about("Tags that have held one value for unusually long.")]
+    alarm: int | None
+    shelved: Annotated[bool, about("Whether the monitor was shelved when the reading came.")]
+
+
+class FoundAlarm(TypedDict):
+    """A stretch of abnormal operation, as the monitor sees it."""
+
+    start: Moment
+    end: Annotated[Moment | None, about("Null while it is open.")]
+    reason: Annotated[
+        Literal["recovered", "gap", "off", "baseline", "restart", "rescore"] | None,
+        about("Why it closed."),
+    ]
+    severity: Annotated[float | None, about("The highest of its readings.")]
+    peak: float
+    peak_time: Annotated[Moment, about("That of the reading farthest from normal.")]
+    limit: float
+    fault: Annotated[str, about("What the monitor called most of its readings.")]
+    candidates: list[Candidate]
+    tags: Annotated[list[Contribution], about("By mean share, each with its worst reading.")]
+
+
+class Alarm(FoundAlarm):
+    """A stretch of abnormal operation, with what people have done about it."""
+
+    id: int
+    follows: Annotated[int | None, about("The alarm that a gap closed just before this one.")]
+    acknowledged: bool
+    superseded: Annotated[bool, about("Whether a rescore has found no alarm in its place.")]
+    shelved: Annotated[bool, about("Whether shelving has kept it from being announced.")]
+    label: Annotated[str | None, about("What a person has called it.")]
+    normal: Annotated[bool, about("Whether a person has marked it as normal.")]
+    label_id: Annotated[int | None, about("That label's or mark's.")]
+
+
+class LeadingTag(TypedDict):
+    tag: str
+    alarms: int
+
+
+class AlarmReport(TypedDict):
+    """The alarm load, from a range's first reading to its last."""
+
+    start: Moment | None
+    end: Moment | None
+    alarms: int
+    unacknowledged: int
+    time_in_alarm: Annotated[float | None, about("A share, from 0 to 1.")]
+    alarms_per_day: float | None
+    chattering: Annotated[list[int], about("Alarms that opened three in a minute or 60 periods.")]
+    stale: Annotated[list[int], about("Alarms that stayed open for over 24 hours.")]
+    tags: Annotated[list[LeadingTag], about("Those that lead the most alarms.")]
+
+
+class AlarmPage(TypedDict):
+    alarms: list[Alarm]
+    next: Annotated[int | None, about("Send it as `before` for the next page.")]
+
+
+class StoredRange(TypedDict):
+    """A range of time that includes both its ends."""
+
+    start: Moment
+    end: Moment
+
+
+class Mode(TypedDict):
+    """One way in which the process normally runs."""
+
+    rows: int
+    bands: dict[str, Band]
+
+
+class Excursion(StoredRange):
+    """Rows of the baseline that were too unusual to set its limit."""
+
+    rows: int
+    tags: list[str]
+
+
+class BaselineBrief(TypedDict):
+    """A baseline that has been set."""
+
+    id: int
+    time: Annotated[Moment | None, about("When it was set.")]
+    ranges: list[StoredRange]
+    limit: float
+    readings: int
+    rows: int
+    current: bool
+
+
+class BaselineList(TypedDict):
+    baselines: list[BaselineBrief]
+
+
+class Baseline(TypedDict):
+    """What the monitor takes for normal."""
+
+    id: Annotated[int | None, about("Null in a preview.")]
+    ranges: list[StoredRange]
+    limit: float
+    readings: Annotated[int, about("Those in its ranges.")]
+    rows: Annotated[int, about("Those that it was fitted on.")]
+    lags: int
+    tags: Annotated[list[str], about("Those that are scored.")]
+    drifting: list[str]
+    constant: list[str]
+    ignored: Annotated[list[str], about("By `treatments`, or as missing from most rows.")]
+    bands: Annotated[dict[str, Band], about("Over all modes.")]
+    sensitivity: Annotated[dict[str, float | None], about("The least shift that alarms.")]
+    modes: list[Mode]
+    excursions: list[Excursion]
+    warnings: list[str]
+
+
+class PreviewedHistory(TypedDict):
+    """What a rescore would make of the newest million readings."""
+
+    start: Moment | None
+    end: Moment | None
+    readings: int
+    in_alarm: Annotated[float, about("Their share.")]
+    count: int
+    alarms: Annotated[list[FoundAlarm], about("The 200 most severe, in time order.")]
+
+
+class FittedBaseline(Baseline):
+    """A new baseline, with the later readings that it has `judged`, or a preview's `history`."""
+
+    judged: Annotated[int, about("Stored readings after it that a first baseline has judged.")]
+    history: NotRequired[Annotated[PreviewedHistory | None, about("Only in a preview.")]]
+
+
+class Label(StoredRange):
+    """What a person has called a range or an alarm: a fault's label, or normal."""
+
+    id: int
+    label: Annotated[str | None, about("Null for a mark.")]
+    normal: Annotated[bool, about("Whether it marks the readings as normal.")]
+    rows: int
+    alarm: int | None
+    warnings: list[str]
+
+
+class LabelList(TypedDict):
+    labels: list[Label]
+
+
+class Shelved(TypedDict):
+    until: Moment
+    reason: str | None
+
+
+class Rescoring(TypedDict):
+    """A rescore that is under way, with its progress in readings. A null time is an open end."""
+
+    start: Moment | None
+    end: Moment | None
+    done: int
+    total: int
+
+
+class MonitorBrief(TypedDict):
+    """A monitor in the list of all."""
+
+    name: str
+    state: State
+    seen: int
+    last_time: Moment | None
+    version: Annotated[int, about("Counts changes to the settings, baseline and labels.")]
+    severity: Annotated[float | None, about("That of the last reading.")]
+    shelved: Shelved | None
+    awaiting_reading: Annotated[bool, about("Whether `no_data` means that none has come yet.")]
+
+
+class MonitorList(TypedDict):
+    monitors: list[MonitorBrief]
+
+
+class MonitorState(MonitorBrief):
+    """A monitor's settings, and how its process stands."""
+
+    config: dict[str, Any]
+    tags: Annotated[list[str], about("Every tag that has had a value.")]
+    last: Verdict | None
+    first_time: Annotated[Moment | None, about("That of the oldest stored reading.")]
+    period: Annotated[float | None, about("The usual seconds between readings.")]
+    baseline: Baseline | None
+    alarm: Annotated[Alarm | None, about("The open one.")]
+    labels: Annotated[dict[str, int], about("The rows that carry each label.")]
+    stale: Annotated[
+        list[Literal["baseline", "labels", "settings", "readings"]],
+        about("What has changed since the stored readings were judged."),
+    ]
+    rescoring: Rescoring | None
+    warnings: list[str]
+
+
+class Intake(TypedDict):
+    """The outcome of sending a monitor readings. Only a preview has the fields from `rows` on."""
+
+    accepted: Annotated[int, about("Readings stored for new times, the late ones too.")]
+    repeated: Annotated[int, about("Readings that were stored already.")]
+    merged: Annotated[int, about("Readings that gained tags.")]
+    late: Annotated[int, about("Readings older than the newest, which are not scored.")]
+    conflicts: Annotated[int, about("Values that differ from those stored, which stand.")]
+    verdicts: Annotated[list[Verdict], about("In time order. A late reading has none.")]
+    alarms: Annotated[list[Alarm], about("Those that these readings opened, fed or closed.")]
+    warnings: list[str]
+    rows: NotRequired[
+        Annotated[int | None, about("Only in a preview, as are the rest: those read.")]
+    ]
+    start: NotRequired[Moment | None]
+    end: NotRequired[Moment | None]
+    tags: NotRequired[list[str] | None]
+    new_tags: NotRequired[list[str] | None]
+    roles: NotRequired[
+        Annotated[dict[str, str] | None, about("How each column of a file was read.")]
+    ]
+
+
+class StoredReading(TypedDict):
+    """A reading in a monitor's history. One that came late has no state."""
+
+    time: Moment
+    values: dict[str, float]
+    state: Annotated[State | None, about("Null for a late reading.")]
+    score: float | None
+    limit: float | None
+    severity: float | None
+    fault: str | None
+    alarm: int | None
+
+
+class ReadingPage(TypedDict):
+    readings: list[StoredReading]
+    next: Annotated[str | None, about("Send it as `after` for the next page.")]
+    thinned: bool
+
+
+class Deleted(TypedDict):
+    deleted: int
+
+
+class SimilarEpisode(StoredRange):
+    """A past label or alarm, and its distance from the one asked about."""
+
+    kind: Literal["label", "alarm"]
+    id: int
+    label: str | None
+    distance: float
+
+
+class SimilarEpisodes(TypedDict):
+    episodes: list[SimilarEpisode]
+
+
+class Event(TypedDict):
+    """A `verdict`, an `alarm`, `shelved`, `rescored`, or a `reset`: events were missed."""
+
+    id: str | None
+    event: str
+    data: Any
