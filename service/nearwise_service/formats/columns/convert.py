@@ -12,7 +12,7 @@ from nearwise.data.bounds import LARGEST
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.numbers import BOOLEANS, parse_number, plain_numbers
-from nearwise_service.formats.columns.quality import is_bad
+from nearwise_service.formats.columns.quality import Ratings
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import ERROR_VALUE, Spellings, as_text, unguard
@@ -52,8 +52,10 @@ class Converter:
         values = np.empty((len(chunk.lines), len(layout.numbers)))
         for place, (name, mark) in enumerate(layout.numbers.items()):
             values[:, place] = self._numbers(chunk, name, mark)
-            if name in layout.quality:
-                values[self._badly_rated(chunk, layout.quality[name]), place] = self._bad
+        places = {name: place for place, name in enumerate(layout.numbers)}
+        for name, rated in layout.quality.items():
+            columns = [places[value] for value in rated if value in places]
+            values[np.ix_(self._badly_rated(chunk, name), columns)] = self._bad
         if layout.tag:
             values[np.isnan(values)] = self._bad
         meta = {name: self._meta_cells(chunk, name) for name in layout.meta}
@@ -85,7 +87,7 @@ class Converter:
 
     def _badly_rated(self, chunk: Chunk, name: str) -> list[int]:
         texts = _texts(chunk, name)
-        bad = {text for text in set(texts) if is_bad(text, name, self._profiles[name])}
+        bad = set(filter(Ratings(name, self._profiles[name]).is_bad, set(texts)))
         rows = [row for row, text in enumerate(texts) if text in bad]
         if rows:
             self._notes.count(

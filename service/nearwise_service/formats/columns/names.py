@@ -36,10 +36,6 @@ TAG = _words(
     "itemname metricname signalname channelname datapoint entityid topic"
 )
 VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor pv state")
-VALIDITY = _words("validity valid isvalid good isgood")
-QUALITY = VALIDITY | _words(
-    "quality opcquality tagquality dataquality qualitycode status statuscode qualität dataintegrity"
-)
 UNIT = _words("unit units uom engunits unitofmeasurement einheit")
 INDEX = _words("index idx row rownumber rownames no nr") | {""}
 KEYS = _words("label id class target")

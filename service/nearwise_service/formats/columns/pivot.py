@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, groupby, islice
-from math import isfinite, nan
+from math import isfinite, isinf, nan
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.table import Chunks, Floats, FormatError, Notes, Table, chunk_rows
+from nearwise_service.signals.holding import Held, row_time
 
 _MICROSECONDS = {"ms": 1e3, "": 1e6, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
 
@@ -65,25 +66,38 @@ def resampled(tables: Iterator[Table], period: int) -> Iterator[Table]:
     No row is made past the end of the file, where the next change is not known.
     """
     first = next(tables)
+    rows = _held_rows(_sorted_rows(chain([first], tables)), len(first.names), period)
+    return _tables(rows, first.names, first.labels is not None)
 
-    def rows() -> Iterator[_Row]:
-        held, due = _Row(nan, np.full(len(first.names), nan), None, None), None
-        for time, group in groupby(_sorted_rows(chain([first], tables)), itemgetter(0)):
-            now = round(time * 1e6)
-            due = -(-now // period) * period if due is None else due
-            while due < now:
-                yield held._replace(time=due / 1e6)
-                due += period
-            row, *repeats = group
-            news = row.values
-            for repeat in repeats:
-                news = np.where(np.isfinite(news) | np.isnan(repeat.values), news, repeat.values)
-            values = np.where(np.isnan(news), held.values, np.where(np.isinf(news), nan, news))
-            held = row._replace(values=values)
-        if due is not None and due == round(held.time * 1e6):
-            yield held
 
-    return _tables(rows(), first.names, first.labels is not None)
+def _held_rows(rows: Iterator[_Row], width: int, period: int) -> Iterator[_Row]:
+    """In the rows that come in, NaN is no news of a tag, and infinity is a bad value."""
+    held = Held[int]()
+    last: _Row | None = None
+    due = now = 0
+
+    def row_at(time: int, like: _Row) -> _Row:
+        values = list(map(held.at(time).get, range(width)))
+        return like._replace(time=time / 1e6, values=np.array(values, float))
+
+    for time, group in groupby(rows, itemgetter(0)):
+        now = round(time * 1e6)
+        if last is None:
+            due = row_time(now, period)
+        while last and due < now:
+            yield row_at(due, last)
+            due += period
+        lines = list(group)
+        news = [pair for row in lines for pair in enumerate(row.values.tolist())]
+        for place, value in news:
+            if isfinite(value):
+                held.add(place, now, value)
+        for place, value in news:
+            if isinf(value):
+                held.add(place, now, None)
+        last = lines[0]
+    if last and due == now:
+        yield row_at(due, last)
 
 
 def _sorted_rows(tables: Iterable[Table]) -> Iterator[_Row]:

@@ -1,98 +1,120 @@
-"""Columns in which a historian says whether a value can be trusted."""
+"""Columns in which a source says whether a value can be trusted."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from nearwise_service.formats.columns import names
-from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.table import Chunk, Column
+from nearwise_service.signals import quality
 
-# OPC DA's codes: a quality, a substatus, and in the last two bits whether a limit is reached.
-OPC_GOOD = {*range(192, 196), *range(216, 220)}
-OPC_UNCERTAIN = 64
-OPC_CODES = {*range(36), *range(64, 72), *range(80, 92), *OPC_GOOD}
-UA_BAD = 1 << 31  # The bit that marks a status code of OPC UA as bad.
-UA_UNUSED = 0x3E00F000  # The bits that none of its codes sets.
-
-_BAD = re.compile(r"bad|false|invalid|no$|error|fail|schlecht", re.IGNORECASE)
-_FAILED = re.compile(r"\b(bad|failure|not connected|out of service)\b", re.IGNORECASE)
-_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,8}", re.IGNORECASE)
-_GOOD = re.compile(r"good|gut|ok|true|valid|yes", re.IGNORECASE)
-_RATING = re.compile(r"(.*)(?:quality|status|qualität)")
-_OPC_WORD = re.compile(r"good|bad|uncertain", re.IGNORECASE)
+_CODES = quality.DA_CODES | quality.IGNITION_FAULTS
+_FIELD = "|".join(sorted({*quality.FIELDS, "flag"}, key=len, reverse=True))
+_AFTER_VALUE = re.compile(rf"(?P<value>.*?)(?P<field>{_FIELD})")
+_BEFORE_VALUE = re.compile(rf"(?P<field>{_FIELD})(?P<value>.*)")
 
 
-def is_bad(quality: str, name: str, found: Profile) -> bool:
-    """Zero is bad as a validity and in OPC DA, but good in OPC UA and in some historians."""
-    if (code := _code(quality)) is None:
-        return bool(_BAD.match(quality) or _FAILED.search(quality))
-    if _is_validity(name, found):
-        return code == 0
-    return code < OPC_UNCERTAIN if _highest(found) in OPC_GOOD else _is_ua_bad(code)
+class Ratings:
+    """A column that may hold ratings. Its values tell whose codes they are."""
+
+    def __init__(self, name: str, found: Profile) -> None:
+        key = names.key(name)
+        match = _AFTER_VALUE.fullmatch(key) or _BEFORE_VALUE.fullmatch(key)
+        self.subject = match["value"] if match else None
+        self._field = match["field"] if match else key
+        coded = {level: quality.code_of(level) for level in found.levels}
+        self._codes = {code for code in coded.values() if code is not None}
+        self._words = {level for level, code in coded.items() if code is None}
+        self._has_da_codes = any(code in quality.DA_GOOD for code in self._codes)
+        self._has_ua_codes = any(map(quality.is_ua_fault, self._codes))
+        # A column named Good may also count good parts.
+        self._is_validity = self._field in quality.VALIDITY_FIELDS and self._codes <= {0, 1, 2}
+        self._has_good_words = any(map(quality.is_good, self._words))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its ratings can be read. A column of 0 and 1 could have either as good."""
+        known_words = any(quality.is_good(word) is not None for word in self._words)
+        return known_words or self._scheme is not None
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether it holds nothing but ratings. 'Air quality' and 'Pump status' hold more."""
+        if self._codes or self._is_validity:
+            return self._has_only_codes
+        return bool(self._words) and all(map(quality.is_evident, self._words))
+
+    @property
+    def may_rate(self) -> bool:
+        return self._has_only_codes if self._codes else self.is_known
+
+    @property
+    def _has_only_codes(self) -> bool:
+        if self._has_ua_codes:
+            return not any(code & quality.UA_UNUSED_BITS for code in self._codes)
+        if self._has_da_codes:
+            return self._codes <= _CODES
+        return self._is_validity and self.is_known
+
+    @property
+    def _scheme(self) -> str | None:
+        """The field by whose rule its codes are read."""
+        if self._has_da_codes or self._codes - {0} == {quality.PERCENT_GOOD}:
+            return "quality"
+        if self._has_ua_codes:
+            return "statuscode"
+        return "validity" if self._is_validity and self._codes else None
+
+    def is_bad(self, text: str) -> bool:
+        if quality.code_of(text) is not None:
+            return self._scheme is not None and not quality.is_good(text, self._scheme)
+        good = quality.is_good(text)
+        if good is None:
+            # Beside 'Good', any other quality is less. A status may be 'High', of a true value.
+            return bool(text) and self._has_good_words and self._field not in ("status", "flag")
+        return not good
 
 
-def is_known(name: str, found: Profile) -> bool:
-    known = _highest(found) in OPC_GOOD or _is_ua_bad(_highest(found))
-    in_words = not found.is_numeric and (not found.words or any(map(_GOOD.match, found.words)))
-    return known or in_words or _is_validity(name, found)
+def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
+    """The columns that rate one other column, each with that column.
 
-
-def _code(text: str) -> float | None:
-    """A code in decimal or hexadecimal. Some write OPC UA's 32 bits with a sign."""
-    if _HEXADECIMAL.fullmatch(text):
-        return int(text, 16)
-    number = parse_number(text)
-    if not number:
-        return None
-    return number.point + 2 * UA_BAD if number.point < -UA_BAD / 2 else number.point
-
-
-def _highest(found: Profile) -> float:
-    return max([found.high, *filter(None, map(_code, [*found.words, str(found.low)]))])
-
-
-def _is_validity(name: str, found: Profile) -> bool:
-    """A column named Good may also count good parts."""
-    return names.key(name) in names.VALIDITY and (found.high <= 2 or "valid" in names.key(name))
-
-
-def _is_ua_bad(code: float) -> bool:
-    return UA_BAD <= code < 2 * UA_BAD
-
-
-def of_lines(profiles: dict[str, Profile]) -> str | None:
-    """The column that rates each line, where a line holds one tag."""
-    named = [name for name in profiles if names.key(name) in names.QUALITY]
-    return max(named, key=lambda name: is_known(name, profiles[name]), default=None)
-
-
-def of_columns(profiles: dict[str, Profile], top: Chunk, timed: bool) -> dict[str, str]:
-    """Columns of values, each with the column that rates it.
-
-    A rating is for the column that it names, or else for the one to its left. One column named
-    Quality alone is more likely about the product, so it does not count.
+    A rating is for the column that it names, or else, if there are several, the one to its left.
     """
-    by_key = {names.key(name): name for name in profiles}
-    pairs: dict[str, str] = {}
+    numeric = {names.key(name): name for name, found in profiles.items() if found.is_numeric}
+    named: dict[str, str] = {}
+    beside: dict[str, str] = {}
     for left, name in pairwise(["", *profiles]):
-        if not (match := _RATING.fullmatch(names.key(name))):
+        if not may_be_ratings(name) or not (timed or profiles[name].is_numeric):
             continue
-        value = by_key.get(match[1], left) if match[1] not in ("", names.key(left)) else left
-        is_numeric = value in profiles and profiles[value].is_numeric
-        if is_numeric and _has_only_ratings(profiles[name], top.cells(name), timed):
-            pairs.setdefault(value, name)
-    if len(pairs) > 1:
-        return pairs
-    return {value: name for value, name in pairs.items() if name.lower().startswith(value.lower())}
+        ratings = Ratings(name, profiles[name])
+        if ratings.subject and ratings.subject in numeric and ratings.may_rate:
+            is_left = ratings.subject == names.key(left)
+            named[name] = left if is_left else numeric[ratings.subject]
+            continue
+        follows_value = left and profiles[left].is_numeric and not may_be_ratings(left)
+        if follows_value and (ratings.is_evident or (ratings.may_rate and not ratings.subject)):
+            beside[name] = left
+    return named | beside if len(named) + len(beside) > 1 else named
 
 
-def _has_only_ratings(found: Profile, cells: Column, timed: bool) -> bool:
-    """'Air quality' is a measurement, unless it has only OPC's codes, or its words in a log."""
-    codes = filter(None, (_code(as_text(cell)) for cell in set(cells)))
-    if _highest(found) in OPC_GOOD:
-        return OPC_CODES.issuperset(codes)
-    if _is_ua_bad(_highest(found)):
-        return not any(int(code) & UA_UNUSED for code in codes)
-    return timed and bool(found.words) and all(map(_OPC_WORD.match, found.words))
+def of_lines(profiles: dict[str, Profile], values: Collection[str]) -> list[str]:
+    """The columns that rate all the values of their line.
+
+    Beside several values, a status such as 'Fault' is more likely that of the machine.
+    """
+    rating = []
+    for name in filter(names_a_quality, profiles):
+        ratings = Ratings(name, profiles[name])
+        is_plain = len(set(values) - {name}) == 1 or names.key(name) != "status"
+        if ratings.is_evident or (is_plain and ratings.may_rate):
+            rating.append(name)
+    return rating
+
+
+def names_a_quality(name: str) -> bool:
+    return names.key(name) in quality.FIELDS
+
+
+def may_be_ratings(name: str) -> bool:
+    key = names.key(name)
+    return bool(_AFTER_VALUE.fullmatch(key) or _BEFORE_VALUE.fullmatch(key))

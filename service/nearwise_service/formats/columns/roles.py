@@ -25,7 +25,8 @@ _LIST = re.compile(r"\d+(, ?\d+)+")
 class Layout:
     """The columns by role.
 
-    `numbers` maps each numeric column to its decimal mark, and `quality` to its rating's column.
+    `numbers` maps each numeric column to its decimal mark, and `quality` each column of ratings
+    to those that it rates.
     `target_mark` is the decimal mark of the labels, if they are numbers. `tag` is empty, but for
     long form, in which each line holds one tag.
     """
@@ -36,7 +37,7 @@ class Layout:
     time_columns: list[str] = field(default_factory=list)
     time: TimeFormat | None = None
     tag: list[str] = field(default_factory=list)
-    quality: dict[str, str] = field(default_factory=dict)
+    quality: dict[str, list[str]] = field(default_factory=dict)
     numbers: dict[str, str] = field(default_factory=dict)
     booleans: list[str] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
@@ -49,7 +50,7 @@ class Layout:
             "label": [self.label],
             "time": self.time_columns,
             "tag": self.tag,
-            "quality": self.quality.values(),
+            "quality": self.quality,
             "value" if self.tag else "feature": self.numbers,
             "category": self.categories,
             "meta": self.meta,
@@ -90,8 +91,8 @@ class RoleFinder:
         self._take_time()
         numeric = self._take_long_form()
         if not numeric:
-            self._take_quality()
             self._drop_empty_and_index()
+            self._take_quality([*self._given["feature"], *self._numeric(separator)])
             self._take_categories(separator)
             wanted = {*self._given["feature"], *self._numeric(separator)}
             numeric = [name for name in self._profiles if name in wanted]
@@ -170,8 +171,7 @@ class RoleFinder:
     def _take_long_form(self) -> list[str]:
         """The columns of values, if each line holds one tag."""
         layout, free, options = self._layout, self._free, self._options
-        rating = quality.of_lines(free)
-        others = [name for name in free if name != rating and free[name].filled]
+        others = [n for n in free if free[n].filled and not quality.names_a_quality(n)]
         numeric = [n for n in others if free[n].is_numeric and names.key(n) not in names.INDEX]
         tags = [name for name in others if names.key(name) in names.TAG]
         tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
@@ -201,13 +201,7 @@ class RoleFinder:
             f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
             f"{quoted(*values)}." + f" If that is wrong, set `feature={values[0]}`." * (not asked)
         )
-        self._take_quality()
-        if rating and rating not in values and (found := free.pop(rating, None)):
-            layout.quality = dict.fromkeys(values, rating) | layout.quality
-            if not quality.is_known(rating, found) and (found.low or found.high):
-                self._notes.say(
-                    f"The codes in {quoted(rating)} are not known, so every value is used."
-                )
+        self._take_quality(values)
         return values
 
     def _is_long(self, tag: str, value: str, *, alone: bool) -> bool:
@@ -271,17 +265,25 @@ class RoleFinder:
                     f"one unit, or set `tag={','.join([name, *self._layout.tag])}`."
                 )
 
-    def _take_quality(self) -> None:
-        timed = bool(self._layout.time_columns)
-        for value, rating in quality.of_columns(self._free, self._top, timed).items():
-            if value in self._free:
-                self._layout.quality[value] = rating
-                del self._free[rating]
-                self._notes.count(
-                    "rating",
-                    f"{quoted(rating)} is read as the quality of {quoted(value)}. "
-                    + names.if_measured(rating),
-                )
+    def _take_quality(self, values: list[str]) -> None:
+        layout, free = self._layout, self._free
+        pairs = quality.of_columns(free, timed=bool(layout.time_columns))
+        layout.quality = {rating: [value] for rating, value in pairs.items()}
+        values = [name for name in values if name not in pairs]
+        rest = {name: found for name, found in free.items() if name not in pairs}
+        if layout.tag:
+            of_lines = [n for n in rest if quality.names_a_quality(n) and n not in values]
+        else:
+            # To a model, a line's quality is more likely that of the product.
+            of_lines = [] if self._for_model else quality.of_lines(rest, values)
+        layout.quality |= {name: [n for n in values if n not in of_lines] for name in of_lines}
+        for name, rated in layout.quality.items():
+            found = free.pop(name)
+            if quality.Ratings(name, found).is_known:
+                message = f"{quoted(name)} is read as the quality of {quoted(*rated)}. "
+                self._notes.count("rating", message + f"If it is not, set `{_undo(name, found)}`.")
+            elif found.levels - {"0"}:
+                self._notes.say(f"The codes in {quoted(name)} are not known, and rate no value.")
 
     def _drop_empty_and_index(self) -> None:
         leading = set(takewhile(names.PLACEHOLDER.fullmatch, self._profiles))
@@ -407,6 +409,11 @@ class RoleFinder:
                 )
             why = "beside the tag and its value" if layout.tag else "as they hold text, not numbers"
             notes.say(f"Columns left out, {why}: {quoted(*rest)}.")
+
+
+def _undo(name: str, found: Profile) -> str:
+    """The option that keeps a column from being given a role."""
+    return f"{'feature' if found.is_numeric else 'ignore'}={name[:200]}"
 
 
 def _differing_units(name: str, found: Profile) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf, isnan, nan
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from nearwise_service.formats.times.dates import (
 )
 
 FEW = 8
+LEVELS_KEPT = 50
 DATES_KEPT = 400
 
 # Led by the mark itself, which makes the search several times faster.
@@ -51,6 +53,7 @@ class Profile:
     "day first", "month first", "either order", "period" and "period or offset". `booleans` are
     among the `texts`. `dotted` counts cells like 14.05.30, which may be times of day, and
     `short_dates` have a year of two digits. Columns with the same text have the same `digest`.
+    `levels` are the first few distinct cells.
     """
 
     numbers: int = 0
@@ -70,6 +73,7 @@ class Profile:
     units: Counter[str] = field(default_factory=Counter)
     steps: set[float] = field(default_factory=set)  # The signs of those between whole numbers.
     words: set[str] = field(default_factory=set)
+    levels: set[str] = field(default_factory=set)
     short_dates: set[str] = field(default_factory=set)
     period_ends: set[str] = field(default_factory=set)
     examples: dict[str, Example] = field(default_factory=dict)
@@ -124,6 +128,9 @@ class Profile:
             cells = ["#N/A" if cell in missing else cell for cell in cells]
         text = written(cells)
         self.digest = hash((self.digest, text))
+        if len(self.levels) < LEVELS_KEPT:
+            distinct = dict.fromkeys(cells.tolist() if isinstance(cells, np.ndarray) else cells)
+            self.levels.update(islice(filter(None, map(as_text, distinct)), LEVELS_KEPT))
         mark = "," if "," in text and "." not in text else "."
         values, rest = plain_numbers(cells, mark)
         self._add_plain(values)

@@ -9,7 +9,7 @@ from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import as_text, is_no_value
 from nearwise_service.formats.table import Chunk, FormatError, Notes
-from nearwise_service.formats.times.epochs import SECONDS, SERIAL, is_compact, is_epoch
+from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, LATEST_DAY, is_compact, is_epoch
 from nearwise_service.formats.times.zones import any_offset
 
 CALENDAR = ("year", "month", "day")
@@ -99,10 +99,10 @@ def _dates(profiles: dict[str, Profile], timed: bool) -> list[str]:
             name
             for name in counted
             if "dat" in names.key(name)
-            or not (profiles[name].whole and profiles[name].high < SERIAL.high)
+            or not (profiles[name].whole and profiles[name].high < LATEST_DAY)
         ]
     dates = [name for name in dates if name in named] or counted[:1] or dates
-    exact = [name for name in counted if profiles[name].low >= SECONDS.low]
+    exact = [name for name in counted if profiles[name].low >= EARLIEST_SECONDS]
     dates = [name for name in dates if profiles[name].has_hours] or exact[:1] or dates
     if not timed:
         return dates[:1]
@@ -114,7 +114,7 @@ def _dates(profiles: dict[str, Profile], timed: bool) -> list[str]:
     likely = [
         name
         for name, found in profiles.items()
-        if _LIKE_TIME.search(names.key(name)) and is_epoch(found) and found.low >= SECONDS.low
+        if _LIKE_TIME.search(names.key(name)) and is_epoch(found) and found.low >= EARLIEST_SECONDS
     ]
     last_resort = [name for name in named if name.lower() != "t" and profiles[name].filled]
     return (dates or likely or last_resort)[:1]
@@ -195,7 +195,7 @@ def _suffixes(parts: dict[str, str], profiles: dict[str, Profile], top: Chunk) -
 def zone_columns(parts: dict[str, str], profiles: dict[str, Profile]) -> list[str]:
     """The columns that are named like a zone, if the times themselves have none."""
     first = next(iter(parts.values()))
-    is_count = SECONDS.low <= profiles[first].low < inf and not is_compact(profiles[first])
+    is_count = EARLIEST_SECONDS <= profiles[first].low < inf and not is_compact(profiles[first])
     in_name = re.search("(?i)utc|gmt", " ".join(parts.values()))
     if is_count or in_name or profiles[first].has_offsets:
         return []

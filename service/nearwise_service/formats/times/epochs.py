@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime, timedelta
-from math import inf
 from typing import NamedTuple
 
 from nearwise.data.messages import quoted
@@ -10,17 +9,22 @@ from nearwise.data.times import EPOCH
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.table import FormatError
+from nearwise_service.signals.epochs import UNITS, unit_of
+
+# A count is known for a time by the range that today's dates fall in.
+EARLIEST_SECONDS = 3e8
+LATEST_SECONDS = 5e9
+EARLIEST_DAY = 29_000
+LATEST_DAY = 73_000
 
 _UNIT_IN_NAME = re.compile(r"[(\[](\w+)[)\]]$")
 
 
 class Epoch(NamedTuple):
-    """A unit and an origin of time, known by the range that today's dates fall in."""
+    """A unit and an origin of time."""
 
     name: str
     seconds: float
-    low: float = inf
-    high: float = inf
     origin: datetime = EPOCH
 
     def moment(self, text: str) -> datetime | None:
@@ -38,16 +42,9 @@ class Epoch(NamedTuple):
         return self.origin + timedelta(seconds=seconds)
 
 
-SECONDS = Epoch("seconds since 1970", 1, 3e8, 5e9)
-MILLISECONDS = Epoch("milliseconds since 1970", 1e-3, 3e11, 5e12)
-SERIAL = Epoch("a spreadsheet's count of days", 86_400, 29_000, 73_000, datetime(1899, 12, 30))  # noqa: DTZ001
-BY_RANGE = [
-    SECONDS,
-    SERIAL,
-    MILLISECONDS,
-    Epoch("microseconds since 1970", 1e-6, 3e14, 5e15),
-    Epoch("nanoseconds since 1970", 1e-9, 3e17, 5e18),
-]
+_SINCE_1970 = {unit: Epoch(f"{unit.name} since 1970", 1 / unit.per_second) for unit in UNITS}
+SECONDS, MILLISECONDS, *_ = _SINCE_1970.values()
+SERIAL = Epoch("a spreadsheet's count of days", 86_400, datetime(1899, 12, 30))  # noqa: DTZ001
 BY_UNIT = {
     "ms": MILLISECONDS,
     **dict.fromkeys(["s", "sec", "seconds"], SECONDS),
@@ -82,6 +79,9 @@ def epoch_of(name: str, found: Profile) -> Epoch | None:
 
 
 def _by_range(found: Profile) -> Epoch | None:
-    return next(
-        (epoch for epoch in BY_RANGE if epoch.low <= found.low <= found.high < epoch.high), None
-    )
+    if EARLIEST_DAY <= found.low <= found.high < LATEST_DAY:
+        return SERIAL
+    unit = unit_of(found.high)
+    if not unit or found.low < EARLIEST_SECONDS * unit.per_second:
+        return None
+    return _SINCE_1970[unit] if found.high < LATEST_SECONDS * unit.per_second else None

@@ -13,7 +13,7 @@ from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, zone_columns
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
-from nearwise_service.formats.times.epochs import SECONDS, epoch_of
+from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, SECONDS, epoch_of
 from nearwise_service.formats.times.zones import any_offset, detect_zone
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
@@ -46,7 +46,7 @@ class TimeFormat:
             )
         self._parts = parts
         self._epoch = epoch_of(name, found) if "date" in parts else None
-        if self._epoch and (self._epoch is not SECONDS or found.low < SECONDS.low):
+        if self._epoch and (self._epoch is not SECONDS or found.low < EARLIEST_SECONDS):
             notes.say(f"The numbers in {quoted(name)} are read as {self._epoch.name}.")
         self._periods = _has_periods(profiles[parts.get("clock", name)], notes)
         has_offsets = (found.has_offsets and not self._periods) or "zone" in parts

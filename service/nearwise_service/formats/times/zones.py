@@ -11,6 +11,7 @@ from nearwise.data.messages import quoted
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.table import FormatError, Notes
 from nearwise_service.formats.times.dates import parse_offset
+from nearwise_service.signals.wallclock import Passes
 
 HOUR = 3600
 SUNDAY = 6
@@ -103,16 +104,16 @@ class WallClock:
             self._add_offset(offset)
         if moment.tzinfo:
             return moment.timestamp()
-        local = moment.replace(tzinfo=self._zone or UTC)
-        early = local.timestamp()
-        late = local.replace(fold=1).timestamp() if self._zone else early
-        if late < early:
+        passes = Passes.of(moment, self._zone or UTC)
+        if passes.is_skipped:
             raise FormatError(
                 f"Line {line}: {moment} does not exist in {self._zone}, where clocks skip that "
                 "hour. If the logger ignores summer time, give its offset, as in `timezone=+01:00`."
             )
-        track = self._tracks.get(series) or self._tracks.setdefault(series, _Position(early))
-        instant = self._choose(track, early, late, line) if late > early else early
+        instant = passes.first
+        track = self._tracks.get(series) or self._tracks.setdefault(series, _Position(instant))
+        if passes.is_repeated:
+            instant = self._choose(track, passes, line)
         if not self._zone and _looks_set_back(track, instant, moment):
             self._notes.count(
                 "set back",
@@ -120,7 +121,8 @@ class WallClock:
                 "are read as UTC. If they are local, set `timezone=Area/City`.",
             )
         track.step = instant - track.last or track.step
-        track.last, track.in_repeated_hour = instant, late > early
+        track.last = instant
+        track.in_repeated_hour = passes.is_repeated
         return instant
 
     def _add_offset(self, offset: timedelta | None) -> None:
@@ -131,15 +133,15 @@ class WallClock:
                 "If they are local, set `timezone=Area/City`."
             )
 
-    def _choose(self, track: _Position, early: float, late: float, line: int) -> float:
+    def _choose(self, track: _Position, passes: Passes, line: int) -> float:
         self._notes.count(
             "repeated hour",
             f"Line {line}: this time occurs twice in {self._zone}, as summer time ends. "
             "It is placed by the order of the rows.",
         )
-        passes, shift = (early, late), late - early
+        shift = passes.second - passes.first
         if not track.in_repeated_hour:
-            track.fold = int(track.last > late)
+            track.fold = int(track.last > passes.second)
             return passes[track.fold]
         # The clock was set back if the other pass continues the series by a usual step.
         other = 1 - track.fold
