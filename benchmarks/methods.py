@@ -9,9 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import rivals
 from benchmarks.peers.batch import narrowed
 from benchmarks.protocol import Embed, Method
-from nearwise import OnlineLDML
+from nearwise import Learner, OnlineLDML
 from nearwise.batch.base import BatchLearner
-from nearwise.learners import Learner
 
 RANDOM_TRIPLETS: dict[str, Any] = {
     "selection": "random",

@@ -36,8 +36,9 @@ __all__ = [
 # small helpers without loading numba and River.
 _EXPORTS = {
     "classifier": ["KNNClassifier"],
-    "learners": ["LEGO", "Learner", "Neighbor", "OnlineITML", "OnlineLDML", "Written"],
-    "memory": ["Row"],
+    "learner": ["LEGO", "Learner", "OnlineITML", "OnlineLDML"],
+    "learners.engine": ["Written"],
+    "memory": ["Neighbor", "Row"],
     "metric": ["Metric"],
     "monitor": [
         "Alarm",
@@ -60,8 +61,9 @@ _EXPORTS = {
 
 if TYPE_CHECKING:
     from nearwise.classifier import KNNClassifier
-    from nearwise.learners import LEGO, Learner, Neighbor, OnlineITML, OnlineLDML, Written
-    from nearwise.memory import Row
+    from nearwise.learner import LEGO, Learner, OnlineITML, OnlineLDML
+    from nearwise.learners.engine import Written
+    from nearwise.memory import Neighbor, Row
     from nearwise.metric import Metric
     from nearwise.monitor import (
         Alarm,

@@ -7,7 +7,7 @@ import numpy as np
 from river.base import MiniBatchClassifier
 
 from nearwise.data.features import Features, like, series_like
-from nearwise.prediction.estimator import NeighborEstimator
+from nearwise.estimator import NeighborEstimator
 
 
 class KNNClassifier(NeighborEstimator, MiniBatchClassifier):

@@ -9,8 +9,8 @@ from river.base import MiniBatchRegressor
 
 from nearwise._kernels.simd import Array
 from nearwise.data.features import Features, series_like
-from nearwise.prediction.estimator import NeighborEstimator
-from nearwise.prediction.local_fit import SPREAD, VALUE
+from nearwise.estimator import NeighborEstimator
+from nearwise.prediction.method import SPREAD, VALUE
 
 
 class KNNRegressor(NeighborEstimator, MiniBatchRegressor):

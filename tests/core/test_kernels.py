@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from nearwise import OnlineLDML
 from nearwise._kernels import rng, simd, sumtree
 from nearwise._kernels.jit import kernel
-from nearwise.learners import OnlineLDML, scaling
+from nearwise.learners import scaling
 from nearwise.learners.rules import LOG_SCALE
-from nearwise.prediction import calibration
+from nearwise.prediction import tuning
 
 
 @pytest.mark.parametrize("width", [1, 16, 33, 130])
@@ -142,14 +143,14 @@ def test_the_losses_that_tune_the_local_fit():
     right = codes == truths[:, None]
 
     brier, odds = np.zeros((9, 3)), np.maximum(scores[..., codes], 0) ** 2
-    calibration._add_brier_scores(scores, codes, truths, brier)
+    tuning._add_brier_scores(scores, codes, truths, brier)
     shares = odds / np.maximum(odds.sum(2, keepdims=True), 1e-300)
     assert brier == pytest.approx(((shares - right[:, None]) ** 2).sum(2))
 
-    losses, first = np.ones(len(calibration.POWERS)), scores[:, 0].copy()
-    calibration._add_log_losses(first, codes, truths, losses.copy(), losses)
+    losses, first = np.ones(len(tuning.POWERS)), scores[:, 0].copy()
+    tuning._add_log_losses(first, codes, truths, losses.copy(), losses)
     for shape, loss in enumerate(losses):
-        tuned = calibration.Calibration()
+        tuned = tuning.Tuning()
         tuned._shape = shape
         assert loss == pytest.approx(1 - np.log(tuned.probabilities(first[:, codes])[right]).sum())
 

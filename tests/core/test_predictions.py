@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML, Scorecard
 from nearwise.errors import InputError
-from nearwise.learners.engine import Engine
-from nearwise.prediction.calibration import RIDGES
+from nearwise.prediction import tuning
+from nearwise.prediction.tuning import RIDGES
 from tests.core.streams import accuracy, buried, fitted, reloaded, row, state
 
 
@@ -236,13 +236,13 @@ def test_an_answer_is_the_same_without_its_rows(target, k):
 
 
 def test_tuning_scans_no_more_for_each_row_when_the_memory_is_large(monkeypatch):
-    fit, scanned = Engine.fit, {}
+    fit, scanned = tuning.krige, {}
 
     def counted(engine, queries, *arguments):
         scanned[engine.settings.memory] += len(queries) * len(engine.memory)
         return fit(engine, queries, *arguments)
 
-    monkeypatch.setattr(Engine, "fit", counted)
+    monkeypatch.setattr(tuning, "krige", counted)
     for memory in (8192, 60_000):
         scanned[memory] = 0
         OnlineLDML(memory=memory, drift=False).learn_many(*buried(60_000))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -28,9 +28,7 @@ from nearwise.memory import Memory, embedding, search, slots
 from nearwise.memory.catalog import BYTES_A_SLOT
 from nearwise.memory.embedding import Embedding
 from nearwise.metric import Metric
-from nearwise.prediction import local_fit
-from nearwise.prediction.calibration import Calibration
-from nearwise.prediction.local_fit import Fit
+from nearwise.snapshot import Arrays
 
 RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
@@ -65,12 +63,28 @@ class Clock:
     next_id: int = 0  # Above every whole number that has been an id.
 
 
+class Follower(Protocol):
+    """What keeps in step with an engine, and is saved with it: the tuning of predictions."""
+
+    def count(self, lessons: int) -> None:
+        """Note that this many rows, labels or constraints have been learned."""
+
+    def review(self, engine: "Engine") -> None:
+        """Look at the newest rows, before a metric that has learned them is published."""
+
+    def dump(self, engine: "Engine") -> tuple[dict[str, Any], Arrays]:
+        """Return its part of a snapshot."""
+
+    def restore(self, engine: "Engine", header: dict[str, Any], arrays: Arrays) -> None:
+        """Undo `dump`, once the engine is whole. Raises ValueError if the state is unsound."""
+
+
 class Engine:
     """A learner's whole state: its memory, its working metric and its published one."""
 
     _state: tuple[slots.Slots, Array] | None  # With the slots that it was made for.
 
-    def __init__(self, rule: int, settings: Settings) -> None:
+    def __init__(self, rule: int, settings: Settings, follower: Follower) -> None:
         self.rule = rule
         self.settings = settings
         self.clock = Clock()
@@ -78,10 +92,7 @@ class Engine:
         self.columns = Encoder()
         self.random = rng.seeded(settings.seed)
         self.memory = Memory(settings.memory, settings.weight_rate, settings.target == "number")
-        self.calibration = Calibration()
-        self.fit_size = (
-            local_fit.NUMBER_NEIGHBORS if self.memory.numbers else local_fit.LABEL_NEIGHBORS
-        )
+        self.follower = follower
         self.working = WorkingMetric()
         empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
         self.adopt(0, self.columns, empty)
@@ -98,7 +109,7 @@ class Engine:
         twin = copy.copy(self)
         twin.clock, twin.random = copy.copy(self.clock), self.random.copy()
         twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
-        twin.calibration = copy.deepcopy(self.calibration)
+        twin.follower = copy.deepcopy(self.follower, memo)
         twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
         twin.use(self.embedding.copy())
         return twin
@@ -134,24 +145,6 @@ class Engine:
         if found.size:
             search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
-
-    def fit(
-        self,
-        queries: Array,
-        allowed: Array,
-        ridges: Array,
-        size: int = 0,
-        weights: bool = False,
-        source: int = local_fit.SCANNED,
-        found: Array | None = None,
-    ) -> Fit:
-        """Make local fits on `size` neighbours, which are `found` unless they are scanned for."""
-        scores = self.memory.score_count
-        fit = Fit.empty(len(queries), size or self.fit_size, len(ridges), scores, weights)
-        if found is not None:
-            fit.neighbors[:] = found
-        local_fit.fit(self.state(), allowed, source, queries, ridges, *fit)
-        return fit
 
     def learn(
         self,
@@ -279,13 +272,11 @@ class Engine:
         for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
             memory.make_room(code, memory.limit + 1, self.embedding.move)
         memory.rebuild(len(memory))
-        if not settings.drift:
-            self.calibration.horizon = 0
         self._embed()
 
     def publish(self, points: Array | None = None) -> None:
         """Make what has been learned the metric that queries and partner search use."""
-        self._calibrate()
+        self.follower.review(self)
         if self.settings.frozen:
             return
         stored = self.memory.slots.raw[: len(self.memory)]
@@ -367,21 +358,16 @@ class Engine:
         clock = self.clock
         clock.due -= count
         clock.publication -= count
-        self.calibration.waiting += count
+        self.follower.count(count)
         if clock.due > 0:
             return
         if clock.publication > 0 or self.settings.frozen or self._deferring:
-            self._calibrate()
+            self.follower.review(self)
             self.working.renormalize(self.working.matrix(), self.settings, clock.seen)
             self._build_trainer()
             self._restart_countdowns(clock.publication)
         else:
             self.publish()
-
-    def _calibrate(self) -> None:
-        """Tune the local fit, before the metric that has learned the newest rows is published."""
-        if self.settings.vote == "local":
-            self.calibration.update(self)
 
     def _restart_countdowns(self, publication: int = 0) -> None:
         """Start the countdowns, keeping that to a publication if it is still running."""

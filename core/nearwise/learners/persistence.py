@@ -28,8 +28,6 @@ from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
 from nearwise.memory.catalog import NUMBER, Contents
 from nearwise.memory.slots import MOST_EVICTED
 from nearwise.migrations.learner import LEARNER_FORMAT
-from nearwise.prediction import calibration
-from nearwise.prediction.calibration import Calibration
 from nearwise.snapshot import Arrays
 
 Header = dict[str, Any]
@@ -39,12 +37,11 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     """Return an engine's state."""
     working, metric = engine.working, engine.published
     contents, labels = engine.memory.contents()
-    rank, tuning = len(working.factor), engine.calibration
+    rank = len(working.factor)
     header: Header = {
         "format": LEARNER_FORMAT.version,
         "features": engine.columns.owners,
         "levels": [n.value if isinstance(n, Level) else None for n in engine.columns.names],
-        "calibration": [tuning.horizon, tuning.waiting, tuning.tested],
         "labels": labels[1:],
         "ids": engine.memory.ids,
         "meta": engine.memory.meta,
@@ -52,7 +49,6 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "metric": {"version": engine.metric.version, "residual": metric.residual},
     }
     arrays = contents._asdict() | {
-        "evidence": tuning.evidence,
         "activity": working.activity,
         "random": engine.random,
         "statistics": working.statistics,
@@ -69,7 +65,8 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         header["svd_count"] = svd.count
         arrays |= {"svd_vectors": svd.vectors, "svd_values": svd.values, "svd_mean": svd.mean}
         arrays["basis"] = working.basis
-    return header, arrays
+    follower_header, follower_arrays = engine.follower.dump(engine)
+    return header | follower_header, arrays | follower_arrays
 
 
 upgrade = LEARNER_FORMAT.upgrade
@@ -94,32 +91,27 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     engine.columns = _restore_columns(header)
     engine.clock = clock = Clock(**header["clock"])
     counts = [*dataclasses.astuple(clock), header["metric"]["version"]]
-    _require(all(type(count) is int and count >= 0 for count in counts), "clock")
-    _require(max(clock.constraints, clock.publication, counts[-1]) < 2**53, "clock")
-    _require(
+    require(all(type(count) is int and count >= 0 for count in counts), "clock")
+    require(max(clock.constraints, clock.publication, counts[-1]) < 2**53, "clock")
+    require(
         0 < clock.due <= clock.publication and clock.basis_serial <= clock.seen < 2**40, "clock"
     )
-    engine.random = _take(arrays, "random", np.uint64, (1,), 2**64).copy()
-    horizon, waiting, tested = header["calibration"]
-    _require(all(type(n) is int and 0 <= n < 2**53 for n in header["calibration"]), "calibration")
-    _require(horizon in (0, *calibration.HORIZONS), "calibration")
-    evidence = _take(arrays, "evidence", float, (calibration.EVIDENCE,), 1e307)
-    _require(np.delete(evidence, calibration.GAIN).min() >= 0, "evidence")
-    engine.calibration = Calibration(evidence.copy(), horizon, waiting, tested)
+    engine.random = take(arrays, "random", np.uint64, (1,), 2**64).copy()
     _restore_memory(engine, header, arrays)
     metric = _restore_metrics(engine, header, arrays)
     published = Encoder(engine.columns.names[: len(metric.mean)])
     engine.adopt(header["metric"]["version"], published, metric)
+    engine.follower.restore(engine, header, arrays)
 
 
 def _restore_columns(header: Header) -> Encoder:
     owners, levels = map(from_json, header["features"]), header["levels"]
-    _require(all(isinstance(level, str | None) for level in levels), "levels")
+    require(all(isinstance(level, str | None) for level in levels), "levels")
     pairs = zip(owners, levels, strict=True)
     columns = Encoder(name if level is None else Level(name, level) for name, level in pairs)
-    _require(len(columns.index) == len(levels), "features")
-    _require(columns.index.keys().isdisjoint(columns.levels), "levels")
-    _require(all(len(values) <= MOST_LEVELS for values in columns.levels.values()), "levels")
+    require(len(columns.index) == len(levels), "features")
+    require(columns.index.keys().isdisjoint(columns.levels), "levels")
+    require(all(len(values) <= MOST_LEVELS for values in columns.levels.values()), "levels")
     return columns
 
 
@@ -127,20 +119,20 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     memory, clock = engine.memory, engine.clock
     ids, labels = _keys(header["ids"], "ids"), _keys(header["labels"], "labels")
     n, raw = len(ids), arrays["raw"]
-    _require(raw.shape == (n, len(engine.columns.names)) and raw.dtype == float, "raw")
-    _require(not (abs(raw) > LARGEST).any(), "raw")
-    label = _take(arrays, "label", np.int32, (n,), len(labels), least=0)
-    serial = _take(arrays, "serial", np.int64, (n,), clock.seen - 1, least=0)
-    loss = _take(arrays, "loss", float, (n,), least=0)
-    labelled = _take(arrays, "labelled", np.int32, (np.count_nonzero(label),))
-    _require(np.array_equal(np.sort(labelled), np.flatnonzero(label)), "labelled")
-    _require(max(len(labelled), n - len(labelled)) <= memory.limit, "labelled")
-    _require(len(np.unique(serial)) == n, "serial")
-    _require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
-    _require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
-    _require(not memory.numbers or labels in ([], [NUMBER]), "labels")
-    target = _take(arrays, "target", float, (n,)) if memory.numbers else np.empty(0)
-    evicted = _take(arrays, "evicted", np.int32, (len(labels) + 1,), MOST_EVICTED, least=0)
+    require(raw.shape == (n, len(engine.columns.names)) and raw.dtype == float, "raw")
+    require(not (abs(raw) > LARGEST).any(), "raw")
+    label = take(arrays, "label", np.int32, (n,), len(labels), least=0)
+    serial = take(arrays, "serial", np.int64, (n,), clock.seen - 1, least=0)
+    loss = take(arrays, "loss", float, (n,), least=0)
+    labelled = take(arrays, "labelled", np.int32, (np.count_nonzero(label),))
+    require(np.array_equal(np.sort(labelled), np.flatnonzero(label)), "labelled")
+    require(max(len(labelled), n - len(labelled)) <= memory.limit, "labelled")
+    require(len(np.unique(serial)) == n, "serial")
+    require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
+    require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
+    require(not memory.numbers or labels in ([], [NUMBER]), "labels")
+    target = take(arrays, "target", float, (n,)) if memory.numbers else np.empty(0)
+    evicted = take(arrays, "evicted", np.int32, (len(labels) + 1,), MOST_EVICTED, least=0)
     contents = Contents(raw, label, serial, loss, labelled, target, evicted)
     memory.fill(contents, [None, *labels], clock.seen, n)
     meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
@@ -152,43 +144,41 @@ def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricAr
     working, features = engine.working, len(engine.columns.names)
     width, rank = len(arrays["metric_mean"]), len(arrays["factor"])
     most = engine.settings.rank_for(width)
-    _require(width <= features and rank <= most, "factor")
-    _require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
-    working.statistics = _take(
-        arrays, "statistics", float, (features, scaling.FIELDS), 1e301
-    ).copy()
-    _require(scaling.is_sound(working.statistics), "statistics")
-    working.running = _take(arrays, "tally", float, (RUNNING,), 2**53).copy()
-    working.activity = _take(arrays, "activity", np.float32, (rank,), 1, least=0).copy()
+    require(width <= features and rank <= most, "factor")
+    require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
+    working.statistics = take(arrays, "statistics", float, (features, scaling.FIELDS), 1e301).copy()
+    require(scaling.is_sound(working.statistics), "statistics")
+    working.running = take(arrays, "tally", float, (RUNNING,), 2**53).copy()
+    working.activity = take(arrays, "activity", np.float32, (rank,), 1, least=0).copy()
     running = working.running
-    _require(abs(running[LOGS]).max() < 200 and abs(running[LOG_RESIDUAL]) < 10, "tally")
-    _require(running[[TRIPLETS, SKIPPED, HOPELESS]].min() >= 0, "tally")
-    working.factor = simd.pad(_take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
-    _require(rank == 0 or abs(working.factor).max() > 1e-20, "factor")
+    require(abs(running[LOGS]).max() < 200 and abs(running[LOG_RESIDUAL]) < 10, "tally")
+    require(running[[TRIPLETS, SKIPPED, HOPELESS]].min() >= 0, "tally")
+    working.factor = simd.pad(take(arrays, "factor", np.float32, (rank, rank), 1e12), np.float32)
+    require(rank == 0 or abs(working.factor).max() > 1e-20, "factor")
     basis = np.zeros((0, 0))
     if most < width:
-        working.basis = basis = _take(arrays, "basis", float, (width, rank), 2)
-        _require(np.allclose(basis.T @ basis, np.eye(rank), atol=1e-6), "basis")
+        working.basis = basis = take(arrays, "basis", float, (width, rank), 2)
+        require(np.allclose(basis.T @ basis, np.eye(rank), atol=1e-6), "basis")
         kept = len(arrays["svd_values"])
-        _require(kept <= most + SPARE_DIRECTIONS, "svd_values")
+        require(kept <= most + SPARE_DIRECTIONS, "svd_values")
         working.svd = IncrementalSVD(
-            _take(arrays, "svd_vectors", float, (width, kept), 2),
-            _take(arrays, "svd_values", float, (kept,), 1e15, least=0),
-            _take(arrays, "svd_mean", float, (width,), 2 * CLIP),
+            take(arrays, "svd_vectors", float, (width, kept), 2),
+            take(arrays, "svd_values", float, (kept,), 1e15, least=0),
+            take(arrays, "svd_mean", float, (width,), 2 * CLIP),
             _number(header["svd_count"], "svd_count"),
         )
-    factor = _take(arrays, "metric_factor", float, (rank, rank), 1e15)
-    _require(not np.triu(factor, 1).any(), "metric_factor")
+    factor = take(arrays, "metric_factor", float, (rank, rank), 1e15)
+    require(not np.triu(factor, 1).any(), "metric_factor")
     return MetricArrays(
-        _take(arrays, "metric_mean", float, (width,)),
-        _take(arrays, "metric_gain", float, (width,), 1e200, least=0),
+        take(arrays, "metric_mean", float, (width,)),
+        take(arrays, "metric_gain", float, (width,), 1e200, least=0),
         simd.pad(basis, float),
         simd.pad(factor, float),
         _number(header["metric"]["residual"], "residual"),
     )
 
 
-def _take(
+def take(
     arrays: Arrays,
     name: str,
     dtype: Any,
@@ -198,23 +188,23 @@ def _take(
 ) -> Array:
     """Return an array, if it has this type and shape and all of its values are in range."""
     array = arrays[name]
-    _require(array.dtype == dtype and array.shape == shape, name)
+    require(array.dtype == dtype and array.shape == shape, name)
     values = array.astype(float)
-    _require(((values >= (-most if least is None else least)) & (values <= most)).all(), name)
+    require(((values >= (-most if least is None else least)) & (values <= most)).all(), name)
     return array
 
 
 def _number(value: Any, name: str) -> float:
-    _require(math.isfinite(value) and 0 <= value <= 1e30, name)
+    require(math.isfinite(value) and 0 <= value <= 1e30, name)
     return float(value)
 
 
 def _keys(values: Any, name: str) -> list[Hashable]:
     keys = [from_json(value) for value in values]
-    _require(len(set(keys)) == len(keys), name)
+    require(len(set(keys)) == len(keys), name)
     return keys
 
 
-def _require(condition: Any, name: str) -> None:
+def require(condition: Any, name: str) -> None:
     if not condition:
         raise ValueError(f"`{name}` has an impossible shape or value")

@@ -13,7 +13,7 @@ from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
 from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError
-from nearwise.learners import OnlineLDML
+from nearwise.learner import OnlineLDML
 from nearwise.monitor.baseline import NormalModel
 from nearwise.monitor.detector import Detector, rank_among
 from nearwise.monitor.gaussian import Floats

@@ -13,7 +13,7 @@ from nearwise.data.bounds import LARGEST
 from nearwise.data.features import NamedMatrix, as_matrix
 from nearwise.data.keys import from_json
 from nearwise.errors import NewerFormatError, SnapshotError
-from nearwise.learners import OnlineLDML
+from nearwise.learner import OnlineLDML
 from nearwise.monitor import alarms
 from nearwise.monitor.alarms import Alarm, Annunciator, Evidence
 from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode, NormalModel, Region, bands_of

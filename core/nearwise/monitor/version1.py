@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from nearwise.data.parameters import RELEASED
-from nearwise.learners import OnlineLDML
+from nearwise.learner import OnlineLDML
 from nearwise.monitor.baseline import Baseline, NormalModel, Region, bands_of
 from nearwise.monitor.calibration import FOLDS, MARGIN, limit_for
 from nearwise.monitor.detector import Detector

@@ -1,16 +1,13 @@
 """The stored rows whose neighbours dispute their labels."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearwise._kernels.simd import Array
+from nearwise.learners.engine import Engine
 from nearwise.memory import Row
 from nearwise.memory.slots import LABELLED
-
-if TYPE_CHECKING:
-    from nearwise.learners.engine import Engine
 
 NEIGHBORS = 10
 COMPARISONS = 2**27  # Between stored rows, in one search: all of them, up to 11,585 rows.
@@ -30,7 +27,7 @@ class HardRow(Row):
     suggestion: Hashable
 
 
-def hardest(engine: "Engine", n: int) -> list[HardRow]:
+def hardest(engine: Engine, n: int) -> list[HardRow]:
     """Return the n rows with the most disagreement. Of equals, the one with most loss is first."""
     memory, slots = engine.memory, engine.memory.slots
     rows = _suspects(engine, n)
@@ -61,7 +58,7 @@ def hardest(engine: "Engine", n: int) -> list[HardRow]:
     return answers
 
 
-def _suspects(engine: "Engine", n: int) -> Array:
+def _suspects(engine: Engine, n: int) -> Array:
     """Return the labelled slots; in a large memory, those with the most loss for their age.
 
     A row anchors a triplet when it arrives, and then ever fewer as the memory grows.

@@ -3,18 +3,18 @@
 import copy
 from collections import deque
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from nearwise._kernels.simd import Array
 from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import from_json
-from nearwise.prediction.local_fit import VALUE
-from nearwise.prediction.predictor import VOTERS, Predictor
-
-if TYPE_CHECKING:
-    from nearwise.learners.engine import Engine
+from nearwise.learners.engine import Engine
+from nearwise.prediction.method import VALUE
+from nearwise.prediction.predictor import Predictor, method_for
+from nearwise.prediction.scope import Scope
+from nearwise.prediction.tuning import Tuning
 
 RIVALS = ("learned", "euclidean", "last_label")
 WINDOW = 300  # The tested rows that an accuracy is the mean of.
@@ -70,7 +70,8 @@ class Scorecard:
 
     def follow(
         self,
-        engine: "Engine",
+        engine: Engine,
+        tuning: Tuning,
         table: NamedMatrix,
         labels: list[Hashable],
         ids: list[Hashable],
@@ -81,7 +82,8 @@ class Scorecard:
         while start < len(labels):
             due = engine.clock.seen >= self._next_test
             if due and labels[start] is not None and ids[start] not in engine.memory.slot_of:
-                self._test(engine, NamedMatrix(table.names, table.values[[start]]), labels[start])
+                row = NamedMatrix(table.names, table.values[[start]])
+                self._test(engine, tuning, row, labels[start])
             run = slice(start, start + max(1, self._next_test - engine.clock.seen))
             before = engine.clock.seen
             rows = NamedMatrix(table.names, table.values[run])
@@ -119,14 +121,16 @@ class Scorecard:
         errors = hits[:, :-1] / (hits[:, -1].std() or 1.0)
         return np.asarray(1.0 - errors.clip(-1e6, 1e6) ** 2)
 
-    def _test(self, engine: "Engine", row: NamedMatrix, label: Any) -> None:
+    def _test(self, engine: Engine, tuning: Tuning, row: NamedMatrix, label: Any) -> None:
         # An uneven stride keeps the sample from locking onto a stream that cycles its labels.
         stride = min(256, 1 + engine.clock.seen // 128)
         self._next_test = engine.clock.seen + stride // 2 + 1 + self._tests * 7919 % stride
         if self._last_label is None:
             return
-        query, k = engine.columns.matrix(row), None if engine.settings.vote == "local" else VOTERS
-        rivals = Predictor(engine, k), Predictor(engine, k, euclidean=True)
+        query = engine.columns.matrix(row)
+        scopes = Scope(engine), Scope(engine, euclidean=True)
+        methods = [method_for(engine.settings.vote, scope, tuning) for scope in scopes]
+        rivals = [Predictor(engine, method) for method in methods]
         if engine.memory.numbers:
             guesses = [*(rival.values(query)[0, VALUE] for rival in rivals), self._last_label]
             errors = np.where(np.isnan(guesses), self._last_label, guesses) - label

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import orjson
 
+from nearwise import Learner
 from nearwise.data.bounds import LARGEST
 from nearwise.data.encoding import MOST_LEVELS
 from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import as_text
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise.learners import Learner
 from nearwise_service.formats import Table
 from nearwise_service.models.resource import NOT_A_CATEGORY, Model
 from nearwise_service.runtime.limits import check_lengths, check_shape

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise import LEGO, OnlineITML, OnlineLDML, load
+from nearwise import LEGO, Learner, OnlineITML, OnlineLDML, load
 from nearwise.data.features import NamedMatrix
 from nearwise.data.messages import quoted
 from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
-from nearwise.learners import Learner
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict

@@ -9,10 +9,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import orjson
 
-from nearwise import Row
+from nearwise import Learner, Row
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise.learners import Learner
 from nearwise_service.formats import Finding, Table
 from nearwise_service.models.observations import Observations, admit
 from nearwise_service.models.reports import FEW_LABELS, label_warnings

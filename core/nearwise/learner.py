@@ -26,8 +26,11 @@ from nearwise.memory.slots import LABELLED
 from nearwise.metric import Metric
 from nearwise.prediction import disputes
 from nearwise.prediction.disputes import HardRow
-from nearwise.prediction.predictor import VOTERS, Prediction, Predictor
+from nearwise.prediction.predictor import Prediction, Predictor, method_for
+from nearwise.prediction.scope import Scope
 from nearwise.prediction.scorecard import Scorecard
+from nearwise.prediction.tuning import Tuning
+from nearwise.prediction.vote import Vote
 
 Point = Features | Hashable  # A row, or the id of a stored one.
 
@@ -138,7 +141,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.basis = basis
         self.anchors = anchors
         self.weight_loss = weight_loss
-        self._engine = Engine(self._rule, self._settings({}))
+        self._tuning = Tuning()
+        self._engine = Engine(self._rule, self._settings({}), self._tuning)
 
     # Learning
 
@@ -199,7 +203,10 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]
         batch = matrix, self._labels(y, rows), as_keys(ids, rows, "id"), texts
         seen, stored = self.seen, self.stored
-        replaced = engine.learn(*batch) if scorecard is None else scorecard.follow(engine, *batch)
+        if scorecard is None:
+            replaced = engine.learn(*batch)
+        else:
+            replaced = scorecard.follow(engine, self._tuning, *batch)
         self._text_columns = names_columns_by_text(X)
         if seen < MANY_LABELS <= self.seen:
             self._warn_of_numbers()
@@ -467,15 +474,13 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> Predictor:
         """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
-        if k is not None:
-            if vote == "local":
-                raise InputError(
-                    "The local fit chooses its own neighbours: leave their number out."
-                )
-            k = as_count(k, "k", 1)
-        elif (vote or self.vote) == "distance":
-            k = VOTERS
-        return Predictor(self._engine, k, self._allowed(where, exclude))
+        engine = self._engine
+        scope = Scope(engine, self._allowed(where, exclude))
+        if k is None:
+            return Predictor(engine, method_for(vote or self.vote, scope, self._tuning))
+        if vote == "local":
+            raise InputError("The local fit chooses its own neighbours: leave their number out.")
+        return Predictor(engine, Vote(scope, as_count(k, "k", 1)))
 
     def _query(self, x: Point) -> Array:
         engine = self._engine
@@ -534,7 +539,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     @property
     def horizon(self) -> int | None:
         """How many of each label's newest rows the local fit keeps to under drift, or None."""
-        return self._engine.calibration.horizon or None
+        return self._tuning.horizon or None
 
     @property
     def labelled(self) -> int:
@@ -655,6 +660,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             new_attrs = new_attrs | {"step": self._default_step}
         self._engine.configure(self._settings(new_attrs))
         vars(self).update(new_attrs)
+        if not self.drift:
+            self._tuning.horizon = 0
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in LEARNER and hasattr(self, "_engine"):
@@ -680,7 +687,9 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_engine": self.to_state()}  # A format that every version reads.
+        attributes = vars(self) | {"_engine": self.to_state()}  # A format that every version reads.
+        del attributes["_tuning"]
+        return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         state = attributes["_engine"]

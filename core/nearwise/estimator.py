@@ -8,7 +8,7 @@ from river.base import Estimator
 from nearwise.data.features import Features
 from nearwise.data.parameters import LEARNER, as_count
 from nearwise.errors import InputError
-from nearwise.learners import Learner, OnlineLDML
+from nearwise.learner import Learner, OnlineLDML
 from nearwise.prediction.predictor import Predictor
 
 

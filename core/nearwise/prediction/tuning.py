@@ -6,17 +6,17 @@ on a schedule that counts rows, so a query never changes it.
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
+from nearwise.learners.engine import Engine
+from nearwise.learners.persistence import Header, require, take
 from nearwise.memory.slots import COUNT, LABELLED, Slots
-from nearwise.prediction.local_fit import SPREAD, VALUE
-
-if TYPE_CHECKING:
-    from nearwise.learners.engine import Engine
+from nearwise.prediction.kriging import krige
+from nearwise.prediction.method import SPREAD, VALUE
+from nearwise.snapshot import Arrays
 
 TESTED = 12  # Rows in one test.
 LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Rows between tests,
@@ -42,16 +42,14 @@ FULL_LOSS, GAIN, SQUARED_GAIN = 26, slice(27, 31), slice(31, 35)
 FIT, DRIFT, EVIDENCE = slice(0, 26), slice(26, 35), 35
 
 
-class Calibration:
-    """The evidence so far, and the settings that it favours."""
+class Tuning:
+    """An engine's `Follower`: the evidence so far, and the settings that it favours."""
 
-    def __init__(
-        self, evidence: Array | None = None, horizon: int = 0, waiting: int = 0, tested: int = 0
-    ) -> None:
-        self.evidence = np.zeros(EVIDENCE) if evidence is None else evidence
-        self.horizon = horizon  # 0 is the whole memory.
-        self.waiting = waiting  # Rows and labels that have arrived since the last test.
-        self.tested = tested  # The first serial that has not been tested.
+    def __init__(self) -> None:
+        self.evidence = np.zeros(EVIDENCE)
+        self.horizon = 0  # 0 is the whole memory.
+        self.waiting = 0  # Rows and labels that have arrived since the last test.
+        self.tested = 0  # The first serial that has not been tested.
         self._choose()
 
     def probabilities(self, scores: Array) -> Array:
@@ -60,8 +58,26 @@ class Calibration:
         odds = (scores + np.sqrt(scores * scores + softness * softness)) ** POWERS[self._shape]
         return np.asarray(odds / odds.sum(-1, keepdims=True))
 
-    def update(self, engine: "Engine") -> None:
+    def count(self, lessons: int) -> None:
+        self.waiting += lessons
+
+    def dump(self, engine: Engine) -> tuple[Header, Arrays]:
+        counts = [self.horizon, self.waiting, self.tested]
+        return {"calibration": counts}, {"evidence": self.evidence}
+
+    def restore(self, engine: Engine, header: Header, arrays: Arrays) -> None:
+        counts = header["calibration"]
+        require(all(type(n) is int and 0 <= n < 2**53 for n in counts), "calibration")
+        self.horizon, self.waiting, self.tested = counts
+        require(self.horizon in (0, *HORIZONS), "calibration")
+        self.evidence = take(arrays, "evidence", float, (EVIDENCE,), 1e307).copy()
+        require(np.delete(self.evidence, GAIN).min() >= 0, "evidence")
+        self._choose()
+
+    def review(self, engine: Engine) -> None:
         """Test the newest rows, if it is time."""
+        if engine.settings.vote != "local":
+            return
         slots, longest = engine.memory.slots, LONGEST_WAIT
         if self.horizon or max(self.evidence[GAIN].tolist()) > 0.0:
             longest = DRIFTING_WAIT
@@ -91,10 +107,10 @@ class Calibration:
         # Errors over the fit's own spread should have a mean square of 1.
         self.spread = float(np.sqrt((evidence[SQUARED_SCORES] + 12.0) / (evidence[ROWS] + 12.0)))
 
-    def _test_fit(self, engine: "Engine", rows: Array, codes: Array) -> None:
+    def _test_fit(self, engine: Engine, rows: Array, codes: Array) -> None:
         slots, evidence = engine.memory.slots, self.evidence
         allowed = engine.memory.newest(self.horizon, int(slots.serial[rows[0]]))
-        scores = engine.fit(slots.raw[rows], allowed, RIDGES).scores
+        scores = krige(engine, slots.raw[rows], allowed, RIDGES).scores
         evidence[FIT] *= FADE
         evidence[ROWS] += len(rows)
         evidence[RIDGE_LOSS] += _losses(slots, rows, codes, scores).sum(0)
@@ -107,7 +123,7 @@ class Calibration:
             truths, totals = slots.label[rows], np.empty(len(POWERS))
             _add_log_losses(scores.copy(), codes, truths, totals, evidence[SHAPE_LOSS])
 
-    def _test_horizons(self, engine: "Engine", rows: Array, codes: Array, recent: Array) -> None:
+    def _test_horizons(self, engine: Engine, rows: Array, codes: Array, recent: Array) -> None:
         """Compare predictions from each label's newest rows with those from all of them.
 
         A short horizon is as good as a look at the answer when rows come sorted or in bursts. So
@@ -125,7 +141,7 @@ class Calibration:
 
         def loss(horizon: int) -> Array:
             allowed = memory.newest(horizon, before)
-            fit = engine.fit(queries, allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
+            fit = krige(engine, queries, allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
             return _losses(slots, rows, codes, fit.scores)[:, 0]
 
         full, most = loss(0), slots.groups[1:, COUNT].max()

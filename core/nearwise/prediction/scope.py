@@ -1,0 +1,48 @@
+"""The stored rows that a prediction may draw on, and the distance that ranks them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise._kernels.simd import Array
+from nearwise.learners.engine import Engine
+from nearwise.memory import search
+from nearwise.memory.slots import NONE
+
+
+class Scope(NamedTuple):
+    """The labelled rows in the `allowed` slots, by learned or by standardised distance."""
+
+    engine: Engine
+    allowed: Array = search.EVERY_SLOT
+    euclidean: bool = False
+
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """Return exactly the k nearest slots and their distances; NONE where there are too few."""
+        found = np.empty((len(queries), k), np.int64)
+        distances = np.empty((len(queries), k))
+        if self.euclidean:
+            self._rank_plainly(queries, found, distances)
+        else:
+            state = self.engine.state()
+            wanted = self.engine.memory.labelled_mask
+            search.nearest(state, wanted, self.allowed, math.inf, queries, found, distances)
+        found[distances == np.inf] = NONE
+        return found, distances
+
+    def _rank_plainly(self, queries: Array, found: Array, distances: Array) -> None:
+        engine = self.engine
+        slots = engine.memory.slots
+        k = found.shape[1]
+        labelled = slots.label[: len(engine.memory)]
+        if len(self.allowed):
+            labelled = labelled * self.allowed
+        for i, query in enumerate(queries):
+            squares = search.plain_distances(
+                engine.published, engine.embedding, slots.raw, query, labelled
+            )
+            squares = np.append(squares, np.full(k, np.inf))
+            nearest = np.argpartition(squares, k - 1)[:k]
+            found[i] = nearest[np.argsort(squares[nearest])]
+            distances[i] = np.sqrt(squares[found[i]])
