@@ -19,7 +19,7 @@ from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.export import Export
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
-from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes, Table
+from nearwise_service.formats.table import Cell, Chunk, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -131,6 +131,16 @@ class Reader:
                 table = table[~np.isnan(table.times)]
             yield table
 
+    def cells(self) -> dict[str, list[Cell]] | None:
+        """Every column as it is written, or None unless each line makes one row."""
+        if self.rows is None:
+            return None
+        columns: dict[str, list[Cell]] = {name: [] for name in self.columns}
+        for chunk in [self._only] if self._only else self._source.chunks(Notes()):
+            for name, cells in columns.items():
+                cells.extend(chunk.cells(name))
+        return columns
+
     def read(self, progress: Callable[[int], object] = lambda rows: None) -> Table:
         """All the rows at once, with how the file was read."""
         parts, rows = [], 0
@@ -153,6 +163,9 @@ class ExportReader(Reader):
 
     def _converted(self) -> Iterator[Table]:
         return self._export.tables()
+
+    def cells(self) -> None:
+        """Its values are exact as they are read."""
 
 
 def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[str]) -> ReadOptions:
