@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def _read(time: object, zone: tzinfo) -> datetime | float:
     value = _from_text(time.strip()) if isinstance(time, str) else time
     if isinstance(value, np.datetime64):
         value = (value - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    if isinstance(value, np.integer | np.floating):
+    if isinstance(value, np.integer | np.floating | Decimal):
         value = float(value)
     if isinstance(value, float | int) and not isinstance(value, bool) and abs(value) < FARTHEST:
         return value

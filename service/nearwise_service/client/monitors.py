@@ -7,6 +7,8 @@ from numbers import Integral
 from time import sleep
 from typing import Any, Literal, cast
 
+import numpy as np
+
 from nearwise.data.times import Time, iso, microseconds
 from nearwise_service.client.resource import File, Resource, combined, in_batches
 from nearwise_service.client.tables import Table, point
@@ -79,7 +81,8 @@ class Monitor(Resource[answers.MonitorState]):
         """Store and score readings of the form `{"time", "values"}` in one request, all or none."""
         # The service knows a reading by its time, so those that have one are safe to repeat.
         key = False if all(reading.get("time") is not None for reading in readings) else None
-        return cast(answers.Intake, self._call("POST", "/readings", readings, idempotency_key=key))
+        body = [_with_floats(reading) for reading in readings]
+        return cast(answers.Intake, self._call("POST", "/readings", body, idempotency_key=key))
 
     def upload(self, file: File | bytes, **options: Any) -> answers.Intake:
         """Send a CSV, Excel, Parquet or JSON lines file, with options such as `timezone="CET"`."""
@@ -254,6 +257,17 @@ def _times_of(table: Table) -> str | Iterable[Time]:
     if table.length and not (len(index) and isinstance(index[0], datetime)):
         raise ValueError("The readings have no column `time`. Give `times`: a name, or the times.")
     return index
+
+
+def _with_floats(reading: Mapping[str, Any]) -> Mapping[str, Any]:
+    """JSON would send a Boolean as a word, and cannot hold every integer."""
+    if not hasattr(reading.get("values"), "items"):
+        return reading
+    values = {
+        tag: float(value) if isinstance(value, int | np.bool_) else value
+        for tag, value in reading["values"].items()
+    }
+    return {**reading, "values": values}
 
 
 def _text(time: Time | None) -> str | None:

@@ -8,6 +8,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from nearwise_service.client.transport import is_pandas_na
+
 
 class Table:
     """Rows by column. `take` removes the columns that are not features, and `rows` has the rest."""
@@ -73,6 +75,8 @@ def _feature(name: object, value: Any) -> Any:
     """Return a value as the service takes it: a Boolean is 0 or 1, and text is a category."""
     if value is None or isinstance(value, str) or (type(value) is float and math.isfinite(value)):
         return value
+    if is_pandas_na(value):
+        return None
     if isinstance(value, date | np.datetime64):
         raise ValueError(f"The feature {name!r} holds a time. Drop it, or make it a number.")
     try:

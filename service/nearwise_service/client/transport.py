@@ -6,6 +6,8 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -70,6 +72,8 @@ class Transport:
             timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
             # A proxy from the environment cannot reach this machine's loopback.
             trust_env=base.host not in LOOPBACK,
+            # SSL_CERT_FILE and SSL_CERT_DIR count for every host.
+            verify=httpx.create_ssl_context(trust_env=base.scheme == "https"),
         )
 
     def __enter__(self) -> Self:
@@ -177,12 +181,21 @@ def to_json(body: Any) -> bytes:
 
 
 def _plain(value: Any) -> Any:
-    """Stand in for what orjson leaves: pandas' times and series, arrays with gaps, and sets."""
+    """Stand in for what orjson leaves: numbers such as `Decimal`, times, series and sets."""
+    if is_pandas_na(value):
+        return None
+    if isinstance(value, Real | Decimal):
+        return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def is_pandas_na(value: object) -> bool:
+    """Whether it is the gap in a column of one of pandas' nullable types."""
+    return type(value).__name__ == "NAType"
 
 
 def _in_query(value: Any) -> Any:
