@@ -53,7 +53,9 @@ def test_earlier_baselines_are_set_again_and_changed_without_their_readings(moni
 
 def test_a_long_baseline_is_fitted_on_runs_from_all_of_its_ranges(monitor, monkeypatch):
     runs = [range(100), range(250, 350), range(500, 600)]
-    monkeypatch.setattr(stretches, "baseline_runs", lambda rows, tags: runs)
+    monkeypatch.setattr(
+        stretches, "baseline_runs", lambda rows, tags: runs if rows > 300 else [range(rows)]
+    )
     monitor.send(normal(700))
     sampled = monitor("PUT", "/baseline", {"ranges": [span(0, 299), span(400, 699)]})
     assert (sampled["readings"], sampled["rows"]) == (600, 300)

@@ -16,7 +16,7 @@ ROWS = eventful()[0]
 def test_create_change_list_and_delete(monitor):
     assert "There is no monitor" in monitor("GET", status=404)
     state = monitor("PUT", "", {"open_after": 5}, 201)
-    assert (state["state"], state["config"]["retention_days"]) == ("no_baseline", 90)
+    assert (state["state"], state["config"]["retention_days"]) == ("no_baseline", None)
     assert monitor("PUT", "", {"open_after": 5}) == monitor("GET") == state
     assert "open_after 5 and not 3" in monitor("PUT", "", {}, 409)
     assert monitor("PATCH", "", {"lags": 1})["config"] == state["config"] | {"lags": 1}

@@ -1,19 +1,18 @@
 """Fit a baseline beside the monitor's queue, and then set it, or show what it would do."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from nearwise.data.features import Columns, NamedMatrix
 from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise.monitor import Alarm, ProcessMonitor
 from nearwise.monitor.screening import rows_needed
-from nearwise.snapshot import pack, unpack
+from nearwise.snapshot import pack
 from nearwise_service.errors import Busy, NotFound, Refusal
 from nearwise_service.monitors import commands
 from nearwise_service.monitors.journal import Journal
@@ -24,7 +23,6 @@ from nearwise_service.monitors.records import (
     Json,
     alarm_json,
     baseline_json,
-    payload_of,
     sealed,
     stored_tags,
     table_of,
@@ -34,10 +32,11 @@ from nearwise_service.monitors.stretches import (
     Stretch,
     as_fields,
     as_tables,
-    bounded,
+    kept_stretches,
+    merged,
     read_stretches,
 )
-from nearwise_service.monitors.times import ALWAYS, Span, key_of, seconds
+from nearwise_service.monitors.times import ALWAYS, Span, joined, key_of, seconds
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
@@ -204,20 +203,20 @@ def adopt(monitor: Monitor, transaction: Transaction, fit: Fit | None, limits: L
 
 def fit_choice(monitor: Monitor, history: History, choice: Choice) -> Fit:
     """Fit the chosen readings on `monitor`, which must be a copy."""
-    tags, (kept_spans, id) = stored_tags(history), _earlier_ranges(monitor, choice)
-    record = None if id is None else history.get(BASELINES, id)
-    new = _joined([*choice.ranges, *(kept_spans if record is None else ())])
-    spans, counts = _joined([*new, *kept_spans]), [history.count(READINGS, *span) for span in new]
-    for span, count in zip(new, counts, strict=True):
-        if not count:
+    tags = stored_tags(history)
+    earlier_spans, id = _earlier_ranges(monitor, choice)
+    spans = joined([*choice.ranges, *earlier_spans])
+    earlier = [] if id is None else kept_stretches(history, id, tags, earlier_spans)
+    asked = joined(choice.ranges) if earlier else spans
+    stretches = read_stretches(history, asked, len(tags))
+    stretches = merged([*stretches, *earlier, *_expired(monitor, history, asked, tags)], len(tags))
+    for span in asked:
+        kept = any(span.overlaps(each.span) for each in stretches)
+        if not kept and history.first(READINGS, *span) is None:
             raise InputError(
                 f"No readings are stored from {span}. A baseline of this monitor needs at least "
                 f"{rows_needed(len(tags))} rows: send them first, or choose another range."
             )
-    stretches = read_stretches(history, new, counts, len(tags))
-    if record is not None:
-        stretches += _kept_stretches(record, tags, kept_spans, new)
-        stretches = bounded(sorted(stretches, key=lambda each: each.keys[0]), len(tags))
     if not stretches:
         raise InputError(f"Give ranges with at least {rows_needed(len(tags))} rows in all.")
     times = [each.times for each in stretches]
@@ -256,28 +255,16 @@ def _earlier_ranges(monitor: Monitor, choice: Choice) -> tuple[list[Span], int |
     raise NotFound(f"The monitor has no baseline {choice.earlier}. GET /baselines lists them.")
 
 
-def _kept_stretches(
-    record: Record, tags: Sequence[str], inside: Sequence[Span], outside: Sequence[Span]
+def _expired(
+    monitor: Monitor, history: History, spans: Sequence[Span], tags: Sequence[str]
 ) -> list[Stretch]:
-    """The rows kept of an earlier baseline that lie inside some spans, and outside others."""
-    fields, arrays = unpack(payload_of(record))
-    keys = np.rint(arrays["times"] * 1e6).astype(np.int64)
-    values = Columns(tags).matrix(NamedMatrix(tuple(fields["tags"]), arrays["values"]))
-    wanted = np.zeros(len(keys), bool)
-    for spans, flag in ((inside, True), (outside, False)):
-        for start, end in spans:
-            wanted[keys.searchsorted(start) : keys.searchsorted(end, "right")] = flag
-    cuts = sorted({*fields["breaks"], *(np.flatnonzero(np.diff(wanted)) + 1).tolist()})
-    parts = zip(*(np.split(array, cuts) for array in (wanted, keys, values)), strict=True)
-    return [Stretch(keys, values) for flags, keys, values in parts if flags[0]]
-
-
-def _joined(ranges: Iterable[Span]) -> list[Span]:
-    """The ranges in order, with those that overlap made one, so that no row counts twice."""
-    spans: list[Span] = []
-    for span in sorted(ranges):
-        if spans and spans[-1].overlaps(span):
-            spans[-1] = Span(spans[-1].start, max(spans[-1].end, span.end))
-        else:
-            spans.append(span)
-    return spans
+    """The rows that baselines have kept of some spans, from before the oldest stored reading."""
+    oldest = history.first(READINGS)
+    end = ALWAYS.end if oldest is None else oldest.key - 1
+    gone = [Span(span.start, min(span.end, end)) for span in spans if span.start <= end]
+    stretches: list[Stretch] = []
+    for baseline in monitor.baselines:
+        if any(Span.of(each).overlaps(span) for each in baseline["ranges"] for span in gone):
+            kept = kept_stretches(history, baseline["id"], tags, gone)
+            stretches = merged([*stretches, *kept], len(tags))
+    return stretches

@@ -13,7 +13,7 @@ from nearwise_service.errors import Conflict, NotFound, TooLarge
 from nearwise_service.monitors import trends
 from nearwise_service.monitors.alarms import alarms_in, find_alarm, labelled, readings_span
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import ALARMS, READINGS, Json, Reading, alarm_of, stored_tags
+from nearwise_service.monitors.records import ALARMS, READINGS, Json, alarm_of, stored_tags
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import as_fields, read_stretches
 from nearwise_service.monitors.times import Span, key_of
@@ -58,7 +58,7 @@ def label_command(history: History, name: str | None, what: Span | int) -> Comma
     """
     span = what if isinstance(what, Span) else readings_span(history, find_alarm(history, what))
     tags, count = stored_tags(history), history.count(READINGS, *span)
-    if not (stretches := read_stretches(history, [span], [count], len(tags), LABEL_WIDTH)):
+    if not (stretches := read_stretches(history, [span], len(tags), LABEL_WIDTH)):
         raise InputError(f"No readings are stored from {span}. Send them before their label.")
     alarm = None if isinstance(what, Span) else what
     label = {"label": name, **span.to_json(), "rows": count, "alarm": alarm}
@@ -160,15 +160,14 @@ def unshelve(monitor: Monitor, transaction: Transaction) -> Json:
 
 
 def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> Json:
-    """If the newest reading goes, the stream starts again after the newest that is left."""
+    """Delete readings, with their values in alarms and events.
+
+    If the newest goes, the stream starts again after the newest that is left.
+    """
     history, ledger = transaction.history, monitor.ledger
     count, journal = history.count(READINGS, *span), Journal(monitor, transaction)
     if ledger.newest is not None and span.start <= ledger.newest <= span.end:
-        record = history.last(READINGS, end=span.start - 1)
-        last = None if record is None else Reading.of(record).verdict
-        monitor.process.restart()
-        ledger.newest, ledger.last = None if record is None else record.key, last
-        ledger.state = "no_data" if monitor.process.baseline else "no_baseline"
+        journal.rewind(span.start)
     elif not count:
         return {"deleted": 0}
     history.delete(READINGS, *span)
@@ -177,6 +176,7 @@ def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> J
     if monitor.rescore is not None:
         transaction.run(replace(monitor.rescore, version=None).command())
     journal.outdate("readings")
+    journal.erase(span)
     journal.close()
     return {"deleted": count}
 

@@ -10,7 +10,8 @@ from nearwise.data.features import Columns, NamedMatrix
 from nearwise.data.messages import quoted
 from nearwise.data.times import iso
 from nearwise.errors import InputError
-from nearwise_service.monitors import trends
+from nearwise_service.errors import TooLarge
+from nearwise_service.monitors import strays, trends
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
@@ -30,6 +31,11 @@ from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
 from nearwise_service.store import History
 
+# A tag that a reading lacks takes room all the same. These bound that, in bytes.
+ABSENT_VALUE = 8
+FREE_ABSENCES = 16 << 20
+ABSENCES_A_VALUE = 200
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -45,13 +51,18 @@ class Batch:
 class Outcome:
     """The readings of a batch by time, as they would now stand, and how each came to.
 
-    `given` are the tags that have a value in the batch, and `newest` is the time that the monitor
-    had reached before it.
+    Attributes:
+        given: The tags that have a value in the batch.
+        newest: The time after which readings are scored.
+        amends: Whether the batch reaches back among the stored readings.
+        ahead: The added readings that are dated too far ahead to be scored.
     """
 
     given: list[str]
     new_tags: list[str]
     newest: int
+    amends: bool = False
+    ahead: list[int] = field(default_factory=list)
     values: dict[int, Floats] = field(default_factory=dict)
     verdicts: dict[int, Json | None] = field(default_factory=dict)
     added: list[int] = field(default_factory=list)
@@ -75,7 +86,9 @@ def take(
         transaction.run(Command("tags", {"tags": outcome.new_tags}))
         history.put(TAGS, [json_record(0, monitor.tags)])
     journal = Journal(monitor, transaction)
-    if keys := sorted(set(outcome.added).difference(outcome.late)):
+    if ledger.newest is not None and outcome.newest < ledger.newest:
+        journal.rewind(outcome.newest + 1)
+    if keys := sorted(set(outcome.added).difference(outcome.late, outcome.ahead)):
         rows = NamedMatrix(tuple(monitor.tags), np.array([values[key] for key in keys]))
         judged = monitor.process.observe_each(rows, np.divide(keys, 1e6))
         for key, time, verdict in zip(keys, iso_each(keys), judged, strict=True):
@@ -84,9 +97,9 @@ def take(
         readings = [Reading(key, values[key], verdict_at.get(key)) for key in changed]
         history.put(READINGS, reading_records(readings))
         seen, ledger.seen = ledger.seen, ledger.seen + len(outcome.added)
-        if amended := changed[0] <= outcome.newest:
+        if changed[0] <= outcome.newest:
             journal.outdate("readings")
-        if amended or ledger.seen // trends.RUN > seen // trends.RUN:
+        if outcome.amends or ledger.seen // trends.RUN > seen // trends.RUN:
             span = Span(changed[0], changed[-1])
             if not trends.summarize(history, span, len(monitor.tags), readings):
                 ledger.summarizing += 1
@@ -118,15 +131,20 @@ def preview(
 def _compare(
     monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Outcome:
-    keys = _stamped(batch.keys, monitor.ledger.newest, now, limits)
-    present = np.flatnonzero(~np.isnan(batch.rows.values).all(axis=0))
-    given = [str(batch.rows.names[column]) for column in present]
+    period = monitor.process.period
+    newest = EARLIEST - 1 if monitor.ledger.newest is None else monitor.ledger.newest
+    keys = _stamped(batch.keys, newest, period, now, limits)
+    present = ~np.isnan(batch.rows.values)
+    given = [str(batch.rows.names[column]) for column in np.flatnonzero(present.any(axis=0))]
     new_tags = _new_tags(monitor, given, len(keys), limits)
     tags = [*monitor.tags, *new_tags]
-    newest = EARLIEST - 1 if monitor.ledger.newest is None else monitor.ledger.newest
-    earlier = {key for key in keys if key <= newest}
+    # Each verdict names the tags that it goes without.
+    names = sum(map(len, tags)) if monitor.process.baseline else 0
+    check_absences(len(keys), len(tags), np.count_nonzero(present), names)
+    last = None if history is None else history.last(READINGS)
+    earlier = {key for key in keys if last and key <= last.key}
     stored = {} if history is None else history.get_many(READINGS, earlier)
-    outcome = Outcome(given, new_tags, newest)
+    outcome = Outcome(given, new_tags, newest, amends=bool(earlier))
     for key, values, verdict in map(Reading.of, stored.values()):
         outcome.values[key], outcome.verdicts[key] = values, verdict
     for key, row in zip(keys, Columns(tags).matrix(batch.rows), strict=True):
@@ -135,7 +153,23 @@ def _compare(
         else:
             outcome.values[key] = row
             outcome.added.append(key)
+    if history is not None and outcome.late:
+        outcome.newest = strays.resumed_after(history, outcome.late, newest, period, now)
+    fresh = sorted(key for key in outcome.added if key > outcome.newest)
+    outcome.ahead = strays.leaping(fresh, outcome.newest, period, now)
     return outcome
+
+
+def check_absences(rows: int, tags: int, values: int, characters: int = 0) -> None:
+    """Refuse readings that are nearly all gaps, given the `characters` of all the tags' names."""
+    absent = rows * tags - values
+    cost = absent * (ABSENT_VALUE + characters / max(tags, 1))
+    if cost > FREE_ABSENCES + ABSENCES_A_VALUE * values:
+        raise TooLarge(
+            f"These {rows:,} readings of {tags:,} tags hold {values:,} values, and lack "
+            f"{absent:,}. Send the tags of one time together, as one reading, or send at most "
+            f"{max(1, int(rows * FREE_ABSENCES / cost)):,} such readings in a request."
+        )
 
 
 def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Json]) -> Json:
@@ -147,14 +181,14 @@ def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Jso
         "accepted": len(outcome.added),
         "repeated": outcome.repeated,
         "merged": len(outcome.merged),
-        "late": len(outcome.late),
+        "late": len(outcome.late) + len(outcome.ahead),
         "conflicts": len(outcome.conflicts),
         "warnings": warnings,
     }
 
 
 def _stamped(
-    keys: Sequence[int | None], newest: int | None, now: float, limits: Limits
+    keys: Sequence[int | None], newest: int, period: float | None, now: float, limits: Limits
 ) -> list[int]:
     horizon = key_of(now) + round(min(limits.max_clock_skew_seconds, 1e9) * 1e6)
     for row, key in enumerate(keys):
@@ -162,12 +196,13 @@ def _stamped(
             raise InputError(
                 f"Row {row} is dated {iso(key)}, more than {limits.max_clock_skew_seconds:g} "
                 f"seconds ahead of the server's clock, {iso(key_of(now))} "
-                "(NEARWISE_MAX_CLOCK_SKEW_SECONDS). It would make the right readings late. "
-                "Check the sender's clock and time zone."
+                "(NEARWISE_MAX_CLOCK_SKEW_SECONDS). Check the sender's clock and time zone."
             )
         if key is not None and key < EARLIEST:
             raise InputError(f"Row {row} is dated {iso(key)}, before {iso(EARLIEST)}.")
-    stamps = count(1 + max(key for key in (key_of(now), newest, *keys) if key is not None))
+    soon = key_of(now) + strays.margin(period)
+    taken = (key for key in (key_of(now), newest, *keys) if key is not None and key <= soon)
+    stamps = count(1 + max(taken))
     return [next(stamps) if key is None else key for key in keys]
 
 
@@ -202,6 +237,11 @@ def _order_warnings(outcome: Outcome) -> Iterator[str]:
         yield (
             f"Late readings are stored but not scored: {len(late):,}, from {iso(min(late))}. "
             f"The monitor had reached {iso(outcome.newest)}. A rescore judges them."
+        )
+    if ahead := outcome.ahead:
+        yield (
+            f"Readings dated ahead of the others are stored but not scored: {len(ahead):,}, from "
+            f"{iso(ahead[0])}. Check their sender's clock."
         )
     if outcome.conflicts:
         key, tag = outcome.conflicts[0]

@@ -4,18 +4,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from nearwise.monitor import Alarm, ProcessMonitor, Verdict
-from nearwise_service.monitors.alarms import labelled
+from nearwise_service.monitors.alarms import alarms_in, labelled
 from nearwise_service.monitors.records import (
     ALARMS,
+    BLANK,
     EVENTS,
     NEW_ALARM,
+    READINGS,
     Json,
+    Reading,
     alarm_json,
+    json_of,
     json_record,
+    upgraded_alarm,
     verdict_json,
 )
 from nearwise_service.monitors.resource import Monitor, Track
-from nearwise_service.monitors.times import key_of, seconds
+from nearwise_service.monitors.times import Span, key_of, seconds
 from nearwise_service.runtime.commit import Transaction
 
 KEPT_EVENTS = 10_000
@@ -121,6 +126,30 @@ class Journal:
         if self._monitor.process.baseline is not None and cause not in ledger.stale:
             ledger.stale = [*ledger.stale, cause]
 
+    def rewind(self, key: int) -> None:
+        """Start the stream again after the last reading before a time."""
+        ledger = self._monitor.ledger
+        record = self._transaction.history.last(READINGS, end=key - 1)
+        self._monitor.process.restart()
+        for alarm in self._follower.follow(None, ledger.newest):
+            self.announce(alarm)
+        ledger.newest = None if record is None else record.key
+        ledger.last = None if record is None else Reading.of(record).verdict
+        ledger.state = "no_data" if self._monitor.process.baseline else "no_baseline"
+
+    def erase(self, span: Span) -> None:
+        """Take the values of deleted readings out of the alarms, the events and the log."""
+        history = self._transaction.history
+        self._monitor.ledger.interrupted = None
+        for alarm in [*alarms_in(history, span, superseded=True), *self.alarms.values()]:
+            self.keep(_without_values(self.alarms.get(alarm["id"], alarm), span))
+        self._events = [_erased(event, span) for event in self._events]
+        for record in list(history.scan(EVENTS)):
+            run = list(map(tuple, json_of(record)))
+            if (erased := [_erased(event, span) for event in run]) != run:
+                history.put(EVENTS, [json_record(record.key, erased)])
+        self._transaction.erase()
+
     def close(self) -> None:
         monitor, history = self._monitor, self._transaction.history
         ledger = monitor.ledger
@@ -163,3 +192,16 @@ class Journal:
         for first in range(max(0, len(events) - KEPT_EVENTS), len(events), EVENTS_A_RECORD):
             run = events[first : first + EVENTS_A_RECORD]
             history.put(EVENTS, [json_record(before + first + len(run), run)])
+
+
+def _without_values(alarm: Json, span: Span) -> Json:
+    tags = [part for part in alarm["tags"] if not span.holds(part["time"] or alarm["peak_time"])]
+    return alarm | {"tags": tags}
+
+
+def _erased(event: tuple[str, Json], span: Span) -> tuple[str, Json]:
+    """A verdict leaves a blank, so that later events keep their numbers."""
+    kind, data = event
+    if kind == "verdict" and span.holds(data["time"]):
+        return BLANK, {}
+    return kind, _without_values(upgraded_alarm(data), span) if kind == "alarm" else data

@@ -32,6 +32,7 @@ TAGS = "tags"  # One record, so that readings can be shown without loading the m
 ALIASES = "aliases"  # By an id that some verdicts have for an alarm: the id that it has now.
 BASELINES = "baselines"  # The rows of each baseline, by its id.
 
+BLANK = "blank"  # The kind of an event that was erased.
 READINGS_AT_ONCE = 4096
 NEWEST_FORMAT = 2
 COUNT = struct.Struct("<I")

@@ -115,11 +115,13 @@ class Job:
         self._version: int | None = None
         self._process = ProcessMonitor()
         self._incarnation = 0
+        self._newest: int | None = None
         self._alarms: dict[int, Span] = {}  # The stored alarms' spans, when they were first seen.
 
     def look(self, monitor: Monitor) -> bool:
         """Note where the rescore stands, and tell whether there is one."""
         self._rescore = monitor.rescore
+        self._newest = monitor.ledger.newest
         if monitor.rescore is not None and monitor.version != self._version:
             self._process, self._version = monitor.process.copy(), monitor.version
         return monitor.rescore is not None
@@ -131,7 +133,7 @@ class Job:
         if self._rescore.version != self._version:
             self._alarms, self._rescore = {}, _from_start(self._rescore, self._version, history)
         self._alarms |= self._newer_alarms(history)
-        records, more = _upcoming(history, self._rescore)
+        records, more = _upcoming(history, self._rescore, self._newest)
         return _judge(self._process, history, self._rescore, records) if more else None
 
     def commit(self, monitor: Monitor, transaction: Transaction, step: Step | None) -> bool:
@@ -146,7 +148,7 @@ class Job:
         rescore = _from_start(stored, monitor.version, history)
         if (rescore.start, rescore.cursor) != (planned.start, planned.cursor):
             return rescore.cursor is None
-        records, more = _upcoming(history, rescore)
+        records, more = _upcoming(history, rescore, monitor.ledger.newest)
         if step is None or step.records != records or rescore.end != planned.end:
             step = _judge(monitor.process.copy(), history, rescore, records)
         opening = next(filter(None, step.alarms), None)
@@ -175,11 +177,11 @@ def _from_start(rescore: Rescore, version: int | None, history: History) -> Resc
     return Rescore(start=start, end=end, total=total, warm=warm, version=version)
 
 
-def _upcoming(history: History, rescore: Rescore) -> tuple[list[Record], bool]:
+def _upcoming(history: History, rescore: Rescore, newest: int | None) -> tuple[list[Record], bool]:
     """The readings of the next step, and whether more are stored after them."""
     count = min(STEP_READINGS, STEP_VALUES // max(len(stored_tags(history)), 1) + 1)
     start = rescore.start if rescore.cursor is None else rescore.cursor + 1
-    records = list(islice(history.scan(READINGS, start), count + 1))
+    records = list(islice(history.scan(READINGS, start, newest), count + 1))
     return records[:count], len(records) > count
 
 

@@ -18,6 +18,7 @@ from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors.records import (
     ALARMS,
     ALIASES,
+    EVENTS,
     READINGS,
     Json,
     baseline_json,
@@ -29,7 +30,6 @@ from nearwise_service.monitors.trends import SUMMARIES
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 
 FORMAT = 2
-RETENTION_DAYS = 90.0
 PERIOD_TOLERANCE = 2  # As a factor, either way.
 KEPT_BASELINES = 10
 NORMAL_WORDS = {"normal", "ok", "okay", "good", "healthy", "no fault", "false alarm"}
@@ -37,7 +37,7 @@ RESCORE_ARRAY = "rescore."
 
 
 def default_config() -> Json:
-    return ProcessMonitor().settings | {"retention_days": RETENTION_DAYS}
+    return ProcessMonitor().settings | {"retention_days": None}
 
 
 @dataclass(kw_only=True)
@@ -134,7 +134,7 @@ class Monitor(Resource):
 
     kind = "monitor"
 
-    def __init__(self, process: ProcessMonitor, retention_days: float) -> None:
+    def __init__(self, process: ProcessMonitor, retention_days: float | None) -> None:
         self.process = process
         self.retention_days = retention_days
         self.tags: list[str] = []
@@ -428,7 +428,9 @@ class Monitor(Resource):
 
     @classmethod
     def retention(cls, summary: Mapping[str, Any]) -> Mapping[str, float]:
-        streams = (READINGS, ALARMS, ALIASES, *SUMMARIES)
+        if summary["retention_days"] is None:
+            return {}
+        streams = (READINGS, EVENTS, ALARMS, ALIASES, *SUMMARIES)
         return dict.fromkeys(streams, summary["retention_days"] * DAY)
 
 

@@ -1,23 +1,25 @@
 """The rows behind a baseline or a label: read from ranges of any length, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise.data.features import NamedMatrix
+from nearwise.data.features import Columns, NamedMatrix
 from nearwise.monitor import baseline_runs
-from nearwise.snapshot import Arrays
+from nearwise.snapshot import Arrays, unpack
 from nearwise_service.monitors.records import (
+    BASELINES,
     READINGS,
     READINGS_AT_ONCE,
     Floats,
     Json,
+    payload_of,
     scores_and_values,
 )
-from nearwise_service.monitors.times import Span
+from nearwise_service.monitors.times import Span, joined
 from nearwise_service.store import History
 
 
@@ -31,14 +33,19 @@ class Stretch(NamedTuple):
     def times(self) -> Floats:
         return self.keys / 1e6
 
+    @property
+    def span(self) -> Span:
+        return Span(int(self.keys[0]), int(self.keys[-1]))
+
 
 def read_stretches(
-    history: History, spans: Sequence[Span], counts: Sequence[int], tags: int, width: int = 0
+    history: History, spans: Sequence[Span], tags: int, width: int = 0
 ) -> list[Stretch]:
-    """The readings of spans that hold `counts` of them, or evenly spread runs if they are many.
+    """The readings of some spans, or evenly spread runs if they are many.
 
     As many rows are kept as a baseline of `tags` tags keeps, or of `width` if that is more.
     """
+    counts = [history.count(READINGS, *span) for span in spans]
     stretches = []
     for span, runs in zip(spans, _runs_within(counts, max(tags, width)), strict=True):
         records, place = history.scan(READINGS, *span), 0
@@ -53,12 +60,40 @@ def read_stretches(
     return stretches
 
 
-def bounded(stretches: Sequence[Stretch], tags: int) -> list[Stretch]:
-    """As much of the stretches as a baseline keeps."""
-    within = _runs_within([len(keys) for keys, _ in stretches], tags)
+def kept_stretches(
+    history: History, baseline: int, tags: Sequence[str], spans: Sequence[Span]
+) -> list[Stretch]:
+    """The rows in some spans that the baseline with this id has kept."""
+    record = history.get(BASELINES, baseline)
+    if record is None:
+        return []
+    fields, arrays = unpack(payload_of(record))
+    keys = np.rint(arrays["times"] * 1e6).astype(np.int64)
+    values = Columns(tags).matrix(NamedMatrix(tuple(fields["tags"]), arrays["values"]))
+    stretches = []
+    for start, end in spans:
+        first = int(keys.searchsorted(start))
+        stop = int(keys.searchsorted(end, "right"))
+        edges = [first, *(row for row in fields["breaks"] if first < row < stop), stop]
+        stretches += [Stretch(keys[a:b], values[a:b]) for a, b in pairwise(edges) if a < b]
+    return stretches
+
+
+def merged(stretches: Sequence[Stretch], tags: int) -> list[Stretch]:
+    """The stretches in order, and no more of them than a baseline keeps.
+
+    A time that several have takes its row from the first. Those that overlap become one.
+    """
+    if not stretches:
+        return []
+    keys, rows = np.unique(np.concatenate([each.keys for each in stretches]), return_index=True)
+    values = np.concatenate([each.values for each in stretches])[rows]
+    cuts = keys.searchsorted([span.start for span in joined(each.span for each in stretches)][1:])
+    whole = list(map(Stretch, np.split(keys, cuts), np.split(values, cuts)))
+    within = _runs_within([len(each.keys) for each in whole], tags)
     return [
-        Stretch(keys[run], values[run])
-        for (keys, values), runs in zip(stretches, within, strict=True)
+        Stretch(each.keys[run], each.values[run])
+        for each, runs in zip(whole, within, strict=True)
         for run in runs
     ]
 

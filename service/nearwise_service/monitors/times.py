@@ -1,7 +1,7 @@
 """Times as the keys of history: whole microseconds since 1970."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,9 @@ class Span(NamedTuple):
     def overlaps(self, other: "Span") -> bool:
         return self.start <= other.end and other.start <= self.end
 
+    def holds(self, time: str) -> bool:
+        return self.start <= key_of(time) <= self.end
+
     def __str__(self) -> str:
         return f"{iso(self.start)} to {iso(self.end)}"
 
@@ -38,6 +41,17 @@ class Span(NamedTuple):
 
 
 ALWAYS = Span(-(2**62), 2**62)
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """The spans in order, with those that overlap made one."""
+    apart: list[Span] = []
+    for span in sorted(spans):
+        if apart and apart[-1].overlaps(span):
+            apart[-1] = Span(apart[-1].start, max(apart[-1].end, span.end))
+        else:
+            apart.append(span)
+    return apart
 
 
 def key_of(time: object) -> int:

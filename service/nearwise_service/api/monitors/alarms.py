@@ -14,6 +14,7 @@ from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.monitors import alarms, commands, events
+from nearwise_service.monitors.records import BLANK
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.store import History
@@ -100,9 +101,10 @@ async def stream_events(
     """
     # An id without data is no event, but a client resumes from it all the same.
     yield ServerSentEvent(id=str(cursor), comment="ping")
+    left_out = {BLANK} if verdicts else {BLANK, "verdict"}
     async for run in events.follow(runtime_of(request), name, cursor):
         for id, kind, data in run:
-            if verdicts or kind != "verdict":
+            if kind not in left_out:
                 yield ServerSentEvent(id=str(id), event=kind, raw_data=orjson.dumps(data).decode())
-        if not verdicts and run[-1].kind == "verdict":
+        if run[-1].kind in left_out:
             yield ServerSentEvent(id=str(run[-1].id))

@@ -174,5 +174,7 @@ def _from_json(body: bytes, limits: Limits) -> intake.Batch:
             NamedMatrix(tuple(sent.columns), values), sent.times or [None] * len(values)
         )
     readings = sent if type(sent) is list else [sent]
-    rows = gather([reading.values for reading in readings], limits)
+    points = [reading.values for reading in readings]
+    intake.check_absences(len(points), len(set().union(*points)), sum(map(len, points)))
+    rows = gather(points, limits)
     return intake.Batch(rows, [reading.time for reading in readings])

@@ -140,4 +140,5 @@ async def export_monitor(name: Name, request: Request) -> Response:
 
 async def _completed(runtime: Runtime, name: str, state: Json) -> Json:
     first_time = await runtime.browse(Monitor, name, reports.first_time)
-    return {"name": name, **state, "first_time": first_time}
+    last = first_time and state["last"]  # It holds values, so it expires with its reading.
+    return {"name": name, **state, "first_time": first_time, "last": last}

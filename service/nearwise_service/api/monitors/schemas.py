@@ -81,11 +81,11 @@ class MonitorSettings(Strict):
     memory: int = _parameter("memory", "The most rows that the fault library keeps for naming.")
     seed: int = _parameter("seed", "Seeds the fault library's learner.")
     running: Running | None = None
-    retention_days: float = Field(
-        DEFAULTS["retention_days"],
+    retention_days: float | None = Field(
+        None,
         gt=0,
         le=36_500,
-        description="How long readings and alarms are kept, from their arrival.",
+        description="How long readings and alarms are kept from their arrival. Null is for ever.",
     )
 
 

@@ -49,7 +49,12 @@ const OTHERS = {
     unit: "seconds",
     limits: { required: false },
   },
-  retention_days: { title: "Keep the history for", hint: "From its arrival.", unit: "days" },
+  retention_days: {
+    title: "Delete readings and alarms after",
+    hint: "From their arrival. Leave it empty to keep everything.",
+    unit: "days",
+    limits: { required: false },
+  },
 };
 const TREATMENTS = {
   "": "Automatic",
