@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
-PUBLIC := nearwise nearwise.learners nearwise.monitor nearwise.batch nearwise.errors \
+PUBLIC := nearwise nearwise.monitor nearwise.batch nearwise.errors \
 	nearwise_service.client nearwise_service.schemas.models.answers \
 	nearwise_service.schemas.monitors.answers
 

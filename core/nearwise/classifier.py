@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from river.base import MiniBatchClassifier
 
+from nearwise._exported import exported
 from nearwise.data.features import Features, like, series_like
 from nearwise.estimator import NeighborEstimator
 
 
+@exported
 class KNNClassifier(NeighborEstimator, MiniBatchClassifier):
     """Predicts a label from the nearest stored rows, under a metric that it learns as they arrive.
 

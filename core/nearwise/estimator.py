@@ -16,7 +16,6 @@ class NeighborEstimator(Estimator):
     """A River estimator that hands its rows to a learner, and predicts from those stored."""
 
     _target: ClassVar[Literal["label", "number"]]
-    vote: Literal["local", "distance"] | None = None  # For pickles from before it existed.
 
     def __init__(
         self,

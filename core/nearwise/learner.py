@@ -11,12 +11,13 @@ import numpy as np
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.features import Features, NamedMatrix, as_target, names_columns_by_text
 from nearwise.data.keys import as_json, as_key, as_keys, as_list
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
-from nearwise.learners import old_pickles, persistence, rules
+from nearwise.learners import persistence, rules
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.working_metric import Settings
 from nearwise.memory import Neighbor, Row
@@ -24,6 +25,7 @@ from nearwise.memory.filters import Where
 from nearwise.memory.search import EVERY_SLOT
 from nearwise.memory.slots import LABELLED
 from nearwise.metric import Metric
+from nearwise.migrations.learner import LEARNER_FORMAT
 from nearwise.prediction import disputes
 from nearwise.prediction.disputes import HardRow
 from nearwise.prediction.predictor import Prediction, Predictor, method_for
@@ -46,6 +48,7 @@ PAIRS = {
 
 
 # With River's two bases in the other order, a pipeline would learn batches without their labels.
+@exported
 class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     """What `OnlineLDML`, `OnlineITML` and `LEGO` share: everything but the update rule."""
 
@@ -692,9 +695,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        state = attributes["_engine"]
-        state = state if isinstance(state, tuple) else old_pickles.state_of(state)
-        header, arrays = persistence.upgrade(*state)
+        header, arrays = LEARNER_FORMAT.upgrade(*attributes["_engine"])
         Learner.__init__(self, **header["parameters"])
         self._restore(header, arrays)
         vars(self).update(attributes, _engine=self._engine)
@@ -725,13 +726,13 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         They share memory with the learner, so write them before it changes.
         """
         header, arrays = persistence.dump(self._engine)
-        kind = next(c for c in type(self).__mro__ if c.__module__.startswith("nearwise."))
+        kind = next(c for c in type(self).__mro__ if c.__module__ == "nearwise")
         return {"kind": kind.__name__, "parameters": self.parameters, **header}, arrays
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
         """Undo `to_state`. `nearwise.snapshot.restore` does too, with one error for any damage."""
-        header, arrays = persistence.upgrade(header, arrays)
+        header, arrays = LEARNER_FORMAT.upgrade(header, arrays)
         learner = cls(**header["parameters"])
         learner._restore(header, arrays)
         return learner
@@ -740,6 +741,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         persistence.restore(self._engine, header, arrays)
 
 
+@exported
 class OnlineLDML(Learner):
     """Learns a Mahalanobis distance from labelled rows as they arrive, by LogDet steps on triplets.
 
@@ -761,6 +763,7 @@ class OnlineLDML(Learner):
     _accepted = {**LEARNER, "step": Number(0, 0.9)}  # noqa: RUF012
 
 
+@exported
 class OnlineITML(Learner):
     """Learns a Mahalanobis distance from labelled rows as they arrive, by ITML's projections.
 
@@ -780,6 +783,7 @@ class OnlineITML(Learner):
     _default_step = 0.03
 
 
+@exported
 class LEGO(Learner):
     """Learns a Mahalanobis distance from labelled rows as they arrive, by exact LogDet steps.
 
@@ -796,9 +800,6 @@ class LEGO(Learner):
 
     _rule = rules.LEGO
     _default_step = 0.03
-
-
-old_pickles.register(OnlineLDML, OnlineITML, LEGO)
 
 
 class _TextKeyed(dict[Any, float]):

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._exported import exported
+from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
-from nearwise._moved import stand_in
 from nearwise.data.encoding import Encoder
-from nearwise.data.features import Columns, Features, like
-
-stand_in("features", Columns=Columns)
-stand_in("space", Space=MetricArrays)
+from nearwise.data.features import Features, like
 
 
+@exported
 class Metric:
     """A learner's distance at one moment, scaled so that stored rows are typically 1 apart.
 
@@ -27,9 +26,24 @@ class Metric:
         self._columns = columns
         self._arrays = arrays
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        self._version, self._columns = attributes["_version"], Encoder(attributes["_columns"].names)
-        self._arrays = attributes.get("_arrays") or attributes["_space"]  # Its name in 0.1.0.
+    def __getstate__(self) -> dict[str, Any]:
+        mean, gain, basis, factor, residual = self._arrays
+        return {
+            "version": self._version,
+            "columns": self._columns.pairs(),
+            "mean": mean,
+            "gain": gain,
+            "basis": basis[:, : len(factor)],
+            "factor": factor[:, : len(factor)],
+            "residual": residual,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._version = state["version"]
+        self._columns = Encoder.from_pairs(state["columns"])
+        basis = simd.pad(state["basis"], float)
+        factor = simd.pad(state["factor"], float)
+        self._arrays = MetricArrays(state["mean"], state["gain"], basis, factor, state["residual"])
 
     def __repr__(self) -> str:
         return f"<Metric version {self.version} on {len(self.features)} features>"

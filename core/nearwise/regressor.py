@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from river.base import MiniBatchRegressor
 
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.features import Features, series_like
 from nearwise.estimator import NeighborEstimator
 from nearwise.prediction.method import SPREAD, VALUE
 
 
+@exported
 class KNNRegressor(NeighborEstimator, MiniBatchRegressor):
     """Predicts a number from the nearest stored rows, under a metric that it learns as they arrive.
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, validate_data
 
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.batch import bregman
 from nearwise.batch.base import BatchLearner, require_moderate
@@ -22,6 +23,7 @@ SAMPLED_PAIRS = 2000
 PERCENTILES = (5, 95)
 
 
+@exported
 @dataclass(kw_only=True, repr=False, eq=False)
 class ITML(BatchLearner):
     """The metric closest to Euclidean that keeps similar pairs near and dissimilar pairs far.

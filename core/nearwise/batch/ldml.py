@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels.jit import allocating_kernel, inline_kernel
 from nearwise._kernels.simd import Array, dot
 from nearwise._kernels.updates import ldml_outcome, ldml_update
@@ -80,6 +81,7 @@ def run_cycle(
     _resize(factor, still, trace)
 
 
+@exported
 @dataclass(kw_only=True, repr=False, eq=False)
 class LDML(BatchLearner):
     """The offline form of LDML (Mei et al. 2014): the online update, over many cycles.

@@ -1,7 +1,7 @@
 """A learner's features as columns of numbers: one for a number, and one for a category's level."""
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -52,6 +52,15 @@ class Encoder(Columns):
         # JSON and Polars turn an array's column numbers into text.
         self._spellings = {_respelled(name): name for name in self.features}
         self._spellings |= {name: name for name in self.features}
+
+    @classmethod
+    def from_pairs(cls, pairs: Iterable[tuple[Hashable, str | None]]) -> Self:
+        """Undo `pairs`."""
+        return cls(name if level is None else Level(name, level) for name, level in pairs)
+
+    def pairs(self) -> list[tuple[Hashable, str | None]]:
+        """Return each column's feature, and its level if it has one."""
+        return [(n.feature, n.value) if isinstance(n, Level) else (n, None) for n in self.names]
 
     def decode(self, vector: Array) -> dict[Hashable, Any]:
         """Return a vector's features as they were given, without the missing ones."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels import rng, simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
@@ -35,6 +36,7 @@ TURNOVER = 32  # Publications while a full memory is replaced.
 NO_ROWS, NO_TARGETS = np.empty((0, 0)), np.empty(0)
 
 
+@exported
 class Written(NamedTuple):
     """What became of a batch's rows.
 

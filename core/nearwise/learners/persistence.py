@@ -17,7 +17,6 @@ from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise.data.bounds import LARGEST
 from nearwise.data.encoding import MOST_LEVELS, Encoder
-from nearwise.data.features import Level
 from nearwise.data.keys import as_json, as_key, from_json
 from nearwise.errors import InputError
 from nearwise.learners import scaling
@@ -41,7 +40,7 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     header: Header = {
         "format": LEARNER_FORMAT.version,
         "features": engine.columns.owners,
-        "levels": [n.value if isinstance(n, Level) else None for n in engine.columns.names],
+        "levels": [level for _, level in engine.columns.pairs()],
         "labels": labels[1:],
         "ids": engine.memory.ids,
         "meta": engine.memory.meta,
@@ -67,9 +66,6 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         arrays["basis"] = working.basis
     follower_header, follower_arrays = engine.follower.dump(engine)
     return header | follower_header, arrays | follower_arrays
-
-
-upgrade = LEARNER_FORMAT.upgrade
 
 
 def renamed(header: Header, rename: Callable[[Hashable], Hashable]) -> Header:
@@ -107,8 +103,7 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
 def _restore_columns(header: Header) -> Encoder:
     owners, levels = map(from_json, header["features"]), header["levels"]
     require(all(isinstance(level, str | None) for level in levels), "levels")
-    pairs = zip(owners, levels, strict=True)
-    columns = Encoder(name if level is None else Level(name, level) for name, level in pairs)
+    columns = Encoder.from_pairs(zip(owners, levels, strict=True))
     require(len(columns.index) == len(levels), "features")
     require(columns.index.keys().isdisjoint(columns.levels), "levels")
     require(all(len(values) <= MOST_LEVELS for values in columns.levels.values()), "levels")

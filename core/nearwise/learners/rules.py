@@ -44,12 +44,11 @@ class Trainer(NamedTuple):
     weight_rate: float
     triplets: int
     nearest: bool
-    # The defaults let a pickle from before these fields load.
-    anchors: int = MIXED
-    robust: bool = False
-    learns_residual: bool = False
-    loss_after: bool = False
-    activity: Array = np.empty(0, np.float32)  # For each coordinate, how often triplets move in it.
+    anchors: int
+    robust: bool
+    learns_residual: bool
+    loss_after: bool
+    activity: Array  # For each coordinate, how often triplets move in it.
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import Encoder
 from nearwise.errors import UnknownIdError
@@ -33,6 +34,7 @@ NO_ROWS = np.empty(0, bool)
 BYTES_A_SLOT = 256  # The arrays other than `raw`, and a short id in a list and a dict.
 
 
+@exported
 class Neighbor(NamedTuple):
     """A stored row's id and label, and its distance from a query."""
 
@@ -44,6 +46,7 @@ class Neighbor(NamedTuple):
 _neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
 
 
+@exported
 class Row(NamedTuple):
     """A stored row.
 

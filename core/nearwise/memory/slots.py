@@ -35,7 +35,7 @@ class Slots(NamedTuple):
     weights: Array  # A sum tree, to draw from by loss.
     groups: Array
     crowding: Array  # A tree of maxima over the labels.
-    target: Array = np.empty(0)  # With number targets, each row's; all then share one label.
+    target: Array  # With number targets, each row's; all then share one label.
 
 
 def allocate(capacity: int, width: int, labels: int, numbers: bool) -> Slots:

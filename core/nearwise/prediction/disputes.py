@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.learners.engine import Engine
 from nearwise.memory import Row
@@ -13,6 +14,7 @@ NEIGHBORS = 10
 COMPARISONS = 2**27  # Between stored rows, in one search: all of them, up to 11,585 rows.
 
 
+@exported
 class HardRow(Row):
     """A stored `Row`, with what its ten nearest labelled rows say about it.
 

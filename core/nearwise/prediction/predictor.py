@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels.distance import distances_from
 from nearwise._kernels.simd import Array
 from nearwise.learners.engine import Engine
@@ -20,6 +21,7 @@ from nearwise.prediction.vote import Vote
 QUERIES_A_PART = 256  # Each takes a score for every label, so a long table is done in parts.
 
 
+@exported
 class Prediction(NamedTuple):
     """What the stored rows say about a query. Fields that do not apply are None or empty.
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import from_json
@@ -21,6 +22,7 @@ WINDOW = 300  # The tested rows that an accuracy is the mean of.
 POINTS = 200  # The longest history; beyond it, every other point goes.
 
 
+@exported
 class Scorecard:
     """Predicts some rows before they are learned. Pass it to `learn_many` as `scorecard`.
 

@@ -14,6 +14,7 @@ from nearwise_service.cli import (
     bridge,
     evaluate,
     exchange,
+    migrate,
     neighbors,
     output,
     predict,
@@ -41,6 +42,7 @@ app.command()(neighbors.neighbors)
 app.command()(predict.predict)
 app.command()(exchange.export)
 app.command("import")(exchange.import_)
+app.command()(migrate.migrate)
 app.add_typer(bridge.app, name="bridge")
 
 
