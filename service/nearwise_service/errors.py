@@ -13,6 +13,10 @@ class Conflict(Refusal):
     """The request contradicts what is stored."""
 
 
+class Vacated(Conflict):
+    """The resource was renamed or deleted while the request was on its way to it."""
+
+
 class TooLarge(Refusal):
     """The request is past a limit on size."""
 

@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from nearwise_service.api.app import create_app
 from nearwise_service.demo import segments
-from nearwise_service.errors import Damaged, Unavailable
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.settings import Settings
 from nearwise_service.warmup import warm_up
@@ -36,7 +35,8 @@ class Server(uvicorn.Server):
         app = create_app(settings)
         self._settings = settings
         self._runtime: Runtime = app.state.runtime
-        _check_store(self._runtime, must_answer=settings.demo)
+        self._runtime.open_store()  # A refusal here is one line, and in the lifespan a traceback.
+        logger.info("The store is %s", self._runtime.store.database)
         config = uvicorn.Config(
             app,
             host=settings.host,
@@ -114,15 +114,3 @@ def _listen(host: str, port: int) -> socket.socket:
             "Choose another with --host or --port."
         ) from None
     return listener
-
-
-def _check_store(runtime: Runtime, must_answer: bool) -> None:
-    """Refuse to start on a bad file or format. A database that is only away may come back."""
-    database = runtime.store.database
-    try:
-        runtime.store.check()
-    except (Unavailable, Damaged) as error:
-        if must_answer or database.is_local or isinstance(error, Damaged):
-            raise OSError(f"{database}: {error}") from None
-        logger.warning("%s The service is not ready until it can be.", error)
-    logger.info("The store is %s", database)

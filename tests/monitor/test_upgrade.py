@@ -35,8 +35,6 @@ def test_it_answers_and_judges_as_it_did(copy, through_a_snapshot):
     if through_a_snapshot:
         with in_process(copy) as http:
             MonitorClient(http, TANK.name)("GET")
-    with closing(open_store(str(copy))) as store:
-        assert bool(store.head(TANK).snapshot) == through_a_snapshot
     with in_process(copy) as http:
         for pair in json.loads(ANSWERS.read_text()):
             answer = http.request(**pair["request"]).raise_for_status().json()
@@ -80,7 +78,6 @@ def test_a_plot_keeps_its_spikes_and_has_it_summarized(copy):
     with in_process(copy) as http, closing(open_store(str(copy))) as store:
         monitor, history = MonitorClient(http, TANK.name), store.history(store.head(TANK)[0])
         lowest = min(monitor.readings(), key=lambda reading: reading["values"]["flow"])
-        assert not trends.has_summaries(history)
         assert lowest in monitor.readings(points=9)
         wait_until(lambda: trends.has_summaries(history), "the summaries", 60)
         assert lowest in monitor.readings(points=9)

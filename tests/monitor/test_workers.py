@@ -16,6 +16,11 @@ ROWS = eventful()[0]
 
 
 @pytest.fixture(scope="module")
+def store(database):
+    return database.new_schema()
+
+
+@pytest.fixture(scope="module")
 def second_http(store):
     with in_process(store, snapshot_every=3) as client:
         yield client
@@ -160,8 +165,9 @@ def test_workers_that_race_count_each_reading_once(watching, other):
     assert other("GET")["seen"] == 400
 
 
-def test_a_crash_in_the_middle_of_an_alarm_changes_no_later_answer(store, story):
-    with serving(store, NEARWISE_SNAPSHOT_EVERY=4) as server:
+@pytest.mark.parametrize("on_sqlite", [True, False])
+def test_a_crash_in_the_middle_of_an_alarm_changes_no_later_answer(store, story, on_sqlite):
+    with serving(None if on_sqlite else store, NEARWISE_SNAPSHOT_EVERY=4) as server:
         client = MonitorClient(server.http)
 
         def clients():

@@ -25,6 +25,7 @@ from nearwise.errors import InputError, SnapshotError
 from tests.core.streams import saved
 from tests.ops.mutants import WIDTH, mutant, originals, rows
 from tests.ops.workers import working
+from tests.servers import postgres
 
 CASE_SECONDS = 120
 PROCESS_BYTES = 4 << 30
@@ -134,7 +135,11 @@ def main():
         resource.setrlimit(resource.RLIMIT_AS, (PROCESS_BYTES, PROCESS_BYTES))
         warnings.simplefilter("error")
         return campaign(partial(outcome, try_library), list(originals()), options)
-    with working(None, NEARWISE_SNAPSHOT_EVERY=1) as one, working(one.store) as two:
+    with (
+        postgres() as database,
+        working(database.url, NEARWISE_SNAPSHOT_EVERY=1) as one,
+        working(database.url) as two,
+    ):
         attempt = partial(outcome, partial(try_service, one, two))
         return campaign(attempt, [name for name in originals() if name != "monitor"], options)
 

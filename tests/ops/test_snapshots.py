@@ -31,8 +31,9 @@ def changed(original, place, value):
 
 
 @pytest.fixture(scope="module")
-def workers():
-    with working(None, NEARWISE_SNAPSHOT_EVERY=1) as one, working(one.store) as two:
+def workers(database):
+    url = database.new_schema()
+    with working(url, NEARWISE_SNAPSHOT_EVERY=1) as one, working(url) as two:
         yield one, two
 
 

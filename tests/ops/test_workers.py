@@ -13,6 +13,11 @@ from tests.servers import wait_until
 OFTEN = {"NEARWISE_SNAPSHOT_EVERY": 3}
 
 
+@pytest.fixture
+def store(database):
+    return database.new_schema()
+
+
 def test_racing_workers_are_killed_in_turn_while_clients_retry(store):
     with working(store, **OFTEN) as one, working(store, **OFTEN) as two:
         ledger = Ledger(one.http)

@@ -7,12 +7,12 @@ from nearwise.errors import InputError
 from nearwise.snapshot import pack, unpack
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command, Resource
+from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.settings import Settings
 
 
 class Tally(Resource):
     kind = "tally"
-    reorderable = True
 
     def __init__(self, items):
         self.items = items
@@ -57,6 +57,10 @@ class Tally(Resource):
         return {"brief": 0}
 
 
+def keyed(key, request="request", series=None):
+    return RequestKey(key, lambda name: f"{request} to {name}", series)
+
+
 def adding(item):
     return lambda _, transaction: transaction.run(Command("add", {"item": item}))
 
@@ -76,9 +80,10 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def worker(location, *, clean_stop=False, job=None, **settings):
+async def worker(location, *, clean_stop=False, job=None, first=None, **settings):
     """A runtime that by default ends as a crash would, with no last snapshot."""
-    runtime = Runtime(Settings(store=location, **settings), [Tally], {Tally: job} if job else {})
+    jobs = {Tally: job} if job else {}
+    runtime = Runtime(Settings(store=location, **settings), [Tally], jobs, first)
     try:
         yield runtime
     finally:

@@ -27,7 +27,8 @@ def samples(http):
     }
 
 
-def test_metrics_of_models_are_the_same_on_every_worker(location):
+def test_metrics_of_models_are_the_same_on_every_worker(database):
+    location = database.new_schema()
     with in_process(location) as one, in_process(location) as two:
         model = ModelClient(one, "m")
         model("POST", "/observations", observations(0, 50))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearwise_service.api import long_json
-from nearwise_service.runtime.commit import to_json
+from nearwise_service.runtime.resource import to_json
 
 DECOYS = st.sampled_from(["", "],[", "},{", '"rows":[', "\\", 'x"rows'])
 VALUES = st.recursive(

@@ -12,12 +12,13 @@ import pytest
 from nearwise_service.errors import NotFound
 from nearwise_service.runtime import registry
 from nearwise_service.runtime.resource import Command
-from nearwise_service.store import Address, Record, log
+from nearwise_service.store import Address, Record, database
+from nearwise_service.store.migrations import migrate
 from tests.fixtures.make_store import STORE
 from tests.servers import in_process, wait_until
 from tests.service.conftest import ModelClient
 from tests.service.rows import observations
-from tests.service.tally import Tally, add, items, until, worker
+from tests.service.tally import Tally, add, adding, items, keyed, until, worker
 
 pytestmark = pytest.mark.anyio
 SECRET = "a value that must go"
@@ -71,6 +72,25 @@ async def test_a_removed_item_leaves_the_store_even_after_a_crash(location):
         assert await items(runtime) == [1, "padding" * 5000, 2, 3]
 
 
+async def test_stored_answers_lose_their_lists_and_still_count_once(location):
+    def answering(tally, transaction):
+        return {"count": adding(1)(tally, transaction), "ids": [SECRET]}
+
+    def send(key):
+        return runtime.write(Tally, "t", answering, create={}, request_key=keyed(key))
+
+    async with worker(location) as runtime:
+        await send("before")
+        await runtime.write(Tally, "t", lambda _, transaction: transaction.erase())
+        await send("after")
+        await runtime._erase()
+        assert await send("before") == {"count": 1, "ids": []}
+        assert await send("after") == {"count": 2, "ids": [SECRET]}
+        runtime._expire()  # A tally's history expires at once.
+        assert await send("after") == {"count": 2, "ids": []}
+        assert await items(runtime) == [1, 1]
+
+
 def test_a_deleted_row_and_replaced_meta_leave_sqlites_files(tmp_path):
     location, value = str(tmp_path / "nearwise.db"), 1.23456789012345
     traces = [SECRET.encode(), b"earlier meta", struct.pack("<d", value), str(value).encode()]
@@ -93,8 +113,8 @@ async def test_a_deleted_resource_gives_its_disk_space_back(tmp_path, released):
     location = str(tmp_path / "nearwise.db")
     if released:
         shutil.copyfile(STORE, location)
-    async with worker(location) as runtime:
-        await runtime.prepare()
+    async with worker(location, first=migrate) as runtime:
+        runtime.open_store()
         before = size(location)
         await add(runtime, SECRET * 200_000)
         await runtime.write(Tally, "t", put_history(Record(n, bytes(500)) for n in range(5000)))
@@ -120,13 +140,13 @@ async def test_writes_go_on_during_a_purge_and_a_sweep_finishes_it(location, mon
         records = [Record(n, b"x") for n in range(5000)]
         await runtime.write(Tally, "t", put_history(records), create={})
         with monkeypatch.context() as patch:
-            patch.setattr(log.time, "sleep", pause)
+            patch.setattr(database.time, "sleep", pause)
             await runtime.delete(Tally, "t")
             await until(stepped.is_set)
             with pytest.raises(NotFound):
                 await items(runtime)
             assert await add(runtime, "anew") == 1
-            runtime.store.stopping = True
+            runtime.store.database.stopping = True
             release.set()
     assert 0 < count() < 5000
     runtime.store.close()

@@ -8,12 +8,11 @@ import pytest
 
 from nearwise.errors import InputError
 from nearwise_service.api import http
-from nearwise_service.errors import NotFound, Unavailable
+from nearwise_service.errors import NotFound, Unavailable, Vacated
 from nearwise_service.runtime import commit, jobs, registry
-from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store import Address, postgres
-from tests.service.tally import Tally, add, adding, items, until, worker
+from tests.service.tally import Tally, add, adding, items, keyed, until, worker
 
 pytestmark = pytest.mark.anyio
 T = Address("tally", "t")
@@ -31,7 +30,7 @@ class LongWrite:
             assert self._go.acquire(timeout=60)
             return answer
 
-        write = runtime.write(Tally, "t", change, long=long, request_key=key)
+        write = runtime.write(Tally, "t", change, create={}, long=long, request_key=key)
         self.task = asyncio.create_task(write)
 
     async def reaches(self, tries):
@@ -70,10 +69,7 @@ async def test_a_long_write_that_fails_leaves_the_original(location):
         assert await items(runtime) == [1]
 
 
-async def test_a_long_write_goes_before_the_writes_made_meanwhile(location, monkeypatch):
-    monkeypatch.setattr(commit, "FETCH_SECONDS", 0.01)
-    fetched, fetch = [], commit._Meanwhile.fetch
-    monkeypatch.setattr(commit._Meanwhile, "fetch", lambda self: fetched.append(fetch(self)))
+async def test_a_long_write_goes_after_those_acknowledged_meanwhile(location):
     async with worker(location) as slow, worker(location, snapshot_every=3) as steady:
         await add(steady, 0)
         write = LongWrite(slow)
@@ -81,31 +77,35 @@ async def test_a_long_write_goes_before_the_writes_made_meanwhile(location, monk
         for n in range(1, 10):  # The log is trimmed past the long write's start.
             await add(steady, n)
             assert await items(slow) == list(range(n + 1))
-            fetched.clear()
-            await until(lambda: len(fetched) > 1)
-        await write.goes_on()
-        assert write.tries == 1
-        assert await items(slow) == await items(steady) == [0, "long", *range(1, 10)]
-    async with worker(location) as restarted:
-        assert await items(restarted) == [0, "long", *range(1, 10)]
-
-
-async def test_a_long_write_goes_last_if_it_would_undo_a_write_made_meanwhile(location):
-    async with worker(location) as slow, worker(location) as steady:
-        await add(steady, "x")
-        write = LongWrite(slow, "remove", "x")
-        await write.reaches(1)
-        await steady.write(Tally, "t", lambda _, t: t.run(Command("remove", {"item": "x"})))
-        await add(steady, "x")
         await write.goes_on(2)
-        assert write.tries == 2
-        assert await items(steady) == []
+        assert await items(slow) == await items(steady) == [*range(10), "long"]
+
+
+@pytest.mark.parametrize("succeeded", [False, True], ids=["left free", "taken again"])
+@pytest.mark.parametrize("vacate", ["rename", "delete"])
+@pytest.mark.parametrize("long", [False, True])
+async def test_writes_on_their_way_to_a_vacated_name_are_refused(location, long, vacate, succeeded):
+    async with worker(location) as slow, worker(location) as other:
+        await add(slow, 0)
+        write = LongWrite(slow, long=long)
+        await write.reaches(1)
+        behind = asyncio.create_task(add(slow, "behind"))
+        await asyncio.sleep(0)
+        await (slow.rename(Tally, "t", "u") if vacate == "rename" else other.delete(Tally, "t"))
+        if succeeded:
+            await add(other, "successor")
+        for refused in (write.goes_on(2), behind):
+            with pytest.raises(Vacated):
+                await refused
+        assert await add(slow, "later") == 1 + succeeded
+        if vacate == "rename":
+            assert await items(other, "u") == [0]
 
 
 async def test_a_long_write_sent_to_two_workers_counts_once(location):
     async with worker(location) as one, worker(location) as two:
         await add(one, 0)
-        writes = [LongWrite(each, key=RequestKey("k", "digest")) for each in (one, two)]
+        writes = [LongWrite(each, key=keyed("k")) for each in (one, two)]
         for write in writes:
             await write.reaches(1)
         assert [await write.goes_on() for write in writes] == [2, 2]

@@ -22,6 +22,7 @@ async def sql(location):
             await add(runtime, n)
         await add(runtime, "fine", name="other")
     with closing(open_store(location)) as store:
+        store.trim()
 
         def run(statement, *parameters):
             with store.database.transaction(write=True) as connection:

@@ -9,11 +9,10 @@ import pytest
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, NotFound, Unavailable
 from nearwise_service.runtime import registry
-from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.registry import THREADS
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store import Address, Record, postgres
-from tests.service.tally import Tally, add, adding, items, until, worker
+from tests.service.tally import Tally, add, adding, items, keyed, until, worker
 
 pytestmark = pytest.mark.anyio
 T = Address("tally", "t")
@@ -86,32 +85,66 @@ async def test_a_commit_of_unknown_outcome_is_not_acknowledged_and_counts_once(l
 
         runtime.store.commit = lose_the_answer
         with pytest.raises(Unavailable):
-            await add(runtime, 1, key=RequestKey("k", "digest"))
+            await add(runtime, 1, key=keyed("k"))
         runtime.store.commit = commit
-        assert await add(runtime, 1, key=RequestKey("k", "digest")) == 1
+        assert await add(runtime, 1, key=keyed("k")) == 1
         assert await items(runtime) == [1]
 
 
 async def test_a_key_counts_once_across_workers_and_within_a_group(location):
     async with worker(location) as one, worker(location) as two:
-        sends = (add(runtime, "x", key=RequestKey("k", "digest")) for runtime in (one, two) * 3)
+        sends = (add(runtime, "x", key=keyed("k")) for runtime in (one, two) * 3)
         assert await asyncio.gather(*sends) == [1] * 6
         with pytest.raises(Conflict):
-            await add(two, "y", key=RequestKey("k", "other"))
+            await add(two, "y", key=keyed("k", "other"))
         assert await items(one) == ["x"]
 
 
 async def test_a_repeated_delete_spares_the_successor(location):
     async with worker(location) as runtime:
-        await add(runtime, "old", key=RequestKey("add", "digest"))
-        await runtime.delete(Tally, "t", RequestKey("delete", "digest"))
-        await add(runtime, "new", key=RequestKey("add", "digest"))
-        await runtime.delete(Tally, "t", RequestKey("delete", "digest"))
+        await add(runtime, "old", key=keyed("add"))
+        await runtime.delete(Tally, "t", keyed("delete"))
+        await add(runtime, "new", key=keyed("add"))
+        await runtime.delete(Tally, "t", keyed("delete"))
         assert await items(runtime) == ["new"]
 
 
+async def test_a_key_follows_its_resource_and_goes_with_it(location):
+    async with worker(location) as runtime:
+        await add(runtime, "x", key=keyed("k"))
+        await runtime.rename(Tally, "t", "u")
+        for name in ("t", "u") * 2:
+            assert await add(runtime, "x", name, keyed("k")) == 1
+            assert await items(runtime, name) == ["x"]
+        assert await runtime.answered(Tally, "u", keyed("k")) == 1
+        with pytest.raises(Conflict):
+            await add(runtime, "y", "u", keyed("k", "other"))
+        for name in ("t", "u"):
+            await runtime.delete(Tally, name)
+        answers = "SELECT 1 FROM nearwise_receipts WHERE length(answer) > 0"
+        await until(lambda: not runtime.store.database.query(answers))
+
+
+async def test_the_keys_of_a_file_lapse_when_anything_else_changes_its_rows(location):
+    def replace(_, transaction):
+        transaction.forget_files()
+
+    async def resend():
+        keys = keyed("plain"), keyed("a", series="A"), keyed("b", series="B")
+        await asyncio.gather(*(add(runtime, key.key, key=key) for key in keys))
+
+    async with worker(location) as runtime:
+        await resend()
+        await runtime.write(Tally, "t", replace, request_key=keyed("a2", series="A"))
+        await resend()
+        assert await items(runtime) == ["plain", "a", "b", "b"]
+        await asyncio.gather(runtime.write(Tally, "t", lambda _, t: t.erase()), resend())
+        await resend()
+        assert (await items(runtime))[4:] == ["a", "b"]
+
+
 async def test_a_renamed_resource_keeps_its_state_and_history(location):
-    key = RequestKey("rename", "digest")
+    key = keyed("rename")
     async with worker(location) as one, worker(location) as two:
         await add(one, 1)
         await add(one, "other", name="taken")

@@ -19,6 +19,7 @@ import numpy as np
 
 from nearwise_service.monitors import events
 from nearwise_service.store import Address, open_store
+from tests.ops.workers import working
 from tests.servers import in_process, serving, wait_until
 from tests.service.conftest import ModelClient
 from tests.service.rows import observations
@@ -107,7 +108,8 @@ def test_a_kill_during_a_snapshot_loses_nothing(location, tmp_path):
         assert ModelClient(recovered, "m").snapshot() == ModelClient(undisturbed, "m").snapshot()
 
 
-def test_every_kind_of_write_is_replayed_exactly(location):
+def test_every_kind_of_write_is_replayed_exactly(database):
+    location = database.new_schema()
     with in_process(location) as one, in_process(location) as two:
         model = ModelClient(one, "m")
         model("PUT", body={"algorithm": "itml", "memory": 64}, status=201)
@@ -158,6 +160,19 @@ def test_a_listener_that_reads_nothing_does_not_hold_up_a_stop(tmp_path, caplog,
         listener.sendall(b"GET /v1/monitors/m/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
         wait_until(lambda: sent and time.monotonic() > sent[-1] + 0.5, "the stream to stall")
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+def test_a_second_worker_on_a_sqlite_file_is_refused_until_the_first_dies(tmp_path):
+    file, link = tmp_path / "nearwise.db", tmp_path / "link.db"
+    link.symlink_to(file)
+    with working(file) as first, working(link, wait=False) as second:
+        assert second.process.wait(240) == 1
+        assert "Another worker is using this SQLite file" in second.log()
+        assert "Traceback" not in second.log()
+        first.call("PUT", "models/m", {})
+        first.kill()
+        second.start()
+        assert second.call("GET", "models/m")["seen"] == 0
 
 
 def test_a_taken_port_gives_one_line_and_no_traceback(tmp_path):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from nearwise_service.errors import Damaged, Unavailable
@@ -14,11 +15,13 @@ from nearwise_service.store import (
     Head,
     LostRace,
     PendingHistory,
+    PendingReceipts,
     Receipt,
     Record,
     log,
     open_store,
 )
+from nearwise_service.store.database import FORMAT
 from tests.servers import free_port
 
 A = Address("model", "a")
@@ -34,7 +37,9 @@ def store(location):
 def commit(store, seq, entry=b"entry", *, incarnation=7, records=(), receipts=None, now=100.0):
     history = PendingHistory(store.history(incarnation))
     history.put("s", records)
-    change = Commit(STAMP, entry, b"{}", history, receipts or {}, now)
+    kept = PendingReceipts(store.database, incarnation)
+    kept.added = receipts or {}
+    change = Commit(STAMP, entry, b"{}", history, kept, now)
     store.commit(A, Head(incarnation, seq, 0, STAMP), change)
 
 
@@ -52,11 +57,11 @@ def test_entries_come_back_in_order(store):
 def test_a_commit_on_another_head_writes_nothing(store, seq, incarnation):
     commit(store, 0)
     commit(store, 1)
-    extras = {"records": [Record(1, b"x")], "receipts": {"k": Receipt("d", b"a")}}
+    extras = {"records": [Record(1, b"x")], "receipts": {"k": Receipt("a", "d", b"a")}}
     with pytest.raises(LostRace):
         commit(store, seq, incarnation=incarnation, **extras)
     assert store.head(A) == Head(7, 2, 0, STAMP)
-    assert store.receipt(A, "k") is None
+    assert store.receipts(incarnation).get("k") is None
     assert store.history(incarnation).count("s") == 0
 
 
@@ -68,10 +73,13 @@ def test_a_trimmed_number_cannot_be_committed_again(store):
         commit(store, 1)
 
 
-@pytest.mark.parametrize("large", [1, 100], ids=["large", "small"])
-def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, large):
-    monkeypatch.setattr(log, "LARGE_SNAPSHOT_BYTES", large)
-    monkeypatch.setattr(log, "PART_BYTES", 4)
+def logged(store):
+    return [seq for (seq,) in store.database.query("SELECT seq FROM nearwise_log ORDER BY seq")]
+
+
+@pytest.mark.parametrize("part", [4, 100], ids=["large", "small"])
+def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, part):
+    monkeypatch.setattr(log, "PART_BYTES", part)
     for seq in range(6):
         commit(store, seq)
         if seq % 2:
@@ -79,63 +87,39 @@ def test_the_previous_snapshot_and_the_log_behind_it_stay(store, monkeypatch, la
     head = store.head(A)
     assert store.snapshots(head) == [6, 4]
     assert store.snapshot(head, 4) == b"state at 4"
-    assert [seq for seq, _ in store.entries(head, after=0)] == [5, 6]
+    store.trim()
+    assert logged(store) == [5, 6]
     assert not store.save_snapshot(A, Head(7, 5, 4, STAMP), b"late", previous=4)
     assert store.snapshots(head) == [6, 4]
 
 
-@pytest.mark.parametrize("cut_short", [False, True])
-def test_a_long_log_is_trimmed_between_later_writes(tmp_path, monkeypatch, cut_short):
-    def entries():
-        return [seq for seq, _ in store.entries(store.head(A), after=0)]
-
+def test_a_long_log_is_trimmed_in_steps_between_later_writes(store, monkeypatch):
     def between_steps(_):
         commit(store, store.head(A).seq)
-        seen.append(entries())
-        store.stopping = cut_short
+        seen.append(logged(store))
 
-    seen, busy = [], threading.Event()
-    monkeypatch.setattr(log, "TRIM_BYTES", 2 * len(b"entry"))
-    monkeypatch.setattr(log, "time", SimpleNamespace(sleep=between_steps))
-    with closing(open_store(str(tmp_path / "db"))) as store:
-        with ThreadPoolExecutor(1) as store.cleaner:
-            store.cleaner.submit(busy.wait, 60)
-            for seq in range(5):
-                commit(store, seq)
-                if seq >= 3:
-                    assert store.save_snapshot(A, store.head(A), b"state", 4 * (seq == 4))
-            assert (store.snapshots(store.head(A)), entries()) == ([5, 4], [1, 2, 3, 4, 5])
-            busy.set()
-        assert seen == [[3, 4, 5, 6], [5, 6, 7]][: 1 if cut_short else 2]
-        monkeypatch.undo()
-        store.stopping = False
-        store.prepare()
-        assert entries() == list(range(5, store.head(A).seq + 1))
-
-
-def test_a_log_is_trimmed_at_once_while_the_cleaner_is_behind(tmp_path, monkeypatch):
-    monkeypatch.setattr(log, "TRIM_BYTES", 1)
-    busy, lengths = threading.Event(), []
-    with closing(open_store(str(tmp_path / "db"))) as store, ThreadPoolExecutor(1) as store.cleaner:
-        store.cleaner.submit(busy.wait, 60)
-        for seq in range(5):
-            commit(store, seq)
-            assert store.save_snapshot(A, store.head(A), b"state", previous=seq)
-            lengths.append(len(list(store.entries(store.head(A), after=0))))
-        busy.set()
-    assert lengths == [1, 2, 1, 1, 1]
+    seen = []
+    for seq in range(5):
+        commit(store, seq)
+        if seq >= 3:
+            assert store.save_snapshot(A, store.head(A), b"state", 4 * (seq == 4))
+    monkeypatch.setattr(log, "BYTES_A_STEP", 2 * len(b"entry"))
+    monkeypatch.setattr(
+        "nearwise_service.store.database.time", SimpleNamespace(sleep=between_steps)
+    )
+    store.trim(7)
+    assert seen == [[3, 4, 5, 6], [5, 6, 7]]
 
 
 @pytest.fixture
 def in_parts(tmp_path, monkeypatch):
     """A SQLite store with a snapshot at entry 1 of 2, and a way to act between two parts."""
-    monkeypatch.setattr(log, "LARGE_SNAPSHOT_BYTES", 8)
     monkeypatch.setattr(log, "PART_BYTES", 4)
 
     def after_one_part(action):
         actions = [action]
         pause = SimpleNamespace(sleep=lambda _: actions and actions.pop()())
-        monkeypatch.setattr(log, "time", pause)
+        monkeypatch.setattr("nearwise_service.store.database.time", pause)
 
     with closing(open_store(str(tmp_path / "db"))) as store:
         commit(store, 0)
@@ -173,7 +157,7 @@ def test_the_parts_of_two_snapshots_of_one_entry_never_mix(in_parts, rival):
 
 def test_a_snapshot_is_whole_though_another_worker_starts_meanwhile(in_parts):
     store, after_one_part = in_parts
-    after_one_part(store.prepare)
+    after_one_part(store.remove_unfinished)
     assert store.save_snapshot(A, store.head(A), b"the state at two", previous=1)
     assert store.snapshot(store.head(A), 2) == b"the state at two"
 
@@ -183,26 +167,27 @@ def test_a_snapshot_that_is_cut_short_is_never_read_and_is_removed(in_parts, kil
     store, after_one_part = in_parts
 
     def fail():
-        store.stopping = killed  # Then nothing more is written.
+        store.database.stopping = killed  # Then nothing more is written.
         raise Unavailable("disk full")
 
     after_one_part(fail)
     with pytest.raises(Unavailable):
         store.save_snapshot(A, store.head(A), b"the state at two", previous=1)
     assert (stored_bytes(store), store.snapshots(store.head(A))) == (3 + 4 * killed, [1])
-    store.stopping = False
-    store.prepare()
+    store.database.stopping = False
+    store.remove_unfinished()
     assert stored_bytes(store) == 3
 
 
 def test_deleting_leaves_nothing(store):
-    commit(store, 0, records=[Record(1, b"x")], receipts={"k": Receipt("d", b"a")})
+    commit(store, 0, records=[Record(1, b"x")], receipts={"k": Receipt("a", "d", b"a")})
     store.save_snapshot(A, store.head(A), b"one", previous=0)
-    assert store.delete(A, {}, 0.0)
-    assert not store.delete(A, {}, 0.0)
+    assert store.delete(A, {})
+    assert not store.delete(A, {})
     assert store.purge()
-    for table in ("resources", "log", "snapshots", "receipts", "history"):
+    for table in ("resources", "log", "snapshots", "history"):
         assert store.database.query(f"SELECT count(*) FROM nearwise_{table}") == [(0,)]
+    assert store.database.query("SELECT key FROM nearwise_receipts") == [(log.VACATED,)]
 
 
 def test_history_is_read_by_range_and_by_key(store):
@@ -218,14 +203,17 @@ def test_history_is_read_by_range_and_by_key(store):
 
 
 def test_records_and_receipts_expire_by_first_arrival(store):
-    commit(store, 0, records=[Record(1, b"old")], receipts={"old": Receipt("d", b"")})
+    commit(store, 0, records=[Record(1, b"old")], receipts={"old": Receipt("a", "d", b"")})
     newer = [Record(1, b"changed"), Record(2, b"new")]
-    commit(store, 1, records=newer, receipts={"new": Receipt("d", b"")}, now=200.0)
+    commit(store, 1, records=newer, receipts={"new": Receipt("a", "d", b"")}, now=200.0)
     assert store.history(7).get("s", 1).data == b"changed"
     store.expire_history(7, "s", before=150.0)
     store.expire_receipts(before=150.0)
     assert [record.key for record in store.history(7).scan("s")] == [2]
-    assert (store.receipt(A, "old"), store.receipt(A, "new")) == (None, Receipt("d", b""))
+    assert (store.receipts(7).get("old"), store.receipts(7).get("new")) == (
+        None,
+        Receipt("a", "d", b""),
+    )
 
 
 def test_workers_can_start_together_on_an_empty_store(location):
@@ -237,12 +225,12 @@ def test_workers_can_start_together_on_an_empty_store(location):
             return store.database.query("SELECT version FROM nearwise_format")
 
     with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(start, range(6))) == [[(1,)]] * 6
+        assert list(pool.map(start, range(6))) == [[(FORMAT,)]] * 6
 
 
 def test_a_newer_store_is_refused(store, location):
     with store.database.transaction(write=True) as connection:
-        connection.execute("UPDATE nearwise_format SET version = 2")
+        connection.execute("UPDATE nearwise_format SET version = version + 1")
     with closing(open_store(location)) as again, pytest.raises(Damaged, match="upgrade nearwise"):
         again.check()
 
@@ -253,6 +241,19 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(Damaged, match="not a database"):
         open_store(str(file)).check()
     assert file.read_text() == "a,b\n" * 500
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+def test_a_database_of_any_encoding_gives_text(database, encoding):
+    name = encoding.lower()
+    with psycopg.connect(database.url, autocommit=True) as connection:
+        connection.execute(
+            f"CREATE DATABASE {name} TEMPLATE template0 LOCALE 'C' ENCODING {encoding}"
+        )
+    with closing(open_store(database.url.removesuffix("postgres") + name)) as store:
+        commit(store, 0, receipts={"k": Receipt("a", "d", b"")})
+        assert store.summaries("model") == [("a", 7, b"{}")]
+        assert store.receipts(7).get("k").digest == "d"
 
 
 def test_a_connection_that_the_database_closed_is_replaced(database):

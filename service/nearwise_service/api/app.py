@@ -25,6 +25,8 @@ from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Settings
+from nearwise_service.store import Store
+from nearwise_service.store.migrations import migrate
 from nearwise_service.warmup import warm_up
 
 logger = logging.getLogger("nearwise")
@@ -58,12 +60,12 @@ class Application(Starlette):
 
 def create_app(settings: Settings) -> Starlette:
     """The service as an ASGI application. `app.state.runtime` holds its resources."""
-    runtime = Runtime(settings, KINDS, JOBS)
+    runtime = Runtime(settings, KINDS, JOBS, _take_up)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         await asyncio.to_thread(warm_up)
-        await runtime.prepare()
+        await asyncio.to_thread(runtime.open_store)
         if settings.demo:
             await segments.learn(runtime)
         chores = [Runtime.keep_house, Runtime.take_over_jobs, *(DEMOS if settings.demo else [])]
@@ -86,6 +88,11 @@ def create_app(settings: Settings) -> Starlette:
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Outcomes, registry=app.state.metrics)
     return app
+
+
+def _take_up(store: Store) -> None:
+    store.database.claim()
+    migrate(store)
 
 
 def _report_failure(task: asyncio.Task[None]) -> None:

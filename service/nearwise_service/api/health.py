@@ -60,7 +60,7 @@ async def get_metrics(request: Request) -> Response:
     """Prometheus metrics. Those of models and monitors are the same on every worker."""
     runtime = runtime_of(request)
     try:
-        stored, up = await asyncio.wait_for(_resource_gauges(runtime), READY_SECONDS), 1
+        stored, up = await asyncio.wait_for(_stored_gauges(runtime), READY_SECONDS), 1
     except (Unavailable, Damaged, TimeoutError):
         stored, up = [], 0
     gauges = [
@@ -79,7 +79,7 @@ async def get_metrics(request: Request) -> Response:
     return Response(text, media_type=PROMETHEUS_TEXT)
 
 
-async def _resource_gauges(runtime: Runtime) -> list[Metric]:
+async def _stored_gauges(runtime: Runtime) -> list[Metric]:
     families: dict[str, Metric] = {}
     for kind in runtime.kinds:
         for name, summary in (await runtime.summaries(kind)).items():
@@ -88,7 +88,11 @@ async def _resource_gauges(runtime: Runtime) -> list[Metric]:
                     families[gauge.name] = Metric(gauge.name, gauge.help, "gauge")
                 labels = {kind.kind: name, **gauge.labels}
                 families[gauge.name].add_sample(gauge.name, labels, gauge.value)
-    return list(families.values())
+    size = await runtime.size()
+    return [
+        GaugeMetricFamily("nearwise_store_bytes", "The store's size.", size),
+        *families.values(),
+    ]
 
 
 class _Collected:

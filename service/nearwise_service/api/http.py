@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import io
 import json
+import re
 import zlib
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,13 +24,17 @@ from nearwise.errors import InputError
 from nearwise_service.api import long_json
 from nearwise_service.api.problems import describe
 from nearwise_service.errors import TooLarge
-from nearwise_service.runtime.commit import RequestKey, to_json
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.resource import to_json
+from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.schemas.common import NAME, NAME_RULE
 
 T = TypeVar("T")
 
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
+
+# The key of a part of a file: a digest of the whole file, and one of its rows up to here.
+FILE_KEY = re.compile(r"file:([0-9a-f]{64})(:[0-9a-f]{64})")
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
 LIVE_BYTES = 256 << 10  # Up to here, it may be one wide query or reading, which waits for no batch.
@@ -77,7 +82,7 @@ async def snapshot_body(request: Request) -> AsyncIterator[tuple[bytes, RequestK
     limit = runtime_of(request).limits.max_resource_bytes
     async with request.app.state.restoring:
         body = await _read(request, limit, SNAPSHOT_REMEDY, lambda size: None)
-        yield body, await off_loop(len(body), request_key, request, body)
+        yield body, request_key(request, body)
 
 
 async def _read(request: Request, limit: int, remedy: str, hold: Callable[[int], None]) -> bytes:
@@ -212,9 +217,20 @@ def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     if not key:
         return None
     scope = request.scope
-    digest = hashlib.sha256(ascii((scope["method"], scope["path"], scope["query_string"])).encode())
-    digest.update(body or scope.get("nearwise.body", b""))
-    return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest.hexdigest())
+    body = body or scope.get("nearwise.body", b"")
+    root = scope.get("root_path", "")
+    _, version, kind, _, *rest = scope["path"].removeprefix(root).split("/")
+    prefix = root if scope["path"].startswith(root) else ""
+
+    def digest(name: str) -> str:
+        path = "/".join([prefix, version, kind, name, *rest])
+        hashed = hashlib.sha256(ascii((scope["method"], path, scope["query_string"])).encode())
+        hashed.update(body)
+        return hashed.hexdigest()
+
+    file = FILE_KEY.fullmatch(key)
+    series, key = file.groups() if file else (None, key)
+    return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest, series)
 
 
 def flag(request: Request, name: str) -> bool:

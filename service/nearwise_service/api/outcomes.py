@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nearwise_service.api.problems import METHODS, problem_for
+from nearwise_service.runtime.commit import began
 
 BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 COUNTED_METHODS = {*METHODS, "HEAD"}
@@ -35,7 +36,12 @@ class Outcomes:
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, answered = time.perf_counter(), scope["type"] != "http"
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started = time.perf_counter()
+        answered = False
+        began.set(time.monotonic())
         # An application in which this one is mounted would answer some errors in its own way.
         scope.pop("starlette.exception_handlers", None)
 

@@ -1,6 +1,7 @@
 """`nearwise send`."""
 
-from typing import Annotated, Any
+import hashlib
+from typing import IO, Annotated, Any
 
 import typer
 
@@ -78,17 +79,27 @@ def send(
             output.report(dict(answer), as_json, _show_preview)
             return
         transfer = Transfer(resource, **given)
-        with (
-            seekable(file) as stream,
-            opened(stream, options, timed=not model, known=transfer.known) as reader,
-            output.progress("Sending rows", reader.rows) as done,
-        ):
-            try:
-                result = transfer.run(reader, done)
-            except KeyboardInterrupt:
-                typer.echo(f"Interrupted. {transfer.standing}", err=True)
-                raise
+        with seekable(file) as stream:
+            digest = _digest(stream, options)
+            with (
+                opened(stream, options, timed=not model, known=transfer.known) as reader,
+                output.progress("Sending rows", reader.rows) as done,
+            ):
+                try:
+                    result = transfer.run(reader, digest, done)
+                except KeyboardInterrupt:
+                    typer.echo(f"Interrupted. {transfer.standing}", err=True)
+                    raise
     output.report({"model" if model else "monitor": resource.name} | result, as_json, _show)
+
+
+def _digest(stream: IO[bytes], options: ReadOptions) -> str:
+    digest = hashlib.sha256(repr(options).encode())
+    start = stream.tell()
+    while piece := stream.read(1 << 20):
+        digest.update(piece)
+    stream.seek(start)
+    return digest.hexdigest()
 
 
 def _show(result: dict[str, Any]) -> None:

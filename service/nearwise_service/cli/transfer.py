@@ -24,6 +24,7 @@ UNLABELLED = (
 class Transfer:
     """A monitor knows a reading by its time. A model forgets old rows, so each batch has a key.
 
+    The service lets such a key lapse once rows are deleted, or replaced by another file's.
     `options` are a model's options of an upload, such as `shuffle` and `id_prefix`.
     """
 
@@ -32,6 +33,7 @@ class Transfer:
         self._shuffle, self._source = options.pop("shuffle", False), options.pop("source", None)
         self._options = options
         self._digest = hashlib.sha256(orjson.dumps(options))
+        self._series = ""
         self._sent = self._merged = self._replaced = 0
         self._warnings: dict[str, None] = {}
         # Asked first, so that a wrong address or key shows before a long file is read.
@@ -57,7 +59,9 @@ class Transfer:
             "no row will count twice."
         )
 
-    def run(self, reader: Reader, progress: Callable[[float], None]) -> dict[str, Any]:
+    def run(self, reader: Reader, file: str, progress: Callable[[float], None]) -> dict[str, Any]:
+        """Send the rows. `file` is a digest of their file, and of how it is read."""
+        self._series = hashlib.sha256(file.encode() + self._digest.digest()).hexdigest()
         columns = 0
         for batch, following in pairwise(chain(_batches(self._tables(reader)), [None])):
             assert batch is not None
@@ -116,7 +120,7 @@ class Transfer:
             meta=meta,
             columns=names,
             publish=last,
-            idempotency_key=self._digest.hexdigest(),
+            idempotency_key=f"file:{self._series}:{self._digest.hexdigest()}",
             **self._options,
         )
 

@@ -38,7 +38,6 @@ class Model(Resource):
     """Its features' names, its labels and its ids are all text."""
 
     kind = "model"
-    reorderable = True
 
     def __init__(self, learner: Learner, scorecard: Scorecard) -> None:
         self.learner = learner

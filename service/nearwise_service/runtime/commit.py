@@ -2,65 +2,62 @@
 
 import secrets
 import time
-import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, NamedTuple
-
-import orjson
+from typing import Any
 
 from nearwise.errors import InputError, SnapshotError, UnknownIdError
-from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
+from nearwise_service.errors import Busy, Damaged, Refusal, Unavailable, Vacated
 from nearwise_service.runtime.replica import Replica, not_found
-from nearwise_service.runtime.resource import CREATE, SNAPSHOT, Command, Resource, encode_entry
-from nearwise_service.store import Commit, Head, History, LostRace, PendingHistory, Receipt, Record
-from nearwise_service.threads import repeating
+from nearwise_service.runtime.resource import (
+    CREATE,
+    SNAPSHOT,
+    Command,
+    Resource,
+    encode_entry,
+    to_json,
+)
+from nearwise_service.runtime.retries import RequestKey
+from nearwise_service.store import (
+    Commit,
+    History,
+    LostRace,
+    PendingHistory,
+    PendingReceipts,
+    Record,
+)
 
-RECEIPT_SECONDS = 7 * 86_400
+__all__ = ["ERASURES", "RequestKey", "Transaction", "Write", "Writer", "began", "to_json"]
+
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
 LONG_GROUP_SECONDS = 0.1  # None wait for a group of long writes, which share one copy.
 CONTENDED_SECONDS = 10.0
 RACES = 8
 MAX_ENTRY_BYTES = 64 << 20  # A larger commit is stored as a snapshot, which is kept in parts.
 SNAPSHOT_SECONDS = 1.0  # A slower long write brings a snapshot, so no other worker repeats it.
-FETCH_SECONDS = 0.5
-# A stream of history, which has a record while a snapshot is owed in order to erase deleted data.
-ERASURES = "erasures"
-FIRST_SNAPSHOT, SECOND_SNAPSHOT = 0, 1
+ERASURES = "erasures"  # A stream of history: each deletion yet to be erased, by its time in µs.
 REFUSALS = (InputError, SnapshotError, UnknownIdError, Refusal)  # These come before any change.
 
-
-class RequestKey(NamedTuple):
-    """An idempotency key, and a digest of the request that carried it."""
-
-    key: str
-    digest: str
-
-    def receipt(self, answer: object) -> Receipt:
-        return Receipt(self.digest, zlib.compress(to_json(answer), level=1))
-
-    def answer(self, receipt: Receipt) -> Any:
-        """What the first request with this key was told, if this is the same request."""
-        if receipt.digest != self.digest:
-            raise Conflict(
-                "This Idempotency-Key was used for a different request. "
-                "Send a new key with each request, and the same one only with its retries."
-            )
-        return orjson.loads(zlib.decompress(receipt.answer))
+# When the present request or job began, by the monotonic clock.
+began: ContextVar[float] = ContextVar("began")
 
 
 class Transaction:
     """Collects commands and history. None of it is stored until the whole group commits.
 
-    `created` says whether the present write made the resource, and `now` is in epoch seconds.
+    `created` says whether the present write made the resource, and `key` is that write's.
+    `now` is in epoch seconds.
     """
 
     def __init__(self, resource: Resource, history: History) -> None:
         self.resource = resource
         self.history = PendingHistory(history)
-        self.receipts: dict[str, Receipt] = {}
+        self.receipts = PendingReceipts(history.database, history.incarnation)
+        self.key: RequestKey | None = None
+        self.deletes = False
         self.created = False
         self.with_snapshot = False
         self.now = time.time()
@@ -77,31 +74,41 @@ class Transaction:
         self._commands.append(command)
 
     def erase(self) -> None:
-        """Have the log and the snapshots, which hold what this write deletes, replaced soon."""
-        self.history.put(ERASURES, [Record(FIRST_SNAPSHOT, b"")])
+        """Have what this write deletes leave the log, the snapshots and the stored answers soon."""
+        self.history.put(ERASURES, [Record(int(self.now * 1e6), b"")])
+        self.deletes = True
+        self.forget_files()
 
-    def snapshot_to_erase(self, owed: int) -> None:
-        """Commit one of the two snapshots that `erase` asks for, since the store keeps two."""
-        self.with_snapshot = True
-        self.history.delete(ERASURES, owed, owed)
-        if owed == FIRST_SNAPSHOT:
-            self.history.put(ERASURES, [Record(SECOND_SNAPSHOT, b"")])
+    def forget_files(self) -> None:
+        """Let each file be sent again, since its rows may differ from those now stored.
+
+        The file of which the present write is a part is the exception.
+        """
+        self.receipts.drop_series(but=self.key and self.key.series)
+
+    def forget_requests(self) -> None:
+        """Forget every idempotency key, since what those requests did has all been replaced."""
+        self.receipts.clear()
 
     @property
     def edits(self) -> int:
-        return len(self._commands) + self.history.edits + len(self.receipts)
+        return len(self._commands) + self.history.edits + len(self.receipts.added)
 
     def to_commit(self) -> Commit:
         arrays = (array for command in self._commands for array in command.arrays.values())
         fits = sum(array.nbytes for array in arrays) <= MAX_ENTRY_BYTES
         if not fits or len(entry := encode_entry(self._commands)) > MAX_ENTRY_BYTES:
-            entry, self.with_snapshot = encode_entry([Command(SNAPSHOT)]), True
-        summary = to_json(self.resource.summary())
-        return Commit(secrets.randbits(63), entry, summary, self.history, self.receipts, self.now)
-
-
-def to_json(value: object) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+            entry = encode_entry([Command(SNAPSHOT)])
+            self.with_snapshot = True
+        return Commit(
+            stamp=secrets.randbits(63),
+            entry=entry,
+            summary=to_json(self.resource.summary()),
+            history=self.history,
+            receipts=self.receipts,
+            now=self.now,
+            deletes=self.deletes,
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -117,6 +124,7 @@ class Write:
     create: Mapping[str, Any] | None
     key: RequestKey | None
     long: bool = False
+    began: float = field(default_factory=lambda: began.get(time.monotonic()))
     answer: Any = None
     error: Exception | None = None
     alone: bool = False
@@ -125,44 +133,6 @@ class Write:
 
 class _FailedPartWay(Exception):
     """A write failed part-way, so the copy in memory matches no log."""
-
-
-class _Meanwhile:
-    """The entries that others commit during a long write, fetched before they are trimmed."""
-
-    def __init__(self, replica: Replica) -> None:
-        self._replica = replica
-        self._head = replica.head
-        self._entries: list[tuple[int, bytes]] = []
-        self._nbytes = 0
-
-    def fetch(self) -> None:
-        """Raise `LostRace` if some are gone, or there are too many to be worth applying."""
-        store, last = self._replica.store, self._head
-        with store.view():
-            head = store.head(self._replica.address)
-            if head is None or head.incarnation != last.incarnation or not store.has_entry(last):
-                raise LostRace
-            entries = list(store.entries(head, after=last.seq))
-        if len(entries) != head.seq - last.seq or self._nbytes > MAX_ENTRY_BYTES:
-            raise LostRace
-        self._entries += entries
-        self._nbytes += sum(len(entry) for _, entry in entries)
-        self._head = head
-
-    def try_to_fetch(self) -> None:
-        with suppress(LostRace, Unavailable, Damaged):  # `apply` meets the same fault.
-            self.fetch()
-
-    def apply(self) -> None:
-        """Run the entries so far on top of the long write, or raise `LostRace`."""
-        self.fetch()
-        try:
-            for seq, entry in self._entries:
-                self._replica.apply(seq, entry)
-        except Damaged:  # One is refused now, such as a new label for a row that has left memory.
-            raise LostRace from None
-        self._entries, self._replica.head = [], self._head
 
 
 class Writer:
@@ -179,8 +149,6 @@ class Writer:
         while races < RACES:
             try:
                 replica.catch_up()
-                if writes[0].long and replica.kind.reorderable and replica.head.seq and not races:
-                    return self._write_first(writes)
                 return self._write_next(writes)
             except _FailedPartWay:
                 replica.drop()
@@ -208,30 +176,10 @@ class Writer:
             self._commit()
         return count
 
-    def _write_first(self, writes: Sequence[Write]) -> int:
-        """Put the writes before any that other workers commit meanwhile, so that those go on.
-
-        The log then has them in another order than the state does, so the state is stored too.
-        """
-        store, address = self._replica.store, self._replica.address
-        meanwhile = _Meanwhile(self._replica)
-        with repeating(meanwhile.try_to_fetch, FETCH_SECONDS):
-            count = self._decide(writes)
-        with suppress(LostRace):
-            self._commit()
-            return count
-        assert self._transaction is not None
-        meanwhile.apply()
-        with store.lock(address):
-            meanwhile.apply()
-            if any(store.receipt(address, key) for key in self._transaction.receipts):
-                raise LostRace  # The same request went to another worker too, and has won.
-            self._transaction.with_snapshot = True
-            self._commit()
-        return count
-
     def _commit(self) -> None:
-        if (transaction := self._transaction) is not None and transaction.edits:
+        if (transaction := self._transaction) is None:
+            return
+        if transaction.edits or transaction.with_snapshot:
             commit = transaction.to_commit()
             self._replica.commit(commit, self._seconds, transaction.with_snapshot)
 
@@ -244,7 +192,8 @@ class Writer:
             if together[0].withdrawn or self._run(together):
                 done += len(together)
         self._seconds = time.perf_counter() - started
-        if self._transaction is not None and writes[0].long and self._seconds > SNAPSHOT_SECONDS:
+        is_slow = writes[0].long and self._seconds > SNAPSHOT_SECONDS
+        if is_slow and self._transaction is not None and self._transaction.edits:
             self._transaction.with_snapshot = True
         return done
 
@@ -252,6 +201,7 @@ class Writer:
         """Settle the writes in one call, or return False with each marked to go alone."""
         edits = None
         try:
+            self._check_name(min(write.began for write in writes))
             if self._answer_again(writes[0]):
                 return True
             transaction = self._begin(writes[0])
@@ -266,7 +216,8 @@ class Writer:
         for write, answer in zip(writes, answers, strict=True):
             write.answer, write.error = answer, None
             if write.key is not None:
-                transaction.receipts[write.key.key] = write.key.receipt(answer)
+                receipt = write.key.receipt(self._replica.address.name, answer)
+                transaction.receipts.added[write.key.key] = receipt
         return True
 
     def _fail(self, writes: list[Write], error: Exception, edits: int | None) -> None:
@@ -282,26 +233,35 @@ class Writer:
             writes[0].withdrawn = len(writes) == 1
             raise _FailedPartWay from error
 
+    def _check_name(self, began: float) -> None:
+        """Refuse a write that was meant for the resource which had this name before."""
+        replica = self._replica
+        seconds = time.monotonic() - began
+        if began < replica.found and replica.store.vacated_within(replica.address, seconds):
+            raise Vacated(
+                f"The {replica.address} was renamed or deleted during this request, which has "
+                "changed nothing. Send it again, to the name that you mean."
+            )
+
     def _answer_again(self, write: Write) -> bool:
-        if write.key is None:
+        if write.key is None or self._replica.resource is None:
             return False
-        pending = self._transaction.receipts if self._transaction else {}
-        key, replica = write.key.key, self._replica
-        receipt = pending.get(key) or replica.store.receipt(replica.address, key)
+        receipt = self._begin(write).receipts.get(write.key.key)
         if receipt is not None:
             write.answer, write.error = write.key.answer(receipt), None
         return receipt is not None
 
     def _begin(self, write: Write) -> Transaction:
-        replica, settings = self._replica, None
+        replica = self._replica
+        settings = None
         if replica.resource is None:
             if (settings := write.create) is None:
                 raise not_found(replica.address)
-            replica.resource = replica.kind.create(settings)
-            replica.head = Head(secrets.randbits(63), 0, 0, 0)
+            replica.create(settings)
         if self._transaction is None:
             history = replica.store.history(replica.head.incarnation)
-            self._transaction = Transaction(replica.resource, history)
+            self._transaction = Transaction(replica.existing(), history)
+        self._transaction.key = write.key
         self._transaction.created = settings is not None
         if settings is not None:
             self._transaction.log(Command(CREATE, settings))

@@ -7,10 +7,12 @@ job: each step checks, as it commits, that the progress is still what it started
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from nearwise_service.errors import Busy, Damaged, NotFound, Unavailable
+from nearwise_service.errors import Busy, Damaged, NotFound, Unavailable, Vacated
+from nearwise_service.runtime.commit import began
 from nearwise_service.store import Address
 
 logger = logging.getLogger("nearwise")
@@ -61,9 +63,10 @@ class Jobs:
     async def _keep_running(self, address: Address) -> None:
         while address in self._wanted:
             self._wanted.remove(address)
+            began.set(time.monotonic())
             try:
                 await self._run(address)
-            except NotFound:
+            except (NotFound, Vacated):
                 pass  # It was deleted, or renamed and so will be found under its new name.
             except Exception as error:
                 expected = isinstance(error, Busy | Unavailable | Damaged)

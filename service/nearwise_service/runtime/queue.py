@@ -47,6 +47,7 @@ class ResourceQueue:
     ) -> None:
         self.replica = replica
         self.used = time.monotonic()
+        self.trimmed_for = 0  # The last snapshot after which the log's trimming was started.
         self.has_turn = False  # While it has, threads may be using the replica.
         self._fork: Replica | None = None
         self._threads = threads

@@ -13,21 +13,14 @@ from typing import Any, TypeVar
 import orjson
 
 from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
-from nearwise_service.runtime.commit import (
-    ERASURES,
-    FIRST_SNAPSHOT,
-    RECEIPT_SECONDS,
-    SECOND_SNAPSHOT,
-    RequestKey,
-    Transaction,
-    Write,
-)
+from nearwise_service.runtime.commit import ERASURES, Transaction, Write
 from nearwise_service.runtime.jobs import Jobs
 from nearwise_service.runtime.queue import ResourceQueue
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import Resource
+from nearwise_service.runtime.retries import RECEIPT_SECONDS, RequestKey, redact
 from nearwise_service.settings import Limits, Settings
-from nearwise_service.store import Address, History, Receipt, open_store
+from nearwise_service.store import Address, History, Receipt, Store, open_store
 
 logger = logging.getLogger("nearwise")
 
@@ -38,7 +31,6 @@ Job = Callable[["Runtime", str], Awaitable[None]]
 SWEEP_SECONDS = 60.0
 ERASE_SECONDS = 180.0  # Erasing writes two snapshots, so the deletions of this long share them.
 PURGE_WAIT_SECONDS = 1.0
-RECENT_SECONDS = 10.0
 # Each kind of work has its own threads, so that it cannot hold up another kind.
 THREADS = 12  # For the queues.
 BROWSING_THREADS = 4
@@ -56,11 +48,15 @@ class Runtime:
         settings: Settings,
         kinds: Sequence[type[Resource]],
         jobs: Mapping[type[Resource], Job] = {},
+        first: Callable[[Store], None] | None = None,
     ) -> None:
-        """`jobs` has, for some kinds, the function that runs a named resource's background job."""
+        """`jobs` has, for some kinds, the function that runs a named resource's background job.
+
+        `first` is done to the store before anything else.
+        """
         self.limits: Limits = settings
         self.kinds = kinds
-        self.store = open_store(settings.store)
+        self.store = open_store(settings.store, first)
         self.stopping = False
         self.loaded_bytes = 0
         self.waiting_writes = 0
@@ -75,7 +71,6 @@ class Runtime:
         self._browsing = ThreadPoolExecutor(BROWSING_THREADS, thread_name_prefix="nearwise-browse")
         self._long_work = ThreadPoolExecutor(LONG_WORK_THREADS, thread_name_prefix="nearwise-work")
         self._cleaner = ThreadPoolExecutor(1, thread_name_prefix="nearwise-clean")
-        self.store.cleaner = self._cleaner
         self._reclaim_due = True  # The worker before this one may have been killed before it.
         self._runners = {kind.kind: run for kind, run in jobs.items()}
         self._jobs = Jobs(lambda at: self._runners[at.kind](self, at.name), self._unfinished_jobs)
@@ -164,18 +159,38 @@ class Runtime:
         """The answer that a write with this key has had, or None. It can spare long work."""
         if key is None:
             return None
-        address = Address(kind.kind, name)
-        receipt = await _in_thread(self._browsing, self.store.receipt, address, key.key)
-        return receipt and key.answer(receipt)
+
+        def answer() -> Any:
+            head = self.store.head(Address(kind.kind, name))
+            receipt = head and self.store.receipts(head.incarnation).get(key.key)
+            return receipt and key.answer(receipt)
+
+        return await _in_thread(self._browsing, answer)
+
+    async def size(self) -> int:
+        """The bytes that the store takes on disk."""
+        return await _in_thread(self._browsing, self.store.database.size)
 
     def start_job(self, kind: type[Resource], name: str) -> None:
         """Run the background job that a write has just recorded in a resource."""
         self._jobs.start(Address(kind.kind, name))
 
-    async def prepare(self) -> None:
-        """Do the store's slow chores, before any request is served."""
-        with _postponing("Unused space"):
-            await _in_thread(self._cleaner, self.store.prepare)
+    def open_store(self) -> None:
+        """Do the store's slow chores, before any request is served. This blocks.
+
+        A bad file or format raises `OSError`. A database that is only away may come back.
+        """
+        database = self.store.database
+        try:
+            self.store.check()
+        except (Unavailable, Damaged) as error:
+            if self._settings.demo or database.is_local or isinstance(error, Damaged):
+                database.close()
+                raise OSError(f"{database}: {error}") from None
+            logger.warning("%s The service is not ready until it can be.", error)
+        else:
+            with _postponing("Unused space"):
+                self.store.remove_unfinished()
 
     async def take_over_jobs(self) -> None:
         """Run the background jobs that no worker is getting on with, until cancelled."""
@@ -190,7 +205,7 @@ class Runtime:
         def rename(receipts: dict[str, Receipt]) -> None:
             if self.store.head(address) is None:
                 raise not_found(address)
-            if new != name and not self.store.rename(address, new, receipts, time.time()):
+            if new != name and not self.store.rename(address, new, receipts):
                 taken = Address(kind.kind, new)
                 raise Conflict(f"There is a {taken} already. Choose another name, or DELETE it.")
 
@@ -203,19 +218,12 @@ class Runtime:
 
         It is gone at once. If it stored much, that is still being removed when this returns.
         """
-        address, now = Address(kind.kind, name), time.time()
-
-        def forget_receipts() -> None:
-            repeated = request_key and self.store.receipt(address, request_key.key)
-            if not repeated and self.store.head(address):
-                # A recent one may be that of this very request, sent to another worker too.
-                self.store.forget_receipts(address, before=now - RECENT_SECONDS)
+        address = Address(kind.kind, name)
 
         def delete(receipts: dict[str, Receipt]) -> None:
-            if not self.store.delete(address, receipts, now):
+            if not self.store.delete(address, receipts):
                 raise not_found(address)
 
-        await _in_thread(self._threads, forget_receipts)
         await self._vacate(address, delete, request_key)
         await asyncio.wait([_in_thread(self._cleaner, self._purge)], timeout=PURGE_WAIT_SECONDS)
 
@@ -263,7 +271,7 @@ class Runtime:
     async def close(self) -> None:
         """Finish the waiting work, write snapshots, and let go of the store."""
         self.stop_watchers()
-        self.store.stopping = True
+        self.store.database.stopping = True
         await self._jobs.cancel()
         await asyncio.gather(*(queue.save() for queue in list(self._queues.values())))
         for pool in (self._threads, self._checker, self._browsing, self._long_work, self._cleaner):
@@ -283,10 +291,10 @@ class Runtime:
         def run() -> None:
             self.store.check()  # This replaces a connection that the database has closed.
             with self.store.lock(address):
-                if key and (receipt := self.store.receipt(address, key.key)):
+                if key and (receipt := self.store.receipts(address.number).get(key.key)):
                     key.answer(receipt)
                 else:
-                    move({key.key: key.receipt(None)} if key else {})
+                    move({key.key: key.receipt(address.name, None)} if key else {})
 
         await _in_thread(self._threads, run)
         if (queue := self._queues.get(address)) is not None and not queue.has_turn:
@@ -303,21 +311,39 @@ class Runtime:
         }
 
     async def _erase(self) -> None:
-        """Replace the log and the snapshots of each resource from which something was deleted."""
+        """Clear what has been deleted out of logs, snapshots and stored answers."""
+        kinds = {kind.kind: kind for kind in self.kinds}
+        due = time.time() - ERASE_SECONDS
+        for address in await _in_thread(self._cleaner, self.store.with_records, ERASURES, due):
+            with _postponing(f"Data deleted from the {address}"):
+                await self._erase_from(kinds[address.kind], address)
 
-        def snapshot(_: Resource, transaction: Transaction, owed: int) -> None:
-            transaction.snapshot_to_erase(owed)
+    async def _erase_from(self, kind: type[Resource], address: Address) -> None:
+        # The latest deletions wait, so that a prompt retry still gets its whole answer.
+        until = int((time.time() - ERASE_SECONDS / 3) * 1e6)
 
-        kinds, due = {kind.kind: kind for kind in self.kinds}, time.time() - ERASE_SECONDS
-        for kind, name in await _in_thread(self._cleaner, self.store.with_records, ERASURES, due):
-            with _postponing(f"Data deleted from the {Address(kind, name)}"):
-                for owed in (FIRST_SNAPSHOT, SECOND_SNAPSHOT):
-                    await self.write(kinds[kind], name, partial(snapshot, owed=owed), long=True)
-                self._reclaim_due = True
+        def redact_answers(history: History) -> None:
+            if last := history.last(ERASURES, end=until):
+                self.store.receipts(history.incarnation).redact((last.key + 1) / 1e6, redact)
+
+        def snapshot(_: Resource, transaction: Transaction, is_last: bool) -> None:
+            transaction.with_snapshot = transaction.deletes = True
+            if is_last:
+                transaction.history.delete(ERASURES, end=until)
+
+        await _in_thread(self._cleaner, self._on_history, address, redact_answers)
+        for is_last in (False, True):  # The store keeps two snapshots.
+            await self.write(kind, address.name, partial(snapshot, is_last=is_last), long=True)
+        self._reclaim_due = True
+
+    def _trim(self, incarnation: int) -> None:
+        with suppress(Unavailable):  # The next snapshot or sweep does what is left.
+            self.store.trim(incarnation)
 
     def _purge(self) -> None:
         with _postponing("Deleted data"):
             self._reclaim_due |= self.store.purge()
+            self.store.trim()
             if self._reclaim_due:
                 self._reclaim_due = not self.store.database.reclaim()
 
@@ -326,8 +352,11 @@ class Runtime:
         self.store.expire_receipts(now - RECEIPT_SECONDS)
         for kind in self.kinds:
             for _, incarnation, summary in self._summaries(kind):
-                for stream, seconds in kind.retention(summary).items():
+                retention = kind.retention(summary)
+                for stream, seconds in retention.items():
                     self.store.expire_history(incarnation, stream, now - seconds)
+                if (shortest := min(retention.values(), default=RECEIPT_SECONDS)) < RECEIPT_SECONDS:
+                    self.store.receipts(incarnation).redact(now - shortest, redact)
 
     def _summaries(self, kind: type[Resource]) -> Iterator[tuple[str, int, dict[str, Any]]]:
         for name, incarnation, summary in self.store.summaries(kind.kind):
@@ -347,6 +376,10 @@ class Runtime:
     def _served(self, queue: ResourceQueue, wrote: bool) -> None:
         self.loaded_bytes += queue.replica.nbytes - self._counted.get(queue, 0)
         self._counted[queue] = queue.replica.nbytes
+        head = queue.replica.head
+        if head.snapshot != queue.trimmed_for and not self.store.database.stopping:
+            queue.trimmed_for = head.snapshot
+            self._cleaner.submit(self._trim, head.incarnation)
         if wrote:
             self._notify(queue.replica.address)
         if queue.is_idle and queue.replica.resource is None:

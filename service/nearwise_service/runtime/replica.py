@@ -1,11 +1,14 @@
 """A worker's copy of one resource: loaded from the store, kept up with it, and snapshotted."""
 
 import logging
+import math
+import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from nearwise.errors import NewerFormatError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
@@ -54,6 +57,7 @@ class Replica:
 
     def drop(self) -> None:
         self.resource: Resource | None = None
+        self.found = math.inf  # When it came to hold this incarnation, by the monotonic clock.
         self.head = NOWHERE
         self.tail = Tail()
         self.nbytes = 0
@@ -64,12 +68,20 @@ class Replica:
             raise not_found(self.address)
         return self.resource
 
+    def create(self, settings: Mapping[str, Any]) -> Resource:
+        """Start a new incarnation, which its first commit stores."""
+        self.resource = self.kind.create(settings)
+        self.head = Head(secrets.randbits(63), 0, 0, 0)
+        self.found = time.monotonic()
+        return self.resource
+
     def fork(self) -> "Replica":
         """A replica with its own copy of the resource."""
         fork = Replica(self.store, self.kind, self.address.name, self._snapshot_every)
         with self._unchanging:
             fork.resource = None if self.resource is None else self.resource.copy()
             fork.head, fork.tail, fork.nbytes = self.head, replace(self.tail), self.nbytes
+        fork.found = self.found
         fork.contended_until = self.contended_until
         return fork
 
@@ -124,29 +136,24 @@ class Replica:
 
     def _restore(self, head: Head, seq: int) -> None:
         self.drop()
+        self.found = time.monotonic()
         if seq:
             started = time.perf_counter()
-            with _reading(f"Snapshot {seq}"):
+            with reading(f"Snapshot {seq}"):
                 data = self.store.snapshot(head, seq)
                 self.resource = self.kind.restore(data)
             self.tail = Tail(seq, len(data), time.perf_counter() - started)
         self.head = head._replace(seq=seq)
 
     def _replay(self, head: Head) -> None:
-        seq, started = self.head.seq, time.perf_counter()
-        for stored, entry in self.store.entries(head, after=seq):
-            if stored != seq + 1:
-                break
-            seq = stored
-            self.apply(seq, entry)
-        if seq != head.seq:
-            raise Damaged(f"Log entry {seq + 1} is missing.")
+        started = time.perf_counter()
+        for seq, entry in self.store.entries(head, after=self.head.seq):
+            self._apply(seq, entry)
         self.tail.seconds += time.perf_counter() - started
         self.head = head
 
-    def apply(self, seq: int, entry: bytes) -> None:
-        """Run the commands of a log entry, or raise `Damaged`. The caller moves `head`."""
-        with _reading(f"Log entry {seq}"):
+    def _apply(self, seq: int, entry: bytes) -> None:
+        with reading(f"Log entry {seq}"):
             for command in decode_entry(entry):
                 if command.op == CREATE:
                     self.resource = self.kind.create(command.fields)
@@ -160,6 +167,7 @@ class Replica:
         """Store a commit that took so many seconds to apply, or raise `LostRace`."""
         resource, started = self.existing(), time.perf_counter()
         if with_snapshot:
+            self._finish_trimming()
             commit = commit._replace(snapshot=(resource.dump(), self.tail.start))
         head = self.sent = commit.after(self.head)
         self.store.commit(self.address, self.head, commit)
@@ -183,6 +191,7 @@ class Replica:
         with self._unchanging:
             if self.resource is None or not self.unsaved:
                 return
+            self._finish_trimming()
             started = time.perf_counter()
             data = self.resource.dump()
             saved = self.saving = self.head._replace(snapshot=self.head.seq)
@@ -193,13 +202,18 @@ class Replica:
             finally:
                 self.saving = None
 
+    def _finish_trimming(self) -> None:
+        """The log is trimmed after each snapshot, beside the writes, which must not outrun that."""
+        if not self.store.database.stopping:
+            self.store.trim(self.head.incarnation)
+
 
 def not_found(address: Address) -> NotFound:
     return NotFound(f"There is no {address}. GET /v1/{address.kind}s lists those that exist.")
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
+def reading(what: str) -> Iterator[None]:
     """Whatever goes wrong in decoding or applying stored data counts as damage to it."""
     try:
         yield

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
+import orjson
 from numpy.typing import NDArray
 
-from nearwise.errors import NewerFormatError
+from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.snapshot import pack, unpack
 
-ENTRY_FORMAT = 1
+ENTRY_FORMAT = 2
 CREATE = "create"
 SNAPSHOT = "snapshot"  # Stands for commands too large to log: a snapshot holds their outcome.
 
@@ -34,14 +35,9 @@ class Gauge(NamedTuple):
 
 
 class Resource(ABC):
-    """A state that is rebuilt exactly from a snapshot and the commands after it.
-
-    A kind is `reorderable` if its commands make sense in any order, or else are refused. A long
-    write that loses a race can then be put before the winners instead of being done again.
-    """
+    """A state that is rebuilt exactly from a snapshot and the commands after it."""
 
     kind: ClassVar[str]
-    reorderable: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -88,6 +84,10 @@ class Resource(ABC):
         return {}
 
 
+def to_json(value: object) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+
+
 def encode_entry(commands: Sequence[Command]) -> bytes:
     """The log entry for the commands of one commit."""
     listed = [[command.op, dict(command.fields), list(command.arrays)] for command in commands]
@@ -99,10 +99,12 @@ def encode_entry(commands: Sequence[Command]) -> bytes:
     return pack({"entry": ENTRY_FORMAT, "commands": listed}, arrays)
 
 
-def decode_entry(data: bytes) -> list[Command]:
+def decode_entry(data: bytes, format: int = ENTRY_FORMAT) -> list[Command]:
     header, arrays = unpack(data)
-    if header["entry"] != ENTRY_FORMAT:
+    if header["entry"] > format:
         raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+    if header["entry"] < format:
+        raise SnapshotError("It could not be upgraded, as the service logged when it started.")
     return [
         Command(op, fields, {name: arrays[f"{place}.{name}"] for name in names})
         for place, (op, fields, names) in enumerate(header["commands"])

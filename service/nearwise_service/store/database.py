@@ -1,22 +1,25 @@
 """Connections and transactions, as far as they are the same on every database."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar, Protocol
 
 from nearwise_service.errors import Damaged, Unavailable
 
-FORMAT = 1
+FORMAT = 2
+SETUP_LOCK = int.from_bytes(b"nearwise")
+START_SECONDS = 2
 PAUSE_SECONDS = 0.002  # Between the steps of a long removal, so that waiting writes go first.
 
 SCHEMA = """
 CREATE TABLE nearwise_format (version INTEGER NOT NULL);
 CREATE TABLE nearwise_resources (
     kind TEXT NOT NULL, name TEXT NOT NULL,
-    incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, snapshot BIGINT NOT NULL,
-    stamp BIGINT NOT NULL, summary {blob} NOT NULL,
+    incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, snapshot_seq BIGINT NOT NULL,
+    stamp BIGINT NOT NULL, summary {blob} NOT NULL, format INTEGER NOT NULL,
     PRIMARY KEY (kind, name));
 CREATE TABLE nearwise_log (
     incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, stamp BIGINT NOT NULL, data {blob} NOT NULL,
@@ -25,16 +28,19 @@ CREATE TABLE nearwise_snapshots (
     incarnation BIGINT NOT NULL, seq BIGINT NOT NULL, part INTEGER NOT NULL, data {blob} NOT NULL,
     PRIMARY KEY (incarnation, seq, part));
 CREATE TABLE nearwise_receipts (
-    kind TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL,
-    arrived DOUBLE PRECISION NOT NULL, digest TEXT NOT NULL, answer {blob} NOT NULL,
-    PRIMARY KEY (kind, name, key));
+    owner BIGINT NOT NULL, key TEXT NOT NULL, arrived DOUBLE PRECISION NOT NULL,
+    name TEXT NOT NULL, digest TEXT NOT NULL, answer {blob} NOT NULL, series TEXT,
+    redacted BOOLEAN NOT NULL DEFAULT FALSE,
+    PRIMARY KEY (owner, key));
 CREATE INDEX nearwise_receipts_by_arrival ON nearwise_receipts (arrived);
+CREATE INDEX nearwise_receipts_in_series ON nearwise_receipts (owner) WHERE series IS NOT NULL;
 CREATE TABLE nearwise_history (
     incarnation BIGINT NOT NULL, stream TEXT NOT NULL, key BIGINT NOT NULL,
     arrived DOUBLE PRECISION NOT NULL, value DOUBLE PRECISION, data {blob} NOT NULL,
     PRIMARY KEY (incarnation, stream, key));
 CREATE INDEX nearwise_history_by_arrival ON nearwise_history (incarnation, stream, arrived)
 """
+STORED_FORMAT = "SELECT max(version) FROM nearwise_format"
 
 
 class Cursor(Protocol):
@@ -65,6 +71,9 @@ class Database(ABC):
     is_local: ClassVar[bool]
 
     def __init__(self) -> None:
+        self.first: Callable[[], None] | None = None  # What must be done before any other use.
+        self.stopping = False
+        self._starting = threading.Lock()
         self._idle: list[Connection] = []
         self._thread = threading.local()
         self._writers: AbstractContextManager[object] = nullcontext()
@@ -89,8 +98,25 @@ class Database(ABC):
     def reclaim(self) -> bool:
         """Clear deleted rows out of the database's files. False means: try again later."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """Do what is too slow to do once requests are being served."""
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that the store takes on disk."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """Epoch seconds, by a clock that every worker shares."""
+
+    def claim(self) -> None:  # noqa: B027
+        """Become one of the store's workers, until `close`, or raise if it can have no more."""
+
+    def admit(self, nbytes: int, deletes: bool) -> None:  # noqa: B027
+        """Raise `Unavailable` if the disk is known to have no room for a write."""
+
+    def _before_write(self, connection: Connection) -> None:  # noqa: B027
+        """Prepare a connection, once it is its turn to write."""
+
+    def format(self) -> int:
+        return int(self.query(STORED_FORMAT)[0][0])
 
     def peek(self, sql: str, *parameters: object) -> list[Any] | None:
         """The rows, if they can be had in microseconds. For one thread only."""
@@ -112,7 +138,9 @@ class Database(ABC):
             with self._connection() as connection:
                 yield connection
             return
-        with self._writers if write else nullcontext(), self._connection() as connection:
+        with self._connection() as connection, self._writers if write else nullcontext():
+            if write:
+                self._before_write(connection)
             connection.execute(self.begin_write if write else self.begin_read)
             self._thread.connection = connection
             try:
@@ -124,6 +152,15 @@ class Database(ABC):
             finally:
                 self._thread.connection = None
             connection.execute("COMMIT")
+
+    @contextmanager
+    def step(self) -> Iterator[Connection]:
+        """One of the short transactions of a long chore, which `stopping` interrupts."""
+        if self.stopping:
+            raise Unavailable("The service is stopping.")
+        with self.transaction(write=True) as connection:
+            yield connection
+        time.sleep(PAUSE_SECONDS)
 
     def close(self) -> None:
         """Close the idle connections. The pool opens new ones if it is used again."""
@@ -140,6 +177,8 @@ class Database(ABC):
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
+        if self.first is not None and not getattr(self._thread, "is_first", False):
+            self._start()
         try:
             if (held := self._held) is not None:
                 yield held
@@ -147,6 +186,18 @@ class Database(ABC):
                 yield from self._lend()
         except self.driver_error as error:
             raise self._translate(error) from None
+
+    def _start(self) -> None:
+        if not self._starting.acquire(timeout=START_SECONDS):
+            raise Unavailable("The store is still being opened or upgraded.")
+        self._thread.is_first = True
+        try:
+            if self.first is not None:
+                self.first()
+            self.first = None
+        finally:
+            self._thread.is_first = False
+            self._starting.release()
 
     def _lend(self) -> Iterator[Connection]:
         try:
@@ -171,8 +222,8 @@ class Database(ABC):
         connection.execute("INSERT INTO nearwise_format VALUES (?)", (FORMAT,))
 
     def _check_format(self, connection: Connection) -> None:
-        [(version,)] = connection.execute("SELECT max(version) FROM nearwise_format").fetchall()
-        if version != FORMAT:
+        [(version,)] = connection.execute(STORED_FORMAT).fetchall()
+        if version > FORMAT:
             raise Damaged(
                 f"The store has format {version}, and this nearwise reads format {FORMAT}. "
                 "A newer version wrote it: upgrade nearwise, or name another store."

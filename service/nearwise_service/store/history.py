@@ -10,6 +10,7 @@ from nearwise_service.store.database import Connection, Database
 FIRST, LAST = -(2**63), 2**63 - 1
 PAGE = 2_000
 KEYS_A_QUERY = 500
+ROW_BYTES = 100  # What a record takes beside its data, with its places in two indexes.
 IN_STREAM = "FROM nearwise_history WHERE incarnation = ? AND stream = ?"
 IN_RANGE = f"{IN_STREAM} AND key >= ? AND key <= ?"
 
@@ -80,6 +81,7 @@ class PendingHistory(History):
 
     def __init__(self, stored: History) -> None:
         super().__init__(stored.database, stored.incarnation)
+        self.stored = stored
         self._deleted: list[tuple[str, int, int]] = []
         self._records: dict[str, dict[int, Record]] = {}
         self.edits = 0
@@ -118,6 +120,12 @@ class PendingHistory(History):
         if self._deleted or self._pending(stream, start, end):
             return sum(1 for _ in self.scan(stream, start, end))
         return super().count(stream, start, end)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what the new records will take in the database."""
+        streams = (records.values() for records in self._records.values())
+        return sum(len(record.data) + ROW_BYTES for records in streams for record in records)
 
     def write(self, connection: Connection, now: float) -> None:
         """Store the changes: the deletions first, then the new records."""

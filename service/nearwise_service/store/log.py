@@ -1,4 +1,4 @@
-"""Each resource's head, log, snapshots and receipts.
+"""Each resource's head, log and snapshots.
 
 A commit swaps the head row, so of two workers that start from the same head only one succeeds.
 A unique key on the log could not do that, because trimming frees old sequence numbers.
@@ -6,33 +6,33 @@ A unique key on the log could not do that, because trimming frees old sequence n
 
 import hashlib
 import secrets
-import time
+from bisect import bisect
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import accumulate
 from typing import NamedTuple
 
-from nearwise_service.errors import Unavailable
-from nearwise_service.store.database import PAUSE_SECONDS, Connection, Database
+from nearwise_service.errors import Damaged, Unavailable
+from nearwise_service.store.database import FORMAT, Connection, Database
 from nearwise_service.store.history import History, PendingHistory
+from nearwise_service.store.receipts import PendingReceipts, Receipt, Receipts
 
 AT = "kind = ? AND name = ?"
-HEAD = f"SELECT incarnation, seq, snapshot, stamp FROM nearwise_resources WHERE {AT}"
+HEAD = f"SELECT incarnation, seq, snapshot_seq, stamp FROM nearwise_resources WHERE {AT}"
 ENTRIES_A_QUERY = 32
 PART_BYTES = 8 << 20  # On SQLite, other writes wait for one part at a time.
-LARGE_SNAPSHOT_BYTES = 8 << 20
-TRIM_BYTES = 2 << 20  # SQLite overwrites what it deletes, so a longer log goes in steps of this.
-SPENT = "incarnation = ? AND seq <= ?"  # The log up to the older of the two snapshots.
-TRIM = f"DELETE FROM nearwise_log WHERE {SPENT}"
 # The parts of snapshots that were written ahead, and which no head has come to name.
 UNFINISHED = """(incarnation, seq) NOT IN (
     SELECT incarnation, s.seq FROM nearwise_resources JOIN nearwise_snapshots AS s
-    USING (incarnation) WHERE s.seq <= snapshot)"""
+    USING (incarnation) WHERE s.seq <= snapshot_seq)"""
 OLDER_SNAPSHOTS = """SELECT incarnation, min(s.seq) FROM nearwise_resources
-    JOIN nearwise_snapshots AS s USING (incarnation) WHERE s.seq < snapshot GROUP BY incarnation"""
+    JOIN nearwise_snapshots AS s USING (incarnation) WHERE s.seq < snapshot_seq AND {}
+    GROUP BY incarnation"""
 DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
-# How many rows of each table one transaction removes, so that no write waits long.
-ROWS_A_STEP = {"history": 1_000, "receipts": 1_000, "log": 8, "snapshots": 1}
+VACATED = "vacated"  # The key of a name's receipt that tells when a resource last left it.
+# The most that one transaction of a long removal takes, so that no write waits long.
+ROWS_A_STEP = 1_000
+BYTES_A_STEP = 2 << 20
 
 Parts = dict[int, memoryview]
 
@@ -45,7 +45,8 @@ class Address(NamedTuple):
         return f"{self.kind} {self.name!r}"
 
     @property
-    def lock_key(self) -> int:
+    def number(self) -> int:
+        """Stands for the name, as the key of its lock and the owner of its receipts."""
         return int.from_bytes(hashlib.sha256(str(self).encode()).digest()[:8], signed=True)
 
 
@@ -63,26 +64,21 @@ class Head(NamedTuple):
     stamp: int
 
 
-class Receipt(NamedTuple):
-    """The answer to a write that carried an idempotency key, with a digest of the request."""
-
-    digest: str
-    answer: bytes
-
-
 class Commit(NamedTuple):
     """One log entry, and all that is stored with it.
 
     `snapshot` is the state after the entry, with the number of the earlier snapshot to keep.
+    A commit that `deletes` may use the last room on the disk.
     """
 
     stamp: int
     entry: bytes
     summary: bytes
     history: PendingHistory
-    receipts: dict[str, Receipt]
+    receipts: PendingReceipts
     now: float
     snapshot: tuple[bytes, int] | None = None
+    deletes: bool = False
 
     def after(self, head: Head) -> Head:
         """Where this commit takes a resource."""
@@ -99,20 +95,14 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.stopping = False
-        self.cleaner: Executor | None = None  # It takes the work that no write need wait for.
-        self._trimming: Future[None] | None = None
 
     def check(self) -> None:
         """Raise `Unavailable` or `Damaged` unless the store answers."""
-        self.database.query("SELECT version FROM nearwise_format")
+        self.database.format()
 
-    def prepare(self) -> None:
-        """Do what is too slow to do once requests are being served."""
+    def remove_unfinished(self) -> None:
+        """Remove the parts of snapshots that a kill cut short."""
         self._remove("snapshots", UNFINISHED)
-        for spent in self.database.query(OLDER_SNAPSHOTS) if self.database.is_local else ():
-            self._remove("log", SPENT, *spent)
-        self.database.prepare()
 
     def close(self) -> None:
         self.database.close()
@@ -129,7 +119,7 @@ class Store:
     def summaries(self, kind: str) -> list[tuple[str, int, bytes]]:
         """The name, incarnation and summary of each resource of a kind, by name."""
         sql = "SELECT name, incarnation, summary FROM nearwise_resources WHERE kind = ?"
-        return sorted(self.database.query(sql, kind))
+        return sorted(self.database.query(f"{sql} AND format = ?", kind, FORMAT))
 
     def view(self) -> AbstractContextManager[object]:
         """Within the block, this thread reads the store as of one moment."""
@@ -137,17 +127,18 @@ class Store:
 
     def lock(self, address: Address) -> AbstractContextManager[object]:
         """Within the block, no other worker commits to the resource."""
-        return self.database.lock(address.lock_key)
+        return self.database.lock(address.number)
 
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
         data, previous = commit.snapshot or (b"", 0)
+        self.database.admit(len(commit.entry) + commit.history.nbytes + len(data), commit.deletes)
         with (
             self._written_ahead(head, head.seq + 1, data, previous) as parts,
             self.database.transaction(write=True) as connection,
         ):
             if head.seq:
-                unlocked, key = self.database.unlocked(address.lock_key)
+                unlocked, key = self.database.unlocked(address.number)
                 swap = connection.execute(
                     "UPDATE nearwise_resources SET seq = seq + 1, stamp = ?, summary = ?"
                     f" WHERE {AT} AND incarnation = ? AND seq = ? AND stamp = ? AND {unlocked}",
@@ -155,9 +146,9 @@ class Store:
                 )
             else:
                 swap = connection.execute(
-                    "INSERT INTO nearwise_resources VALUES (?, ?, ?, 1, 0, ?, ?)"
+                    "INSERT INTO nearwise_resources VALUES (?, ?, ?, 1, 0, ?, ?, ?)"
                     " ON CONFLICT DO NOTHING",
-                    (*address, head.incarnation, commit.stamp, commit.summary),
+                    (*address, head.incarnation, commit.stamp, commit.summary, FORMAT),
                 )
             if not swap.rowcount:
                 raise LostRace
@@ -166,10 +157,9 @@ class Store:
                 (head.incarnation, head.seq + 1, commit.stamp, commit.entry),
             )
             commit.history.write(connection, commit.now)
-            _keep_receipts(connection, address, commit.receipts, commit.now)
+            commit.receipts.write(connection, commit.now)
             if commit.snapshot:
                 _put_snapshot(connection, address, commit.after(head), parts, previous)
-                connection.execute(TRIM, (head.incarnation, previous))
 
     def has_entry(self, head: Head) -> bool:
         """Whether the log holds the very entry that once led to `head`."""
@@ -177,14 +167,15 @@ class Store:
         return bool(self.database.query(sql, *_entry_at(head)))
 
     def entries(self, head: Head, after: int) -> Iterator[tuple[int, bytes]]:
-        """The entries that are still stored from `after` (excluded) to the head, in order."""
-        sql = (
-            "SELECT seq, data FROM nearwise_log"
-            " WHERE incarnation = ? AND seq > ? AND seq <= ? ORDER BY seq"
-        )
+        """The entries from `after` (excluded) to the head, in order. A gap is `Damaged`."""
+        sql = "SELECT seq, data FROM nearwise_log WHERE incarnation = ? AND seq > ? AND seq <= ?"
         for start in range(after, head.seq, ENTRIES_A_QUERY):
             end = min(start + ENTRIES_A_QUERY, head.seq)
-            yield from self.database.query(sql, head.incarnation, start, end)
+            page = dict(self.database.query(sql, head.incarnation, start, end))
+            for seq in range(start + 1, end + 1):
+                if seq not in page:
+                    raise Damaged(f"Log entry {seq} is missing.")
+                yield seq, page[seq]
 
     def snapshots(self, head: Head) -> list[int]:
         """The sequence numbers of the stored snapshots, newest first."""
@@ -201,6 +192,7 @@ class Store:
 
         The snapshot at `previous` and the log after it stay, in case this one is ever damaged.
         """
+        self.database.admit(len(data), deletes=False)
         with (
             self._written_ahead(head, head.seq, data, previous) as parts,
             self.database.transaction(write=True) as connection,
@@ -208,31 +200,23 @@ class Store:
             if not self.has_entry(head):
                 return False
             swap = connection.execute(  # It changes nothing, but checks and locks the head.
-                "UPDATE nearwise_resources SET snapshot = snapshot"
-                f" WHERE {AT} AND incarnation = ? AND snapshot = ?",
+                "UPDATE nearwise_resources SET snapshot_seq = snapshot_seq"
+                f" WHERE {AT} AND incarnation = ? AND snapshot_seq = ?",
                 (*address, head.incarnation, head.snapshot),
             )
             if not swap.rowcount:
                 return False
             _put_snapshot(connection, address, head, parts, previous)
-            if not (step := self._trim_step(head.incarnation, previous)):
-                connection.execute(TRIM, (head.incarnation, previous))
-        if step and self.cleaner:  # If it is cut short, the next snapshot or start ends it.
-            spent = SPENT, head.incarnation, previous
-            self._trimming = self.cleaner.submit(self._remove, "log", *spent, step=step)
         return True
 
-    def _trim_step(self, incarnation: int, previous: int) -> int:
-        """How many spent entries the cleaner should remove at a time; 0 if all must go at once.
-
-        It takes one log at a time, or busy writers would outrun it and fill the disk.
-        """
-        busy = self._trimming and not self._trimming.done()
-        if busy or self.stopping or not (self.cleaner and self.database.is_local):
-            return 0
-        sql = f"SELECT count(*), total(length(data)) FROM nearwise_log WHERE {SPENT}"
-        [(entries, nbytes)] = self.database.query(sql, incarnation, previous)
-        return max(1, int(entries * TRIM_BYTES / nbytes)) if nbytes > TRIM_BYTES else 0
+    def trim(self, incarnation: int | None = None) -> None:
+        """Remove the log up to the older of the two snapshots, of one resource or of all."""
+        if incarnation is None:
+            older = self.database.query(OLDER_SNAPSHOTS.format("TRUE"))
+        else:
+            older = self.database.query(OLDER_SNAPSHOTS.format("incarnation = ?"), incarnation)
+        for spent in older:
+            self._remove("log", "incarnation = ? AND seq <= ?", *spent)
 
     @contextmanager
     def _written_ahead(self, head: Head, seq: int, data: bytes, previous: int) -> Iterator[Parts]:
@@ -241,63 +225,58 @@ class Store:
         Nobody reads these parts until the head names their snapshot. Their numbers start at random,
         to tell them from any that another try has left.
         """
-        first, starts = secrets.randbits(30), range(0, len(data), PART_BYTES)
-        parts = dict(enumerate((memoryview(data)[at : at + PART_BYTES] for at in starts), first))
-        if len(data) < LARGE_SNAPSHOT_BYTES or self.stopping:
+        pieces = (memoryview(data)[at : at + PART_BYTES] for at in range(0, len(data), PART_BYTES))
+        parts = dict(enumerate(pieces, secrets.randbits(30)))
+        if len(parts) < 2 or self.database.stopping:
             yield parts
             return
         if self.has_entry(head) and previous in self.snapshots(head):
-            for table in ("snapshots", "log"):
-                self._remove(table, "incarnation = ? AND seq < ?", head.incarnation, previous)
+            self._remove("snapshots", "incarnation = ? AND seq < ?", head.incarnation, previous)
         try:
             # On PostgreSQL a long transaction holds up no other resource.
             for part, piece in parts.items() if self.database.is_local else ():
-                with self.database.transaction(write=True) as connection:
+                with self.database.step() as connection:
                     connection.execute(
                         "INSERT INTO nearwise_snapshots SELECT ?, ?, ?, ? WHERE NOT EXISTS (SELECT"
-                        " 1 FROM nearwise_resources WHERE incarnation = ? AND snapshot >= ?)",
+                        " 1 FROM nearwise_resources WHERE incarnation = ? AND snapshot_seq >= ?)",
                         (head.incarnation, seq, part, piece, head.incarnation, seq),
                     )
-                time.sleep(PAUSE_SECONDS)
             yield parts
         finally:
             with suppress(Unavailable):  # The next snapshot or the next start removes them too.
                 self._remove("snapshots", f"incarnation = ? AND {UNFINISHED}", head.incarnation)
 
-    def receipt(self, address: Address, key: str) -> Receipt | None:
-        sql = f"SELECT digest, answer FROM nearwise_receipts WHERE {AT} AND key = ?"
-        rows = self.database.query(sql, *address, key)
-        return Receipt._make(rows[0]) if rows else None
+    def receipts(self, owner: int) -> Receipts:
+        return Receipts(self.database, owner)
 
-    def rename(self, address: Address, name: str, receipts: dict[str, Receipt], now: float) -> bool:
-        """Move a resource to a free name, and say whether it was done.
+    def rename(self, address: Address, name: str, receipts: dict[str, Receipt]) -> bool:
+        """Move a resource to a free name, and say whether it was done."""
+        sql = f"UPDATE nearwise_resources SET name = ? WHERE {AT} AND NOT EXISTS ({HEAD})"
+        return self._vacate(address, receipts, sql, name, *address, address.kind, name)
 
-        Its receipts stay with the old name, where the retries that they are for will arrive.
-        """
-        with self.database.transaction(write=True) as connection:
-            moved = connection.execute(
-                f"UPDATE nearwise_resources SET name = ? WHERE {AT} AND NOT EXISTS ({HEAD})",
-                (name, *address, address.kind, name),
-            ).rowcount
-            _keep_receipts(connection, address, receipts if moved else {}, now)
-        return bool(moved)
-
-    def delete(self, address: Address, receipts: dict[str, Receipt], now: float) -> bool:
+    def delete(self, address: Address, receipts: dict[str, Receipt]) -> bool:
         """Take a resource out of use, and say whether it existed. `purge` removes its data."""
-        with self.database.transaction(write=True) as connection:
-            deleted = connection.execute(
-                "UPDATE nearwise_resources"
-                f" SET kind = ?, name = CAST(incarnation AS TEXT), summary = ? WHERE {AT}",
-                (DELETED, b"{}", *address),
-            ).rowcount
-            if deleted:
-                connection.execute(f"DELETE FROM nearwise_receipts WHERE {AT}", address)
-                _keep_receipts(connection, address, receipts, now)
-        return bool(deleted)
+        sql = (
+            "UPDATE nearwise_resources"
+            f" SET kind = ?, name = CAST(incarnation AS TEXT), summary = ?, format = ? WHERE {AT}"
+        )
+        return self._vacate(address, receipts, sql, DELETED, b"{}", FORMAT, *address)
 
-    def forget_receipts(self, address: Address, before: float) -> None:
-        """Remove a resource's receipts in steps, since `delete` removes those left all at once."""
-        self._remove("receipts", f"{AT} AND arrived < ?", *address, before)
+    def _vacate(
+        self, address: Address, receipts: dict[str, Receipt], sql: str, *parameters: object
+    ) -> bool:
+        with self.database.transaction(write=True) as connection:
+            if not connection.execute(sql, parameters).rowcount:
+                return False
+            kept = PendingReceipts(self.database, address.number)
+            kept.added = receipts | {VACATED: Receipt(address.name, "", b"")}
+            kept.write(connection, self.database.now())
+        return True
+
+    def vacated_within(self, address: Address, seconds: float) -> bool:
+        """Whether a resource has left this name, by a rename or a deletion, so lately."""
+        age = self.receipts(address.number).age(VACATED)
+        return age is not None and 0 <= age < seconds
 
     def purge(self) -> bool:
         """Remove all that deleted resources stored, and say whether there were any."""
@@ -305,6 +284,7 @@ class Store:
         for name, incarnation, _ in deleted:
             for table in ("snapshots", "log", "history"):
                 self._remove(table, "incarnation = ?", incarnation)
+            self._remove("receipts", "owner = ?", incarnation)
             with self.database.transaction(write=True) as connection:
                 connection.execute(f"DELETE FROM nearwise_resources WHERE {AT}", (DELETED, name))
         return bool(deleted)
@@ -329,17 +309,18 @@ class Store:
     def expire_receipts(self, before: float) -> None:
         self._remove("receipts", "arrived < ?", before)
 
-    def _remove(self, table: str, condition: str, *parameters: object, step: int = 0) -> None:
-        """Delete rows in many short transactions. Setting `stopping` interrupts it."""
-        row_id, rows = self.database.row_id, f"FROM nearwise_{table} WHERE"
-        some = f"SELECT {row_id} {rows} {condition} LIMIT"
-        while self.database.query(f"{some} 1", *parameters):
-            if self.stopping:
-                raise Unavailable("The service is stopping.")
-            with self.database.transaction(write=True) as connection:
-                sql = f"DELETE {rows} {row_id} IN ({some} {step or ROWS_A_STEP[table]})"
+    def _remove(self, table: str, condition: str, *parameters: object) -> None:
+        """Delete rows in many short transactions."""
+        row_id = self.database.row_id
+        column = "answer" if table == "receipts" else "data"
+        rows = f"FROM nearwise_{table} WHERE {condition} LIMIT"
+        measure = f"SELECT length({column}) {rows} {ROWS_A_STEP}"
+        while sizes := self.database.query(measure, *parameters):
+            count = bisect(list(accumulate(size for (size,) in sizes)), BYTES_A_STEP) or 1
+            some = f"SELECT {row_id} {rows} {count}"
+            with self.database.step() as connection:
+                sql = f"DELETE FROM nearwise_{table} WHERE {row_id} IN ({some})"
                 connection.execute(sql, parameters)
-            time.sleep(PAUSE_SECONDS)
 
 
 def _put_snapshot(
@@ -347,7 +328,7 @@ def _put_snapshot(
 ) -> None:
     """Have the head name a snapshot, and store those of its parts that were not written ahead."""
     connection.execute(
-        f"UPDATE nearwise_resources SET snapshot = ? WHERE {AT}", (head.seq, *address)
+        f"UPDATE nearwise_resources SET snapshot_seq = ? WHERE {AT}", (head.seq, *address)
     )
     kept, own = (head.incarnation, previous), (head.incarnation, head.seq)
     connection.execute(
@@ -364,13 +345,3 @@ def _put_snapshot(
 
 def _entry_at(head: Head) -> tuple[int, int, int]:
     return head.incarnation, head.seq, head.stamp
-
-
-def _keep_receipts(
-    connection: Connection, address: Address, receipts: dict[str, Receipt], now: float
-) -> None:
-    for key, receipt in receipts.items():
-        connection.execute(
-            "INSERT INTO nearwise_receipts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            (*address, key, now, *receipt),
-        )

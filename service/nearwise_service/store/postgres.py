@@ -8,7 +8,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.store.database import Cursor, Database
+from nearwise_service.store.database import SETUP_LOCK, Cursor, Database
 from nearwise_service.threads import repeating
 
 # A database that vanishes without closing its sockets is noticed within about 15 seconds.
@@ -43,7 +43,11 @@ HAS_TABLES = """
 SELECT 1 FROM pg_tables
 WHERE tablename = 'nearwise_format' AND schemaname = ANY (current_schemas(false))
 """
-SETUP_LOCK = int.from_bytes(b"nearwise")
+SIZE = """
+SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(ARRAY[
+    'nearwise_resources', 'nearwise_log', 'nearwise_snapshots', 'nearwise_receipts',
+    'nearwise_history']) AS name
+"""
 
 
 class _Connection:
@@ -91,7 +95,8 @@ class PostgreSQL(Database):
                 "The store's URL is malformed. Write postgresql://user:password@host:port/database,"
                 " with any @ / ? % or space in the password percent-encoded."
             )
-        self._conninfo = make_conninfo(**(DEFAULTS | options))
+        # Otherwise text would come from a SQL_ASCII database as bytes.
+        self._conninfo = make_conninfo(**(DEFAULTS | options | {"client_encoding": "UTF8"}))
         self._shown = {key: options[key] for key in ("host", "port", "dbname") if key in options}
 
     def __str__(self) -> str:
@@ -124,6 +129,12 @@ class PostgreSQL(Database):
         with self._connection() as connection:
             connection.execute(VACUUM)
         return True
+
+    def size(self) -> int:
+        return int(self.query(SIZE)[0][0])
+
+    def now(self) -> float:
+        return float(self.query("SELECT extract(epoch FROM clock_timestamp())")[0][0])
 
     def _connect(self) -> _Connection:
         connection = _Connection(self._conninfo)

@@ -1,27 +1,22 @@
 """The store in one SQLite file."""
 
-import logging
 import sqlite3
 import threading
 import time
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
 
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.store.database import PAUSE_SECONDS, Database
-
-logger = logging.getLogger("nearwise")
+from nearwise_service.store.database import PAUSE_SECONDS, Connection, Database
+from nearwise_service.store.disk import Reserve
 
 BUSY_SECONDS = 10
 CHECKPOINT_SECONDS = 0.1  # Writes wait while a checkpoint waits for readers.
-INCREMENTAL = 2  # The value of `PRAGMA auto_vacuum` that lets a file shrink on request.
-PAGES_A_STEP = 1_000
-# With `secure_delete = FAST`, a freed page that is used again could keep some of a deleted row.
+PAGES_A_STEP = 200
 SESSION = f"""
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
-PRAGMA secure_delete = ON;
 PRAGMA journal_size_limit = {64 << 20};
 """
 HAS_TABLES = "SELECT 1 FROM sqlite_master WHERE name = 'nearwise_format'"
@@ -31,8 +26,8 @@ class SQLite(Database):
     """A file in WAL mode, synced at every commit.
 
     Before SQLite 3.51.3, a checkpoint that overlaps another connection's commit can corrupt the
-    file (sqlite.org/wal.html#walresetbug). Both therefore happen only under `_writers`, which
-    protects one process: several may share a file only on a later SQLite.
+    file (sqlite.org/wal.html#walresetbug). Both therefore happen only under `_writers`, and
+    only one worker can `claim` a file.
     """
 
     blob = "BLOB"
@@ -44,11 +39,13 @@ class SQLite(Database):
 
     def __init__(self, path: str) -> None:
         super().__init__()
-        self._path = Path(path).expanduser().absolute()
+        self._path = Path(path).expanduser().resolve()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # SQLite makes a second writer sleep and poll; a lock wakes it at once.
         self._writers = threading.Lock()
         self._peeker: sqlite3.Connection | None = None
+        self._claim: sqlite3.Connection | None = None
+        self._reserve: Reserve | None = None
 
     def __str__(self) -> str:
         return str(self._path)
@@ -56,13 +53,48 @@ class SQLite(Database):
     def lock(self, key: int) -> AbstractContextManager[object]:
         return self.transaction(write=True)
 
-    def prepare(self) -> None:
-        if self.query("PRAGMA auto_vacuum") == [(INCREMENTAL,)]:
-            return
-        if self.query("SELECT 1 FROM nearwise_resources LIMIT 1"):
-            logger.info("Rewriting the store, once, so that it can give disk space back.")
-        with self._writers, self._connection() as connection:
-            connection.execute(f"PRAGMA auto_vacuum = {INCREMENTAL}")
+    def claim(self) -> None:
+        """Lock an empty file beside the store. The system unlocks it when the process ends."""
+        if self._claim is None:
+            try:
+                self._claim = _locked(self._beside("lock"))
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise self._translate(error) from None
+                raise Unavailable(
+                    "Another worker is using this SQLite file, and two could corrupt it. Stop "
+                    "that one, name another --store, or give both a PostgreSQL store."
+                ) from None
+        self._reserve = Reserve(self._beside("reserve"))
+        self._reserve.adjust()
+
+    def admit(self, nbytes: int, deletes: bool) -> None:
+        if self._reserve is not None:
+            self._reserve.admit(nbytes, deletes)
+
+    def _before_write(self, connection: Connection) -> None:
+        """Overwriting what is deleted takes as much room in the write-ahead log.
+
+        On a full disk, freed pages are therefore left for `reclaim` to cut off.
+        """
+        is_short = self._reserve is not None and self._reserve.adjust()
+        connection.execute(f"PRAGMA secure_delete = {'FAST' if is_short else 'ON'}").fetchall()
+        if is_short:  # This lets the log start again from its beginning.
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def size(self) -> int:
+        nbytes = self._path.stat().st_size
+        with suppress(FileNotFoundError):
+            nbytes += Path(f"{self._path}-wal").stat().st_size
+        return nbytes
+
+    def now(self) -> float:
+        return time.time()
+
+    def rewrite_to_shrink(self) -> None:
+        """Rewrite the file so that `reclaim` can shrink it, which needs twice its size free."""
+        with self._connection() as connection, self._writers:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("VACUUM")
 
     def reclaim(self) -> bool:
@@ -72,6 +104,7 @@ class SQLite(Database):
                 [(free,)] = connection.execute("PRAGMA freelist_count")
                 for _ in range(0, free, PAGES_A_STEP):
                     with self._writers:
+                        self._before_write(connection)
                         connection.executescript(f"PRAGMA incremental_vacuum({PAGES_A_STEP})")
                     time.sleep(PAUSE_SECONDS)
                 with self._writers:
@@ -93,6 +126,12 @@ class SQLite(Database):
             self._peeker.close()
             self._peeker = None
         super().close()
+        if self._claim is not None:
+            self._claim.close()
+            self._claim = None
+
+    def _beside(self, what: str) -> Path:
+        return self._path.with_name(f".{self._path.name}.{what}")
 
     def _open(self, timeout: float) -> sqlite3.Connection:
         return sqlite3.connect(
@@ -102,6 +141,8 @@ class SQLite(Database):
     def _connect(self) -> sqlite3.Connection:
         connection = self._open(BUSY_SECONDS)
         try:
+            if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # So the file can shrink.
             _use_write_ahead_log(connection)
             connection.executescript(SESSION)
             if not connection.execute(HAS_TABLES).fetchall():
@@ -119,6 +160,16 @@ class SQLite(Database):
         if type(error) is sqlite3.DatabaseError:  # Its subclasses are for other faults.
             return Damaged(f"SQLite cannot read the store: {error}. Restore it from a backup.")
         return Unavailable(f"SQLite cannot use the store: {error}.")
+
+
+def _locked(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    try:
+        connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
