@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 
-from nearwise.monitor.alarms import State
+from nearwise.monitor import State
 from nearwise_service.client import Model, Monitor
 from nearwise_service.schemas.monitors import answers
 from tests.pages import ROOT, blocks

@@ -8,8 +8,8 @@ import pytest
 from river import anomaly
 
 from nearwise import ProcessMonitor
-from nearwise.monitor import AnomalyDetector, process
-from nearwise.monitor.clock import Clock
+from nearwise.monitor import AnomalyDetector
+from nearwise.monitor.stream.clock import StreamClock
 from tests.monitor.rig import biased, fitted, normal
 
 # Scores, as shares of the limit: under the deadband, inside it, and over the limit.
@@ -74,7 +74,7 @@ def test_a_gap_of_ten_periods_closes_an_alarm_and_restarts_the_filters(period, p
 
 
 def test_the_period_is_the_median_of_the_last_fifteen_intervals():
-    pace, intervals = Clock(), np.random.default_rng(0).integers(1, 5, 500).tolist()
+    pace, intervals = StreamClock(), np.random.default_rng(0).integers(1, 5, 500).tolist()
     pace.advance(0)
     for count, interval in enumerate(intervals, 1):
         pace.advance(pace.last + interval)
@@ -105,7 +105,9 @@ def test_only_a_change_to_the_limit_closes_an_alarm():
 
 
 def test_the_example_in_the_docstring():
-    failed, tried = doctest.testmod(process)
+    (example,) = doctest.DocTestFinder(recurse=False).find(ProcessMonitor, module=False)
+    example.globs["ProcessMonitor"] = ProcessMonitor
+    failed, tried = doctest.DocTestRunner().run(example)
     assert (failed, tried > 0) == (0, True)
 
 
@@ -123,10 +125,9 @@ def test_an_alarm_tells_the_worst_value_with_its_time_and_what_is_usual(treatmen
     rows[20:40, 1] = np.r_[np.linspace(40, 0.56, 11), np.linspace(5, 45, 9)]
     monitor = fitted(treatments=treatments)
     part = monitor.observe_many(rows)[30].alarm.tags[0]
-    tag, value, expected, _ = part
-    assert (tag, value, part.time) == (1, 0.56, 30)
+    assert (part.tag, part.value, part.time) == (1, 0.56, 30)
     assert part.usual == pytest.approx(np.quantile(normal(1000)[2:, 1], [0.5, 0.005, 0.995]))
-    assert part.usual.low <= expected <= part.usual.high
+    assert part.usual.low <= part.expected <= part.usual.high
 
 
 def test_an_expected_value_is_one_that_the_plant_has_had():
@@ -151,13 +152,10 @@ def test_a_river_detector_scores_without_moving_on():
     assert detector.clone().baseline_rows == 1000
 
 
-def test_a_verdict_unpacks_into_its_nine_fields_and_a_copy_keeps_the_rest():
+def test_verdicts_compare_by_all_their_fields_and_pickle_by_public_names():
     verdict = fitted().observe_many(biased(9, 1))[-1]
-    _time, state, _score, _limit, _fault, tags, _missing, _frozen, _alarm = verdict
-    copied = pickle.loads(pickle.dumps(verdict))
-    assert (state, copied.severity, copied.tags[0].usual) == (
-        "alarm",
-        verdict.severity,
-        tags[0].usual,
-    )
-    assert verdict.severity > 1
+    assert verdict != verdict._replace(severity=0.5)
+    assert verdict.tags[0] != verdict.tags[0]._replace(time=0)
+    pickled = pickle.dumps(verdict)
+    assert pickle.loads(pickled) == verdict
+    assert b"nearwise.monitor" not in pickled

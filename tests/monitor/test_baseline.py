@@ -1,14 +1,16 @@
 """Baselines with loads, warm-ups, slow tags and stops, and what they say of themselves."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from nearwise import ProcessMonitor
+from nearwise import ProcessMonitor, snapshot
 from nearwise.errors import InputError
-from nearwise.monitor import baseline_runs, recording
-from nearwise.monitor.modes import effective_samples, find_modes
+from nearwise.monitor import Baseline, baseline_runs, fit_baseline, recording
+from nearwise.monitor.baseline.modes import effective_samples, find_modes
 from tests.core.streams import reloaded, saved
 from tests.monitor.rig import biased, fitted, flagged, normal
 
@@ -181,20 +183,27 @@ def test_a_long_baseline_is_kept_as_runs_from_all_over_it(monkeypatch):
     )
 
 
-def test_a_fit_on_a_copy_is_taken_over_in_the_middle_of_a_stream():
+def test_a_baseline_is_a_value_that_several_monitors_can_hold():
+    baseline = fit_baseline(normal(1000))
+    marked, plain = ProcessMonitor(), ProcessMonitor()
+    marked.set_baseline(baseline)
+    marked.mark_normal(biased(60, 1))
+    marked.observe_many(biased(20, 3))
+    plain.set_baseline(marked.baseline)
+    assert plain.observe_many(biased(30, 1)) == fitted().observe_many(biased(30, 1))
+    assert pickle.loads(pickle.dumps(baseline)) == baseline == plain.baseline
+
+
+def test_a_fit_made_elsewhere_is_set_in_the_middle_of_a_stream():
     live = fitted()
-    other = live.copy()
-    other.configure(lags=1)
+    settings = live.parameters.changed(lags=1)
+    assert not live.baseline.fits(settings)
+    assert live.baseline.fits(live.parameters.changed(seed=1))
+    baseline = live.baseline.refit(settings)
     live.add_episode(biased(60, 1), "bias")
     alarm = live.observe_many(biased(20, 1))[-1].alarm
-    assert (other.episodes, other.alarm, live.refits(lags=1), live.refits(seed=1)) == (
-        {},
-        None,
-        True,
-        False,
-    )
-    live.take_baseline(reloaded(other))
-    assert (alarm.reason, live.baseline, live.settings["lags"]) == ("baseline", other.baseline, 1)
+    live.set_baseline(Baseline.from_state(*snapshot.unpack(snapshot.pack(*baseline.to_state()))))
+    assert (alarm.reason, live.baseline, live.settings["lags"]) == ("baseline", baseline, 1)
     verdict = live.observe_many(biased(40, 1))[-1]
     assert (verdict.alarm.id, verdict.fault) == (2, "bias")
 

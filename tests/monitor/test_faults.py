@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearwise import ProcessMonitor
+from nearwise import FaultLibrary, ProcessMonitor, snapshot
 from nearwise.errors import InputError, UnknownIdError
 from tests.core.streams import reloaded
 from tests.monitor.rig import biased, eventful, fitted, named, normal
@@ -160,6 +160,31 @@ def test_what_a_copy_has_learned_is_taken_over_only_after_the_same_change(taught
     assert "new" in other.faults
     taught.add_episode(fault(9), "new")
     unlearned = taught.nbytes
-    taught.take_faults(other)
+    taught.take_faults(other.fault_library)
     assert (taught.nbytes > unlearned) == (theirs == 9)
     assert named(taught, fault(9, seed=7)) == "new"
+
+
+def test_a_fault_carries_over_to_a_like_unit_with_its_own_baseline(taught):
+    def other_unit(rows):
+        """It has other scales and levels, and one more tag."""
+        return np.c_[3 * rows + 100, np.random.default_rng(0).normal(size=len(rows))]
+
+    monitor = ProcessMonitor()
+    monitor.fit_baseline(other_unit(normal(1000, TAGS, seed=11)))
+    assert named(monitor, other_unit(fault(4))) == "unknown"
+    state = snapshot.pack(*taught.fault_library.to_state())
+    ids = list(map(monitor.adopt, FaultLibrary.from_state(*snapshot.unpack(state)).signatures))
+    monitor = reloaded(monitor)
+    assert [named(monitor, other_unit(fault(tag))) for tag in (1, 4, 9)] == [
+        "high",
+        "leak",
+        "unknown",
+    ]
+    monitor.rename_episode(ids[2], "seep")
+    assert monitor.similar(other_unit(fault(4)))[0].label == "seep"
+    assert monitor.signature(ids[2]).label == "seep"
+    monitor.remove_episode(ids[2])
+    assert named(monitor, other_unit(fault(4))) == "unknown"
+    with pytest.raises(InputError, match="lack most"):
+        fitted(40).adopt(taught.signature(1))

@@ -3,7 +3,7 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise.errors import InputError
-from nearwise.monitor import marks
+from nearwise.monitor.baseline import marks
 from tests.core.streams import reloaded
 from tests.monitor.rig import biased, eventful, fitted, flagged, named, normal
 from tests.monitor.test_baseline import over

@@ -92,7 +92,7 @@ def places(node):
     """Each container and key of a header. Two entries stand for a list."""
     for key in list(node) if isinstance(node, dict) else range(len(node))[:2]:
         yield node, key
-        if isinstance(node[key], dict | list) and key != "learner":
+        if isinstance(node[key], dict | list):
             yield from places(node[key])
 
 
@@ -111,12 +111,11 @@ def test_an_odd_value_anywhere_in_the_header_is_refused_or_harmless(alarmed):
 def test_an_odd_array_is_refused_or_harmless(alarmed):
     header, arrays = snapshot.unpack(alarmed)
     for name, array in arrays.items():
-        if not name.startswith("learner."):
-            assert is_refused(header, {key: arrays[key] for key in arrays if key != name}), name
-            for odd in (array[..., :-1], np.stack([array, array]), np.full(array.shape, np.inf)):
-                assert is_refused(header, arrays | {name: odd}), name
-            for value in (np.nan, 0, -1, 1e-320, 1e14, 1e149, 1e308):
-                is_refused(header, arrays | {name: np.full(array.shape, value)})
+        assert is_refused(header, {key: arrays[key] for key in arrays if key != name}), name
+        for odd in (array[..., :-1], np.stack([array, array]), np.full(array.shape, np.inf)):
+            assert is_refused(header, arrays | {name: odd}), name
+        for value in (np.nan, 0, -1, 1e-320, 1e14, 1e149, 1e308):
+            is_refused(header, arrays | {name: np.full(array.shape, value)})
 
 
 def test_damaged_bytes_are_refused(alarmed):
@@ -130,4 +129,4 @@ def test_damaged_bytes_are_refused(alarmed):
 def test_a_newer_format_asks_for_an_upgrade(alarmed):
     header, arrays = snapshot.unpack(alarmed)
     with pytest.raises(SnapshotError, match="Upgrade"):
-        load(forged(header | {"monitor_version": 3}, arrays))
+        load(forged(header | {"monitor_version": 4}, arrays))

@@ -1,14 +1,21 @@
 """Process monitoring: detect faults against a frozen baseline, name them, and explain them."""
 
-from nearwise.monitor.alarms import Alarm, State, Verdict
 from nearwise.monitor.anomaly import AnomalyDetector
-from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode
-from nearwise.monitor.detector import Contribution
-from nearwise.monitor.faults import Candidate, Match
+from nearwise.monitor.baseline.model import Band, Excursion
+from nearwise.monitor.baseline.screening import rows_needed
+from nearwise.monitor.baseline.value import Baseline, Mode, fit_baseline
+from nearwise.monitor.faults.library import FaultLibrary, Match
+from nearwise.monitor.faults.signature import Signature
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.recording import baseline_runs
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.evidence import Candidate, Contribution
+from nearwise.monitor.stream.verdict import Alarm, Reason, State, Verdict
+from nearwise.monitor.terms import UNKNOWN
+from nearwise.monitor.timing import shortest_gap
 
 __all__ = [
+    "UNKNOWN",
     "Alarm",
     "AnomalyDetector",
     "Band",
@@ -16,10 +23,17 @@ __all__ = [
     "Candidate",
     "Contribution",
     "Excursion",
+    "FaultLibrary",
     "Match",
     "Mode",
+    "MonitorSettings",
     "ProcessMonitor",
+    "Reason",
+    "Signature",
     "State",
     "Verdict",
     "baseline_runs",
+    "fit_baseline",
+    "rows_needed",
+    "shortest_gap",
 ]

@@ -5,8 +5,8 @@ from typing import Any
 from river import base
 
 from nearwise.data.parameters import as_count
+from nearwise.monitor.baseline.screening import FEWEST_ROWS
 from nearwise.monitor.process import ProcessMonitor
-from nearwise.monitor.screening import FEWEST_ROWS
 
 
 class AnomalyDetector(base.AnomalyDetector):

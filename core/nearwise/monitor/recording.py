@@ -1,7 +1,9 @@
 """Raw rows of a baseline, an episode or a mark, kept so that any baseline can read them."""
 
+import hashlib
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -10,9 +12,11 @@ import numpy as np
 from nearwise.data.features import Columns, NamedMatrix, as_matrix
 from nearwise.data.keys import as_key, sort_key
 from nearwise.errors import InputError
-from nearwise.monitor.clock import gaps, increasing_seconds
-from nearwise.monitor.gaussian import Floats
-from nearwise.monitor.settings import Tag, rows_until_running
+from nearwise.monitor.settings import rows_until_running
+from nearwise.monitor.stored import FINITE, require, stored_floats, stored_tags
+from nearwise.monitor.terms import Floats, Tag
+from nearwise.monitor.timing import gaps, increasing_seconds
+from nearwise.snapshot import Arrays
 
 MOST_CELLS = 4_000_000
 RUN_ROWS = 250
@@ -60,6 +64,33 @@ class Recording:
         parts = [Columns(tags).matrix(table) for table in tables]
         values = np.concatenate(parts) if parts else np.empty((0, 0))
         return cls(tags, values, tuple(sorted(breaks - {0, len(values)})), np.array(seconds, float))
+
+    @classmethod
+    def load(cls, saved: Mapping[str, Any], arrays: Arrays, name: str) -> "Recording":
+        """Undo `dump`."""
+        table = as_matrix(NamedMatrix(stored_tags(saved["tags"]), arrays[name]))
+        rows = len(table.values)
+        breaks = tuple(map(int, saved["breaks"]))
+        require(list(breaks) == sorted(set(breaks) & set(range(1, rows))), "stretches")
+        times = stored_floats(arrays, f"{name}.times", (rows,), FINITE)
+        return cls(table.names, table.values, breaks, times)
+
+    def dump(self, arrays: Arrays, name: str) -> dict[str, Any]:
+        """Put the rows among `arrays` under a name, and return the rest as JSON values."""
+        arrays[name] = self.values
+        arrays[f"{name}.times"] = self.times
+        return {"tags": self.tags, "breaks": self.breaks}
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for the same rows."""
+        digest = hashlib.sha256(repr((self.tags, self.breaks)).encode())
+        digest.update(self.values.tobytes())
+        return digest.hexdigest()
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + self.times.nbytes
 
     def stretches(self, tags: Sequence[Tag]) -> list[Floats]:
         return np.split(Columns(tags).matrix(NamedMatrix(self.tags, self.values)), self.breaks)

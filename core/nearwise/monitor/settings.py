@@ -1,16 +1,16 @@
 """A monitor's parameters, checked once."""
 
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, get_args
+from collections.abc import Container, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self, get_args
 
-from nearwise.data.keys import as_key
+from nearwise._exported import exported
+from nearwise.data.keys import as_key, from_json
 from nearwise.data.parameters import MONITOR, RUNNING, checked
 from nearwise.errors import InputError
+from nearwise.monitor.terms import Tag
 
-Tag = Hashable
-Label = Hashable
 Treatment = Literal["level", "difference", "ignore"]
 
 # The parameters that a baseline's fit rests on, and those that only the fault library does.
@@ -18,21 +18,22 @@ FITTED = ("false_alarm_rate", "treatments", "smoothing", "lags", "running")
 LEARNED = ("frozen_after", "memory", "seed")
 
 
+@exported
 @dataclass(frozen=True)
-class Settings:
+class MonitorSettings:
     """The parameters of `ProcessMonitor`, which describes them."""
 
-    false_alarm_rate: float
-    treatments: Mapping[Tag, Treatment]
-    open_after: int
-    close_after: int
-    deadband: float
-    smoothing: float
-    lags: int
-    frozen_after: int
-    period: float | None
-    memory: int
-    seed: int
+    false_alarm_rate: float = 0.01
+    treatments: Mapping[Tag, Treatment] = field(default_factory=dict)
+    open_after: int = 3
+    close_after: int = 10
+    deadband: float = 0.1
+    smoothing: float = 0.7
+    lags: int = 2
+    frozen_after: int = 30
+    period: float | None = None
+    memory: int = 8192
+    seed: int = 0
     running: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -42,11 +43,37 @@ class Settings:
             running=None if self.running is None else _checked_running(self.running),
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def changed(self, **changes: Any) -> Self:
+        """Return these settings with some of them replaced."""
+        known = vars(self)
+        if unknown := sorted(changes.keys() - known.keys()):
+            raise InputError(f"{unknown[0]!r} is not one of {', '.join(known)}.")
+        return replace(self, **changes)
 
-    def differ(self, other: "Settings", names: tuple[str, ...]) -> bool:
-        return any(getattr(self, name) != getattr(other, name) for name in names)
+    def only(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"treatments": list(self.treatments.items())}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        given = dict(saved)
+        given["treatments"] = {from_json(tag): how for tag, how in given["treatments"]}
+        if given.get("running"):
+            given["running"] = given["running"] | {"tag": from_json(given["running"]["tag"])}
+        return cls(**given)
+
+
+@dataclass(frozen=True)
+class NeededTags(Container[Tag]):
+    """The tags that must hold numbers, while no baseline says which are watched."""
+
+    settings: MonitorSettings
+
+    def __contains__(self, tag: object) -> bool:
+        running = self.settings.running or {}
+        return self.settings.treatments.get(tag) != "ignore" or tag == running.get("tag")
 
 
 def rows_until_running(running: Mapping[str, Any], value: float, rows: int) -> int:

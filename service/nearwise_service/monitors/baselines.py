@@ -10,8 +10,7 @@ import numpy as np
 
 from nearwise.data.times import iso
 from nearwise.errors import InputError
-from nearwise.monitor import Alarm, ProcessMonitor
-from nearwise.monitor.screening import rows_needed
+from nearwise.monitor import Alarm, ProcessMonitor, rows_needed
 from nearwise.snapshot import pack
 from nearwise_service.errors import Busy, NotFound, Refusal
 from nearwise_service.monitors import commands
@@ -120,7 +119,8 @@ async def change_settings(
 
     def commit(fit: Fit | None, monitor: Monitor, transaction: Transaction) -> Json:
         commands.require_room(monitor, runtime.limits, 0, changes.get("memory"))
-        if monitor.process.baseline is not None and monitor.process.refits(**parameters):
+        baseline = monitor.process.baseline
+        if baseline and not baseline.fits(monitor.process.parameters.changed(**parameters)):
             adopt(monitor, transaction, fit, runtime.limits)
         elif (config := monitor.config) | changes != config:
             journal = Journal(monitor, transaction)

@@ -83,7 +83,7 @@ async def teach(
 
     def commit(monitor: Monitor, transaction: Transaction) -> T:
         answer = change(monitor, transaction)
-        monitor.process.take_faults(trial.process)
+        monitor.process.take_faults(trial.process.fault_library)
         return answer
 
     await asyncio.to_thread(learn)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from nearwise.data.times import iso
 from nearwise.monitor import Alarm, ProcessMonitor, Verdict
 from nearwise_service.monitors.alarms import alarms_in, labelled
 from nearwise_service.monitors.records import (
@@ -92,6 +93,10 @@ class Journal:
         self._follower = AlarmFollower(process, monitor.ledger, process.alarm, self._identify)
         self._events: list[tuple[str, Json]] = []
         self.alarms: dict[int, Json] = {}
+        ledger = monitor.ledger
+        if ledger.alarm is not None and process.alarm is None:  # Its baseline was fitted again.
+            self.announce(ledger.alarm | {"end": iso(ledger.newest or 0), "reason": "baseline"})
+            ledger.alarm = None
 
     def add_verdict(self, key: int, time: str, verdict: Verdict) -> Json:
         """Take the verdict on a reading, before the next is judged. `time` is its key as text."""

@@ -131,7 +131,7 @@ def stored_span(history: History, span: Span) -> Span | None:
 
 def verdict_json(time: str, verdict: Verdict) -> Json:
     """The verdict on the reading of a time. Its `alarm` and `shelved` are the caller's to fill."""
-    _, state, score, limit, fault, tags, missing, frozen, _ = verdict
+    _, state, score, limit, fault, tags, missing, frozen, *_ = verdict
     return {
         "time": time,
         "state": state,
@@ -217,7 +217,7 @@ def _candidates(candidates: Iterable[Candidate]) -> list[Json]:
 
 
 def contribution_json(part: Contribution, time: str | int | None) -> Json:
-    (tag, value, expected, share), (middle, low, high) = part, part.usual
+    (tag, value, expected, share, *_), (middle, low, high) = part, part.usual
     return {
         "tag": tag,
         "value": value,

@@ -12,8 +12,8 @@ import numpy as np
 from nearwise.data.features import NamedMatrix
 from nearwise.data.times import iso
 from nearwise.errors import NewerFormatError, SnapshotError
-from nearwise.monitor import ProcessMonitor
-from nearwise.monitor.alarms import State
+from nearwise.migrations.monitors import upgraded_position
+from nearwise.monitor import ProcessMonitor, State
 from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors.records import (
     ALARMS,
@@ -220,7 +220,8 @@ class Monitor(Resource):
         fields, result = command.fields, None
         match command.op:
             case "position":
-                self.process.resume(fields["stream"], dict(command.arrays))
+                position = fields["stream"], dict(command.arrays)
+                self.process.resume(*upgraded_position(*position, self.process.baseline))
                 self.ledger = Ledger.of(fields["ledger"], self.process)
                 return None
             case "tags":
@@ -256,7 +257,9 @@ class Monitor(Resource):
     def _take_fit(self, command: Command) -> None:
         """The command holds a whole fitted monitor, so that replay fits nothing."""
         fields = command.fields
-        self.process.take_baseline(ProcessMonitor.from_state(fields["state"], dict(command.arrays)))
+        baseline = ProcessMonitor.from_state(fields["state"], dict(command.arrays)).baseline
+        assert baseline is not None
+        self.process.set_baseline(baseline)
         self._configure(fields["settings"])
         if fields["baseline"] is not None:
             self.baselines = [*self.baselines, fields["baseline"]][-KEPT_BASELINES:]
@@ -264,7 +267,7 @@ class Monitor(Resource):
 
     def _fit_version_1(self, command: Command) -> None:
         """Replay a command of format 1, which holds a baseline's rows and not its fit."""
-        self.process.fit_baseline(*_stretches(command), version=1)
+        self.process.fit_baseline(*_stretches(command))
         self._keep_only(command.fields["ranges"])
         medians = np.nanmedian(command.arrays["values"], axis=0).tolist()
         self.medians = dict(zip(command.fields["tags"], medians, strict=True))
@@ -378,8 +381,7 @@ class Monitor(Resource):
         yield from dict.fromkeys(each for name in names for each in self._name_warnings(name))
         for name in names:
             if name not in learned:
-                rows = "over the limit" if baseline.version == 1 else "that can be scored"
-                yield f"The library has no row of {name!r} {rows}, so it is never named."
+                yield f"No row of {name!r} can be scored, so it is never named."
 
     def summary(self) -> Json:
         ledger, baseline, last = self.ledger, self.process.baseline, self._verdict_in_force()

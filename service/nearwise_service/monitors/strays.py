@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 
 from nearwise.monitor.clock import GAP_PERIODS, SHORTEST_INFERRED_GAP
+
 from nearwise_service.monitors.records import READINGS
 from nearwise_service.monitors.times import EARLIEST, key_of
 from nearwise_service.store import History

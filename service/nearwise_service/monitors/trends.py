@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise.monitor.clock import GAP_PERIODS, SHORTEST_INFERRED_GAP
+from nearwise.monitor import shortest_gap
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
@@ -169,7 +169,7 @@ def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) ->
 
 
 def _shortest_gap(period: int) -> float:
-    return max(GAP_PERIODS * period, SHORTEST_INFERRED_GAP * 1e6)
+    return 1e6 * shortest_gap(None, period / 1e6)
 
 
 def _prominence(peaks: Floats) -> Floats:

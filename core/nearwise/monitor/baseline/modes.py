@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise.monitor.gaussian import Flags, Floats, Integers
+from nearwise.monitor.terms import Flags, Floats, Integers
 
 FEWEST_ROWS = 40
 # A gap in a tag's values parts two modes when it is this many times the spread on either side,

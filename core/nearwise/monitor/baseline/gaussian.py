@@ -7,11 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.intp]
+from nearwise.monitor.terms import Flags, Floats, Integers
 
 # Keeps the inverse finite when one tag copies another.
 RIDGE = 1e-6
@@ -83,11 +80,6 @@ class Marginal:
         filled = np.where(self.holes, center, window)
         filled[self.holes] -= self._regression @ (filled - center)
         return filled
-
-    @cached_property
-    def residual_scale(self) -> Floats:
-        """Scales the gradient into each tag's surprise, given all other columns, in deviations."""
-        return np.where(self.holes[: self._tags], np.nan, self._blocks[:, 0, 0]) ** -0.5
 
     @cached_property
     def block_inverses(self) -> Floats:

@@ -1,4 +1,4 @@
-"""From rows of normal operation to a `NormalModel`, and what its baseline tells of itself."""
+"""From rows of normal operation to a `NormalModel`, and what is to be said of them."""
 
 import math
 from dataclasses import replace
@@ -6,17 +6,17 @@ from itertools import compress
 
 import numpy as np
 
-from nearwise.data.messages import quoted
-from nearwise.monitor.baseline import Band, Baseline, Excursion, Mode, NormalModel, Region, bands_of
-from nearwise.monitor.calibration import CAP, Calibration, Windows, calibrate
-from nearwise.monitor.detector import is_on_grid
-from nearwise.monitor.gaussian import Floats, Integers, window_ends, windows_at
-from nearwise.monitor.modes import drift_variances, find_modes, within_modes
+from nearwise.monitor.baseline.calibration import CAP, FittedModes, Windows, calibrate
+from nearwise.monitor.baseline.gaussian import window_ends, windows_at
+from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel, Region, bands_of
+from nearwise.monitor.baseline.modes import drift_variances, find_modes, within_modes
+from nearwise.monitor.baseline.screening import Screening, screen, tag_warnings, without_holes
+from nearwise.monitor.baseline.sensitivity import blindness
+from nearwise.monitor.baseline.signals import is_on_grid
 from nearwise.monitor.recording import Recording
-from nearwise.monitor.screening import Screening, findings, screen, without_holes
-from nearwise.monitor.settings import Settings, Tag
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.terms import Floats, Integers, Tag
 
-VERSION = 2
 # A fault shows first in the directions of least variance, so the ridge is a low noise floor.
 RIDGE = 1e-5
 MOST_MODES = 12
@@ -27,23 +27,15 @@ LEAST_SCALE = 0.03
 LEAST_MOVE = 2e-3
 # Rounding to a step under this share of a tag's deviation drowns in the ridge.
 FINEST_STEP = 2e-3
-COUNTING_SHARE = 0.1
-RISES_A_RESET = 200
 EXTREME_RANGES = 20
 LISTED_EXCURSIONS = 50
 EXCURSION_GAP = 10
 EXCURSION_TAGS = 3
-# A baseline is nearly blind when most tags must move by this many times their usual range,
-BLIND_RANGES = 3
-# or when its limit is this many times a typical score.
-BLIND_LIMIT = 50
-# A single tag is reported at this many times its range.
-UNSEEN_RANGES = 100
 
 
-def fit(normal: Recording, settings: Settings) -> NormalModel:
+def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Findings]:
     """Fit a Gaussian over windows to each mode. Constant tags are the last columns of a row."""
-    found = screen(normal, settings, _only_counts_up)
+    found = screen(normal, settings)
     # A counter with equal steps has constant changes. It tells nothing, and is not watched.
     clocks = [tag for tag in found.constant if _moves(normal, tag)]
     constant = tuple(tag for tag in found.constant if tag not in clocks)
@@ -81,30 +73,17 @@ def fit(normal: Recording, settings: Settings) -> NormalModel:
         for mode in order
         for members in [kept[modes[kept] == mode]]
     )
-    baseline = Baseline(
-        limit=fitted.limit,
-        rows=len(rows),
-        lags=found.lags,
+    model = NormalModel(
         tags=found.tags,
+        constant=constant,
         drifting=tuple(
             tag for tag, its in zip(found.tags, drift, strict=True) if its or tag in found.unbounded
         ),
-        constant=constant,
-        ignored=(*found.ignored, *clocks),
-        warnings=found.warnings
-        + findings((clocks, "Counting up in equal steps, like a clock, so not scored")),
-        excursions=_excursions(rows, ends, found.lags, fitted, normal, tags),
-        modes=tuple(
-            Mode(int(sizes[mode]), dict(zip(tags, region.bands, strict=True)))
-            for mode, region in zip(order, regions, strict=True)
-        ),
-        bands=dict(zip(tags, overall, strict=True)),
-        version=VERSION,
-    )
-    model = NormalModel(
-        baseline,
-        fitted.typical,
-        regions,
+        limit=fitted.limit,
+        lags=found.lags,
+        bands=overall,
+        typical=fitted.typical,
+        regions=regions,
         modes=len(regions),
         differenced=padded(found.differenced.astype(float), 0) != 0,
         mean=padded(mean, values),
@@ -114,20 +93,21 @@ def fit(normal: Recording, settings: Settings) -> NormalModel:
         highest=padded(np.nanmax(found.levels, axis=0), values),
         finest_steps=padded(_finest_steps(found.levels, spread * within), 1),
     )
-    baseline = replace(baseline, sensitivity=_sensitivity(model))
-    warnings = _warnings(baseline, model.typical, int((~fitted.kept).sum()), normal, settings)
-    return replace(model, baseline=replace(baseline, warnings=warnings + baseline.warnings))
+    warnings = _warnings(model, len(rows), int((~fitted.kept).sum()), normal, settings)
+    warnings += found.warnings
+    warnings += tag_warnings((clocks, "Counting up in equal steps, like a clock, so not scored"))
+    return model, Findings(
+        rows=len(rows),
+        ignored=(*found.ignored, *clocks),
+        warnings=warnings,
+        excursions=_excursions(rows, ends, found.lags, fitted, normal, tags),
+        mode_rows=tuple(sizes[order].tolist()),
+    )
 
 
 def most_regions(width: int, wanted: int) -> int:
     """How many precision matrices of this width a monitor may hold for one purpose."""
     return min(max(MOST_PRECISION_CELLS // width**2, 2), wanted)
-
-
-def _only_counts_up(values: Floats) -> bool:
-    steps = np.diff(values)
-    resets, rises = int((steps < 0).sum()), int((steps > 0).sum())
-    return rises > max(COUNTING_SHARE * len(steps), RISES_A_RESET * resets)
 
 
 def _tamed(normal: Recording, found: Screening, kept: Integers) -> Recording:
@@ -160,25 +140,11 @@ def _finest_steps(levels: Floats, scales: Floats) -> Floats:
     return steps
 
 
-def _sensitivity(model: NormalModel) -> dict[Tag, float | None]:
-    """A shift s of tag j at every lag adds `s^2 1'P_jj 1` to a typical distance."""
-    baseline = model.baseline
-    weights = np.min([region.shift_weights for region in model.regions], axis=0)
-    shifts = np.sqrt(max(baseline.limit - model.typical, 0) / weights)
-    shifts[len(baseline.tags) :] = np.sinh(np.minimum(shifts[len(baseline.tags) :], 50))
-    return {
-        tag: None if differenced else shift
-        for tag, differenced, shift in zip(
-            baseline.watched, model.differenced, (shifts * model.scale).tolist(), strict=True
-        )
-    }
-
-
 def _excursions(
     rows: Floats,
     ends: Integers,
     lags: int,
-    fitted: Calibration,
+    fitted: FittedModes,
     normal: Recording,
     tags: tuple[Tag, ...],
 ) -> tuple[Excursion, ...]:
@@ -205,38 +171,19 @@ def _excursions(
 
 
 def _warnings(
-    baseline: Baseline, typical: float, left_out: int, normal: Recording, settings: Settings
+    model: NormalModel, rows: int, left_out: int, normal: Recording, settings: MonitorSettings
 ) -> tuple[str, ...]:
-    warnings = []
-    ranges = {
-        tag: (baseline.sensitivity[tag] or math.inf) / (band.high - band.low)
-        for tag, band in baseline.modes[0].bands.items()
-        if band.high > band.low
-    }
-    blind = [tag for tag in ranges if ranges[tag] > BLIND_RANGES]
-    explained = {*baseline.drifting, *settings.treatments}
-    unseen = [tag for tag in ranges if ranges[tag] > UNSEEN_RANGES and tag not in explained]
-    if 2 * len(blind) > len(ranges):
+    warnings = list(blindness(model, settings.treatments))
+    if left_out > settings.false_alarm_rate * rows:
         warnings.append(
-            f"The monitor is nearly blind: it misses a standing shift of {BLIND_RANGES} times the "
-            f"usual range in {quoted(*blind)} (see sensitivity). Give it a longer baseline."
-        )
-    elif baseline.limit > BLIND_LIMIT * max(typical, len(baseline.tags)):
-        warnings.append(
-            f"The monitor is nearly blind: its limit is {baseline.limit / typical:,.0f} times a "
-            "typical score, because the baseline is so uneven. Leave out its stops and upsets."
-        )
-    if left_out > settings.false_alarm_rate * baseline.rows:
-        warnings.append(
-            f"{left_out:,} of {baseline.rows:,} rows were unlike the rest, and were left out (see "
+            f"{left_out:,} of {rows:,} rows were unlike the rest, and were left out (see "
             "excursions). The same will alarm later, unless it is marked as normal."
         )
-    untreated = [tag for tag in baseline.drifting if tag not in settings.treatments]
+    untreated = [tag for tag in model.drifting if tag not in settings.treatments]
     switch = [settings.running["tag"]] if settings.running else []
-    return tuple(warnings) + findings(
+    return tuple(warnings) + tag_warnings(
         (untreated, "Drifting, so their jumps are seen but only a large standing shift is"),
-        (unseen, f"Only a shift of over {UNSEEN_RANGES} times the usual range is seen in"),
-        (baseline.constant, "Constant in the baseline, so a move alarms"),
+        (model.constant, "Constant in the baseline, so a move alarms"),
         (
             [tag for tag in switch if tag not in normal.tags],
             "Named in running but absent from the baseline, all of whose rows count",

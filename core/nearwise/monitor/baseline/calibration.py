@@ -12,8 +12,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from nearwise._kernels.jit import kernel
-from nearwise.monitor.gaussian import Flags, Floats, Gaussian, Integers, windows_at
-from nearwise.monitor.settings import Settings
+from nearwise.monitor.baseline.gaussian import Gaussian, windows_at
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.terms import Flags, Floats, Integers
 
 FOLDS = 10
 MARGIN = 10  # Rows on either side of a fold are withheld with it, being so like it.
@@ -33,7 +34,7 @@ EXCURSION_SMOOTHING = 0.7
 NEW_MODE_ALLOWANCE = 5
 
 
-class Calibration(NamedTuple):
+class FittedModes(NamedTuple):
     """The Gaussians by mode, the limit, a typical distance, and the windows that they rest on."""
 
     gaussians: dict[int, Gaussian]
@@ -109,7 +110,7 @@ class Windows:
             yield windows_at(self._rows, ends[start : start + CHUNK_ROWS], self._lags)
 
 
-def calibrate(windows: Windows, columns: int, settings: Settings) -> Calibration:
+def calibrate(windows: Windows, columns: int, settings: MonitorSettings) -> FittedModes:
     """Fit without excursions, and find the limit. So many `columns` of a window move."""
     modes = windows.modes
     by_time = np.arange(len(modes)) * FOLDS // len(modes)
@@ -133,10 +134,10 @@ def calibrate(windows: Windows, columns: int, settings: Settings) -> Calibration
         limit *= min(math.sqrt(max(with_new_modes / limit, 1)), NEW_MODE_ALLOWANCE)
     estimates = windows.estimates(windows.moments(kept))
     gaussians = {mode: Gaussian.from_moments(*moments) for mode, *moments in estimates}
-    return Calibration(gaussians, limit, float(np.median(distances[kept])), kept)
+    return FittedModes(gaussians, limit, float(np.median(distances[kept])), kept)
 
 
-def limit_for(distances: Floats, settings: Settings) -> float:
+def limit_for(distances: Floats, settings: MonitorSettings) -> float:
     """The level that the smoothed distances pass at the false-alarm rate.
 
     Live distances are capped at a multiple of the limit, so the limit is a fixed point. It is

@@ -1,19 +1,22 @@
 """Decide which tags of a baseline can be scored, and whether by level or by difference."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise.monitor.gaussian import Flags, Floats, Gaussian
+from nearwise.monitor.baseline.gaussian import Gaussian
 from nearwise.monitor.recording import Recording
-from nearwise.monitor.settings import Settings, Tag, Treatment
+from nearwise.monitor.settings import MonitorSettings, Treatment
+from nearwise.monitor.terms import Flags, Floats, Tag
 
 FEWEST_ROWS = 50
 ROWS_PER_LAGGED_COLUMN = 3
 FILLING_ROUNDS = 5
+COUNTING_SHARE = 0.1
+RISES_A_RESET = 200
 # Historians write codes such as 1e29 for a failed read, and one of those would set a tag's scale.
 WILD_SPANS = 1000
 # Variation this small beside a tag's size is the rounding of float64, not a signal.
@@ -41,10 +44,8 @@ class Screening:
     warnings: tuple[str, ...]
 
 
-def screen(
-    normal: Recording, settings: Settings, is_unbounded: Callable[[Floats], bool]
-) -> Screening:
-    """Sort the tags. By default, those whose values are unbounded are scored by difference."""
+def screen(normal: Recording, settings: MonitorSettings) -> Screening:
+    """Sort the tags. By default, those that only count up are scored by difference."""
     treatments: Mapping[Tag, Treatment] = settings.treatments
     count = len(normal.values)
     if count < FEWEST_ROWS:
@@ -62,7 +63,7 @@ def screen(
             continue
         wild = _wild(raw)
         level = np.where(wild, np.nan, raw)
-        unbounded = is_unbounded(level[~np.isnan(level)])
+        unbounded = _only_counts_up(level[~np.isnan(level)])
         difference = treatment == "difference" or (unbounded and treatment is None)
         signal = _difference(level, normal.breaks) if difference else level
         flaw = _flaw(signal, level)
@@ -92,7 +93,7 @@ def screen(
         tuple(found["unbounded"]),
         tuple(found["constant"]),
         tuple(found["ignored"] + found["sparse"]),
-        findings(
+        tag_warnings(
             (found["sparse"], "Missing from most rows of the baseline, so not scored"),
             (found["wild"], "Values far out of range were taken as missing in"),
             (absent, "Named in treatments but absent from the baseline"),
@@ -101,13 +102,16 @@ def screen(
     )
 
 
-def findings(*found: tuple[Sequence[Tag], str]) -> tuple[str, ...]:
+def tag_warnings(*found: tuple[Sequence[Tag], str]) -> tuple[str, ...]:
     """A warning for each finding that has any tags."""
     return tuple(f"{finding}: {quoted(*tags, most=10)}." for tags, finding in found if tags)
 
 
 def rows_needed(tags: int) -> int:
-    """Every held-out fit must keep clearly more rows than tags."""
+    """Return the fewest rows of a baseline of so many `tags`.
+
+    Every held-out fit must keep clearly more rows than tags.
+    """
     return max(FEWEST_ROWS, 2 * tags + 30)
 
 
@@ -125,7 +129,7 @@ def without_holes(rows: Floats) -> Floats:
     return filled
 
 
-def _require_rows(count: int, tags: int, settings: Settings) -> None:
+def _require_rows(count: int, tags: int, settings: MonitorSettings) -> None:
     if count < (needed := rows_needed(tags)):
         which = "" if settings.running is None else " in which the process runs (see running)"
         raise InputError(
@@ -145,7 +149,9 @@ def _windows_needed(tags: int, lags: int) -> int:
     return max(2 * FEWEST_ROWS, ROWS_PER_LAGGED_COLUMN * tags * (lags + 1))
 
 
-def _length_warnings(count: int, tags: int, lags: int, settings: Settings) -> tuple[str, ...]:
+def _length_warnings(
+    count: int, tags: int, lags: int, settings: MonitorSettings
+) -> tuple[str, ...]:
     warnings = []
     if lags < settings.lags:
         warnings.append(
@@ -168,6 +174,12 @@ def _flaw(signal: Floats, level: Floats) -> str | None:
     if np.ptp(present) <= max(ROUNDING * np.nanmax(np.abs(level)), SMALLEST):
         return "constant"
     return None
+
+
+def _only_counts_up(values: Floats) -> bool:
+    steps = np.diff(values)
+    resets, rises = int((steps < 0).sum()), int((steps > 0).sum())
+    return rises > max(COUNTING_SHARE * len(steps), RISES_A_RESET * resets)
 
 
 def _wild(values: Floats) -> Flags:

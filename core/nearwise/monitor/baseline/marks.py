@@ -9,13 +9,14 @@ from itertools import combinations
 
 import numpy as np
 
-from nearwise.monitor.baseline import Band, NormalModel, Region, bands_of
-from nearwise.monitor.detector import standardized
-from nearwise.monitor.fitting import most_regions
-from nearwise.monitor.gaussian import Floats, Gaussian, window_ends, windows_at
-from nearwise.monitor.modes import find_modes
+from nearwise.monitor.baseline.fitting import most_regions
+from nearwise.monitor.baseline.gaussian import Gaussian, window_ends, windows_at
+from nearwise.monitor.baseline.model import Band, NormalModel, Region, bands_of
+from nearwise.monitor.baseline.modes import find_modes
+from nearwise.monitor.baseline.signals import standardized
 from nearwise.monitor.recording import Recording
-from nearwise.monitor.settings import Settings
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.terms import Floats
 
 MOST_REGIONS = 32
 MOST_MODES = 4
@@ -25,17 +26,14 @@ SHORT_ROWS = 15
 QUIET = 0.7
 
 
-def with_mark(model: NormalModel, settings: Settings, marked: Recording) -> NormalModel:
+def with_mark(model: NormalModel, settings: MonitorSettings, marked: Recording) -> NormalModel:
     """Add a region for each state among the marked rows that the model does not yet allow."""
-    baseline = model.baseline
-    stretches = (
-        marked.while_running(settings.running).thinned(READ_ROWS).stretches(baseline.watched)
-    )
-    levels, windows = _windows(model, settings, stretches)
+    stretches = marked.while_running(settings.running).thinned(READ_ROWS).stretches(model.watched)
+    levels, windows = _windows(model, stretches)
     if not len(windows):
         return model
     distances = [region.gaussian.distances(windows) for region in model.regions]
-    loud = np.min(distances, axis=0) > QUIET * baseline.limit
+    loud = np.min(distances, axis=0) > QUIET * model.limit
     if not loud.any():
         return model
     lowest = np.fmin(model.lowest, np.fmin.reduce(levels))
@@ -44,7 +42,7 @@ def with_mark(model: NormalModel, settings: Settings, marked: Recording) -> Norm
     from_modes = np.array(distances[: model.modes])[:, loud]
 
     marks = list(model.regions[model.modes :])
-    states = find_modes(np.nan_to_num(windows[:, : len(baseline.watched)]), MOST_MODES)
+    states = find_modes(np.nan_to_num(windows[:, : len(model.watched)]), MOST_MODES)
     for state in np.unique(states):
         chosen = states == state
         mode = model.regions[int(from_modes[:, chosen].mean(axis=1).argmin())]
@@ -55,20 +53,18 @@ def with_mark(model: NormalModel, settings: Settings, marked: Recording) -> Norm
     return replace(model, regions=regions, lowest=lowest, highest=highest)
 
 
-def _windows(
-    model: NormalModel, settings: Settings, stretches: list[Floats]
-) -> tuple[Floats, Floats]:
+def _windows(model: NormalModel, stretches: list[Floats]) -> tuple[Floats, Floats]:
     """The rows that can be scored, and their windows.
 
     A stretch's first rows lack their lags. A short one cannot spare them, and repeats its first.
     """
-    lags, moving = model.baseline.lags, len(model.baseline.tags)
+    lags, moving = model.lags, len(model.tags)
     stretches = [
         np.concatenate([stretch[:1]] * lags * (len(stretch) < SHORT_ROWS) + [stretch])
         for stretch in stretches
     ]
     ends = window_ends([len(stretch) for stretch in stretches], lags)
-    rows = np.concatenate([standardized(model, settings, stretch) for stretch in stretches])
+    rows = np.concatenate([standardized(model, stretch) for stretch in stretches])
     levels, windows = np.concatenate(stretches)[ends], windows_at(rows, ends, lags)
     scored = 2 * np.isnan(levels[:, :moving]).sum(axis=1) <= moving
     return levels[scored], windows[scored]

@@ -1,25 +1,37 @@
 """The running filters that turn consecutive rows into a score, its tags and a signature."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.data.bounds import LARGEST
-from nearwise.monitor.baseline import Band, NormalModel, Region
-from nearwise.monitor.calibration import CAP
-from nearwise.monitor.gaussian import Flags, Floats, Integers, Marginal
-from nearwise.monitor.settings import Settings, Tag
+from nearwise.monitor.baseline.calibration import CAP
+from nearwise.monitor.baseline.gaussian import Marginal
+from nearwise.monitor.baseline.model import NormalModel, Region
+from nearwise.monitor.baseline.signals import (
+    ANCHORED,
+    COARSEST,
+    DIFFERENCED,
+    FARTHEST,
+    FINEST,
+    HIGHEST,
+    LOWEST,
+    MEAN,
+    PATIENCE,
+    SCALE,
+    clip,
+    is_on_grid,
+    push,
+    tag_table,
+)
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.terms import Flags, Floats, Integers, Tag
 
-# Standardised values stop here: far beyond any limit, and far from overflow once squared.
-FARTHEST = 1e6
 ENERGY_RATE = 0.05
 # One absurd value would otherwise colour the diagnosis for many hundreds of rows.
 LOUDEST = 1e3
-# A coarse or slow sensor repeats itself in normal operation too.
-REPEAT_ALLOWANCE = 3
 # After this many rows under the limit a fault is over, and must not colour the name of the next.
 CALM_ROWS = 10
 # A tag counts as rounded after this many new values on a coarser grid, or with as many other tags.
@@ -28,37 +40,11 @@ REPORTED_TAGS = 5
 NO_HOLES = np.empty(0, np.intp)
 # The lines of `Detector.contributions`.
 SHARE, VALUE, EXPECTED = range(3)
-# Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
-# table, with these lines,
-MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
-# and what is followed from row to row in two more, and three numbers.
+# Each argument of a kernel adds to the time of a call, so what is followed from row to row goes in
+# two tables, with these lines, and three numbers.
 LATEST, HELD, REPEATS, BIAS, ENERGY = range(5)
 ANCHOR, GRID_RUNS, STEPS = range(3)
 SCORE, CALM, UNCAPPED = 0, 1, -1
-
-
-class _Contribution(NamedTuple):
-    tag: Tag
-    value: float
-    expected: float
-    share: float
-
-
-class Contribution(_Contribution):
-    """One tag's part in a score. It unpacks as `tag, value, expected, share`.
-
-    Attributes:
-        tag: The tag's name.
-        value: What it read. In an alarm, its farthest reading in the direction of the fault.
-        expected: The reading within its normal range that would fit the other tags best. For a
-            drifting tag, its last reading in normal operation.
-        share: Its part of all tags' contributions, from 0 to 1.
-        time: When it read `value`, in seconds.
-        usual: Its usual readings in the mode that the plant was nearest to.
-    """
-
-    time: float = math.nan
-    usual: Band = Band(math.nan, math.nan, math.nan)
 
 
 class Detector:
@@ -75,17 +61,18 @@ class Detector:
             They are a fault's *signature*: which tags keep disagreeing, and which way.
     """
 
-    def __init__(self, model: NormalModel, settings: Settings) -> None:
-        baseline = model.baseline
-        self.model, self._tags, self.limit = model, baseline.watched, baseline.limit
-        self._smoothing, self._released = settings.smoothing, baseline.version == 1
-        self._moving, self._has_marks = len(baseline.tags), len(model.regions) > model.modes
+    def __init__(self, model: NormalModel, settings: MonitorSettings) -> None:
+        self.model = model
+        self.limit = model.limit
+        self._tags = model.watched
+        self._smoothing = settings.smoothing
+        self._moving = len(model.tags)
+        self._has_marks = len(model.regions) > model.modes
+        self._parameters = tag_table(model, settings.frozen_after)
         tags = self.width = len(self._tags)
-        self._parameters = _parameters(model, settings)
 
-        # Whatever carries over from one row to the next is a view of this one array. A monitor
-        # of version 1 stored it as far as the window.
-        width = tags * (baseline.lags + 1)
+        # Whatever carries over from one row to the next is a view of this one array.
+        width = tags * (model.lags + 1)
         self.state = np.empty(2 + 5 * tags + width + 3 * tags + 1)
         cuts = np.cumsum([2, 5 * tags, width, 3 * tags])
         _, filters, self._window, tracking, _ = np.split(self.state, cuts)
@@ -109,11 +96,6 @@ class Detector:
         tags = np.flatnonzero(self._tracking[GRID_RUNS] >= GRID_EVIDENCE)
         return {self._tags[tag]: float(self._tracking[STEPS, tag]) for tag in tags}
 
-    @property
-    def holes(self) -> Flags:
-        """The tags that the last scored row went without."""
-        return self._marginal.holes[: len(self._tags)]
-
     def reset(self) -> None:
         """Forget everything."""
         self._tracking[GRID_RUNS] = self._tracking[STEPS] = 0
@@ -125,14 +107,11 @@ class Detector:
         self._filters[:] = np.array([np.nan, np.nan, 0, 0, 1])[:, None]
         self._window[:] = np.nan
         self.state[[SCORE, CALM, UNCAPPED]] = self.model.typical, CALM_ROWS, self.model.typical
-        self._tracking[ANCHOR] = [self.model.baseline.bands[tag].value for tag in self._tags]
+        self._tracking[ANCHOR] = [band.value for band in self.model.bands]
 
-    def resume(self, state: Floats, version: int) -> None:
-        """Take on the `state` of a detector under the same baseline, as a version stored it."""
-        self.restart()
-        self._tracking[GRID_RUNS] = self._tracking[STEPS] = 0
-        stored = self.state if version > 1 else self.state[: -1 - 3 * len(self._tags)]
-        stored[:] = state.reshape(stored.shape)
+    def resume(self, state: Floats) -> None:
+        """Take on the `state` of a detector under the same baseline."""
+        self.state[:] = state.reshape(self.state.shape)
         if self.is_sound():
             self._allow_for_rounding()
 
@@ -157,7 +136,7 @@ class Detector:
         self.frozen = self.missing = ()
         if frozen:
             row = self._without_frozen(row)
-        if holes := _push(row, self._parameters, self._latest, self._window, self._moving):
+        if holes := push(row, self._parameters, self._latest, self._window, self._moving):
             self.missing = self._named(np.isnan(row[: self._moving]))
             if 2 * len(self.missing) > self._moving:
                 return None
@@ -171,9 +150,8 @@ class Detector:
             self.limit,
             self._smoothing,
             self._offset,
-            self.region.padded_precision if self._released else self.region.naming_weights,
-            self._marginal.residual_scale,
-            self._released,
+            self.region.naming_weights,
+            self._marginal.holes,
             self.state,
             self._filters,
             self._tracking,
@@ -266,43 +244,6 @@ class Detector:
         return tuple(self._tags[tag] for tag in np.flatnonzero(flags).tolist())
 
 
-def standardized(model: NormalModel, settings: Settings, stretch: Floats) -> Floats:
-    """Consecutive rows as they would stand in a detector's windows."""
-    rows, latest = np.empty(stretch.shape), np.full(stretch.shape[1], np.nan)
-    parameters, moving = _parameters(model, settings), len(model.baseline.tags)
-    for row, out in zip(np.ascontiguousarray(stretch), rows, strict=True):
-        _push(row, parameters, latest, out, moving)
-    return rows
-
-
-def _parameters(model: NormalModel, settings: Settings) -> Floats:
-    baseline = model.baseline
-    parameters = np.zeros((COARSEST + 1, len(model.mean)))
-    parameters[MEAN], parameters[SCALE] = model.mean, model.scale
-    parameters[DIFFERENCED] = model.differenced
-    parameters[PATIENCE] = np.maximum(
-        settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats
-    )
-    parameters[PATIENCE, len(baseline.tags) :] = np.inf
-    parameters[LOWEST], parameters[HIGHEST] = -np.inf, np.inf
-    parameters[FINEST] = model.finest_steps
-    if baseline.version > 1:
-        parameters[ANCHORED] = model.differenced | [
-            tag in baseline.drifting for tag in baseline.watched
-        ]
-        parameters[LOWEST], parameters[HIGHEST] = model.lowest, model.highest
-        parameters[COARSEST] = 10 * (model.highest - model.lowest)
-    return parameters
-
-
-@inline_kernel
-def is_on_grid(value: float, step: float) -> bool:
-    """Whether a value is a whole number of steps, but for the error of single precision."""
-    steps = value / step
-    nearest: float = np.rint(steps)
-    return abs(steps - nearest) < 1e-3
-
-
 @kernel
 def _follow_sensors(
     row: Floats, parameters: Floats, filters: Floats, tracking: Floats
@@ -346,45 +287,6 @@ def _follow_sensors(
             if runs[tag]:
                 runs[tag] = GRID_EVIDENCE
     return changed, frozen
-
-
-@kernel
-def _push(row: Floats, parameters: Floats, latest: Floats, window: Floats, moving: int) -> bool:
-    """Put the standardised row at the front of the window; tell if the window has holes.
-
-    The tags after the first `moving` were constant. They have no scale of their own, so their
-    moves count logarithmically, and one that is absent or only rounded has not moved.
-    """
-    tags, holes = len(row), False
-    for column in range(len(window) - 1, tags - 1, -1):
-        window[column] = earlier = window[column - tags]
-        holes |= math.isnan(earlier)
-    for tag in range(tags):
-        value, mean = row[tag], parameters[MEAN, tag]
-        if tag >= moving and (math.isnan(value) or _is_rounded(mean, value)):
-            value = mean
-        origin = latest[tag] + mean if parameters[DIFFERENCED, tag] else mean
-        z = _clip((value - origin) / parameters[SCALE, tag], -FARTHEST, FARTHEST)
-        latest[tag], window[tag] = value, z if tag < moving else math.asinh(z)
-        holes |= math.isnan(z)
-    return holes
-
-
-@inline_kernel
-def _clip(value: float, low: float, high: float) -> float:
-    """NaN stays as it is."""
-    return low if value < low else high if value > high else value
-
-
-@inline_kernel
-def _is_rounded(exact: float, value: float) -> bool:
-    """Whether a value is another to one, two or three decimals."""
-    error = abs(value - exact)
-    if error < 0.02 * abs(exact):
-        for step in (0.1, 0.01, 0.001):
-            if error <= step / 2 and is_on_grid(value, step):
-                return True
-    return False
 
 
 @kernel
@@ -461,31 +363,27 @@ def _smooth(
     kept: float,
     offset: Floats,
     weights: Floats,
-    residual_scale: Floats,
-    released: bool,
+    holes: Flags,
     state: Floats,
     filters: Floats,
     tracking: Floats,
 ) -> tuple[float, float]:
     """Return the score `s = kept s + (1 - kept) d`, with the distance d capped, and the severity.
 
-    It also updates the signature. A missing tag, whose `residual_scale` is NaN, surprises nobody.
-    Version 1 scales the gradient instead, and leaves a missing tag's part as it is.
+    It also updates the signature, in which a missing tag surprises nobody.
     """
-    score = uncapped = kept * state[SCORE] + (1 - kept) * _clip(distance, 0.0, CAP * limit)
+    score = uncapped = kept * state[SCORE] + (1 - kept) * clip(distance, 0.0, CAP * limit)
     if distance > CAP * limit:
         uncapped = kept * state[UNCAPPED] + (1 - kept) * distance
     calm = 0.0 if score > limit else state[CALM] + 1
     state[SCORE], state[UNCAPPED], state[CALM] = score, uncapped, calm
 
-    for tag in range(len(residual_scale)):
-        missing = math.isnan(residual_scale[tag])
+    for tag in range(len(weights)):
         if calm == CALM_ROWS:
             filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
-        elif not (missing and released):
-            surprise = 0.0 if missing else simd.dot(weights[tag], offset)
-            surprise *= residual_scale[tag] if released else 1.0
-            surprise = _clip(surprise, -LOUDEST, LOUDEST)
+        else:
+            surprise = 0.0 if holes[tag] else simd.dot(weights[tag], offset)
+            surprise = clip(surprise, -LOUDEST, LOUDEST)
             filters[BIAS, tag] += ENERGY_RATE * (surprise - filters[BIAS, tag])
             filters[ENERGY, tag] += ENERGY_RATE * (surprise * surprise - filters[ENERGY, tag])
         if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):
@@ -543,7 +441,7 @@ def _in_units(z: float, value: float, signal: float, parameters: Floats, tag: in
     """A standardised z as a reading within the tag's range, given that `value` gave `signal`."""
     scale, lowest = parameters[SCALE, tag], parameters[LOWEST, tag]
     origin = value - signal * scale if parameters[DIFFERENCED, tag] else parameters[MEAN, tag]
-    reading = _clip(origin + scale * z, lowest, parameters[HIGHEST, tag])
+    reading = clip(origin + scale * z, lowest, parameters[HIGHEST, tag])
     return lowest if reading - lowest < 1e-6 * scale else reading  # A stopped pump reads 0.
 
 

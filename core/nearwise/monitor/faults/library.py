@@ -1,30 +1,29 @@
-"""The fault library: labelled episodes, and a metric learned to tell them apart."""
+"""The fault library: signatures, and a metric learned to tell them apart."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels import simd
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
-from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError
 from nearwise.learner import OnlineLDML
-from nearwise.monitor.baseline import NormalModel
-from nearwise.monitor.detector import Detector, rank_among
-from nearwise.monitor.gaussian import Floats
-from nearwise.monitor.recording import Recording
-from nearwise.monitor.settings import Label, Settings
+from nearwise.migrations import Header, State
+from nearwise.migrations.monitors import LIBRARY_FORMAT
+from nearwise.monitor.faults.signature import Signature, sample
+from nearwise.monitor.stored import stored_tags
+from nearwise.monitor.stream.detector import Detector, rank_among
+from nearwise.monitor.stream.evidence import CANDIDATES, Candidate
+from nearwise.monitor.terms import UNKNOWN, Floats, Label, Tag
+from nearwise.snapshot import Arrays
 
-UNKNOWN = "unknown"
-CANDIDATES = 3
-READ_ROWS = 5000
-RESOLUTION_ROWS = 100
-SAMPLED_ROWS = 64
+# The naming of faults was measured with a learner of these parameters.
+LEARNER: Mapping[str, Any] = {"robust": False, "basis": "variance", "weight_loss": "before"}
 # Rows are compared along so many directions, and as many again for every 32 labels.
 DIRECTIONS = 16
 # How much a tag's direction, and a fault's strength, count at first beside which tags are loud.
@@ -40,30 +39,8 @@ PATTERN_LEAN_WEIGHT = 0.6
 RESEMBLANCE = 0.73
 WEAKEST, STRONGEST = 0.5, 4.0
 
-new_tuple = tuple.__new__  # It makes a named tuple in half the time of the class's own call.
 
-
-@dataclass(frozen=True, eq=False)
-class Episode:
-    """A stretch of rows with its fault's label, or with None if it was marked as normal."""
-
-    label: Label | None
-    recording: Recording
-
-
-class Candidate(NamedTuple):
-    """A taught fault that a row might be.
-
-    Attributes:
-        label: The fault.
-        share: Its weight among all taught faults, from 0 to 1, by how near its rows are. It ranks
-            them, and is no probability: the only taught fault has 1 whatever the row.
-    """
-
-    label: Label
-    share: float
-
-
+@exported
 class Match(NamedTuple):
     """An episode that resembles a stretch of rows.
 
@@ -78,28 +55,48 @@ class Match(NamedTuple):
     distance: float
 
 
+@exported
 class FaultLibrary:
     """Ranks taught faults under a learned metric, and tells whether a row resembles the first.
 
     The ranking alone is no guide to that: the rows of an unseen fault have a clear winner too.
-    A library never changes, and depends only on the model and on the episodes in their order.
+    A library never changes, so several monitors can hold one.
+
+    Args:
+        tags: The tags of the rows that it is to name.
+        signatures: The taught episodes', oldest first.
+        memory: The most samples that it keeps of them.
+        seed: Seeds the learning of the metric.
+        source: A monitor's digest of all that the signatures came from.
+
+    Attributes:
+        labels: The faults that it can name.
     """
 
-    def __init__(self, model: NormalModel, settings: Settings, episodes: Iterable[Episode]) -> None:
-        self._model, self._settings = model, settings
-        self._width = 2 * len(model.baseline.watched) + 1
+    def __init__(
+        self,
+        tags: Sequence[Tag],
+        signatures: Iterable[Signature],
+        memory: int = 8192,
+        seed: int = 0,
+        source: str = "",
+    ) -> None:
+        self.tags = tuple(tags)
+        self.signatures = tuple(signatures)
+        self.source = source
+        self._parameters = {"memory": memory, "seed": seed, "source": source}
+        self._width = 2 * len(tags) + 1
         self._padded_width = simd.padded(self._width)
-        samples = [(episode.label, self._read(episode.recording)[0]) for episode in episodes]
-        samples = [sample for sample in samples if len(sample[1])][-settings.memory :]
-        each = min(SAMPLED_ROWS, settings.memory // max(len(samples), 1))
+        kept = [each for each in self.signatures if len(each.samples)][-memory:]
         by_label: dict[Label, list[Floats]] = {}
-        for label, rows in samples:
-            by_label.setdefault(label, []).append(_sample(rows, each))
+        for signature in kept:
+            rows = sample(self._described(signature), memory // len(kept))
+            by_label.setdefault(signature.label, []).append(rows)
         self.labels = tuple(by_label)
         groups = [np.concatenate(parts) for parts in by_label.values()]
         rows = np.concatenate([np.empty((0, 2, self._width)), *groups])
         sizes = [len(group) for group in groups]
-        self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), settings.seed)
+        self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), seed)
         self._arrays = (
             simd.pad(self._projection.T, np.float32),
             simd.pad((rows[:, 0] @ self._projection).T, np.float32),
@@ -110,7 +107,9 @@ class FaultLibrary:
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self._projection, *self._arrays))
+        """Roughly the memory in use."""
+        learned = sum(array.nbytes for array in (self._projection, *self._arrays))
+        return learned + sum(each.nbytes for each in self.signatures)
 
     def name(self, detector: Detector) -> tuple[Label, tuple[Candidate, ...]]:
         """The fault of the row that a detector has just scored, and the candidates for it."""
@@ -118,68 +117,61 @@ class FaultLibrary:
             return UNKNOWN, ()
         ranking = np.zeros((CANDIDATES, 2))
         distances = np.zeros(self._arrays[1].shape[1], np.float32)
-        row = self._describe(detector)
+        row = self._describe(detector.bias, detector.energy)
         resembles = _name(row, row.item(1, self._width - 1), *self._arrays, distances, ranking)
         ranked = ranking.tolist()[: len(labels)]
-        candidates = tuple([new_tuple(Candidate, (labels[int(i)], share)) for i, share in ranked])
+        candidates = tuple([Candidate(labels[int(i)], share) for i, share in ranked])
         return candidates[0].label if resembles else UNKNOWN, candidates
 
-    def embed(self, recording: Recording) -> Floats:
-        """A sample of the rows over the limit, or else of all, under the learned metric."""
-        rows, over = self._read(recording)
-        features = _sample(rows[over] if over.any() else rows, SAMPLED_ROWS)[:, 0]
+    def distances(self, asked: Signature, others: Mapping[int, Signature]) -> dict[int, float]:
+        """Return how far one signature is from each of the others, nearest first.
+
+        That is the mean distance from a sample of the one to the nearest of the other, so the
+        first minutes of a fault match a long episode of it.
+        """
+        points = self._embedded(asked)
+        if not len(points):
+            raise InputError("No row to compare has at least half of the baseline's tags.")
+        distances = {}
+        for key, signature in others.items():
+            if len(signature.samples):
+                theirs = self._embedded(signature)
+                squares = (theirs**2).sum(axis=1) - 2 * points @ theirs.T
+                nearest = squares.min(axis=1) + (points**2).sum(axis=1)
+                distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
+        return dict(sorted(distances.items(), key=itemgetter(1)))
+
+    def to_state(self) -> State:
+        """Return what it was learned from, as JSON values and arrays."""
+        states = [each.to_state(f"signature.{i}") for i, each in enumerate(self.signatures)]
+        header = {"version": LIBRARY_FORMAT.version, "tags": self.tags} | self._parameters
+        arrays = {name: array for _, its in states for name, array in its.items()}
+        return header | {"signatures": [saved for saved, _ in states]}, arrays
+
+    @classmethod
+    def from_state(cls, header: Header, arrays: Arrays) -> Self:
+        """Learn the library whose `to_state` gave these."""
+        header, arrays = LIBRARY_FORMAT.upgrade(header, arrays)
+        signatures = [Signature.from_state(saved, arrays) for saved in header["signatures"]]
+        tags = stored_tags(header["tags"])
+        return cls(tags, signatures, header["memory"], header["seed"], header["source"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, self.to_state()
+
+    def _embedded(self, signature: Signature) -> Floats:
+        features = self._described(signature)[:, 0]
         return features @ self._projection if len(self.labels) > 1 else features
 
-    def _read(self, recording: Recording) -> tuple[Floats, Array]:
-        """The features and pattern of each row that can be scored, and if it is over the limit."""
-        rows, over = [], []
-        running = recording.while_running(self._settings.running).thinned(READ_ROWS)
-        for detector, is_over in replay(self._model, self._settings, running):
-            rows.append(self._describe(detector)[:, : self._width])
-            over.append(is_over)
-        return np.array(rows, float).reshape(-1, 2, self._width), np.array(over, bool)
+    def _described(self, signature: Signature) -> Floats:
+        """The features and the pattern of each sample."""
+        rows = [self._describe(bias, energy) for bias, energy in signature.over(self.tags)]
+        return np.array(rows, float)[:, :, : self._width] if rows else np.empty((0, 2, self._width))
 
-    def _describe(self, detector: Detector) -> Array:
+    def _describe(self, bias: Floats, energy: Floats) -> Array:
         row = np.zeros((2, self._padded_width), np.float32)
-        _describe(detector.bias, detector.energy, row)
+        _describe(bias, energy, row)
         return row
-
-
-def replay(
-    model: NormalModel, settings: Settings, recording: Recording
-) -> Iterator[tuple[Detector, bool]]:
-    """Yield a detector after each row that it can score, and whether that is over the limit."""
-    detector, baseline = Detector(model, settings), model.baseline
-    stretches = recording.stretches(baseline.watched)
-    for row in stretches[0][:RESOLUTION_ROWS]:  # A live detector would know how rows are rounded.
-        detector.step(row)
-    for stretch in stretches:
-        detector.restart()
-        for row in stretch:
-            if (score := detector.step(row)) is not None:
-                yield detector, score > baseline.limit
-
-
-def nearest_first(points: Floats, candidates: Mapping[int, Floats]) -> dict[int, float]:
-    """For each candidate, the mean distance from one of the points to its own nearest point.
-
-    The first minutes of a fault thus match a long episode of it.
-    """
-    if not len(points):
-        raise InputError("No row to compare has at least half of the baseline's tags.")
-    distances = {}
-    for key, others in candidates.items():
-        if len(others):
-            squares = (others**2).sum(axis=1) - 2 * points @ others.T
-            nearest = squares.min(axis=1) + (points**2).sum(axis=1)
-            distances[key] = float(np.sqrt(np.maximum(nearest, 0)).mean())
-    return dict(sorted(distances.items(), key=itemgetter(1)))
-
-
-def _sample(rows: Floats, most: int) -> Floats:
-    """A few rows that stand for an episode. Consecutive signatures are nearly equal."""
-    count = min(most, len(rows))
-    return rows[np.arange(1, count + 1) * len(rows) // max(count, 1) - 1]
 
 
 def _learn(features: Floats, labels: Array, seed: int) -> Floats:
@@ -188,7 +180,7 @@ def _learn(features: Floats, labels: Array, seed: int) -> Floats:
     if not labels.any():
         return np.zeros((width, 1))
     order = np.random.default_rng(seed).permutation(len(labels))
-    learner = OnlineLDML(memory=max(len(labels), 4), scale=False, seed=seed, **RELEASED)
+    learner = OnlineLDML(memory=max(len(labels), 4), scale=False, seed=seed, **LEARNER)
     learner.learn_many(features[order], labels[order])
     learner.publish()
     *axes, origin = learner.transform_many(np.eye(width + 1, width))

@@ -1,23 +1,23 @@
-"""Normal operation: what users are told of it, and the numbers that rows are measured against."""
+"""The numbers that rows are measured against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise._kernels import simd
-from nearwise.data.messages import quoted
-from nearwise.errors import InputError
-from nearwise.monitor.gaussian import Flags, Floats, Gaussian, Marginal
-from nearwise.monitor.settings import Tag
+from nearwise.monitor.baseline.gaussian import Gaussian, Marginal
+from nearwise.monitor.terms import Flags, Floats, Tag
 
 BAND = (0.5, 0.005, 0.995)
 # Tight relations make every tag's residual loud under any fault, so names are read more loosely.
 NAMING_RIDGE = 5e-3
 
 
+@exported
 class Band(NamedTuple):
     """A tag's usual readings.
 
@@ -32,18 +32,7 @@ class Band(NamedTuple):
     high: float
 
 
-class Mode(NamedTuple):
-    """A state in which the plant runs normally, such as a load, a product or a phase of a cycle.
-
-    Attributes:
-        rows: How many rows of the baseline are in it.
-        bands: Each tag's usual readings in it.
-    """
-
-    rows: int
-    bands: Mapping[Tag, Band]
-
-
+@exported
 class Excursion(NamedTuple):
     """Rows of the baseline that were so unlike the rest that they were left out of it.
 
@@ -62,61 +51,14 @@ class Excursion(NamedTuple):
     tags: tuple[Tag, ...]
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """What a monitor knows of normal operation.
+class Findings(NamedTuple):
+    """What a fit has to tell, beside its model. `Baseline` describes these."""
 
-    Attributes:
-        limit: The score that normal rows pass at the monitor's `false_alarm_rate`.
-        rows: How many rows it was fitted on.
-        lags: How many earlier rows are scored with each row.
-        tags: The tags that moved, and are scored.
-        drifting: Tags that are too slow to have shown their range. Their jumps are seen, but
-            only a large standing shift is, unless `treatments` says "level".
-        constant: Tags that never moved. A move is an alarm.
-        ignored: Tags that `treatments` leaves out, or that are missing from most rows.
-        warnings: Sentences on whatever deserves a look.
-        sensitivity: For each tag, the least standing shift of that tag alone that keeps the score
-            over the limit, in the tag's units and in the mode where it is hardest to see. It is
-            None for a tag that is scored by its changes, whose shifts are not seen at all.
-        excursions: The stretches that were left out: the 50 longest, in order of time.
-        modes: The operating modes that were found, largest first.
-        bands: Each tag's usual readings over all modes.
-        version: The method, which is 2 today. A baseline of version 1 came from nearwise 0.1, and
-            judges as it did there: it has no modes, and does not watch constant tags.
-    """
-
-    limit: float
     rows: int
-    lags: int
-    tags: tuple[Tag, ...]
-    drifting: tuple[Tag, ...]
-    constant: tuple[Tag, ...]
     ignored: tuple[Tag, ...]
     warnings: tuple[str, ...]
-    sensitivity: Mapping[Tag, float | None] = field(default_factory=dict, hash=False)
-    excursions: tuple[Excursion, ...] = ()
-    modes: tuple[Mode, ...] = field(default=(), hash=False, repr=False)
-    bands: Mapping[Tag, Band] = field(default_factory=dict, hash=False, repr=False)
-    version: int = 1
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update({"sensitivity": {}, "bands": {}} | attributes)  # 0.1 pickled neither.
-
-    @cached_property
-    def watched(self) -> tuple[Tag, ...]:
-        """The tags whose readings count: `tags`, and then the constant ones."""
-        return self.tags if self.version == 1 else self.tags + self.constant
-
-    def require_tags(self, names: Sequence[Tag]) -> None:
-        """Raise `InputError` for a table none of whose rows could be scored."""
-        given = set(names)
-        absent = [tag for tag in self.tags if tag not in given]
-        if 2 * len(absent) > len(self.tags):
-            raise InputError(
-                f"The rows lack most of the baseline's tags: {quoted(*absent)}. "
-                "Give them the same names as in the baseline."
-            )
+    excursions: tuple[Excursion, ...]
+    mode_rows: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,9 +116,11 @@ class Region:
 
 @dataclass(frozen=True, eq=False)
 class NormalModel:
-    """A baseline with the numbers behind it. The arrays have an entry for each watched tag.
+    """The regions of normal operation. The arrays have an entry for each watched tag.
 
     Attributes:
+        tags, constant, drifting, limit, lags: As in a `Baseline`.
+        bands: The watched tags' usual readings over all modes.
         typical: A normal row's distance.
         regions: The modes, and after them the marks.
         modes: How many of the regions are modes.
@@ -187,7 +131,12 @@ class NormalModel:
         finest_steps: The least power of ten, rounding to which would be new for a tag.
     """
 
-    baseline: Baseline
+    tags: tuple[Tag, ...]
+    constant: tuple[Tag, ...]
+    drifting: tuple[Tag, ...]
+    limit: float
+    lags: int
+    bands: tuple[Band, ...]
     typical: float
     regions: tuple[Region, ...]
     modes: int
@@ -199,6 +148,10 @@ class NormalModel:
     highest: Floats
     finest_steps: Floats
     _rounded: dict[bytes, "NormalModel"] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def watched(self) -> tuple[Tag, ...]:
+        return self.tags + self.constant
 
     @cached_property
     def stacked(self) -> tuple[Floats, Floats, Floats]:
@@ -220,7 +173,7 @@ class NormalModel:
         if not steps.any():
             return self
         if (model := self._rounded.get(steps.tobytes())) is None:
-            noise = np.tile(np.minimum(steps / self.scale, 1e6) ** 2 / 12, self.baseline.lags + 1)
+            noise = np.tile(np.minimum(steps / self.scale, 1e6) ** 2 / 12, self.lags + 1)
             regions = [
                 replace(each, gaussian=each.gaussian.widened(noise)) for each in self.regions
             ]

@@ -1,0 +1,1 @@
+"""Normal operation: fitting it, its modes, its limit, and marks. A `Baseline` never changes."""

@@ -1,0 +1,1 @@
+"""Taught faults: their signatures, and the library that names rows by them. Neither changes."""

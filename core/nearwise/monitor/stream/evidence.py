@@ -1,0 +1,158 @@
+"""What the rows of an alarm add up to: the tags to blame, and the faults that they resemble."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise._exported import exported
+from nearwise._kernels.jit import kernel
+from nearwise.monitor.baseline.model import Band
+from nearwise.monitor.stream.detector import EXPECTED, REPORTED_TAGS, SHARE, VALUE, Detector
+from nearwise.monitor.terms import UNKNOWN, Floats, Label, Tag
+
+CANDIDATES = 3
+# The columns of `Evidence.table`: a tag's summed shares, its summed excess over what was expected,
+# and then its lowest and its highest reading, each as value, expected, time and usual band.
+SHARES, EXCESS, LOWEST, HIGHEST, COLUMNS = 0, 1, 2, 8, 14
+
+
+@exported
+class Contribution(NamedTuple):
+    """One tag's part in a score.
+
+    Attributes:
+        tag: The tag's name.
+        value: What it read. In an alarm, its farthest reading in the direction of the fault.
+        expected: The reading within its normal range that would fit the other tags best. For a
+            drifting tag, its last reading in normal operation.
+        share: Its part of all tags' contributions, from 0 to 1.
+        time: When it read `value`, in seconds.
+        usual: Its usual readings in the mode that the plant was nearest to.
+    """
+
+    tag: Tag
+    value: float
+    expected: float
+    share: float
+    time: float
+    usual: Band
+
+
+@exported
+class Candidate(NamedTuple):
+    """A taught fault that a row might be.
+
+    Attributes:
+        label: The fault.
+        share: Its weight among all taught faults, from 0 to 1, by how near its rows are. It ranks
+            them, and is no probability: the only taught fault has 1 whatever the row.
+    """
+
+    label: Label
+    share: float
+
+
+@dataclass(eq=False)
+class Evidence:
+    """Sums over an alarm's rows over the limit.
+
+    Every row counts alike: the farthest is often a transient that involves all tags.
+    """
+
+    tags: Sequence[Tag]
+    table: Floats
+    votes: dict[Label | None, int] = field(default_factory=dict)
+    shares: dict[Label, float] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, tags: Sequence[Tag]) -> "Evidence":
+        return cls(tags, np.zeros((len(tags), COLUMNS)))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Evidence)
+            and (self.tags, self.votes, self.shares) == (other.tags, other.votes, other.shares)
+            and np.array_equal(self.table, other.table, equal_nan=True)
+        )
+
+    def add(self, time: float, detector: Detector, causes: Floats) -> None:
+        """Add the row that a detector has explained, and add its shares to `causes` too."""
+        _gather(detector.contributions, time, detector.region.band_table, self.table, causes)
+
+    def vote(self, fault: Label, candidates: Sequence[Candidate], leader: Label) -> Label:
+        """Count a row's name and candidates, and return the name that leads from now on."""
+        for label, share in candidates:
+            self.shares[label] = self.shares.get(label, 0.0) + share
+        votes = self.votes[fault] = self.votes.get(fault, 0) + 1
+        return fault if votes >= self.votes.get(leader, 0) else leader
+
+    def relabel(self, old: Label, new: Label | None, leader: Label) -> Label:
+        """Move what a label has gathered to another, or to none. Return the name that leads."""
+        share = self.shares.pop(old, 0)
+        if share and new is not None:
+            self.shares[new] = self.shares.get(new, 0.0) + share
+        if old not in self.votes:
+            return leader
+        name = UNKNOWN if new is None else new
+        self.votes[name] = self.votes.pop(old) + self.votes.get(name, 0)
+        return max(self.votes, key=self.votes.__getitem__)
+
+    def contributions(self) -> tuple[Contribution, ...]:
+        rows = sum(self.votes.values()) or 1
+        found = []
+        for tag in np.argsort(-self.table[:, SHARES], kind="stable")[:REPORTED_TAGS].tolist():
+            line = self.table[tag].tolist()
+            if line[SHARES] > 0:
+                worst = HIGHEST if line[EXCESS] > 0 else LOWEST
+                value, expected, time, *usual = line[worst : worst + HIGHEST - LOWEST]
+                share = line[SHARES] / rows
+                found.append(
+                    Contribution(self.tags[tag], value, expected, share, time, Band(*usual))
+                )
+        return tuple(found)
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        rows = sum(self.votes.values()) or 1
+        likeliest = sorted(self.shares.items(), key=itemgetter(1), reverse=True)[:CANDIDATES]
+        return tuple(Candidate(label, shares / rows) for label, shares in likeliest)
+
+
+def largest_parts(detector: Detector, time: float) -> tuple[Contribution, ...]:
+    """The tags that account for most of the distance of a row that a detector has explained."""
+    tags = detector.model.watched
+    bands = detector.region.bands
+    parts = []
+    for place, share, value, expected in detector.largest.tolist():
+        if share:
+            place = int(place)
+            parts.append(Contribution(tags[place], value, expected, share, time, bands[place]))
+    return tuple(parts)
+
+
+@kernel
+def _gather(
+    contributions: Floats, time: float, bands: Floats, table: Floats, causes: Floats
+) -> None:
+    for tag in range(len(table)):
+        share = contributions[SHARE, tag]
+        if share > 0:
+            value, expected = contributions[VALUE, tag], contributions[EXPECTED, tag]
+            first = table[tag, SHARES] == 0
+            if first or value < table[tag, LOWEST]:
+                _note(table[tag], LOWEST, value, expected, time, bands[tag])
+            if first or value > table[tag, HIGHEST]:
+                _note(table[tag], HIGHEST, value, expected, time, bands[tag])
+            table[tag, SHARES] += share
+            table[tag, EXCESS] += share * (value - expected)
+            causes[tag] += share
+
+
+@kernel
+def _note(
+    line: Floats, start: int, value: float, expected: float, time: float, band: Floats
+) -> None:
+    line[start], line[start + 1], line[start + 2] = value, expected, time
+    line[start + 3], line[start + 4], line[start + 5] = band[0], band[1], band[2]
