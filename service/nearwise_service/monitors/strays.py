@@ -4,12 +4,10 @@ While readings come on time, one that leaps ahead of the server's clock is store
 Otherwise only later readings show the mistake, and the stream then goes back to take them.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
-from nearwise.monitor.clock import GAP_PERIODS, SHORTEST_INFERRED_GAP
-
+from nearwise.monitor import shortest_gap
 from nearwise_service.monitors.records import READINGS
 from nearwise_service.monitors.times import EARLIEST, key_of
 from nearwise_service.store import History
@@ -54,4 +52,4 @@ def resumed_after(
 
 
 def _gap(period: float | None) -> float:
-    return math.inf if period is None else 1e6 * max(GAP_PERIODS * period, SHORTEST_INFERRED_GAP)
+    return 1e6 * shortest_gap(None, period)
