@@ -1,6 +1,7 @@
 """Asking a model about rows that it has not seen, and tracing those that it has."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -97,9 +98,18 @@ def test_a_pasted_row_is_placed_by_its_headers_or_its_files_order(user, classes)
     paste(user, box, "160\tslag")
     expect(classes).to_contain_text("The row has 2 cells, and the model 3 features.")
     expect(classes.locator(".prediction")).to_have_count(0)
-    user.page.evaluate("localStorage.clear()")
+
+    user.server.call("POST", "models/mixes/rename", {"name": "renamed"})
+    user.expected.add(404)  # A refresh may cross the rename.
+    user.open("models/renamed")
+    expect(user.page.get_by_role("heading", level=1)).to_have_text("renamed")
+    expect(classes.get_by_label("age", exact=True)).to_be_visible()
     paste(user, box, "160\tslag\t7")
-    expect(classes).to_contain_text("does not know the order of the columns")
+    wait_until(lambda: typed(classes) == ["160", "slag", "7"], "the pasted row")
+    user.press("Undo the upload")
+    expect(user.dialog).to_contain_text("This removes 80 rows. The model, which the upload made")
+    user.submit("Undo")
+    expect(user.page.get_by_text("Drop a file here to begin")).to_be_visible()
 
 
 def test_a_number_is_predicted_from_a_stored_row_without_that_row(user, numbers):
@@ -130,16 +140,22 @@ def test_a_number_is_predicted_from_a_stored_row_without_that_row(user, numbers)
 
 def test_a_file_of_new_rows_comes_back_with_predictions(user, classes, tmp_path):
     file = tmp_path / "new.csv"
-    file.write_text("batch,water,kind,age\nA,151,slag,28\nB,199,fly ash,28\n")
+    file.write_text("batch,water,kind,age\n007,151,slag,28\nB,199.0,fly ash,soon\n")
     with user.page.expect_file_chooser() as chooser:
         user.press("Predict a file")
     chooser.value.set_files(file)
     expect(user.dialog.locator("tbody .chip")).to_have_text(["strong", "weak"])
+    first, second = user.dialog.locator("tbody tr").all()
+    expect(first).to_contain_text(re.compile(r"mixes\.csv, line \d+.*007"))
+    expect(second).to_contain_text(re.compile(r"taken as average: age.*soon"))
     with user.page.expect_download() as download:
         user.submit("Download")
     assert download.value.suggested_filename == "new-predictions.csv"
     rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    assert [(row["batch"], row["prediction"]) for row in rows] == [("A", "strong"), ("B", "weak")]
+    assert [(row["batch"], row["water"], row["age"], row["prediction"]) for row in rows] == [
+        ("007", "151", "28", "strong"),
+        ("B", "199.0", "soon", "weak"),
+    ]
     assert user.server.call("GET", "models/mixes")["seen"] == 80
 
 
@@ -159,6 +175,19 @@ def test_stored_rows_are_paged_filtered_and_deleted_by_their_file(user, classes)
     user.press("Delete its rows")
     user.submit("Delete")
     expect(card).to_contain_text("1 to 1 of 1")
+
+
+def test_two_uploads_of_one_name_are_told_apart(user, classes):
+    again = {"features": {"age": 1}, "label": "weak"}
+    user.server.call("POST", "models/mixes/observations?source=mixes.csv", again)
+    card = user.card("Stored rows")
+    expect(card).to_contain_text("1 to 15 of 81")
+    user.button("mixes.csv", card).first.click()
+    user.press("Delete its rows")
+    expect(user.dialog).to_contain_text("Delete the 80 rows of mixes.csv?")
+    user.submit("Delete")
+    expect(card).to_contain_text("1 to 1 of 1")
+    assert user.rows("Stored rows")[0][1] == "mixes.csv (upload 2)"
 
 
 def test_an_explanation_shows_the_digits_that_differ(user):

@@ -98,6 +98,23 @@ def test_a_chosen_file_makes_a_model_and_its_warnings_are_shown(user, tmp_path):
     assert user.server.call("GET", "models") == {"models": []}
 
 
+def test_nothing_is_stored_before_its_preview_has_been_seen(user, tmp_path):
+    offer(user, save(tmp_path / "parts.csv", observations()))
+    user.dialog.get_by_text("More options").click()
+    ignore = user.dialog.get_by_label("ignore", exact=True)
+    ignore.fill("noise")
+    ignore.press("Enter")
+    expect(preview(user)).to_contain_text("from 2 columns")
+    for field in ("Name", "A model"):
+        user.dialog.get_by_label(field).first.press("Enter")
+    user.submit("Upload", ignore="noise,hum")
+    expect(user.dialog.get_by_role("alert")).to_contain_text("the preview has changed")
+    expect(preview(user)).to_contain_text("from 1 column")
+    assert user.server.call("GET", "models") == {"models": []}
+    confirm(user)
+    assert user.server.call("GET", "models/parts")["features"] == ["signal"]
+
+
 def test_a_refusal_brings_out_the_option_that_settles_it(user, tmp_path):
     file = tmp_path / "tank.csv"
     file.write_text("time,level\n03/04/2025 08:00,-200\n03/04/2025 08:01,7\n")

@@ -108,6 +108,24 @@ def test_a_deleted_row_and_replaced_meta_leave_sqlites_files(tmp_path):
         assert model("GET", "/observations/r1")["meta"] == "later meta"
 
 
+@pytest.mark.parametrize("fate", ["pushed out", "replaced", "replaced undoably"])
+def test_a_row_that_has_left_memory_leaves_sqlites_files(tmp_path, fate):
+    location = str(tmp_path / "nearwise.db")
+    with in_process(location) as http:
+        model = ModelClient(http)
+        model("PUT", body={"memory": 10}, status=201)
+        row = {"id": "x", "features": {"signal": 1.0}}
+        model("POST", "/observations", row | {"meta": SECRET})
+        assert SECRET.encode() in files(location)
+        if fate == "pushed out":
+            model("POST", "/observations", [row | {"id": n} for n in range(10)])
+            model("DELETE", "/observations/x", status=404)
+        else:
+            model("POST", f"/observations?undoable={'undoably' in fate}", row | {"meta": "other"})
+            model("POST", "/observations", row | {"id": "y"})
+        wait_until(lambda: SECRET.encode() not in files(location), seconds=60)
+
+
 @pytest.mark.parametrize("released", [False, True], ids=["new", "released"])
 async def test_a_deleted_resource_gives_its_disk_space_back(tmp_path, released):
     location = str(tmp_path / "nearwise.db")

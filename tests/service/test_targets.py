@@ -206,12 +206,13 @@ def test_a_file_comes_back_with_predictions(lab):
     answer = lab("POST", "/predictions", content=text, headers=CSV)
     assert answer["columns"] == [
         *("line", "name", "A", "Grade", "distance"),
-        *("prediction", "spread", "nearest", "distance (added)"),
+        *("prediction", "spread", "nearest", "distance (added)", "warning"),
     ]
     first, blank, third = answer["rows"]
     alone = lab("POST", "/predict", {"point": {"a": 1, "grade": "y"}})
     assert first[:7] == [2, "=cmd()", 1, "y", 5, alone["value"], alone["spread"]]
-    assert blank == [4, "blank", None, None, 6, None, None, None, None]
+    assert blank == [4, "blank", None, None, 6, None, None, None, None, blank[-1]]
+    assert blank[-1].startswith("No prediction")
     assert third[5] == pytest.approx(0, abs=0.3)
     assert any("'distance'" in warning for warning in answer["warnings"])
 
@@ -221,6 +222,51 @@ def test_a_file_comes_back_with_predictions(lab):
     assert not lines[1][1].startswith("=")
     assert "'height'" in lab("POST", "/predictions", None, 422, content="height\n1\n", headers=CSV)
     assert lab("GET")["seen"] == 300
+
+
+def predicted_csv(model, text):
+    reply = model.http.post(f"{model.url}/predictions?format=csv", content=text, headers=CSV)
+    return list(csv.DictReader(io.StringIO(reply.raise_for_status().content.decode("utf-8-sig"))))
+
+
+def test_a_predicted_file_has_each_cell_as_it_was_written(lab):
+    rows = [
+        ["000417", "4000123456789012341", "1.50", "y ", "03/04/2026", "-3,5", "1e3"],
+        ["000418", "4000123456789012342", "pending", "x", "04/04/2026", "+49 171 5", "TRUE"],
+        ["0", "-0", "-0.25", "x", "", "-", "1.0"],
+    ]
+    names = ["id", "reference", "a", "grade", "date", "note", "other"]
+    text = "\n".join(";".join(row) for row in [names, *rows])
+    assert [[row[name] for name in names] for row in predicted_csv(lab, text)] == rows
+    answer = lab("POST", "/predictions?ignore=note", content=text, headers=CSV)
+    assert [["" if c is None else str(c) for c in row[1:8]] for row in answer["rows"]] == rows
+
+
+@pytest.mark.parametrize("cell", ["=1+1", " =A1", "@SUM(A1)", "-1+2", "+cmd|x", "\uff1dA1"])
+def test_a_predicted_file_runs_no_formula(lab, cell):
+    (row,) = predicted_csv(lab, f'a,"=B2"\n1,"{cell}"\n')
+    assert row["'=B2"] == f"'{cell}"
+
+
+def test_a_predicted_file_doubts_what_a_single_prediction_does(lab):
+    points = [{"a": 0, "grade": "Slug"}, {"a": 786, "grade": "x"}, {"grade": "x"}]
+    text = "a,grade\n0,Slug\n786,x\npending,x\n"
+    warnings = [row["warning"] for row in predicted_csv(lab, text)]
+    asked = lab("POST", "/predict", [{"point": point, "explain": True} for point in points])
+    assert warnings == [" ".join(answer["doubts"]) for answer in asked]
+    causes = ["never seen “Slug” in grade", "No stored row is like", "taken as average: a"]
+    assert all(cause in warning for cause, warning in zip(causes, warnings, strict=True))
+
+
+def test_a_predicted_file_names_the_nearest_rows_file_and_line(model):
+    for text in ("x,label\n0,a\n1,a\n", "x,label\n8,b\n9,b\n", "id,x,label\nK7,5,b\n"):
+        model("POST", "/observations?source=may.csv&publish=true", content=text, headers=CSV)
+    rows = predicted_csv(model, "x\n1\n8\n5\n")
+    assert [(row["nearest"], row["warning"]) for row in rows] == [
+        ("may.csv, line 3", ""),
+        ("may.csv (upload 2), line 2", ""),
+        ("K7", ""),
+    ]
 
 
 def test_a_gain_within_chance_is_called_level(model, http):

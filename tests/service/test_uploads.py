@@ -153,7 +153,14 @@ def test_an_upload_is_undone_whole_even_after_a_restart(location):
         token, version = answer["undo"], answer["version"] + 1
     with in_process(location) as http:
         model = ModelClient(http, "m")
-        assert model("GET")["undo"] == {"token": token, "source": "b", "rows": 70}
+        assert model("GET")["undo"] == {
+            "token": token,
+            "source": "b",
+            "rows": 30,
+            "replaced": 20,
+            "pushed_out": 20,
+            "created": False,
+        }
         model("POST", "/undo", {"undo": "another"}, status=409)
         assert model("POST", "/undo", {"undo": token}) == state | {"version": version}
         model("POST", "/undo", {"undo": token}, status=409)
@@ -178,3 +185,73 @@ def test_undoing_never_loses_a_later_write(model, method, path, body):
     assert model("GET")["undo"]["token"] == token
     model(method, path, body)
     assert "changed since" in model("POST", "/undo", {"undo": token}, status=409)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status"),
+    [
+        ("POST", "/observations/delete", {"ids": ["1"]}, 200),
+        ("POST", "/observations/delete", {"where": {"_file": "old"}}, 200),
+        ("DELETE", "/observations/1", None, 404),
+    ],
+)
+def test_undoing_brings_back_no_row_that_was_asked_to_go(model, method, path, body, status):
+    model("PUT", body={"memory": 40}, status=201)
+    upload(model, csv(0), source="old")
+    token = upload(model, csv(1), undoable=True, id_prefix="new")["undo"]
+    model("POST", "/observations/delete", {"ids": ["never stored"]})
+    assert model("GET")["undo"]["pushed_out"] == 40
+    model(method, path, body, status)
+    model("POST", "/undo", {"undo": token}, status=409)
+    assert model("GET")["stored"] == 40
+
+
+def test_undoing_counts_only_the_rows_that_go(model):
+    upload(model, csv(rows=100))
+    upload(model, csv(rows=150), undoable=True)
+    assert model("GET")["undo"]["rows"] == 50
+
+
+@pytest.mark.parametrize("put", [False, True])
+def test_undoing_the_upload_that_made_a_model_frees_its_settings(model, put):
+    token = upload(model, csv(label=lambda row: row / 7), undoable=True, target="number")["undo"]
+    model = ModelClient(model.http, model("POST", "/rename", {"name": f"{model.name}-2"})["name"])
+    assert model("GET")["undo"]["created"]
+    assert model("POST", "/undo", {"undo": token})["config"]["target"] == "label"
+    file = csv(header="flow,date,label")
+    assert not upload(model, file, preview=True)["exists"]
+    if put:
+        model("PUT", body={"categorical": ["date"]}, status=201)
+    upload(model, file, categorical="date")
+    assert list(model("GET")["categories"]) == ["date"]
+    upload(model, file, status=409, target="number")
+
+
+def test_the_order_of_the_last_files_columns_is_kept_and_undone(model):
+    upload(model, csv(header="pressure,id,flow,label"))
+    token = upload(model, csv(1, "label,FLOW,pressure"), undoable=True, ignore_case=True)["undo"]
+    assert model("GET")["columns"] == ["label", "flow", "pressure"]
+    assert model("POST", "/undo", {"undo": token})["columns"] == ["pressure", "id", "flow", "label"]
+
+
+def test_uploads_of_one_name_are_numbered_and_a_repeat_stays_one(model):
+    for seed in range(3):
+        upload(model, csv(seed), source="export.csv", id_prefix=f"{seed}/")
+    assert upload(model, csv(1), source="export.csv", id_prefix="1/")["repeated"] == 40
+    assert [model("GET", f"/observations/{seed}%2F1")["meta"] for seed in range(3)] == [
+        {"_file": "export.csv", "_line": 2} | number
+        for number in ({}, {"_upload": 2}, {"_upload": 3})
+    ]
+    first = {"where": {"_file": "export.csv", "_upload": None}}
+    assert model("POST", "/observations/delete", first)["ids"] == [f"0/{n}" for n in range(1, 41)]
+
+
+@pytest.mark.parametrize("option", ["source", "id_prefix"])
+def test_text_that_every_row_would_repeat_is_as_short_as_a_name(model, option):
+    assert f"`{option}`" in upload(model, csv(), status=422, **{option: "x" * 257})
+
+
+def test_a_long_heading_is_not_copied_into_rows_past_what_a_body_holds(model):
+    file = f"flow,label,{'n' * 15_000}\n" + "1,a,x\n2,b,y\n" * 2_500
+    assert "in parts" in upload(model, file, status=413)
+    model("GET", status=404)

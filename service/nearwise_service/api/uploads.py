@@ -1,7 +1,8 @@
 """A file as the body of a request, with its options in the query."""
 
+from collections.abc import Callable
 from io import BytesIO
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
@@ -9,7 +10,9 @@ from starlette.requests import Request
 
 from nearwise_service.api.http import header, runtime_of
 from nearwise_service.file_options import OPTIONS, REPEATABLE
-from nearwise_service.formats import FormatError, Limits, ReadOptions, Table, read_table
+from nearwise_service.formats import FormatError, Limits, Reader, ReadOptions, Table, open_table
+
+T = TypeVar("T")
 
 MEDIA_TYPES = (
     "text/csv",
@@ -49,6 +52,13 @@ def is_file(request: Request) -> bool:
 
 
 async def read_upload(request: Request, body: bytes, *, timed: bool, **known: Any) -> Table:
+    """The body as a table."""
+    return await open_upload(request, body, Reader.read, timed=timed, **known)
+
+
+async def open_upload(
+    request: Request, body: bytes, read: Callable[[Reader], T], *, timed: bool, **known: Any
+) -> T:
     """Read the body in a worker thread. The limit on bodies bounds it once decompressed too.
 
     `known` is what the model is already known to have, as `open_table` takes it.
@@ -60,14 +70,16 @@ async def read_upload(request: Request, body: bytes, *, timed: bool, **known: An
         )
     allowed = runtime_of(request).limits
     limits = Limits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
-    return await run_in_threadpool(
-        read_table,
-        BytesIO(body),
-        _options(request),
-        timed=timed,
-        limits=limits,
-        known=ReadOptions(**known),
-    )
+    options = _options(request)
+
+    def work() -> T:
+        stream = BytesIO(body)
+        with open_table(
+            stream, options, timed=timed, limits=limits, known=ReadOptions(**known)
+        ) as reader:
+            return read(reader)
+
+    return await run_in_threadpool(work)
 
 
 def _options(request: Request) -> ReadOptions:

@@ -27,7 +27,7 @@ def predict(
     """Give each row of a file a prediction, as CSV. Stores nothing."""
     from nearwise_service.cli.inputs import content_of
     from nearwise_service.client import Client
-    from nearwise_service.formats import csv_text
+    from nearwise_service.formats import csv_as_written
 
     if out and out.suffix.lower() != ".csv":
         raise typer.BadParameter("The result is CSV: end its name in .csv.", param_hint="--out")
@@ -37,13 +37,13 @@ def predict(
         answer = client.model(model).predict_file(content_of(file), **vars(options))
     table: list[Any] = [answer["columns"], *answer["rows"]]
     if out:
-        output.write(out, ["\ufeff", csv_text(table)])
+        output.write(out, ["\ufeff", csv_as_written(table)])
 
     def show(_: object) -> None:
         if out:
             output.say(f"Wrote {len(table) - 1:,} rows with predictions to {out}.")
         else:
             for row in table:
-                output.say(csv_text([row]).removesuffix("\r\n"))
+                output.say(csv_as_written([row]).removesuffix("\r\n"))
 
     output.report(dict(answer), as_json, show)

@@ -1,7 +1,7 @@
 """Files as people save them, all read into one kind of table."""
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.export import csv_text
+from nearwise_service.formats.export import csv_as_written
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.reader import Reader, open_table, read_table
 from nearwise_service.formats.table import Finding, FormatError, Table, TooLargeError
@@ -14,7 +14,7 @@ __all__ = [
     "Reader",
     "Table",
     "TooLargeError",
-    "csv_text",
+    "csv_as_written",
     "open_table",
     "read_table",
 ]

@@ -10,7 +10,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import IO, Any
@@ -28,13 +28,22 @@ from nearwise_service.formats.table import Table, TooLargeError, chunk_rows
 
 _NUMBER_LABEL = "label (number)"
 _CSV_START, _JSON_START = codecs.BOM_UTF8 + b"id,label", b'{"id": "'
+# A sign starts a formula unless a mere number, or nothing, follows it.
+_FORMULA = re.compile(
+    r"\s*+(?:[=@\uff1d\uff0b\uff0d\uff20]|[+-](?![\d., ]*+(?:[eE][+-]?\d+)?%?\Z))"
+)
 _HEADING = re.compile(r"(.*?)(?: \((category|number)\))?", re.DOTALL)
 
 
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    """Lines of CSV in which every text stays text in a spreadsheet."""
+def csv_as_written(rows: Iterable[Iterable[object]]) -> str:
+    """Lines of CSV in which only a cell that a spreadsheet would run differs from its text."""
+    return csv_text(rows, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+
+
+def csv_text(rows: Iterable[Iterable[object]], protect: Callable[[str], str] = guard) -> str:
+    """Lines of CSV in which, by default, every text stays text in a spreadsheet."""
     lines = io.StringIO()
-    cells = ([guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    cells = ([protect(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(lines).writerows(cells)
     return lines.getvalue()
 

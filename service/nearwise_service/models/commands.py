@@ -27,12 +27,13 @@ from nearwise_service.models.observations import (
 )
 from nearwise_service.models.reports import Answer
 from nearwise_service.models.resource import Model, default_config, load_learner
-from nearwise_service.models.uploads import NO_OPTIONS, Upload, plan
+from nearwise_service.models.uploads import NO_OPTIONS, Upload, file_columns, plan
 from nearwise_service.runtime.commit import RequestKey, Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.points import Point
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
+from nearwise_service.schemas.models.requests import Selection
 from nearwise_service.settings import Limits
 
 PUBLISH = Command("publish")
@@ -61,6 +62,9 @@ def confirm(
 
     The request that made a model under an older version, with its defaults, still agrees with it.
     """
+    if model.vacant:
+        transaction.run(Command("reset", {"settings": config, "vacant": False}))
+        return True, reports.state(model)
     older = {name: value for name, value in RELEASED.items() if name not in given}
     if differing := {
         name: value
@@ -89,7 +93,7 @@ def configure(
     thaws = model.config["frozen"] and not wanted.config["frozen"]
     if publish:
         transaction.run(PUBLISH)  # First, so that a freeze holds the latest metric.
-    transaction.run(Command("configure", changes))
+    _run(model, transaction, Command("configure", changes))
     if thaws:
         transaction.run(PUBLISH)
     return reports.state(model)
@@ -148,22 +152,42 @@ async def observe(
         with suppress(NotFound):
             stored = await runtime.read(Model, name, lambda model: model.learner.stored, quick=True)
             long = stored <= COPIED_A_ROW * count
-    learn = partial(_learn, upload=upload, publish=publish, limits=runtime.limits)
+    learn = partial(_learn, upload=upload, publish=publish, create=create, limits=runtime.limits)
     return await runtime.write(Model, name, learn, create=create, request_key=key, long=long)
 
 
 def _learn(
-    model: Model, transaction: Transaction, upload: Upload, publish: bool, limits: Limits
+    model: Model,
+    transaction: Transaction,
+    upload: Upload,
+    publish: bool,
+    create: Mapping[str, Any],
+    limits: Limits,
 ) -> Answer:
-    planned, options = plan(model, upload, limits), upload.options
-    rows, ids, undo = planned.learned, planned.rows.ids, None
-    if options.undoable:
-        undo = {"token": secrets.token_hex(8), "source": options.source or None, "rows": len(ids)}
-    written = transaction.run(rows.command(upload=undo)) if rows.ids or undo else NOTHING
+    created = transaction.created or model.vacant
+    planned = plan(Model.new(create) if model.vacant else model, upload, limits)
+    if model.vacant:
+        transaction.run(Command("reset", {"settings": create, "vacant": False}))
+    undo = None
+    if upload.options.undoable:
+        source = upload.options.source or None
+        undo = {"token": secrets.token_hex(8), "source": source, "created": created}
+    rows = planned.learned
+    command = rows.command(upload=undo, columns=file_columns(model, upload))
+    written = _run(model, transaction, command) if rows.ids or undo else NOTHING
     if publish:
         transaction.run(PUBLISH)
-    answer = _accepted(model, ids, written, planned.warnings)
+    answer = _accepted(model, planned.rows.ids, written, planned.warnings)
     return answer | ({"undo": undo["token"]} if undo else {})
+
+
+def _run(model: Model, transaction: Transaction, command: Command) -> Any:
+    """Run a command, and erase the earlier content of rows once nothing can bring it back."""
+    kept = model.checkpoint is not None and model.checkpoint.upload["replaced"]
+    result = transaction.run(command)
+    if kept or (isinstance(result, Written) and result.replaced):
+        transaction.erase()
+    return result
 
 
 def _learn_together(
@@ -180,7 +204,7 @@ def _learn_together(
         or 0 < rows.labels.count(None) < len(rows.labels)  # The two kinds have their own room.
     ):
         raise Conflict("These requests differ in what they do, so each goes alone.")
-    written = transaction.run(rows.command()) if rows.ids else NOTHING
+    written = _run(model, transaction, rows.command()) if rows.ids else NOTHING
     if len(batches) == 1:
         return [_accepted(model, rows.ids, written, warnings)]
     answers, start, room = [], 0, written.new - written.pushed_out
@@ -204,7 +228,10 @@ def _accepted(model: Model, ids: Sequence[Any], written: Written, warnings: list
 
 
 def undo(model: Model, transaction: Transaction, token: str) -> Answer:
+    created = model.checkpoint is not None and model.checkpoint.upload["created"]
     transaction.run(Command("undo", {"token": token}))
+    if created:
+        transaction.run(Command("reset", {"settings": default_config(), "vacant": True}))
     transaction.erase()
     return reports.state(model)
 
@@ -233,17 +260,30 @@ def amend(
     if metas:
         transaction.erase()
     if labels:
-        transaction.run(Command("relabel_many", {"ids": [*labels], "labels": [*labels.values()]}))
+        _run(
+            model,
+            transaction,
+            Command("relabel_many", {"ids": [*labels], "labels": [*labels.values()]}),
+        )
     return {"changed": len(labels.keys() | metas.keys()), "version": model.version}
 
 
-def remove(model: Model, transaction: Transaction, ids: Sequence[Any], publish: bool) -> Answer:
-    if ids:
-        transaction.run(Command("remove_many", {"ids": ids}))
-        transaction.erase()
+def remove(model: Model, transaction: Transaction, selection: Selection, publish: bool) -> Answer:
+    """Delete rows for good, with those that have left memory but are still kept somewhere."""
+    ids = model.select(selection.ids, selection.labels, selection.where)
+    doubts = model.filter_warnings(selection.where)
+    if ids and doubts:  # A `not` or a null on a misspelt field passes every row.
+        raise InputError(
+            f"{doubts['warnings'][0]} As it stands, this would delete {len(ids):,} rows. "
+            "If that is meant, send the `ids` that ?preview=true gives."
+        )
+    earlier = model.checkpoint and model.checkpoint.model
+    if ids or (earlier and earlier.select(selection.ids, selection.labels, selection.where)):
+        transaction.run(Command("remove_many", {"ids": ids}))  # This ends the chance to undo.
+    transaction.erase()  # The log and the snapshots may hold rows that memory does not.
     if publish:
         transaction.run(PUBLISH)
-    return reports.deleted(model, ids)
+    return reports.deleted(model, ids) | doubts
 
 
 def constrain(
@@ -261,5 +301,5 @@ def constrain(
         for kind, points in constraints
     ]
     if resolved:
-        transaction.run(Command("constrain_many", {"constraints": resolved}))
+        _run(model, transaction, Command("constrain_many", {"constraints": resolved}))
     return {"version": model.version, "warnings": warnings}

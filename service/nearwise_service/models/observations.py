@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, compress
+from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import as_text
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
+from nearwise_service.errors import TooLarge
 from nearwise_service.formats import Table
 from nearwise_service.models.resource import NOT_A_CATEGORY, Model
 from nearwise_service.runtime.limits import check_lengths, check_shape
@@ -103,8 +104,13 @@ class Observations(NamedTuple):
         check_lengths("Row {}: the label", self.labels, limits)
         check_lengths("Row {}: the id", self.ids, limits)
         if self.meta.count(None) < len(self.meta):
-            for row, meta in enumerate(self.meta):
-                check_meta(row, meta, limits)
+            # A file's headings and its `source` are copied into every row.
+            sizes = (check_meta(row, meta, limits) for row, meta in enumerate(self.meta))
+            if any(total > limits.max_body_bytes for total in accumulate(sizes)):
+                raise TooLarge(
+                    f"The rows' meta, with its names in each, is over {limits.max_body_bytes:,} "
+                    "bytes (NEARWISE_MAX_BODY_BYTES). Send the rows in parts."
+                )
         return self
 
     def command(self, **extra: Any) -> Command:
@@ -218,8 +224,8 @@ def check_size(learner: Learner, features: int, limits: Limits) -> None:
         )
 
 
-def check_meta(row: int, meta: Any, limits: Limits) -> None:
-    """Refuse meta that is too deep or too large."""
+def check_meta(row: int, meta: Any, limits: Limits) -> int:
+    """Refuse meta that is too deep or too large, and return its size."""
     level = [meta]
     for _ in range(limits.max_nesting + 1):
         nested = [item for item in level if isinstance(item, dict | list)]
@@ -240,3 +246,4 @@ def check_meta(row: int, meta: Any, limits: Limits) -> None:
             f"Row {row}: meta takes {size:,} bytes, and the limit is {limits.max_meta_bytes:,} "
             "(NEARWISE_MAX_META_BYTES). Store a reference to it instead."
         )
+    return size

@@ -1,6 +1,7 @@
 """Questions about points. Each function answers a list of them under one version of the metric."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from nearwise import Neighbor, Prediction
 from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
 from nearwise_service.models.observations import as_matrix
+from nearwise_service.models.predictions import Doubts
 from nearwise_service.models.reports import Answer
 from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_shape
@@ -45,6 +47,7 @@ class Question(Lookup, Protocol):
 def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
     learner, version = model.learner, model.version
     _check_count(len(pairs), len(learner.feature_set), "features", limits)
+    _check_names(sum(pair.explain for pair in pairs), learner.feature_set, limits)
 
     def measure(pair: Pair) -> Answer:
         a, b = model.features(pair.a), model.features(pair.b)
@@ -74,18 +77,21 @@ def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> 
     terms = "k", "where", "exclude", "explain"
     if learner.vote == "local":
         _check_count(len(questions), len(labels), "labels", limits)
+        _check_names(len(questions), labels, limits)
     found: list[Prediction] = _ask(
         model, questions, terms, learner.predict, learner.predict_many, limits
     )
     shown = _show(model, [prediction.neighbors for prediction in found], limits)
+    doubts = Doubts(learner) if any(question.explain for question in questions) else None
     answers = []
     for question, prediction, nearest in zip(questions, found, shown, strict=True):
         answer: Answer = {"label": prediction.label, "probabilities": _complete(prediction, labels)}
         if learner.target == "number":
             answer = {"value": prediction.value, "spread": prediction.spread}
-        if question.explain:
+        if doubts and question.explain:
             weighted = zip(nearest, prediction.weights, strict=True)
             answer["neighbors"] = [near | {"weight": weight} for near, weight in weighted]
+            answer["doubts"] = doubts.about(model.features(question.point), prediction)
         answers.append(answer | {"version": model.version})
     return _with_warnings(model, questions, answers)
 
@@ -128,11 +134,12 @@ def _ask(
 def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> list[list[Answer]]:
     meta = model.learner.meta_json
     if len(found) > 1:
-        size = sum(len(meta(near.id) or "") for nearest in found for near in nearest)
+        texts = ((meta(near.id), near.id, near.label) for nearest in found for near in nearest)
+        size = sum(len(text) for text in chain.from_iterable(texts) if isinstance(text, str))
         if size > 4 * limits.max_body_bytes:
             raise TooLarge(
-                f"The neighbours have {size:,} bytes of meta, which is over 4 times "
-                "NEARWISE_MAX_BODY_BYTES. Send the request in parts."
+                f"The neighbours have {size:,} bytes of meta, ids and labels, which is over 4 "
+                "times NEARWISE_MAX_BODY_BYTES. Send the request in parts."
             )
 
     def show(near: Neighbor) -> Answer:
@@ -177,6 +184,15 @@ def _check_count(queries: int, width: int, what: str, limits: Limits) -> None:
         raise TooLarge(
             f"{queries:,} queries on {width:,} {what} are over {most:,} values "
             "(a sixteenth of NEARWISE_MAX_BODY_BYTES). Send the request in parts."
+        )
+
+
+def _check_names(answers: int, names: Collection[Any], limits: Limits) -> None:
+    """Refuse many answers that would each repeat long names."""
+    if answers > 1 and answers * sum(map(len, names)) > 4 * limits.max_body_bytes:
+        raise TooLarge(
+            f"The names in {answers:,} answers are over 4 times NEARWISE_MAX_BODY_BYTES. "
+            "Send the request in parts."
         )
 
 

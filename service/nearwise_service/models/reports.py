@@ -27,6 +27,7 @@ def state(model: Model) -> Answer:
     return {
         "config": model.config,
         "features": list(learner.features),
+        "columns": model.columns,
         "categories": learner.categories,
         "labels": learner.labels,
         **summary,

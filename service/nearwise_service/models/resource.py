@@ -18,30 +18,40 @@ from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
 from nearwise_service.runtime.points import Point, as_features, has_text
 from nearwise_service.runtime.resource import Command, Gauge, Resource
+from nearwise_service.schemas.models.answers import UndoableUpload
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
 NOT_A_CATEGORY = (
     "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
     "created with the feature among its `categorical`."
 )
+UNCOUNTED: Any = {"replaced": 0, "pushed_out": 0, "created": False}
 FORMAT = 2  # Of `Model.dump`. The first had no number, and only the learner and the scorecard.
 
 
 class Checkpoint(NamedTuple):
-    """A model as it was before an upload, with that upload's `token`, `source` and `rows`."""
+    """A model as it was before an upload."""
 
     model: "Model"
-    upload: Mapping[str, Any]
+    upload: UndoableUpload
 
 
 class Model(Resource):
-    """Its features' names, its labels and its ids are all text."""
+    """Its features' names, its labels and its ids are all text.
+
+    Attributes:
+        columns: Those of the last file that it learned, in the file's order.
+        vacant: Whether the upload that made it has been undone, so that the next write may choose
+            its settings anew.
+    """
 
     kind = "model"
 
     def __init__(self, learner: Learner, scorecard: Scorecard) -> None:
         self.learner = learner
         self.scorecard = scorecard
+        self.columns: list[str] = []
+        self.vacant = False
         self.checkpoint: Checkpoint | None = None
 
     @classmethod
@@ -61,13 +71,16 @@ class Model(Resource):
         if header.get("model", 1) > FORMAT:
             raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
         model = cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
+        model.columns = header.get("columns", [])
+        model.vacant = header.get("vacant", False)
         if "checkpoint" in arrays:
             earlier = cls.restore(arrays["checkpoint"].tobytes())
-            model.checkpoint = Checkpoint(earlier, header["upload"])
+            model.checkpoint = Checkpoint(earlier, UNCOUNTED | header["upload"])
         return model
 
     def dump(self) -> bytes:
         header = {"model": FORMAT, "scorecard": self.scorecard.to_dict()}
+        header |= {"columns": self.columns, "vacant": self.vacant}
         parts = {"learner": self.export()}
         if self.checkpoint:
             header["upload"], parts["checkpoint"] = (
@@ -89,26 +102,49 @@ class Model(Resource):
 
     def apply(self, command: Command) -> Any:
         """Any change but a publication ends the chance to undo, which would lose that change."""
-        checkpoint = self.checkpoint if command.op == "publish" else None
-        if upload := command.fields.get("upload"):
-            checkpoint = Checkpoint(self.copy(), upload)
-            checkpoint.model.checkpoint = None
+        if command.op == "publish":
+            return self.learner.publish()
+        upload = command.fields.get("upload")
+        earlier = self.copy() if upload else None
         result = self._change(command)
-        self.checkpoint = checkpoint
+        self.vacant = command.op == "reset" and command.fields["vacant"]
+        self.checkpoint = None
+        if earlier and upload:
+            earlier.checkpoint = None
+            self.checkpoint = Checkpoint(earlier, self._undoing(earlier, command, upload))
         return result
+
+    def _undoing(self, earlier: "Model", command: Command, upload: Any) -> UndoableUpload:
+        """What going back from an upload would do."""
+        before = earlier.learner
+        stored = [id for id in set(command.fields["ids"]) if id in self.learner]
+        added = sum(id not in before for id in stored)
+        return UndoableUpload(
+            token=upload["token"],
+            source=upload["source"],
+            rows=added,
+            replaced=sum(
+                before.row(id).serial != self.learner.row(id).serial
+                for id in stored
+                if id in before
+            ),
+            pushed_out=before.stored + added - self.learner.stored,
+            created=upload.get("created", False),
+        )
 
     def _change(self, command: Command) -> Any:  # noqa: C901
         learner = self.learner
         match command.op, command.fields:
             case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
+                self.columns = command.fields.get("columns") or self.columns
                 matrix = NamedMatrix(
                     tuple(names), command.arrays["values"], command.fields.get("categories", {})
                 )
                 return learner.learn_many(
                     matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard
                 )
-            case "publish", _:
-                learner.publish()
+            case "reset", {"settings": settings}:
+                self._adopt(self.create(settings))
             case "relabel_many", {"ids": ids, "labels": labels}:
                 learner.relabel_many(ids, labels)
             case "set_meta", {"id": id, "meta": meta}:
@@ -120,15 +156,15 @@ class Model(Resource):
             case "configure", settings:
                 learner.mutate(dict(settings))
             case "import", _:
-                self.learner, self.scorecard = load_learner(command.arrays["learner"]), Scorecard()
+                self._adopt(Model(load_learner(command.arrays["learner"]), Scorecard()))
             case "undo", {"token": token}:
                 if not self.checkpoint or self.checkpoint.upload["token"] != token:
                     raise Conflict(
                         "That upload cannot be undone: the model has changed since. If it had a "
                         '`source`, POST {"where": {"_file": NAME}} to /observations/delete.'
                     )
-                earlier, last = self.checkpoint.model.copy(), self.version
-                self.learner, self.scorecard = earlier.learner, earlier.scorecard
+                last = self.version
+                self._adopt(self.checkpoint.model.copy())
                 if self.version != last:  # Going back would give a number to a second metric.
                     header, arrays = self.learner.to_state()
                     header["metric"]["version"] = last + 1
@@ -147,6 +183,11 @@ class Model(Resource):
             case _:
                 raise NewerFormatError(f"{command.op!r} is a newer version's: upgrade nearwise.")
         return None
+
+    def _adopt(self, other: "Model") -> None:
+        self.learner = other.learner
+        self.scorecard = other.scorecard
+        self.columns = other.columns
 
     def summary(self) -> dict[str, Any]:
         return {

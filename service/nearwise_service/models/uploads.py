@@ -11,11 +11,12 @@ import orjson
 
 from nearwise import Learner, Row
 from nearwise.data.messages import quoted
-from nearwise.errors import InputError
 from nearwise_service.formats import Finding, Table
 from nearwise_service.models.observations import Observations, admit
+from nearwise_service.models.origins import with_origins
 from nearwise_service.models.reports import FEW_LABELS, label_warnings
 from nearwise_service.models.resource import Model
+from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.settings import Limits
 from nearwise_service.significance import has_long_runs
 
@@ -86,14 +87,13 @@ def _as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observatio
     rows, options, table = upload
     if options.ignore_case:
         rows = rows.renamed(case_twins(model.learner.feature_set, rows.names))
+    check_lengths("`source`", [options.source], limits)
+    check_lengths("`id_prefix`", [options.id_prefix], limits)
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
-        if not all(isinstance(meta, dict | None) for meta in rows.meta):
-            raise InputError("`source` adds to each row's meta, so that must be an object or null.")
         lines = (table and table.lines) or range(1, len(rows.ids) + 1)
-        origins = ({"_file": options.source, "_line": line} for line in lines)
-        rows = rows._replace(meta=[(a or {}) | b for a, b in zip(rows.meta, origins, strict=True)])
+        rows = with_origins(model.learner, rows, options.source, lines)
     if options.id_prefix or options.source:
         rows = rows.checked(limits)
     return admit(model, rows, limits)
@@ -131,9 +131,15 @@ def _stored(learner: Learner) -> Iterator[Row]:
         after = page[-1].serial
 
 
-def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[str, Any]:
+def preview(
+    model: Model | None, upload: Upload, create: Mapping[str, Any], limits: Limits
+) -> dict[str, Any]:
     """How the rows were read, what storing them would change, and what looks like a mistake."""
-    learner, table = model.learner, upload.table
+    exists = model is not None and not model.vacant
+    if model is None or model.vacant:
+        model = Model.new(create)
+    learner = model.learner
+    table = upload.table
     planned = plan(model, upload, limits)
     trial = model.copy()
     trial.learner.mutate({"triplets": 0, "frozen": True})  # It then only stores.
@@ -181,12 +187,24 @@ def preview(model: Model, upload: Upload, limits: Limits, exists: bool) -> dict[
 
 def known_columns(model: Model) -> dict[str, Any]:
     """What the reader should know of a model, to read a file's columns as the model takes them."""
-    learner, declared = model.learner, model.learner.categorical or []
+    if model.vacant:
+        return {}
+    learner = model.learner
+    declared = learner.categorical or []
     return {
         "target": learner.target,
         "categorical": [*learner.categories, *([declared] if declared == "auto" else declared)],
         "feature": list(learner.feature_set - learner.categories.keys()),
     }
+
+
+def file_columns(model: Model, upload: Upload) -> list[str] | None:
+    """A file's columns in its order, under the model's names for them."""
+    if upload.table is None:
+        return None
+    names = upload.table.roles
+    twins = case_twins(model.learner.feature_set, names) if upload.options.ignore_case else {}
+    return [twins.get(name, name) for name in names]
 
 
 def settings_for(table: Table) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """A model's rows: sending, listing, relabelling and removing them, and direct constraints."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
-from typing import Annotated, Any, get_args
+from operator import attrgetter
+from typing import Annotated, Any, TypeVar, get_args
 
 import numpy as np
 import orjson
@@ -12,6 +14,7 @@ from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nearwise.data.features import NamedMatrix
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,
@@ -27,14 +30,14 @@ from nearwise_service.api.http import (
 )
 from nearwise_service.api.openapi import PUBLISH, described
 from nearwise_service.api.routing import Router
-from nearwise_service.api.uploads import is_file, read_upload
+from nearwise_service.api.uploads import is_file, open_upload
 from nearwise_service.errors import Conflict, NotFound
-from nearwise_service.formats import Table
+from nearwise_service.formats import Reader
 from nearwise_service.models import commands, reports, uploads
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
 from nearwise_service.models.uploads import NO_OPTIONS, Upload, UploadOptions
-from nearwise_service.runtime.commit import RequestKey, Transaction
+from nearwise_service.runtime.commit import RequestKey
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import has_text
 from nearwise_service.schemas.common import one_or_many
@@ -48,6 +51,8 @@ from nearwise_service.schemas.models.requests import (
     Selection,
 )
 from nearwise_service.settings import Limits
+
+T = TypeVar("T")
 
 
 class AnyText(PathConvertor):
@@ -96,7 +101,7 @@ async def add_observations(name: Name, request: Request) -> Response:
         known = {}
         with suppress(NotFound):
             known = await runtime.read(Model, name, uploads.known_columns, quick=True)
-        table = await read_file(request, body, known, ignore_case=options.ignore_case)
+        table = await read_file(request, body, known, Reader.read, ignore_case=options.ignore_case)
         rows = await off_loop(len(body), lambda: Observations.from_file(table).checked(limits))
         create = (
             create if known else commands.checked({**create, **uploads.settings_for(table)}, limits)
@@ -108,25 +113,30 @@ async def add_observations(name: Name, request: Request) -> Response:
     hold(request, rows.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
     upload = Upload(rows, options, table)
     if options.preview:
-        preview = partial(uploads.preview, upload=upload, limits=limits)
+        preview = partial(uploads.preview, upload=upload, create=create, limits=limits)
         with suppress(NotFound):
-            return respond(await runtime.read(Model, name, partial(preview, exists=True)))
-        return respond(await asyncio.to_thread(preview, Model.new(create), exists=False))
+            return respond(await runtime.read(Model, name, preview))
+        return respond(await asyncio.to_thread(preview, None))
     publish, key = flag(request, "publish"), request_key(request, body)
     return respond(await commands.observe(runtime, name, upload, publish, key, create))
 
 
 async def read_file(
-    request: Request, body: bytes, known: dict[str, Any], *, ignore_case: bool
-) -> Table:
+    request: Request,
+    body: bytes,
+    known: dict[str, Any],
+    read: Callable[[Reader], T],
+    *,
+    ignore_case: bool,
+) -> T:
     """Read a file for a model, given its `known_columns` if it exists."""
     if known and (request.query_params.get("target") or known["target"]) != known["target"]:
         raise Conflict(f"The model's target is {known['target']!r}, and cannot change.")
-    table = await read_upload(request, body, timed=False, **known)
-    if ignore_case and (twins := uploads.case_twins(known.get("categorical", ()), table.roles)):
+    if ignore_case and known.get("categorical"):
+        columns = await open_upload(request, body, attrgetter("columns"), timed=False, **known)
+        twins = uploads.case_twins(known["categorical"], columns)
         known = known | {"categorical": [*known["categorical"], *twins]}
-        return await read_upload(request, body, timed=False, **known)
-    return table
+    return await open_upload(request, body, read, timed=False, **known)
 
 
 def _options(request: Request) -> UploadOptions:
@@ -185,24 +195,16 @@ async def change_observations(name: Name, request: Request) -> Response:
 )
 async def remove_observations(name: Name, request: Request) -> Response:
     """Take rows out of memory. What the metric has learned from them stays."""
-    runtime, publish = runtime_of(request), flag(request, "publish")
+    runtime = runtime_of(request)
     body, key = await read_json(request, Selection.model_validate)
-    select = partial(Model.select, ids=body.ids, labels=body.labels, where=body.where)
 
     def preview(model: Model) -> Any:
-        return reports.deleted(model, select(model)) | model.filter_warnings(body.where)
-
-    def remove(model: Model, transaction: Transaction) -> Any:
-        ids, doubts = select(model), model.filter_warnings(body.where)
-        if ids and doubts:  # A `not` or a null on a misspelt field passes every row.
-            raise InputError(
-                f"{doubts['warnings'][0]} As it stands, this would delete {len(ids):,} rows. "
-                "If that is meant, send the `ids` that ?preview=true gives."
-            )
-        return commands.remove(model, transaction, ids, publish) | doubts
+        ids = model.select(body.ids, body.labels, body.where)
+        return reports.deleted(model, ids) | model.filter_warnings(body.where)
 
     if flag(request, "preview"):
         return respond(await runtime.read(Model, name, preview))
+    remove = partial(commands.remove, selection=body, publish=flag(request, "publish"))
     return respond(await runtime.write(Model, name, remove, request_key=key))
 
 
@@ -238,12 +240,14 @@ async def _amend(
 )
 async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     """Take a row out of memory. What the metric has learned from it stays."""
-    publish = flag(request, "publish")
-
-    def remove(model: Model, transaction: Transaction) -> None:
-        commands.remove(model, transaction, [model.learner.row(id).id], publish)
-
-    await runtime_of(request).write(Model, name, remove, request_key=request_key(request))
+    selection = Selection.model_construct(ids=[id])
+    remove = partial(commands.remove, selection=selection, publish=flag(request, "publish"))
+    removed = await runtime_of(request).write(Model, name, remove, request_key=request_key(request))
+    if not removed["deleted"]:
+        raise NotFound(
+            f"No stored row has the id {quoted(id)}. If it had, the row has been removed or has "
+            "left the memory, and what remains of it is being erased."
+        )
     return Response(status_code=204)
 
 

@@ -17,7 +17,7 @@ from nearwise_service.api.http import (
 from nearwise_service.api.models.observations import read_file
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.formats import csv_text
+from nearwise_service.formats import csv_as_written
 from nearwise_service.models import queries
 from nearwise_service.models.predictions import predicted
 from nearwise_service.models.resource import Model
@@ -74,13 +74,15 @@ async def predict_file(
     """A file of new rows, with a prediction added to each. Nothing is stored."""
     runtime, body = runtime_of(request), await read_body(request)
     known = await runtime.read(Model, name, known_columns)
-    table = await read_file(request, body, known, ignore_case=True)
+    table, cells = await read_file(
+        request, body, known, lambda reader: (reader.read(), reader.cells()), ignore_case=True
+    )
 
     def predict(model: Model) -> Response:
-        answer = predicted(model, table, runtime.limits)
+        answer = predicted(model, table, cells, runtime.limits)
         if format == "json":
             return respond(answer)
-        text = csv_text([answer["columns"], *answer["rows"]])
+        text = csv_as_written([answer["columns"], *answer["rows"]])
         return Response(text.encode("utf-8-sig"), media_type="text/csv")
 
     return await runtime.read(Model, name, predict)

@@ -6,9 +6,9 @@ import { h } from "./lib/dom.js";
 import { plural } from "./lib/format.js";
 import { NAME_INPUT } from "./lib/resource.js";
 import { choice, field, note, toast } from "./lib/widgets.js";
-import { rememberUpload, undoUpload } from "./model/uploads.js";
+import { undoUpload } from "./model/uploads.js";
 import { fileOptions, latestAnswer, sendFile } from "./upload/options.js";
-import { effects, findingNotice, findingsOf, roleTable, summary } from "./upload/preview.js";
+import { effects, findingNotice, findingsOf, gist, roleTable, summary } from "./upload/preview.js";
 
 const KINDS = {
   models: { title: "A model", about: "Learns from rows with labels", path: "observations" },
@@ -92,7 +92,8 @@ async function upload(file, place) {
     ]);
     const own = listed.find((each) => each.name === target.name);
     const taken = listed.map((each) => each.name);
-    return { ...preview, ...target, taken, exists: Boolean(own), filled: own?.seen > 0 };
+    const exists = preview.exists ?? Boolean(own);
+    return { ...preview, ...target, taken, exists, filled: own?.seen > 0 };
   }
 
   function render(preview) {
@@ -119,21 +120,30 @@ async function upload(file, place) {
   // One key for every attempt, so that a retry after a lost answer counts once.
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
 
+  // A press on Upload also commits the field that it leaves, whose preview nobody has seen.
+  let beforePress;
+  const noteSeen = () => (beforePress = outcome.settled());
+
   async function submit() {
+    const seen = await beforePress;
     if (!(await outcome.settled())) refresh();
     const preview = await outcome.settled();
     if (!preview) throw new Error("Nothing was stored, for the reason below.");
     if (unsettled(preview).length) throw new Error("Choose an answer to each point below first.");
+    if (!seen || gist(seen) !== gist(preview)) {
+      throw new Error("Nothing was stored: the preview has changed. Check it, and press Upload.");
+    }
     const query = kind === "models" && { publish: true, undoable: true };
     return [preview, await post(query, { "Idempotency-Key": key })];
   }
 
   outcome.element.append(note("Reading the file…"));
   retarget();
-  const sent = await dialog({
+  const asking = dialog({
     title: `Upload ${file.name}`,
     action: "Upload",
     wide: true,
+    previews: true,
     content: [
       h("div", { class: "fields", role: "radiogroup", "aria-label": "Send it to" }, kinds),
       field("Name", name, "A new name creates one. A known name adds the file to it."),
@@ -141,12 +151,13 @@ async function upload(file, place) {
     ],
     submit,
   });
+  for (const type of ["pointerdown", "keydown"]) name.form.addEventListener(type, noteSeen, true);
+  const sent = await asking;
   if (sent) announce(...sent);
 }
 
 function announce(preview, answer) {
   const { kind, name } = preview;
-  if (kind === "models") rememberUpload(preview, answer.undo);
   location.hash = `#/${kind}/${name}`;
   dispatchEvent(new Event("datachange"));
   const [rows, undo] =

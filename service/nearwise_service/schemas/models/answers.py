@@ -49,9 +49,14 @@ class ModelList(TypedDict):
 
 
 class UndoableUpload(TypedDict):
+    """An upload, and what undoing it would do."""
+
     token: str
     source: str | None
-    rows: int
+    rows: Annotated[int, about("The stored rows that would go.")]
+    replaced: Annotated[int, about("The rows that would get their earlier content back.")]
+    pushed_out: Annotated[int, about("The rows that would come back into memory.")]
+    created: Annotated[bool, about("Whether the upload made the model.")]
 
 
 class ModelState(_Counts):
@@ -60,6 +65,7 @@ class ModelState(_Counts):
     config: dict[str, Any]
     accuracy: ComparedAccuracy | None
     features: list[str]
+    columns: Annotated[list[str], about("Those of the last file, in its order.")]
     categories: Annotated[dict[str, list[str]], about("The levels of each.")]
     labels: Annotated[dict[str, int], about("Stored rows for each label.")]
     undo: Annotated[UndoableUpload | None, about("The last write, if it can be undone.")]
@@ -188,6 +194,7 @@ class Prediction(Versioned, Filtered):
     value: NotRequired[float | None]
     spread: NotRequired[Annotated[float | None, about("The standard deviation of its error.")]]
     neighbors: NotRequired[Annotated[list[WeightedNeighbor] | None, about("With `explain`.")]]
+    doubts: NotRequired[Annotated[list[str] | None, about("With `explain`: why to trust it less.")]]
 
 
 class PredictedFile(Versioned):
@@ -195,6 +202,7 @@ class PredictedFile(Versioned):
 
     columns: list[str]
     rows: list[list[Any]]
+    nearest_ids: Annotated[list[str | None], about("The id of each row's `nearest`.")]
     warnings: list[str]
 
 

@@ -7,6 +7,7 @@ import { field, toast } from "./widgets.js";
 /**
  * Resolves to what `submit(formData)` gives, or to undefined if the user cancels.
  * If `submit` throws, the form stays open with the message, so that they can put it right.
+ * In a form that `previews` what its fields would do, Enter in a field only renews that preview.
  */
 export function dialog({
   title,
@@ -17,6 +18,7 @@ export function dialog({
   dismissal = "Cancel",
   danger,
   wide,
+  previews,
 }) {
   const problem = h("p", { class: "notice error", role: "alert" });
   const confirm = h("button", { class: danger ? "danger" : "primary" }, action);
@@ -41,6 +43,13 @@ export function dialog({
     } finally {
       form.ariaBusy = null;
     }
+  };
+  form.onkeydown = (event) => {
+    const { key, target, isComposing } = event;
+    if (!previews || key !== "Enter" || isComposing || !target.matches("input, select")) return;
+    event.preventDefault();
+    target.blur(); // This commits what was typed.
+    target.focus();
   };
   // A request that has been sent cannot be called back.
   element.oncancel = (event) => form.ariaBusy && event.preventDefault();

@@ -3,14 +3,19 @@
 import { h } from "../lib/dom.js";
 import { someOf } from "../lib/format.js";
 import { bar, button, empty, scrolling, table } from "../lib/widgets.js";
-import { apart } from "./values.js";
+import { apart, exact } from "./values.js";
 
 const NEIGHBORS = 8;
 const FEATURES = 8;
-const MADE_UP_ID = /^[0-9a-f]{12}-\d+$/;
+const MADE_UP_ID = /^([0-9a-f]{12}-\d+|\d+-[0-9a-f]{10})$/;
+
+/** A file's name, with the number that tells a later upload of that name from the first. */
+export const uploadName = ({ _file, _upload }) =>
+  _upload ? `${exact(_file)} (upload ${_upload})` : exact(_file);
 
 /** Where a row came from, if it was uploaded with its file's name. */
-export const origin = ({ meta }) => meta?._file != null && `${meta._file}, line ${meta._line}`;
+export const origin = ({ meta }) =>
+  meta?._file != null && `${uploadName(meta)}, line ${meta._line}`;
 
 export const rowLink = ({ id }, action, title, text = id) =>
   button(text, action, { class: "link", title, "data-key": `row ${id}` });

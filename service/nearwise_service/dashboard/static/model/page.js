@@ -1,8 +1,8 @@
 // A model's page.
 
 import { send } from "../lib/api.js";
-import { askForLabel, dialog } from "../lib/dialog.js";
-import { h, region } from "../lib/dom.js";
+import { askForLabel } from "../lib/dialog.js";
+import { region } from "../lib/dom.js";
 import { count, percent, plural } from "../lib/format.js";
 import { queries, resourcePage } from "../lib/resource.js";
 import { button, empty, notices, stat, toast } from "../lib/widgets.js";
@@ -15,7 +15,7 @@ import { mapCard } from "./map.js";
 import { neighborsCard } from "./neighbors.js";
 import { questionCard } from "./question.js";
 import { rowsCard } from "./rows.js";
-import { fileColumns, undoUpload } from "./uploads.js";
+import { confirmUndo } from "./uploads.js";
 import { readNumber } from "./values.js";
 
 export function modelPage(name, signal, query) {
@@ -59,6 +59,7 @@ export function modelPage(name, signal, query) {
     model.refresh();
   }
 
+  const takeBack = () => confirmUndo(name, model.state.undo);
   const undo = region({ class: "row" });
   const warnings = region({ class: "stack span-12" });
   const stats = region({ class: "stats span-12" }, "dl");
@@ -78,7 +79,7 @@ export function modelPage(name, signal, query) {
     const advice = "Drop a file of labelled rows here, or POST them to this model's /observations.";
     warnings.show(notices(state.warnings), !state.stored && empty("No rows are stored", advice));
     stats.show(summary(model));
-    undo.show(state.undo && button("Undo the upload", confirmUndo, { class: "quiet write" }));
+    undo.show(state.undo && button("Undo the upload", takeBack, { class: "quiet write" }));
     for (const card of cards) card.element.hidden = !state.stored;
     try {
       if (state.stored) await Promise.all(due.map((card) => card.update()));
@@ -88,31 +89,23 @@ export function modelPage(name, signal, query) {
     }
   }
 
-  async function confirmUndo() {
-    const { token, source, rows } = model.state.undo;
-    const effect = `Its ${plural(rows, "row")} go, and all is as it was before the upload.`;
-    await dialog({
-      title: `Undo the upload of ${source ?? "the last rows"}?`,
-      content: h("p", {}, effect),
-      action: "Undo",
-      submit: () => undoUpload(name, token),
-    });
-  }
-
   const elements = [stats, warnings, ...cards].map((part) => part.element);
   const tools = undo.element;
   const page = resourcePage({ path, noun: "model", signal, tools, cards: elements, update });
   return page.element;
 }
 
-/** `features` are in the order of their file, if that is known. */
+/** `columns` are those of the last file, if it had every feature. They order the `features`. */
 function derived(state) {
   const numeric = state.config.target === "number";
   const known = new Set(state.features);
+  const filed = new Set(state.columns);
+  const columns = state.features.every((name) => filed.has(name)) ? state.columns : undefined;
   return {
     state,
     numeric,
-    features: fileColumns(state)?.filter((column) => known.has(column)) ?? byName(state.features),
+    columns,
+    features: columns?.filter((column) => known.has(column)) ?? byName(state.features),
     labels: palette(Object.keys(state.labels)),
     labelTitle: numeric ? "#Target" : "Label",
   };

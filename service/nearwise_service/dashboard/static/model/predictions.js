@@ -6,11 +6,11 @@ import { percent, plural } from "../lib/format.js";
 import { note, table } from "../lib/widgets.js";
 import { fileOptions, latestAnswer, sendFile } from "../upload/options.js";
 import { rowLink } from "./comparison.js";
-import { estimate, exact } from "./values.js";
+import { estimate } from "./values.js";
 
 const ROWS_SHOWN = 50;
 const COLUMNS_SHOWN = 30;
-const ADDED = 4; // The last columns of the answer are the model's.
+const ADDED = 5; // The last columns of the answer are the model's.
 
 export function choosePredictions(model) {
   const input = h("input", { type: "file", onchange: () => predictFile(model, input.files[0]) });
@@ -28,22 +28,26 @@ export function predictFile(model, file) {
     return model.inspect(id);
   }
 
-  function render({ columns, rows, warnings }) {
+  function render({ columns, rows, nearest_ids: ids, warnings }) {
+    const doubted = rows.some((cells) => cells.at(-1));
     const own = (cells) => cells.slice(1, -ADDED).slice(0, COLUMNS_SHOWN);
-    const line = (cells) => {
-      const [prediction, certainty, id, distance] = cells.slice(-ADDED);
+    const line = (cells, at) => {
+      const [prediction, certainty, nearest, distance, warning] = cells.slice(-ADDED);
+      const id = ids[at];
       return [
         cells[0],
         ...(model.numeric
           ? estimate(prediction, certainty)
           : [prediction != null && model.labels.chip(prediction), percent(certainty)]),
-        id != null && rowLink({ id }, () => inspect(id), "Show that row"),
+        id != null && rowLink({ id }, () => inspect(id), "Show that row", nearest),
         distance?.toPrecision(3),
-        ...own(cells).map(exact),
+        ...(doubted ? [warning && h("div", { class: "doubt" }, warning)] : []),
+        ...own(cells).map((cell) => String(cell ?? "")),
       ];
     };
     const certainty = model.numeric ? "#Give or take" : "#Probability";
     const titles = ["#Line", "Prediction", certainty, "Nearest", "#Distance"];
+    if (doubted) titles.push("Warning");
     const names = own(columns).map((name) => ` ${name}`); // A name may begin with "#".
     const rest = rows.length > ROWS_SHOWN && ` The first ${ROWS_SHOWN} are shown.`;
     return [
@@ -71,6 +75,7 @@ export function predictFile(model, file) {
     action: "Download",
     dismissal: "Close",
     wide: true,
+    previews: true,
     content: h("div", { class: "stack reading" }, options.element, outcome.element),
     submit: download,
   });

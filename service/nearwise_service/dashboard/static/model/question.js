@@ -6,11 +6,9 @@ import { button, card, field, note, notices, ranked } from "../lib/widgets.js";
 import { answer } from "./answer.js";
 import { comparison, nearestTo, origin } from "./comparison.js";
 import { choosePredictions, predictFile } from "./predictions.js";
-import { fileColumns } from "./uploads.js";
 import { estimate, readCells, readNumber } from "./values.js";
 
 const MOST_LABELS = 5;
-const TYPICAL_DISTANCE = 1;
 
 export function questionCard(model) {
   const inputs = new Map(); // By feature, in the order of the form.
@@ -129,8 +127,8 @@ export function questionCard(model) {
       remark.show(notices([`${reason} Copy one row with its line of headers.`]));
     };
     if (!headed && lines.length > 1) return refuse("These lines name none of the features.");
-    const known = fileColumns(model.state);
-    if (!headed && !known) return refuse("This browser does not know the order of the columns.");
+    const known = model.columns;
+    if (!headed && !known) return refuse("No uploaded file gives the order of the columns.");
     // Without headers, the cells are all the columns of the last upload, or only its features.
     const columns = headed
       ? lines[0]
@@ -161,7 +159,7 @@ export function questionCard(model) {
     };
     return [
       verdict(prediction),
-      notices(doubts(features, nearest[0])),
+      notices(prediction.doubts),
       nearest.length > 0 && (await comparison(model, { features, nearest, compared, compare })),
     ];
   }
@@ -185,21 +183,6 @@ export function questionCard(model) {
       h("div", { class: "row", role: "group", "aria-label": "Prediction" }, shown),
       neighbors.length > 0 && h("span", { class: "muted" }, basis),
     );
-  }
-
-  /** Reasons to trust the answer less. */
-  function doubts(features, nearest) {
-    const missing = model.features.filter((feature) => !Object.hasOwn(features, feature));
-    const unseen = Object.entries(features)
-      .filter(([feature, value]) => levelsOf(feature)?.includes(value) === false)
-      .map(([feature, value]) => `“${value}” in ${feature}`);
-    return [
-      unseen.length > 0 && `The model has never seen ${someOf(unseen)}. Check the spelling.`,
-      missing.length > 0 && `Left empty, and taken as average: ${someOf(missing)}.`,
-      nearest?.distance > TYPICAL_DISTANCE &&
-        "No stored row is like this one: the nearest is further off than two rows typically are. " +
-          "Check the values and their units.",
-    ].filter(Boolean);
   }
 
   function update() {

@@ -6,23 +6,24 @@ import { h, region } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { button, card, empty, menu, table, toast } from "../lib/widgets.js";
 import { answer } from "./answer.js";
-import { rowLink } from "./comparison.js";
+import { rowLink, uploadName } from "./comparison.js";
 import { exact } from "./values.js";
 
 const PAGE = 15;
 const MOST_FEATURES = 60;
 const MOST_LABELS = 200;
+const ORIGIN = ["_file", "_upload", "_line"];
 
 /** A row's meta as text, without its origin. */
 export function notesOf({ meta }) {
   if (meta == null) return null;
   if (typeof meta !== "object" || Array.isArray(meta)) return exact(meta);
-  const own = Object.entries(meta).filter(([key]) => key !== "_file" && key !== "_line");
+  const own = Object.entries(meta).filter(([key]) => !ORIGIN.includes(key));
   return own.map(([key, value]) => `${key}: ${exact(value)}`).join(", ") || null;
 }
 
 export function rowsCard(model) {
-  const filter = {}; // `label`, and the keys of meta `_file` and `_line`.
+  const filter = {}; // `label`; `upload`, with its `_file` and `_upload`; and `_line`.
   const controls = region({ class: "row" });
   const line = h("input", {
     type: "number",
@@ -48,8 +49,8 @@ export function rowsCard(model) {
   }
 
   async function describe() {
-    const { label, _file, _line } = filter;
-    const where = (_file ?? _line) === undefined ? null : JSON.stringify({ _file, _line });
+    const { label, upload, _line } = filter;
+    const where = (upload ?? _line) === undefined ? null : JSON.stringify({ ...upload, _line });
     const cursors = starts;
     const query = { limit: PAGE, after: cursors.at(-1), label, where };
     const { observations: rows, next, total } = await model.get("observations", query);
@@ -77,8 +78,11 @@ export function rowsCard(model) {
 
   function sheet(rows) {
     const { categories } = model.state;
-    const fileLink = (_file) =>
-      button(_file, () => narrow({ _file }), { class: "link", title: "Show only this file" });
+    const fileLink = ({ _file, _upload = null }) =>
+      button(uploadName({ _file, _upload }), () => narrow({ upload: { _file, _upload } }), {
+        class: "link",
+        title: "Show only this upload",
+      });
     const featureColumn = (name) => [
       `${Object.hasOwn(categories, name) ? " " : "#"}${name}`,
       ({ features }) => exact(Object.hasOwn(features, name) ? features[name] : null),
@@ -86,7 +90,7 @@ export function rowsCard(model) {
     const traced = rows.some(({ meta }) => meta?._file != null);
     const columns = [
       ["Row", (row) => rowLink(row, () => model.inspect(row.id), "Show its neighbours")],
-      traced && ["File", ({ meta }) => meta?._file != null && fileLink(exact(meta._file))],
+      traced && ["File", ({ meta }) => meta?._file != null && fileLink(meta)],
       traced && ["#Line", ({ meta }) => meta?._line],
       [model.labelTitle, ({ label }) => model.labels.chip(label)],
       ...model.features.slice(0, MOST_FEATURES).map(featureColumn),
@@ -99,25 +103,19 @@ export function rowsCard(model) {
   }
 
   async function removeFile() {
-    const { _file } = filter;
-    const remove = (query) =>
-      send(
-        "POST",
-        ["models", model.name, "observations", "delete"],
-        { where: { _file } },
-        { query },
-      );
-    const rows = plural((await remove({ preview: true })).deleted, "row");
+    const { upload } = filter;
+    const path = ["models", model.name, "observations", "delete"];
+    const { ids } = await send("POST", path, { where: upload }, { query: { preview: true } });
     const done = await dialog({
-      title: `Delete the ${rows} of ${_file}?`,
+      title: `Delete the ${plural(ids.length, "row")} of ${uploadName(upload)}?`,
       content: h("p", {}, "What the metric has learned from them stays. This cannot be undone."),
       action: "Delete",
       danger: true,
-      submit: () => remove(),
+      submit: () => send("POST", path, { ids }),
     });
     if (!done) return;
     toast(`Deleted ${plural(done.deleted, "row")}.`);
-    await narrow({ _file: undefined });
+    await narrow({ upload: undefined });
     model.refresh();
   }
 
@@ -128,8 +126,8 @@ export function rowsCard(model) {
     const onchange = ({ target }) => narrow({ label: target.value || undefined });
     const all = { class: "small removable", "aria-label": "Show all files" };
     controls.show(
-      filter._file !== undefined && [
-        button(filter._file, () => narrow({ _file: undefined }), all),
+      filter.upload !== undefined && [
+        button(uploadName(filter.upload), () => narrow({ upload: undefined }), all),
         button("Delete its rows", removeFile, { class: "small write" }),
       ],
       labels.length > 1 &&

@@ -1,31 +1,33 @@
-// What this browser knows of a model's last upload, and taking that upload back.
+// Taking a model's last upload back.
 
-import { send } from "../lib/api.js";
+import { get, send } from "../lib/api.js";
+import { dialog } from "../lib/dialog.js";
+import { h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
 
-const item = (name) => `nearwise.upload.${name}`;
-const recalled = (name) => JSON.parse(localStorage.getItem(item(name))) ?? {};
-
-/** The service keeps neither the order of a file's columns, nor whether the file made the model. */
-export function rememberUpload({ name, exists, columns }, token) {
-  const upload = { token, created: !exists, columns: columns.map((column) => column.name) };
-  localStorage.setItem(item(name), JSON.stringify(upload));
-}
-
-/** The columns of the last file, in its order, if they hold all of the model's features. */
-export function fileColumns({ name, features }) {
-  const { columns } = recalled(name);
-  const present = new Set(columns);
-  return features.every((feature) => present.has(feature)) ? columns : undefined;
-}
-
-/** A model that the upload made goes too, or it would keep that file's target and categories. */
+/** A model that the upload made goes too. */
 export async function undoUpload(name, token) {
-  const upload = recalled(name);
+  const { undo } = await get(["models", name]);
   await send("POST", ["models", name, "undo"], { undo: token });
-  localStorage.removeItem(item(name));
-  if (upload.token === token && upload.created) {
+  if (undo.created) {
     await send("DELETE", ["models", name]);
     location.hash = "#/";
   }
   dispatchEvent(new Event("datachange"));
+}
+
+/** Say what undoing an upload would do, and do it if the user agrees. */
+export function confirmUndo(name, { token, source, rows, replaced, pushed_out, created }) {
+  const effects = [
+    `This removes ${plural(rows, "row")}.`,
+    replaced > 0 && `It puts back the earlier content of ${plural(replaced, "row")}.`,
+    pushed_out > 0 && `It brings back ${plural(pushed_out, "row")} that the upload pushed out.`,
+    created ? "The model, which the upload made, is deleted." : "The metric goes back too.",
+  ];
+  return dialog({
+    title: `Undo the upload of ${source ?? "the last rows"}?`,
+    content: h("p", {}, effects.filter(Boolean).join(" ")),
+    action: "Undo",
+    submit: () => undoUpload(name, token),
+  });
 }

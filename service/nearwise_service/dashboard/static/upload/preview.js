@@ -151,6 +151,14 @@ export function summary(preview) {
   );
 }
 
+/** What an upload would do, as text that is equal for two previews unless that differs. */
+export function gist(preview) {
+  const { kind, exists, name, columns, roles, sample, start, end } = preview;
+  const added = preview.new ?? preview.accepted;
+  const read = [columns ?? roles, sample, start, end];
+  return JSON.stringify([kind, exists && name, added, effects(kind, preview), read]);
+}
+
 function task(columns) {
   const having = (wanted) => columns.filter(({ role }) => role === wanted);
   const [label] = having("label");
