@@ -134,12 +134,13 @@ def _ask(
 def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> list[list[Answer]]:
     meta = model.learner.meta_json
     if len(found) > 1:
-        texts = ((meta(near.id), near.id, near.label) for nearest in found for near in nearest)
-        size = sum(len(text) for text in chain.from_iterable(texts) if isinstance(text, str))
+        rows = list(chain.from_iterable(found))
+        names = sum(len(f"{near.id}{near.label}") for near in rows)
+        size = max(names, sum(len(meta(near.id) or "") for near in rows))
         if size > 4 * limits.max_body_bytes:
             raise TooLarge(
-                f"The neighbours have {size:,} bytes of meta, ids and labels, which is over 4 "
-                "times NEARWISE_MAX_BODY_BYTES. Send the request in parts."
+                f"The neighbours have {size:,} bytes of meta, or of ids and labels, which is over "
+                "4 times NEARWISE_MAX_BODY_BYTES. Send the request in parts."
             )
 
     def show(near: Neighbor) -> Answer:

@@ -246,7 +246,8 @@ async def remove_observation(name: Name, id: Id, request: Request) -> Response:
     if not removed["deleted"]:
         raise NotFound(
             f"No stored row has the id {quoted(id)}. If it had, the row has been removed or has "
-            "left the memory, and what remains of it is being erased."
+            "left the memory, and what remains of it is being erased. To keep more rows, "
+            "raise `memory`."
         )
     return Response(status_code=204)
 

@@ -146,14 +146,14 @@ def _parameters(*, mutable: bool) -> dict[str, Any]:
     return fields
 
 
-ModelChanges = create_model(
+ModelChanges: Any = create_model(
     "ModelChanges",
     __doc__="The settings that can change while a model runs.",
     __base__=Strict,
     __config__=example({"frozen": True}),
     **_parameters(mutable=True),
 )
-ModelSettings = create_model(
+ModelSettings: Any = create_model(
     "ModelSettings",
     __doc__="A learner and its parameters. Each that is left out takes the library's default.",
     __base__=ModelChanges,
@@ -163,7 +163,7 @@ ModelSettings = create_model(
 )
 
 
-def check_changes(data: Any) -> Strict:
+def check_changes(data: Any) -> Any:
     """Validate a PATCH, telling a setting that is fixed from one that is misspelt."""
     for name in ModelSettings.model_fields if type(data) is dict else ():
         if name in data and name not in ModelChanges.model_fields:
