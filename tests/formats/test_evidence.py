@@ -213,15 +213,6 @@ def test_an_offset_of_four_digits_is_hours_and_minutes(offset, hour):
 
 
 @pytest.mark.parametrize(
-    ("name", "zone"), [("timezone", "Europe/Berlin"), ("timezone", "+01"), ("UTC offset", "200")]
-)
-def test_a_zone_that_is_not_applied_is_reported(name, zone):
-    assert warned(timed(f"{name},x", f"{zone},1"), name, "`timezone=")
-    assert not warned(timed(f"{name},x", f"{zone},1", timezone="Europe/Berlin"), "`timezone=")
-    assert not timed("offset,x", "2,1").warnings
-
-
-@pytest.mark.parametrize(
     "preamble",
     [
         "Site,Cabinet,Serial,Model\nNorth,B,88,X2\n\n,,10\n\n",

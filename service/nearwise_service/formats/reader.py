@@ -1,10 +1,9 @@
 """The one reader. It goes through a file twice, so that no guess rests on the first rows alone."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import compress
 from typing import IO, Any
 
 import numpy as np
@@ -15,11 +14,11 @@ from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.pivot import LongForm, parse_period, resampled
 from nearwise_service.formats.columns.roles import Layout, RoleFinder
-from nearwise_service.formats.columns.survey import Profile
+from nearwise_service.formats.columns.survey import Survey
 from nearwise_service.formats.export import Export
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
-from nearwise_service.formats.table import Cell, Chunk, Finding, FormatError, Notes, Table
+from nearwise_service.formats.table import Cell, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -39,49 +38,55 @@ class Reader:
         progress: Callable[[int], object],
         known: ReadOptions,
     ) -> None:
-        self._source, self._options = source, options
-        self._limits, self._notes = limits, notes
-        self._profiles: dict[str, Profile] = defaultdict(Profile)
+        self._source = source
+        self._options = options
+        self._limits = limits
+        self._notes = notes
         self._period = parse_period(options.resample) if options.resample else 0
-        self.lines = 0
-        chunks = source.chunks(notes)
-        top = next(chunks, None)
-        if not (top and top.columns):
-            raise FormatError("The file has no rows of data.")
-        long_form, times, tags = None, set[int](), set[int]()
-        for chunk in chain([top], chunks):
-            self.lines += len(chunk.lines)
-            for name, cells in chunk.columns.items():
-                self._profiles[name].add(cells, chunk.lines, options.missing or ())
-            limits.before_layout().check(rows=self.lines, columns=len(self._profiles))
-            if self.lines > limits.rows:
-                # Too many times or tags are refused before any are converted and sorted.
-                long_form = long_form or self._long_form_so_far(top, timed)
-                for seen, columns in ((times, long_form.time_columns), (tags, long_form.tag)):
-                    seen.update(map(hash, zip(*map(chunk.cells, columns), strict=True)))
-                limits.check(rows=len(times))
-                limits.before_layout().check(columns=len(tags))
-            progress(self.lines)
+        survey = self._surveyed(timed, progress)
+        self._profiles = survey.profiles
+        self.lines = survey.lines
+        self.columns = list(survey.profiles)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
-        self._only = top if self.lines == len(top.lines) else None
-        self.columns = list(self._profiles)
-        options = _with_known(options, known, self._profiles)
-        self.layout = RoleFinder(self._profiles, top, options, timed, notes).find(source.separator)
+        self._only = survey.sample if self.lines == len(survey.sample.lines) else None
+        options = _with_known(options, known, self.columns)
+        self.layout = RoleFinder(survey, options, timed, notes).find(source.separator)
         self._timed = timed is not False and bool(self.layout.time)
         if self._period and not self._timed:
             raise FormatError("`resample` is for a monitor's readings, which have times.")
         if not self.layout.tag:
             limits.check(rows=self.lines, columns=len(self.layout.numbers))
 
-    def _long_form_so_far(self, top: Chunk, timed: bool | None) -> Layout:
+    def _surveyed(self, timed: bool | None, progress: Callable[[int], object]) -> Survey:
+        limits = self._limits
+        survey = Survey(self._options.missing or ())
+        long_form = None
+        times: set[int] = set()
+        tags: set[int] = set()
+        for chunk in self._source.chunks(self._notes):
+            survey.add(chunk)
+            limits.before_layout().check(rows=survey.lines, columns=len(survey.profiles))
+            if survey.lines > limits.rows:
+                # Too many times or tags are refused before any are converted and sorted.
+                long_form = long_form or self._long_form_so_far(survey, timed)
+                for seen, columns in ((times, long_form.time_columns), (tags, long_form.tag)):
+                    seen.update(map(hash, zip(*map(chunk.cells, columns), strict=True)))
+                limits.check(rows=len(times))
+                limits.before_layout().check(columns=len(tags))
+            progress(survey.lines)
+        if not survey.profiles:
+            raise FormatError("The file has no rows of data.")
+        return survey
+
+    def _long_form_so_far(self, survey: Survey, timed: bool | None) -> Layout:
         """Only long form may have more lines than rows, so any other file is refused at once."""
         # Whatever the rest of the file has yet to settle makes no difference to its form.
         options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC")
         layout = Layout()
         with suppress(FormatError):
-            layout = RoleFinder(self._profiles, top, options, timed, Notes()).find(",")
+            layout = RoleFinder(survey, options, timed, Notes()).find(",")
         if not layout.tag:
-            self._limits.check(rows=self.lines)
+            self._limits.check(rows=survey.lines)
         return layout
 
     @property
@@ -96,7 +101,8 @@ class Reader:
 
     def tables(self) -> Iterator[Table]:
         """The rows in parts of bounded size, which all have the same columns."""
-        tables, rows = self._converted(), 0
+        tables = self._converted()
+        rows = 0
         if self._period:
             tables = resampled(tables, self._period)
         for table in tables:
@@ -143,10 +149,12 @@ class Reader:
 
     def read(self, progress: Callable[[int], object] = lambda rows: None) -> Table:
         """All the rows at once, with how the file was read."""
-        parts, rows = [], 0
+        parts = []
+        rows = 0
         for part in self.tables():
             parts.append(part)
-            progress(rows := rows + len(part))
+            rows += len(part)
+            progress(rows)
         table = Table.join(parts)
         findings = self._notes.findings + ([] if self.layout.tag else _running_numbers(table))
         roles = self.layout.roles(self.columns)

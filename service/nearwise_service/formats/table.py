@@ -17,6 +17,7 @@ Column: TypeAlias = Sequence[Cell] | NDArray[Any]
 
 CHUNK_CELLS = 100_000
 MAX_WARNINGS = 40
+REMARKS_KEPT = 200
 _LISTS = ("labels", "ids", "meta", "lines")
 
 
@@ -122,6 +123,14 @@ class Chunk(NamedTuple):
         """A column, which in JSON Lines a chunk may lack."""
         return self.columns[name] if name in self.columns else [""] * len(self.lines)
 
+    def extended(self, other: "Chunk", places: Sequence[int]) -> "Chunk":
+        """These rows, and then some of another chunk's."""
+        columns: dict[str, Column] = {}
+        for name in self.columns | other.columns:
+            added = other.cells(name)
+            columns[name] = [*self.cells(name), *(added[place] for place in places)]
+        return Chunk([*self.lines, *(other.lines[place] for place in places)], columns)
+
     def distinct_share(self, name: str) -> float:
         """The share of a column's filled cells that repeat no earlier one."""
         cells = [cell for cell in self.cells(name) if cell != ""]
@@ -132,12 +141,20 @@ Chunks: TypeAlias = Iterator[Chunk]
 
 
 class Notes:
-    """Warnings, one for each kind, so that their number does not grow with the file."""
+    """Warnings, one for each kind, so that their number does not grow with the file.
+
+    `remarks` are the cells of the lines that hold no data, which may still state a time zone.
+    """
 
     def __init__(self) -> None:
         self._first: dict[object, str] = {}
         self._counts: dict[object, int] = {}
         self.findings: list[Finding] = []
+        self.remarks: list[Sequence[str]] = []
+
+    def keep_remark(self, cells: Sequence[str]) -> None:
+        if len(self.remarks) < REMARKS_KEPT:
+            self.remarks.append([cell[:200] for cell in cells[:50]])
 
     def say(self, message: str) -> None:
         self._first[message] = message

@@ -7,10 +7,15 @@ lower case and without punctuation. An uncertain value counts as bad.
 import re
 
 VALIDITY_FIELDS = frozenset({"validity", "valid", "isvalid", "good", "isgood"})
-FIELDS = VALIDITY_FIELDS | {
-    *("quality", "qualitycode", "qualityflag", "opcquality", "tagquality", "dataquality"),
-    *("qualität", "dataintegrity", "statuscode", "status", "q", "qc"),
-}
+DOUBT_FIELDS = frozenset({"questionable", "isquestionable", "isbad"})
+FIELDS = (
+    VALIDITY_FIELDS
+    | DOUBT_FIELDS
+    | {
+        *("quality", "qualitycode", "qualityflag", "opcquality", "tagquality", "dataquality"),
+        *("qualität", "dataintegrity", "statuscode", "status", "q", "qc"),
+    }
+)
 
 # OPC DA's codes are a quality, a substatus, and in the last two bits whether a limit is reached.
 DA_GOOD = range(192, 220)
@@ -47,6 +52,8 @@ def is_good(rating: object, field: str = "quality") -> bool | None:
 
     Zero is bad in OPC DA and good in OPC UA, so the field's name decides.
     """
+    if field in DOUBT_FIELDS:
+        return not is_good(rating, "valid")
     code = code_of(rating)
     if code is not None:
         is_own = code in OWN_GOOD.get(field, ()) or bool(_UA_ZERO.search(str(rating)))

@@ -29,7 +29,6 @@ TIME_PARTS = {
     "second": (_words("second sec sekunde"), 59),
     "millisecond": (_words("millitm ms msec millis millisecond milliseconds"), 999),
 }
-ZONE = _words("timezone tz tzcd offset utcoffset gmtoffset zeitzone")
 TAG = _words(
     "tag tagname tagid tagpath varname variable variablename name sensor sensorid sensorname "
     "signal metric point pointname item itemid channel field parameter attribute nodeid "

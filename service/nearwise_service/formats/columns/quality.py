@@ -1,10 +1,10 @@
 """Columns in which a source says whether a value can be trusted."""
 
 import re
-from collections.abc import Collection
 from itertools import pairwise
 
 from nearwise_service.formats.columns import names
+from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.signals import quality
 
@@ -15,64 +15,53 @@ _BEFORE_VALUE = re.compile(rf"(?P<field>{_FIELD})(?P<value>.*)")
 
 
 class Ratings:
-    """A column that may hold ratings. Its values tell whose codes they are."""
+    """A column that may hold ratings.
+
+    Attributes:
+        subject: The rest of its name, as in 'flow quality'. None unless it is named like ratings.
+        may_rate: Whether it has known words, or nothing but one scheme's codes.
+        is_evident: Whether it can be nothing else. 'Pump status' may be, if it holds 'Fault'.
+    """
 
     def __init__(self, name: str, found: Profile) -> None:
-        key = names.key(name)
-        match = _AFTER_VALUE.fullmatch(key) or _BEFORE_VALUE.fullmatch(key)
+        match = _AFTER_VALUE.fullmatch(names.key(name)) or _BEFORE_VALUE.fullmatch(names.key(name))
         self.subject = match["value"] if match else None
-        self._field = match["field"] if match else key
-        coded = {level: quality.code_of(level) for level in found.levels}
-        self._codes = {code for code in coded.values() if code is not None}
-        self._words = {level for level, code in coded.items() if code is None}
-        self._has_da_codes = any(code in quality.DA_GOOD for code in self._codes)
-        self._has_ua_codes = any(map(quality.is_ua_fault, self._codes))
-        # A column named Good may also count good parts.
-        self._is_validity = self._field in quality.VALIDITY_FIELDS and self._codes <= {0, 1, 2}
-        self._has_good_words = any(map(quality.is_good, self._words))
-
-    @property
-    def is_known(self) -> bool:
-        """Whether its ratings can be read. A column of 0 and 1 could have either as good."""
-        known_words = any(quality.is_good(word) is not None for word in self._words)
-        return known_words or self._scheme is not None
-
-    @property
-    def is_evident(self) -> bool:
-        """Whether it holds nothing but ratings. 'Air quality' and 'Pump status' hold more."""
-        if self._codes or self._is_validity:
-            return self._has_only_codes
-        return bool(self._words) and all(map(quality.is_evident, self._words))
-
-    @property
-    def may_rate(self) -> bool:
-        return self._has_only_codes if self._codes else self.is_known
-
-    @property
-    def _has_only_codes(self) -> bool:
-        if self._has_ua_codes:
-            return not any(code & quality.UA_UNUSED_BITS for code in self._codes)
-        if self._has_da_codes:
-            return self._codes <= _CODES
-        return self._is_validity and self.is_known
-
-    @property
-    def _scheme(self) -> str | None:
-        """The field by whose rule its codes are read."""
-        if self._has_da_codes or self._codes - {0} == {quality.PERCENT_GOOD}:
-            return "quality"
-        if self._has_ua_codes:
-            return "statuscode"
-        return "validity" if self._is_validity and self._codes else None
+        self._field = match["field"] if match else ""
+        levels = found.levels if match else set()
+        codes = {code for code in map(quality.code_of, levels) if code is not None}
+        words = [level for level in levels if quality.code_of(level) is None]
+        has_decimals = any(map(parse_number, words))
+        self._has_good_words = any(map(quality.is_good, words))
+        self._scheme, fits = _scheme(self._field, codes)
+        has_known_words = any(quality.is_good(word) is not None for word in words)
+        self.is_known = has_known_words or bool(self._scheme and codes)
+        if codes or self._scheme:
+            self.may_rate = self.is_evident = self.is_known and fits and not has_decimals
+        else:
+            self.may_rate = has_known_words
+            self.is_evident = has_known_words and all(map(quality.is_evident, words))
 
     def is_bad(self, text: str) -> bool:
-        if quality.code_of(text) is not None:
-            return self._scheme is not None and not quality.is_good(text, self._scheme)
-        good = quality.is_good(text)
+        if not text or (quality.code_of(text) is not None and not self._scheme):
+            return False
+        good = quality.is_good(text, self._scheme)
         if good is None:
             # Beside 'Good', any other quality is less. A status may be 'High', of a true value.
-            return bool(text) and self._has_good_words and self._field not in ("status", "flag")
+            return self._has_good_words and self._field not in ("status", "flag")
         return not good
+
+
+def _scheme(field: str, codes: set[int]) -> tuple[str, bool]:
+    """The field by whose rule these codes are read, if any, and whether they all fit it."""
+    if field in quality.VALIDITY_FIELDS | quality.DOUBT_FIELDS and codes <= {0, 1, 2}:
+        return field, True
+    if any(code in quality.DA_GOOD for code in codes):
+        return "quality", codes <= _CODES
+    if any(map(quality.is_ua_fault, codes)):
+        return "statuscode", not any(code & quality.UA_UNUSED_BITS for code in codes)
+    if "quality" in field and codes - {0} == {quality.PERCENT_GOOD}:
+        return "quality", True
+    return "", False
 
 
 def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
@@ -84,37 +73,27 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
     named: dict[str, str] = {}
     beside: dict[str, str] = {}
     for left, name in pairwise(["", *profiles]):
-        if not may_be_ratings(name) or not (timed or profiles[name].is_numeric):
-            continue
         ratings = Ratings(name, profiles[name])
-        if ratings.subject and ratings.subject in numeric and ratings.may_rate:
-            is_left = ratings.subject == names.key(left)
-            named[name] = left if is_left else numeric[ratings.subject]
+        if not (ratings.may_rate and (timed or profiles[name].is_numeric)):
             continue
-        follows_value = left and profiles[left].is_numeric and not may_be_ratings(left)
-        if follows_value and (ratings.is_evident or (ratings.may_rate and not ratings.subject)):
+        follows_value = left and profiles[left].is_numeric and left not in named
+        if ratings.subject and ratings.subject in numeric:
+            named[name] = left if ratings.subject == names.key(left) else numeric[ratings.subject]
+        elif follows_value and left not in beside and (ratings.is_evident or not ratings.subject):
             beside[name] = left
     return named | beside if len(named) + len(beside) > 1 else named
 
 
-def of_lines(profiles: dict[str, Profile], values: Collection[str]) -> list[str]:
-    """The columns that rate all the values of their line.
-
-    Beside several values, a status such as 'Fault' is more likely that of the machine.
-    """
-    rating = []
-    for name in filter(names_a_quality, profiles):
-        ratings = Ratings(name, profiles[name])
-        is_plain = len(set(values) - {name}) == 1 or names.key(name) != "status"
-        if ratings.is_evident or (is_plain and ratings.may_rate):
-            rating.append(name)
-    return rating
-
-
-def names_a_quality(name: str) -> bool:
-    return names.key(name) in quality.FIELDS
-
-
-def may_be_ratings(name: str) -> bool:
+def is_for_lines(name: str, found: Profile) -> bool:
+    """Whether it is named for the quality of a line. `q` may be a flow."""
     key = names.key(name)
-    return bool(_AFTER_VALUE.fullmatch(key) or _BEFORE_VALUE.fullmatch(key))
+    return Ratings(name, found).is_evident if key in ("q", "qc") else key in quality.FIELDS
+
+
+def rates_line(name: str, found: Profile, *, of_one_value: bool) -> bool:
+    """Beside several values, 'status' may be the machine's, and 'good' a count of parts."""
+    key = names.key(name)
+    ratings = Ratings(name, found)
+    if key == "good" and found.numbers:
+        return False
+    return ratings.is_evident or (ratings.may_rate and (of_one_value or key != "status"))

@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import takewhile
 
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns import names, quality
-from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.table import Chunk, Finding, FormatError, Notes
+from nearwise_service.formats.columns import names, quality, series
+from nearwise_service.formats.columns.survey import Profile, Survey
+from nearwise_service.formats.table import Finding, FormatError, Notes
 from nearwise_service.formats.times.columns import find_time
 from nearwise_service.formats.times.format import DateOrderError, TimeFormat
 
@@ -19,6 +18,7 @@ LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
 MOST_LEVELS = 50
 
 _LIST = re.compile(r"\d+(, ?\d+)+")
+_CODES = re.compile(r"[1-9]\d\d([, ][1-9]\d\d)*")
 
 
 @dataclass
@@ -62,20 +62,17 @@ class Layout:
 class RoleFinder:
     """Gives the roles that the options name, and then guesses the rest.
 
-    Each step takes its columns out of `_free`. `top` is the first chunk of the file, and `timed`
-    is as for `open_table`.
+    Each step takes its columns out of `_free`. `timed` is as for `open_table`.
     """
 
     def __init__(
-        self,
-        profiles: dict[str, Profile],
-        top: Chunk,
-        options: ReadOptions,
-        timed: bool | None,
-        notes: Notes,
+        self, survey: Survey, options: ReadOptions, timed: bool | None, notes: Notes
     ) -> None:
-        self._profiles, self._top, self._options = profiles, top, options
-        self._timed, self._notes = timed, notes
+        profiles = self._profiles = survey.profiles
+        self._sample = survey.sample
+        self._options = options
+        self._timed = timed
+        self._notes = notes
         self._for_model = timed is False
         self._given = {role: names.listed(role, options, profiles) for role in names.LIST_ROLES}
         self._mentioned = names.mentioned(options, profiles)
@@ -86,8 +83,10 @@ class RoleFinder:
         self._layout = Layout()
 
     def find(self, separator: str) -> Layout:
-        layout, free = self._layout, self._free
-        layout.label, layout.id = self._take("label"), self._take_id()
+        layout = self._layout
+        free = self._free
+        layout.label = self._take("label")
+        layout.id = self._take_id()
         self._take_time()
         numeric = self._take_long_form()
         if not numeric:
@@ -96,7 +95,6 @@ class RoleFinder:
             self._take_categories(separator)
             wanted = {*self._given["feature"], *self._numeric(separator)}
             numeric = [name for name in self._profiles if name in wanted]
-            self._check_times_are_alone(numeric)
         for name, found in free.items():
             if found.mixes_units and not layout.tag:
                 if not (self._for_model and numeric):
@@ -128,7 +126,7 @@ class RoleFinder:
         name = self._take("id")
         if name is None or self._options.id:
             return name
-        found, share = self._profiles[name], self._top.distinct_share(name)
+        found, share = self._profiles[name], self._sample.distinct_share(name)
         is_text = found.texts or not found.is_numeric
         if self._for_model and (share > 0.5 if is_text else found.whole and share > 0.9):
             return name
@@ -148,7 +146,7 @@ class RoleFinder:
 
     def _take_time(self) -> None:
         layout, free, options = self._layout, self._free, self._options
-        parts = find_time(free, self._top, options.time, not self._for_model, self._notes)
+        parts = find_time(free, self._sample, options.time, not self._for_model, self._notes)
         layout.time_columns = list(dict.fromkeys(parts.values()))
         if parts:
             try:
@@ -169,96 +167,107 @@ class RoleFinder:
             del free[name]
 
     def _take_long_form(self) -> list[str]:
-        """The columns of values, if each line holds one tag."""
-        layout, free, options = self._layout, self._free, self._options
-        others = [n for n in free if free[n].filled and not quality.names_a_quality(n)]
+        """The columns of values, if each line holds one tag. Series are never mixed."""
+        options = self._options
+        free = self._free
+        ratings = quality.of_columns(free, timed=True)
+        others = {
+            name: found
+            for name, found in free.items()
+            if found.filled and name not in ratings and not quality.is_for_lines(name, found)
+        }
         numeric = [n for n in others if free[n].is_numeric and names.key(n) not in names.INDEX]
-        tags = [name for name in others if names.key(name) in names.TAG]
-        tags.sort(key=lambda name: (name in numeric, names.key(name) == "name"))
-        tags += [name for name in others if free[name].texts]
-        tags = names.require_list("tag", options.tag, free) if options.tag else tags[:1]
-        values = [name for name in numeric if name not in tags]
-        if options.value:
-            values = names.require_list("value", options.value, free)
+        if options.tag:
+            tags = names.require_list("tag", options.tag, free)
         else:
-            values = ([name for name in values if names.key(name) in names.VALUE] or values)[:1]
-        asked = options.tag or options.value
-        if not (tags and values and layout.time) or set(values) & set(tags):
-            if asked:
+            tags = [name for name in others if names.key(name) in names.TAG]
+            tags = sorted(tags, key=lambda name: (name in numeric, names.key(name) == "name"))[:1]
+            tags = tags if self._is_long(tags, numeric, by_name=True) else []
+        telling = self._telling_columns(others, tags)
+        if not tags and len(telling) == 1 and self._is_long(telling, numeric, by_name=False):
+            tags, telling = telling, []
+        values = self._values(numeric, [*tags, *telling])
+        if telling and (tags or not self._for_model):
+            raise FormatError(
+                f"The file holds several series, which {quoted(*telling)} tells apart. To give "
+                f"each a tag, set `tag={','.join(telling + tags)}` and "
+                f"`value={','.join(values[:20]) or 'NAME'}`. If the lines are all one series, set "
+                f"`ignore={','.join(telling)}`; a second value for one time is then left out."
+            )
+        is_asked = options.tag or options.value
+        if not (tags and values and self._layout.time) or set(values) & set(tags):
+            if is_asked:
                 raise FormatError(
                     "One tag a line needs three columns that can be read. "
                     "Name them with `time=NAME`, `tag=NAME` and `value=NAME`."
                 )
             return []
-        if not (asked or self._is_long(tags[0], values[0], alone={*numeric} <= {*tags, *values})):
-            return []
-        layout.tag, layout.id = list(dict.fromkeys(tags)), None
-        for name in layout.tag:
-            del free[name]
-        self._check_times_are_alone(values)
+        values = values if is_asked else values[:1]
+        self._layout.tag = list(dict.fromkeys(tags))
+        self._layout.id = None
+        for name in self._layout.tag:
+            free.pop(name, None)
         self._check_tags_have_one_unit()
+        remedy = "" if is_asked else f" If that is wrong, set `feature={values[0]}`."
         self._notes.say(
             f"Each line is read as one tag, named in {quoted(*tags)}, with its value in "
-            f"{quoted(*values)}." + f" If that is wrong, set `feature={values[0]}`." * (not asked)
+            f"{quoted(*values)}.{remedy}"
         )
         self._take_quality(values)
         return values
 
-    def _is_long(self, tag: str, value: str, *, alone: bool) -> bool:
-        """By the names; or by the shape, in which times repeat, but hardly ever with one tag."""
-        label, options = self._layout.label, self._options
-        named = names.key(tag) in names.TAG and names.key(value) in names.VALUE
-        if self._given["feature"]:
+    def _values(self, numeric: list[str], tags: list[str]) -> list[str]:
+        if self._options.value:
+            return names.require_list("value", self._options.value, self._free)
+        values = [name for name in numeric if name not in tags]
+        return [name for name in values if names.key(name) in names.VALUE][:1] or values
+
+    def _telling_columns(self, others: dict[str, Profile], tags: list[str]) -> list[str]:
+        layout = self._layout
+        columns = {name: found for name, found in others.items() if name not in tags}
+        if layout.label and not (self._for_model or self._options.label):
+            columns[layout.label] = self._profiles[layout.label]
+        for name in self._values([], []):
+            columns.pop(name, None)
+        # A model keeps such a column in its rows, unless the lines are to be gathered by time.
+        if not layout.time or (self._for_model and not (tags or self._times_repeat())):
+            return []
+        return series.telling_columns(self._sample, layout.time, columns, tags)
+
+    def _is_long(self, tags: list[str], numeric: list[str], *, by_name: bool) -> bool:
+        """Whether each line holds one tag's value, by the names or else by the shape."""
+        layout = self._layout
+        values = self._values(numeric, tags)
+        if not (tags and values and layout.time) or self._given["feature"] or layout.label in tags:
             return False
+        if self._options.value:
+            return True
+        tag = names.key(tags[0])
+        is_value = names.key(values[0]) in names.VALUE
+        named = tag in names.TAG and is_value
+        alone = {*numeric} <= {*tags, values[0]}
         if self._for_model:
             # Lines that have a label, an id or a text of their own are rows as they stand.
-            texts = [name for name, found in self._free.items() if found.texts and name != tag]
-            own = ([label] if label else []) + ([] if named else texts)
-            if options.id or (self._layout.id and not named) or self._share(*own) > self._share():
+            texts = [name for name, found in self._free.items() if found.texts and name not in tags]
+            own = [*filter(None, [layout.label]), *([] if named else texts)]
+            if self._options.id or (layout.id and not named) or self._count(*own) > self._count():
                 return False
-        if named and (names.key(tag).startswith(("tag", "var")) or (alone and not self._for_model)):
-            return True
-        return (named or alone) and self._share() < 0.6 and self._share(tag) > 0.9
+        if by_name:
+            return named and (tag.startswith(("tag", "var")) or (alone and not self._for_model))
+        return named or (alone and (is_value or self._times_repeat()))
 
-    def _share(self, *columns: str) -> float:
-        """The share of the first lines that differ in their time or in these columns."""
-        keys = zip(self._times, *map(self._top.cells, columns), strict=True)
-        return len(set(keys)) / len(self._times)
+    def _times_repeat(self) -> bool:
+        return self._count() < 0.6 * len(self._sample.lines)
 
-    @cached_property
-    def _times(self) -> list[str]:
-        assert self._layout.time
-        return self._layout.time.texts(self._top)
-
-    def _check_times_are_alone(self, values: list[str]) -> None:
-        """Refuse to mix series that share their times, and that some column tells apart."""
-        tags = self._layout.tag
-        if not self._layout.time or (self._for_model and not tags):
-            return
-        if self._share(*tags) > (0.9 if tags else 0.6):
-            return
-        few = max(0.5, 2 / len(self._times))
-        texts = [name for name, found in self._free.items() if found.texts and name not in values]
-        numbered = [name for name in self._free if names.key(name) in names.TAG | {"id"}]
-        telling: list[str] = []
-        for name in (*texts, *numbered):
-            gain = self._share(name, *telling, *tags) - self._share(*telling, *tags)
-            if gain > 0 and self._top.distinct_share(name) <= few:
-                telling.append(name)
-        values = [name for name in values if name not in telling]
-        if telling and self._share(*telling, *tags) > 0.9:
-            values = [name for name in values if names.key(name) in names.VALUE] or values
-            raise FormatError(
-                f"A tag gets a second value for the same time from lines that {quoted(*telling)} "
-                f"tells apart. To give each series a tag, set `tag={','.join(telling + tags)}` and "
-                f"`value={','.join(values[:20]) or 'NAME'}`. To keep only the first value, set "
-                f"`ignore={','.join(telling)}`."
-            )
+    def _count(self, *columns: str) -> int:
+        """How many lines of the sample differ in their time or in these columns."""
+        cells = map(self._sample.cells, [*self._layout.time_columns, *columns])
+        return len(set(zip(*cells, strict=True)))
 
     def _check_tags_have_one_unit(self) -> None:
-        tags = list(zip(*map(self._top.cells, self._layout.tag), strict=True))
+        tags = list(zip(*map(self._sample.cells, self._layout.tag), strict=True))
         for name in (name for name in self._free if names.key(name) in names.UNIT):
-            pairs = {pair for pair in zip(tags, self._top.cells(name), strict=True) if pair[1]}
+            pairs = {pair for pair in zip(tags, self._sample.cells(name), strict=True) if pair[1]}
             if len(dict(pairs)) < len(pairs):
                 raise FormatError(
                     f"The units differ within a tag, going by {quoted(name)}. Export each tag in "
@@ -270,12 +279,14 @@ class RoleFinder:
         pairs = quality.of_columns(free, timed=bool(layout.time_columns))
         layout.quality = {rating: [value] for rating, value in pairs.items()}
         values = [name for name in values if name not in pairs]
-        rest = {name: found for name, found in free.items() if name not in pairs}
+        of_lines = [n for n in free if n not in pairs and quality.is_for_lines(n, free[n])]
         if layout.tag:
-            of_lines = [n for n in rest if quality.names_a_quality(n) and n not in values]
+            of_lines = [name for name in of_lines if name not in values]
+        elif self._for_model:
+            of_lines = []  # A line's quality is then more likely that of the product.
         else:
-            # To a model, a line's quality is more likely that of the product.
-            of_lines = [] if self._for_model else quality.of_lines(rest, values)
+            alone = len(set(values) - set(of_lines)) == 1
+            of_lines = [n for n in of_lines if quality.rates_line(n, free[n], of_one_value=alone)]
         layout.quality |= {name: [n for n in values if n not in of_lines] for name in of_lines}
         for name, rated in layout.quality.items():
             found = free.pop(name)
@@ -294,7 +305,7 @@ class RoleFinder:
             is_index = name in leading or bool(names.FRAME_INDEX.fullmatch(name))
             is_index |= may_count and found.steps <= {1}
             # A data frame's index keeps this name when its rows are shuffled.
-            is_index |= name == first == "index" and self._top.distinct_share(name) == 1
+            is_index |= name == first == "index" and self._sample.distinct_share(name) == 1
             # NO is also nitric oxide.
             is_index &= name != "NO" or found.high - found.low + 1 == found.numbers > 1
             if not found.filled:
@@ -320,7 +331,7 @@ class RoleFinder:
             # Among a few whole numbers, a level like '5more' is no failed measurement.
             if name not in numeric or (found.whole and 10 * found.texts > found.numbers)
             if not found.is_boolean and 2 * (found.stamps + found.clocks) < found.filled
-            if len(set(self._top.cells(name))) <= min(MOST_LEVELS, len(self._top.lines) / 2)
+            if len(set(self._sample.cells(name))) <= min(MOST_LEVELS, len(self._sample.lines) / 2)
         ]
         if "auto" not in (self._options.categorical or ()):
             if few := [name for name in few if name not in numeric]:
@@ -338,16 +349,13 @@ class RoleFinder:
         self._layout.categories = [name for name in self._profiles if name in wanted]
 
     def _numeric(self, separator: str) -> list[str]:
-        """A cell like 1,2 is a list beside 1,2,3, or where only points mark other decimals."""
         free = self._free
-        points = separator == "," and any(found.marks == {"."} for found in free.values())
+        has_points = separator == "," and any(found.marks == {"."} for found in free.values())
         return [
             name
             for name, found in free.items()
             if found.is_numeric or found.is_boolean
-            if self._options.decimal == "comma"
-            or found.marks != {","}
-            or not (points or any(map(_LIST.fullmatch, found.words)))
+            if not _holds_lists(found, has_points, self._options.decimal)
         ]
 
     def _read_as_numbers(self, numeric: list[str], separator: str) -> None:
@@ -390,7 +398,7 @@ class RoleFinder:
         for name in rest:
             if self._free[name].is_numeric and not layout.tag:
                 notes.say(
-                    f"The commas in {quoted(name)} seem to part lists, so it is taken for text. "
+                    f"The cells of {quoted(name)} seem to be lists, so it is taken for text. "
                     + names.if_measured(name)
                 )
         if self._for_model and not layout.tag:
@@ -409,6 +417,22 @@ class RoleFinder:
                 )
             why = "beside the tag and its value" if layout.tag else "as they hold text, not numbers"
             notes.say(f"Columns left out, {why}: {quoted(*rest)}.")
+
+
+def _holds_lists(found: Profile, has_points: bool, decimal: str | None) -> bool:
+    """A cell like 1,2 is a list beside 1,2,3, or where only points mark other decimals.
+
+    So is 101,205,307, if no group of digits in its column is shorter or starts with 0.
+    """
+    if decimal != "comma" and any(map(_LIST.fullmatch, found.words)) and not found.whole:
+        return True
+    # No number starts with 001, so such a cell may be anything.
+    cells = [cell for cell in found.levels if re.match(r"(?!0\d\d\b)\d", cell)]
+    if cells and not decimal and all(map(_CODES.fullmatch, cells)):
+        lengths = {len(cell) // 4 + 1 for cell in cells}
+        if max(lengths) > 2 or (has_points and len(lengths) > 1):
+            return True
+    return decimal != "comma" and has_points and found.marks == {","}
 
 
 def _undo(name: str, found: Profile) -> str:

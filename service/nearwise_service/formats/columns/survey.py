@@ -1,7 +1,7 @@
 """The first pass: what each column holds, from the top of the file to its end."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,7 +19,7 @@ from nearwise_service.formats.columns.numbers import (
     written,
 )
 from nearwise_service.formats.columns.text import as_text, is_no_value
-from nearwise_service.formats.table import Column, Floats
+from nearwise_service.formats.table import Chunk, Column, Floats
 from nearwise_service.formats.times.dates import (
     SHORT_DATE,
     Stamp,
@@ -30,6 +30,7 @@ from nearwise_service.formats.times.dates import (
 
 FEW = 8
 LEVELS_KEPT = 50
+RUN = 4
 DATES_KEPT = 400
 
 # Led by the mark itself, which makes the search several times faster.
@@ -119,6 +120,10 @@ class Profile:
         return 2 * self.booleans > self.texts and binary
 
     @property
+    def is_switch(self) -> bool:
+        return self.is_boolean or any(word.lower() in ("on", "off") for word in self.words)
+
+    @property
     def marks(self) -> set[str]:
         return {".", ","} & self.examples.keys()
 
@@ -128,9 +133,6 @@ class Profile:
             cells = ["#N/A" if cell in missing else cell for cell in cells]
         text = written(cells)
         self.digest = hash((self.digest, text))
-        if len(self.levels) < LEVELS_KEPT:
-            distinct = dict.fromkeys(cells.tolist() if isinstance(cells, np.ndarray) else cells)
-            self.levels.update(islice(filter(None, map(as_text, distinct)), LEVELS_KEPT))
         mark = "," if "," in text and "." not in text else "."
         values, rest = plain_numbers(cells, mark)
         self._add_plain(values)
@@ -142,6 +144,16 @@ class Profile:
                 break
             if count := counts.pop(cells[place], 0):
                 self._add_other(Example(lines[place], as_text(cells[place])), count)
+
+    def add_levels(self, cells: Column) -> list[int]:
+        """Returns the place at which each new level first stands."""
+        if len(self.levels) >= LEVELS_KEPT:
+            return []
+        listed = cells.tolist() if isinstance(cells, np.ndarray) else cells
+        texts = ((cell, as_text(cell)) for cell in dict.fromkeys(listed))
+        new = dict(islice((it for it in texts if it[1] and it[1] not in self.levels), LEVELS_KEPT))
+        self.levels.update(new.values())
+        return list(map(listed.index, new))
 
     def _add_plain(self, values: Floats) -> None:
         if isnan(low := values.min()):
@@ -221,3 +233,33 @@ class Profile:
         if day_first != month_first:
             order = "day first" if day_first else "month first"
             self.examples.setdefault("either order" if all(stamp[:2]) else order, example)
+
+
+class Survey:
+    """Each column's profile, and a sample of the lines.
+
+    The sample is the first chunk, the last line of each other one, and a few lines from wherever a
+    column takes a new level. So it holds every series, even of a long file that is sorted by them.
+    """
+
+    def __init__(self, missing: Collection[str]) -> None:
+        self.profiles: dict[str, Profile] = defaultdict(Profile)
+        self.lines = 0
+        self._missing = missing
+        self.sample = Chunk([], {})
+        self._room = 0
+
+    def add(self, chunk: Chunk) -> None:
+        size = len(chunk.lines)
+        places = {size - 1}
+        for name, cells in chunk.columns.items():
+            self.profiles[name].add(cells, chunk.lines, self._missing)
+            for first in self.profiles[name].add_levels(cells):
+                places.update(range(first, min(first + RUN, size)))
+        if not self.lines:
+            self.sample = chunk
+            self._room = size
+        elif self._room > 0:
+            self._room -= len(places)
+            self.sample = self.sample.extended(chunk, sorted(places))
+        self.lines += size

@@ -59,7 +59,9 @@ def open_source(
         return Columnar(stream, limits, parquet=head.startswith(b"PAR1"))
     _check_lines(stream, limits)
     encoding = detect_encoding(stream, options.encoding, notes)
-    lines = (line.strip()[:20] for line in islice(text_lines(stream, encoding), 20))
+    lines = [line.strip()[:20] for line in islice(text_lines(stream, encoding), 200)]
+    if any(line.lower().startswith("@relation") for line in lines):
+        raise FormatError("This file is ARFF, which is not read. Save the table as CSV.")
     start = "".join(line for line in lines if not line.startswith(COMMENTS))
     if _MARKUP.match(start):
         raise FormatError("This file is HTML or XML. Save the table as CSV or xlsx.")

@@ -1,18 +1,11 @@
 """From the rows of a text file or a sheet to chunks of named columns."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, zip_longest
-from math import isclose
-from statistics import fmean, median
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-import numpy as np
-
-from nearwise.data.bounds import LARGEST
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
 from nearwise_service.formats.sources.header import (
@@ -24,25 +17,15 @@ from nearwise_service.formats.sources.header import (
     is_value,
     trimmed,
 )
+from nearwise_service.formats.sources.summaries import without_summaries
 from nearwise_service.formats.table import Cell, Chunk, Chunks, FormatError, Notes, chunk_rows
 from nearwise_service.formats.times.dates import is_clock
 
 SAMPLE_ROWS = 200
 SAMPLE_CELLS = 20_000
-FOOTER_ROWS = 8
 MOST_REMARKS = 100_000
 
 _ROW_COUNT = re.compile(r"\(?\d+ (rows?|records?|lines?)\b.*", re.IGNORECASE)
-_STATISTICS: dict[str, Callable[[list[float]], float]] = {
-    r"(grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale": sum,
-    r"average|avg|mean|mittelwert|moyenne": fmean,
-    r"median": median,
-    r"min(?:imum)?": min,
-    r"max(?:imum)?": max,
-    r"count": len,
-    r"std\.? ?(?:dev)?": lambda numbers: float(np.std(numbers, ddof=len(numbers) > 1)),
-}
-_SUMMARY = re.compile(rf"({'|'.join(_STATISTICS)})\s?:?", re.IGNORECASE)
 
 
 def _is_blank(row: Sequence[Cell]) -> bool:
@@ -74,7 +57,8 @@ class Grid:
     def __init__(
         self, sample: list[Row], options: ReadOptions, notes: Notes, *, spaced: bool = False
     ) -> None:
-        self._spaced, self._skips = spaced, options.skip is not False
+        self._spaced = spaced
+        self._skips = options.skip is not False
         self._header = find_header(sample, options, notes)
         self._width = len(self._header.names)
         self._remark_cells = 2 if 0 in self._header.value_columns and self._width > 3 else 1
@@ -90,14 +74,14 @@ class Grid:
         rows = self._data(rows, notes)
         fitted = (
             (line, row if len(row) == self._width else self._fit(line, row, notes, ragged))
-            for line, row in (_without_summaries(rows, size, notes) if self._skips else rows)
+            for line, row in (without_summaries(rows, size, notes) if self._skips else rows)
         )
         while part := list(islice(fitted, size)):
             lines, kept = zip(*part, strict=True)
             yield Chunk(lines, dict(zip(self._header.names, zip(*kept, strict=True), strict=True)))
 
     def _data(self, rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
-        balance = 0
+        balance = last = 0
         for line, row in rows:
             if line < self._header.first_line or _is_blank(row):
                 continue
@@ -105,13 +89,15 @@ class Grid:
             usual = not isinstance(first, str) or (
                 first[:1].isdigit() and first not in self._starts and len(row) == self._width
             )
-            if usual or not self._is_skipped(line, row, notes):
+            if usual or not self._is_skipped(line, row, notes, apart=0 < last < line - 1):
                 balance += 1
+                last = line
                 yield line, row
             elif (balance := balance - 1) < -MOST_REMARKS:
                 raise FormatError(f"Most lines up to line {line} hold no data. Leave them out.")
 
-    def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes) -> bool:
+    def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes, *, apart: bool) -> bool:
+        """A row is `apart` if the line above it is blank or was skipped."""
         first = as_text(row[0])
         # Most rows that start with text are settled without a look at every cell.
         if first and first[0] != "(" and self._is_filled(row) and not self._may_head(first):
@@ -119,8 +105,10 @@ class Grid:
         cells = trimmed(row)
         if not cells or cells in self._header.page_top:
             return True
-        if self._is_comment(cells) or self._is_remark(cells):
-            notes.count("comment", f"Line {line} holds no data, and is skipped: {quoted(first)}.")
+        if self._is_comment(cells) or self._is_remark(cells, apart):
+            text = quoted(" ".join(filter(None, cells)))
+            notes.count("comment", f"Line {line} holds no data, and is skipped: {text}.")
+            notes.keep_remark(cells)
             return True
         known = sum(cell.casefold() in self._headings for cell in cells)
         heads = known > 1 or (0 in self._header.value_columns and self._may_head(first))
@@ -140,9 +128,12 @@ class Grid:
         is_heading = first in self._starts or first.casefold() in self._headings
         return is_heading or bool(COMMENT.match(first))
 
-    def _is_remark(self, cells: tuple[str, ...]) -> bool:
+    def _is_remark(self, cells: tuple[str, ...], apart: bool) -> bool:
         """A line like 'End of report' or 'Rows, 500' under a wider table."""
         if _ROW_COUNT.fullmatch(" ".join(cells[:5])) and (self._spaced or len(cells) == 1):
+            return True
+        is_sparse = not cells[0] and 2 * sum(map(bool, cells)) <= self._width
+        if apart and is_sparse and self._skips and not any(map(is_value, cells)):
             return True
         if len(cells) > self._remark_cells or CENSORED.fullmatch(cells[0]) or not self._skips:
             return False
@@ -187,76 +178,3 @@ class Grid:
                 "which are empty. Write NaN in them, or save the file with commas or tabs."
             )
         return row
-
-
-def _summary_word(row: Sequence[Cell]) -> str | None:
-    """'Total' or the like, if it is the only text in the row."""
-    first = row[0] if row[0] != "" else next((cell for cell in row if cell != ""), "")
-    if not isinstance(first, str) or not _SUMMARY.fullmatch(first.strip()):
-        return None
-    others = [text for cell in row if cell is not first and (text := as_text(cell))]
-    return first.strip() if all(map(is_value, others)) else None
-
-
-def _without_summaries(rows: Iterator[Row], short: int, notes: Notes) -> Iterator[Row]:
-    """Drop totals from the foot. A word that also starts an earlier row is a label, and stays.
-
-    In a table of under `short` rows, a label may well come only once, so more evidence is needed.
-    """
-    held: deque[tuple[str, Row]] = deque()
-    labels: set[str] = set()
-    above: list[Row] = []
-    for row in rows:
-        word = _summary_word(row[1])
-        if word:
-            held.append((word, row))
-        while held and (not word or len(held) > FOOTER_ROWS):
-            label, earlier = held.popleft()
-            labels.add(label)
-            yield earlier
-        if not word:
-            above += [row] * (len(above) < short)
-            yield row
-    words = [*labels, *(word for word, _ in held)]
-    needs_evidence = 0 < len(above) < short and not any(
-        _sums_up(word, row, above, held[0][1][0]) for word, row in held
-    )
-    for word, row in held:
-        if words.count(word) > 1:
-            yield row
-        elif needs_evidence:
-            notes.count(
-                "kept", f"Line {row[0]} is no {word} of the rows above, and is read as data."
-            )
-            yield row
-        else:
-            notes.count(
-                "summary",
-                f"Line {row[0]} is a summary, and is skipped: {quoted(word)}. "
-                "If it is data, set `skip=false`.",
-            )
-
-
-def _sums_up(word: str, row: Row, above: list[Row], foot: int) -> bool:
-    """Whether the row is set apart, is unlike those above, or holds the statistic that it names."""
-    if foot > above[-1][0] + 1 or re.search("(?i):|grand|sub", word):
-        return True
-    statistic = next(
-        how for name, how in _STATISTICS.items() if re.fullmatch(name, word, re.IGNORECASE)
-    )
-    agreed = []
-    for text, *texts in zip_longest(
-        *(map(as_text, cells) for _, cells in [row, *above]), fillvalue=""
-    ):
-        numbers = [n for n in map(parse_number, texts) if n and abs(n.point) <= LARGEST]
-        if (text == word and any(map(is_value, texts))) or (all(texts) and not (text or numbers)):
-            return True
-        if numbers and (own := parse_number(text)):
-            decimals = len(re.sub(r"^[^.,]*$|.*[.,]", "", text))
-            rounding = min(0.51 * 0.1**decimals, abs(own.point) / 50)
-            points, commas, *_ = map(list, zip(*numbers, strict=True))
-            agreed.append(
-                isclose(own.point, statistic(points), abs_tol=rounding)
-                or isclose(own.comma, statistic(commas), abs_tol=rounding)
-            )
-    return 2 * sum(agreed) >= len(agreed)

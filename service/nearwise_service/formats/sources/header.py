@@ -29,6 +29,12 @@ _DESCRIBING = re.compile(
     r"description|object|factor",
     re.IGNORECASE,
 )
+_UNIT = re.compile(
+    r"[(\[].*|\S{0,7}[/%°µ²³^]\S{0,7}|-+|deg ?\w+|sec|min|hr|psi[ag]?|rpm|gpm|cfm|pp[mb]|db|ntu|"
+    r"[kmchnu]?([mgslvawjnkhtcf]|pa|hz|wh|va|var|nm|barg?|ohms?|mol|m[23]|ft|in|lbs?|gal)|"
+    r"(volt|amp|watt|met(er|re)|second|minute|hour|day|year|gram|percent|count)s?",
+    re.IGNORECASE,
+)
 
 
 class NoHeaderError(FormatError):
@@ -99,6 +105,8 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         width = max(len(line.cells) for line in lines if line.values or line is lines[0])
         return Header([str(place) for place in range(width)], 0, set(), set())
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
+    if not options.header:
+        place = _past_notes(lines, place, options)
     above, header, below = lines[:place], lines[place], lines[place + 1 :]
     units = [] if options.skip is False else _unit_lines(header, below, options)
     data = below[len(units) :]
@@ -113,6 +121,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
             break
     for skipped, where in ((above, "above"), (units, "below")):
         for line in (line for line in skipped if line is not second):
+            notes.keep_remark(line.cells)
             text = quoted(" ".join(filter(None, line.cells)))
             remedy = " If it is data, set `skip=false`." * (skipped is units)
             notes.count(
@@ -167,6 +176,29 @@ def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> 
                 f"first is only a preamble, set `header={line.number}`; if the second is data, "
                 f"set `header={header.number}`. Or else save each as a file of its own."
             )
+
+
+def _past_notes(lines: list[Line], place: int, options: ReadOptions) -> int:
+    """The line at `place` may be a note, if one under it names every column and holds no units."""
+    chosen = lines[place]
+    between = _unit_lines(chosen, lines[place + 1 :], options)
+    data = lines[place + 1 + len(between) :]
+    filled = {at for line in _full_lines(data) for at, cell in enumerate(line.cells) if cell}
+    for line in between:
+        cells = [line.cells[at] for at in filled & line.texts]
+        units = [cell for cell in cells if _UNIT.fullmatch(cell) or _DESCRIBING.fullmatch(cell)]
+        if len(set(cells)) < len(filled) or 2 * len(units) >= len(cells) or line.is_comment:
+            continue
+        has_colon = any(re.search(r":( |$)", cell) for cell in chosen.cells)
+        if not has_colon and any(names.key(cell) in names.HEADINGS for cell in chosen.cells):
+            break
+        if has_colon or chosen.is_comment or chosen.texts | {0} != line.texts | {0}:
+            return lines.index(line)
+        raise FormatError(
+            f"Lines {chosen.number} and {line.number} could each name the columns. "
+            f"Set `header={chosen.number}` or `header={line.number}`."
+        )
+    return place
 
 
 def _likeliest(lines: list[Line], options: ReadOptions) -> int:

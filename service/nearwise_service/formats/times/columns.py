@@ -7,7 +7,7 @@ from math import inf
 from nearwise.data.messages import quoted
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.columns.text import as_text, is_no_value
+from nearwise_service.formats.columns.text import is_no_value
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, LATEST_DAY, is_compact, is_epoch
 from nearwise_service.formats.times.zones import any_offset
@@ -15,6 +15,8 @@ from nearwise_service.formats.times.zones import any_offset
 CALENDAR = ("year", "month", "day")
 TIME_OF_DAY = ("hour", "minute", "second")
 
+_ZONE_NAME = re.compile(r"\w*(timezone|zeitzone|(utc|gmt|tz)offset)\w*|tz(cd|name|id)")
+_ZONE = re.compile(r"[+-]\d|UTC|GMT|([A-Z]{1,2}[SD]T|[CEW]ET|MES?Z)$|[A-Z][A-Za-z]+/[A-Z][a-z]")
 _LIKE_TIME = re.compile(r"time|stamp|date|epoch")
 _TIME_NAME = re.compile(r"^(time|dat[eu]|zeit|t\d*$|$)|(time|date|stamp|zeit|datum)\d*$")
 
@@ -39,7 +41,7 @@ def find_time(
     # To a model, the hour or the month may well be a feature.
     if timed:
         parts = _with_numbered_parts(parts, profiles, top)
-    parts = parts and parts | _suffixes(parts, profiles, top)
+    parts = parts and parts | _suffixes(parts, profiles)
     used = list(dict.fromkeys(parts.values()))
     if guessed := [n for n in used[1:] if n not in columns and not profiles[n].clocks]:
         notes.say(f"Times are put together from {quoted(*used)}. {names.if_measured(guessed[-1])}")
@@ -178,16 +180,15 @@ def _has_whole_seconds(parts: dict[str, str], profiles: dict[str, Profile]) -> b
     return bool(example and re.search(r"(?<![\d:])\d\d?:\d\d:\d\d$", example.text))
 
 
-def _suffixes(parts: dict[str, str], profiles: dict[str, Profile], top: Chunk) -> dict[str, str]:
+def _suffixes(parts: dict[str, str], profiles: dict[str, Profile]) -> dict[str, str]:
     suffixes = {}
     for name, found in profiles.items():
         words = found.words if found.texts == found.filled else set()
         if words and {word.upper() for word in words} <= {"AM", "PM"} and "pm" in names.key(name):
             suffixes["half"] = name
     for name in zone_columns(parts, profiles):
-        cells = set(filterfalse(is_no_value, map(as_text, top.cells(name)))) - {""}
-        in_numbers = names.key(name).startswith(("utc", "gmt"))
-        if (in_numbers or profiles[name].texts) and cells and all(map(any_offset, cells)):
+        cells = set(filterfalse(is_no_value, profiles[name].levels))
+        if cells and all(map(any_offset, cells)):
             suffixes["zone"] = name
     return suffixes
 
@@ -199,4 +200,10 @@ def zone_columns(parts: dict[str, str], profiles: dict[str, Profile]) -> list[st
     in_name = re.search("(?i)utc|gmt", " ".join(parts.values()))
     if is_count or in_name or profiles[first].has_offsets:
         return []
-    return [name for name in profiles if names.key(name) in names.ZONE and profiles[name].filled]
+    return [
+        name
+        for name, found in profiles.items()
+        if (found.filled > found.errors and _ZONE_NAME.fullmatch(names.key(name)))
+        or (names.key(name) in ("tz", "offset", "zone") and any(map(_ZONE.match, found.words)))
+        or (names.key(name) in ("tz", "offset") and found.clocks)
+    ]

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta
-from math import inf
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import filterfalse
+from math import inf, nan
+
+import numpy as np
 
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.survey import Profile
-from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.table import Chunk, FormatError, Notes
+from nearwise_service.formats.columns.text import as_text, is_no_value
+from nearwise_service.formats.table import Chunk, Floats, FormatError, Notes
 from nearwise_service.formats.times.columns import CALENDAR, TIME_OF_DAY, zone_columns
 from nearwise_service.formats.times.dates import DAY_ZERO, find_period, parse_stamp, year_last
-from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, SECONDS, epoch_of
-from nearwise_service.formats.times.zones import any_offset, detect_zone
+from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, SECONDS, SERIAL, epoch_of
+from nearwise_service.formats.times.zones import any_offset, parse_zone, stated_zone
 
 _MIDNIGHT = re.compile(r"[T ](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d\d")
@@ -50,14 +53,8 @@ class TimeFormat:
             notes.say(f"The numbers in {quoted(name)} are read as {self._epoch.name}.")
         self._periods = _has_periods(profiles[parts.get("clock", name)], notes)
         has_offsets = (found.has_offsets and not self._periods) or "zone" in parts
-        self.zone = detect_zone(options.timezone, " ".join(parts.values()), has_offsets, notes)
-        for unused in [] if self.zone or has_offsets else zone_columns(parts, profiles):
-            # Numbers under these names are more often a measurement.
-            if profiles[unused].texts or names.key(unused) not in ("offset", "tz"):
-                notes.say(
-                    f"Times are read as UTC, as {quoted(unused)} holds no offsets like +01:00. "
-                    "If they are local, set `timezone=Area/City`."
-                )
+        is_local = not (has_offsets or (self._epoch and self._epoch is not SERIAL))
+        self.zone = _zone(parts, profiles, options.timezone, is_local, notes)
         self._yearfirst = options.yearfirst and bool(found.short_dates)
         if options.yearfirst is None and options.dayfirst is None and found.stamps:
             _check_year_is_last(name, found)
@@ -93,6 +90,16 @@ class TimeFormat:
         rows = zip(*cells.values(), strict=True)
         return [_joined(dict(zip(cells, row, strict=True))) for row in rows]
 
+    def shown(self, chunk: Chunk) -> Floats:
+        """Each row's time in seconds, as if no clock were ever set. NaN where there is none."""
+        texts = self.texts(chunk)
+        seconds = dict.fromkeys(texts, nan)
+        for text in seconds:
+            with suppress(FormatError):
+                moment, _ = self.parse(text, 0)
+                seconds[text] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return np.array([seconds[text] for text in texts])
+
     def parse(self, text: str, line: int) -> tuple[datetime, str]:
         """The time as it is written, and any abbreviation of a zone that has several meanings."""
         if self._epoch and (moment := self._epoch.moment(text)):
@@ -108,6 +115,36 @@ class TimeFormat:
             f"{where} is not a time. Write it like 2026-03-25 08:00:00, "
             "or name another column with `time=NAME`."
         )
+
+
+def _zone(
+    parts: dict[str, str],
+    profiles: dict[str, Profile],
+    given: str | None,
+    is_local: bool,
+    notes: Notes,
+) -> tzinfo | None:
+    """The zone that was given, or else the one that the file states anywhere."""
+    first = profiles[next(iter(parts.values()))].examples.get("date")
+    heading = " ".join(parts.values())[:200]
+    remarks = [*notes.remarks, re.findall(r"\w+/[A-Z].*", first.text if first else "")]
+    for name in zone_columns(parts, profiles) if is_local else ():
+        zones = sorted(filterfalse(is_no_value, profiles[name].levels))
+        if len(zones) > 1 and not given:
+            raise FormatError(
+                f"The zones in {quoted(name)} differ: {quoted(*zones)}. Write them as offsets, "
+                "like +01:00; or, to read all times in one zone, set `timezone=Area/City`."
+            )
+        remarks.append(["Time zone", *zones])
+    stated = None
+    with suppress(FormatError) if given or not is_local else nullcontext():
+        stated = stated_zone(heading, remarks)
+    zone = parse_zone(given) if given else stated
+    if is_local and stated and str(stated) != str(zone):
+        notes.say(f"Times are read in {zone}, although the file states {stated}.")
+    elif is_local and stated and not given and stated != UTC:
+        notes.say(f"Times are read in {zone}, as the file states. If wrong, set `timezone=NAME`.")
+    return zone
 
 
 def _has_periods(found: Profile, notes: Notes) -> bool:
@@ -174,6 +211,8 @@ def _joined(cells: dict[str, str]) -> str:
     elif "hour" in cells:
         clock = ":".join(cells.get(part, "").zfill(2) for part in TIME_OF_DAY)
         text = f"{_MIDNIGHT.sub('', text)} {clock}"
+    elif cells.get("zone") and ":" not in text and len(text) < 13:
+        text += " 00:00"
     if cells.get("millisecond"):
         text += f".{cells['millisecond'].zfill(3)}"
     return " ".join(filter(None, [text, cells.get("half"), cells.get("zone")]))

@@ -1,9 +1,11 @@
 """From the time on a wall clock to an instant, across changes to and from summer time."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import pairwise
 from math import copysign
 from zoneinfo import ZoneInfo
 
@@ -16,13 +18,23 @@ from nearwise_service.signals.wallclock import Passes
 HOUR = 3600
 SUNDAY = 6
 
-_ZONE_IN_NAME = re.compile(
-    r"""(?:(?i:utc|gmt)\ ?|[(\[](?=.\d\d:?\d\d))(?P<offset>[+-]\ ?\d+(?:[:.]\d+)?)
-    | (?<![A-Za-z])(?i:utc)\b | (?:[A-Z][a-z]+|US)(?:/[A-Z]\w+)+(?:-[a-z]+-\w+)?""",
-    re.VERBOSE,
+_PLACE = re.compile(r"(?:[A-Z][a-z]+|US)(?:/[A-Z]\w+)+(?:-[a-z]+-\w+)?")
+_FROM_UTC = re.compile(
+    r"(?:(?i:utc|gmt) ?|[(\[](?=.\d\d:?\d\d))(?P<offset>[+-] ?\d+(?:[:.]\d+)?)"
+    r"|(?<![A-Za-z])(?i:utc)\b|\bGMT\b(?! Standard)"
 )
-# Besides those that `parse_offset` knows.
-_ABBREVIATIONS = {"BST", "CDT", "CST", "IST"}
+# Windows' "(UTC+01:00) Berlin" follows summer time, as "CET" and "Eastern" may.
+_WINDOWS = re.compile(r"^\W*\((UTC|GMT)[^)]*\) (?!Coordinated)[A-Z]")
+_UNCLEAR = re.compile(
+    r"\b([ABCEIJKMP]E?[SD]T|[CEW]ES?T|MES?Z)\b"
+    r"|(?i:\b(standard|daylight|summer|eastern|central|mountain|pacific) time|\((east|pacif)\w+\))"
+)
+_STATEMENT = re.compile(
+    r"time[ _-]?zone|\btz\b|zeitzone|fuseau( horaire)?|zona horaria|(utc|gmt)[ _]?offset"
+    r"|offset (from|to) (utc|gmt)|\btime(stamp)?s? (are |is |shown |given )*"
+    r"(in (?-i:(?=[A-Z]))|(?=UTC|GMT))",
+    re.IGNORECASE,
+)
 
 
 def parse_zone(name: str) -> tzinfo:
@@ -50,39 +62,66 @@ def any_offset(text: str) -> timezone | None:
     return next((timezone(timedelta(seconds=seconds)) for seconds in fitting), None)
 
 
-def detect_zone(given: str | None, heading: str, has_offsets: bool, notes: Notes) -> tzinfo | None:
-    """The zone that was given, or else one in the heading, as in 'Time (UTC+1)'."""
-    named: tzinfo | None = None
-    for match in _ZONE_IN_NAME.finditer(heading[:200].replace("\u2212", "-")):
-        if offset := (match["offset"] or "").replace(" ", ""):
-            named = parse_offset(offset) or any_offset(offset)
-        else:
-            with suppress(FormatError):
-                named = parse_zone(match[0] if "/" in match[0] else "UTC")
-    if given:
-        zone = parse_zone(given)
-        if named and str(named) != str(zone):
-            notes.say(f"Times are read in {zone}, although their column is {quoted(heading)}.")
-        return zone
-    if not (named or has_offsets) and any(
-        word in _ABBREVIATIONS or (word not in ("Z", "GMT") and parse_offset(word))
-        for word in re.findall(r"\b[A-Z]+\b", heading)
-    ):
-        raise FormatError(
-            f"The zone in {quoted(heading)} may or may not follow summer time. "
-            "Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
-        )
-    return named
+def stated_zone(heading: str, remarks: Sequence[Sequence[str]]) -> tzinfo | None:
+    """The zone in a heading like 'Time (UTC+1)', or else in a remark like 'Time zone: UTC+1'.
+
+    Raises a `FormatError` if one is stated that cannot be read without a guess.
+    """
+    statements = []
+    for cells, below in pairwise([*remarks, []]):
+        for place, cell in enumerate(cells):
+            if match := _STATEMENT.search(cell):
+                # Its value is in the rest of the line, or else under it.
+                rest = " ".join([cell[match.end() :], *cells[place + 1 :]])
+                statements.append([rest, *below[place : place + 1]])
+    bare = [cell for cells in remarks for cell in cells if _is_only_zone(cell)]
+    if zone := _named_place(" ".join([heading, *map(" ".join, remarks)])):
+        return _offset_in(heading) or zone
+    for texts in ([heading], *statements, *([cell] for cell in bare)):
+        for text in texts:
+            value = re.sub(r"^\W*[(\[]\w+[)\]]|^[\s:=]+|(hours?|h)\s*$", "", text).strip(" :=")
+            is_count = text is not heading and not value[:1].isalpha()
+            if zone := _offset_in(text) or (any_offset(value) if is_count else None):
+                return zone
+        if texts[0] is not heading or _UNCLEAR.search(heading):
+            raise FormatError(
+                f"The file's time zone, {quoted(texts[0].strip(' :='))}, may or may not follow "
+                "summer time. Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
+            )
+    return None
+
+
+def _is_only_zone(cell: str) -> bool:
+    """As in a row of units."""
+    text = cell.strip("()[]# ")
+    return bool(_FROM_UTC.fullmatch(text) or (text[:1].isalpha() and parse_offset(text)))
+
+
+def _named_place(text: str) -> tzinfo | None:
+    for name in _PLACE.findall(text)[:20]:
+        with suppress(FormatError):
+            return parse_zone(name)
+    return None
+
+
+def _offset_in(text: str) -> tzinfo | None:
+    match = _FROM_UTC.search(text.replace("\u2212", "-"))
+    if not match or _WINDOWS.match(text):
+        return None
+    offset = (match["offset"] or "+0").replace(" ", "")
+    return parse_offset(offset) or any_offset(offset)
 
 
 @dataclass
 class _Position:
-    """Where a series of times has got to."""
+    """Where a series of times has got to. `seen` has its times so far in the repeated hour."""
 
     last: float
     step: float = 0
-    in_repeated_hour: bool = False
     fold: int = 0
+    seen: set[float] = field(default_factory=set)
+    has_repeats: bool = False
+    is_paired: bool = False
 
 
 class WallClock:
@@ -114,6 +153,9 @@ class WallClock:
         track = self._tracks.get(series) or self._tracks.setdefault(series, _Position(instant))
         if passes.is_repeated:
             instant = self._choose(track, passes, line)
+        else:
+            track.has_repeats = bool(track.step) and instant == track.last
+            track.seen.clear()
         if not self._zone and _looks_set_back(track, instant, moment):
             self._notes.count(
                 "set back",
@@ -122,7 +164,6 @@ class WallClock:
             )
         track.step = instant - track.last or track.step
         track.last = instant
-        track.in_repeated_hour = passes.is_repeated
         return instant
 
     def _add_offset(self, offset: timedelta | None) -> None:
@@ -140,9 +181,20 @@ class WallClock:
             "It is placed by the order of the rows.",
         )
         shift = passes.second - passes.first
-        if not track.in_repeated_hour:
+        if not track.seen:
             track.fold = int(track.last > passes.second)
+            track.is_paired = False
+            track.seen.add(passes.first)
             return passes[track.fold]
+        # In a file that is sorted by the clock, each time comes twice running, once for each pass.
+        is_repeat = track.last == passes[track.fold]
+        is_new = passes.first not in track.seen
+        track.seen.add(passes.first)
+        track.is_paired |= is_repeat and len(track.seen) == 1 and not track.has_repeats
+        if track.is_paired:
+            if not (is_new or is_repeat):
+                raise self._unclear_order(line)
+            return passes[track.fold ^ is_repeat]
         # The clock was set back if the other pass continues the series by a usual step.
         other = 1 - track.fold
         onward = (passes[other] - track.last) * (1 if other else -1)
@@ -150,11 +202,14 @@ class WallClock:
         if heading_there and 0 < onward <= min(shift, max(shift / 2, 1.5 * abs(track.step))):
             track.fold = other
         elif (passes[track.fold] - track.last) * copysign(1, track.step) < -shift / 2:
-            raise FormatError(
-                f"Line {line}: the order of the rows does not tell which pass of the repeated hour "
-                f"in {self._zone} is meant. Sort the file oldest first, or write offsets."
-            )
+            raise self._unclear_order(line)
         return passes[track.fold]
+
+    def _unclear_order(self, line: int) -> FormatError:
+        return FormatError(
+            f"Line {line}: the order of the rows does not tell which pass of the repeated hour "
+            f"in {self._zone} is meant. Sort the file oldest first, or write offsets."
+        )
 
     def _by_abbreviation(self, moment: datetime, line: int, abbreviation: str) -> float:
         for fold in (0, 1):

@@ -1,0 +1,118 @@
+"""No column that tells series apart is dropped, and a column of states is not taken for one."""
+
+import re
+from datetime import UTC, datetime
+from random import Random
+
+import numpy as np
+import pytest
+
+from tests.formats.samples import read, refusal, saved
+
+START = 1_774_425_600
+
+
+def at(second):
+    return datetime.fromtimestamp(START + second, UTC).isoformat()
+
+
+def series_of(content):
+    """Each tag's values, once the advice in any refusal is followed."""
+    try:
+        table = read(content, timed=True)
+    except ValueError as error:
+        table = read(content, timed=True, **dict(re.findall(r"`(tag|value)=([^`]+)`", str(error))))
+    return {tuple(column[~np.isnan(column)]) for column in table.values.T}
+
+
+CLOCKS = {
+    "shared": lambda series, step: 60 * step,
+    "a little apart": lambda series, step: 60 * step + 2.4 * series,
+    "in turn": lambda series, step: 60 * step + 20 * series,
+    "at two rates": lambda series, step: 60 * step * (1 + series) + series,
+    "on change": lambda series, step: 60 * step + Random(100 * series + step).uniform(0, 200),
+}
+HEADINGS = [
+    ("_field", "abc", "_value"),
+    ("Pen", "abc", "Level"),
+    ("Gerät", "abc", "Wert"),
+    ("tagid", [1, 2, 3], "floatvalue"),
+    ("device_id", [7, 8, 9], "temp"),
+    ("node", [7, 8, 9], "temp"),
+    ("id", "abc", "temp"),
+]
+
+
+@pytest.mark.parametrize("order", ["time", "series", "newest", "none"])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_series_stay_apart_whatever_their_names_and_times(clock, order):
+    points = [
+        (CLOCKS[clock](series, step), series, 50.5 * series + step / 8)
+        for series in range(3)
+        for step in range(12)
+    ]
+    expected = {tuple(p[2] for p in sorted(points) if p[1] == series) for series in range(3)}
+    if order != "series":
+        points.sort(reverse=order == "newest")
+    if order == "none":
+        Random(0).shuffle(points)
+    for column, levels, value in HEADINGS:
+        lines = [[at(time), "hall", levels[series], number] for time, series, number in points]
+        assert series_of(saved([["time", "site", column, value], *lines])) == expected, column
+
+
+def test_twin_machines_with_several_values_a_line():
+    noise = Random(0).random
+    lines = [[at(30 * n), f"P{n % 2}", noise(), noise()] for n in range(20)]
+    content = saved([["time", "machine", "flow", "temp"], *lines])
+    assert "`tag=machine` and `value=flow,temp`" in refusal(content, timed=True)
+    assert len(read(content, timed=True, ignore=["machine"])) == 20
+
+
+def test_a_second_column_parts_one_tags_lines():
+    lines = [[at(60 * n + k), "flow", f"hall {k}", n + 9 * k] for n in range(4) for k in range(2)]
+    assert "`tag=where,tag`" in refusal(saved([["time", "tag", "where", "value"], *lines]), True)
+
+
+def test_values_in_a_column_for_each_type():
+    lines = [
+        [tag, *(("NULL", n + 0.5) if tag == 1 else (n, "NULL")), 192, 1000 * (START + 60 * n) + tag]
+        for n in range(3)
+        for tag in (1, 2)
+    ]
+    content = saved([["tagid", "intvalue", "floatvalue", "dataintegrity", "t_stamp"], *lines])
+    assert series_of(content) == {(0.5, 1.5, 2.5), (0, 1, 2)}
+
+
+@pytest.mark.parametrize("second", [3, 700])
+def test_a_series_that_starts_far_down_a_long_file(small_chunks, second):
+    lines = [[at(10 * n), "a", 1.5, 2] for n in range(700)]
+    lines += [[at(10 * n + 1), "b", 1.5, 2] for n in range(second)]
+    assert "`tag=Pen`" in refusal(saved([["time", "Pen", "x", "y"], *lines]), timed=True)
+
+
+@pytest.mark.parametrize("is_even", [True, False])
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("operator", lambda n: ["Kim", "Lou"][n // 8 % 2]),
+        ("batch_id", lambda n: 100 + n // 5),
+        ("pump", lambda n: ["ON", "OFF"][n % 2]),
+        ("weekday", lambda n: "MTWHFSU"[n % 7]),
+        ("note", lambda n: ["checked", "cleaned"][n % 2] * (n % 5 == 0)),
+        ("rpm", lambda n: 1480 + Random(n).randrange(3)),
+        ("label", lambda n: ["ok", "leak"][Random(n).random() < 0.3]),
+    ],
+)
+def test_a_state_is_no_series(name, cell, is_even):
+    noise = Random(1).random
+    lines = [[at(60 * n + (0 if is_even else 50 * noise())), cell(n), noise()] for n in range(60)]
+    lines.append(lines[-1])
+    table = read(saved([["time", name, "x"], *lines]), timed=True)
+    assert (table.names[-1], len(table)) == ("x", 61)
+
+
+def test_text_that_flickers_on_one_clock_is_no_series():
+    pick = Random(0)
+    lines = [[at(600 * n), pick.choice(["N", "NE", "SW"]), pick.random()] for n in range(60)]
+    assert read(saved([["time", "wind", "x"], *lines]), timed=True).names == ("x",)
