@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from nearwise_service.schemas.models.requests import ModelChanges, ModelSettings
 from nearwise_service.settings import Settings
 from tests.pages import blocks
 from tests.servers import in_process
@@ -25,6 +26,14 @@ def test_every_example_of_the_model_routes_works(tmp_path):
         run = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-500:] + run.stderr
         assert http.get("/v1/models/pumps").json()["labels"] == {"normal": 3, "leak": 3}
+
+
+def test_the_settings_that_cannot_change_are_listed():
+    (listed,) = re.findall(
+        r"`PATCH` changes any setting but ([^.]*)", (DOCS / "api.md").read_text()
+    )
+    fixed = ModelSettings.model_fields.keys() - ModelChanges.model_fields.keys()
+    assert set(re.findall(r"`(\w+)`", listed)) == fixed
 
 
 def test_every_setting_is_listed_with_its_default(monkeypatch):

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from nearwise_service import dashboard
 from nearwise_service.api import health, openapi
 from nearwise_service.api.guard import Guard
-from nearwise_service.api.models import observations, queries
+from nearwise_service.api.models import observations, queries, uploads
 from nearwise_service.api.models import routes as models
 from nearwise_service.api.monitors import alarms, baselines, labels, readings
 from nearwise_service.api.monitors import routes as monitors
@@ -36,8 +36,9 @@ JOBS: dict[type[Resource], Job] = {Monitor: rescoring.run}
 # Paths are tried in order, so the busiest come first.
 ROUTERS = [
     queries.router,
-    observations.router,
+    uploads.router,
     readings.router,
+    observations.router,
     models.router,
     monitors.router,
     baselines.router,

@@ -11,17 +11,15 @@ import zlib
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
 from fastapi import Path, Request, Response
 from pydantic import ValidationError
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
-from starlette.types import Message, Scope
+from starlette.types import Message
 
 from nearwise.errors import InputError
-from nearwise_service.api import long_json
 from nearwise_service.api.problems import describe
 from nearwise_service.errors import TooLarge
 from nearwise_service.runtime.registry import Runtime
@@ -62,6 +60,11 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
         return work(*arguments)
     threads = _large_batches if size > LARGE_BYTES else _batches if size > LIVE_BYTES else None
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+
+
+def body_size(request: Request) -> int:
+    """The bytes that `read_body` has read."""
+    return len(request.scope["nearwise.body"])
 
 
 async def read_body(request: Request) -> bytes:
@@ -150,7 +153,7 @@ def decode(body: bytes) -> Any:
         raise TooLarge(
             f"The body has over {MAX_CONTAINERS:,} arrays and objects. Send it in parts."
         )
-    return long_json.loads(body.removeprefix(codecs.BOM_UTF8))
+    return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
 
 
 def parse(body: bytes, validate: Callable[[Any], T]) -> T:
@@ -170,28 +173,6 @@ def parse(body: bytes, validate: Callable[[Any], T]) -> T:
     else:
         _validate(data, validate)
     raise InputError(f"The body is not valid JSON: {fault}. For a file, set its Content-Type.")
-
-
-class JsonRequest(Request):
-    """A request whose body FastAPI takes for JSON, whatever its type says: curl's -d says form."""
-
-    headers = Headers({"content-type": "application/json"})
-
-    def __init__(self, scope: Scope, data: Any) -> None:
-        super().__init__(scope)
-        self._data = data
-
-    @classmethod
-    async def read(cls, request: Request) -> Self:
-        """Read and decode a body, within the limits. No body at all reads as `{}`."""
-        body = await read_body(request) or b"{}"
-        return cls(request.scope, await off_loop(len(body), parse, body, lambda data: data))
-
-    async def body(self) -> bytes:
-        return self.scope["nearwise.body"] or b"{}"
-
-    async def json(self) -> Any:
-        return self._data
 
 
 def _validate(data: object, validate: Callable[[Any], T]) -> T:
@@ -231,16 +212,6 @@ def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     file = FILE_KEY.fullmatch(key)
     series, key = file.groups() if file else (None, key)
     return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest, series)
-
-
-def flag(request: Request, name: str) -> bool:
-    """A query parameter that is true or false, and false when absent."""
-    if not request.scope["query_string"]:
-        return False
-    text = request.query_params.get(name, "false").lower()
-    if text not in ("true", "false", "1", "0"):
-        raise InputError(f"Parameter {name!r} must be true or false.")
-    return text in ("true", "1")
 
 
 def respond(answer: object, status: int = 200) -> Response:

@@ -40,12 +40,6 @@ IDEMPOTENCY_KEY = {
 }
 BINARY = "application/octet-stream"
 SNAPSHOT = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
-PUBLISH = {
-    "name": "publish",
-    "in": "query",
-    "description": "Show queries at once all that has been learned. For slow streams.",
-    "schema": {"type": "boolean", "default": False},
-}
 
 
 def described(
@@ -64,8 +58,8 @@ def described(
 ) -> dict[str, Any]:
     """The arguments of a route's decorator, given the type of its answer.
 
-    A JSON body is an argument of the route's function, for FastAPI to parse. Only a route that
-    reads its own gives its type as `body`.
+    A JSON body is an argument of the route's function, named `body`. Only a route that takes
+    files as well reads its own, and gives its type here.
 
     `content` and `answer_content` describe, by media type, those that are not JSON. A route that
     `creates` may answer 201 as well, a `public` one needs no key, and a `read_only` one is open to

@@ -46,7 +46,6 @@ MESSAGES = {
     "extra_forbidden": "there is no such field. Check its spelling against /docs",
     "missing": "this field is required",
     "model_type": "this should be a JSON object",
-    "model_attributes_type": "this should be a JSON object",
     "dict_type": "this should be a JSON object",
     "list_type": "this should be a JSON array",
 }
@@ -60,7 +59,7 @@ def problem_for(error: Exception, request: Request) -> Response:
     if isinstance(error, HTTPException):
         return _unrouted(error, request)
     if isinstance(error, RequestValidationError):
-        return _problem(422, _invalid(error.errors()[0]))
+        return _problem(422, _bad_parameter(error.errors()[0]))
     status = next((STATUS[kind] for kind in type(error).__mro__ if kind in STATUS), None)
     if status is None:
         return _problem(500, "The service failed. Its log has the cause: please report it.")
@@ -100,12 +99,10 @@ def _unrouted(error: HTTPException, request: Request) -> Response:
     return _problem(error.status_code, error.detail, error.headers)
 
 
-def _invalid(error: Mapping[str, Any]) -> str:
+def _bad_parameter(error: Mapping[str, Any]) -> str:
     if error["loc"] == ("path", "name"):
         return BAD_NAME
-    part, *path = error["loc"]
-    sentence = describe({**error, "loc": path})
-    return sentence if part == "body" else sentence.replace("Field", "Parameter", 1)
+    return describe({**error, "loc": error["loc"][1:]}).replace("Field", "Parameter", 1)
 
 
 def describe(error: Mapping[str, Any], data: object = None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from inspect import signature
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 from fastapi import APIRouter, Request, Response
@@ -10,16 +10,17 @@ from fastapi.dependencies.utils import get_flat_params
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from fastapi.params import Query
 from fastapi.routing import APIRoute
-from starlette.datastructures import QueryParams
+from pydantic import TypeAdapter
+from starlette.datastructures import Headers, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise_service.api.http import JsonRequest
+from nearwise_service.api.http import off_loop, parse, read_body
 from nearwise_service.api.problems import BAD_NAME
-from nearwise_service.schemas.common import NAME
+from nearwise_service.schemas.common import NAME, one_or_many
 
 READ_ONLY = "x-read-only"  # In a route's OpenAPI operation: it changes nothing, though not a GET.
 
@@ -27,8 +28,9 @@ READ_ONLY = "x-read-only"  # In a route's OpenAPI operation: it changes nothing,
 class Route(APIRoute):
     """Refuses a write with the read key and an unknown query parameter, and answers HEAD.
 
-    A function that takes just `name` and `request` is called directly, since
-    FastAPI's handling of parameters costs more than a distance query does.
+    A function's `body` is read within the limits, and validated off the event loop if it is long.
+    One that takes no other argument but `name` and `request` is then called directly, since
+    FastAPI's handling of arguments costs more than a distance query does.
     """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -40,8 +42,10 @@ class Route(APIRoute):
         declared = get_flat_params(self.dependant)
         self._parameters = {field.alias for field in declared if type(field.field_info) is Query}
         self._parameters |= {p["name"] for p in operation["parameters"] if p["in"] == "query"}
-        if list(signature(endpoint).parameters) == ["name", "request"] and not self.is_sse_stream:
-            self.app = self._call_with_name
+        arguments = signature(endpoint).parameters
+        self._validate = _validator(arguments["body"].annotation) if self.body_field else None
+        if arguments.keys() - {"body"} == {"name", "request"} and not self.is_sse_stream:
+            self.app = self._call_directly
         else:
             self.app = AsyncExitStackMiddleware(self.app)
 
@@ -49,9 +53,14 @@ class Route(APIRoute):
         handler = super().get_route_handler()
 
         async def with_body(request: Request) -> Response:
-            return await handler(await JsonRequest.read(request))
+            return await handler(_ParsedRequest(request.scope, await self._body(request)))
 
         return with_body if self.body_field else handler
+
+    async def _body(self, request: Request) -> Any:
+        """No body at all reads as `{}`."""
+        body = await read_body(request) or b"{}"
+        return await off_loop(len(body), parse, body, self._validate)
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         if not scope["path"].endswith(self._ending):  # This spares most routes the pattern.
@@ -98,11 +107,38 @@ class Route(APIRoute):
         with anyio.CancelScope() as answering:
             await self.app(scope, receive, send_start)
 
-    async def _call_with_name(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not NAME.fullmatch(name := scope["path_params"]["name"]):
+    async def _call_directly(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name = scope["path_params"]["name"]
+        if not NAME.fullmatch(name):
             raise InputError(BAD_NAME)
-        response = await self.endpoint(name, Request(scope, receive))
+        request = Request(scope, receive)
+        if self._validate:
+            response = await self.endpoint(name, await self._body(request), request)
+        else:
+            response = await self.endpoint(name, request)
         await response(scope, receive, send)
+
+
+class _ParsedRequest(Request):
+    """Hands FastAPI a validated body as JSON, whatever its type said: curl's -d says form."""
+
+    headers = Headers({"content-type": "application/json"})
+
+    def __init__(self, scope: Scope, parsed: Any) -> None:
+        super().__init__(scope)
+        self._parsed = parsed
+
+    async def body(self) -> bytes:
+        return b"{}"  # FastAPI only asks whether there is one.
+
+    async def json(self) -> Any:
+        return self._parsed
+
+
+def _validator(body: Any) -> Callable[[Any], Any]:
+    """For a body that is declared as `Schema`, or as `Schema | list[Schema]`."""
+    options = get_args(body)
+    return one_or_many(options[0]) if options else TypeAdapter(body).validate_python
 
 
 class Router(APIRouter):

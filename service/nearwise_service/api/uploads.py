@@ -1,10 +1,11 @@
 """A file as the body of a request, with its options in the query."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from io import BytesIO
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
@@ -13,6 +14,7 @@ from nearwise_service.file_options import OPTIONS, REPEATABLE
 from nearwise_service.formats import FormatError, Limits, Reader, ReadOptions, Table, open_table
 
 T = TypeVar("T")
+Options = TypeVar("Options", bound=BaseModel)
 
 MEDIA_TYPES = (
     "text/csv",
@@ -39,6 +41,22 @@ FILE_PARAMETERS = [
     }
     for name, schema in _OPTIONS.json_schema()["properties"].items()
 ]
+
+
+def query_parameters(options: type[BaseModel]) -> list[dict[str, Any]]:
+    """How the OpenAPI document lists the options that a route reads with `from_query`."""
+    return [
+        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+        for name, schema in options.model_json_schema()["properties"].items()
+    ]
+
+
+def from_query(options: type[Options], query: Mapping[str, str]) -> Options:
+    try:
+        return options.model_validate(dict(query))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RequestValidationError([first | {"loc": ("query", *first["loc"])}]) from None
 
 
 def _media_type(request: Request) -> str:

@@ -232,7 +232,8 @@ class Model(Resource[answers.ModelState]):
             where: Only rows whose meta match, as for `neighbors`.
             preview: Whether only to find them.
         """
-        body, params = given(ids=ids, labels=_labels(labels), where=where), {"preview": preview}
+        body = given(ids=ids, labels=_labels(labels), where=where)
+        params = {"preview": preview}
         return list(self._call("POST", "/observations/delete", body, params=params)["ids"])
 
     def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> answers.Learned:

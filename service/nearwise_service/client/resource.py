@@ -49,7 +49,8 @@ class Resource(Generic[State]):
         """Give it another name, which this object then goes by."""
         path = route(self._collection, name)
         state = self._call("POST", "/rename", {"name": name})
-        self.name, self._path = name, path
+        self.name = name
+        self._path = path
         return cast(State, state)
 
     def delete(self) -> None:
@@ -108,7 +109,8 @@ def replacing(file: File) -> Iterator[IO[bytes]]:
 def in_batches(count: int, send: Callable[[slice], Any]) -> list[Any]:
     """Return the answers to `send` for runs of `count` rows, halving runs that are too large."""
     answers: list[Any] = []
-    start, size = 0, BATCH_ROWS
+    start = 0
+    size = BATCH_ROWS
     while start < count or not answers:
         stop = min(start + size, count)
         try:

@@ -4,12 +4,13 @@ import json
 from contextlib import suppress
 
 from nearwise_service.errors import NotFound
-from nearwise_service.models import commands
+from nearwise_service.models import learning
 from nearwise_service.models.observations import Observations
-from nearwise_service.models.resource import Model
+from nearwise_service.models.resource import Model, default_config
 from nearwise_service.models.uploads import Upload
 from nearwise_service.runtime.points import gather
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.models.requests import UploadOptions
 
 NAME = "demo"
 POINT = {"hue-mean": 2.3, "exgreen-mean": 15, "region-centroid-row": 200}
@@ -26,7 +27,9 @@ async def learn(runtime: Runtime) -> None:
     rows, labels = zip(*ImageSegments(), strict=True)  # type: ignore[no-untyped-call]
     ids = [f"segment-{place}" for place in range(len(rows))]
     batch = Observations.of(gather(rows, runtime.limits), list(labels), ids)
-    await commands.observe(runtime, NAME, Upload(batch), publish=True)
+    await learning.learn(
+        runtime, NAME, Upload(batch, default_config(), UploadOptions(publish=True))
+    )
 
 
 def invitation(url: str, keyed: bool) -> str:

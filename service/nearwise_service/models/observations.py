@@ -38,7 +38,8 @@ class Observations(NamedTuple):
 
     @classmethod
     def of(cls, matrix: NamedMatrix, labels: Any = None, ids: Any = None, meta: Any = None) -> Self:
-        rows, lists = len(matrix.values), []
+        rows = len(matrix.values)
+        lists = []
         for field, items in {"labels": labels, "ids": ids, "meta": meta}.items():
             if items is not None and len(items) != rows:
                 raise InputError(f"There are {rows} rows but {len(items)} {field}.")
@@ -176,7 +177,8 @@ def column_count(features: Collection[Any], levels: Mapping[Any, Collection[str]
 
 def _with_categories(learner: Learner, matrix: NamedMatrix) -> NamedMatrix:
     """Make text of the model's categories, so that 1 and "1" are one level. Refuse other text."""
-    known, declared = learner.categories, learner.categorical or ()
+    known = learner.categories
+    declared = learner.categorical or ()
 
     def is_category(name: Any, is_text: bool) -> bool:
         if name in learner.feature_set:

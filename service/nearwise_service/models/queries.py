@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import orjson
@@ -12,102 +12,102 @@ from nearwise.errors import InputError, UnknownIdError
 from nearwise_service.errors import TooLarge
 from nearwise_service.models.observations import as_matrix
 from nearwise_service.models.predictions import Doubts
-from nearwise_service.models.reports import Answer
 from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_shape
-from nearwise_service.runtime.points import Point
+from nearwise_service.schemas.models import answers
+from nearwise_service.schemas.models.answers import Distance, Embedding, Filtered, Neighbors
+from nearwise_service.schemas.models.requests import (
+    DistanceQuery,
+    NeighborsQuery,
+    PointQuery,
+    PredictQuery,
+)
 from nearwise_service.settings import Limits
 
 Asked = TypeVar("Asked")
 T = TypeVar("T")
+Lookup = NeighborsQuery | PredictQuery
 
 
-class Pair(Protocol):
-    a: Point | str
-    b: Point | str
-    explain: bool
-
-
-class Lookup(Protocol):
-    point: Point | str
-    k: int | None
-    where: dict[str, Any] | None
-    exclude: list[str] | None
-
-
-class Search(Lookup, Protocol):
-    labels: list[str | None] | None
-    radius: float | None
-
-
-class Question(Lookup, Protocol):
-    explain: bool
-
-
-def distances(model: Model, pairs: Sequence[Pair], limits: Limits) -> list[Answer]:
-    learner, version = model.learner, model.version
+def distances(model: Model, pairs: Sequence[DistanceQuery], limits: Limits) -> list[Distance]:
+    learner = model.learner
     _check_count(len(pairs), len(learner.feature_set), "features", limits)
     _check_names(sum(pair.explain for pair in pairs), learner.feature_set, limits)
 
-    def measure(pair: Pair) -> Answer:
-        a, b = model.features(pair.a), model.features(pair.b)
-        answer = {"distance": learner.distance(a, b), "version": version}
-        return answer | {"shares": learner.metric.explain(a, b)} if pair.explain else answer
+    def measure(pair: DistanceQuery) -> Distance:
+        a = model.features(pair.a)
+        b = model.features(pair.b)
+        answer = Distance(distance=learner.distance(a, b), version=model.version)
+        if pair.explain:
+            answer["shares"] = cast(dict[str, float], learner.metric.explain(a, b))
+        return answer
 
     return _each(pairs, measure)
 
 
-def vectors(model: Model, lookups: Sequence[Lookup], limits: Limits) -> list[Answer]:
+def vectors(model: Model, lookups: Sequence[PointQuery], limits: Limits) -> list[Embedding]:
     _check_count(len(lookups), len(model.learner.feature_set), "features", limits)
     points = _each(lookups, lambda lookup: model.features(lookup.point))
     embedded = np.ascontiguousarray(model.learner.transform_many(as_matrix(points, limits)))
-    return [{"vector": vector, "version": model.version} for vector in embedded]
+    return [Embedding(vector=vector, version=model.version) for vector in embedded]
 
 
-def neighbors(model: Model, searches: Sequence[Search], limits: Limits) -> list[Answer]:
-    learner, version = model.learner, model.version
+def neighbors(model: Model, searches: Sequence[NeighborsQuery], limits: Limits) -> list[Neighbors]:
+    learner = model.learner
     terms = "k", "labels", "where", "radius", "exclude"
     found = _ask(model, searches, terms, learner.neighbors, learner.neighbors_many, limits)
-    answers = [{"neighbors": shown, "version": version} for shown in _show(model, found, limits)]
-    return _with_warnings(model, searches, answers)
+    return [
+        {"neighbors": shown, "version": model.version, **doubts}
+        for shown, doubts in zip(
+            _show(model, found, limits), _filter_warnings(model, searches), strict=True
+        )
+    ]
 
 
-def predictions(model: Model, questions: Sequence[Question], limits: Limits) -> list[Answer]:
-    learner, labels = model.learner, model.learner.labels
-    terms = "k", "where", "exclude", "explain"
+def predictions(
+    model: Model, questions: Sequence[PredictQuery], limits: Limits
+) -> list[answers.Prediction]:
+    learner = model.learner
+    labels = learner.labels
     if learner.vote == "local":
         _check_count(len(questions), len(labels), "labels", limits)
         _check_names(len(questions), labels, limits)
+    terms = "k", "where", "exclude", "explain"
     found: list[Prediction] = _ask(
         model, questions, terms, learner.predict, learner.predict_many, limits
     )
     shown = _show(model, [prediction.neighbors for prediction in found], limits)
+    warnings = _filter_warnings(model, questions)
     doubts = Doubts(learner) if any(question.explain for question in questions) else None
-    answers = []
-    for question, prediction, nearest in zip(questions, found, shown, strict=True):
-        answer: Answer = {"label": prediction.label, "probabilities": _complete(prediction, labels)}
+
+    def answer(place: int, prediction: Prediction) -> answers.Prediction:
+        told = answers.Prediction(version=model.version, **warnings[place])
         if learner.target == "number":
-            answer = {"value": prediction.value, "spread": prediction.spread}
-        if doubts and question.explain:
-            weighted = zip(nearest, prediction.weights, strict=True)
-            answer["neighbors"] = [near | {"weight": weight} for near, weight in weighted]
-            answer["doubts"] = doubts.about(model.features(question.point), prediction)
-        answers.append(answer | {"version": model.version})
-    return _with_warnings(model, questions, answers)
+            told["value"] = prediction.value
+            told["spread"] = prediction.spread
+        else:
+            told["label"] = cast(str | None, prediction.label)
+            told["probabilities"] = _complete(prediction, labels)
+        if doubts and questions[place].explain:
+            weighted = zip(shown[place], prediction.weights, strict=True)
+            told["neighbors"] = [{**near, "weight": weight} for near, weight in weighted]
+            told["doubts"] = doubts.about(model.features(questions[place].point), prediction)
+        return told
+
+    return [answer(place, prediction) for place, prediction in enumerate(found)]
 
 
-def _with_warnings(model: Model, lookups: Sequence[Lookup], answers: list[Answer]) -> list[Answer]:
-    if not any(lookup.where for lookup in lookups):
-        return answers
+def _filter_warnings(model: Model, lookups: Sequence[Lookup]) -> list[Filtered]:
     filters = {repr(lookup.where): lookup.where for lookup in lookups}
     warnings = {text: model.filter_warnings(where) for text, where in filters.items()}
-    return [a | warnings[repr(lookup.where)] for a, lookup in zip(answers, lookups, strict=True)]
+    return [warnings[repr(lookup.where)] for lookup in lookups]
 
 
 def _complete(prediction: Prediction, labels: Collection[Any]) -> dict[Any, float]:
     """Probabilities that add up to 1: labels that no neighbour has share what the fit leaves."""
     shares = prediction.probabilities
-    rest, others = 1 - sum(shares.values()), len(labels) - len(shares)
+    rest = 1 - sum(shares.values())
+    others = len(labels) - len(shares)
     if not (shares and others and rest > 1e-9):
         return shares
     return shares | {label: rest / others for label in labels if label not in shares}
@@ -131,7 +131,9 @@ def _ask(
     return _each([*zip(points, given, strict=True)], lambda pair: one(pair[0], **pair[1]))
 
 
-def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> list[list[Answer]]:
+def _show(
+    model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits
+) -> list[list[answers.Neighbor]]:
     meta = model.learner.meta_json
     if len(found) > 1:
         rows = list(chain.from_iterable(found))
@@ -143,7 +145,7 @@ def _show(model: Model, found: Sequence[Sequence[Neighbor]], limits: Limits) -> 
                 "4 times NEARWISE_MAX_BODY_BYTES. Send the request in parts."
             )
 
-    def show(near: Neighbor) -> Answer:
+    def show(near: Any) -> answers.Neighbor:
         return {
             "id": near.id,
             "label": near.label,
@@ -188,22 +190,22 @@ def _check_count(queries: int, width: int, what: str, limits: Limits) -> None:
         )
 
 
-def _check_names(answers: int, names: Collection[Any], limits: Limits) -> None:
+def _check_names(count: int, names: Collection[Any], limits: Limits) -> None:
     """Refuse many answers that would each repeat long names."""
-    if answers > 1 and answers * sum(map(len, names)) > 4 * limits.max_body_bytes:
+    if count > 1 and count * sum(map(len, names)) > 4 * limits.max_body_bytes:
         raise TooLarge(
-            f"The names in {answers:,} answers are over 4 times NEARWISE_MAX_BODY_BYTES. "
+            f"The names in {count:,} answers are over 4 times NEARWISE_MAX_BODY_BYTES. "
             "Send the request in parts."
         )
 
 
 def _each(questions: Sequence[Asked], answer: Callable[[Asked], T]) -> list[T]:
-    answers: list[T] = []
+    results: list[T] = []
     try:
         for question in questions:
-            answers.append(answer(question))
+            results.append(answer(question))
     except (InputError, UnknownIdError) as error:
         if len(questions) == 1:
             raise
-        raise type(error)(f"Row {len(answers)}: {error}") from None
-    return answers
+        raise type(error)(f"Row {len(results)}: {error}") from None
+    return results

@@ -1,7 +1,7 @@
 """A model as people look at it: its state, its rows, and what it has learned."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,10 @@ from nearwise.data.encoding import MOST_LEVELS
 from nearwise.data.features import Level, NamedMatrix, holds_text
 from nearwise.data.messages import quoted
 from nearwise_service.models.resource import Model
+from nearwise_service.schemas.models import answers
+from nearwise_service.schemas.models.requests import Selection
 from nearwise_service.significance import compare
 
-Answer = dict[str, Any]
 VALUES_A_VIEW = 2_000_000  # A wide model shows fewer rows at a time.
 ENOUGH_SCORED = 100
 FEW_LABELS = 20
@@ -21,26 +22,33 @@ FEW_ROWS_A_LABEL = 5
 WILD = 5  # Times as far from the middle as nine rows in ten.
 
 
-def state(model: Model) -> Answer:
-    learner, summary = model.learner, model.summary()
-    del summary["algorithm"]
-    return {
-        "config": model.config,
-        "features": list(learner.features),
-        "columns": model.columns,
-        "categories": learner.categories,
-        "labels": learner.labels,
-        **summary,
-        "accuracy": accuracy(model),
-        "undo": model.checkpoint and model.checkpoint.upload,
-        "warnings": _warnings(model),
-    }
+def state(model: Model) -> answers.ModelReport:
+    learner = model.learner
+    return answers.ModelReport(
+        config=model.config,
+        features=cast(list[str], list(learner.features)),
+        columns=model.columns,
+        categories=cast(dict[str, list[str]], learner.categories),
+        labels=cast(dict[str, int], learner.labels),
+        seen=learner.seen,
+        stored=learner.stored,
+        version=model.version,
+        accuracy=accuracy(model),
+        undo=model.checkpoint.upload if model.checkpoint else None,
+        warnings=_warnings(model),
+    )
 
 
-def accuracy(model: Model) -> Answer | None:
+def accuracy(model: Model) -> answers.ComparedAccuracy | None:
     """With whether the gain over Euclidean distance is more than chance."""
     scores = model.scorecard.accuracy
-    return scores and scores | compare(np.array(model.scorecard.gains))
+    if scores is None:
+        return None
+    return cast(answers.ComparedAccuracy, scores | compare(np.array(model.scorecard.gains)))
+
+
+def history(model: Model) -> answers.AccuracyHistory:
+    return {"history": cast(list[answers.AccuracyAt], list(model.scorecard.history))}
 
 
 def label_warnings(counts: Mapping[Any, int]) -> list[str]:
@@ -56,7 +64,8 @@ def label_warnings(counts: Mapping[Any, int]) -> list[str]:
 
 def _warnings(model: Model) -> list[str]:
     """Why the model is not learning, or why its accuracy may mislead."""
-    learner, config, accuracy = model.learner, model.config, model.scorecard.accuracy
+    learner = model.learner
+    accuracy = model.scorecard.accuracy
     counts = list(learner.labels.values())
     varied = len(counts) > 1 or learner.target == "number"
     scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and varied
@@ -70,9 +79,9 @@ def _warnings(model: Model) -> list[str]:
         "No label has two rows, so they teach nothing. Is the label really an id?": (
             len(counts) > 1 and max(counts) == 1 and not many
         ),
-        "The metric is frozen: queries see nothing learned since.": config["frozen"],
+        "The metric is frozen: queries see nothing learned since.": learner.frozen,
         "`step` or `triplets` is 0, so rows teach nothing.": (
-            not (config["step"] and config["triplets"])
+            not (learner.step and learner.triplets)
         ),
         f"The labels drift, so predictions rest on the newest {learner.horizon} rows of each. "
         "Searches still find all.": learner.horizon,
@@ -86,8 +95,10 @@ def _warnings(model: Model) -> list[str]:
     return [warning for warning, applies in causes.items() if applies] + many
 
 
-def observation(row: Row) -> Answer:
-    return {"id": row.id, "features": row.features, "label": row.label, "meta": row.meta}
+def observation(row: Row) -> answers.StoredObservation:
+    label = cast(answers.Label, row.label)
+    features = cast(dict[str, Any], row.features)
+    return {"id": str(row.id), "features": features, "label": label, "meta": row.meta}
 
 
 def page(
@@ -97,8 +108,9 @@ def page(
     ids: list[str] | None,
     labels: list[str | None] | None,
     where: Any,
-) -> Answer:
-    learner, limit = model.learner, _affordable(model, limit)
+) -> answers.ObservationPage:
+    learner = model.learner
+    limit = _affordable(model, limit)
     matching = model.select(ids, labels, where)
     if ids is None:
         rows = learner.rows(after, limit + 1, labels=labels, where=where)
@@ -112,47 +124,54 @@ def page(
     }
 
 
-def deleted(model: Model, ids: Sequence[Any]) -> Answer:
-    return {"deleted": len(ids), "ids": ids, "version": model.version}
+def removal(model: Model, selection: Selection) -> answers.Removed:
+    """The rows that a deletion would take."""
+    ids = model.select(selection.ids, selection.labels, selection.where)
+    doubts = model.filter_warnings(selection.where)
+    return {"deleted": len(ids), "ids": ids, "version": model.version, **doubts}
 
 
-def hardest(model: Model, limit: int) -> Answer:
-    shown = [
-        observation(row)
-        | {"weight": row.weight, "disagreement": row.disagreement, "suggest": row.suggestion}
+def hardest(model: Model, limit: int) -> answers.Hardest:
+    shown: list[answers.HardObservation] = [
+        {
+            **observation(row),
+            "weight": row.weight,
+            "disagreement": row.disagreement,
+            "suggest": cast(answers.Label, row.suggestion),
+        }
         for row in model.learner.hardest(_affordable(model, limit))
     ]
     return {"observations": shown, "version": model.version}
 
 
-def metric(model: Model) -> Answer:
+def metric(model: Model) -> answers.PublishedMetric:
     """A category has a column for each level, so its name is among the features that often."""
     published = model.learner.metric.to_dict()
     columns = [c if isinstance(c, Level) else (c, None) for c in published["features"]]
-    return published | {
-        "features": [feature for feature, _ in columns],
-        "levels": [level for _, level in columns],
-    }
+    published["features"] = [feature for feature, _ in columns]
+    published["levels"] = [level for _, level in columns]
+    return cast(answers.PublishedMetric, published)
 
 
-def importance(model: Model) -> Answer:
-    return {"importance": model.learner.metric.importance(), "version": model.version}
+def importance(model: Model) -> answers.Importance:
+    shares = cast(dict[str, float], model.learner.metric.importance())
+    return {"importance": shares, "version": model.version}
 
 
-def flat_map(model: Model, limit: int) -> Answer:
+def flat_map(model: Model, limit: int) -> answers.Map:
     learner = model.learner
     rows = learner.sample(_affordable(model, limit))
     matrix = NamedMatrix.from_dicts([row.features for row in rows], holds_text)
     return {
-        "ids": [row.id for row in rows],
-        "labels": [row.label for row in rows],
+        "ids": [str(row.id) for row in rows],
+        "labels": [cast(answers.Label, row.label) for row in rows],
         "learned": _flatten(np.asarray(learner.transform_many(matrix))) if rows else [],
         "euclidean": _flatten(learner.metric.standardize(matrix)) if rows else [],
         "version": model.version,
     }
 
 
-def _flatten(points: NDArray[Any]) -> NDArray[np.float64]:
+def _flatten(points: NDArray[Any]) -> list[tuple[float, float]]:
     """Points on their two principal axes, each signed so that a map does not flip as it learns."""
     flat = np.zeros((len(points), 2))
     if points.size:
@@ -163,7 +182,7 @@ def _flatten(points: NDArray[Any]) -> NDArray[np.float64]:
         axes = np.linalg.svd(calm - centre, full_matrices=False).Vh[:2]
         axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
         flat[:, : len(axes)] = (points - centre) @ axes.T
-    return flat
+    return [(x, y) for x, y in flat.tolist()]
 
 
 def _affordable(model: Model, rows: int) -> int:

@@ -2,31 +2,28 @@
 
 import copy
 import io
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise import LEGO, Learner, OnlineITML, OnlineLDML, load
+from nearwise import LEGO, Learner, OnlineITML, OnlineLDML, Scorecard, load
 from nearwise.data.features import NamedMatrix
 from nearwise.data.messages import quoted
-from nearwise.data.parameters import RELEASED
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
-from nearwise.prediction.scorecard import Scorecard
 from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
 from nearwise_service.runtime.points import Point, as_features, has_text
 from nearwise_service.runtime.resource import Command, Gauge, Resource
-from nearwise_service.schemas.models.answers import UndoableUpload
+from nearwise_service.schemas.models.answers import Filtered, UndoableUpload
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
 NOT_A_CATEGORY = (
     "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
     "created with the feature among its `categorical`."
 )
-UNCOUNTED: Any = {"replaced": 0, "pushed_out": 0, "created": False}
-FORMAT = 2  # Of `Model.dump`. The first had no number, and only the learner and the scorecard.
+FORMAT = 3  # Of `Model.dump`.
 
 
 class Checkpoint(NamedTuple):
@@ -41,6 +38,8 @@ class Model(Resource):
 
     Attributes:
         columns: Those of the last file that it learned, in the file's order.
+        defaults: The defaults from when it was made, where they differ from today's. The request
+            that made it must still agree with it.
         vacant: Whether the upload that made it has been undone, so that the next write may choose
             its settings anew.
     """
@@ -51,48 +50,48 @@ class Model(Resource):
         self.learner = learner
         self.scorecard = scorecard
         self.columns: list[str] = []
+        self.defaults: dict[str, Any] = {}
         self.vacant = False
         self.checkpoint: Checkpoint | None = None
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
-        """What an older log leaves out takes the value that gives that version's behaviour."""
-        return cls.new({**RELEASED, **settings})
-
-    @classmethod
-    def new(cls, settings: Mapping[str, Any]) -> Self:
-        """Start empty, with the library's defaults for what is left out."""
         parameters = dict(settings)
         return cls(ALGORITHMS[parameters.pop("algorithm")](**parameters), Scorecard())
 
     @classmethod
     def restore(cls, data: bytes) -> Self:
         header, arrays = unpack(data)
-        if header.get("model", 1) > FORMAT:
+        if header["model"] > FORMAT:
             raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
         model = cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
-        model.columns = header.get("columns", [])
-        model.vacant = header.get("vacant", False)
+        model.columns = header["columns"]
+        model.defaults = header["defaults"]
+        model.vacant = header["vacant"]
         if "checkpoint" in arrays:
             earlier = cls.restore(arrays["checkpoint"].tobytes())
-            model.checkpoint = Checkpoint(earlier, UNCOUNTED | header["upload"])
+            model.checkpoint = Checkpoint(earlier, header["upload"])
         return model
 
     def dump(self) -> bytes:
-        header = {"model": FORMAT, "scorecard": self.scorecard.to_dict()}
-        header |= {"columns": self.columns, "vacant": self.vacant}
+        header = {
+            "model": FORMAT,
+            "scorecard": self.scorecard.to_dict(),
+            "columns": self.columns,
+            "defaults": self.defaults,
+            "vacant": self.vacant,
+        }
         parts = {"learner": self.export()}
         if self.checkpoint:
-            header["upload"], parts["checkpoint"] = (
-                self.checkpoint.upload,
-                self.checkpoint.model.dump(),
-            )
+            header["upload"] = self.checkpoint.upload
+            parts["checkpoint"] = self.checkpoint.model.dump()
         return pack(header, {name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
 
     def copy(self) -> Self:
         """The copy shares the checkpoint, which nothing changes."""
         twin = copy.copy(self)
-        twin.learner, twin.scorecard = self.learner.copy(), copy.deepcopy(self.scorecard)
+        twin.learner = self.learner.copy()
+        twin.scorecard = copy.deepcopy(self.scorecard)
         return twin
 
     def export(self) -> bytes:
@@ -111,26 +110,25 @@ class Model(Resource):
         self.checkpoint = None
         if earlier and upload:
             earlier.checkpoint = None
-            self.checkpoint = Checkpoint(earlier, self._undoing(earlier, command, upload))
+            self.checkpoint = self.undoable(earlier, command.fields["ids"], upload)
         return result
 
-    def _undoing(self, earlier: "Model", command: Command, upload: Any) -> UndoableUpload:
-        """What going back from an upload would do."""
+    def undoable(self, earlier: "Model", ids: Iterable[Any], upload: Any) -> Checkpoint:
+        """The way back to an earlier model, from an upload with these ids."""
         before = earlier.learner
-        stored = [id for id in set(command.fields["ids"]) if id in self.learner]
-        added = sum(id not in before for id in stored)
-        return UndoableUpload(
+        after = self.learner
+        stored = [id for id in set(ids) if id in after]
+        kept = [id for id in stored if id in before]
+        added = len(stored) - len(kept)
+        effect = UndoableUpload(
             token=upload["token"],
             source=upload["source"],
             rows=added,
-            replaced=sum(
-                before.row(id).serial != self.learner.row(id).serial
-                for id in stored
-                if id in before
-            ),
-            pushed_out=before.stored + added - self.learner.stored,
-            created=upload.get("created", False),
+            replaced=sum(before.row(id).serial != after.row(id).serial for id in kept),
+            pushed_out=before.stored + added - after.stored,
+            created=upload["created"],
         )
+        return Checkpoint(earlier, effect)
 
     def _change(self, command: Command) -> Any:  # noqa: C901
         learner = self.learner
@@ -169,17 +167,6 @@ class Model(Resource):
                     header, arrays = self.learner.to_state()
                     header["metric"]["version"] = last + 1
                     self.learner = self.learner.from_state(header, arrays)
-            # The rest are no longer written, but stored logs may hold them.
-            case "relabel", {"id": id, "label": label}:
-                learner.relabel(id, label)
-            case "remove", {"id": id}:
-                learner.remove(id)
-            case "constrain", {"kind": "triplet", "points": points}:
-                learner.learn_triplet(*points)
-            case "constrain", {"kind": "quadruplet", "points": points}:
-                learner.learn_quadruplet(*points)
-            case "constrain", {"kind": kind, "points": [a, b]}:
-                learner.learn_pair(a, b, similar=kind == "similar")
             case _:
                 raise NewerFormatError(f"{command.op!r} is a newer version's: upgrade nearwise.")
         return None
@@ -204,8 +191,10 @@ class Model(Resource):
         yield Gauge("nearwise_model_stored_rows", "Rows in a model's memory.", summary["stored"])
         yield Gauge("nearwise_model_version", "A model's published metric.", summary["version"])
         for method in ("learned", "euclidean", "last_label") if summary["accuracy"] else ():
-            share, labels = summary["accuracy"][method], {"method": method}
-            yield Gauge("nearwise_model_accuracy", "Test-then-train accuracy.", share, labels)
+            share = summary["accuracy"][method]
+            yield Gauge(
+                "nearwise_model_accuracy", "Test-then-train accuracy.", share, {"method": method}
+            )
 
     @property
     def nbytes(self) -> int:
@@ -225,12 +214,12 @@ class Model(Resource):
 
     def select(
         self, ids: Iterable[str] | None, labels: Iterable[str | None] | None, where: Any
-    ) -> list[Hashable]:
+    ) -> list[Any]:
         """The ids of the stored rows that pass all the filters that are given, oldest first."""
         found = self.learner.ids(labels, where)
         return found if ids is None else list(filter(set(ids).__contains__, found))
 
-    def filter_warnings(self, where: Any) -> dict[str, list[str]]:
+    def filter_warnings(self, where: Any) -> Filtered:
         """An answer's `warnings`, if its filter looks like a mistake."""
         warnings = self.learner.filter_warnings(where) if where else []
         return {"warnings": warnings} if warnings else {}
@@ -239,7 +228,8 @@ class Model(Resource):
         """The values of a query's point, whose features the model must know."""
         if isinstance(point, str):
             return self.learner.row(point).features
-        features, known = as_features(point), self.learner.feature_set
+        features = as_features(point)
+        known = self.learner.feature_set
         if has_text(features.values()):
             categories = self.learner.categories
             for name, value in features.items():
@@ -266,7 +256,7 @@ class Model(Resource):
 @cache
 def default_config() -> Mapping[str, Any]:
     """The settings of a model that its first write creates."""
-    return Model.new({"algorithm": "ldml"}).config
+    return Model.create({"algorithm": "ldml"}).config
 
 
 def load_learner(data: Any) -> Learner:

@@ -83,7 +83,7 @@ def check_widths(rows: Sequence[Sized], columns: int) -> None:
 
 
 def about(text: str) -> Any:
-    """What a field of an answer means, as in `Annotated[int, about("Rows in memory.")]`."""
+    """What a field means, as in `Annotated[int, about("Rows in memory.")]`."""
     return Field(description=text)
 
 

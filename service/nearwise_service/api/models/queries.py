@@ -8,13 +8,12 @@ from fastapi import Query, Request, Response
 from nearwise_service.api.http import (
     SMALL_BYTES,
     Name,
-    off_loop,
-    parse,
+    body_size,
     read_body,
     respond,
     runtime_of,
 )
-from nearwise_service.api.models.observations import read_file
+from nearwise_service.api.models.uploads import read_file
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.formats import csv_as_written
@@ -22,7 +21,6 @@ from nearwise_service.models import queries
 from nearwise_service.models.predictions import predicted
 from nearwise_service.models.resource import Model
 from nearwise_service.models.uploads import known_columns
-from nearwise_service.schemas.common import one_or_many
 from nearwise_service.schemas.models import answers
 from nearwise_service.schemas.models.requests import (
     DistanceQuery,
@@ -35,26 +33,32 @@ from nearwise_service.settings import Limits
 router = Router(prefix="/v1/models/{name}", tags=["queries"])
 
 
-def _describe(query: Any, answer: Any) -> dict[str, Any]:
-    return described(body=query | list[query], answer=answer | list[answer], read_only=True)
+def _described(answer: Any) -> dict[str, Any]:
+    return described(answer=answer | list[answer], read_only=True)
 
 
-@router.post("/distance", **_describe(DistanceQuery, answers.Distance))
-async def measure_distance(name: Name, request: Request) -> Response:
+@router.post("/distance", **_described(answers.Distance))
+async def measure_distance(
+    name: Name, body: DistanceQuery | list[DistanceQuery], request: Request
+) -> Response:
     """The distance between two points under the learned metric."""
-    return await _answer(name, request, DistanceQuery, queries.distances)
+    return await _answer(name, request, body, queries.distances)
 
 
-@router.post("/neighbors", **_describe(NeighborsQuery, answers.Neighbors))
-async def find_neighbors(name: Name, request: Request) -> Response:
+@router.post("/neighbors", **_described(answers.Neighbors))
+async def find_neighbors(
+    name: Name, body: NeighborsQuery | list[NeighborsQuery], request: Request
+) -> Response:
     """The `k` stored rows nearest a point, exactly, and nearest first."""
-    return await _answer(name, request, NeighborsQuery, queries.neighbors)
+    return await _answer(name, request, body, queries.neighbors)
 
 
-@router.post("/predict", **_describe(PredictQuery, answers.Prediction))
-async def predict_label(name: Name, request: Request) -> Response:
+@router.post("/predict", **_described(answers.Prediction))
+async def predict_label(
+    name: Name, body: PredictQuery | list[PredictQuery], request: Request
+) -> Response:
     """A point's label or number, from its nearest labelled rows."""
-    return await _answer(name, request, PredictQuery, queries.predictions)
+    return await _answer(name, request, body, queries.predictions)
 
 
 @router.post(
@@ -72,7 +76,8 @@ async def predict_file(
     format: Annotated[Literal["json", "csv"], Query(description="That of the answer.")] = "json",
 ) -> Response:
     """A file of new rows, with a prediction added to each. Nothing is stored."""
-    runtime, body = runtime_of(request), await read_body(request)
+    runtime = runtime_of(request)
+    body = await read_body(request)
     known = await runtime.read(Model, name, known_columns)
     table, cells = await read_file(
         request, body, known, lambda reader: (reader.read(), reader.cells()), ignore_case=True
@@ -88,21 +93,21 @@ async def predict_file(
     return await runtime.read(Model, name, predict)
 
 
-@router.post("/transform", **_describe(PointQuery, answers.Embedding))
-async def transform_point(name: Name, request: Request) -> Response:
+@router.post("/transform", **_described(answers.Embedding))
+async def transform_point(
+    name: Name, body: PointQuery | list[PointQuery], request: Request
+) -> Response:
     """A point as a vector, between two of which the Euclidean distance is the learned one."""
-    return await _answer(name, request, PointQuery, queries.vectors)
+    return await _answer(name, request, body, queries.vectors)
 
 
 async def _answer(
     name: str,
     request: Request,
-    schema: Any,
+    asked: Any,
     ask: Callable[[Model, Sequence[Any], Limits], list[Any]],
 ) -> Response:
     runtime = runtime_of(request)
-    body = await read_body(request)
-    asked = await off_loop(len(body), parse, body, one_or_many(schema))
     limits = runtime.limits
 
     def query(model: Model) -> Response:
@@ -110,5 +115,5 @@ async def _answer(
             return respond(ask(model, asked, limits))
         return respond(ask(model, [asked], limits)[0])
 
-    quick = type(asked) is not list and len(body) <= SMALL_BYTES
+    quick = type(asked) is not list and body_size(request) <= SMALL_BYTES
     return await runtime.read(Model, name, query, quick=quick)

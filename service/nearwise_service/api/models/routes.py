@@ -10,16 +10,15 @@ from fastapi import Query, Request, Response
 from nearwise_service.api.http import (
     Name,
     download,
-    flag,
-    read_json,
     request_key,
     respond,
     runtime_of,
     snapshot_body,
 )
-from nearwise_service.api.openapi import PUBLISH, SNAPSHOT, described
+from nearwise_service.api.models.observations import Publish
+from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
-from nearwise_service.models import commands, reports
+from nearwise_service.models import commands, reports, snapshots
 from nearwise_service.models.resource import Model, default_config
 from nearwise_service.schemas.common import NewName
 from nearwise_service.schemas.models import answers
@@ -27,7 +26,6 @@ from nearwise_service.schemas.models.requests import (
     ModelChanges,
     ModelSettings,
     Undo,
-    check_changes,
 )
 
 router = Router(prefix="/v1/models", tags=["models"])
@@ -44,31 +42,31 @@ async def list_models(request: Request) -> Response:
 async def create_model(name: Name, body: ModelSettings, request: Request) -> Response:
     """Create a model: 201; 200 if it exists with these settings; 409 if it has others."""
     runtime = runtime_of(request)
-    key = request_key(request)
     given = body.model_dump(exclude_none=True)
     config = commands.checked(given, runtime.limits)
     confirm = partial(commands.confirm, config=config, given=given)
-    created, state = await runtime.write(Model, name, confirm, create=config, request_key=key)
-    return respond({"name": name} | state, 201 if created else 200)
+    created, state = await runtime.write(
+        Model, name, confirm, create=config, request_key=request_key(request)
+    )
+    return respond({"name": name, **state}, 201 if created else 200)
 
 
 @router.get("/{name}", **described(answer=answers.ModelState))
 async def get_model(name: Name, request: Request) -> Response:
     """A model's settings, counts and accuracy, with warnings if it is not learning."""
-    return await _show(name, request, lambda model: {"name": name} | reports.state(model))
+    return await _show(name, request, lambda model: {"name": name, **reports.state(model)})
 
 
-@router.patch(
-    "/{name}",
-    **described(body=ModelChanges, answer=answers.ModelState, write=True, parameters=[PUBLISH]),
-)
-async def change_model(name: Name, request: Request) -> Response:
+@router.patch("/{name}", **described(answer=answers.ModelState, write=True))
+async def change_model(
+    name: Name, body: ModelChanges, request: Request, publish: Publish = False
+) -> Response:
     """Change some settings. What the model has learned stays."""
     runtime = runtime_of(request)
-    body, key = await read_json(request, check_changes)
-    changes, publish = body.model_dump(exclude_none=True), flag(request, "publish")
+    changes = body.model_dump(exclude_none=True)
     configure = partial(commands.configure, changes=changes, publish=publish, limits=runtime.limits)
-    return respond({"name": name} | await runtime.write(Model, name, configure, request_key=key))
+    state = await runtime.write(Model, name, configure, request_key=request_key(request))
+    return respond({"name": name, **state})
 
 
 @router.post("/{name}/rename", **described(answer=answers.ModelState, write=True))
@@ -83,7 +81,7 @@ async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
     """Put a model back as it was before an `undoable` upload; 409 if it has changed since."""
     undo = partial(commands.undo, token=body.undo)
     state = await runtime_of(request).write(Model, name, undo, request_key=request_key(request))
-    return respond({"name": name} | state)
+    return respond({"name": name, **state})
 
 
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))
@@ -107,12 +105,12 @@ async def import_model(name: Name, request: Request) -> Response:
     """Create or replace a model from a learner's file. Its names, labels and ids become text."""
     runtime = runtime_of(request)
     async with snapshot_body(request) as (body, key):
-        snapshot = await asyncio.to_thread(commands.read_learner, body, runtime.limits)
-        replace = partial(commands.replace, snapshot=snapshot)
+        snapshot = await asyncio.to_thread(snapshots.read_learner, body, runtime.limits)
+        replace = partial(snapshots.replace, snapshot=snapshot)
         created, state = await runtime.write(
             Model, name, replace, create=default_config(), request_key=key, long=True
         )
-    return respond({"name": name} | state, 201 if created else 200)
+    return respond({"name": name, **state}, 201 if created else 200)
 
 
 @router.get("/{name}/metric", **described(answer=answers.PublishedMetric))
@@ -124,7 +122,7 @@ async def get_metric(name: Name, request: Request) -> Response:
 @router.get("/{name}/accuracy", **described(answer=answers.AccuracyHistory))
 async def get_accuracy(name: Name, request: Request) -> Response:
     """Test-then-train accuracy over the model's life, oldest first."""
-    return await _show(name, request, lambda model: {"history": list(model.scorecard.history)})
+    return await _show(name, request, reports.history)
 
 
 @router.get("/{name}/importance", **described(answer=answers.Importance))

@@ -6,6 +6,8 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses 
 
 from nearwise_service.schemas.common import about
 
+Label = str | float | None
+
 
 class Versioned(TypedDict):
     version: Annotated[int, about("The published metric. Answers with one version compare.")]
@@ -32,7 +34,6 @@ class ComparedAccuracy(Accuracy):
 
 
 class _Counts(Versioned):
-    name: str
     seen: Annotated[int, about("Rows learned from.")]
     stored: Annotated[int, about("Rows in memory, which can be neighbours.")]
 
@@ -40,6 +41,7 @@ class _Counts(Versioned):
 class ModelBrief(_Counts):
     """A model in the list of all."""
 
+    name: str
     algorithm: str
     accuracy: Accuracy | None
 
@@ -59,8 +61,8 @@ class UndoableUpload(TypedDict):
     created: Annotated[bool, about("Whether the upload made the model.")]
 
 
-class ModelState(_Counts):
-    """A model's settings and counts."""
+class ModelReport(_Counts):
+    """All of a model's state but its name, which a rename can change after an answer is stored."""
 
     config: dict[str, Any]
     accuracy: ComparedAccuracy | None
@@ -70,6 +72,12 @@ class ModelState(_Counts):
     labels: Annotated[dict[str, int], about("Stored rows for each label.")]
     undo: Annotated[UndoableUpload | None, about("The last write, if it can be undone.")]
     warnings: list[str]
+
+
+class ModelState(ModelReport):
+    """A model's settings and counts."""
+
+    name: str
 
 
 class Learned(Versioned):
@@ -138,7 +146,7 @@ class StoredObservation(TypedDict):
 
     id: str
     features: Annotated[dict[str, float | str], about("Missing values are left out.")]
-    label: str | float | None
+    label: Label
     meta: Any
 
 
@@ -147,7 +155,7 @@ class HardObservation(StoredObservation):
 
     weight: Annotated[float, about("Its chance of being learned from. It grows with its loss.")]
     disagreement: Annotated[float, about("How far its neighbours dispute its label, 0 to 1.")]
-    suggest: Annotated[str | float | None, about("The label that they give it.")]
+    suggest: Annotated[Label, about("The label that they give it.")]
 
 
 class ObservationPage(Filtered):
@@ -171,7 +179,7 @@ class Neighbor(TypedDict):
     """A stored row near a point."""
 
     id: str
-    label: str | float | None
+    label: Label
     distance: float
     meta: Any
 
@@ -241,6 +249,6 @@ class Importance(Versioned):
 
 class Map(Versioned):
     ids: list[str]
-    labels: list[str | float | None]
+    labels: list[Label]
     learned: list[tuple[float, float]]
     euclidean: list[tuple[float, float]]

@@ -6,6 +6,7 @@ from operator import countOf
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BaseModel,
     Discriminator,
     Field,
     Tag,
@@ -18,14 +19,13 @@ from pydantic import (
 
 from nearwise.data.bounds import LARGEST
 from nearwise.data.parameters import LEARNER, MUTABLE, Choice, Names
-from nearwise.errors import InputError
 from nearwise_service.schemas.common import (
     FIRST_ERROR,
-    OR_MATRIX,
     Number,
     Strict,
     Text,
     Vector,
+    about,
     check_columns,
     check_widths,
     example,
@@ -146,10 +146,22 @@ def _parameters(*, mutable: bool) -> dict[str, Any]:
     return fields
 
 
+class _Settings(Strict):
+    @model_validator(mode="before")
+    @classmethod
+    def _tell_fixed_from_misspelt(cls, data: Any) -> Any:
+        for name in ("algorithm", *LEARNER) if type(data) is dict else ():
+            if name in data and name not in cls.model_fields:
+                raise ValueError(
+                    f"`{name}` cannot change. These can: {', '.join(cls.model_fields)}"
+                )
+        return data
+
+
 ModelChanges: Any = create_model(
     "ModelChanges",
     __doc__="The settings that can change while a model runs.",
-    __base__=Strict,
+    __base__=_Settings,
     __config__=example({"frozen": True}),
     **_parameters(mutable=True),
 )
@@ -163,14 +175,24 @@ ModelSettings: Any = create_model(
 )
 
 
-def check_changes(data: Any) -> Any:
-    """Validate a PATCH, telling a setting that is fixed from one that is misspelt."""
-    for name in ModelSettings.model_fields if type(data) is dict else ():
-        if name in data and name not in ModelChanges.model_fields:
-            raise InputError(
-                f"`{name}` cannot change. These can: {', '.join(ModelChanges.model_fields)}."
-            )
-    return ModelChanges.model_validate(data)
+PUBLISH = "Show queries at once all that has been learned. For slow streams."
+PREVIEW = "Store nothing, and say what the request would do."
+
+
+class UploadOptions(BaseModel, frozen=True):
+    """What to do with rows once they are read: the query parameters of an upload."""
+
+    publish: Annotated[bool, about(PUBLISH)] = False
+    preview: Annotated[bool, about(PREVIEW)] = False
+    source: Annotated[str, about("The file's name, for each row's meta, as `_file`.")] = ""
+    undoable: Annotated[bool, about("Keep the model as it was, for POST /undo.")] = False
+    shuffle: Annotated[bool, about("Learn the rows in a random order.")] = False
+    id_prefix: Annotated[str, about("Put this before each id.")] = ""
+    skip_stored: Annotated[bool, about("Skip a row whose id or values are stored.")] = False
+    ignore_case: Annotated[bool, about("Match columns to features in any case.")] = False
+
+
+NO_OPTIONS = UploadOptions()
 
 
 class Observation(Strict):
@@ -192,7 +214,7 @@ class ObservationTable(Strict):
     )
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    rows: Annotated[list[_Cells], FIRST_ERROR, OR_MATRIX]
+    rows: Annotated[list[_Cells], FIRST_ERROR]
     labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None

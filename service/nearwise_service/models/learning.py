@@ -1,0 +1,108 @@
+"""Learning rows: a few together with others that wait, and many on a copy of the model."""
+
+import secrets
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from nearwise import Written
+from nearwise_service.errors import Conflict, NotFound
+from nearwise_service.models.commands import PUBLISH, reset, run
+from nearwise_service.models.observations import Observations, admit
+from nearwise_service.models.resource import Model
+from nearwise_service.models.uploads import Upload, file_columns, plan
+from nearwise_service.runtime.commit import Transaction
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.runtime.retries import RequestKey
+from nearwise_service.schemas.models.answers import Accepted
+from nearwise_service.schemas.models.requests import NO_OPTIONS
+from nearwise_service.settings import Limits
+
+NOTHING = Written(0, 0, 0, 0)
+FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.
+MANY_ROWS = 100  # From here, it is learned on a copy, so that queries need not wait,
+COPIED_A_ROW = 50  # unless copying takes longer: this many stored rows cost as much as one new.
+
+
+async def learn(
+    runtime: Runtime, name: str, upload: Upload, key: RequestKey | None = None
+) -> Accepted:
+    """Learn an upload's rows, all or none. A missing model is made with its settings."""
+    count = len(upload.rows.ids)
+    if count <= FEW_ROWS and upload.options is NO_OPTIONS and upload.table is None:
+        item = upload.rows, runtime.limits
+        return await runtime.write_together(
+            Model, name, _learn_together, item, create=upload.settings, request_key=key
+        )
+    long = False
+    if count >= MANY_ROWS:
+        with suppress(NotFound):
+            stored = await runtime.read(Model, name, lambda model: model.learner.stored, quick=True)
+            long = stored <= COPIED_A_ROW * count
+    change = partial(_learn, upload=upload, limits=runtime.limits)
+    return await runtime.write(
+        Model, name, change, create=upload.settings, request_key=key, long=long
+    )
+
+
+def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limits) -> Accepted:
+    options = upload.options
+    created = transaction.created or model.vacant
+    planned = plan(Model.create(upload.settings) if model.vacant else model, upload, limits)
+    if model.vacant:
+        transaction.run(reset(upload.settings))
+    undo = None
+    if options.undoable:
+        undo = {"token": secrets.token_hex(8), "source": options.source or None, "created": created}
+    rows = planned.learned
+    command = rows.command(upload=undo, columns=file_columns(model, upload))
+    written = run(model, transaction, command) if rows.ids or undo else NOTHING
+    if options.publish:
+        transaction.run(PUBLISH)
+    answer = _accepted(model, planned.rows.ids, written, planned.warnings)
+    if model.checkpoint and undo:
+        answer["undo"] = model.checkpoint.upload["token"]
+    return answer
+
+
+def _learn_together(
+    model: Model, transaction: Transaction, items: list[tuple[Observations, Limits]]
+) -> list[Accepted]:
+    """Learn several requests in one call, if each can still be told what became of its rows."""
+    batches = [rows for rows, _ in items]
+    limits = items[0][1]
+    rows, warnings = admit(model, Observations.join(batches, limits), limits)
+    rows = rows.with_ids()
+    if len(batches) > 1 and (
+        warnings
+        or len(set(rows.ids)) < len(rows.ids)
+        or any(id in model.learner for id in rows.ids)
+        or 0 < rows.labels.count(None) < len(rows.labels)  # The two kinds have their own room.
+    ):
+        raise Conflict("These requests differ in what they do, so each goes alone.")
+    written = run(model, transaction, rows.command()) if rows.ids else NOTHING
+    if len(batches) == 1:
+        return [_accepted(model, rows.ids, written, warnings)]
+    answers = []
+    room = written.new - written.pushed_out
+    start = 0
+    for batch in batches:
+        end = start + len(batch.ids)
+        own = Written(end - start, 0, 0, max(0, end - max(start, room)))
+        answers.append(_accepted(model, rows.ids[start:end], own, []))
+        start = end
+    return answers
+
+
+def _accepted(model: Model, ids: list[Any], written: Written, warnings: list[str]) -> Accepted:
+    return Accepted(
+        accepted=len(ids),
+        new=written.new,
+        repeated=written.repeated,
+        replaced=written.replaced,
+        pushed_out=written.pushed_out,
+        skipped=len(ids) - written.new - written.repeated - written.replaced,
+        ids=ids,
+        version=model.version,
+        warnings=warnings,
+    )
