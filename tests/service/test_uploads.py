@@ -156,7 +156,8 @@ def test_an_upload_is_undone_whole_even_after_a_restart(location):
         assert model("GET")["undo"] == {
             "token": token,
             "source": "b",
-            "rows": 30,
+            "rows": 70,
+            "added": 30,
             "replaced": 20,
             "pushed_out": 20,
             "created": False,
@@ -209,7 +210,7 @@ def test_undoing_brings_back_no_row_that_was_asked_to_go(model, method, path, bo
 def test_undoing_counts_only_the_rows_that_go(model):
     upload(model, csv(rows=100))
     upload(model, csv(rows=150), undoable=True)
-    assert model("GET")["undo"]["rows"] == 50
+    assert model("GET")["undo"]["added"] == 50
 
 
 @pytest.mark.parametrize("put", [False, True])

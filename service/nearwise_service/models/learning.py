@@ -53,7 +53,12 @@ def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limit
         transaction.run(reset(upload.settings))
     undo = None
     if options.undoable:
-        undo = {"token": secrets.token_hex(8), "source": options.source or None, "created": created}
+        undo = {
+            "token": secrets.token_hex(8),
+            "source": options.source or None,
+            "rows": len(planned.rows.ids),
+            "created": created,
+        }
     rows = planned.learned
     command = rows.command(upload=undo, columns=file_columns(model, upload))
     written = run(model, transaction, command) if rows.ids or undo else NOTHING

@@ -123,7 +123,8 @@ class Model(Resource):
         effect = UndoableUpload(
             token=upload["token"],
             source=upload["source"],
-            rows=added,
+            rows=upload["rows"],
+            added=added,
             replaced=sum(before.row(id).serial != after.row(id).serial for id in kept),
             pushed_out=before.stored + added - after.stored,
             created=upload["created"],

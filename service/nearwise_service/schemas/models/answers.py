@@ -55,7 +55,8 @@ class UndoableUpload(TypedDict):
 
     token: str
     source: str | None
-    rows: Annotated[int, about("The stored rows that would go.")]
+    rows: Annotated[int, about("Those that it had.")]
+    added: Annotated[int, about("The stored rows that would go.")]
     replaced: Annotated[int, about("The rows that would get their earlier content back.")]
     pushed_out: Annotated[int, about("The rows that would come back into memory.")]
     created: Annotated[bool, about("Whether the upload made the model.")]

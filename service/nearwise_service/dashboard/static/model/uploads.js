@@ -17,9 +17,9 @@ export async function undoUpload(name, token) {
 }
 
 /** Say what undoing an upload would do, and do it if the user agrees. */
-export function confirmUndo(name, { token, source, rows, replaced, pushed_out, created }) {
+export function confirmUndo(name, { token, source, added, replaced, pushed_out, created }) {
   const effects = [
-    `This removes ${plural(rows, "row")}.`,
+    `This removes ${plural(added, "row")}.`,
     replaced > 0 && `It puts back the earlier content of ${plural(replaced, "row")}.`,
     pushed_out > 0 && `It brings back ${plural(pushed_out, "row")} that the upload pushed out.`,
     created ? "The model, which the upload made, is deleted." : "The metric goes back too.",
