@@ -37,7 +37,7 @@ def test_it_is_rescored_and_takes_a_new_baseline(copy):
     with in_process(copy) as http:
         monitor = MonitorClient(http, TANK.name)
         assert monitor("GET", "/baseline")["sensitivity"]["flow"] > 0
-        monitor.rescore()
+        assert monitor.rescore()["config"]["retention_days"] is None
         kept = [(each["id"], each["acknowledged"], each["label"]) for each in monitor.alarms()]
         assert kept == [(2, True, None), (1, False, "leak")]
         assert monitor("PUT", "/baseline", {"id": 1})["sensitivity"]["flow"] > 0
