@@ -137,3 +137,37 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No nearwise worker is up and reaches its store, so no other alert can fire.
+
+  - name: A store whose room is unknown is watched by its size
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_store_bytes{instance="a"}', values: 40e9x60 60e9x90 }
+      - { series: 'nearwise_store_bytes{instance="b"}', values: 40e9x60 60e9x90 }
+    alert_rule_test:
+      - { alertname: NearwiseStoreLarge, eval_time: 110m }
+      - alertname: NearwiseStoreLarge
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: The store has grown to 60GB. }
+
+  - name: A disk is filling if it is nearly full, or has room for less than a week
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_store_bytes{instance="fast"}', values: 60e9+1e6x90 }
+      - { series: 'nearwise_store_free_bytes{instance="fast"}', values: 5e9-1e6x90 }
+      - { series: 'nearwise_store_bytes{instance="slow"}', values: 60e9+1e4x90 }
+      - { series: 'nearwise_store_free_bytes{instance="slow"}', values: 5e9-1e4x90 }
+      - { series: 'nearwise_store_bytes{instance="full"}', values: 1e9x90 }
+      - { series: 'nearwise_store_free_bytes{instance="full"}', values: 1e7x90 }
+    alert_rule_test:
+      - { alertname: NearwiseStoreLarge, eval_time: 80m }
+      - alertname: NearwiseStoreFilling
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { instance: fast, severity: warning }
+            exp_annotations:
+              summary: The disk of fast is full, or the store will fill it in a week.
+          - exp_labels: { instance: full, severity: warning }
+            exp_annotations:
+              summary: The disk of full is full, or the store will fill it in a week.

@@ -67,6 +67,26 @@ groups:
         annotations:
           summary: "The worker {{ $labels.instance }} cannot reach its store."
 
+      # Monitors keep every reading unless they have `retention_days`. PostgreSQL does not tell
+      # how much room it has, so set this bound to suit its disk.
+      - alert: NearwiseStoreLarge
+        expr: max(nearwise_store_bytes) > 50e9 unless max(nearwise_store_free_bytes)
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The store has grown to {{ $value | humanize }}B."
+
+      - alert: NearwiseStoreFilling
+        expr: |
+          nearwise_store_free_bytes < 100e6
+          or nearwise_store_free_bytes < 7 * 86400 * deriv(nearwise_store_bytes[1d])
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is full, or the store will fill it in a week."
+
       - alert: NearwiseWorkerDown
         expr: up == 0 and on (job, instance) last_over_time(nearwise_store_up[1d])
         for: 2m

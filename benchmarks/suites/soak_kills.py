@@ -1,4 +1,4 @@
-"""Kill workers that are writing, fitting and rescoring, and count what is lost."""
+"""Kill workers that write, fit, rescore, rename and delete, and count what is lost."""
 
 import random
 import time
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from benchmarks.bench import Bench, BenchmarkError
-from tests.ops.ledger import Audit, Ledger, Operator
+from tests.ops.ledger import Administrator, Audit, Ledger, Operator, over_and_over
 from tests.ops.workers import working
 from tests.servers import POSTGRES_PROGRAMS, postgres
 
@@ -28,6 +28,8 @@ def run(bench: Bench) -> None:
         raise BenchmarkError("the stored rows are not those that were acknowledged")
     if any(row["wrong scores"] for row in rows):
         raise BenchmarkError("a rescore that was killed left other scores than one that was not")
+    if any(row["wrong counts"] for row in rows):
+        raise BenchmarkError("a retry was lost or doubled after a rename or a deletion")
 
 
 def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
@@ -40,7 +42,12 @@ def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
         ledger = Ledger(workers[0].http)
         operator = Operator(ledger, *(worker.http for worker in workers))
         clients = (workers[n % count].http for n in range(CLIENTS))
-        with operator.correcting(), ledger.writing(*clients) as advance:
+        administrator = Administrator(*(worker.http for worker in workers))
+        with (
+            over_and_over(operator.correct),
+            over_and_over(administrator.take_turn),
+            ledger.writing(*clients) as advance,
+        ):
             for _ in bench.track(range(KILLS), "kill"):
                 advance(chance.randint(5, 30))
                 time.sleep(chance.uniform(0, 0.05))
@@ -56,8 +63,10 @@ def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
     return {
         "kills": KILLS + KILLS_IN_LAST_RESCORE,
         "baselines and rescores": rescores,
+        "renames and deletions": administrator.renames + administrator.deletions,
         "writes cut off and retried": len(ledger.cut_off),
         "rows acknowledged": sum(len(serials) for _, serials in ledger.acknowledged),
         **{f"rows {fault}": rows for fault, rows in audit._asdict().items()},
         "wrong scores": wrong_scores,
+        "wrong counts": administrator.wrong,
     }

@@ -45,10 +45,43 @@ def test_a_file_that_has_grown_adds_only_its_new_rows(run, server, name):
     assert seen(server, name) == 150
 
 
-def test_a_model_that_is_made_again_learns_the_file_again(run, server, name):
-    run("send", saved(labelled(50)), "--model", name)
-    server.call("DELETE", f"models/{name}")
-    assert run("send", "table.csv", "--model", name, "--json").json["new"] == 50
+@pytest.mark.parametrize(
+    "loss", ["model deleted", "renamed", "rows deleted", "restored", "replaced", "pushed out"]
+)
+def test_a_file_is_stored_again_after_its_rows_are_lost(run, server, name, loss):
+    def rows():
+        return {row["id"]: row["features"] for row in stored(server, name)}
+
+    url = f"models/{name}"
+    server.call("PUT", url, {"memory": 16 if loss == "pushed out" else 64})
+    empty = server.http.get(f"/v1/{url}/snapshot").content
+    frame = labelled(50).assign(id=range(50))
+    run("send", saved(frame), "--model", name)
+    match loss:
+        case "model deleted":
+            server.call("DELETE", url)
+        case "renamed":
+            server.call("POST", f"{url}/rename", {"name": f"{name}-old"})
+        case "rows deleted":
+            server.call("DELETE", f"{url}/observations/7")
+        case "restored":
+            server.call("PUT", f"{url}/snapshot", content=empty)
+        case "replaced":
+            run("send", saved(labelled(50, seed=1).assign(id=range(50)), "b.csv"), "--model", name)
+        case "pushed out":
+            server.call("PATCH", url, {"memory": 64})
+    assert run("send", "table.csv", "--model", name, "--json").json["new"] > 0
+    expected = frame.drop(columns="label").astype({"id": str}).set_index("id")
+    assert rows() == expected.to_dict("index")
+
+
+def test_an_interrupted_file_that_replaces_rows_counts_once(run, server, name, lose_answers):
+    server.call("PUT", f"models/{name}", {"memory": 16})
+    file = saved(labelled().assign(id=[row // 2 for row in range(400)]))
+    lose_answers(3, 6)
+    assert run("send", file, "--model", name).status == 3
+    assert run("send", file, "--model", name).status == 0
+    assert seen(server, name) == 400
 
 
 def test_an_interrupted_run_is_finished_by_the_next(run, server, name):

@@ -18,6 +18,8 @@ def test_the_rules_pass_their_promtool_tests():
 
 def test_the_rules_use_only_series_that_the_service_exports(alarmed):
     used = set(re.findall(r"nearwise_\w+", (DOCKER / "alerts.yml").read_text()))
-    exported = set(re.findall(r"^nearwise_\w+", alarmed.http.get("/metrics").text, re.MULTILINE))
+    exported = set(
+        re.findall(r"^# TYPE (nearwise_\w+)", alarmed.http.get("/metrics").text, re.MULTILINE)
+    )
     assert used
     assert used <= exported

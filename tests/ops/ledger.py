@@ -176,24 +176,10 @@ class Operator:
     def await_rescore(self):
         wait_until(lambda: not self.is_rescoring(), "the rescore")
 
-    @contextmanager
-    def correcting(self):
-        """Keep a thread setting a baseline and rescoring, over and over."""
-        done = threading.Event()
-
-        def correct():
-            while not done.is_set():
-                self.set_baseline()
-                self.start_rescore()
-                self.await_rescore()
-
-        with ThreadPoolExecutor(1) as pool:
-            correcting = pool.submit(correct)
-            try:
-                yield
-            finally:
-                done.set()
-        correcting.result()
+    def correct(self):
+        self.set_baseline()
+        self.start_rescore()
+        self.await_rescore()
 
     def wrong_scores(self, http):
         """Count the stored scores that differ from those of a rescore which nothing disturbs."""
@@ -208,13 +194,73 @@ class Operator:
         return int((~np.isclose(*scores, rtol=1e-6, equal_nan=True)).sum())
 
     def _send(self, method, path, body=None):
-        """Retry a request with one key until it is answered."""
-        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        return insist(self._clients, method, self._url + path, body).raise_for_status().json()
 
-        def answer():
-            with suppress(httpx.TransportError):
-                http = next(self._clients)
-                reply = http.request(method, self._url + path, json=body, headers=headers)
-                return reply.status_code != 503 and reply.raise_for_status().json()
 
-        return wait_until(answer, "an answer")
+class Administrator:
+    """Renames, deletes and makes anew a model and a monitor, and repeats each request later.
+
+    `wrong` counts the times when one then had other rows than it should.
+    """
+
+    def __init__(self, *clients):
+        self.renames = self.deletions = self.wrong = 0
+        self._clients = itertools.cycle(clients)
+        self._turns = itertools.count()
+
+    def take_turn(self):
+        for kind in ROUTES:
+            name = f"turn-{next(self._turns)}"
+            self._administer(f"/v1/{kind}/{name}", ROUTES[kind], f"{name}-renamed")
+
+    def _administer(self, old, route, new_name):
+        new = f"{old.rpartition('/')[0]}/{new_name}"
+        rows = {"columns": COLUMNS, "rows": sensor_rows(range(120)).tolist()}
+
+        def send(method, url, body, key, then):
+            insist(self._clients, method, url, body, key).raise_for_status()
+            seen = [insist(self._clients, "GET", each).json().get("seen") for each in (old, new)]
+            self.wrong += seen != then
+
+        send("POST", f"{old}/{route}", rows, "rows", then=[120, None])
+        send("POST", f"{old}/rename", {"name": new_name}, "rename", then=[None, 120])
+        send("POST", f"{new}/{route}", rows, "rows", then=[None, 120])
+        send("POST", f"{old}/{route}", rows, "rows", then=[120, 120])
+        send("POST", f"{old}/rename", {"name": new_name}, "rename", then=[120, 120])
+        send("DELETE", new, None, "delete", then=[120, None])
+        send("POST", f"{new}/{route}", rows, "rows", then=[120, 120])
+        send("DELETE", new, None, "delete", then=[120, 120])
+        send("DELETE", new, None, "delete again", then=[120, None])
+        send("DELETE", old, None, "delete", then=[None, None])
+        self.renames += 1
+        self.deletions += 3
+
+
+def insist(clients, method, url, body=None, key=None):
+    """Send a request with one key to each of the clients in turn, until it is answered."""
+    headers = {"Idempotency-Key": key or uuid.uuid4().hex}
+
+    def answer():
+        with suppress(httpx.TransportError):
+            reply = next(clients).request(method, url, json=body, headers=headers)
+            return reply.status_code != 503 and reply
+
+    return wait_until(answer, "an answer")
+
+
+@contextmanager
+def over_and_over(action):
+    """Keep a thread at an action until the block ends."""
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+    repeating.result()

@@ -8,15 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import psycopg
 import pytest
 
+from nearwise_service.runtime import registry
 from tests.ops.ledger import ROUTES, Audit, Ledger
 from tests.ops.relay import COMMITTED, SWAPPED, relaying
 from tests.ops.workers import working
 from tests.pages import blocks
-from tests.servers import POSTGRES_PROGRAMS, wait_until
+from tests.servers import POSTGRES_PROGRAMS, in_process, wait_until
 
 OPERATIONS = Path(__file__).parents[2] / "docs" / "operations.md"
 
@@ -87,7 +89,7 @@ def test_a_hung_database_fails_readiness_and_holds_writes_until_it_wakes(databas
 @pytest.fixture
 def small_disk():
     with tempfile.TemporaryDirectory() as folder:
-        command = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+        command = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", folder]
         if subprocess.run(command, capture_output=True).returncode:
             pytest.skip("only root on Linux can mount a small disk")
         try:
@@ -140,6 +142,64 @@ def test_a_full_disk_refuses_writes_answers_queries_and_heals(small_disk, crampe
             assert ledger.offer(worker.http, write)
         worker.restart()
         assert ledger.audit(worker.http) == Audit()
+
+
+@pytest.mark.parametrize("filled_by", ["the service", "another program"])
+def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(small_disk, filled_by):
+    def send(name, first):
+        rows = np.random.default_rng(first).normal(size=(1000, 100)).tolist()
+        body = {
+            "columns": list(range(100)),
+            "rows": rows,
+            "times": list(range(first, first + 1000)),
+        }
+        return worker.http.post(f"/v1/monitors/{name}/readings?verdicts=false", json=body)
+
+    with working(small_disk / "nearwise.db") as worker, ExitStack() as stack:
+        send("kept", 1000).raise_for_status()
+        for first in range(0, 100_000 if filled_by == "the service" else 10_000, 1000):
+            if not send("large", first).is_success:
+                break
+        assert worker.stop() == 0
+        if filled_by == "another program":
+            stack.enter_context(full(small_disk))
+        worker.start()
+        assert 503 in (send("large", first).status_code for first in range(10**6, 2 * 10**6, 1000))
+        worker.call("DELETE", "monitors/large/readings", params={"start": 0, "end": 499})
+        worker.call("DELETE", "monitors/large")
+        wait_until(lambda: send("kept", 2000).is_success, "room for a write", 60)
+        assert worker.call("GET", "monitors/kept")["seen"] == 2000
+
+
+def test_deleted_meta_leaves_a_dump_and_after_the_documented_command_the_files(
+    database, monkeypatch
+):
+    def in_files():
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("CHECKPOINT")
+            sql = "SELECT oid FROM pg_database WHERE datname = current_database()"
+            [(oid,)] = connection.execute(sql)
+        return any(secret in f.read_bytes() for f in database.folder.glob(f"data/base/{oid}/*"))
+
+    def in_dump():
+        dump = subprocess.check_output([POSTGRES_PROGRAMS / "pg_dump", url])
+        return secret.hex().encode() in dump
+
+    monkeypatch.setattr(registry, "SWEEP_SECONDS", 0.05)
+    monkeypatch.setattr(registry, "ERASE_SECONDS", 0)
+    url, secret = database.new_database(), b"a value that must go"
+    with in_process(url) as http:
+        row = {"id": "x", "features": [1], "meta": secret.decode()}
+        http.post("/v1/models/m/observations", json=[row, {"features": [2]}]).raise_for_status()
+        assert in_dump()
+        assert in_files()
+        http.delete("/v1/models/m/observations/x").raise_for_status()
+        wait_until(lambda: not in_dump(), "the erasure", 60)
+        [command] = blocks(OPERATIONS.with_name("service.md"), "sql")
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(command)
+        assert not in_files()
+        assert http.get("/v1/models/m").json()["stored"] == 1
 
 
 def copy_of(store, request):

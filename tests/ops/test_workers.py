@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.ops.ledger import ROUTES, Audit, Ledger, Operator
+from tests.ops.ledger import ROUTES, Administrator, Audit, Ledger, Operator
 from tests.ops.relay import SWAPPED, relaying
 from tests.ops.workers import working
 from tests.servers import wait_until
@@ -27,6 +27,13 @@ def test_racing_workers_are_killed_in_turn_while_clients_retry(store):
                 victim.restart()
         one.restart()
         assert ledger.audit(one.http) == ledger.audit(two.http) == Audit()
+
+
+def test_retries_count_once_through_renames_and_deletions(store):
+    with working(store) as one, working(store) as two, working(None) as alone:
+        for administrator in (Administrator(one.http, two.http), Administrator(alone.http)):
+            administrator.take_turn()
+            assert administrator.wrong == 0
 
 
 def test_a_rescore_outlasts_the_worker_that_began_it(store):

@@ -88,9 +88,10 @@ async def _stored_gauges(runtime: Runtime) -> list[Metric]:
                     families[gauge.name] = Metric(gauge.name, gauge.help, "gauge")
                 labels = {kind.kind: name, **gauge.labels}
                 families[gauge.name].add_sample(gauge.name, labels, gauge.value)
-    size = await runtime.size()
+    size, room = await runtime.space()
     return [
-        GaugeMetricFamily("nearwise_store_bytes", "The store's size.", size),
+        GaugeMetricFamily("nearwise_store_bytes", "The store's size on disk.", size),
+        GaugeMetricFamily("nearwise_store_free_bytes", "Room on a SQLite store's disk.", room),
         *families.values(),
     ]
 

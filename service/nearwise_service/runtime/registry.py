@@ -31,6 +31,7 @@ Job = Callable[["Runtime", str], Awaitable[None]]
 SWEEP_SECONDS = 60.0
 ERASE_SECONDS = 180.0  # Erasing writes two snapshots, so the deletions of this long share them.
 PURGE_WAIT_SECONDS = 1.0
+LITTLE_ROOM_BYTES = 256 << 20  # With less on its disk, the store gives back all that it can.
 # Each kind of work has its own threads, so that it cannot hold up another kind.
 THREADS = 12  # For the queues.
 BROWSING_THREADS = 4
@@ -167,9 +168,10 @@ class Runtime:
 
         return await _in_thread(self._browsing, answer)
 
-    async def size(self) -> int:
-        """The bytes that the store takes on disk."""
-        return await _in_thread(self._browsing, self.store.database.size)
+    async def space(self) -> tuple[int, int | None]:
+        """The bytes that the store takes on its disk, and those free there, if that is known."""
+        database = self.store.database
+        return await _in_thread(self._browsing, lambda: (database.size(), database.room()))
 
     def start_job(self, kind: type[Resource], name: str) -> None:
         """Run the background job that a write has just recorded in a resource."""
@@ -344,7 +346,8 @@ class Runtime:
         with _postponing("Deleted data"):
             self._reclaim_due |= self.store.purge()
             self.store.trim()
-            if self._reclaim_due:
+            room = self.store.database.room()
+            if self._reclaim_due or (room is not None and room < LITTLE_ROOM_BYTES):
                 self._reclaim_due = not self.store.database.reclaim()
 
     def _expire(self) -> None:

@@ -106,6 +106,10 @@ class Database(ABC):
     def now(self) -> float:
         """Epoch seconds, by a clock that every worker shares."""
 
+    def room(self) -> int | None:
+        """The bytes that are free on the store's disk, if that can be known."""
+        return None
+
     def claim(self) -> None:  # noqa: B027
         """Become one of the store's workers, until `close`, or raise if it can have no more."""
 

@@ -1,5 +1,6 @@
 """The store in one SQLite file."""
 
+import shutil
 import sqlite3
 import threading
 import time
@@ -87,6 +88,9 @@ class SQLite(Database):
         with suppress(FileNotFoundError):
             nbytes += Path(f"{self._path}-wal").stat().st_size
         return nbytes
+
+    def room(self) -> int:
+        return shutil.disk_usage(self._path.parent).free
 
     def now(self) -> float:
         return time.time()
