@@ -32,7 +32,7 @@ T = TypeVar("T")
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
 
 # The key of a part of a file: a digest of the whole file, and one of its rows up to here.
-FILE_KEY = re.compile(r"file:([0-9a-f]{64})(:[0-9a-f]{64})")
+FILE_KEY = re.compile(r"file:([0-9a-f]{64})(:.+)")
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
 LIVE_BYTES = 256 << 10  # Up to here, it may be one wide query or reading, which waits for no batch.
