@@ -10,7 +10,7 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.ops.warm"])
 
 
-class _Fork(_forks.Process):
+class Fork(_forks.Process):
     """Answers like the `Popen` that `Server` expects."""
 
     def poll(self):
@@ -37,7 +37,7 @@ class Worker(Server):
     def start(self, wait=True):
         self._log.touch()
         arguments = self._flags, self._variables, self._log
-        self.process = _Fork(target=_serve, args=arguments, daemon=True)
+        self.process = Fork(target=_serve, args=arguments, daemon=True)
         self.process.start()
         if wait:
             self.wait_until_ready()

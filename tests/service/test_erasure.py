@@ -86,7 +86,7 @@ async def test_stored_answers_lose_their_lists_and_still_count_once(location):
         await runtime._erase()
         assert await send("before") == {"count": 1, "ids": []}
         assert await send("after") == {"count": 2, "ids": [SECRET]}
-        runtime._expire()  # A tally's history expires at once.
+        runtime._cleaner.expire([Tally])  # A tally's history expires at once.
         assert await send("after") == {"count": 2, "ids": []}
         assert await items(runtime) == [1, 1]
 

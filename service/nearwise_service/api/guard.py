@@ -53,7 +53,8 @@ class Guard:
         token = token.strip() if scheme.lower() == b"bearer" else b""
         if hmac.compare_digest(token, self._api_key):
             return
-        path, reads = _path(scope), scope["method"] in ("GET", "HEAD")
+        path = _path(scope)
+        reads = scope["method"] in ("GET", "HEAD")
         if reads and (path in PAGES or path.startswith("/static/")):
             return
         if not (self._read_key and hmac.compare_digest(token, self._read_key)):
@@ -63,7 +64,8 @@ class Guard:
 
     def _check_site(self, headers: dict[bytes, bytes]) -> None:
         """With no key, keep out other sites' pages, which a browser here could be made to load."""
-        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
+        host = headers.get(b"host", b"localhost")
+        origin = headers.get(b"origin")
         if not (self._settings.no_auth or _names_this_machine(host)):
             detail = "Without a key, only localhost is served. Set NEARWISE_API_KEY on the service."
             raise HTTPException(403, detail)

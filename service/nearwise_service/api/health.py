@@ -60,11 +60,11 @@ async def get_metrics(request: Request) -> Response:
     """Prometheus metrics. Those of models and monitors are the same on every worker."""
     runtime = runtime_of(request)
     try:
-        stored, up = await asyncio.wait_for(_stored_gauges(runtime), READY_SECONDS), 1
+        stored = await asyncio.wait_for(_stored_gauges(runtime), READY_SECONDS)
     except (Unavailable, Damaged, TimeoutError):
-        stored, up = [], 0
+        stored = []
     gauges = [
-        ("nearwise_store_up", "Whether the store answers this worker.", up),
+        ("nearwise_store_up", "Whether the store answers this worker.", bool(stored)),
         ("nearwise_loaded_resources", "Resources in this worker's memory.", runtime.loaded),
         ("nearwise_loaded_bytes", "Memory that they take.", runtime.loaded_bytes),
         ("nearwise_waiting_writes", "Writes not yet committed.", runtime.waiting_writes),

@@ -36,17 +36,14 @@ FILE_KEY = re.compile(r"file:([0-9a-f]{64})(:.+)")
 
 SMALL_BYTES = 32_768  # Up to here, a hop to a thread costs more than it frees the loop for.
 LIVE_BYTES = 256 << 10  # Up to here, it may be one wide query or reading, which waits for no batch.
-LARGE_BYTES = 4 << 20
 UPLOAD_BYTES = 65_536  # A longer body is timed; a timer would slow the shortest requests.
 SILENCE_SECONDS = 60
 BODY_REMEDY = "(NEARWISE_MAX_BODY_BYTES). Send it in parts, as `nearwise send` does."
 SNAPSHOT_REMEDY = "(NEARWISE_MAX_RESOURCE_BYTES). Raise that limit to restore this snapshot."
 MAX_CONTAINERS = 4_000_000  # Two bytes of JSON can cost a hundred in memory.
 
-# Decoded JSON takes ten times its size, and decoding holds the GIL. So batches take turns, and
-# large ones among themselves.
+# Decoded JSON takes ten times its size, and decoding holds the GIL. So batches take turns.
 _batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding")
-_large_batches = ThreadPoolExecutor(1, thread_name_prefix="nearwise-decoding-large")
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -58,7 +55,7 @@ async def off_loop(size: int, work: Callable[..., T], *arguments: object) -> T:
     """Do work on `size` bytes, in a thread if that is enough to hold up other requests."""
     if size <= SMALL_BYTES:
         return work(*arguments)
-    threads = _large_batches if size > LARGE_BYTES else _batches if size > LIVE_BYTES else None
+    threads = _batches if size > LIVE_BYTES else None
     return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 

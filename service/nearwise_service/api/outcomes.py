@@ -33,7 +33,8 @@ class Outcomes:
             buckets=BUCKETS,
             registry=registry,
         )
-        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._requests = cache(requests.labels)
+        self._seconds = cache(seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -30,7 +30,8 @@ class Transfer:
 
     def __init__(self, resource: Model | Monitor, **options: Any) -> None:
         self._resource = resource
-        self._shuffle, self._source = options.pop("shuffle", False), options.pop("source", None)
+        self._shuffle = options.pop("shuffle", False)
+        self._source = options.pop("source", None)
         self._options = options
         self._digest = hashlib.sha256(orjson.dumps(options))
         self._series = ""
@@ -44,7 +45,8 @@ class Transfer:
         """What the model has already, so that the file is read to match."""
         if not (isinstance(self._resource, Model) and self._before):
             return ReadOptions()
-        config, categories = self._before["config"], self._before.get("categories", {})
+        config = self._before["config"]
+        categories = self._before.get("categories", {})
         declared = config.get("categorical") or []
         return ReadOptions(
             feature=[name for name in self._before["features"] if name not in categories],
@@ -108,7 +110,8 @@ class Transfer:
             self._resource.create(categorical=list(batch.categories) or None, target=target)
         meta = _with_source(batch, self._source) if self._source else batch.meta
         levels = [np.array(column, object) for column in batch.categories.values()]
-        rows, names = np.column_stack([batch.values, *levels]), [*batch.names, *batch.categories]
+        rows = np.column_stack([batch.values, *levels])
+        names = [*batch.names, *batch.categories]
         # The key stands for the file up to here, so equal batches in two places stay distinct.
         self._digest.update(
             orjson.dumps([names, rows.tolist(), batch.labels, batch.ids, meta, last])

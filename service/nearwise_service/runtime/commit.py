@@ -130,6 +130,10 @@ class Write:
     alone: bool = False
     withdrawn: bool = False
 
+    def settle(self, answer: object) -> None:
+        self.answer = answer
+        self.error = None
+
 
 class _FailedPartWay(Exception):
     """A write failed part-way, so the copy in memory matches no log."""
@@ -145,7 +149,8 @@ class Writer:
 
     def write(self, writes: Sequence[Write]) -> int:
         """Commit as many of the writes as fit one group, in order, and return how many."""
-        replica, races = self._replica, 0
+        replica = self._replica
+        races = 0
         while races < RACES:
             try:
                 replica.catch_up()
@@ -177,15 +182,15 @@ class Writer:
         return count
 
     def _commit(self) -> None:
-        if (transaction := self._transaction) is None:
-            return
-        if transaction.edits or transaction.with_snapshot:
+        transaction = self._transaction
+        if transaction is not None and (transaction.edits or transaction.with_snapshot):
             commit = transaction.to_commit()
             self._replica.commit(commit, self._seconds, transaction.with_snapshot)
 
     def _decide(self, writes: Sequence[Write]) -> int:
         """Apply writes in memory, for as long as a group may take, and return how many."""
-        done, started = 0, time.perf_counter()
+        done = 0
+        started = time.perf_counter()
         deadline = started + (LONG_GROUP_SECONDS if writes[0].long else GROUP_SECONDS)
         while done < len(writes) and (not done or time.perf_counter() < deadline):
             together = _together(writes[done:])
@@ -214,7 +219,7 @@ class Writer:
             self._fail(writes, error, edits)
             return len(writes) == 1
         for write, answer in zip(writes, answers, strict=True):
-            write.answer, write.error = answer, None
+            write.settle(answer)
             if write.key is not None:
                 receipt = write.key.receipt(self._replica.address.name, answer)
                 transaction.receipts.added[write.key.key] = receipt
@@ -222,7 +227,8 @@ class Writer:
 
     def _fail(self, writes: list[Write], error: Exception, edits: int | None) -> None:
         for write in writes:
-            write.error, write.alone = error, True
+            write.error = error
+            write.alone = True
         transaction = self._transaction
         if transaction is None or edits is None:
             return
@@ -248,14 +254,15 @@ class Writer:
             return False
         receipt = self._begin(write).receipts.get(write.key.key)
         if receipt is not None:
-            write.answer, write.error = write.key.answer(receipt), None
+            write.settle(write.key.answer(receipt))
         return receipt is not None
 
     def _begin(self, write: Write) -> Transaction:
         replica = self._replica
         settings = None
         if replica.resource is None:
-            if (settings := write.create) is None:
+            settings = write.create
+            if settings is None:
                 raise not_found(replica.address)
             replica.create(settings)
         if self._transaction is None:

@@ -108,7 +108,8 @@ class ResourceQueue:
 
     async def _latest(self) -> Resource:
         replica = self.replica
-        if (resource := self._peek()) is None:
+        resource = self._peek()
+        if resource is None:
             resource = self._at(await self._in_thread(replica.store.head, replica.address))
         if resource is None:
             await self._change(replica.catch_up)
@@ -126,7 +127,8 @@ class ResourceQueue:
                 self.has_turn = True
                 if self._reads:
                     await self._serve_reads()
-                if wrote := bool(self._writes):
+                wrote = bool(self._writes)
+                if wrote:
                     await self._serve_writes()
                 await self._snapshot_if_due()
                 self.has_turn = False
@@ -137,7 +139,8 @@ class ResourceQueue:
                 return
 
     async def _serve_reads(self) -> None:
-        reads, self._reads = self._reads, []
+        reads = self._reads
+        self._reads = []
         try:
             resource = await self._latest()
         except Exception as error:
@@ -168,7 +171,8 @@ class ResourceQueue:
             else:
                 count = await self._change(Writer(self.replica).write, writes)
         except Exception as error:
-            count, failure = len(writes), error
+            count = len(writes)
+            failure = error
         for write, future in self._writes[:count]:
             _resolve(future, write.answer, failure or write.error)
         del self._writes[:count]
@@ -201,7 +205,8 @@ class ResourceQueue:
         return working.result()
 
     async def _snapshot_if_due(self) -> None:
-        wanted, self._save_wanted = self._save_wanted, False
+        wanted = self._save_wanted
+        self._save_wanted = False
         if not (wanted or (self.replica.snapshot_is_due and time.monotonic() > self._save_after)):
             return
         try:

@@ -3,22 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
-import orjson
-
-from nearwise_service.errors import Busy, Conflict, Damaged, Refusal, Unavailable
+from nearwise_service.errors import Busy, Conflict, Damaged, Unavailable
+from nearwise_service.runtime.cleaning import Cleaner, postponing, summaries
 from nearwise_service.runtime.commit import ERASURES, Transaction, Write
 from nearwise_service.runtime.jobs import Jobs
 from nearwise_service.runtime.queue import ResourceQueue
 from nearwise_service.runtime.replica import Replica, not_found
 from nearwise_service.runtime.resource import Resource
-from nearwise_service.runtime.retries import RECEIPT_SECONDS, RequestKey, redact
+from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.settings import Limits, Settings
 from nearwise_service.store import Address, History, Receipt, Store, open_store
 
@@ -31,9 +30,8 @@ Job = Callable[["Runtime", str], Awaitable[None]]
 SWEEP_SECONDS = 60.0
 ERASE_SECONDS = 180.0  # Erasing writes two snapshots, so the deletions of this long share them.
 PURGE_WAIT_SECONDS = 1.0
-LITTLE_ROOM_BYTES = 256 << 20  # With less on its disk, the store gives back all that it can.
-# Each kind of work has its own threads, so that it cannot hold up another kind.
-THREADS = 12  # For the queues.
+# Plots must hold up no write, and fits neither those nor a plot, so each has its own threads.
+THREADS = 12  # For the queues, and the store's chores.
 BROWSING_THREADS = 4
 LONG_WORK_THREADS = 2
 
@@ -62,17 +60,15 @@ class Runtime:
         self.loaded_bytes = 0
         self.waiting_writes = 0
         self._settings = settings
-        self._queues: dict[tuple[str, str], ResourceQueue] = {}
+        self._queues: dict[Address, ResourceQueue] = {}
         self._counted: dict[ResourceQueue, int] = {}
-        self._watchers: dict[tuple[str, str], set[asyncio.Event]] = {}
+        self._watchers: dict[Address, set[asyncio.Event]] = {}
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="nearwise")
         # A resource cannot leave memory while it is served, so only so many are served at once.
         self._turns = asyncio.Semaphore(THREADS)
-        self._checker = ThreadPoolExecutor(1, thread_name_prefix="nearwise-check")
         self._browsing = ThreadPoolExecutor(BROWSING_THREADS, thread_name_prefix="nearwise-browse")
         self._long_work = ThreadPoolExecutor(LONG_WORK_THREADS, thread_name_prefix="nearwise-work")
-        self._cleaner = ThreadPoolExecutor(1, thread_name_prefix="nearwise-clean")
-        self._reclaim_due = True  # The worker before this one may have been killed before it.
+        self._cleaner = Cleaner(self.store)
         self._runners = {kind.kind: run for kind, run in jobs.items()}
         self._jobs = Jobs(lambda at: self._runners[at.kind](self, at.name), self._unfinished_jobs)
 
@@ -81,8 +77,8 @@ class Runtime:
         return len(self._counted)
 
     async def check(self) -> None:
-        """Raise unless the store answers. This waits behind no other work."""
-        await _in_thread(self._checker, self.store.check)
+        """Raise unless the store answers."""
+        await _in_thread(self._threads, self.store.check)
 
     async def read(
         self, kind: type[R], name: str, query: Callable[[R], T], *, quick: bool = False
@@ -191,7 +187,7 @@ class Runtime:
                 raise OSError(f"{database}: {error}") from None
             logger.warning("%s The service is not ready until it can be.", error)
         else:
-            with _postponing("Unused space"):
+            with postponing("Unused space"):
                 self.store.remove_unfinished()
 
     async def take_over_jobs(self) -> None:
@@ -227,17 +223,19 @@ class Runtime:
                 raise not_found(address)
 
         await self._vacate(address, delete, request_key)
-        await asyncio.wait([_in_thread(self._cleaner, self._purge)], timeout=PURGE_WAIT_SECONDS)
+        await asyncio.wait(
+            [_in_thread(self._threads, self._cleaner.purge)], timeout=PURGE_WAIT_SECONDS
+        )
 
     async def summaries(self, kind: type[Resource]) -> dict[str, dict[str, Any]]:
         """The last committed summary of each resource of a kind, by name."""
-        return await _in_thread(
-            self._browsing, lambda: {name: summary for name, _, summary in self._summaries(kind)}
-        )
+        found = await _in_thread(self._browsing, list, summaries(self.store, kind))
+        return {name: summary for name, _, summary in found}
 
     async def changed(self, kind: type[Resource], name: str, timeout: float) -> None:
         """Wait until this worker writes to the resource, or stops, or the time is up."""
-        address, event = (kind.kind, name), asyncio.Event()
+        address = Address(kind.kind, name)
+        event = asyncio.Event()
         watchers = self._watchers.setdefault(address, set())
         watchers.add(event)
         try:
@@ -258,11 +256,11 @@ class Runtime:
                     await queue.save()
                 if queue in self._counted and queue.is_idle and queue.used < horizon:
                     self._evict(queue)
-            with _postponing("Old history"):
-                await _in_thread(self._cleaner, self._expire)
-            with _postponing("Deleted data"):
+            with postponing("Old history"):
+                await _in_thread(self._threads, self._cleaner.expire, self.kinds)
+            with postponing("Deleted data"):
                 await self._erase()
-            await _in_thread(self._cleaner, self._purge)
+            await _in_thread(self._threads, self._cleaner.purge)
 
     def stop_watchers(self) -> None:
         """Tell event streams to end, so that the server need not wait for their clients."""
@@ -276,7 +274,7 @@ class Runtime:
         self.store.database.stopping = True
         await self._jobs.cancel()
         await asyncio.gather(*(queue.save() for queue in list(self._queues.values())))
-        for pool in (self._threads, self._checker, self._browsing, self._long_work, self._cleaner):
+        for pool in (self._threads, self._browsing, self._long_work):
             pool.shutdown(cancel_futures=True)
         self.store.close()
 
@@ -299,7 +297,8 @@ class Runtime:
                     move({key.key: key.receipt(address.name, None)} if key else {})
 
         await _in_thread(self._threads, run)
-        if (queue := self._queues.get(address)) is not None and not queue.has_turn:
+        queue = self._queues.get(address)
+        if queue is not None and not queue.has_turn:
             self._evict(queue)
         self._notify(address)
 
@@ -316,61 +315,27 @@ class Runtime:
         """Clear what has been deleted out of logs, snapshots and stored answers."""
         kinds = {kind.kind: kind for kind in self.kinds}
         due = time.time() - ERASE_SECONDS
-        for address in await _in_thread(self._cleaner, self.store.with_records, ERASURES, due):
-            with _postponing(f"Data deleted from the {address}"):
+        for address in await _in_thread(self._threads, self.store.with_records, ERASURES, due):
+            with postponing(f"Data deleted from the {address}"):
                 await self._erase_from(kinds[address.kind], address)
 
     async def _erase_from(self, kind: type[Resource], address: Address) -> None:
         # The latest deletions wait, so that a prompt retry still gets its whole answer.
         until = int((time.time() - ERASE_SECONDS / 3) * 1e6)
 
-        def redact_answers(history: History) -> None:
-            if last := history.last(ERASURES, end=until):
-                self.store.receipts(history.incarnation).redact((last.key + 1) / 1e6, redact)
-
         def snapshot(_: Resource, transaction: Transaction, is_last: bool) -> None:
             transaction.with_snapshot = transaction.deletes = True
             if is_last:
                 transaction.history.delete(ERASURES, end=until)
 
-        await _in_thread(self._cleaner, self._on_history, address, redact_answers)
+        await self.work(kind, address.name, partial(self._cleaner.redact_answers, until=until))
         for is_last in (False, True):  # The store keeps two snapshots.
             await self.write(kind, address.name, partial(snapshot, is_last=is_last), long=True)
-        self._reclaim_due = True
-
-    def _trim(self, incarnation: int) -> None:
-        with suppress(Unavailable):  # The next snapshot or sweep does what is left.
-            self.store.trim(incarnation)
-
-    def _purge(self) -> None:
-        with _postponing("Deleted data"):
-            self._reclaim_due |= self.store.purge()
-            self.store.trim()
-            room = self.store.database.room()
-            if self._reclaim_due or (room is not None and room < LITTLE_ROOM_BYTES):
-                self._reclaim_due = not self.store.database.reclaim()
-
-    def _expire(self) -> None:
-        now = time.time()
-        self.store.expire_receipts(now - RECEIPT_SECONDS)
-        for kind in self.kinds:
-            for _, incarnation, summary in self._summaries(kind):
-                retention = kind.retention(summary)
-                for stream, seconds in retention.items():
-                    self.store.expire_history(incarnation, stream, now - seconds)
-                if (shortest := min(retention.values(), default=RECEIPT_SECONDS)) < RECEIPT_SECONDS:
-                    self.store.receipts(incarnation).redact(now - shortest, redact)
-
-    def _summaries(self, kind: type[Resource]) -> Iterator[tuple[str, int, dict[str, Any]]]:
-        for name, incarnation, summary in self.store.summaries(kind.kind):
-            try:
-                yield name, incarnation, orjson.loads(summary)
-            except orjson.JSONDecodeError:
-                address = Address(kind.kind, name)
-                logger.error("The summary of the %s is damaged. A write renews it.", address)
+        self._cleaner.reclaim_due = True
 
     def _queue(self, kind: type[Resource], name: str) -> ResourceQueue:
-        if (queue := self._queues.get((kind.kind, name))) is None:
+        queue = self._queues.get(Address(kind.kind, name))
+        if queue is None:
             replica = Replica(self.store, kind, name, self._settings.snapshot_every)
             queue = ResourceQueue(replica, self._threads, self._turns, self._served)
             self._queues[replica.address] = queue
@@ -382,7 +347,7 @@ class Runtime:
         head = queue.replica.head
         if head.snapshot != queue.trimmed_for and not self.store.database.stopping:
             queue.trimmed_for = head.snapshot
-            self._cleaner.submit(self._trim, head.incarnation)
+            self._threads.submit(self._cleaner.trim, head.incarnation)
         if wrote:
             self._notify(queue.replica.address)
         if queue.is_idle and queue.replica.resource is None:
@@ -402,20 +367,10 @@ class Runtime:
             del self._queues[queue.replica.address]
         queue.replica.drop()
 
-    def _notify(self, address: tuple[str, str]) -> None:
+    def _notify(self, address: Address) -> None:
         for event in self._watchers.get(address, ()):
             event.set()
 
 
 def _in_thread(pool: Executor, work: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
     return asyncio.get_running_loop().run_in_executor(pool, work, *arguments)
-
-
-@contextmanager
-def _postponing(what: str) -> Iterator[None]:
-    """Leave a removal that fails to the next sweep."""
-    try:
-        yield
-    except Exception as error:
-        expected = isinstance(error, Refusal | Unavailable | Damaged)
-        logger.warning("%s stays in the store for now. %s", what, error, exc_info=not expected)

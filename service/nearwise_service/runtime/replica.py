@@ -80,8 +80,10 @@ class Replica:
         fork = Replica(self.store, self.kind, self.address.name, self._snapshot_every)
         with self._unchanging:
             fork.resource = None if self.resource is None else self.resource.copy()
-            fork.head, fork.tail, fork.nbytes = self.head, replace(self.tail), self.nbytes
-        fork.found = self.found
+            fork.found = self.found
+            fork.head = self.head
+            fork.tail = replace(self.tail)
+            fork.nbytes = self.nbytes
         fork.contended_until = self.contended_until
         return fork
 
@@ -165,13 +167,15 @@ class Replica:
 
     def commit(self, commit: Commit, seconds: float, with_snapshot: bool) -> None:
         """Store a commit that took so many seconds to apply, or raise `LostRace`."""
-        resource, started = self.existing(), time.perf_counter()
+        resource = self.existing()
+        started = time.perf_counter()
         if with_snapshot:
             self._finish_trimming()
             commit = commit._replace(snapshot=(resource.dump(), self.tail.start))
         head = self.sent = commit.after(self.head)
         self.store.commit(self.address, self.head, commit)
-        self.head, self.nbytes = head, resource.nbytes
+        self.head = head
+        self.nbytes = resource.nbytes
         self.tail.nbytes += len(commit.entry)
         self.tail.seconds += seconds
         if commit.snapshot:

@@ -20,17 +20,19 @@ class Reserve:
     def adjust(self) -> bool:
         """Hold the space or give it up, and say whether the disk is short of room."""
         held = self._held()
-        if short := self._free() + held < 2 * self._size:
+        is_short = self._free() + held < 2 * self._size
+        if is_short:
             self._path.unlink(missing_ok=True)
         elif held < self._size:
             with suppress(OSError):  # Another program took the room first.
                 self._path.write_bytes(secrets.token_bytes(self._size))  # Zeros would compress.
-        return short
+        return is_short
 
     def admit(self, nbytes: int, deletes: bool) -> None:
         """Refuse a write that would leave no room to delete. SQLite writes each byte twice."""
         needed = 2 * nbytes + (0 if deletes else 2 * self._size)
-        if (room := self._free() + self._held()) < needed:
+        room = self._free() + self._held()
+        if room < needed:
             raise Unavailable(
                 f"The store's disk is full: it has {room:,} bytes free, and a write needs "
                 f"{needed:,}. Delete readings, a model or a monitor, or free other space."

@@ -48,7 +48,10 @@ class History:
             yield from map(Record._make, page)
             if len(page) < size:
                 return
-            start, end = (start, page[-1][0] - 1) if reverse else (page[-1][0] + 1, end)
+            if reverse:
+                end = page[-1][0] - 1
+            else:
+                start = page[-1][0] + 1
             size = min(4 * size, PAGE)
 
     def first(self, stream: str, start: int | None = None, end: int | None = None) -> Record | None:
@@ -111,7 +114,8 @@ class PendingHistory(History):
         return iter(heapq.merge(stored, pending, key=attrgetter("key"), reverse=reverse))
 
     def get_many(self, stream: str, keys: Iterable[int]) -> dict[int, Record]:
-        pending, wanted = self._records.get(stream, {}), list(keys)
+        pending = self._records.get(stream, {})
+        wanted = list(keys)
         rest = (key for key in wanted if key not in pending and not self._is_deleted(stream, key))
         found = super().get_many(stream, rest)
         return found | {key: pending[key] for key in wanted if key in pending}

@@ -330,11 +330,11 @@ def _put_snapshot(
     connection.execute(
         f"UPDATE nearwise_resources SET snapshot_seq = ? WHERE {AT}", (head.seq, *address)
     )
-    kept, own = (head.incarnation, previous), (head.incarnation, head.seq)
+    own = (head.incarnation, head.seq)
     connection.execute(
         "DELETE FROM nearwise_snapshots WHERE incarnation = ? AND seq <> ?"
         " AND NOT (seq = ? AND part BETWEEN ? AND ?)",
-        (*kept, head.seq, min(parts), max(parts)),
+        (head.incarnation, previous, head.seq, min(parts), max(parts)),
     )
     sql = "SELECT part FROM nearwise_snapshots WHERE incarnation = ? AND seq = ?"
     for part in parts.keys() - {part for (part,) in connection.execute(sql, own).fetchall()}:
