@@ -11,6 +11,7 @@ __all__ = [
     "Band",
     "Baseline",
     "Candidate",
+    "Capacity",
     "Contribution",
     "Excursion",
     "FaultLibrary",
@@ -41,7 +42,7 @@ _EXPORTS = {
     "classifier": ["KNNClassifier"],
     "learner": ["LEGO", "Learner", "OnlineITML", "OnlineLDML"],
     "learners.engine": ["Written"],
-    "memory": ["Neighbor", "Row"],
+    "memory": ["Capacity", "Neighbor", "Row"],
     "metric": ["Metric"],
     "monitor": [
         "Alarm",
@@ -69,7 +70,7 @@ if TYPE_CHECKING:
     from nearwise.classifier import KNNClassifier
     from nearwise.learner import LEGO, Learner, OnlineITML, OnlineLDML
     from nearwise.learners.engine import Written
-    from nearwise.memory import Neighbor, Row
+    from nearwise.memory import Capacity, Neighbor, Row
     from nearwise.metric import Metric
     from nearwise.monitor import (
         Alarm,

@@ -15,14 +15,14 @@ from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.features import Features, NamedMatrix, as_target, names_columns_by_text
 from nearwise.data.keys import as_json, as_key, as_keys, as_list
+from nearwise.data.messages import quoted
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import persistence, rules
 from nearwise.learners.engine import Engine, Written
-from nearwise.learners.working_metric import Settings
-from nearwise.memory import Neighbor, Row
+from nearwise.learners.settings import Settings
+from nearwise.memory import Capacity, Neighbor, Row
 from nearwise.memory.filters import Where
-from nearwise.memory.search import EVERY_SLOT
 from nearwise.memory.slots import LABELLED
 from nearwise.metric import Metric
 from nearwise.migrations.learner import LEARNER_FORMAT
@@ -60,7 +60,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def __init__(
         self,
         rank: int | Literal["auto"] = "auto",
-        memory: int = 8192,
+        memory: int | Literal["auto"] = "auto",
         selection: Literal["nearest", "random"] = "nearest",
         weight_rate: float = 1.0,
         triplets: int = 4,
@@ -79,6 +79,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         basis: Literal["auto", "labels", "variance"] = "auto",
         anchors: Literal["mixed", "new", "weighted"] = "mixed",
         weight_loss: Literal["after", "before"] = "after",
+        waiting: int | Literal["auto"] = "auto",
+        eviction: Literal["thin", "balance"] = "thin",
     ) -> None:
         """Make a learner that has seen no rows.
 
@@ -87,9 +89,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         Args:
             rank: The size of the learned matrix. With more features than this, it is learned in a
                 basis. "auto" is full rank up to 128 features, and 64 above.
-            memory: How many labelled rows are kept, as neighbours and to learn from; as many
-                unlabelled rows are kept besides. When it is full, the oldest row of the largest
-                label leaves.
+            memory: How many labelled rows are kept, as neighbours and to learn from. "auto" is
+                100,000, or as many as fit in 256 MB, and at least 8,192.
             selection: How an anchor's partners are chosen: the "nearest" of a random sample, or
                 at "random".
             weight_rate: How fast a row's losses raise its chance of being an anchor. 0 draws
@@ -120,6 +121,10 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
                 at random and "weighted" by their losses, or "mixed": one new and the rest drawn.
             weight_loss: Whether an anchor's weight grows by the loss left "after" a step, or by
                 that "before" it.
+            waiting: How many rows without a label are kept besides. "auto" is `memory` if that is
+                a number, and otherwise as many as fit in 256 MB, up to a million.
+            eviction: How a full memory spares a rare label: it may "thin" a common label's past,
+                or keep each label's newest rows in equal numbers, to "balance" them.
 
         Raises:
             InputError: A parameter has a value that cannot work.
@@ -144,6 +149,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.basis = basis
         self.anchors = anchors
         self.weight_loss = weight_loss
+        self.waiting = waiting
+        self.eviction = eviction
         self._tuning = Tuning()
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
 
@@ -256,16 +263,33 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Give a stored row a late or corrected label, or None, and learn from it."""
         self._engine.relabel(id, self._label(y))
 
-    def relabel_many(self, ids: Iterable[Hashable], y: Any) -> None:
-        """Give each stored row its label, as `relabel` would, all or none, and publish once."""
+    def relabel_many(self, ids: Iterable[Hashable], y: Any) -> list[Hashable]:
+        """Give each stored row its label, as `relabel` would, and publish once.
+
+        Args:
+            ids: The rows' ids. Those that are not stored are passed over, with a warning.
+            y: A label, a number or None for each.
+
+        Returns:
+            The ids that were passed over.
+
+        Raises:
+            InputError: A label cannot be used. Nothing has changed.
+        """
         keys = _keys(ids, "ids")
         labels = self._labels(_listed(y, "y"), len(keys))
-        for id in keys:
-            self._engine.memory.find(id)
+        absent = [id for id in keys if id not in self]
+        if absent:
+            warnings.warn(
+                f"{len(absent):,} of {len(keys):,} labels are for rows that are not stored: "
+                f"{quoted(*absent)}. If they left the memory too soon, raise `waiting`.",
+                stacklevel=2,
+            )
         with self._engine.one_publication():
             for id, label in zip(keys, labels, strict=True):
-                if id in self:  # An earlier relabel may have pushed it out of a full memory.
+                if id in self:  # An earlier label may also have pushed it out of a full memory.
                     self._engine.relabel(id, label)
+        return absent
 
     def set_meta(self, id: Hashable, meta: Any) -> None:
         """Replace a stored row's meta. The row keeps its place, and nothing is learned."""
@@ -293,6 +317,10 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def publish(self) -> None:
         """Show the latest steps to queries now, unless the learner is frozen."""
         self._engine.publish()
+
+    def renumber(self, version: int) -> None:
+        """Give the published metric another version, as when going back to an earlier copy."""
+        self._engine.metric = self._engine.metric.numbered(as_count(version, "version", 0))
 
     def _label(self, y: Any) -> Hashable:
         return as_target(y, "A target") if self.target == "number" else as_key(y, "A label")
@@ -492,10 +520,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return engine.columns.vector(cast(Features, x))[None]
 
     def _allowed(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
-        if where is None and exclude is None:
-            return EVERY_SLOT
-        excluded = () if exclude is None else _keys(exclude, "exclude")
-        return self._engine.memory.allowed(where, excluded)
+        excluded = None if exclude is None else _keys(exclude, "exclude")
+        return self._engine.memory.searchable(where, excluded)
 
     def _search(
         self,
@@ -560,6 +586,11 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         return len(self._engine.memory)
 
     @property
+    def capacity(self) -> Capacity:
+        """How many rows the memory can hold, at the present number of features."""
+        return self._engine.memory.capacity
+
+    @property
     def labels(self) -> dict[Hashable, int]:
         """How many rows of each label are in the memory. Numbers are not labels."""
         return self._engine.memory.counts()
@@ -608,27 +639,18 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """
         after = -1 if after is None else as_count(after, "after", -1)
         stop = None if limit is None else as_count(limit, "limit", 0)
-        return self._rows(self._select(labels, where, after)[:stop].tolist())
+        return self._rows(self._engine.memory.select(self._mask(labels), where, after)[:stop])
 
     def ids(
         self, labels: Iterable[Hashable] | None = None, where: Where | None = None
     ) -> list[Hashable]:
         """Return the ids of the stored `rows` with these labels and this meta, oldest first."""
-        return [self._engine.memory.ids[slot] for slot in self._select(labels, where).tolist()]
+        memory = self._engine.memory
+        return [memory.ids[slot] for slot in memory.select(self._mask(labels), where)]
 
     def filter_warnings(self, where: Where) -> list[str]:
         """Return a message for each field of a filter that no row has, or none of that kind."""
         return self._engine.memory.filter_warnings(where)
-
-    def _select(
-        self, labels: Iterable[Hashable] | None, where: Where | None, after: int = -1
-    ) -> Array:
-        memory = self._engine.memory
-        serials, codes = memory.slots.serial[: self.stored], memory.slots.label[: self.stored]
-        slots = np.flatnonzero(
-            memory.allowed(where) & self._mask(labels)[codes] & (serials > after)
-        )
-        return slots[np.argsort(serials[slots])]
 
     def sample(self, n: int) -> list[Row]:
         """Return up to n stored rows, oldest first: a random choice, but the same each time."""

@@ -61,6 +61,10 @@ class Metric:
         """
         return self._columns.names
 
+    def numbered(self, version: int) -> "Metric":
+        """Return the same metric under another version."""
+        return Metric(version, self._columns, self._arrays)
+
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows."""
         return distance(self._arrays, self._columns.vector(a), self._columns.vector(b))

@@ -201,8 +201,8 @@ def test_one_bad_entry_leaves_the_learner_as_it_was(shop):
         shop.learn_constraints([good, ("similar", 0, "unknown")])
     with pytest.raises(InputError, match=r"Constraint 1.*'triplet' and 3"):
         shop.learn_constraints([good, ("triplet", 0, 1)])
-    with pytest.raises(UnknownIdError):
-        shop.relabel_many([0, "unknown"], ["x", "x"])
+    with pytest.raises(InputError):
+        shop.relabel_many([0, 1], ["x", ["x"]])
     with pytest.raises(InputError, match="2 rows but 1 labels"):
         shop.relabel_many([0, 1], ["x"])
     assert state(shop) == before

@@ -70,7 +70,7 @@ def test_neighbors_equal_brute_force(algorithm, settings, stream, k, labels):
     X, y = stream
     learner = algorithm(**settings)
     learner.learn_many(X, y)
-    stored = [r for r in learner.rows() if labels is None or r.label in labels]
+    stored = [r for r in learner.rows() if r.features and (labels is None or r.label in labels)]
     for query in map(row, [X[0], X[-1] * 1.01, X[-1] * 1e4]):
         every = [(r.id, r.label, learner.distance(query, r.features)) for r in stored]
         assert learner.neighbors(query, k, labels) == sorted(every, key=lambda n: n[2])[:k]
@@ -153,6 +153,8 @@ def test_memory_is_bounded(algorithm, settings, stream):
     learner = fitted(algorithm(**settings), *stream)
     unlabelled = stream[1].count(None)
     labelled = len(stream[1]) - unlabelled
-    assert sum(learner.labels.values()) == min(labelled, learner.memory)
-    assert learner.stored == min(labelled, learner.memory) + min(unlabelled, learner.memory)
+    assert sum(learner.labels.values()) == min(labelled, learner.capacity.labelled)
+    assert learner.stored == min(labelled, learner.capacity.labelled) + min(
+        unlabelled, learner.capacity.waiting
+    )
     assert learner.nbytes <= learner.max_nbytes(len(learner.features))

@@ -152,7 +152,7 @@ def test_a_bad_parameter_is_named(bad):
 def test_only_some_parameters_can_change():
     learner = fitted(OnlineLDML(), X, y)
     learner.memory = 30
-    assert list(learner.labels.values()) == [10, 10, 10]
+    assert learner.stored == 30
     with pytest.raises(InputError, match="`rank` cannot change"):
         learner.rank = 2
 

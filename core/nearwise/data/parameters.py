@@ -77,7 +77,7 @@ FLAG = Choice((True, False))
 
 LEARNER: Table = {
     "rank": Number(1, 10**6, whole=True, also=("auto",)),
-    "memory": Number(4, 4_000_000, whole=True),
+    "memory": Number(4, 4_000_000, whole=True, also=("auto",)),
     "selection": Choice(("nearest", "random")),
     "weight_rate": Number(0, 100),
     "triplets": Number(0, 1000, whole=True),
@@ -96,13 +96,8 @@ LEARNER: Table = {
     "basis": Choice(("auto", "labels", "variance")),
     "anchors": Choice(("mixed", "new", "weighted")),
     "weight_loss": Choice(("after", "before")),
-}
-# The values that learn and predict as the first release did, before these parameters existed.
-RELEASED: Mapping[str, Any] = {
-    "vote": "distance",
-    "robust": False,
-    "basis": "variance",
-    "weight_loss": "before",
+    "waiting": Number(4, 4_000_000, whole=True, also=("auto",)),
+    "eviction": Choice(("thin", "balance")),
 }
 MUTABLE = frozenset(LEARNER) - {
     "rank",

@@ -24,9 +24,9 @@ from nearwise.data.keys import same_json
 from nearwise.learners import scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT
-from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, Settings, WorkingMetric
+from nearwise.learners.settings import Settings
+from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
-from nearwise.memory.catalog import BYTES_A_SLOT
 from nearwise.memory.embedding import Embedding
 from nearwise.metric import Metric
 from nearwise.snapshot import Arrays
@@ -93,7 +93,10 @@ class Engine:
         self._deferring = False
         self.columns = Encoder()
         self.random = rng.seeded(settings.seed)
-        self.memory = Memory(settings.memory, settings.weight_rate, settings.target == "number")
+        numbers = settings.target == "number"
+        self.memory = Memory(
+            settings.capacity_for(0), settings.thins, settings.weight_rate, numbers
+        )
         self.follower = follower
         self.working = WorkingMetric()
         empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
@@ -120,18 +123,16 @@ class Engine:
     def nbytes(self) -> int:
         """About how many bytes it holds."""
         rows = len(self.memory.slots.raw)
-        return self.memory.nbytes + self._overhead(len(self.columns.names), rows)
+        return self._bytes(len(self.columns.names), rows) + self.memory.meta_bytes
 
     def max_nbytes(self, width: int) -> int:
         """Return about how many bytes it would hold with a full memory, not counting meta."""
-        rows = 2 * self.settings.memory
-        return rows * (8 * width + BYTES_A_SLOT) + self._overhead(width, rows)
+        return self._bytes(width, sum(self.settings.capacity_for(width)))
 
-    def _overhead(self, width: int, rows: int) -> int:
-        """Count the embedding, and the copies of the factor and the basis."""
+    def _bytes(self, width: int, rows: int) -> int:
+        """Count the rows, and the copies of the factor and the basis."""
         rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
-        plain = 2 * width if self.settings.rank_for(width) < width else 0
-        return rows * (8 * rank + plain) + 32 * width * (rank + SPARE_DIRECTIONS)
+        return rows * self.settings.row_bytes(width) + 32 * width * (rank + SPARE_DIRECTIONS)
 
     def nearest(
         self,
@@ -157,6 +158,8 @@ class Engine:
     ) -> int:
         """Learn a batch of rows, and return how many of them replaced stored ones."""
         arrivals = self.columns.arrivals(table)
+        if 0 in arrivals:  # The rows' width decides how many the memory takes.
+            self._widen(arrivals.pop(0))
         self.memory.reserve(labels)
         start = replaced = 0
         while start < len(labels):
@@ -165,6 +168,7 @@ class Engine:
             stop = min(len(labels), start + self.clock.due, *arrivals)
             rows = self.columns.matrix(NamedMatrix(table.names, table.values[start:stop]))
             stored = ids[start] in self.memory.slot_of
+            labels[start] = self._kept_label(rows[0], labels[start], ids[start])
             if self._is_repeat(rows[0], labels[start], ids[start], meta[start]):
                 start += 1
                 continue
@@ -178,9 +182,10 @@ class Engine:
         """Learn one row that has the known features, in their order."""
         if id is None:
             id, self.clock.next_id = self.clock.next_id, self.clock.next_id + 1
-        elif self._is_repeat(row, label, id, meta):
-            return
         else:
+            label = self._kept_label(row, label, id)
+            if self._is_repeat(row, label, id, meta):
+                return
             self._fresh_ids([id])
         memory, (code, target) = self.memory, self._one
         if len(memory.ids) == len(memory.slots.raw) and (
@@ -213,7 +218,7 @@ class Engine:
     def _train(self, rows: Array, codes: Array, targets: Array) -> None:
         if len(self.embedding.points) != len(self.memory.slots.raw):
             self._embed()
-        training.learn_rows(self.state(), self.memory.limit, rows, codes, targets)
+        training.learn_rows(self.state(), rows, codes, targets)
         self.clock.seen += len(rows)
 
     def constrain(self, points: NamedMatrix, similar: bool, anchor: int | None) -> None:
@@ -241,7 +246,7 @@ class Engine:
             return
         code = memory.code(label)
         if None in (old, label):
-            memory.make_room(code, memory.limit, self.embedding.move)
+            memory.make_room(code, 1, self.random, self.embedding.move)
         slot = memory.find(id)
         memory.relabel(slot, code)
         if memory.numbers:
@@ -269,12 +274,17 @@ class Engine:
 
     def configure(self, settings: Settings) -> None:
         """Go on with other settings."""
-        self.settings, memory = settings, self.memory
-        memory.limit, memory.weight_rate = settings.memory, settings.weight_rate
-        for code in (slots.UNLABELLED, slots.UNLABELLED + 1):
-            memory.make_room(code, memory.limit + 1, self.embedding.move)
+        self.settings = settings
+        memory = self.memory
+        memory.weight_rate = settings.weight_rate
+        memory.thins = settings.thins
+        self._fit_memory()
         memory.rebuild(len(memory))
         self._embed()
+
+    def _fit_memory(self) -> None:
+        capacity = self.settings.capacity_for(len(self.columns.names))
+        self.memory.resize(capacity, self.random, self.embedding.move)
 
     def publish(self, points: Array | None = None) -> None:
         """Make what has been learned the metric that queries and partner search use."""
@@ -375,7 +385,7 @@ class Engine:
         """Start the countdowns, keeping that to a publication if it is still running."""
         clock, settings = self.clock, self.settings
         age = clock.seen + clock.constraints
-        clock.publication = publication or max(1, min(settings.memory // TURNOVER, age // 16))
+        clock.publication = publication or max(1, min(self.memory.limit // TURNOVER, age // 16))
         clock.due = min(clock.publication, max(1, RENORMALIZED_AFTER // max(1, settings.triplets)))
 
     def _basis_rows(self, points: Array | None) -> Array | None:
@@ -385,7 +395,7 @@ class Engine:
             return None
         basis = self.working.basis
         waiting = clock.seen - clock.basis_serial
-        due = waiting >= max(1, min(self.settings.memory, clock.basis_serial) // 2)
+        due = waiting >= max(1, min(self.memory.limit, clock.basis_serial) // 2)
         if not (due or basis is None or len(basis) < width or points is not None):
             return None
         rows = arrays.raw[np.flatnonzero(arrays.serial[: len(self.memory)] >= clock.basis_serial)]
@@ -401,6 +411,7 @@ class Engine:
                 column = next(free, column)
             columns[column : column + 1] = [name]
         self.columns = Encoder(columns)
+        self._fit_memory()
         self.memory.widen(len(self.columns.names))
         self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))
         raw, counts = self.memory.slots.raw[: len(self.memory)], self.working.statistics[:, COUNT]
@@ -409,6 +420,14 @@ class Engine:
                 column, sibling = self.columns.index[name], min(others.values())
                 raw[:, column], counts[column] = 0.0 * raw[:, sibling], counts[sibling]
         self.clock.due = self.clock.publication = 1
+
+    def _kept_label(self, row: Array, label: Hashable, id: Hashable) -> Hashable:
+        """Return a row's label. One that is delivered again without any keeps that which it has."""
+        memory = self.memory
+        slot = memory.slot_of.get(id) if label is None else None
+        if slot is not None and np.array_equal(row, memory.slots.raw[slot], equal_nan=True):
+            return memory.label(slot)
+        return label
 
     def _is_repeat(self, row: Array, label: Hashable, id: Hashable, meta: str | None) -> bool:
         """Tell whether a row is stored already. Another row under its id is removed."""

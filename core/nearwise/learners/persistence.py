@@ -25,7 +25,6 @@ from nearwise.learners.engine import Clock, Engine
 from nearwise.learners.rules import HOPELESS, LOG_RESIDUAL, LOGS, RUNNING, SKIPPED, TRIPLETS
 from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
 from nearwise.memory.catalog import NUMBER, Contents
-from nearwise.memory.slots import MOST_EVICTED
 from nearwise.migrations.learner import LEARNER_FORMAT
 from nearwise.snapshot import Arrays
 
@@ -121,14 +120,17 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     loss = take(arrays, "loss", float, (n,), least=0)
     labelled = take(arrays, "labelled", np.int32, (np.count_nonzero(label),))
     require(np.array_equal(np.sort(labelled), np.flatnonzero(label)), "labelled")
-    require(max(len(labelled), n - len(labelled)) <= memory.limit, "labelled")
+    memory.capacity = engine.settings.capacity_for(raw.shape[1])
+    require(len(labelled) <= memory.limit, "labelled")
+    require(n - len(labelled) <= memory.capacity.waiting, "labelled")
     require(len(np.unique(serial)) == n, "serial")
     require(None not in ids and None not in labels and len(header["meta"]) == n, "ids")
     require(all(id < clock.next_id for id in ids if isinstance(id, int | float)), "ids")
     require(not memory.numbers or labels in ([], [NUMBER]), "labels")
     target = take(arrays, "target", float, (n,)) if memory.numbers else np.empty(0)
-    evicted = take(arrays, "evicted", np.int32, (len(labels) + 1,), MOST_EVICTED, least=0)
-    contents = Contents(raw, label, serial, loss, labelled, target, evicted)
+    evicted = take(arrays, "evicted", np.int64, (len(labels) + 1,), 2**40, least=0)
+    mass = take(arrays, "mass", np.int64, (n,), 2**40, least=1)
+    contents = Contents(raw, label, serial, loss, mass, labelled, target, evicted)
     memory.fill(contents, [None, *labels], clock.seen, n)
     meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
     for slot, id, text in zip(range(n), ids, meta, strict=True):

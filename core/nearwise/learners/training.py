@@ -15,7 +15,7 @@ from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admi
 
 
 @kernel
-def learn_rows(packed: Array, limit: int, rows: Array, codes: Array, targets: Array) -> None:
+def learn_rows(packed: Array, rows: Array, codes: Array, targets: Array) -> None:
     """Learn rows in order, and overwrite each one's label code with the slot that it took.
 
     With no rows, `codes` holds the slots of stored rows to learn from again.
@@ -26,9 +26,7 @@ def learn_rows(packed: Array, limit: int, rows: Array, codes: Array, targets: Ar
         slot = int(np.int64(codes[i]))
         if len(rows):
             scaling.update(state.statistics, rows[i])
-            slot = codes[i] = admit(slots, slot, limit)
-            for j in range(rows.shape[1]):
-                slots.raw[slot, j] = rows[i, j]
+            slot = codes[i] = admit(slots, slot, rows[i], state.trainer.random)
             if len(targets):
                 slots.target[slot] = targets[i]
             embed_slots(embedding, slots.raw, slot, slot + 1, state.room)

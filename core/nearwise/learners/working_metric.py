@@ -1,8 +1,6 @@
 """The metric that is being learned, and how it becomes one that can be published."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -10,15 +8,13 @@ from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
-from nearwise.data.encoding import Categorical
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants
 from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING
+from nearwise.learners.settings import Settings
 from nearwise.memory import Memory
 from nearwise.memory.slots import LABELLED, OLDEST
 
-FULL_RANK_UP_TO = 128
-AUTO_RANK = 64
 SPARE_DIRECTIONS = 16  # Tracked beyond the rank, so that truncation loses little.
 CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
 FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
@@ -28,43 +24,6 @@ SAMPLED_ROWS = 8192  # The most that the directions between labels are found fro
 QUANTILES = 8  # Of a number target, which stand in for labels there.
 FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
 NO_MATRIX = simd.zeros(0, 0, float)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """A learner's parameters, once checked. `Learner` describes them."""
-
-    rank: int | Literal["auto"]
-    memory: int
-    selection: str
-    weight_rate: float
-    triplets: int
-    step: float
-    margin: float
-    absolute_margin: float
-    scale: bool
-    residual_weight: float
-    frozen: bool
-    seed: int
-    target: str
-    categorical: Categorical
-    vote: str
-    drift: bool
-    robust: bool
-    basis: str
-    anchors: str
-    weight_loss: str
-
-    @property
-    def follows_labels(self) -> bool:
-        """Whether the basis does."""
-        return self.basis == "labels" or self.basis == self.rank == "auto"
-
-    def rank_for(self, width: int) -> int:
-        """Return the size of the learned matrix for this many features."""
-        if self.rank == "auto":
-            return width if width <= FULL_RANK_UP_TO else AUTO_RANK
-        return min(self.rank, width)
 
 
 class WorkingMetric:
@@ -158,9 +117,7 @@ class WorkingMetric:
         self.svd = self.svd or IncrementalSVD.empty(width)
         self.svd.widen(width)
         for start in range(0, len(rows), keep):
-            self.svd.update(
-                _standardized(metric, rows[start : start + keep]), keep, settings.memory
-            )
+            self.svd.update(_standardized(metric, rows[start : start + keep]), keep, memory.limit)
         directions = self.svd.vectors[:, :rank]
         if settings.follows_labels and memory.slots.sizes[LABELLED] >= 2 * FEW_ROWS:
             slots, groups = _grouped(memory)

@@ -1,5 +1,5 @@
-"""A bounded store of raw rows, balanced over labels."""
+"""A bounded store of raw rows, in which a rare label outlasts a common one."""
 
-from nearwise.memory.catalog import Memory, Neighbor, Row
+from nearwise.memory.catalog import Capacity, Memory, Neighbor, Row
 
-__all__ = ["Memory", "Neighbor", "Row"]
+__all__ = ["Capacity", "Memory", "Neighbor", "Row"]

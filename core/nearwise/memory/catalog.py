@@ -16,14 +16,19 @@ from nearwise.errors import UnknownIdError
 from nearwise.memory import slots
 from nearwise.memory.filters import MetaIndex, Where
 from nearwise.memory.slots import (
+    BLANK,
     COUNT,
     EVICTED,
     LABELLED,
+    MASS,
     NEXT_SERIAL,
     NONE,
     OLDEST,
+    ROOM,
     STORED,
+    THINS,
     UNLABELLED,
+    WAITING_ROOM,
     Slots,
 )
 
@@ -67,6 +72,19 @@ class Row(NamedTuple):
     serial: int
 
 
+@exported
+class Capacity(NamedTuple):
+    """How many rows a memory can hold.
+
+    Attributes:
+        labelled: Rows with a label or a number.
+        waiting: Rows without one.
+    """
+
+    labelled: int
+    waiting: int
+
+
 class Contents(NamedTuple):
     """Everything that the slots' links and trees can be rebuilt from."""
 
@@ -74,18 +92,20 @@ class Contents(NamedTuple):
     label: Array
     serial: Array
     loss: Array
+    mass: Array
     labelled: Array
     target: Array
     evicted: Array  # By label.
 
 
 class Memory:
-    """At most `limit` labelled rows, and as many unlabelled ones."""
+    """At most `limit` labelled rows, and besides them some that wait for a label."""
 
     slots: Slots
 
-    def __init__(self, limit: int, weight_rate: float, numbers: bool) -> None:
-        self.limit = limit
+    def __init__(self, capacity: Capacity, thins: bool, weight_rate: float, numbers: bool) -> None:
+        self.capacity = capacity
+        self.thins = thins
         self.numbers = numbers
         self.weight_rate = weight_rate
         self.ids: list[Hashable] = []
@@ -106,10 +126,14 @@ class Memory:
         return twin
 
     @property
-    def nbytes(self) -> int:
-        """Estimate the bytes held."""
-        meta = self._meta_bytes + self._index.nbytes
-        return int(self.slots.raw.nbytes + BYTES_A_SLOT * len(self.slots.raw) + meta)
+    def limit(self) -> int:
+        """The most labelled rows."""
+        return self.capacity.labelled
+
+    @property
+    def meta_bytes(self) -> int:
+        """About how many bytes the rows' meta takes, with its index."""
+        return self._meta_bytes + self._index.nbytes
 
     @property
     def score_count(self) -> int:
@@ -131,6 +155,11 @@ class Memory:
         """Return the label or the number of the row in a slot."""
         code: int = self.slots.label.item(slot)
         return float(self.slots.target[slot]) if self.numbers and code else self.labels[code]
+
+    def stands_for(self, found: Array) -> Array:
+        """Do `slots.stands_for` for many slots."""
+        groups = self.slots.groups[self.slots.label[found]]
+        return np.asarray(self.slots.mass[found] * (1.0 + groups[..., EVICTED] / groups[..., MASS]))
 
     def neighbors(self, found: Iterable[int], distances: Iterable[float]) -> list[Neighbor]:
         """Return the rows in these slots as neighbours, leaving out those at no finite distance."""
@@ -159,7 +188,8 @@ class Memory:
         except (KeyError, TypeError):
             raise UnknownIdError(
                 f"No stored row has the id {id!r:.200}. If it had, the row has been removed or "
-                f"has left the memory of {self.limit} rows: send it again, or raise `memory`."
+                f"has left the memory, of {self.limit:,} labelled rows and "
+                f"{self.capacity.waiting:,} others: send it again, or raise `memory` or `waiting`."
             ) from None
 
     def row(self, slot: int, columns: Encoder) -> Row:
@@ -186,6 +216,19 @@ class Memory:
         allowed[[self.slot_of[id] for id in exclude if id in self.slot_of]] = False
         return allowed
 
+    def searchable(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
+        """Do `allowed` for a search, which leaves out rows with no values. Empty, it allows all."""
+        if where is None and exclude is None and not self.slots.sizes.item(BLANK):
+            return NO_ROWS
+        return np.asarray(self.allowed(where, exclude or ()) & ~self.slots.blank[: len(self)])
+
+    def select(self, wanted: Array, where: Where | None, after: int = -1) -> list[int]:
+        """Return the slots with a wanted code, passing meta and a later serial, oldest first."""
+        serials = self.slots.serial[: len(self)]
+        codes = self.slots.label[: len(self)]
+        found = np.flatnonzero(self.allowed(where) & wanted[codes] & (serials > after))
+        return found[np.argsort(serials[found])].tolist()  # type: ignore[no-any-return]
+
     def filter_warnings(self, where: Where) -> list[str]:
         """Return what looks mistaken in a filter, given the stored meta."""
         return self._index.warnings(where, self.meta)
@@ -196,9 +239,9 @@ class Memory:
         if len(self.ids) + len(labels) > capacity:
             labelled, unlabelled = int(self.slots.sizes[LABELLED]), labels.count(None)
             most = min(self.limit, labelled + len(labels) - unlabelled)
-            most += min(self.limit, len(self.ids) - labelled + unlabelled)
+            most += min(self.capacity.waiting, len(self.ids) - labelled + unlabelled)
             if most > capacity:
-                ceiling = self.limit if most <= self.limit else 2 * self.limit
+                ceiling = self.limit if most <= self.limit else sum(self.capacity)
                 self.rebuild(min(ceiling, max(64, most, 2 * capacity)))
 
     def code(self, label: Hashable) -> int:
@@ -245,23 +288,33 @@ class Memory:
         self._meta_bytes -= len(meta or "")
         if slot != last:
             self.record(slot, id, meta)
-            for array in (arrays.raw, arrays.label, arrays.serial, arrays.loss, arrays.links):
+            facts = arrays.label, arrays.serial, arrays.loss, arrays.mass, arrays.blank
+            for array in (arrays.raw, arrays.links, *facts):
                 array[slot] = array[last]
             if self.numbers:
                 arrays.target[slot] = arrays.target[last]
             move(last, slot)
             slots.take_place(arrays, last, slot, self.weight_rate)
 
-    def make_room(self, code: int, limit: int, move: Move) -> None:
-        """Remove rows until fewer than `limit` share the room that this label uses."""
-        while (slot := slots.leaver(self.slots, code, limit)) != NONE:
-            slots.count_eviction(self.slots, slot)
+    def make_room(self, code: int, rows: int, random: Array, move: Move) -> None:
+        """Remove rows until this many more fit in the room that this label uses."""
+        room = self.capacity.waiting if code == UNLABELLED else self.limit
+        while (slot := slots.give_up(self.slots, code, room - rows + 1, random)) != NONE:
             self.remove(slot, move)
+
+    def resize(self, capacity: Capacity, random: Array, move: Move) -> None:
+        """Go on with another capacity."""
+        self.capacity = capacity
+        self._adopt(self.slots, self.labels)
+        for code in (UNLABELLED, UNLABELLED + 1):
+            self.make_room(code, 0, random, move)
 
     def relabel(self, slot: int, code: int) -> None:
         """Move a row to another label, and forgive its losses."""
         slots.unlink(self.slots, slot)
-        self.slots.label[slot], self.slots.loss[slot] = code, 0.0
+        self.slots.label[slot] = code
+        self.slots.loss[slot] = 0.0
+        self.slots.mass[slot] = 1
         slots.link(self.slots, slot, self.weight_rate)
 
     def widen(self, width: int) -> None:
@@ -278,10 +331,17 @@ class Memory:
         recode[codes] = np.arange(1, len(codes) + 1)
         labels = [None, *(self.labels[code] for code in codes)]
         labelled = arrays.labelled[: arrays.sizes[LABELLED]]
-        rows = arrays.raw[:n], recode[arrays.label[:n]], arrays.serial[:n], arrays.loss[:n]
-        return Contents(
-            *rows, labelled, arrays.target[:n], arrays.groups[np.r_[0, codes], EVICTED]
-        ), labels
+        contents = Contents(
+            raw=arrays.raw[:n],
+            label=recode[arrays.label[:n]],
+            serial=arrays.serial[:n],
+            loss=arrays.loss[:n],
+            mass=arrays.mass[:n],
+            labelled=labelled,
+            target=arrays.target[:n],
+            evicted=arrays.groups[np.r_[0, codes], EVICTED],
+        )
+        return contents, labels
 
     def rebuild(self, capacity: int, spare_labels: int = 0) -> None:
         """Move to arrays of another size, and free the codes of labels that have left."""
@@ -294,15 +354,18 @@ class Memory:
         n, width = rows.raw.shape
         room = max(32, 2 << (len(labels) + spare).bit_length())
         arrays = slots.allocate(capacity, width, room, self.numbers)
-        arrays.target[:n], arrays.groups[: len(labels), EVICTED] = rows.target, rows.evicted
-        arrays.raw[:n], arrays.label[:n], arrays.serial[:n], arrays.loss[:n] = rows[:4]
-        arrays.sizes[:] = n, 0, serial
+        for name in ("raw", "label", "serial", "loss", "mass", "target"):
+            getattr(arrays, name)[:n] = getattr(rows, name)
+        arrays.blank[:n] = np.isnan(rows.raw).all(1)
+        arrays.groups[: len(labels), EVICTED] = rows.evicted
+        arrays.sizes[[STORED, NEXT_SERIAL]] = n, serial
         slots.link_all(arrays, np.argsort(rows.serial), self.weight_rate)
         arrays.labelled[: len(rows.labelled)] = rows.labelled
         arrays.links[rows.labelled, slots.PLACE] = np.arange(len(rows.labelled))
         self._adopt(arrays, labels)
 
     def _adopt(self, arrays: Slots, labels: list[Hashable]) -> None:
+        arrays.sizes[[ROOM, WAITING_ROOM, THINS]] = *self.capacity, self.thins
         self.slots = arrays
         self.labels = labels
         self.code_of = {label: code for code, label in enumerate(labels)}

@@ -15,6 +15,8 @@ FIRST_BEHAVIOUR: Mapping[str, Any] = {
     "basis": "variance",
     "weight_loss": "before",
 }
+# A log from before version 3 must be learned again with these, to give the same rows and metric.
+REPLAYED: Mapping[str, Any] = {"eviction": "balance"}
 
 
 def _to_2(header: Header, arrays: Arrays) -> State:
@@ -33,7 +35,11 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 
 
 def _to_3(header: Header, arrays: Arrays) -> State:
-    return header, arrays
+    """Add the mass of each row."""
+    return header, arrays | {
+        "mass": np.ones(len(arrays["label"]), np.int64),
+        "evicted": arrays["evicted"].astype(np.int64),
+    }
 
 
 LEARNER_FORMAT = Format("learner", "format", [_to_2, _to_3])

@@ -32,14 +32,13 @@ from nearwise.learners.engine import Engine
 from nearwise.memory import Memory, search
 from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
 from nearwise.memory.slots import (
-    COUNT,
-    EVICTED,
     LABELLED,
     NEXT_SERIAL,
     NONE,
     STORED,
     UNLABELLED,
     Slots,
+    stands_for,
 )
 from nearwise.prediction.method import NO_WEIGHTS, SPREAD, VALUE
 
@@ -302,13 +301,6 @@ def _covary(out: Array, n: int) -> None:
         out[i] = np.float32(1.0) + bandwidth / (bandwidth + out[i])
 
 
-@inline_kernel
-def _stands_for(slots: Slots, slot: int) -> float:
-    """Return the rows seen for each one stored of a row's label, since the memory is balanced."""
-    group = slots.groups[slots.label[slot]]
-    return float(1.0 + group[EVICTED] / group[COUNT])
-
-
 @kernel
 def _solve(
     slots: Slots, rows: Array, covariances: Array, ridge: float, system: Array, weights: Array
@@ -321,13 +313,13 @@ def _solve(
     n, width = len(rows), _padded(len(rows) + 2)
     fewest, mean, scale = np.inf, 0.0, 1e-300
     for slot in rows:
-        fewest = min(fewest, _stands_for(slots, slot))
+        fewest = min(fewest, stands_for(slots, slot))
         mean += slots.target[slot] / n if len(slots.target) else 0.0
     for slot in rows[: n if len(slots.target) else 0]:
         scale = max(scale, abs(slots.target[slot] - mean))
     simd.copy(covariances[: n * width], system)
     for i in range(n):
-        system[i * width + i] += max(LEAST_RIDGE, ridge * fewest / _stands_for(slots, rows[i]))
+        system[i * width + i] += max(LEAST_RIDGE, ridge * fewest / stands_for(slots, rows[i]))
         target = (slots.target[rows[i]] - mean) / scale if len(slots.target) else 0.0
         system[i * width + n + 1] = target
     explained = energy = 0.0
@@ -357,9 +349,9 @@ def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
     rest, total = 1.0, 0.0
     for i in range(len(rows)):
         rest -= solved[i]
-        total += _stands_for(slots, rows[i])
+        total += stands_for(slots, rows[i])
     for i in range(len(rows)):
-        weights[i] = solved[i] + rest * _stands_for(slots, rows[i]) / total
+        weights[i] = solved[i] + rest * stands_for(slots, rows[i]) / total
 
 
 @kernel
@@ -375,8 +367,8 @@ def _average_ties(
     slot, total = simd.find_at_most(gaps, 0, gaps[last]), 0.0
     while slot < len(gaps):
         if _are_equal(embedding, gaps, slot, last):
-            _add(slots, slot, _stands_for(slots, slot), out)
-            total += _stands_for(slots, slot)
+            _add(slots, slot, stands_for(slots, slot), out)
+            total += stands_for(slots, slot)
         slot = simd.find_at_most(gaps, slot + 1, gaps[last])
     for code in range(len(out)):
         out[code] /= total

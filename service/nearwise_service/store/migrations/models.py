@@ -1,11 +1,13 @@
 """A model that an older version stored: formats 1 and 2, and their logs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from nearwise import Learner, Scorecard
-from nearwise.migrations.learner import FIRST_BEHAVIOUR
+from nearwise.migrations.learner import FIRST_BEHAVIOUR, REPLAYED
 from nearwise.snapshot import unpack
-from nearwise_service.models.resource import Model, load_learner
+from nearwise_service.models.resource import Model, default_config, load_learner
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store.migrations.stored import Stored
 
@@ -19,10 +21,19 @@ def upgrade(old: Stored) -> Model:
     else:
         model = _restore(old.snapshot)
     for command in old.commands:
+        _configure(model, REPLAYED)
         if not _apply_retired(model.learner, command):
             model.apply(_as_today(command))
+    _configure(model, {name: default_config()[name] for name in REPLAYED})
     model.defaults = dict(OLD_DEFAULTS)
     return model
+
+
+def _configure(model: Model, parameters: Mapping[str, Any]) -> None:
+    if not parameters.items() <= model.learner.parameters.items():
+        model.learner.mutate(dict(parameters))
+    if model.checkpoint:
+        _configure(model.checkpoint.model, parameters)
 
 
 def _restore(snapshot: bytes) -> Model:
