@@ -69,6 +69,20 @@ def test_twin_machines_with_several_values_a_line():
     assert len(read(content, timed=True, ignore=["machine"])) == 20
 
 
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("device", [(60 * n, "ab"[n // 4], n) for n in range(8)]),
+        ("well", [(60 * (n // 2) + n % 2, 5 + n % 2, n + 0.5) for n in range(12)]),
+        ("what", [(0, letter, 1.5) for letter in "abc"]),
+    ],
+)
+def test_series_in_succession_under_numbers_or_at_one_time(name, lines):
+    content = saved([["time", name, "x"], *([at(time), *rest] for time, *rest in lines)])
+    assert len(series_of(content.replace(",1.5", ",2.5", 1))) > 1
+    assert len(read(content, timed=True, ignore=[name]).names) == 1
+
+
 def test_a_second_column_parts_one_tags_lines():
     lines = [[at(60 * n + k), "flow", f"hall {k}", n + 9 * k] for n in range(4) for k in range(2)]
     assert "`tag=where,tag`" in refusal(saved([["time", "tag", "where", "value"], *lines]), True)
@@ -110,6 +124,28 @@ def test_a_state_is_no_series(name, cell, is_even):
     lines.append(lines[-1])
     table = read(saved([["time", name, "x"], *lines]), timed=True)
     assert (table.names[-1], len(table)) == ("x", 61)
+
+
+@pytest.mark.parametrize("clock", ["even", "uneven", "shuffled", "by the minute"])
+def test_measurements_in_whole_numbers_are_no_series(clock):
+    generator = np.random.default_rng(0)
+    flows = generator.normal(700, 30, (400, 1))
+    values = (flows * [1, 2, 0.1, 0] + generator.normal(0, 1, (400, 4))).round().astype(int)
+    times = {
+        "even": np.arange(400),
+        "uneven": np.cumsum(generator.integers(1, 9, 400)),
+        "shuffled": generator.permutation(400),
+        "by the minute": np.arange(400) // 6,
+    }
+    lines = np.column_stack([START + 60 * times[clock], values]).tolist()
+    assert read(saved([["time", *"abcd"], *lines]), timed=True).names == tuple("abcd")
+
+
+def test_two_columns_name_series_that_have_times_of_their_own():
+    lines = [
+        [at(60 * n + k), "ab"[k // 5], f"p{k % 5}", k + n / 8] for n in range(6) for k in range(10)
+    ]
+    assert "`tag=what,where`" in refusal(saved([["time", "what", "where", "value"], *lines]), True)
 
 
 def test_text_that_flickers_on_one_clock_is_no_series():

@@ -20,6 +20,7 @@ def log(header, *lines):
         ("dataintegrity", 192, 500),
         ("Quality", 192, 64),
         ("Quality", 100, 0),
+        ("Quality", 128, 0),
         ("Quality", "valid", "stale"),
         ("Quality", "Good", "Uncertain_LastUsableValue"),
         ("Quality", "Good", "Pt Created"),
@@ -55,6 +56,7 @@ def test_one_quality_rates_a_whole_reading():
         log("a,b,Status", "1,2,OK", "3,4,Fault"),
         log("a,Pump status,b,Fan status", "1,OK,2,OK", "3,Fault,4,Down"),
         log("a,Status,b,Status", "1,{ok},2,OK", "3,{alarm},4,High"),
+        log("a,b,a status", "1,2,Running", "3,4,Fault"),
         log("a,b,good", "1,2,1", "3,4,0"),
         log("a,b,q", "1,2,192", "3,4,7.5"),
     ],
@@ -72,6 +74,7 @@ def hour(content, **options):
     [
         "# Time zone: Europe/Paris\n" + log("x", 1),
         "Site,Mill (Europe/Paris)\n\n" + log("x", 1),
+        "# Time base: UTC+1\n# Office: Asia/Tokyo\n" + log("x", 1),
         "Timezone,UTC+01:00\n\n" + log("x", 1),
         "# UTC offset (hours): 1\n" + log("x", 1),
         "# Zeitzone = +01:00\n" + log("x", 1),
@@ -98,6 +101,7 @@ def test_a_date_alone_takes_the_zone_beside_it():
     "content",
     [
         "# Time zone: CET\n" + log("x", 1),
+        "# Time zone: UTC+1, with DST\n" + log("x", 1),
         "# Time zone: Eastern Standard Time\n" + log("x", 1),
         "Time zone,(UTC+01:00) Amsterdam\n\n" + log("x", 1),
         "Time (Pacific Time),x\n2026-01-15 09:00,1\n",
@@ -160,6 +164,11 @@ def test_statistics_named_in_the_second_column_or_between_days():
     assert len(read("lot,run,x,y\nA,1,1,5\nA,2,3,7\nA,Mean,2,6\nB,1,4,4\n")) == 3
     lines = "2026-01-15,1\nDaily total,1\n2026-01-16,2\nDaily total,2\n"
     assert len(read(f"time,x\n{lines}", timed=True)) == 2
+
+
+def test_a_sample_after_a_subtotal_or_with_a_rare_label_stays(small_chunks):
+    assert len(read("Sample,x,y\nK1,1,5\nK2,3,7\nMean,2,6\nBlank,0,0\nK3,4,4\n")) == 4
+    assert len(read("x,label\n" + "1,low\n2,high\n" * 200 + "7,max\n")) == 401
 
 
 def test_samples_that_are_only_named_like_statistics_stay():

@@ -165,9 +165,14 @@ class ExportReader(Reader):
     """A file from `nearwise export`, in which there is nothing to guess."""
 
     def __init__(self, export: Export, limits: Limits) -> None:
-        self._export, self._limits, self._notes = export, limits, Notes()
-        self._period, self._timed = 0, False
-        self.lines, self.layout, self.columns = export.lines, export.layout, export.columns
+        self._export = export
+        self._limits = limits
+        self._notes = Notes()
+        self._period = 0
+        self._timed = False
+        self.lines = export.lines
+        self.layout = export.layout
+        self.columns = export.columns
 
     def _converted(self) -> Iterator[Table]:
         return self._export.tables()
@@ -193,7 +198,9 @@ def _running_numbers(table: Table) -> list[Finding]:
     if len(table) < 20:
         return []
     steps = np.diff(table.values, axis=0)
-    rises, falls, counts = (steps > 0).sum(0), (steps < 0).sum(0), (steps == 1).mean(0) > 0.95
+    rises = (steps > 0).sum(0)
+    falls = (steps < 0).sum(0)
+    counts = (steps == 1).mean(0) > 0.95
     found = list(compress(table.names, counts | (rises > np.maximum(1, 50 * falls))))
     message = (
         f"These columns rise with the rows, as a clock or a counter does: {quoted(*found)}. "

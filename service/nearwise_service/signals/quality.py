@@ -12,8 +12,8 @@ FIELDS = (
     VALIDITY_FIELDS
     | DOUBT_FIELDS
     | {
-        *("quality", "qualitycode", "qualityflag", "opcquality", "tagquality", "dataquality"),
-        *("qualität", "dataintegrity", "statuscode", "status", "q", "qc"),
+        *("quality", "qualitycode", "qualityflag", "qualitydetail", "opcquality", "tagquality"),
+        *("dataquality", "qualität", "dataintegrity", "statuscode", "status", "q", "qc"),
     }
 )
 
@@ -21,7 +21,7 @@ FIELDS = (
 DA_GOOD = range(192, 220)
 DA_CODES = {*range(36), *range(64, 72), *range(80, 92), *range(192, 196), *range(216, 220)}
 IGNITION_FAULTS = {*range(256, 262), *range(300, 341, 10), *range(400, 531), *range(768, 780)}
-PERCENT_GOOD = 100  # As Proficy Historian writes it.
+OTHER_GOOD = {100, 128}  # Proficy Historian's percent, and WinCC's code.
 UA_GOOD = range(1 << 10, 1 << 30)  # With a subcode or a flag.
 UA_SEVERITY_BITS = 0xC0000000
 UA_UNUSED_BITS = 0x3E00F000
@@ -57,7 +57,7 @@ def is_good(rating: object, field: str = "quality") -> bool | None:
     code = code_of(rating)
     if code is not None:
         is_own = code in OWN_GOOD.get(field, ()) or bool(_UA_ZERO.search(str(rating)))
-        return is_own or code in DA_GOOD or code in UA_GOOD or code == PERCENT_GOOD
+        return is_own or code in DA_GOOD or code in UA_GOOD or code in OTHER_GOOD
     words = _words(rating)
     if _GOOD.match(words) or _MAYBE_GOOD.match(words):
         return True

@@ -38,7 +38,9 @@ class Converter:
         notes: Notes,
         timed: bool,
     ) -> None:
-        self._layout, self._profiles, self._notes = layout, profiles, notes
+        self._layout = layout
+        self._profiles = profiles
+        self._notes = notes
         self._strict = timed or bool(layout.tag)
         self._missing = {as_text(code) for code in options.missing or ()}
         self._missing_numbers = {code: n for code in self._missing if (n := parse_number(code))}

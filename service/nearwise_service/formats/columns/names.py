@@ -32,7 +32,8 @@ TIME_PARTS = {
 TAG = _words(
     "tag tagname tagid tagpath varname variable variablename name sensor sensorid sensorname "
     "signal metric point pointname item itemid channel field parameter attribute nodeid "
-    "itemname metricname signalname channelname datapoint entityid topic"
+    "itemname metricname signalname channelname datapoint entityid topic key measurename "
+    "tagindex valueid datapointid"
 )
 VALUE = _words("value varvalue val tagvalue reading wert messwert valeur valor pv state")
 UNIT = _words("unit units uom engunits unitofmeasurement einheit")

@@ -127,7 +127,9 @@ class LongForm:
     """Gathers the lines that share a time, wherever they are in the file."""
 
     def __init__(self, layout: Layout, limits: Limits, notes: Notes) -> None:
-        self._layout, self._limits, self._notes = layout, limits, notes
+        self._layout = layout
+        self._limits = limits
+        self._notes = notes
         self._places: dict[str, int] = {}
         self._tags: set[str] = set()
         self._spellings = Spellings("tag", notes)

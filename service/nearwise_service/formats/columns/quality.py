@@ -19,7 +19,7 @@ class Ratings:
 
     Attributes:
         subject: The rest of its name, as in 'flow quality'. None unless it is named like ratings.
-        may_rate: Whether it has known words, or nothing but one scheme's codes.
+        may_rate: Whether it has a word for good, or nothing but one scheme's codes.
         is_evident: Whether it can be nothing else. 'Pump status' may be, if it holds 'Fault'.
     """
 
@@ -38,8 +38,8 @@ class Ratings:
         if codes or self._scheme:
             self.may_rate = self.is_evident = self.is_known and fits and not has_decimals
         else:
-            self.may_rate = has_known_words
             self.is_evident = has_known_words and all(map(quality.is_evident, words))
+            self.may_rate = self.is_evident or self._has_good_words
 
     def is_bad(self, text: str) -> bool:
         if not text or (quality.code_of(text) is not None and not self._scheme):
@@ -59,8 +59,8 @@ def _scheme(field: str, codes: set[int]) -> tuple[str, bool]:
         return "quality", codes <= _CODES
     if any(map(quality.is_ua_fault, codes)):
         return "statuscode", not any(code & quality.UA_UNUSED_BITS for code in codes)
-    if "quality" in field and codes - {0} == {quality.PERCENT_GOOD}:
-        return "quality", True
+    if "quality" in field and codes & quality.OTHER_GOOD and codes <= _CODES | quality.OTHER_GOOD:
+        return "quality", codes - quality.OTHER_GOOD <= {0}
     return "", False
 
 

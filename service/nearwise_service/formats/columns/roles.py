@@ -123,29 +123,26 @@ class RoleFinder:
 
     def _take_id(self) -> str | None:
         """A column named id holds ids only if they tell rows apart. Id is also a current."""
+        if not (self._for_model or self._options.id):
+            return None
         name = self._take("id")
         if name is None or self._options.id:
             return name
-        found, share = self._profiles[name], self._sample.distinct_share(name)
-        is_text = found.texts or not found.is_numeric
-        if self._for_model and (share > 0.5 if is_text else found.whole and share > 0.9):
+        found = self._profiles[name]
+        share = self._sample.distinct_share(name)
+        if share > 0.5 if found.texts or not found.is_numeric else found.whole and share > 0.9:
             return name
-        # A monitor has no use for ids. Text may name its tags, and a current may be zero or less.
-        may_count = not is_text and found.whole and found.low >= 0 and (found.high or share == 1)
-        in_order = len(found.steps) < 2 or (share > 0.9 and found.numbers >= 20)
-        if not self._for_model and may_count and in_order:
-            self._notes.say(f"{quoted(name)} is taken for ids. {names.if_measured(name)}")
-            return name
-        if self._for_model:
-            self._notes.say(
-                f"{quoted(name)} repeats or has decimals, so it is not taken for the rows' ids. "
-                f"If it is, set `id={name}`."
-            )
+        self._notes.say(
+            f"{quoted(name)} repeats or has decimals, so it is not taken for the rows' ids. "
+            f"If it is, set `id={name}`."
+        )
         self._free[name] = found
         return None
 
     def _take_time(self) -> None:
-        layout, free, options = self._layout, self._free, self._options
+        layout = self._layout
+        free = self._free
+        options = self._options
         parts = find_time(free, self._sample, options.time, not self._for_model, self._notes)
         layout.time_columns = list(dict.fromkeys(parts.values()))
         if parts:
@@ -176,7 +173,7 @@ class RoleFinder:
             for name, found in free.items()
             if found.filled and name not in ratings and not quality.is_for_lines(name, found)
         }
-        numeric = [n for n in others if free[n].is_numeric and names.key(n) not in names.INDEX]
+        numeric = [name for name in others if free[name].is_numeric and not self._is_index(name)]
         if options.tag:
             tags = names.require_list("tag", options.tag, free)
         else:
@@ -297,29 +294,39 @@ class RoleFinder:
                 self._notes.say(f"The codes in {quoted(name)} are not known, and rate no value.")
 
     def _drop_empty_and_index(self) -> None:
-        leading = set(takewhile(names.PLACEHOLDER.fullmatch, self._profiles))
-        first = next(iter(self._profiles))
         for name, found in list(self._free.items()):
-            unnamed = bool(names.PLACEHOLDER.fullmatch(name))
-            may_count = unnamed or (name == first and names.key(name) in names.INDEX)
-            is_index = name in leading or bool(names.FRAME_INDEX.fullmatch(name))
-            is_index |= may_count and found.steps <= {1}
-            # A data frame's index keeps this name when its rows are shuffled.
-            is_index |= name == first == "index" and self._sample.distinct_share(name) == 1
-            # NO is also nitric oxide.
-            is_index &= name != "NO" or found.high - found.low + 1 == found.numbers > 1
             if not found.filled:
                 del self._free[name]
-                if not unnamed:
+                if not names.PLACEHOLDER.fullmatch(name):
                     message = f"The column {quoted(name)} is empty, and is left out."
                     self._notes.count("empty", message)
-            elif is_index and found.numbers == found.filled and found.whole:
+            elif self._is_index(name):
                 del self._free[name]
                 self._notes.count(
                     "index",
                     f"The column {quoted(name)} is taken for row numbers, and left out. "
                     + names.if_measured(name),
                 )
+
+    def _is_index(self, name: str) -> bool:
+        """Whether the column numbers the rows."""
+        found = self._profiles[name]
+        key = names.key(name)
+        if not (found.whole and found.numbers == found.filled):
+            return False
+        if name == "NO":  # Also nitric oxide.
+            return found.steps <= {1} and bool(found.high - found.low + 1 == found.numbers > 1)
+        if names.PLACEHOLDER.fullmatch(name):
+            return found.steps <= {1} or name in takewhile(
+                names.PLACEHOLDER.fullmatch, self._profiles
+            )
+        if key not in {*names.INDEX, "id"} or found.low < 0:
+            return bool(names.FRAME_INDEX.fullmatch(name))
+        # A table's keys stay distinct when its rows are shuffled, as a current, Id, may.
+        is_key = name == "index" or (key == "id" and found.numbers >= 20)
+        is_counted = found.steps <= {1} or found.steps == {-1}
+        is_placed = key == "id" or name == next(iter(self._profiles))
+        return is_placed and (is_counted or (is_key and self._sample.distinct_share(name) > 0.9))
 
     def _take_categories(self, separator: str) -> None:
         if not self._for_model:
@@ -359,7 +366,9 @@ class RoleFinder:
         ]
 
     def _read_as_numbers(self, numeric: list[str], separator: str) -> None:
-        layout, options, notes = self._layout, self._options, self._notes
+        layout = self._layout
+        options = self._options
+        notes = self._notes
         target = [layout.label] if layout.label and options.target == "number" else []
         marks = {mark for name in numeric + target for mark in self._profiles[name].marks}
         for name in numeric + target:
@@ -424,7 +433,8 @@ def _holds_lists(found: Profile, has_points: bool, decimal: str | None) -> bool:
 
     So is 101,205,307, if no group of digits in its column is shorter or starts with 0.
     """
-    if decimal != "comma" and any(map(_LIST.fullmatch, found.words)) and not found.whole:
+    has_commas = any("," in cell for cell in found.levels - found.words)
+    if decimal != "comma" and has_commas and any(map(_LIST.fullmatch, found.words)):
         return True
     # No number starts with 001, so such a cell may be anything.
     cells = [cell for cell in found.levels if re.match(r"(?!0\d\d\b)\d", cell)]

@@ -6,6 +6,7 @@ varies too, but a state follows the one before it, whereas series run side by si
 
 import re
 from collections.abc import Collection, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +20,13 @@ from nearwise_service.formats.times.format import TimeFormat
 MOST_CANDIDATES = 8
 MOST_MEASUREMENTS = 20
 
-_ASSET = (
-    r"(device|machine|asset|equipment|unit|node|station|site|location|host|meter|probe|logger|pump|"
-    r"turbine|inverter|sensor|channel|series|source|serial|addr|address|mac|name)"
+_DEVICE = r"(device|machine|asset|equipment|node|station|host|meter|probe|logger|turbine|inverter)"
+_DEVICE_NAME = re.compile(rf"{_DEVICE}(name|id|no|nr|number)?")
+_HINT = re.compile(
+    rf"({_DEVICE}|unit|site|location|pump|sensor|channel|series|source|serial|addr|address|mac)"
+    r"(name|id|no|nr|number)?|name|id"
 )
-_ASSET_NAME = re.compile(rf"{_ASSET}(name)?|id")
-_ASSET_NUMBER = re.compile(rf"\w*{_ASSET}(id|no|nr|number)")
-_STATE_NAME = re.compile(r"day|shift|state|status|mode|tariff")
+_STATE_NAME = re.compile(r"^day|(day|shift|state|status|mode|tariff)$")
 
 
 class Lines:
@@ -48,6 +49,12 @@ class Lines:
         return np.abs(moves)
 
     @property
+    def is_even(self) -> bool:
+        """Whether most lines follow the last of their series by one usual step."""
+        usual = np.median(self.steps)
+        return bool(np.mean(np.abs(self.steps - usual) <= usual / 20) >= 0.75)
+
+    @property
     def repeated(self) -> int:
         """How many lines have a time that their series already has."""
         return int((self.steps == 0).sum())
@@ -68,78 +75,109 @@ def telling_columns(
     sample: Chunk, time: TimeFormat, free: dict[str, Profile], tags: Sequence[str]
 ) -> list[str]:
     """The fewest of the `free` columns that, with the columns of `tags`, keep all series apart."""
-    kept = _candidates(sample, free)
+    if not any(len(found.levels) > 1 and _may_name(name, found) for name, found in free.items()):
+        return []
+    kept = _candidates(sample, free, is_snapshot=len(set(time.texts(sample))) == 1)
     times = time.shown(sample) if kept else np.empty(0)
-    measured = [name for name in free if free[name].is_numeric][:MOST_MEASUREMENTS]
-    for name in reversed(kept.copy()):
-        others = [other for other in kept if other != name]
-        mixed = Lines(sample, times, [*tags, *others])
-        apart = Lines(sample, times, [*tags, *kept])
-        values = [
-            plain_numbers(sample.cells(other), "," if free[other].marks == {","} else ".")[0]
-            for other in measured
-            if other != name
-        ]
-        if not _tells_apart(name, free[name], mixed, apart, values):
-            kept = others
+    values = {
+        name: plain_numbers(sample.cells(name), "," if free[name].marks == {","} else ".")[0]
+        for name in [name for name in free if free[name].is_numeric][:MOST_MEASUREMENTS]
+    }
+
+    @cache
+    def lines_by(*columns: str) -> Lines:
+        return Lines(sample, times, [*tags, *columns])
+
+    # A column may take turns only within another's series, so each is asked twice.
+    sure = [name for name in kept if _names_tags(name, free[name])]
+    for name in kept * 2:
+        if name not in sure:
+            others = [values[other] for other in values if other != name]
+            if _takes_turns(name, free[name], lines_by(*sure), lines_by(*sure, name), others):
+                sure.append(name)
+    # Series overlap until all their columns are used, so start from all, and leave out what can be.
+    for name in kept[::-1]:
+        rest = [other for other in kept if other != name]
+        mixed = lines_by(*rest)
+        apart = lines_by(*kept)
+        is_needed = name in sure or _overlap(mixed, apart, bool(_hints(name, free[name])))
+        if not (is_needed and _moved(mixed, apart)):
+            kept = rest
     return [name for name in free if name in kept]
 
 
-def _candidates(sample: Chunk, free: dict[str, Profile]) -> list[str]:
+def _candidates(sample: Chunk, free: dict[str, Profile], *, is_snapshot: bool) -> list[str]:
     """The columns of text or whole numbers that vary and recur, likeliest first."""
     lines = len(sample.lines)
     ranks = {}
     for name, found in free.items():
-        if len(found.levels) < 2 or found.stamps or not (found.whole or _is_text(found)):
+        if len(found.levels) < 2 or not _may_name(name, found):
             continue
         cells = [cell for cell in sample.cells(name) if cell != ""]
         distinct = len(set(cells))
-        may_be_unique = _names_tags(name, found) or (_is_text(found) and distinct < 3)
+        may_be_unique = _names_tags(name, found) or (
+            _is_text(found) and (is_snapshot or distinct < 3)
+        )
         if 2 * len(cells) >= lines and (2 * distinct <= lines or may_be_unique):
             ranks[name] = (not _names_tags(name, found), -_hints(name, found), distinct)
     return sorted(ranks, key=ranks.__getitem__)[:MOST_CANDIDATES]
 
 
-def _tells_apart(
-    name: str, found: Profile, mixed: Lines, apart: Lines, values: Collection[Floats]
-) -> bool:
-    # The lines that the column would take out of the largest series that they are mixed with.
+def _moved(mixed: Lines, apart: Lines) -> int:
+    """The lines that a further column takes out of the largest series that they were mixed with."""
     largest = np.zeros(len(mixed.series), int)
     np.maximum.at(largest, mixed.series, np.bincount(apart.series)[apart.series])
-    moved = len(mixed.series) - largest.sum()
-    if not moved:
-        return False
-    if _names_tags(name, found):
-        return True
-    # Do its series overlap in time? Any noisy count parts most lines, so it must part them all.
-    hints = _hints(name, found)
-    for before, after in ((mixed.repeated, apart.repeated), (mixed.late, apart.late)):
-        if 2 * (before - after) >= moved and after <= (before / 2 if hints else 0):
-            return True
-    # If each has times of its own, they take turns. So may states, so more is needed.
+    return int(len(mixed.series) - largest.sum())
+
+
+def _overlap(mixed: Lines, apart: Lines, is_likely: bool) -> bool:
+    """Whether a further column puts the times in order. Any noisy count does so for most lines."""
+    disorder = [(mixed.repeated, apart.repeated)]
+    if 2 * apart.series.max() < len(apart.series):
+        disorder.append((mixed.late, apart.late))
+    return any(
+        2 * (before - after) >= _moved(mixed, apart) and after <= (before / 2 if is_likely else 0)
+        for before, after in disorder
+    )
+
+
+def _takes_turns(
+    name: str, found: Profile, mixed: Lines, apart: Lines, values: Collection[Floats]
+) -> bool:
+    """Series that have times of their own take turns. So may states, so more is needed."""
+    moved = _moved(mixed, apart)
     switches = np.count_nonzero(mixed.changes(apart.series))
     returns = switches - (apart.series.max() - mixed.series.max())
     is_state = _STATE_NAME.search(names.key(name)) or found.is_switch
-    if returns < 0.5 * moved or switches < 0.75 * moved or is_state:
+    if is_state or not (moved and len(apart.steps)):
         return False
-    usual_step = np.median(mixed.steps)
-    is_uneven = np.mean(np.abs(mixed.steps - usual_step) > usual_step / 20) > 0.25
+    if returns < 0.5 * moved or switches < 0.75 * moved:
+        return False
+    hints = _hints(name, found)
+    # Series that are polled in a burst wait far longer than one round of the usual step.
+    one_round = np.median(mixed.steps) * (apart.series.max() + 1) / (mixed.series.max() + 1)
+    is_one_clock = mixed.is_even and np.quantile(apart.steps, 0.75) <= 2 * one_round
+    own_clocks = 0 if is_one_clock else 1 + apart.is_even
     is_smoother = any(2 * _mean(apart.changes(it)) < _mean(mixed.changes(it)) for it in values)
-    return bool(hints + is_uneven + is_smoother >= 2)
+    return hints + own_clocks + (hints > 0 and is_smoother) >= 2
+
+
+def _may_name(name: str, found: Profile) -> bool:
+    return not found.stamps and bool(found.whole or _hints(name, found))
 
 
 def _names_tags(name: str, found: Profile) -> bool:
     """Numbers under 'signal' or 'field' are more likely measured, and a 'name' may be anyone's."""
     key = names.key(name)
-    is_tag = key in names.TAG - {"name", "signal", "item"}
-    return is_tag and (_is_text(found) or key.startswith("tag") or key.endswith("id"))
+    is_named = key in names.TAG - {"name", "signal", "item"} or _DEVICE_NAME.fullmatch(key)
+    is_numbered = key.startswith("tag") or key.endswith(("id", "no", "nr", "number"))
+    return bool(is_named) and (is_numbered or (_is_text(found) and not found.is_switch))
 
 
 def _hints(name: str, found: Profile) -> int:
-    """One for text, one for a name like 'device', and two for one like 'device_id'."""
+    """One for text, and one for a name like 'site'."""
     key = names.key(name)
-    by_name = 2 if _ASSET_NUMBER.fullmatch(key) else bool(_ASSET_NAME.fullmatch(key))
-    return by_name + (_is_text(found) and key != "label")
+    return bool(_HINT.fullmatch(key)) + (_is_text(found) and key != "label")
 
 
 def _is_text(found: Profile) -> bool:

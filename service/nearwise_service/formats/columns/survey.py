@@ -38,6 +38,7 @@ _GROUP = {
     mark: re.compile(rf"[{mark}](?<=\d.)(?<!\d{{4}}.)(?<!\b0.)\d{{3}}(?![\d.,eE])") for mark in ".,"
 }
 _DOTTED_CLOCK = re.compile(r"([01]?\d|2[0-3])([.-])[0-5]\d\2[0-5]\d")
+_SWITCHED = {"on", "off", "running", "stopped", "open", "closed", "ok"}
 _PREFIX = re.compile(r"^[nµ\u03bcumckKMGT]i?(?=.)")
 
 
@@ -121,7 +122,7 @@ class Profile:
 
     @property
     def is_switch(self) -> bool:
-        return self.is_boolean or any(word.lower() in ("on", "off") for word in self.words)
+        return self.is_boolean or any(word.lower() in _SWITCHED for word in self.words)
 
     @property
     def marks(self) -> set[str]:
@@ -161,7 +162,8 @@ class Profile:
             low = values.min(initial=inf)
         if len(values):
             self.numbers += len(values)
-            self.low, self.high = min(self.low, low), max(self.high, values.max())
+            self.low = min(self.low, low)
+            self.high = max(self.high, values.max())
             self.whole = self.whole and low.is_integer() and not (values % 1).any()
             if self.whole and len(self.steps) < 3:
                 steps = np.diff(values, prepend=[] if isnan(self.last) else self.last)
@@ -195,7 +197,8 @@ class Profile:
             self._note_mark(number, example)
             if not number.unit:
                 self.numbers += count
-                self.low, self.high = min(self.low, number.point), max(self.high, number.point)
+                self.low = min(self.low, number.point)
+                self.high = max(self.high, number.point)
                 self.whole = False
             else:
                 self.units[number.unit if len(self.units) < FEW else "others"] += count

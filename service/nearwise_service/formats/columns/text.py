@@ -49,7 +49,8 @@ class Spellings:
     """Reports labels or tags that differ only in case, width, spacing or a full stop."""
 
     def __init__(self, noun: str, notes: Notes) -> None:
-        self._noun, self._notes = noun, notes
+        self._noun = noun
+        self._notes = notes
         self._first: dict[str, str] = {}
 
     def check(self, text: str, line: int) -> None:

@@ -26,7 +26,8 @@ class _Flat:
     """A table in a FlatBuffer."""
 
     def __init__(self, data: bytes, start: int) -> None:
-        self._data, self._start = data, start
+        self._data = data
+        self._start = start
 
     @classmethod
     def root(cls, data: bytes) -> "_Flat":

@@ -4,9 +4,17 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 # Types in Thrift's compact protocol. Page headers use no others.
-TRUE, FALSE, I32, I64, BINARY, STRUCT = 1, 2, 5, 6, 8, 12
+TRUE = 1
+FALSE = 2
+I32 = 5
+I64 = 6
+BINARY = 8
+STRUCT = 12
 # Fields of PageHeader, and of its DictionaryPageHeader, in parquet.thrift.
-UNPACKED, PACKED, DICTIONARY, ENTRIES = 2, 3, 7, 1
+UNPACKED = 2
+PACKED = 3
+DICTIONARY = 7
+ENTRIES = 1
 
 
 def page_sizes(stream: IO[bytes], metadata: Any) -> Iterator[int]:

@@ -31,7 +31,9 @@ class Columnar:
     separator = ","
 
     def __init__(self, stream: IO[bytes], limits: Limits, *, parquet: bool) -> None:
-        self._stream, self._limits, self._parquet = stream, limits, parquet
+        self._stream = stream
+        self._limits = limits
+        self._parquet = parquet
 
     def chunks(self, notes: Notes) -> Chunks:
         rows = size = 0

@@ -29,7 +29,8 @@ class Delimited:
     def __init__(
         self, stream: IO[bytes], encoding: str, options: ReadOptions, limits: Limits, notes: Notes
     ) -> None:
-        self._stream, self._encoding = stream, encoding
+        self._stream = stream
+        self._encoding = encoding
         self._wrapper = _wrapper(_sample(text_lines(stream, encoding)))
         self.separator = _given(options.separator) or _detect(_sample(self._lines()))
         sample = sample_rows(self._rows(), options, limits)

@@ -107,7 +107,9 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     if not options.header:
         place = _past_notes(lines, place, options)
-    above, header, below = lines[:place], lines[place], lines[place + 1 :]
+    above = lines[:place]
+    header = lines[place]
+    below = lines[place + 1 :]
     units = [] if options.skip is False else _unit_lines(header, below, options)
     data = below[len(units) :]
     if not options.header:
@@ -208,7 +210,10 @@ def _likeliest(lines: list[Line], options: ReadOptions) -> int:
         return max(range(len(lines)), key=lambda place: len(lines[place].cells))
     given = [options.label, options.id, options.time, options.tag, options.value]
     headings = names.HEADINGS | {names.key(name) for name in given if name and not is_value(name)}
-    best, best_score, run, apart = None, (0.0, False), 0, False
+    best = None
+    best_score = (0.0, False)
+    run = 0
+    apart = False
     steady = _steady_columns(lines)
     for place, line in enumerate(lines):
         score = _score(line, columns, headings)
@@ -219,7 +224,9 @@ def _likeliest(lines: list[Line], options: ReadOptions) -> int:
             apart |= is_marker or line.number > before.number + 1
         replaces = apart and not run and line.cells != lines[best or 0].cells
         if score > best_score or (score == best_score and replaces):
-            best, best_score, apart = place, score, False
+            best = place
+            best_score = score
+            apart = False
         elif line.is_data(steady):
             run += 1
             if run >= 3 and best_score[0] >= len(columns) / 2:

@@ -29,7 +29,10 @@ class JsonLines:
     separator = ","
 
     def __init__(self, stream: IO[bytes], encoding: str, limits: Limits, *, array: bool) -> None:
-        self._stream, self._encoding, self._limits, self._array = stream, encoding, limits, array
+        self._stream = stream
+        self._encoding = encoding
+        self._limits = limits
+        self._array = array
 
     def chunks(self, notes: Notes) -> Chunks:
         rows: dict[int, dict[str, Cell]] = {}

@@ -18,17 +18,18 @@ LONGEST_BLOCK = 30
 
 _FORMULAS: dict[str, list[Callable[[list[float]], float]]] = {
     r"(grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale|suma": [sum],
-    r"average|avg|mean|mittelwert|mittel|moyenne|media|promedio|gemiddelde": [fmean],
+    r"average|avg|ave|x̄|mean|mittelwert|mittel|moyenne|media|promedio|gemiddelde": [fmean],
     r"median": [median],
-    r"min(imum)?": [min],
-    r"max(imum)?": [max],
+    r"min(imum)?|lowest": [min],
+    r"max(imum)?|highest": [max],
     r"count|anzahl": [len],
     r"(std?|standard)[. _]*(dev(iation)?)?|s\.?d|stabw|standardabweichung": [stdev, pstdev],
 }
 _PLAIN = re.compile(rf"({'|'.join(_FORMULAS)})[ .:]*", re.IGNORECASE)
 # These only count beside one of those above.
 _OTHERS = (
-    r"n|number|range|rsd|cv|var(iance)?|sem?|iqr|q[13]|quartile|percentile|skew\w*|kurt\w*|\d\d?%"
+    r"n|number|range|rsd|cv|var(iance)?|sem?|iqr|q[13]|quartile|percentile|skew\w*|kurt\w*|"
+    r"\d\d?%|s|ci|lo[dq]|limit"
 )
 _ANY = re.compile(rf"(?<![^\W_])({'|'.join(_FORMULAS)}|{_OTHERS})(?![^\W_])", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
@@ -50,8 +51,11 @@ def without_summaries(rows: Iterator[Row], short: int, notes: Notes) -> Iterator
             block.append(row)
             continue
         if block and _is_summary(block, group, above, at_foot=row is None, short=short):
-            _report(block, notes)
-            block, group = [], []
+            # Only at the foot is every row after a statistic sure to be no sample.
+            samples = [held for held in block if row and not _name(held[1])]
+            _report([held for held in block if held not in samples], notes)
+            block = samples
+            group = []
         elif block and not row and _PLAIN.fullmatch(last := _name(block[-1][1])):
             notes.say(f"Line {block[-1][0]} is no {last} of the rows above, and is read as data.")
         if block and len(labels) < short:
@@ -82,8 +86,10 @@ def _report(block: list[Row], notes: Notes) -> None:
 
 
 def _name(cells: Sequence[Cell]) -> str:
-    """A cell like 'Total' or 'Mean (n=4)' at the start of a row, if there is one."""
-    for cell in cells[:3] if cells[0] != "" else islice(filter(None, cells), 2):
+    """A cell like 'Total' or 'Mean (n=4)' at either end of a row, unless it starts with a time."""
+    if isinstance(cells[0], str) and cells[0] < ":" and ":" in cells[0]:
+        return ""
+    for cell in (*islice(filter(None, cells), 3), cells[-1]):
         if isinstance(cell, str) and (cell >= ":" or "%" in cell) and _is_name(cell[:40]):
             return cell.strip()
     return ""
@@ -119,7 +125,7 @@ def _is_summary(
         return True
     if is_time(as_text(last[0])) and all(_ANY.search(as_text(cells[0])) for _, cells in block):
         return True
-    plain = [cells for _, cells in block if _PLAIN.fullmatch(_name(cells))]
+    plain = [cells for _, cells in block if _PLAIN.fullmatch(as_text(next(filter(None, cells))))]
     if not (at_foot and plain and _has_distinct_names(block)):
         return False
     stands_apart = block[0][0] > line + 1 or re.search("(?i):|grand|sub", _name(plain[0]))

@@ -68,7 +68,9 @@ def _find_dotted_clocks(profiles: dict[str, Profile]) -> None:
         dated = any(other.stamps and not other.has_hours for other in others)
         by_name = key in names.TIME and (dated or len(years) > 1)
         if by_name or found.stamps < found.dotted or "00" in years:
-            found.clocks, found.stamps, found.texts = found.dotted, 0, 0
+            found.clocks = found.dotted
+            found.stamps = 0
+            found.texts = 0
 
 
 def _times_beside(used: list[str], profiles: dict[str, Profile], top: Chunk) -> str | None:

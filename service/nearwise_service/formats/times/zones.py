@@ -1,11 +1,11 @@
 """From the time on a wall clock to an instant, across changes to and from summer time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import copysign
 from zoneinfo import ZoneInfo
 
@@ -32,7 +32,7 @@ _UNCLEAR = re.compile(
 _STATEMENT = re.compile(
     r"time[ _-]?zone|\btz\b|zeitzone|fuseau( horaire)?|zona horaria|(utc|gmt)[ _]?offset"
     r"|offset (from|to) (utc|gmt)|\btime(stamp)?s? (are |is |shown |given )*"
-    r"(in (?-i:(?=[A-Z]))|(?=UTC|GMT))",
+    r"(in (?-i:(?=[A-Z]))|(?=UTC|GMT))|^\W*time\w*( \w+)? ?[:=] ?(?=UTC|GMT)",
     re.IGNORECASE,
 )
 
@@ -67,28 +67,39 @@ def stated_zone(heading: str, remarks: Sequence[Sequence[str]]) -> tzinfo | None
 
     Raises a `FormatError` if one is stated that cannot be read without a guess.
     """
-    statements = []
+    zone = _offset_in(heading) or _named_place(heading)
+    statement = next(_statements(remarks), None)
+    if statement and not zone:
+        zone = next(filter(None, map(_stated, statement)), None)
+    if not (zone or statement):
+        cells = list(chain.from_iterable(remarks))
+        statement = next(([cell] for cell in cells if _is_only_zone(cell)), None)
+        zone = _named_place(" ".join(cells)) or (_stated(statement[0]) if statement else None)
+    if not zone and (statement or _UNCLEAR.search(heading)):
+        text = statement[0].strip(" :=") if statement else heading
+        raise FormatError(
+            f"The file's time zone, {quoted(text)}, may or may not follow summer time. "
+            "Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
+        )
+    return zone
+
+
+def _statements(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+    """For each cell like 'Time zone', where its value may be: after it, or else under it."""
     for cells, below in pairwise([*remarks, []]):
         for place, cell in enumerate(cells):
             if match := _STATEMENT.search(cell):
-                # Its value is in the rest of the line, or else under it.
-                rest = " ".join([cell[match.end() :], *cells[place + 1 :]])
-                statements.append([rest, *below[place : place + 1]])
-    bare = [cell for cells in remarks for cell in cells if _is_only_zone(cell)]
-    if zone := _named_place(" ".join([heading, *map(" ".join, remarks)])):
-        return _offset_in(heading) or zone
-    for texts in ([heading], *statements, *([cell] for cell in bare)):
-        for text in texts:
-            value = re.sub(r"^\W*[(\[]\w+[)\]]|^[\s:=]+|(hours?|h)\s*$", "", text).strip(" :=")
-            is_count = text is not heading and not value[:1].isalpha()
-            if zone := _offset_in(text) or (any_offset(value) if is_count else None):
-                return zone
-        if texts[0] is not heading or _UNCLEAR.search(heading):
-            raise FormatError(
-                f"The file's time zone, {quoted(texts[0].strip(' :='))}, may or may not follow "
-                "summer time. Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
-            )
-    return None
+                after = " ".join([cell[match.end() :], *cells[place + 1 :]])
+                yield [after, *below[place : place + 1]]
+
+
+def _stated(text: str) -> tzinfo | None:
+    """The zone in 'Europe/Oslo', in 'UTC+1', or in a bare offset such as '(hours): 1'."""
+    place = _named_place(text)
+    if place or re.search(r"(?i)\bdst\b|daylight|summer", text):
+        return place
+    bare = re.sub(r"^\W*[(\[]\w+[)\]]|(hours?|h)\s*$", "", text).strip(" :=")
+    return _offset_in(text) or (None if bare[:1].isalpha() else any_offset(bare))
 
 
 def _is_only_zone(cell: str) -> bool:
