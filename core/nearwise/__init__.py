@@ -7,6 +7,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "LEGO",
+    "AcceptedDrift",
     "Alarm",
     "Band",
     "Baseline",
@@ -45,6 +46,7 @@ _EXPORTS = {
     "memory": ["Capacity", "Neighbor", "Row"],
     "metric": ["Metric"],
     "monitor": [
+        "AcceptedDrift",
         "Alarm",
         "Band",
         "Baseline",
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     from nearwise.memory import Capacity, Neighbor, Row
     from nearwise.metric import Metric
     from nearwise.monitor import (
+        AcceptedDrift,
         Alarm,
         Band,
         Baseline,

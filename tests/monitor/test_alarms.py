@@ -12,8 +12,8 @@ from nearwise.monitor import AnomalyDetector
 from nearwise.monitor.stream.clock import StreamClock
 from tests.monitor.rig import biased, fitted, normal
 
-# Scores, as shares of the limit: under the deadband, inside it, and over the limit.
-SHARES = {".": 0.5, "-": 0.95, "!": 1.5}
+# Scores, as shares of the limit: under the deadband, inside it, barely over the limit, well over.
+SHARES = {".": 0.5, "-": 0.95, "+": 1.6, "!": 2.6}
 
 
 def states(pattern, **settings):
@@ -33,6 +33,7 @@ def states(pattern, **settings):
         (".!!!..........!!!", "   1111111111   2", {}),
         ("!!!.........-..........", "  11111111111111111111 ", {}),
         ("!!!.........!..........", "  11111111111111111111 ", {}),
+        ("+++++++++", "       11", {}),
         ("!--.!", "11  2", {"open_after": 1, "close_after": 2, "deadband": 0}),
     ],
 )
@@ -50,9 +51,8 @@ def test_an_alarm_sums_up_its_rows():
     assert alarm.end == max(verdict.time for verdict in verdicts if verdict.alarm) + 1 < 85
     assert alarm.peak == max(verdict.score for verdict in over)
     assert 45 <= alarm.peak_time <= 47
-    shares = [part.share for verdict in over for part in verdict.tags if part.tag == 1]
     assert alarm.tags[0][:2] == (1, rows[45, 1])
-    assert alarm.tags[0].share == pytest.approx(sum(shares) / len(over))
+    assert [part.share for part in alarm.tags] == [1]
     assert (verdicts[-1].fault, verdicts[-1].tags) == (None, ())
 
 

@@ -59,17 +59,14 @@ def test_new_normal_rows_pass_the_limit_at_about_the_chosen_rate(rate):
 
 
 @pytest.mark.parametrize("dead", [[], [0]])
-def test_a_contribution_is_the_drop_in_distance_when_its_tag_is_left_out(dead):
+def test_one_faulty_tag_takes_all_the_blame_and_is_expected_by_the_others(dead):
     rows, training = biased(20, 2), windows(NORMAL)
     rows[:, dead] = np.nan
     window = windows(rows)[-1]
-    without = [np.where(np.arange(18) % 6 == tag, np.nan, window) for tag in range(6)]
-    drops = np.array([distance(window, training) - distance(each, training) for each in without])
     parts = fitted().observe_many(rows)[-1].tags
-    assert [part.tag for part in parts] == list(np.argsort(-drops)[:5])
-    assert [part.share for part in parts] == pytest.approx(np.sort(drops)[:0:-1] / drops.sum())
+    assert [part.share for part in parts] == [1]
 
-    kept = ~np.isnan(without[2])
+    kept = ~np.isnan(window) & (np.arange(18) % 6 != 2)
     inputs = np.column_stack([training[:, kept], np.ones(len(training))])
     weights = np.linalg.lstsq(inputs, NORMAL[2:, 2])[0]
     assert (parts[0].tag, parts[0].value) == (2, rows[-1, 2])

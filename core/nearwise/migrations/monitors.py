@@ -5,9 +5,10 @@ such a fit. It is dropped here, so that the baseline is fitted again from its ro
 The filters and the open alarm go with it, since they were measured against that fit.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearwise.migrations import Format, Header, State
 from nearwise.snapshot import Arrays
@@ -30,7 +31,32 @@ def _position_to_2(fields: Header, arrays: Arrays) -> State:
 
 
 def _position_to_3(fields: Header, arrays: Arrays) -> State:
-    return fields | {"filled": "filters" in arrays}, arrays
+    """Add the offsets, at zero. An alarm that was open is a sudden one, announced at its start."""
+    new = {name: fields[name] for name in ("last", "intervals", "wait")}
+    new |= {"unheard": 0, "counts": {"opened": fields["opened"]}, "filled": "filters" in arrays}
+    if not new["filled"]:
+        return new, arrays
+    rows, alarmed = fields["recent"]
+    new["counts"] |= {"run": fields["run"], "rows": rows, "alarmed": alarmed}
+    new |= {"discounted": False, "sudden": None, "escalation": None, "drift": None}
+    tags = len(arrays["causes"])
+    added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(3), "shift": np.zeros(tags)}
+    if (alarm := fields["candidate"]) is not None:
+        added["levels"][0] = arrays["filters"][0] / alarm["limit"]
+        added["evidence.sudden"] = worst_readings(arrays["evidence"])
+        new["sudden"] = alarm | {"farthest": fields["farthest"]}
+        if alarm["id"] == fields["opened"]:
+            new["sudden"] |= {"notices": 1, "notice": "alarm", "noticed": alarm["start"]}
+            new["escalation"] = {"level": alarm["severity"], "size": alarm["severity"]}
+        else:
+            new["sudden"] |= {"notices": 0, "notice": None, "noticed": None}
+    return new, arrays | added
+
+
+def worst_readings(table: NDArray[Any]) -> NDArray[Any]:
+    """An alarm's evidence, from version 2's: shares, excess, the lowest and the highest reading."""
+    worst = np.where(table[:, 1:2] > 0, table[:, 8:14], table[:, 2:8])
+    return np.column_stack([table[:, 0], np.abs(worst[:, 0] - worst[:, 1]), worst])
 
 
 POSITION_FORMAT = Format("monitor's position", "version", [_position_to_2, _position_to_3])
@@ -76,11 +102,12 @@ def _to_3(header: Header, arrays: Arrays) -> State:
             "version": 3,
             "settings": header["settings"],
             "normal": header["normal"],
-            "fit": None if fit["version"] == 1 else fit | {"mode_rows": fit["modes"]},
+            "fit": None if fit["version"] == 1 else fit | {"mode_rows": fit["modes"], "inputs": []},
         }
     return header | {
         "position": position,
         "baseline": baseline,
+        "accepted": [],
         "episodes": [each for each in header["episodes"] if each["label"] is not None],
         "marks": [each for each in header["episodes"] if each["label"] is None],
     }, arrays

@@ -9,13 +9,15 @@ from nearwise.monitor.faults.signature import Signature
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.recording import baseline_runs
 from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.accepted import AcceptedDrift
 from nearwise.monitor.stream.evidence import Candidate, Contribution
-from nearwise.monitor.stream.verdict import Alarm, Reason, State, Verdict
+from nearwise.monitor.stream.verdict import Alarm, Kind, Notice, Reason, State, Verdict
 from nearwise.monitor.terms import UNKNOWN
 from nearwise.monitor.timing import shortest_gap
 
 __all__ = [
     "UNKNOWN",
+    "AcceptedDrift",
     "Alarm",
     "AnomalyDetector",
     "Band",
@@ -24,9 +26,11 @@ __all__ = [
     "Contribution",
     "Excursion",
     "FaultLibrary",
+    "Kind",
     "Match",
     "Mode",
     "MonitorSettings",
+    "Notice",
     "ProcessMonitor",
     "Reason",
     "Signature",

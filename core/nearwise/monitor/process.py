@@ -1,6 +1,7 @@
 """The process monitor, which joins a baseline, what has been taught, and a stream."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
@@ -20,15 +21,24 @@ from nearwise.monitor.baseline.value import Baseline, fit_baseline
 from nearwise.monitor.faults.library import FaultLibrary, Match
 from nearwise.monitor.faults.signature import Signature, read_signature
 from nearwise.monitor.recording import Recording, as_table
-from nearwise.monitor.settings import FITTED, LEARNED, MonitorSettings, NeededTags, Treatment
+from nearwise.monitor.settings import (
+    FITTED,
+    LEARNED,
+    MonitorSettings,
+    NeededTags,
+    Treatment,
+    is_off,
+)
+from nearwise.monitor.stream.accepted import AcceptedDrift, Shifts, checked_drift
 from nearwise.monitor.stream.detector import Detector
 from nearwise.monitor.stream.evidence import Candidate
+from nearwise.monitor.stream.expected import Expectations, expectations
 from nearwise.monitor.stream.judge import Stream
 from nearwise.monitor.stream.position import dump_position, load_position
 from nearwise.monitor.stream.verdict import Alarm, Verdict
 from nearwise.monitor.teaching import Teaching
-from nearwise.monitor.terms import Label
-from nearwise.monitor.timing import increasing_seconds, later
+from nearwise.monitor.terms import Floats, Label, Tag
+from nearwise.monitor.timing import all_seconds, increasing_seconds, later
 
 
 @exported
@@ -43,7 +53,8 @@ class ProcessMonitor:
         false_alarm_rate: The share of normal rows whose score may pass the limit.
         treatments: For any tag, "level" (hold it to its range in the baseline, even if it drifts
             there), "difference" (score only its change from row to row) or "ignore".
-        open_after: An alarm opens after this many consecutive rows over the limit.
+        open_after: An alarm opens after this many consecutive rows over the limit, or a few
+            more if they are barely over.
         close_after: It closes after this many consecutive rows under the deadband.
         deadband: How far under the limit those must be, as a share of it.
         smoothing: The weight of the previous score in the next.
@@ -51,12 +62,14 @@ class ProcessMonitor:
         frozen_after: A tag is frozen after holding one value for this many rows, or for three
             times its longest hold in the baseline if that is more.
         period: The usual seconds between rows; by default, the median of recent intervals. A gap
-            of ten periods closes an open alarm and restarts the filters.
+            of ten periods closes a sudden alarm and restarts the filters.
         memory: The most rows that the fault library keeps for naming, at up to 64 an episode.
         seed: Seeds the fault library's learner.
         running: When the process runs, as `{"tag": "fan", "above": 0.5}` or with "below". Other
             rows are "off": they are not scored, and do not count in a baseline. So are as many
             rows after each start as the optional "settle" says.
+        inputs: Tags such as load and weather, which set the level and the spread of the others.
+            They never alarm, and are never blamed.
 
     Examples:
         >>> import numpy as np
@@ -87,6 +100,7 @@ class ProcessMonitor:
         memory: int = 8192,
         seed: int = 0,
         running: Mapping[str, Any] | None = None,
+        inputs: Sequence[Any] | None = None,
     ) -> None:
         settings = MonitorSettings(
             false_alarm_rate=false_alarm_rate,
@@ -101,6 +115,7 @@ class ProcessMonitor:
             memory=memory,
             seed=seed,
             running=running,
+            inputs=() if inputs is None else inputs,
         )
         self._baseline: Baseline | None = None
         self._teaching = Teaching()
@@ -144,13 +159,37 @@ class ProcessMonitor:
 
     @property
     def alarm(self) -> Alarm | None:
-        """The open alarm."""
+        """The open sudden alarm, or else the open drift."""
         return self._stream.annunciator.alarm
+
+    @property
+    def drift(self) -> Alarm | None:
+        """The open drift."""
+        return self._stream.annunciator.drift
+
+    @property
+    def open_alarms(self) -> tuple[Alarm, ...]:
+        """The open drift, and then the open sudden alarm, as far as there are any."""
+        return tuple(filter(None, (self.drift, self._stream.annunciator.sudden)))
+
+    @property
+    def offsets(self) -> dict[Tag, float]:
+        """How far each tag has drifted from its usual level, in its units."""
+        detector = self._stream.detector
+        if detector is None:
+            return {}
+        offsets = detector.offsets.slow * detector.model.scale
+        return dict(zip(detector.model.tags, offsets.tolist(), strict=False))
+
+    @property
+    def accepted(self) -> dict[int, AcceptedDrift]:
+        """The accepted drifts that hold under the baseline, by id."""
+        return self._teaching.accepted(self._baseline)
 
     @property
     def alarms_opened(self) -> int:
         """How many alarms have opened, which is the id of the last."""
-        return self._stream.annunciator.opened
+        return self._stream.annunciator.counts.opened
 
     @property
     def period(self) -> float | None:
@@ -211,7 +250,7 @@ class ProcessMonitor:
         settings = self.parameters.changed(**baseline.source.settings.only(FITTED))
         self._baseline = self._teaching.marked(baseline)
         self._library = None
-        self._stream.begin(self._baseline.model, settings)
+        self._stream.begin(self._baseline.model, settings, self.accepted.values())
         return self._baseline
 
     def take_faults(self, library: FaultLibrary | None) -> None:
@@ -241,7 +280,7 @@ class ProcessMonitor:
 
     def signature(self, id: int) -> Signature:
         """Return how the episode with this `id` shows under the baseline, for others to `adopt`."""
-        return self._teaching.episode(id).signature(self._require_baseline(), self.parameters)
+        return self._teaching.signature(id, self._require_baseline(), self.parameters)
 
     def adopt(self, signature: Signature) -> int:
         """Teach a fault that a like unit has had.
@@ -271,9 +310,30 @@ class ProcessMonitor:
         """
         marked = self._recording(X, times)
         if self._baseline is not None:
-            self._adjust(self._baseline.with_mark(marked), self.parameters)
+            shift = self._teaching.shift(self._baseline, marked)
+            self._adjust(self._baseline.with_mark(marked, shift), self.parameters)
             self._stream.annunciator.forget_recent()
         return self._teach(self._teaching.with_mark(marked))
+
+    def accept_drift(
+        self, offsets: Mapping[Any, float] | None = None, since: Time | None = None
+    ) -> int:
+        """Take the tags' present levels as normal. An open drift closes.
+
+        This holds while the baseline rests on the same rows.
+
+        Args:
+            offsets: How far the tags' usual levels move. By default, the monitor's `offsets`.
+            since: If given, rows up to this time are judged as before, also after a `restart`.
+
+        Returns:
+            An id among the episodes', by which `remove_episode` undoes it.
+        """
+        baseline = self._require_baseline()
+        drift = checked_drift(self.offsets if offsets is None else offsets, since)
+        id = self._teach(self._teaching.with_drift(drift, baseline))
+        self._adjust(baseline, self.parameters)
+        return id
 
     def rename_episode(self, id: int, label: Label) -> None:
         """Give the taught fault's episode with this `id` another `label`."""
@@ -282,7 +342,7 @@ class ProcessMonitor:
         self._relabel(old, self.episodes[id])
 
     def remove_episode(self, id: int) -> None:
-        """Leave the monitor as it would be had the episode or mark with this `id` never been."""
+        """Leave the monitor as it would be without the episode, mark or drift of this `id`."""
         label = self.episodes.get(id)
         self._teach(self._teaching.without(id))
         if label is not None:
@@ -327,6 +387,27 @@ class ProcessMonitor:
         severity = self._stream.peek(self._stream.columns.vector(x))
         return severity / (1 + severity)
 
+    def expected(self, X: Any, times: Any = None) -> Floats:
+        """Return what each tag should read in each row, given the row's healthy tags and inputs.
+
+        Args:
+            X: Any rows. Each is taken by itself, and nothing changes.
+            times: Their times, which matter only if a drift was accepted `since` some time.
+
+        Returns:
+            A column for each of `baseline.watched`. It has NaN where the process is off or most
+            tags are missing, and for a tag that is scored by its changes.
+        """
+        return self._expectations(X, times)[1].given_others
+
+    def deviations(self, X: Any, times: Any = None) -> Floats:
+        """Return each reading less the centre of its mode, whose slow average is the `offsets`.
+
+        The arguments and the result are shaped as for `expected`.
+        """
+        readings, found = self._expectations(X, times)
+        return readings - found.centers
+
     def similar(self, X: Any, k: int = 5) -> list[Match]:
         """Return the `k` taught episodes most like the rows of `X`, nearest first."""
         nearest = list(self.distances(X, {}).items())[: as_count(k, "k", 1)]
@@ -344,11 +425,12 @@ class ProcessMonitor:
 
         def read(rows: Any) -> Signature:
             recording = Recording.of(rows, needed=self._stream.columns.index)
-            return read_signature(baseline.model, self.parameters, recording, abnormal=True)
+            model = baseline.model.shifted(self._teaching.shift(baseline, recording))
+            return read_signature(model, self.parameters, recording, abnormal=True)
 
         signatures = {
-            id: episode.signature(baseline, self.parameters, abnormal=True)
-            for id, episode in self._teaching.episodes.items()
+            id: self._teaching.signature(id, baseline, self.parameters, abnormal=True)
+            for id in self.episodes
         }
         signatures |= {id: read(rows) for id, rows in others.items()}
         return self._learned().distances(read(X), signatures)
@@ -365,15 +447,23 @@ class ProcessMonitor:
             self._library = None
         self._adjust(self._baseline, settings)
 
-    def restart(self) -> None:
-        """Close any alarm and forget the rows observed, so that the next may have any time."""
+    def restart(self, offsets: Mapping[Any, float] | None = None) -> None:
+        """Close any alarm and forget the rows observed, so that the next may have any time.
+
+        Args:
+            offsets: How far the tags had drifted by the next row, if that is known. Otherwise a
+                drift that is under way counts as sudden.
+        """
+        known = checked_drift(offsets or {}, None)
         self._stream.restart()
+        if known.offsets and (detector := self._stream.detector) is not None:
+            detector.seed(Shifts(detector.model, [known]).sums[-1])
 
     def copy(self) -> Self:
         """Return an independent monitor that goes on exactly as this one would. It is cheap."""
         stream = Stream(self.parameters)
         if self._baseline is not None:
-            stream.begin(self._baseline.model, self.parameters)
+            stream.begin(self._baseline.model, self.parameters, self.accepted.values())
         load_position(stream, *self.position())
         other = object.__new__(type(self))
         vars(other).update(vars(self), _stream=stream)
@@ -432,7 +522,7 @@ class ProcessMonitor:
             settings = self.parameters
             self._library = FaultLibrary(
                 baseline.watched,
-                [each.signature(baseline, settings) for each in self._teaching.episodes.values()],
+                [self._teaching.signature(id, baseline, settings) for id in self.episodes],
                 settings.memory,
                 settings.seed,
                 self._teaching.digest(baseline, settings),
@@ -453,7 +543,26 @@ class ProcessMonitor:
 
     def _adjust(self, baseline: Baseline | None, settings: MonitorSettings) -> None:
         self._baseline = baseline
-        self._stream.adjust(None if baseline is None else baseline.model, settings)
+        self._stream.adjust(
+            None if baseline is None else baseline.model, settings, self.accepted.values()
+        )
+
+    def _expectations(self, X: Any, times: Any) -> tuple[Floats, Expectations]:
+        """The watched tags' readings, and what is expected of them."""
+        model = self._require_baseline().model
+        columns = self._stream.columns
+        rows = columns.matrix(as_table(X, columns.index))
+        instants = [math.inf] * len(rows) if times is None else all_seconds(times, len(rows))
+        shifts = Shifts(model, self.accepted.values())
+        periods = np.searchsorted(shifts.starts, instants)
+        if running := self.parameters.running:
+            periods[is_off(running, rows[:, columns.index[running["tag"]]])] = -1
+        found = np.full((2, len(rows), len(model.watched)), np.nan)
+        for period in set(periods.tolist()) - {-1}:
+            chosen = periods == period
+            shifted = model.shifted(shifts.sums[period])
+            found[:, chosen] = expectations(shifted, rows[chosen, : len(model.columns)])
+        return rows[:, : len(model.watched)], Expectations(*found)
 
     def _recording(self, X: Any, times: Any) -> Recording:
         settings = self.parameters

@@ -1,12 +1,13 @@
 """A monitor's parameters, checked once."""
 
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, get_args
 
 from nearwise._exported import exported
-from nearwise.data.keys import as_key, from_json
+from nearwise.data.keys import as_key, from_json, sort_key
+from nearwise.data.messages import quoted
 from nearwise.data.parameters import MONITOR, RUNNING, checked
 from nearwise.errors import InputError
 from nearwise.monitor.terms import Tag
@@ -14,8 +15,9 @@ from nearwise.monitor.terms import Tag
 Treatment = Literal["level", "difference", "ignore"]
 
 # The parameters that a baseline's fit rests on, and those that only the fault library does.
-FITTED = ("false_alarm_rate", "treatments", "smoothing", "lags", "running")
+FITTED = ("false_alarm_rate", "treatments", "smoothing", "lags", "running", "inputs")
 LEARNED = ("frozen_after", "memory", "seed")
+MOST_INPUTS = 64
 
 
 @exported
@@ -35,13 +37,20 @@ class MonitorSettings:
     memory: int = 8192
     seed: int = 0
     running: Mapping[str, Any] | None = None
+    inputs: Sequence[Tag] = ()
 
     def __post_init__(self) -> None:
         vars(self).update(
             checked(MONITOR, vars(self)),
             treatments=_checked_treatments(self.treatments),
             running=None if self.running is None else _checked_running(self.running),
+            inputs=_checked_inputs(self.inputs),
         )
+        if treated := [tag for tag in self.inputs if tag in self.treatments]:
+            raise InputError(
+                f"An input is not scored, so it takes no treatment: {quoted(*treated)}. "
+                "Take it out of inputs or out of treatments."
+            )
 
     def changed(self, **changes: Any) -> Self:
         """Return these settings with some of them replaced."""
@@ -62,6 +71,7 @@ class MonitorSettings:
         given["treatments"] = {from_json(tag): how for tag, how in given["treatments"]}
         if given.get("running"):
             given["running"] = given["running"] | {"tag": from_json(given["running"]["tag"])}
+        given["inputs"] = list(map(from_json, given.get("inputs", ())))
         return cls(**given)
 
 
@@ -83,8 +93,12 @@ def rows_until_running(running: Mapping[str, Any], value: float, rows: int) -> i
     """
     if math.isnan(value):
         return rows
-    runs = value > running["above"] if "above" in running else value < running["below"]
-    return max(rows - 1, 0) if runs else int(running.get("settle", 0)) + 1
+    return int(running.get("settle", 0)) + 1 if is_off(running, value) else max(rows - 1, 0)
+
+
+def is_off(running: Mapping[str, Any], value: Any) -> Any:
+    """Whether a value of the running tag, or each of an array, says that the process is off."""
+    return value <= running["above"] if "above" in running else value >= running["below"]
 
 
 def _checked_treatments(treatments: Any) -> dict[Tag, Treatment]:
@@ -97,6 +111,15 @@ def _checked_treatments(treatments: Any) -> dict[Tag, Treatment]:
                 f"not {treatment!r}."
             )
     return {as_key(tag, "A tag's name"): how for tag, how in treatments.items()}
+
+
+def _checked_inputs(inputs: Any) -> list[Tag]:
+    if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Collection):
+        raise InputError(f"inputs must be a list of tags, like ['load'], not {inputs!r:.80}.")
+    tags = {as_key(tag, "A tag's name") for tag in inputs}
+    if len(tags) > MOST_INPUTS:
+        raise InputError(f"inputs may name {MOST_INPUTS} tags, and names {len(tags):,}.")
+    return sorted(tags, key=sort_key)
 
 
 def _checked_running(running: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What people have told a monitor, which outlasts its baselines."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -13,7 +14,8 @@ from nearwise.monitor.faults.signature import Signature, read_signature
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import FITTED, LEARNED, MonitorSettings
 from nearwise.monitor.stored import require
-from nearwise.monitor.terms import UNKNOWN, Label
+from nearwise.monitor.stream.accepted import AcceptedDrift, Shifts, checked_drift
+from nearwise.monitor.terms import UNKNOWN, Floats, Label
 from nearwise.snapshot import Arrays
 
 
@@ -23,20 +25,21 @@ class Episode(NamedTuple):
     label: Label
     example: Recording | Signature
 
-    def signature(
-        self, baseline: Baseline, settings: MonitorSettings, abnormal: bool = False
-    ) -> Signature:
-        if isinstance(self.example, Signature):
-            return replace(self.example, label=self.label)
-        return read_signature(baseline.model, settings, self.example, self.label, abnormal)
+
+class Acceptance(NamedTuple):
+    """An accepted drift, which holds under baselines of the rows with this digest."""
+
+    drift: AcceptedDrift
+    rows: str
 
 
 @dataclass(frozen=True, eq=False)
 class Teaching:
-    """The episodes and the marks by id, oldest first. A change gives a new one."""
+    """The episodes, marks and accepted drifts by id, oldest first. A change gives a new one."""
 
     episodes: Mapping[int, Episode] = field(default_factory=dict)
     marks: Mapping[int, Recording] = field(default_factory=dict)
+    acceptances: Mapping[int, Acceptance] = field(default_factory=dict)
     last_id: int = 0
 
     @property
@@ -45,7 +48,7 @@ class Teaching:
         return sum(each.nbytes for each in (*examples, *self.marks.values()))
 
     def episode(self, id: int) -> Episode:
-        if id in self.marks:
+        if id in self.marks or id in self.acceptances:
             raise InputError(f"Episode {id} is a mark of normal operation, which has no label.")
         if id not in self.episodes:
             raise UnknownIdError(f"There is no episode {id!r}.")
@@ -60,28 +63,55 @@ class Teaching:
         id = self.last_id + 1
         return replace(self, marks={**self.marks, id: marked}, last_id=id)
 
+    def with_drift(self, drift: AcceptedDrift, baseline: Baseline) -> Self:
+        id = self.last_id + 1
+        acceptance = Acceptance(drift, baseline.source.normal.digest)
+        return replace(self, acceptances={**self.acceptances, id: acceptance}, last_id=id)
+
     def renamed(self, id: int, label: Label) -> Self:
         episode = Episode(_as_label(label), self.episode(id).example)
         return replace(self, episodes={**self.episodes, id: episode})
 
     def without(self, id: int) -> Self:
-        if id not in self.episodes and id not in self.marks:
+        parts = {name: dict(getattr(self, name)) for name in ("episodes", "marks", "acceptances")}
+        if not [part.pop(id) for part in parts.values() if id in part]:
             raise UnknownIdError(f"There is no episode {id!r}.")
-        episodes = {key: each for key, each in self.episodes.items() if key != id}
-        marks = {key: each for key, each in self.marks.items() if key != id}
-        return replace(self, episodes=episodes, marks=marks)
+        return type(self)(last_id=self.last_id, **parts)
+
+    def accepted(self, baseline: Baseline | None) -> dict[int, AcceptedDrift]:
+        """The accepted drifts that hold under a baseline."""
+        return {
+            id: drift
+            for id, (drift, rows) in self.acceptances.items()
+            if baseline is not None and rows == baseline.source.normal.digest
+        }
+
+    def shift(self, baseline: Baseline, recording: Recording, id: float = math.inf) -> Floats:
+        """The drift that had been accepted by some rows' time, when they were given an id."""
+        earlier = [drift for own, drift in self.accepted(baseline).items() if own < id]
+        start = recording.times[0] if len(recording.times) else 0
+        return Shifts(baseline.model, earlier).at(start)
 
     def marked(self, baseline: Baseline) -> Baseline:
         """A baseline with these marks, and no others."""
         baseline = baseline.without_marks()
-        for marked in self.marks.values():
-            baseline = baseline.with_mark(marked)
+        for id, marked in self.marks.items():
+            baseline = baseline.with_mark(marked, self.shift(baseline, marked, id))
         return baseline
+
+    def signature(
+        self, id: int, baseline: Baseline, settings: MonitorSettings, abnormal: bool = False
+    ) -> Signature:
+        label, example = self.episode(id)
+        if isinstance(example, Signature):
+            return replace(example, label=label)
+        model = baseline.model.shifted(self.shift(baseline, example, id))
+        return read_signature(model, settings, example, label, abnormal)
 
     def digest(self, baseline: Baseline, settings: MonitorSettings) -> str:
         """Equal for monitors that would learn the same fault library."""
-        episodes = [(label, example.digest) for label, example in self.episodes.values()]
-        marks = [marked.digest for marked in self.marks.values()]
+        episodes = [(id, label, example.digest) for id, (label, example) in self.episodes.items()]
+        marks = [(id, marked.digest) for id, marked in self.marks.items()], self.accepted(baseline)
         fit = baseline.source.normal.digest, baseline.limit, settings.only(FITTED + LEARNED)
         return hashlib.sha256(repr((episodes, marks, fit)).encode()).hexdigest()
 
@@ -96,7 +126,16 @@ class Teaching:
                 saved = example.dump(arrays, f"episode.{id}")
             episodes.append(saved | {"id": id, "label": label})
         marks = [{"id": id} | each.dump(arrays, f"episode.{id}") for id, each in self.marks.items()]
-        return {"episodes": episodes, "marks": marks, "last_episode": self.last_id}
+        accepted = [
+            {"id": id, "offsets": list(drift.offsets.items()), "since": drift.since, "rows": rows}
+            for id, (drift, rows) in self.acceptances.items()
+        ]
+        return {
+            "episodes": episodes,
+            "marks": marks,
+            "accepted": accepted,
+            "last_episode": self.last_id,
+        }
 
     @classmethod
     def load(cls, header: Header, arrays: Arrays) -> Self:
@@ -113,9 +152,16 @@ class Teaching:
             for saved in header["episodes"]
         }
         marks = {int(saved["id"]): rows(saved) for saved in header["marks"]}
+        acceptances = {
+            int(saved["id"]): Acceptance(
+                checked_drift({from_json(tag): by for tag, by in saved["offsets"]}, saved["since"]),
+                str(saved["rows"]),
+            )
+            for saved in header["accepted"]
+        }
         last_id = int(header["last_episode"])
-        require(last_id >= max([0, *episodes, *marks]), "episode ids")
-        return cls(episodes, marks, last_id)
+        require(last_id >= max([0, *episodes, *marks, *acceptances]), "episode ids")
+        return cls(episodes, marks, acceptances, last_id)
 
 
 def _as_label(label: Label) -> Label:

@@ -13,8 +13,8 @@ GAP_PERIODS = 10
 SHORTEST_INFERRED_GAP = 5.0
 
 
-def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:
-    """One time for each row, each later than the one before."""
+def all_seconds(times: Any, rows: int) -> list[float]:
+    """One time for each row."""
     values: list[float]
     plain = type(times) is np.ndarray and times.dtype == float and times.ndim == 1
     if plain and (abs(times) < FARTHEST).all():
@@ -23,6 +23,12 @@ def increasing_seconds(times: Any, rows: int, after: float | None = None) -> lis
         values = [seconds(time) for time in times] if np.iterable(times) else []
     if len(values) != rows:
         raise InputError(f"There are {rows} rows but {len(values)} times. Give a list of them.")
+    return values
+
+
+def increasing_seconds(times: Any, rows: int, after: float | None = None) -> list[float]:
+    """One time for each row, each later than the one before."""
+    values = all_seconds(times, rows)
     for row, time in enumerate(values):
         after = later(time, after, row)
     return values

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearwise.monitor.baseline.calibration import CAP, FittedModes, Windows, calibrate
 from nearwise.monitor.baseline.gaussian import window_ends, windows_at
+from nearwise.monitor.baseline.inputs import Relation, fit_relation
 from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel, Region, bands_of
 from nearwise.monitor.baseline.modes import drift_variances, find_modes, within_modes
 from nearwise.monitor.baseline.screening import Screening, screen, tag_warnings, without_holes
@@ -27,6 +28,8 @@ LEAST_SCALE = 0.03
 LEAST_MOVE = 2e-3
 # Rounding to a step under this share of a tag's deviation drowns in the ridge.
 FINEST_STEP = 2e-3
+# However well inputs explain a tag, this share of its deviation is left to it.
+LEAST_RESIDUAL = 1e-4
 EXTREME_RANGES = 20
 LISTED_EXCURSIONS = 50
 EXCURSION_GAP = 10
@@ -42,8 +45,12 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
     values = np.nanmedian(np.concatenate(normal.stretches(constant)), axis=0)
     tags, moving, depth = found.tags + constant, len(found.tags), found.lags + 1
 
-    mean, spread = np.nanmean(found.signals, axis=0), np.nanstd(found.signals, axis=0)
-    rows = without_holes((found.signals - mean) / spread)
+    relation, signals = _given_inputs(found)
+    mean = np.nanmean(signals, axis=0)
+    spread = np.maximum(
+        np.nanstd(signals, axis=0), LEAST_RESIDUAL * np.nanstd(found.signals, axis=0)
+    )
+    rows = without_holes((signals - mean) / spread)
     modes = find_modes(rows, most_regions(len(tags) * depth, MOST_MODES))
     residuals = within_modes(rows, modes)
     within = np.maximum(residuals.std(axis=0), LEAST_SCALE)
@@ -81,9 +88,11 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
         ),
         limit=fitted.limit,
         lags=found.lags,
+        rows=len(rows),
         bands=overall,
         typical=fitted.typical,
         regions=regions,
+        relation=relation,
         modes=len(regions),
         differenced=padded(found.differenced.astype(float), 0) != 0,
         mean=padded(mean, values),
@@ -93,11 +102,10 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
         highest=padded(np.nanmax(found.levels, axis=0), values),
         finest_steps=padded(_finest_steps(found.levels, spread * within), 1),
     )
-    warnings = _warnings(model, len(rows), int((~fitted.kept).sum()), normal, settings)
+    warnings = _warnings(model, int((~fitted.kept).sum()), normal, settings)
     warnings += found.warnings
     warnings += tag_warnings((clocks, "Counting up in equal steps, like a clock, so not scored"))
     return model, Findings(
-        rows=len(rows),
         ignored=(*found.ignored, *clocks),
         warnings=warnings,
         excursions=_excursions(rows, ends, found.lags, fitted, normal, tags),
@@ -108,6 +116,21 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
 def most_regions(width: int, wanted: int) -> int:
     """How many precision matrices of this width a monitor may hold for one purpose."""
     return min(max(MOST_PRECISION_CELLS // width**2, 2), wanted)
+
+
+def _given_inputs(found: Screening) -> tuple[Relation | None, Floats]:
+    """The signals, less what the inputs explain of them."""
+    if not found.inputs:
+        return None, found.signals
+    count = len(found.inputs)
+    both = np.column_stack([*found.inputs.values(), found.signals])
+    mean = np.nanmean(both, axis=0)
+    spread = np.nanstd(both, axis=0) + 1e-150
+    filled = np.where(np.isnan(both), mean + spread * without_holes((both - mean) / spread), both)
+    relation, residuals = fit_relation(tuple(found.inputs), filled[:, :count], filled[:, count:])
+    unknown = np.isnan(found.signals) | np.isnan(both[:, :count]) @ relation.needs
+    unknown &= ~unknown.all(axis=0)
+    return relation, np.where(unknown, np.nan, residuals)
 
 
 def _tamed(normal: Recording, found: Screening, kept: Integers) -> Recording:
@@ -171,12 +194,12 @@ def _excursions(
 
 
 def _warnings(
-    model: NormalModel, rows: int, left_out: int, normal: Recording, settings: MonitorSettings
+    model: NormalModel, left_out: int, normal: Recording, settings: MonitorSettings
 ) -> tuple[str, ...]:
     warnings = list(blindness(model, settings.treatments))
-    if left_out > settings.false_alarm_rate * rows:
+    if left_out > settings.false_alarm_rate * model.rows:
         warnings.append(
-            f"{left_out:,} of {rows:,} rows were unlike the rest, and were left out (see "
+            f"{left_out:,} of {model.rows:,} rows were unlike the rest, and were left out (see "
             "excursions). The same will alarm later, unless it is marked as normal."
         )
     untreated = [tag for tag in model.drifting if tag not in settings.treatments]

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nearwise._kernels import simd
 from nearwise.monitor.terms import Flags, Floats, Integers
 
 # Keeps the inverse finite when one tag copies another.
@@ -80,6 +81,17 @@ class Marginal:
         filled = np.where(self.holes, center, window)
         filled[self.holes] -= self._regression @ (filled - center)
         return filled
+
+    @cached_property
+    def folded(self) -> Floats:
+        """`Q` summed over the lags, in padded rows: a standing shift s adds `s' folded s`."""
+        tags = self._tags
+        depth = len(self.holes) // tags
+        whole = self._gaussian.precision.reshape(depth, tags, depth, tags).sum(axis=(0, 2))
+        coupling = self._coupling.reshape(-1, depth, tags).sum(axis=1)
+        regression = self._regression.reshape(-1, depth, tags).sum(axis=1)
+        present = self._present.any(axis=(1, 2))
+        return simd.pad((whole - coupling.T @ regression) * np.outer(present, present), np.float64)
 
     @cached_property
     def block_inverses(self) -> Floats:

@@ -28,7 +28,7 @@ QUIET = 0.7
 
 def with_mark(model: NormalModel, settings: MonitorSettings, marked: Recording) -> NormalModel:
     """Add a region for each state among the marked rows that the model does not yet allow."""
-    stretches = marked.while_running(settings.running).thinned(READ_ROWS).stretches(model.watched)
+    stretches = marked.while_running(settings.running).thinned(READ_ROWS).stretches(model.columns)
     levels, windows = _windows(model, stretches)
     if not len(windows):
         return model
@@ -65,7 +65,10 @@ def _windows(model: NormalModel, stretches: list[Floats]) -> tuple[Floats, Float
     ]
     ends = window_ends([len(stretch) for stretch in stretches], lags)
     rows = np.concatenate([standardized(model, stretch) for stretch in stretches])
-    levels, windows = np.concatenate(stretches)[ends], windows_at(rows, ends, lags)
+    levels, windows = (
+        np.concatenate(stretches)[ends, : len(model.watched)],
+        windows_at(rows, ends, lags),
+    )
     scored = 2 * np.isnan(levels[:, :moving]).sum(axis=1) <= moving
     return levels[scored], windows[scored]
 

@@ -1,5 +1,6 @@
 """The numbers that rows are measured against."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from nearwise._exported import exported
 from nearwise._kernels import simd
 from nearwise.monitor.baseline.gaussian import Gaussian, Marginal
+from nearwise.monitor.baseline.inputs import Relation
 from nearwise.monitor.terms import Flags, Floats, Tag
 
 BAND = (0.5, 0.005, 0.995)
@@ -54,7 +56,6 @@ class Excursion(NamedTuple):
 class Findings(NamedTuple):
     """What a fit has to tell, beside its model. `Baseline` describes these."""
 
-    rows: int
     ignored: tuple[Tag, ...]
     warnings: tuple[str, ...]
     excursions: tuple[Excursion, ...]
@@ -93,12 +94,7 @@ class Region:
     @cached_property
     def shift_weights(self) -> Floats:
         """For each tag j, `1'P_jj 1`: the distance that a standing shift of 1 adds."""
-        tags = len(self.bands)
-        depth = len(self.gaussian.center) // tags
-        weights: Floats = np.einsum(
-            "ajbj->j", self.gaussian.precision.reshape(depth, tags, depth, tags)
-        )
-        return weights
+        return np.diag(self.whole.folded)
 
     def distance_but_for_one_tag(self, window: Floats) -> float:
         """The least distance of a window that a standing shift of any one tag can leave."""
@@ -119,10 +115,11 @@ class NormalModel:
     """The regions of normal operation. The arrays have an entry for each watched tag.
 
     Attributes:
-        tags, constant, drifting, limit, lags: As in a `Baseline`.
+        tags, constant, drifting, limit, lags, rows: As in a `Baseline`.
         bands: The watched tags' usual readings over all modes.
         typical: A normal row's distance.
         regions: The modes, and after them the marks.
+        relation: What the inputs explain, if there are any. The signals are what they leave.
         modes: How many of the regions are modes.
         differenced: Whether a tag's signal is its change from row to row, and not its level.
         mean, scale: These standardise a signal. For a constant tag, its value and least move.
@@ -136,9 +133,11 @@ class NormalModel:
     drifting: tuple[Tag, ...]
     limit: float
     lags: int
+    rows: int
     bands: tuple[Band, ...]
     typical: float
     regions: tuple[Region, ...]
+    relation: Relation | None
     modes: int
     differenced: Flags
     mean: Floats
@@ -153,6 +152,41 @@ class NormalModel:
     def watched(self) -> tuple[Tag, ...]:
         return self.tags + self.constant
 
+    @property
+    def inputs(self) -> tuple[Tag, ...]:
+        return () if self.relation is None else self.relation.inputs
+
+    @property
+    def columns(self) -> tuple[Tag, ...]:
+        """The tags of a row that is to be measured."""
+        return self.watched + self.inputs
+
+    @cached_property
+    def of_one_row(self) -> "NormalModel":
+        """The model of a row without those before it. Its limit is only approximate."""
+        typical = self.typical / (self.lags + 1)
+        limit = typical + (self.limit - self.typical) / math.sqrt(self.lags + 1)
+        regions = tuple(Region(region.of_one_row, region.bands) for region in self.regions)
+        return replace(self, lags=0, typical=typical, limit=limit, regions=regions)
+
+    def shifted(self, offsets: Floats) -> "NormalModel":
+        """The same model about other levels: each signal's is higher by its offset."""
+        if not offsets.any():
+            return self
+        moves = np.where(self.differenced, 0, offsets)
+
+        def moved(bands: tuple[Band, ...]) -> tuple[Band, ...]:
+            return tuple(map(Band._make, (np.array(bands) + moves[:, None]).tolist()))
+
+        return replace(
+            self,
+            mean=self.mean + offsets,
+            lowest=self.lowest + moves,
+            highest=self.highest + moves,
+            bands=moved(self.bands),
+            regions=tuple(Region(region.gaussian, moved(region.bands)) for region in self.regions),
+        )
+
     @cached_property
     def stacked(self) -> tuple[Floats, Floats, Floats]:
         """The regions' centres, inverse variances and padded precisions."""
@@ -161,12 +195,6 @@ class NormalModel:
             np.array([region.inverse_variances for region in self.regions]),
             np.array([region.padded_precision for region in self.regions]),
         )
-
-    @cached_property
-    def stacked_for_one_row(self) -> tuple[Floats, Floats]:
-        """The regions' centres and precisions for a row without its lags."""
-        alone = [region.of_one_row for region in self.regions]
-        return np.array([g.center for g in alone]), np.array([g.precision for g in alone])
 
     def rounded_to(self, steps: Floats) -> "NormalModel":
         """Allow each tag the variance of rounding, `step^2 / 12`. The last result is kept."""

@@ -41,6 +41,7 @@ class Screening:
     unbounded: tuple[Tag, ...]
     constant: tuple[Tag, ...]
     ignored: tuple[Tag, ...]
+    inputs: dict[Tag, Floats]
     warnings: tuple[str, ...]
 
 
@@ -56,7 +57,12 @@ def screen(normal: Recording, settings: MonitorSettings) -> Screening:
         kind: [] for kind in ("unbounded", "constant", "sparse", "ignored", "wild")
     }
     scored = []
+    inputs = {}
     for name, raw in zip(normal.tags, normal.values.T, strict=True):
+        if name in settings.inputs:
+            if _flaw(raw, raw) != "sparse":
+                inputs[name] = np.where(_wild(raw), np.nan, raw)
+            continue
         treatment = treatments.get(name)
         if flaw := "ignored" if treatment == "ignore" else _flaw(raw, raw):
             found[flaw].append(name)
@@ -74,14 +80,15 @@ def screen(normal: Recording, settings: MonitorSettings) -> Screening:
             scored.append((name, difference, level, signal, _longest_repeat(raw)))
     if not scored:
         raise InputError(
-            "No tag of the baseline can be scored: each is constant, ignored or missing from most "
-            "rows. Choose a stretch in which the process runs."
+            "No tag of the baseline can be scored: each is an input, constant, ignored or missing "
+            "from most rows. Choose a stretch in which the process runs."
         )
     _require_rows(count, len(scored), settings)
     tags, differenced, levels, signals, repeats = zip(*scored, strict=True)
     lengths = np.diff([0, *normal.breaks, count]).tolist()
     lags = _affordable_lags(lengths, len(tags), settings.lags)
     absent = [tag for tag, how in treatments.items() if tag not in normal.tags and how != "ignore"]
+    unusable = [tag for tag in settings.inputs if tag not in inputs]
     return Screening(
         tags,
         np.array(differenced),
@@ -92,10 +99,12 @@ def screen(normal: Recording, settings: MonitorSettings) -> Screening:
         lags,
         tuple(found["unbounded"]),
         tuple(found["constant"]),
-        tuple(found["ignored"] + found["sparse"]),
+        tuple(found["ignored"] + found["sparse"] + unusable),
+        inputs,
         tag_warnings(
             (found["sparse"], "Missing from most rows of the baseline, so not scored"),
             (found["wild"], "Values far out of range were taken as missing in"),
+            (unusable, "Named in inputs but missing from most rows of the baseline, so not used"),
             (absent, "Named in treatments but absent from the baseline"),
         )
         + _length_warnings(count, len(tags), lags, settings),

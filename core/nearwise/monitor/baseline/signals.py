@@ -1,65 +1,96 @@
 """From a row's readings to the standardised signals that a model is fitted on."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.model import NormalModel
-from nearwise.monitor.terms import Floats
+from nearwise.monitor.terms import Floats, Tag
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
 FARTHEST = 1e6
-# A coarse or slow sensor repeats itself in normal operation too.
-REPEAT_ALLOWANCE = 3
 # Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
 # table, with these lines.
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
 
 
-def tag_table(model: NormalModel, frozen_after: int = 0) -> Floats:
-    """What kernels need to know of each watched tag."""
-    table = np.zeros((COARSEST + 1, len(model.watched)))
-    table[MEAN] = model.mean
-    table[SCALE] = model.scale
-    table[DIFFERENCED] = model.differenced
-    table[ANCHORED] = model.differenced | [tag in model.drifting for tag in model.watched]
-    table[LOWEST] = model.lowest
-    table[HIGHEST] = model.highest
-    table[PATIENCE] = np.maximum(frozen_after, REPEAT_ALLOWANCE * model.longest_repeats)
-    table[PATIENCE, len(model.tags) :] = np.inf
-    table[FINEST] = model.finest_steps
-    table[COARSEST] = 10 * (model.highest - model.lowest)
-    return table
+class Standardizer:
+    """Puts rows, whose columns are a model's, at the front of a window.
+
+    Attributes:
+        table: What kernels need to know of each watched tag. Its means and scales are those of
+            the last row's inputs.
+        outside: The inputs of the last row that were beyond their range.
+        absent: Those that it lacked.
+    """
+
+    def __init__(self, model: NormalModel) -> None:
+        self._model = model
+        self._moving = len(model.tags)
+        self._tags = len(model.watched)
+        self.outside: tuple[Tag, ...] = ()
+        self.absent: tuple[Tag, ...] = ()
+        table = self.table = np.zeros((COARSEST + 1, self._tags))
+        table[MEAN] = model.mean
+        table[SCALE] = model.scale
+        table[DIFFERENCED] = model.differenced
+        table[ANCHORED] = model.differenced | [tag in model.drifting for tag in model.watched]
+        table[LOWEST] = model.lowest
+        table[HIGHEST] = model.highest
+        table[FINEST] = model.finest_steps
+        table[COARSEST] = 10 * (model.highest - model.lowest)
+        self._levels, self._spreads = np.zeros((2, self._moving))
+
+    def push(self, row: Floats, latest: Floats, window: Floats) -> bool:
+        """Tell if the window then has holes. `latest` has each tag's last reading."""
+        model = self._model
+        if model.relation is not None:
+            inputs = row[self._tags :]
+            self.outside = self.absent = ()
+            if model.relation.explain(inputs, self._levels, self._spreads):
+                self.outside = tuple(compress(model.inputs, model.relation.outside(inputs)))
+                self.absent = tuple(compress(model.inputs, np.isnan(inputs)))
+            _recenter(self._levels, self._spreads, model.mean, model.scale, self.table)
+        return _push(row, self.table, latest, window, self._moving)
 
 
 def standardized(model: NormalModel, stretch: Floats) -> Floats:
     """Consecutive rows as they would stand in a detector's windows."""
-    rows = np.empty(stretch.shape)
-    latest = np.full(stretch.shape[1], np.nan)
-    table = tag_table(model)
+    rows = np.empty((len(stretch), len(model.watched)))
+    latest = np.full(len(model.watched), np.nan)
+    standardizer = Standardizer(model)
     for row, out in zip(np.ascontiguousarray(stretch), rows, strict=True):
-        push(row, table, latest, out, len(model.tags))
+        standardizer.push(row, latest, out)
     return rows
 
 
 @kernel
-def push(row: Floats, parameters: Floats, latest: Floats, window: Floats, moving: int) -> bool:
+def _recenter(levels: Floats, spreads: Floats, mean: Floats, scale: Floats, table: Floats) -> None:
+    for tag in range(len(levels)):
+        table[MEAN, tag] = levels[tag] + spreads[tag] * mean[tag]
+        table[SCALE, tag] = spreads[tag] * scale[tag]
+
+
+@kernel
+def _push(row: Floats, table: Floats, latest: Floats, window: Floats, moving: int) -> bool:
     """Put the standardised row at the front of the window; tell if the window has holes.
 
     The tags after the first `moving` were constant. They have no scale of their own, so their
     moves count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags, holes = len(row), False
+    tags = len(latest)
+    holes = False
     for column in range(len(window) - 1, tags - 1, -1):
         window[column] = earlier = window[column - tags]
         holes |= math.isnan(earlier)
     for tag in range(tags):
-        value, mean = row[tag], parameters[MEAN, tag]
+        value, mean = row[tag], table[MEAN, tag]
         if tag >= moving and (math.isnan(value) or _is_rounded(mean, value)):
             value = mean
-        origin = latest[tag] + mean if parameters[DIFFERENCED, tag] else mean
-        z = clip((value - origin) / parameters[SCALE, tag], -FARTHEST, FARTHEST)
+        origin = latest[tag] + mean if table[DIFFERENCED, tag] else mean
+        z = clip((value - origin) / table[SCALE, tag], -FARTHEST, FARTHEST)
         latest[tag], window[tag] = value, z if tag < moving else math.asinh(z)
         holes |= math.isnan(z)
     return holes

@@ -8,12 +8,15 @@ import numpy as np
 from nearwise.data.bounds import LARGEST
 from nearwise.migrations import Header
 from nearwise.monitor.baseline.gaussian import Gaussian
+from nearwise.monitor.baseline.inputs import KNOTS, Relation, term_count
 from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel, Region
 from nearwise.monitor.stored import MODEST, require, require_finite, stored_floats, stored_tags
+from nearwise.monitor.terms import Floats, Tag
 from nearwise.snapshot import Arrays
 
 TAG_LISTS = ("tags", "drifting", "constant")
 TAG_ARRAYS = ("mean", "scale", "longest_repeats", "lowest", "highest", "finest_steps")
+RELATION_ARRAYS = ("scaling", "knots", "precision", "levels", "spreads", "slopes", "needs")
 
 
 def dump_fit(model: NormalModel, findings: Findings, arrays: Arrays) -> Header:
@@ -22,13 +25,15 @@ def dump_fit(model: NormalModel, findings: Findings, arrays: Arrays) -> Header:
     arrays["baseline.center"] = np.array([region.gaussian.center for region in model.regions])
     arrays["baseline.precision"] = np.array([region.gaussian.precision for region in model.regions])
     arrays["baseline.bands"] = np.array([model.bands, *(region.bands for region in model.regions)])
-    plain = ("limit", "lags", "typical", *TAG_LISTS)
+    if model.relation is not None:
+        for name in RELATION_ARRAYS:
+            arrays[f"baseline.inputs.{name}"] = getattr(model.relation, name)
+    plain = ("inputs", "limit", "lags", "rows", "typical", *TAG_LISTS)
     return {name: getattr(model, name) for name in plain} | findings._asdict()
 
 
 def load_fit(saved: Header, arrays: Arrays) -> tuple[NormalModel, Findings]:
     findings = Findings(
-        rows=int(saved["rows"]),
         ignored=stored_tags(saved["ignored"]),
         warnings=tuple(map(str, saved["warnings"])),
         excursions=tuple(
@@ -38,7 +43,7 @@ def load_fit(saved: Header, arrays: Arrays) -> tuple[NormalModel, Findings]:
         mode_rows=tuple(map(int, saved["mode_rows"])),
     )
     times = [time for each in findings.excursions for time in (each.start, each.end)]
-    require_finite(times, [findings.rows])
+    require_finite(times)
     return _load_model(saved, arrays, len(findings.mode_rows)), findings
 
 
@@ -62,15 +67,44 @@ def _load_model(saved: Header, arrays: Arrays, modes: int) -> NormalModel:
     model = NormalModel(
         limit=float(saved["limit"]),
         lags=lags,
+        rows=int(saved["rows"]),
         bands=overall,
         typical=float(saved["typical"]),
         regions=tuple(map(Region, map(Gaussian, centers, precisions), by_mode)),
+        relation=_load_relation(stored_tags(saved["inputs"]), arrays, len(lists["tags"])),
         modes=modes,
         differenced=stored_floats(arrays, "baseline.differenced", (tags,), 1) != 0,
         **lists,  # type: ignore[arg-type]
         **numbers,  # type: ignore[arg-type]
     )
+    require(len(model.columns) == len(set(model.columns)), "inputs")
     require(0 < model.limit < LARGEST and 0 <= model.typical < LARGEST, "limit")
+    require_finite([], [model.rows])
     require((model.scale > 0).all() and (model.finest_steps > 0).all(), "scales")
     require((model.lowest <= model.highest).all(), "ranges")
     return model
+
+
+def _load_relation(inputs: tuple[Tag, ...], arrays: Arrays, tags: int) -> Relation | None:
+    if not inputs:
+        return None
+
+    def read(name: str, *shape: int, most: float = MODEST) -> Floats:
+        return stored_floats(arrays, f"baseline.inputs.{name}", shape, most)
+
+    count = len(inputs)
+    relation = Relation(
+        inputs,
+        scaling=read("scaling", 5, count, most=LARGEST),
+        knots=read("knots", count, KNOTS),
+        precision=read("precision", count, count),
+        levels=read("levels", tags, term_count(count), most=MODEST * LARGEST),
+        spreads=read("spreads", tags, term_count(count)),
+        slopes=read("slopes", tags, count, most=MODEST * LARGEST),
+        needs=read("needs", count, tags) != 0,
+    )
+    lowest, highest, mean, deviation, doubt = relation.scaling
+    reach = np.maximum(abs(highest - mean), abs(lowest - mean))
+    require((deviation > reach / MODEST).all() and (abs(doubt) < MODEST).all(), "inputs")
+    np.linalg.cholesky(relation.precision - np.eye(count) / MODEST)
+    return relation

@@ -17,7 +17,7 @@ from nearwise.monitor.baseline.sensitivity import least_shifts
 from nearwise.monitor.baseline.stored import dump_fit, load_fit
 from nearwise.monitor.recording import Recording, most_rows
 from nearwise.monitor.settings import FITTED, MonitorSettings, NeededTags
-from nearwise.monitor.terms import Tag
+from nearwise.monitor.terms import Floats, Tag
 from nearwise.snapshot import Arrays
 
 
@@ -56,6 +56,7 @@ class Baseline:
         drifting: Tags that are too slow to have shown their range. Their jumps are seen, but
             only a large standing shift is, unless `treatments` says "level".
         constant: Tags that never moved. A move is an alarm.
+        inputs: Tags that explain the others, and are not scored.
         ignored: Tags that `treatments` leaves out, or that are missing from most rows.
         warnings: Sentences on whatever deserves a look.
         excursions: The stretches that were left out: the 50 longest, in order of time.
@@ -69,6 +70,7 @@ class Baseline:
     tags: tuple[Tag, ...]
     drifting: tuple[Tag, ...]
     constant: tuple[Tag, ...]
+    inputs: tuple[Tag, ...]
     ignored: tuple[Tag, ...]
     warnings: tuple[str, ...]
     excursions: tuple[Excursion, ...]
@@ -105,9 +107,11 @@ class Baseline:
         """Return the baseline of the same rows under other `settings`."""
         return _fitted(self.source.normal, settings)
 
-    def with_mark(self, marked: Recording) -> Self:
-        """Return this baseline with some more rows taken as normal."""
-        return replace(self, model=with_mark(self.model, self.source.settings, marked))
+    def with_mark(self, marked: Recording, shift: Floats) -> Self:
+        """Return this baseline with more rows taken as normal, less the drift accepted by then."""
+        shifted = with_mark(self.model.shifted(shift), self.source.settings, marked)
+        unmoved = {name: getattr(self.model, name) for name in ("mean", "bands")}
+        return replace(self, model=replace(shifted.shifted(-shift), **unmoved))
 
     def without_marks(self) -> "Baseline":
         """Return this baseline as it was fitted."""
@@ -174,11 +178,12 @@ def _described(source: _Source) -> Baseline:
     model, findings = source.model, source.findings
     return Baseline(
         limit=model.limit,
-        rows=findings.rows,
+        rows=model.rows,
         lags=model.lags,
         tags=model.tags,
         drifting=model.drifting,
         constant=model.constant,
+        inputs=model.inputs,
         ignored=findings.ignored,
         warnings=findings.warnings,
         excursions=findings.excursions,

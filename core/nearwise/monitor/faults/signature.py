@@ -111,9 +111,10 @@ def _replay(
 ) -> Iterator[tuple[Detector, bool]]:
     """Yield a detector after each row that it can score, and whether that is over the limit."""
     detector = Detector(model, settings)
-    stretches = recording.stretches(model.watched)
+    stretches = recording.stretches(model.columns)
     for row in stretches[0][:RESOLUTION_ROWS]:  # A live detector would know how rows are rounded.
         detector.step(row)
+    detector.offsets.reset()
     for stretch in stretches:
         detector.restart()
         for row in stretch:

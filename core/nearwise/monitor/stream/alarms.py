@@ -1,13 +1,16 @@
-"""The delays and the deadband that turn scores into alarms."""
+"""The delays and the deadband that turn scores into sudden alarms and drifts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from nearwise.monitor.settings import MonitorSettings
 from nearwise.monitor.stream.detector import REPORTED_TAGS, Detector
+from nearwise.monitor.stream.drift import EVIDENCE
 from nearwise.monitor.stream.evidence import Evidence
-from nearwise.monitor.stream.verdict import Alarm, Reason, Verdict
+from nearwise.monitor.stream.notices import WORSE, Escalation, is_established
+from nearwise.monitor.stream.verdict import Alarm, Kind, Notice, Reason, Verdict
 from nearwise.monitor.terms import Label, Tag
 
 # The share of time in alarm is taken over about this many recent rows, and from this many on.
@@ -15,88 +18,176 @@ RECENT_ROWS = 2000
 FEWEST_ROWS = 200
 
 
+@dataclass(slots=True)
+class Counts:
+    """What an annunciator counts.
+
+    Attributes:
+        opened: How many alarms have opened.
+        run: The rows counted towards opening a sudden alarm or, once it is open, towards closing.
+        drift_run: The same for a drift.
+        drift_level: The size of the offsets when the drift was last announced.
+        rows, alarmed: How many recent rows were scored, and how many were in a sudden alarm.
+    """
+
+    opened: int = 0
+    run: int = 0
+    drift_run: int = 0
+    drift_level: float = 0.0
+    rows: int = 0
+    alarmed: int = 0
+
+
 class Annunciator:
     """Opens an alarm after a run of rows over the limit, and closes it after a run well under.
 
     Attributes:
-        opened: How many alarms have opened.
-        pending: The alarm that gathers evidence, from the first row over the limit on.
-        run: The rows counted towards opening it or, once it is open, towards closing it.
-        farthest: The largest distance among its rows.
-        rows, alarmed: How many recent rows were scored, and how many of them were in alarm.
+        pending: The sudden alarm that gathers evidence, from the first row over the limit on.
+        escalation: What follows it, once it is open.
+        drift: The open drift.
         causes: Each tag's summed shares of the recent rows over the limit.
     """
 
     def __init__(self, tags: Sequence[Tag] = (), opened: int = 0) -> None:
-        self.tags, self.opened = tags, opened
+        self.tags = tags
+        self.counts = Counts(opened)
         self.pending: Alarm | None = None
-        self.run, self.farthest = 0, 0.0
-        self.forget_recent()
+        self.escalation: Escalation | None = None
+        self.drift: Alarm | None = None
+        self.causes = np.zeros(len(tags))
+
+    @property
+    def sudden(self) -> Alarm | None:
+        return None if self.escalation is None else self.pending
 
     @property
     def alarm(self) -> Alarm | None:
-        pending = self.pending
-        return pending if pending is not None and pending.id == self.opened else None
+        return self.drift if self.escalation is None else self.pending
 
     def forget_recent(self) -> None:
-        self.rows = self.alarmed = 0
+        self.counts.rows = self.counts.alarmed = 0
         self.causes = np.zeros(len(self.tags))
 
     def standing(self) -> tuple[float, list[Tag]] | None:
         """If most recent rows were in alarm: their share, and the tags that caused it."""
-        if self.rows < FEWEST_ROWS or 2 * self.alarmed <= self.rows:
+        counts, causes = self.counts, self.causes
+        if counts.rows < FEWEST_ROWS or 2 * counts.alarmed <= counts.rows:
             return None
-        causes = self.causes
         largest = np.argsort(-causes)[:REPORTED_TAGS]
-        return self.alarmed / self.rows, [
-            self.tags[t] for t in largest if 4 * causes[t] > causes.max()
-        ]
+        tags = [self.tags[tag] for tag in largest if 4 * causes[tag] > causes.max()]
+        return counts.alarmed / counts.rows, tags
 
-    def over(
-        self, time: float, score: float, limit: float, distance: float, settings: MonitorSettings
-    ) -> Alarm:
-        """Take a row whose score is over the limit, and return the alarm that it joins."""
-        if (alarm := self.pending) is None:
-            alarm = self.pending = Alarm(self.opened + 1, time, None, limit, score, time, None)
-            alarm.evidence = Evidence.empty(self.tags)
+    def step(
+        self, time: float, score: float, detector: Detector, settings: MonitorSettings
+    ) -> Notice | None:
+        """Take the row that a detector has scored, and return what is to be announced."""
+        counts = self.counts
+        notice = None
+        if self.pending is not None or detector.offsets.sudden > 1:
+            notice = self._follow_sudden(time, detector, settings)
+        if self.drift is not None or detector.offsets.average > 1:
+            notice = self._follow_drift(time, score, detector, settings) or notice
+        else:
+            counts.drift_run = 0
+        if notice is not None and (alarm := self.alarm) is not None:
+            alarm.notices += 1
+            alarm.notice = notice
+            alarm.noticed = time
+        counts.rows += 1
+        counts.alarmed += self.escalation is not None
+        if counts.rows >= RECENT_ROWS:
+            counts.rows //= 2
+            counts.alarmed //= 2
+            self.causes = self.causes / 2
+        return notice
+
+    def gather(self, score: float, verdict: Verdict, detector: Detector) -> None:
+        """Add a row whose score is over the limit to the alarm that it belongs to, if any."""
+        alarm = self.pending or self.drift
+        if alarm is None or (alarm is self.pending and detector.offsets.sudden <= 1):
+            return
         if score > alarm.peak:
             alarm.peak = score
-        if distance > self.farthest:
-            self.farthest, alarm.peak_time = distance, time
-        self.run = 0 if alarm.id == self.opened else self.run + 1
-        if self.run >= settings.open_after:
-            self.opened, self.run = alarm.id, 0
-        self._count(alarm.id == self.opened)
-        return alarm
-
-    def gather(self, alarm: Alarm, verdict: Verdict, detector: Detector) -> None:
-        """Add to an alarm what the monitor has made of the row that joined it."""
         if detector.severity > alarm.severity:
             alarm.severity = detector.severity
         evidence = alarm.evidence
-        evidence.add(verdict.time, detector, self.causes)
+        if detector.distance > evidence.farthest:
+            evidence.farthest = detector.distance
+            alarm.peak_time = verdict.time
+        if detector.locator.distance > detector.limit or not evidence.votes:
+            evidence.add(verdict.time, detector, self.causes)
         alarm.fault = evidence.vote(verdict.fault, verdict.candidates, alarm.fault)
 
-    def under(self, time: float, score: float, limit: float, settings: MonitorSettings) -> None:
-        """Take a row whose score is at or under the limit."""
+    def close_sudden(self, time: float | None, reason: Reason) -> None:
         if self.pending is not None:
-            self.run = self.run + 1 if score < (1 - settings.deadband) * limit else 0
-            if self.alarm is None or self.run >= settings.close_after:
-                self.close(time, "recovered")
-        self._count(self.pending is not None)
+            self.pending.end = time
+            self.pending.reason = reason
+        self.pending = self.escalation = None
+        self.counts.run = 0
+
+    def close_drift(self, time: float | None, reason: Reason) -> None:
+        if self.drift is not None:
+            self.drift.end = time
+            self.drift.reason = reason
+        self.drift = None
+        self.counts.drift_run = 0
 
     def close(self, time: float | None, reason: Reason) -> None:
-        if self.pending is not None:
-            self.pending.end, self.pending.reason = time, reason
-            self.pending, self.run, self.farthest = None, 0, 0.0
+        self.close_sudden(time, reason)
+        self.close_drift(time, reason)
 
     def relabel(self, old: Label, new: Label | None) -> None:
-        """Move what the pending alarm has gathered for a label to another, or to none."""
-        if self.pending is not None:
-            self.pending.fault = self.pending.evidence.relabel(old, new, self.pending.fault)
+        """Move what the alarms have gathered for a label to another, or to none."""
+        for alarm in filter(None, (self.pending, self.drift)):
+            alarm.fault = alarm.evidence.relabel(old, new, alarm.fault)
 
-    def _count(self, in_alarm: bool) -> None:
-        self.rows, self.alarmed = self.rows + 1, self.alarmed + in_alarm
-        if self.rows >= RECENT_ROWS:
-            self.rows, self.alarmed = self.rows // 2, self.alarmed // 2
-            self.causes = self.causes / 2
+    def _follow_sudden(
+        self, time: float, detector: Detector, settings: MonitorSettings
+    ) -> Notice | None:
+        counts, offsets = self.counts, detector.offsets
+        if self.escalation is not None:
+            counts.run = counts.run + 1 if offsets.sudden < 1 - settings.deadband else 0
+            if counts.run < settings.close_after:
+                worse = self.escalation.is_worse(detector.severity, offsets.fresh, settings)
+                return "worse" if worse else None
+            offsets.levels[EVIDENCE] = 0
+        elif offsets.sudden > 1:
+            self.pending = self.pending or self._new("sudden", time, detector.limit)
+            counts.run += 1
+            if not is_established(counts.run, offsets.evidence, settings):
+                return None
+            self.escalation = Escalation(detector.severity, offsets.fresh)
+            counts.run = 0
+            counts.opened = self.pending.id = counts.opened + 1
+            return "alarm"
+        self.close_sudden(time, "recovered")
+        return None
+
+    def _follow_drift(
+        self, time: float, score: float, detector: Detector, settings: MonitorSettings
+    ) -> Notice | None:
+        """A drift is announced only on a row over the limit that is no sudden change."""
+        counts, offsets = self.counts, detector.offsets
+        severity = score / detector.limit
+        shows = severity > 1 and self.pending is None
+        if self.drift is None:
+            counts.drift_run = counts.drift_run + 1 if severity > 1 else 0
+            if not shows or counts.drift_run < settings.open_after:
+                return None
+            self.drift = self._new("drift", time, detector.limit)
+            counts.drift_run = 0
+            counts.drift_level = offsets.size
+            counts.opened = self.drift.id = counts.opened + 1
+            return "drift"
+        under = min(offsets.average, severity) < 1 - settings.deadband
+        counts.drift_run = counts.drift_run + 1 if under else 0
+        if counts.drift_run >= offsets.rows:
+            self.close_drift(time, "recovered")
+        elif shows and offsets.size > WORSE * max(counts.drift_level, 1):
+            counts.drift_level = offsets.size
+            return "worse"
+        return None
+
+    def _new(self, kind: Kind, time: float, limit: float) -> Alarm:
+        evidence = Evidence.empty(self.tags)
+        return Alarm(0, time, None, limit, 0.0, time, None, kind=kind, evidence=evidence)

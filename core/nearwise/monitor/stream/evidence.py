@@ -14,9 +14,11 @@ from nearwise.monitor.stream.detector import EXPECTED, REPORTED_TAGS, SHARE, VAL
 from nearwise.monitor.terms import UNKNOWN, Floats, Label, Tag
 
 CANDIDATES = 3
-# The columns of `Evidence.table`: a tag's summed shares, its summed excess over what was expected,
-# and then its lowest and its highest reading, each as value, expected, time and usual band.
-SHARES, EXCESS, LOWEST, HIGHEST, COLUMNS = 0, 1, 2, 8, 14
+LEAST_SHARE = 0.02  # Over many rows, every tag is blamed now and then by chance.
+# The columns of `Evidence.table`: a tag's summed shares, and then of its worst reading how far it
+# was from the expected one, both of those, the time, and the three numbers of the usual band.
+SHARES, GAP, WORST, WORST_EXPECTED, WORST_TIME, USUAL = range(6)
+COLUMNS = USUAL + 3
 
 
 @exported
@@ -25,10 +27,10 @@ class Contribution(NamedTuple):
 
     Attributes:
         tag: The tag's name.
-        value: What it read. In an alarm, its farthest reading in the direction of the fault.
-        expected: The reading within its normal range that would fit the other tags best. For a
+        value: What it read. In an alarm, its farthest from `expected` in a row over the limit.
+        expected: The reading within its normal range that would fit the healthy tags best. For a
             drifting tag, its last reading in normal operation.
-        share: Its part of all tags' contributions, from 0 to 1.
+        share: Its part of the blame, from 0 to 1.
         time: When it read `value`, in seconds.
         usual: Its usual readings in the mode that the plant was nearest to.
     """
@@ -66,6 +68,7 @@ class Evidence:
     table: Floats
     votes: dict[Label | None, int] = field(default_factory=dict)
     shares: dict[Label, float] = field(default_factory=dict)
+    farthest: float = 0.0  # The largest distance.
 
     @classmethod
     def empty(cls, tags: Sequence[Tag]) -> "Evidence":
@@ -80,7 +83,9 @@ class Evidence:
 
     def add(self, time: float, detector: Detector, causes: Floats) -> None:
         """Add the row that a detector has explained, and add its shares to `causes` too."""
-        _gather(detector.contributions, time, detector.region.band_table, self.table, causes)
+        _gather(
+            detector.contributions, time, detector.locator.region.band_table, self.table, causes
+        )
 
     def vote(self, fault: Label, candidates: Sequence[Candidate], leader: Label) -> Label:
         """Count a row's name and candidates, and return the name that leads from now on."""
@@ -101,17 +106,15 @@ class Evidence:
         return max(self.votes, key=self.votes.__getitem__)
 
     def contributions(self) -> tuple[Contribution, ...]:
-        rows = sum(self.votes.values()) or 1
+        total = float(self.table[:, SHARES].sum())
         found = []
         for tag in np.argsort(-self.table[:, SHARES], kind="stable")[:REPORTED_TAGS].tolist():
-            line = self.table[tag].tolist()
-            if line[SHARES] > 0:
-                worst = HIGHEST if line[EXCESS] > 0 else LOWEST
-                value, expected, time, *usual = line[worst : worst + HIGHEST - LOWEST]
-                share = line[SHARES] / rows
-                found.append(
-                    Contribution(self.tags[tag], value, expected, share, time, Band(*usual))
+            shares, _, value, expected, time, *usual = self.table[tag].tolist()
+            if shares > LEAST_SHARE * total:
+                part = Contribution(
+                    self.tags[tag], value, expected, shares / total, time, Band(*usual)
                 )
+                found.append(part)
         return tuple(found)
 
     def candidates(self) -> tuple[Candidate, ...]:
@@ -123,7 +126,7 @@ class Evidence:
 def largest_parts(detector: Detector, time: float) -> tuple[Contribution, ...]:
     """The tags that account for most of the distance of a row that a detector has explained."""
     tags = detector.model.watched
-    bands = detector.region.bands
+    bands = detector.locator.region.bands
     parts = []
     for place, share, value, expected in detector.largest.tolist():
         if share:
@@ -139,20 +142,14 @@ def _gather(
     for tag in range(len(table)):
         share = contributions[SHARE, tag]
         if share > 0:
-            value, expected = contributions[VALUE, tag], contributions[EXPECTED, tag]
-            first = table[tag, SHARES] == 0
-            if first or value < table[tag, LOWEST]:
-                _note(table[tag], LOWEST, value, expected, time, bands[tag])
-            if first or value > table[tag, HIGHEST]:
-                _note(table[tag], HIGHEST, value, expected, time, bands[tag])
-            table[tag, SHARES] += share
-            table[tag, EXCESS] += share * (value - expected)
+            line = table[tag]
+            gap = abs(contributions[VALUE, tag] - contributions[EXPECTED, tag])
+            if gap > line[GAP] or line[SHARES] == 0:
+                line[GAP] = gap
+                line[WORST] = contributions[VALUE, tag]
+                line[WORST_EXPECTED] = contributions[EXPECTED, tag]
+                line[WORST_TIME] = time
+                for number in range(3):
+                    line[USUAL + number] = bands[tag, number]
+            line[SHARES] += share
             causes[tag] += share
-
-
-@kernel
-def _note(
-    line: Floats, start: int, value: float, expected: float, time: float, band: Floats
-) -> None:
-    line[start], line[start + 1], line[start + 2] = value, expected, time
-    line[start + 3], line[start + 4], line[start + 5] = band[0], band[1], band[2]

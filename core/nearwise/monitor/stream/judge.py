@@ -1,14 +1,18 @@
 """One stream of rows, from each row to its verdict."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
 
 from nearwise.data.features import Columns
 from nearwise.monitor.baseline.model import NormalModel
 from nearwise.monitor.settings import MonitorSettings, rows_until_running
+from nearwise.monitor.stream.accepted import AcceptedDrift, Shifts
 from nearwise.monitor.stream.alarms import Annunciator
 from nearwise.monitor.stream.clock import StreamClock
 from nearwise.monitor.stream.detector import Detector
-from nearwise.monitor.stream.evidence import Candidate, largest_parts
+from nearwise.monitor.stream.evidence import Candidate, Contribution, largest_parts
 from nearwise.monitor.stream.verdict import Reason, State, Verdict
 from nearwise.monitor.terms import Floats, Label
 
@@ -20,9 +24,14 @@ class Stream:
     """All that a row changes.
 
     Attributes:
-        columns: The tags of the rows that it takes: the watched ones, and then the running tag.
+        columns: The tags of the rows that it takes: the model's, and then the running tag.
+        shift: By how much the accepted drifts have moved the usual levels of the detector's model.
         wait: How many more rows are "off", if the running condition holds from now on.
+        unheard: For how many of the rows that were "off" the running tag has been missing.
     """
+
+    _model: NormalModel
+    _shifts: Shifts
 
     def __init__(self, settings: MonitorSettings) -> None:
         self.settings = settings
@@ -30,98 +39,158 @@ class Stream:
         self.clock = StreamClock(settings.period)
         self.annunciator = Annunciator()
         self.detector: Detector | None = None
+        self.shift = np.zeros(0)
         self.wait = 0
+        self.unheard = 0
 
-    def begin(self, model: NormalModel, settings: MonitorSettings) -> None:
-        """Judge by another baseline. An open alarm closes, since its limit no longer stands."""
+    def begin(
+        self, model: NormalModel, settings: MonitorSettings, accepted: Iterable[AcceptedDrift]
+    ) -> None:
+        """Judge by another baseline. Open alarms close, since their limit no longer stands."""
         self.annunciator.close(self.clock.last, "baseline")
-        self.annunciator = Annunciator(model.watched, self.annunciator.opened)
+        self.annunciator = Annunciator(model.watched, self.annunciator.counts.opened)
         self.detector = None
-        self.adjust(model, settings)
+        self.shift = np.zeros(len(model.watched))
+        self.adjust(model, settings, accepted)
+        self.restart_filters()
         switch = [] if settings.running is None else [settings.running["tag"]]
-        self.columns = Columns(dict.fromkeys([*model.watched, *switch]))
+        self.columns = Columns(dict.fromkeys([*model.columns, *switch]))
         if not switch:
-            self.wait = 0
+            self.wait = self.unheard = 0
 
-    def adjust(self, model: NormalModel | None, settings: MonitorSettings) -> None:
-        """Go on from the same position, under the same baseline with other marks or settings."""
+    def adjust(
+        self,
+        model: NormalModel | None,
+        settings: MonitorSettings,
+        accepted: Iterable[AcceptedDrift],
+    ) -> None:
+        """Go on under the same baseline, with other marks, settings or accepted drifts."""
         self.settings = settings
         self.clock.fixed_period = settings.period
         if model is not None:
-            detector = Detector(model, settings)
-            if self.detector is not None:
-                detector.resume(self.detector.state)
-            self.detector = detector
+            self._model = model
+            self._shifts = Shifts(model, accepted)
+            self.move_to(self.shift)
+            self._follow_shifts(self._next_instant(), self.clock.last)
+
+    def move_to(self, shift: Floats) -> Detector:
+        """Go on from the same position, with a new detector for the model under this shift."""
+        detector = Detector(self._model.shifted(shift), self.settings)
+        if self.detector is not None:
+            detector.resume(*self.detector.position())
+        self.detector = detector
+        self.shift = shift
+        return detector
 
     def restart(self) -> None:
         self.annunciator.close(self.clock.last, "restart")
         self.annunciator.forget_recent()
         self.clock.last = None
-        self.wait = 0
+        self.wait = self.unheard = 0
+        self.restart_filters()
+
+    def restart_filters(self) -> None:
         if self.detector is not None:
+            self._follow_shifts(self._next_instant(), None)
             self.detector.reset()
 
     def peek(self, row: Floats) -> float:
         """The severity that a row would have if it came next, or 0 if it would have none."""
-        if self.detector is None or self._wait_after(row):
+        running = self.settings.running
+        if running and rows_until_running(running, self._switch(row), self.wait):
             return 0.0
-        return self.detector.peek(row[: self.detector.width])
+        return self.detector.peek(row[: len(self._model.columns)]) if self.detector else 0.0
 
     def step(self, name: Namer, row: Floats, time: float) -> Verdict:
         last = self.clock.last
         if self.clock.advance(time):
             self._interrupt(last, "gap")
-        detector = self.detector
-        if detector is None:
+        if self.detector is None:
             return Verdict(time, "no_baseline")
+        if self._shifts.starts:
+            self._follow_shifts(time, last)
+        detector, annunciator = self.detector, self.annunciator
         limit = detector.limit
-        annunciator = self.annunciator
         if self.settings.running is not None:
-            was_running = not self.wait
-            self.wait = self._wait_after(row)
-            if self.wait:
-                if was_running:
-                    self._interrupt(time, "off")
-                return Verdict(time, "off", None, limit)
-            row = row[: detector.width]
+            if unscored := self._follow_running(row, time, detector):
+                return unscored
+            row = row[: len(self._model.columns)]
 
-        score = detector.step(row)
-        missing, frozen = detector.missing, detector.frozen
-        if score is None:
-            return Verdict(
-                time, "no_data", None, limit, None, (), missing, frozen, annunciator.alarm
+        score = detector.step(row, annunciator.escalation is not None)
+        state: State = "no_data"
+        fault = notice = severity = None
+        tags: tuple[Contribution, ...] = ()
+        candidates: tuple[Candidate, ...] = ()
+        if score is not None:
+            notice = annunciator.step(time, score, detector, self.settings)
+            severity = detector.severity
+            state = (
+                "alarm" if annunciator.escalation else "drift" if annunciator.drift else "normal"
             )
-        severity = detector.severity
-        joined = None
-        if score > limit:
-            joined = annunciator.over(time, score, limit, detector.distance, self.settings)
-        else:
-            annunciator.under(time, score, limit, self.settings)
-            if annunciator.pending is None:
-                return Verdict(
-                    time, "normal", score, limit, None, (), missing, frozen, None, severity
-                )
-
-        detector.explain()
-        fault, candidates = name(detector)
-        tags = largest_parts(detector, time)
-        alarm = annunciator.alarm
-        state: State = "normal" if alarm is None else "alarm"
+            if score > limit or state != "normal":
+                detector.explain()
+                fault, candidates = name(detector)
+                tags = largest_parts(detector, time)
         verdict = Verdict(
-            time, state, score, limit, fault, tags, missing, frozen, alarm, severity, candidates
+            time,
+            state,
+            score,
+            limit,
+            fault,
+            tags,
+            detector.missing,
+            detector.frozen,
+            annunciator.alarm,
+            severity,
+            candidates,
+            notice,
+            detector.standardizer.outside,
+            annunciator.drift,
         )
-        if joined is not None:
-            annunciator.gather(joined, verdict, detector)
+        if score is not None and score > limit:
+            annunciator.gather(score, verdict, detector)
         return verdict
 
-    def _wait_after(self, row: Floats) -> int:
-        running = self.settings.running
-        if running is None:
-            return 0
-        value = row.item(self.columns.index[running["tag"]])
-        return rows_until_running(running, value, self.wait)
+    def _follow_running(self, row: Floats, time: float, detector: Detector) -> Verdict | None:
+        """The verdict on a row at which the process is not known to run.
+
+        If its tag dies while it is off, nothing says when it starts but a row that looks normal.
+        """
+        running = self.settings.running or {}
+        value = self._switch(row)
+        was_running = not self.wait
+        self.wait = rows_until_running(running, value, self.wait)
+        self.unheard = self.unheard + 1 if self.wait and math.isnan(value) else 0
+        if self.wait and was_running:
+            self._interrupt(time, "off")
+        is_dead = self.unheard >= self.settings.frozen_after
+        if is_dead and 0 < detector.peek(row[: len(self._model.columns)]) <= 1:
+            self.wait = self.unheard = 0
+        if not self.wait:
+            return None
+        drift = self.annunciator.drift
+        verdict = Verdict(time, "off", None, detector.limit, alarm=drift, drift=drift)
+        return verdict._replace(state="no_data", missing=(running["tag"],)) if is_dead else verdict
+
+    def _switch(self, row: Floats) -> float:
+        value: float = row.item(self.columns.index[(self.settings.running or {})["tag"]])
+        return value
+
+    def _follow_shifts(self, time: float, last: float | None) -> None:
+        """Judge by the drifts that were accepted before this time."""
+        shift = self._shifts.at(time)
+        if shift is not self.shift:
+            moves = shift - self.shift
+            if moves.any():
+                self.move_to(shift).rebase(moves if last is not None else 0 * moves)
+                self.annunciator.close_drift(last, "accepted")
+            self.shift = shift
+
+    def _next_instant(self) -> float:
+        last = self.clock.last
+        return math.nextafter(-math.inf if last is None else last, math.inf)
 
     def _interrupt(self, time: float | None, reason: Reason) -> None:
-        self.annunciator.close(time, reason)
+        self.annunciator.close_sudden(time, reason)
         if self.detector is not None:
             self.detector.restart()

@@ -1,47 +1,49 @@
 """Where a stream stands, as JSON values and small arrays, and back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import fields as fields_of
+from typing import Any, TypeVar, get_args
 
+from nearwise.data.bounds import LARGEST
 from nearwise.data.keys import from_json
 from nearwise.migrations import Header, State
 from nearwise.migrations.monitors import POSITION_FORMAT
-from nearwise.monitor.stored import FINITE, require, require_finite, stored_floats
-from nearwise.monitor.stream.alarms import Annunciator
+from nearwise.monitor.stored import FINITE, MODEST, require, require_finite, stored_floats
+from nearwise.monitor.stream.alarms import Annunciator, Counts
 from nearwise.monitor.stream.evidence import COLUMNS, Evidence
 from nearwise.monitor.stream.judge import Stream
-from nearwise.monitor.stream.verdict import Alarm
+from nearwise.monitor.stream.notices import Escalation
+from nearwise.monitor.stream.verdict import Alarm, Kind, Notice
 from nearwise.monitor.terms import Tag
 from nearwise.snapshot import Arrays
 
 ALARM_NUMBERS = ("start", "limit", "peak", "peak_time", "severity")
+Numbers = TypeVar("Numbers", Counts, Escalation)
 
 
 def dump_position(stream: Stream) -> State:
     annunciator = stream.annunciator
+    arrays: Arrays = {}
     fields: Header = {
         "version": POSITION_FORMAT.version,
         "last": stream.clock.last,
         "intervals": list(stream.clock.intervals),
-        "opened": annunciator.opened,
-        "candidate": None,
-        "run": annunciator.run,
-        "farthest": annunciator.farthest,
-        "recent": [annunciator.rows, annunciator.alarmed],
         "wait": stream.wait,
+        "unheard": stream.unheard,
+        "counts": _dump_numbers(annunciator.counts),
+        "filled": stream.detector is not None,
     }
     if stream.detector is None:
-        return fields, {}
-    arrays = {"filters": stream.detector.state.copy(), "causes": annunciator.causes.copy()}
-    if (alarm := annunciator.pending) is not None:
-        arrays["evidence"] = alarm.evidence.table.copy()
-        fields["candidate"] = {
-            name: getattr(alarm, name) for name in ("id", "fault", *ALARM_NUMBERS)
-        } | {
-            "votes": list(alarm.evidence.votes.items()),
-            "shares": list(alarm.evidence.shares.items()),
-        }
-    return fields | {"filled": True}, arrays
+        return fields, arrays
+    arrays["filters"], arrays["offsets"], arrays["levels"], discounted = stream.detector.position()
+    arrays["shift"] = stream.shift
+    arrays["causes"] = annunciator.causes.copy()
+    return fields | {
+        "discounted": discounted,
+        "escalation": annunciator.escalation and _dump_numbers(annunciator.escalation),
+        "sudden": annunciator.pending and _dump_alarm(annunciator.pending, arrays),
+        "drift": annunciator.drift and _dump_alarm(annunciator.drift, arrays),
+    }, arrays
 
 
 def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> None:
@@ -51,35 +53,79 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
     clock.last = None if fields["last"] is None else float(fields["last"])
     clock.recall(map(float, fields["intervals"]))
     stream.wait = int(fields["wait"])
+    stream.unheard = int(fields["unheard"])
+    require_finite([clock.last or 0], [stream.wait, stream.unheard, *clock.intervals])
+    counts = _load_numbers(Counts, fields["counts"])
     tags = () if detector is None else detector.model.watched
-    annunciator = stream.annunciator = Annunciator(tags, int(fields["opened"]))
-    require_finite([clock.last or 0], [annunciator.opened, stream.wait, *clock.intervals])
-    if detector is None:
+    annunciator = stream.annunciator = Annunciator(tags, counts.opened)
+    if detector is None or not fields["filled"]:
+        stream.restart_filters()
         return
-    if not fields.get("filled"):
-        detector.reset()
-        return
-    detector.resume(arrays["filters"])
+
+    shift = stored_floats(arrays, "shift", (len(tags),), LARGEST)
+    if (shift != stream.shift).any():
+        detector = stream.move_to(shift)
+    require(arrays["filters"].shape == detector.state.shape, "filters")
+    offsets = stored_floats(arrays, "offsets", (2, len(tags)), MODEST)
+    levels = stored_floats(arrays, "levels", (3,), MODEST)
+    detector.resume(arrays["filters"], offsets, levels, bool(fields["discounted"]))
     require(detector.is_sound(), "stream")
-    annunciator.run = int(fields["run"])
-    annunciator.farthest = float(fields["farthest"])
-    annunciator.rows, annunciator.alarmed = map(int, fields["recent"])
+    annunciator.counts = counts
     annunciator.causes = stored_floats(arrays, "causes", (len(tags),), FINITE)
-    counts = [annunciator.run, annunciator.farthest, annunciator.rows, annunciator.alarmed]
-    require_finite([], counts)
-    if fields["candidate"] is not None:
-        annunciator.pending = _load_alarm(fields["candidate"], arrays, tags)
-        require(annunciator.pending.id - annunciator.opened in (0, 1), "stream")
+    if fields["sudden"] is not None:
+        annunciator.pending = _load_alarm("sudden", fields["sudden"], arrays, tags)
+        if fields["escalation"] is not None:
+            annunciator.escalation = _load_numbers(Escalation, fields["escalation"])
+    if fields["drift"] is not None:
+        annunciator.drift = _load_alarm("drift", fields["drift"], arrays, tags)
+    for alarm in filter(None, (annunciator.sudden, annunciator.drift)):
+        require(0 < alarm.id <= counts.opened, "stream")
 
 
-def _load_alarm(saved: Header, arrays: Arrays, tags: Sequence[Tag]) -> Alarm:
+def _dump_numbers(numbers: Numbers) -> Header:
+    return {field.name: getattr(numbers, field.name) for field in fields_of(numbers)}
+
+
+def _load_numbers(kind: type[Numbers], saved: Header) -> Numbers:
+    types: dict[str, Any] = {field.name: field.type for field in fields_of(kind)}
+    numbers = {name: types[name](value) for name, value in dict(saved).items()}
+    require_finite(numbers.values(), [each for each in numbers.values() if type(each) is int])
+    return kind(**numbers)
+
+
+def _dump_alarm(alarm: Alarm, arrays: Arrays) -> Header:
+    evidence = alarm.evidence
+    arrays[f"evidence.{alarm.kind}"] = evidence.table.copy()
+    plain = ("id", "fault", "notices", "notice", "noticed", *ALARM_NUMBERS)
+    return {name: getattr(alarm, name) for name in plain} | {
+        "votes": list(evidence.votes.items()),
+        "shares": list(evidence.shares.items()),
+        "farthest": evidence.farthest,
+    }
+
+
+def _load_alarm(kind: Kind, saved: Header, arrays: Arrays, tags: Sequence[Tag]) -> Alarm:
     evidence = Evidence(
         tags,
-        stored_floats(arrays, "evidence", (len(tags), COLUMNS), FINITE),
+        stored_floats(arrays, f"evidence.{kind}", (len(tags), COLUMNS), FINITE),
         {from_json(label): int(count) for label, count in saved["votes"]},
         {from_json(label): float(share) for label, share in saved["shares"]},
+        float(saved["farthest"]),
     )
     numbers = {name: float(saved[name]) for name in ALARM_NUMBERS}
-    require_finite(numbers.values(), [*evidence.votes.values(), *evidence.shares.values()])
-    fault = from_json(saved["fault"])
-    return Alarm(int(saved["id"]), end=None, fault=fault, reason=None, evidence=evidence, **numbers)
+    alarm = Alarm(
+        id=int(saved["id"]),
+        end=None,
+        fault=from_json(saved["fault"]),
+        reason=None,
+        kind=kind,
+        notices=int(saved["notices"]),
+        notice=saved["notice"],
+        noticed=None if saved["noticed"] is None else float(saved["noticed"]),
+        evidence=evidence,
+        **numbers,
+    )
+    totals = [*evidence.votes.values(), *evidence.shares.values(), evidence.farthest]
+    require_finite([*numbers.values(), alarm.noticed or 0], [*totals, alarm.id, alarm.notices])
+    require(alarm.notice in (None, *get_args(Notice)), "stream")
+    return alarm

@@ -7,8 +7,10 @@ from nearwise._exported import exported
 from nearwise.monitor.stream.evidence import Candidate, Contribution, Evidence
 from nearwise.monitor.terms import Label, Tag
 
-State = Literal["no_baseline", "normal", "alarm", "no_data", "off"]
-Reason = Literal["recovered", "gap", "off", "baseline", "restart"]
+State = Literal["no_baseline", "normal", "alarm", "drift", "no_data", "off"]
+Kind = Literal["sudden", "drift"]
+Notice = Literal["alarm", "drift", "worse"]
+Reason = Literal["recovered", "gap", "off", "baseline", "restart", "accepted"]
 
 
 @exported
@@ -18,7 +20,7 @@ class Alarm:
 
     Attributes:
         id: Its number, from 1.
-        start: The time at which the score went over the limit.
+        start: The time at which the score went over the limit, or a drift was announced.
         end: The time at which it closed, or None while it is open.
         limit: The limit that it passed.
         peak: The highest score.
@@ -26,7 +28,12 @@ class Alarm:
         fault: The name given to most of its rows over the limit.
         severity: The highest severity of its rows.
         reason: Why it closed: the plant "recovered", the rows had a "gap", the process went
-            "off", the "baseline" changed, or the monitor was told to "restart".
+            "off", the "baseline" changed, the monitor was told to "restart", or a drift was
+            "accepted". A drift outlasts gaps and stops.
+        kind: "sudden", or "drift" if the plant came there slowly.
+        notices: How many times it has been announced.
+        notice: The last of those notices.
+        noticed: The time of that.
     """
 
     id: int
@@ -38,6 +45,10 @@ class Alarm:
     fault: Label | None
     severity: float = 0.0
     reason: Reason | None = None
+    kind: Kind = "sudden"
+    notices: int = 0
+    notice: Notice | None = None
+    noticed: float | None = None
     evidence: Evidence = field(default_factory=lambda: Evidence.empty(()), repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -48,7 +59,7 @@ class Alarm:
 
     @property
     def tags(self) -> tuple[Contribution, ...]:
-        """The largest contributors by their mean share, each with its worst reading."""
+        """The tags to blame, by their mean share, each with its worst reading."""
         return self.evidence.contributions()
 
     @property
@@ -63,18 +74,22 @@ class Verdict(NamedTuple):
 
     Attributes:
         time: The row's time, in seconds.
-        state: "no_baseline", "normal", "alarm", "no_data" when most tags are missing, or "off"
-            while the process is not running.
+        state: "no_baseline", "normal", "alarm" during a sudden alarm, else "drift" during a
+            drift, "no_data" when most tags are missing, or "off" while the process is not running.
         score: The smoothed distance from normal. It stops at twice the limit.
         limit: The baseline's limit.
         fault: A label or "unknown" while the score is over the limit or an alarm is open.
-        tags: The largest contributors, on those same rows.
+        tags: The tags to blame, at most five, on those same rows.
         missing: The baseline's tags that the score goes without.
         frozen: Tags that have held one value for unusually long. They count as missing, unless
             one of them is outside its range in the baseline.
-        alarm: The open alarm, if any.
+        alarm: The open sudden alarm, or else the open drift, if any.
         severity: The score over the limit, without the stop: it goes on rising as a fault worsens.
         candidates: Up to three taught faults, likeliest first, whenever `fault` is set.
+        notice: What somebody must be told of `alarm` at this row, if anything: a new "alarm", a
+            new "drift", or that it is much "worse" or has a new cause.
+        outside: The inputs that are beyond their range in the baseline.
+        drift: The open drift, also beneath a sudden alarm.
     """
 
     time: float
@@ -88,3 +103,6 @@ class Verdict(NamedTuple):
     alarm: Alarm | None = None
     severity: float | None = None
     candidates: tuple[Candidate, ...] = ()
+    notice: Notice | None = None
+    outside: tuple[Tag, ...] = ()
+    drift: Alarm | None = None

@@ -1,0 +1,217 @@
+"""How inputs, such as load and weather, set the other tags' level and spread.
+
+Each is a ridge regression on the inputs, on ramps between their quantiles, and on their products.
+All tags share those terms, so a tight relation between two tags holds between their residuals too.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearwise._kernels.jit import kernel
+from nearwise.monitor.baseline.gaussian import Gaussian
+from nearwise.monitor.terms import Flags, Floats, Integers, Tag
+
+KNOTS = 4
+MOST_PAIRED_INPUTS = 6
+FOLDS = 10
+# The ridges on the curved terms, of which the best on held-out rows is taken.
+RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1e3)
+STRAIGHT_RIDGE = 1e-6
+SPREAD_RIDGE = 1e-2
+# A row is left out of the second fit when a residual is this many times its tag's mean size.
+WILD = 12
+# A tag's spread is at least this share of its mean spread.
+LEAST_SPREAD = 0.3
+# Beyond an input's range, the effect that its straight line gives may be wrong by this share,
+SLOPE_DOUBT = 0.3
+# and a deviation of the input may have this many deviations of an effect that was never seen.
+UNSEEN_EFFECT = 0.2
+# The lines of `Relation.scaling`.
+LOWEST, HIGHEST, MEAN, DEVIATION, DOUBT = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """The inputs' effect on the signals of the tags that move.
+
+    Attributes:
+        inputs: Their names.
+        scaling: A column for each input: its range, what standardises it, and by how many
+            spreads the tags are in doubt for each deviation that it goes beyond that range.
+        knots: Where each input's ramps start.
+        precision: That of the standardised inputs, to fill in a missing one from the others.
+        levels: For each tag, the weights of the terms in its level.
+        spreads: The same for its spread, as a share of its mean spread.
+        slopes: For each tag, its straight line on the inputs, which goes on beyond their range.
+        needs: For each input, the tags that cannot be judged without it.
+    """
+
+    inputs: tuple[Tag, ...]
+    scaling: Floats
+    knots: Floats
+    precision: Floats
+    levels: Floats
+    spreads: Floats
+    slopes: Floats
+    needs: Flags
+
+    def explain(self, values: Floats, levels: Floats, spreads: Floats) -> bool:
+        """Write the tags' levels and spreads at these inputs; tell if any is outside or missing.
+
+        The level of a tag that needs a missing input is NaN.
+        """
+        terms = np.empty(self.levels.shape[1])
+        fit = self.scaling, self.knots, self.levels, self.spreads, self.slopes
+        doubt = _explain(values, *fit, terms, levels, spreads)
+        if math.isnan(doubt):
+            _explain(self.filled(values[None])[0], *fit, terms, levels, spreads)
+            levels[self.needs[np.isnan(values)].any(axis=0)] = np.nan
+        return doubt != 0
+
+    def filled(self, rows: Floats) -> Floats:
+        """Rows of inputs, with a missing one's likeliest value in its place."""
+        lowest, highest, mean, deviation, _ = self.scaling
+        known = Gaussian(np.zeros(len(self.inputs)), self.precision)
+        guesses = mean + deviation * known.fill((rows - mean) / deviation)
+        return np.where(np.isnan(rows), guesses.clip(lowest, highest), rows)
+
+    def outside(self, values: Floats) -> Flags:
+        flags: Flags = (values < self.scaling[LOWEST]) | (values > self.scaling[HIGHEST])
+        return flags
+
+
+def fit_relation(
+    inputs: tuple[Tag, ...], values: Floats, signals: Floats
+) -> tuple[Relation, Floats]:
+    """Return the relation, and each signal's residual over its spread. Neither may have holes.
+
+    A row's residual is from a fit that left out its tenth of the rows, so the limit is honest.
+    """
+    deviation = values.std(axis=0)
+    deviation = np.where(deviation > 0, deviation, np.abs(values[0]) / 10 + 1e-3)
+    standard = (values - values.mean(axis=0)) / deviation
+    low, high = np.quantile(standard, [0.01, 0.99], axis=0)
+    knots = np.linspace(low, high, KNOTS + 2)[1:-1].T.copy()
+    terms = np.empty((len(values), term_count(len(inputs))))
+    for row, out in zip(np.ascontiguousarray(standard), terms, strict=True):
+        out[1 : 1 + len(row)] = row
+        _expand(knots, out)
+    straight = 1 + len(inputs)
+    folds = np.arange(len(values)) * FOLDS // len(values)
+
+    kept = np.ones(len(values), bool)
+    for _ in range(2):
+        fits = [_regress(terms, signals, straight, ridge, folds, kept) for ridge in RIDGES]
+        levels, residuals = min(fits, key=lambda fit: _log_error(fit[1][kept]))
+        sizes = np.maximum(np.abs(residuals[kept]).mean(axis=0), 1e-4 * signals.std(axis=0))
+        kept = (np.abs(residuals) <= WILD * sizes).all(axis=1)
+    shares = np.minimum(np.abs(residuals) / sizes, WILD)
+    spreads, _ = _regress(terms, shares, straight, SPREAD_RIDGE, folds, np.ones_like(kept))
+
+    slopes = _regress(terms[:, :straight], signals, straight, 0, folds, kept)[0][:, 1:]
+    strengths = np.abs(slopes / sizes[:, None]).max(axis=0)
+    doubts = np.hypot(SLOPE_DOUBT * strengths, UNSEEN_EFFECT)
+    precision = Gaussian.fit(standard).precision
+    scaling = [values.min(axis=0), values.max(axis=0), values.mean(axis=0), deviation, doubts]
+    needs = _needs(terms, knots, precision, levels, sizes)
+    relation = Relation(
+        inputs, np.array(scaling), knots, precision, levels, spreads, slopes.copy(), needs
+    )
+    return relation, residuals / np.maximum(terms @ spreads.T, LEAST_SPREAD)
+
+
+def term_count(inputs: int) -> int:
+    pairs = inputs * (inputs - 1) // 2 if inputs <= MOST_PAIRED_INPUTS else 0
+    return 1 + inputs * (1 + KNOTS) + pairs
+
+
+def _regress(
+    terms: Floats, targets: Floats, straight: int, ridge: float, folds: Integers, kept: Flags
+) -> tuple[Floats, Floats]:
+    """The weights on the kept rows, and each row's residual under a fit without its fold."""
+    penalties = np.where(np.arange(terms.shape[1]) < straight, STRAIGHT_RIDGE, ridge)
+    penalties[0] = 1e-12
+    gram = terms[kept].T @ terms[kept] + kept.sum() * np.diag(penalties)
+    moments = terms[kept].T @ targets[kept]
+    residuals = np.empty_like(targets)
+    for fold in range(FOLDS):
+        inside = folds == fold
+        own = terms[inside & kept]
+        weights = np.linalg.solve(gram - own.T @ own, moments - own.T @ targets[inside & kept])
+        residuals[inside] = targets[inside] - terms[inside] @ weights
+    return np.linalg.solve(gram, moments).T.astype(float, order="C"), residuals
+
+
+def _log_error(residuals: Floats) -> float:
+    return float(np.log(np.abs(residuals).mean(axis=0) + 1e-300).sum())
+
+
+def _needs(terms: Floats, knots: Floats, precision: Floats, levels: Floats, sizes: Floats) -> Flags:
+    """A tag needs an input if guessing that from the others moves its level by half its spread."""
+    count = len(knots)
+    terms = terms[:: len(terms) // 500 + 1]
+    standard = terms[:, 1 : 1 + count]
+    needs = []
+    for place in range(count):
+        guessed = terms.copy()
+        guessed[:, 1 + place] -= standard @ precision[place] / precision[place, place]
+        for row in guessed:
+            _expand(knots, row)
+        needs.append(np.abs((guessed - terms) @ levels.T).mean(axis=0) > sizes / 2)
+    return np.array(needs)
+
+
+@kernel
+def _expand(knots: Floats, terms: Floats) -> None:
+    """Complete a row's terms: 1, the standardised inputs, which are given, ramps and products."""
+    count = len(knots)
+    terms[0] = 1.0
+    place = 1 + count
+    for i in range(count):
+        for knot in range(knots.shape[1]):
+            terms[place] = max(terms[1 + i] - knots[i, knot], 0.0)
+            place += 1
+    for i in range(count if place < len(terms) else 0):
+        for j in range(i):
+            terms[place] = terms[1 + i] * terms[1 + j]
+            place += 1
+
+
+@kernel
+def _explain(
+    values: Floats,
+    scaling: Floats,
+    knots: Floats,
+    level_weights: Floats,
+    spread_weights: Floats,
+    slopes: Floats,
+    terms: Floats,
+    levels: Floats,
+    spreads: Floats,
+) -> float:
+    """Return the variance that inputs beyond their range add to all spreads, as a share.
+
+    One factor for all tags leaves the relations between them as they are.
+    """
+    for tag in range(len(levels)):
+        levels[tag] = 0.0
+    doubt = 0.0
+    for i in range(len(values)):
+        if math.isnan(values[i]):
+            return math.nan
+        inside = min(max(values[i], scaling[LOWEST, i]), scaling[HIGHEST, i])
+        terms[1 + i] = (inside - scaling[MEAN, i]) / scaling[DEVIATION, i]
+        beyond = min(max((values[i] - inside) / scaling[DEVIATION, i], -1e6), 1e6)
+        doubt += (beyond * scaling[DOUBT, i]) ** 2
+        for tag in range(len(levels)):
+            levels[tag] += beyond * slopes[tag, i]
+    _expand(knots, terms)
+    for tag in range(len(levels)):
+        spread = 0.0
+        for term in range(len(terms)):
+            levels[tag] += level_weights[tag, term] * terms[term]
+            spread += spread_weights[tag, term] * terms[term]
+        spreads[tag] = max(spread, LEAST_SPREAD) * math.sqrt(1 + doubt)
+    return doubt

@@ -1,0 +1,168 @@
+"""Where a window stands: its nearest region of normal operation, and its distance from that."""
+
+import math
+
+import numpy as np
+
+from nearwise._kernels import simd
+from nearwise._kernels.jit import kernel
+from nearwise.monitor.baseline.calibration import CAP
+from nearwise.monitor.baseline.gaussian import Marginal
+from nearwise.monitor.baseline.model import NormalModel, Region
+from nearwise.monitor.terms import Floats, Integers
+
+NO_HOLES = np.empty(0, np.intp)
+
+
+class Locator:
+    """Measures one window again and again, as rows are pushed into it.
+
+    Attributes:
+        region: The nearest.
+        marginal: Its Gaussian, for the window's holes.
+        filled: The window, with their likeliest values in those.
+        centered: That, less the region's centre.
+        gradient: The region's precision times that.
+        distance: The squared Mahalanobis distance.
+    """
+
+    def __init__(self, model: NormalModel, window: Floats) -> None:
+        self.model = model
+        self.window = self.filled = window
+        self.region = model.regions[0]
+        self.marginal = self.region.whole
+        self.centered = simd.zeros(1, len(window), float)[0]
+        self.gradient = np.zeros(len(window))
+        self.distance = 0.0
+        self._tags = len(model.watched)
+        self._has_marks = len(model.regions) > model.modes
+        self._nearest = 0
+        self._holed: dict[Region, Marginal] = {}
+
+    def place(self, holes: bool) -> None:
+        """Measure the window. If it steps into or out of a mark, its lags become holes."""
+        self._place(holes)
+        if self._has_marks and self.distance > self.model.limit and self._crosses_a_mark():
+            self.window[self._tags :] = np.nan
+            self._place(holes=True)
+
+    def discount(self, offsets: Floats) -> None:
+        """Measure the window again, less a standing offset of each tag. `filled` keeps that."""
+        window = (self.window.reshape(-1, self._tags) - offsets).ravel()
+        if self.marginal is not self.region.whole:
+            window = self.marginal.fill(window)
+        self._measure(window)
+
+    def _place(self, holes: bool) -> None:
+        model, window = self.model, self.window
+        if len(model.regions) > 1:
+            absent = np.isnan(window).nonzero()[0] if holes else NO_HOLES
+            scratch = self.centered, np.empty((len(absent), len(absent) + 1))
+            self._nearest = _nearest(window, absent, *model.stacked, self._nearest, *scratch)
+        self._measure_in(model.regions[self._nearest], holes)
+        if self._nearest >= model.modes and self.distance > CAP * model.limit:
+            # A mark is wider than a mode, and so is nearest to any large fault. The score is at
+            # its cap either way, so take a mode if one faulty tag explains the window better there.
+            regions = (self.region, *model.regions[: model.modes])
+            best = min(regions, key=lambda region: region.distance_but_for_one_tag(self.filled))
+            if best is not self.region:
+                self._measure_in(best, holes)
+
+    def _measure_in(self, region: Region, holes: bool) -> None:
+        self.region = region
+        self.marginal = region.whole
+        self.filled = self.window
+        if holes:
+            # A dead sensor leaves the same holes in every window, so the last pattern is kept.
+            pattern = np.isnan(self.window)
+            known = self._holed.get(region)
+            if known is None or not np.array_equal(pattern, known.holes):
+                known = self._holed[region] = Marginal(region.gaussian, self._tags, pattern)
+            self.marginal = known
+            self.filled = known.fill(self.window)
+        self._measure(self.filled)
+
+    def _measure(self, window: Floats) -> None:
+        center, precision = self.region.gaussian.center, self.region.padded_precision
+        self.distance = _measure(window, center, precision, self.centered, self.gradient)
+
+    def _crosses_a_mark(self) -> bool:
+        """Whether the last two rows are each normal, in different regions of which one is a mark.
+
+        Nobody has shown the monitor that step, so the rows before it are no guide.
+        """
+        if len(self.window) == self._tags:
+            return False
+        centers, _, precisions = self.model.of_one_row.stacked
+        offsets = self.window[: 2 * self._tags].reshape(2, -1) - centers[:, None]
+        distances = (offsets @ precisions[:, :, : self._tags] * offsets).sum(axis=2)
+        now, before = distances.argmin(axis=0).tolist()
+        normal = max(distances[now, 0], distances[before, 1]) <= self.model.limit
+        return bool(normal and now != before and max(now, before) >= self.model.modes)
+
+
+@kernel
+def _nearest(
+    window: Floats,
+    holes: Integers,
+    centers: Floats,
+    inverse_variances: Floats,
+    precisions: Floats,
+    last: int,
+    centered: Floats,
+    system: Floats,
+) -> int:
+    """The region with the least distance. One column alone bounds that from below.
+
+    The `last` one is tried first, since it is the likeliest to rule the others out.
+    """
+    nearest, least = last, math.inf
+    for turn in range(len(centers)):
+        region, bound = (last + turn) % len(centers), 0.0
+        for i in range(len(window)):
+            centered[i] = 0.0 if math.isnan(window[i]) else window[i] - centers[region, i]
+            bound = max(bound, centered[i] * centered[i] * inverse_variances[region, i])
+        if bound < least:
+            distance = _distance(centered, precisions[region], holes, system)
+            if distance < least:
+                nearest, least = region, distance
+    return nearest
+
+
+@kernel
+def _distance(centered: Floats, precision: Floats, holes: Integers, system: Floats) -> float:
+    """`x'Px - g_m' P_mm^-1 g_m`, where the centred window x has zeros in its holes m, and g = Px.
+
+    `system` has room for `[P_mm, g_m]`, which is reduced by Gaussian elimination.
+    """
+    distance, count = 0.0, len(holes)
+    for i in range(len(precision)):
+        distance += centered[i] * simd.dot(precision[i], centered)
+    for row in range(count):
+        coupling, line = precision[holes[row]], system[row]
+        for column in range(count):
+            line[column] = coupling[holes[column]]
+        line[count] = simd.dot(coupling, centered)
+        for pivot in range(row):
+            factor = system[pivot, row] / system[pivot, pivot]
+            for column in range(row, count + 1):
+                line[column] -= factor * system[pivot, column]
+        distance -= line[count] * line[count] / line[row]
+    return distance
+
+
+@kernel
+def _measure(
+    window: Floats, center: Floats, precision: Floats, centered: Floats, gradient: Floats
+) -> float:
+    """`d = x'Px` for the centred window x, leaving x in `centered` and `g = Px` in `gradient`.
+
+    `centered` and the rows of `precision` are padded for `simd`.
+    """
+    for i in range(len(window)):
+        centered[i] = window[i] - center[i]
+    distance = 0.0
+    for i in range(len(window)):
+        gradient[i] = simd.dot(precision[i], centered)
+        distance += gradient[i] * centered[i]
+    return max(distance, 0.0)

@@ -1,0 +1,181 @@
+"""Which tags a row's distance is due to: the fewest whose correction leaves it normal.
+
+One tag is tried first, and may be wrong by any amount at each lag. Failing that, tags are given
+standing corrections one after another. Where several have moved together, correcting any one
+of them gains nothing, so the next is chosen by its own distance from its usual level too.
+"""
+
+import math
+
+import numpy as np
+
+from nearwise._kernels import simd
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise.monitor.baseline.locator import Locator
+from nearwise.monitor.baseline.model import NormalModel
+from nearwise.monitor.terms import Floats
+
+LARGEST_SET = 32
+# A tag joins the set, and stays, only if it accounts for this much distance: three deviations.
+TELLING = 9.0
+# A row is explained once this share of its distance is left, if it is not normal before.
+REMAINDER = 0.05
+# The lines of `Blame.findings`, and of its room to work.
+SHARE, CORRECTION = range(2)
+PULL, WEIGHT, OWN = range(3)
+MEMBER, SOLVED = range(2)
+
+
+class Blame:
+    """Room for finding the tags to blame.
+
+    Attributes:
+        findings: Each tag's share of the last row, and by how much its signal is too high.
+    """
+
+    def __init__(self, model: NormalModel) -> None:
+        tags = len(model.watched)
+        most = min(tags, LARGEST_SET)
+        self.findings = np.zeros((2, tags))
+        self._normal = (model.typical + model.limit) / 2
+        self._room = (
+            simd.zeros(3, tags, float),
+            simd.zeros(most, tags, float),
+            np.zeros((2 + most, most)),
+        )
+
+    def find(self, locator: Locator) -> None:
+        """Fill `findings` for the row that was just measured. A tag that it lacks has no share."""
+        marginal = locator.marginal
+        excess = locator.distance - max(self._normal, REMAINDER * locator.distance)
+        if not _blame_one(excess, locator.gradient, marginal.block_inverses, self.findings):
+            _blame_several(
+                excess,
+                locator.centered,
+                locator.gradient,
+                locator.region.inverse_variances,
+                marginal.folded,
+                *self._room,
+                self.findings,
+            )
+
+
+@kernel
+def _blame_one(excess: float, gradient: Floats, inverses: Floats, findings: Floats) -> bool:
+    """Blame one tag if it accounts for the `excess`. Otherwise leave each tag's own amount.
+
+    Correcting tag j alone by `f = Q_jj^-1 g_j` lowers the distance by `g_j' f`.
+    """
+    tags, depth = len(inverses), inverses.shape[1]
+    best = 0
+    for tag in range(tags):
+        amount = f = 0.0
+        for a in range(depth - 1, -1, -1):  # This leaves in f the correction of the newest row.
+            f = 0.0
+            for b in range(depth):
+                f += inverses[tag, a, b] * gradient[b * tags + tag]
+            amount += f * gradient[a * tags + tag]
+        findings[SHARE, tag] = amount if inverses[tag, 0, 0] else -1.0
+        findings[CORRECTION, tag] = f
+        if findings[SHARE, tag] > findings[SHARE, best]:
+            best = tag
+    if findings[SHARE, best] < excess:
+        return False
+    for tag in range(tags):
+        findings[SHARE, tag] = tag == best
+    return True
+
+
+@kernel
+def _blame_several(
+    excess: float,
+    centered: Floats,
+    gradient: Floats,
+    inverse_variances: Floats,
+    folded: Floats,
+    work: Floats,
+    factor: Floats,
+    small: Floats,
+    findings: Floats,
+) -> None:
+    """Blame a set of tags or, if none accounts for half the `excess`, each by its own amounts."""
+    tags = len(folded)
+    for tag in range(tags):
+        work[PULL, tag] = 0.0
+        for place in range(tag, len(gradient), tags):
+            work[PULL, tag] += gradient[place]
+        present = findings[SHARE, tag] >= 0
+        work[WEIGHT, tag] = folded[tag, tag] if present else 0.0
+        work[OWN, tag] = centered[tag] ** 2 * inverse_variances[tag] if present else 0.0
+        findings[SHARE, tag] = max(findings[SHARE, tag], 0.0) + work[OWN, tag]
+    count, explained = _choose(excess, folded, work, factor, small)
+    if 2 * explained >= excess:
+        _weigh(count, factor, small, findings)
+    total = 1e-300
+    for tag in range(tags):
+        total += findings[SHARE, tag]
+    for tag in range(tags):
+        findings[SHARE, tag] /= total
+
+
+@inline_kernel
+def _choose(
+    excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
+) -> tuple[int, float]:
+    """Take tags into the set by a pivoted Cholesky factorisation. Return how many, and the gain."""
+    pull, weight, own = work[PULL], work[WEIGHT], work[OWN]
+    count = 0
+    explained = 0.0
+    while count < len(factor) and explained < excess:
+        best, most = -1, TELLING if count else 0.0
+        for tag in range(len(folded)):
+            if weight[tag] > 1e-12 * folded[tag, tag]:
+                merit = pull[tag] * pull[tag] / weight[tag] + own[tag]
+                if merit > most:
+                    best, most = tag, merit
+        if best < 0:
+            break
+        line = factor[count]
+        simd.copy(folded[best], line)
+        for earlier in range(count):
+            simd.add_scaled(line, -factor[earlier, best], factor[earlier])
+        scale = 1 / math.sqrt(weight[best])
+        solved = pull[best] * scale
+        for tag in range(len(folded)):
+            line[tag] *= scale
+            pull[tag] -= solved * line[tag]
+            weight[tag] -= line[tag] * line[tag]
+        weight[best] = 0.0
+        small[MEMBER, count], small[SOLVED, count] = best, solved
+        explained += solved * solved
+        count += 1
+    return count, explained
+
+
+@inline_kernel
+def _weigh(count: int, factor: Floats, small: Floats, findings: Floats) -> None:
+    """A member's amount is what the distance would rise by, were it alone left uncorrected.
+
+    That is `f_j^2 / (Q_AA^-1)_jj` for the set A and its corrections f, by the factor's inverse.
+    """
+    inverse = small[2:]
+    for tag in range(findings.shape[1]):
+        findings[SHARE, tag] = 0.0
+    largest = 0.0
+    for i in range(count):
+        f = variance = 0.0
+        for j in range(i, count):
+            tag = int(small[MEMBER, j])
+            entry = 1.0 if i == j else 0.0
+            for k in range(i, j):
+                entry -= factor[k, tag] * inverse[i, k]
+            entry = inverse[i, j] = entry / factor[j, tag]
+            f += entry * small[SOLVED, j]
+            variance += entry * entry
+        member = int(small[MEMBER, i])
+        findings[SHARE, member] = f * f / variance
+        findings[CORRECTION, member] = f
+        largest = max(largest, f * f / variance)
+    for tag in range(findings.shape[1]):
+        if findings[SHARE, tag] < min(TELLING, largest):
+            findings[SHARE, tag] = 0.0

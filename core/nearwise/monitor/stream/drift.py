@@ -1,0 +1,135 @@
+"""What parts a sudden change from a slow one: each tag's offset from its usual level.
+
+The slow offset follows the rows only while they are normal with it or without it, so it never
+swallows a step. The fast one always follows, and so shows a new event on top of an old one.
+Distances are in limits here, and offsets are standardised.
+"""
+
+import numpy as np
+
+from nearwise._kernels import simd
+from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise.monitor.baseline.calibration import CAP
+from nearwise.monitor.baseline.locator import Locator
+from nearwise.monitor.baseline.model import NormalModel
+from nearwise.monitor.terms import Flags, Floats
+
+# The offsets average over these shares of the baseline's rows, and over at least so many.
+SLOW_SHARE, FEWEST_SLOW_ROWS = 0.1, 50
+FAST_SHARE, FEWEST_FAST_ROWS = 0.01, 5
+# One row adds to the evidence of a sudden change at most as a distance of this many limits.
+EVIDENCE_CAP = 4.0
+SLOW, FAST, PULL = range(3)
+SUDDEN, EVIDENCE, AVERAGE = range(3)
+
+
+class Offsets:
+    """Follows the rows that a locator measures.
+
+    Attributes:
+        rows: About how many rows the slow offset averages over.
+        lines: The slow and the fast offsets, padded, and room to work.
+        both, slow: Views of the two, and of the first.
+        levels: What carries over of `sudden`, `evidence` and `average`.
+        sudden: The smoothed lesser of the distances with and without the slow offset.
+        evidence: The sum of that distance's excess over the limit, since the sum was last 0.
+        average: The slow average of the capped distance, over the rows that the offset followed.
+        fresh: The least of the last row's distances, with either offset or with none.
+        size: The distance of the slow offset alone.
+    """
+
+    def __init__(self, model: NormalModel, smoothing: float) -> None:
+        self.rows = max(SLOW_SHARE * model.rows, FEWEST_SLOW_ROWS)
+        fast_rows = max(FAST_SHARE * model.rows, FEWEST_FAST_ROWS)
+        self._constants = model.limit, smoothing, 1 / self.rows, 1 / fast_rows
+        self._limit = model.limit
+        self._typical = model.typical / model.limit
+        self.lines = simd.zeros(3, len(model.watched), float)
+        self.both = self.lines[:PULL, : len(model.watched)]
+        self.slow = self.both[SLOW]
+        self.levels = np.zeros(3)
+        self.sudden = self.evidence = self.average = self.fresh = self.size = 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        self.lines[:] = 0
+        self.levels[AVERAGE] = self._typical
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget any sudden change. A season outlasts a gap, so the offsets stay."""
+        self.levels[SUDDEN] = self._typical
+        self.levels[EVIDENCE] = 0
+
+    def seed(self, offsets: Floats, folded: Floats) -> None:
+        self.both[:] = offsets
+        size = float(offsets @ folded[:, : len(offsets)] @ offsets) / self._limit
+        self.levels[AVERAGE] = min(self._typical + size, CAP)
+
+    def rebase(self, moves: Floats) -> None:
+        """Measure from usual levels that have moved by so much."""
+        self.both -= moves
+        self.levels[AVERAGE] = self._typical
+
+    def follow(self, locator: Locator, held: bool) -> None:
+        """Take the row that was just measured. The slow offset is `held` during a sudden alarm."""
+        marginal = locator.marginal
+        self.sudden, self.evidence, self.average, self.fresh, self.size = _follow(
+            locator.distance,
+            locator.centered,
+            locator.gradient,
+            marginal.folded,
+            marginal.holes,
+            held,
+            *self._constants,
+            self.lines,
+            self.levels,
+        )
+
+
+@inline_kernel
+def _squared(offset: Floats, folded: Floats) -> float:
+    total = 0.0
+    for tag in range(len(folded)):
+        total += offset[tag] * simd.dot(folded[tag], offset)
+    return total
+
+
+@kernel
+def _follow(
+    distance: float,
+    centered: Floats,
+    gradient: Floats,
+    folded: Floats,
+    holes: Flags,
+    held: bool,
+    limit: float,
+    kept: float,
+    slow_rate: float,
+    fast_rate: float,
+    lines: Floats,
+    levels: Floats,
+) -> tuple[float, float, float, float, float]:
+    """Less an offset o, a distance d is `d - 2 o'G + o'Qo`: G and Q are summed over the lags."""
+    tags = len(folded)
+    slow, fast, pull = lines[SLOW], lines[FAST], lines[PULL]
+    for tag in range(tags):
+        pull[tag] = gradient[tag]
+    for start in range(tags, len(gradient), tags):
+        for tag in range(tags):
+            pull[tag] += gradient[start + tag]
+    size = _squared(slow, folded) / limit
+    raw = distance / limit
+    step = max(min(raw, raw - 2 * simd.dot(slow, pull) / limit + size), 0.0)
+    less_fast = raw + (_squared(fast, folded) - 2 * simd.dot(fast, pull)) / limit
+
+    sudden = levels[SUDDEN] = kept * levels[SUDDEN] + (1 - kept) * min(step, CAP)
+    evidence = levels[EVIDENCE] = max(levels[EVIDENCE] + min(step, EVIDENCE_CAP) - 1, 0.0)
+    if held or sudden > 1 or evidence > 0:
+        slow_rate = 0.0
+    levels[AVERAGE] += slow_rate * (min(raw, CAP) - levels[AVERAGE])
+    for tag in range(tags):
+        if not holes[tag]:
+            slow[tag] += slow_rate * (centered[tag] - slow[tag])
+            fast[tag] += fast_rate * (centered[tag] - fast[tag])
+    return sudden, evidence, levels[AVERAGE], max(min(step, less_fast), 0.0), size

@@ -1,0 +1,86 @@
+"""When an alarm opens, and when an open one is announced again. Distances are in limits."""
+
+from dataclasses import dataclass
+
+from nearwise.monitor.baseline.calibration import CAP
+from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.drift import EVIDENCE_CAP
+
+# An alarm needs this much summed excess over the limit for its second row, and again for its third.
+# So a clear fault is not delayed, and a flicker at the limit calls nobody.
+EVIDENCE_A_ROW = 2.25
+# An alarm is worse at this many times the level last announced, which sinks over so many rows.
+WORSE = 4.0
+SINKING_ROWS = 200
+ROWS_BETWEEN_NOTICES = 20
+# One event in an alarm must have been over for so many rows before another counts as new.
+ROWS_BETWEEN_EVENTS = 30
+
+
+def is_established(run: int, evidence: float, settings: MonitorSettings) -> bool:
+    """Whether so many rows over the limit, with so much excess, are a change and no flicker."""
+    needed = EVIDENCE_A_ROW * min(settings.open_after - 1, 2)
+    return run >= settings.open_after and evidence >= needed
+
+
+@dataclass(slots=True)
+class Escalation:
+    """Follows an open sudden alarm, from its first notice on.
+
+    A new event shows in the distance less the fast offsets, which have taken up the old one. It
+    opens by the rule for an alarm, and must be larger than what is remembered of the last event.
+
+    Attributes:
+        level: The severity last announced, as far as it has sunk.
+        size: The smoothed distance less the fast offsets.
+        last_size: Its peak in the last event, as far as it has sunk.
+        score: That distance over the larger of this and the limit, capped and smoothed.
+        evidence: The sum of its excess.
+        run: For how many rows the score has been over 1.
+        calm: For how many it has been under the deadband.
+        silent: The rows since the last notice.
+        in_event: Whether the event last announced goes on.
+    """
+
+    level: float
+    size: float
+    last_size: float = 0.0
+    score: float = CAP
+    evidence: float = 0.0
+    run: int = 0
+    calm: int = 0
+    silent: int = 0
+    in_event: bool = True
+
+    def is_worse(self, severity: float, fresh: float, settings: MonitorSettings) -> bool:
+        """Take the next row's severity and its distance less the fast offsets."""
+        is_new = self._follow_events(fresh, settings)
+        if severity < self.level:
+            self.level += (severity - self.level) / SINKING_ROWS
+        self.silent += 1
+        if self.silent < ROWS_BETWEEN_NOTICES:
+            self.level = max(self.level, severity)
+            return False
+        if not is_new and severity <= WORSE * max(self.level, 1):
+            return False
+        self.level = max(self.level, severity)
+        self.silent = 0
+        self.in_event = True
+        return True
+
+    def _follow_events(self, fresh: float, settings: MonitorSettings) -> bool:
+        kept = settings.smoothing
+        relative = fresh / max(self.last_size, 1)
+        self.score = kept * self.score + (1 - kept) * min(relative, CAP)
+        self.evidence = max(self.evidence + min(relative, EVIDENCE_CAP) - 1, 0)
+        self.run = self.run + 1 if self.score > 1 else 0
+        self.calm = self.calm + 1 if self.score < 1 - settings.deadband else 0
+        self.size = kept * self.size + (1 - kept) * fresh
+        if self.in_event and self.size > self.last_size:
+            self.last_size = self.size
+        else:
+            self.last_size -= self.last_size / SINKING_ROWS
+        if self.calm >= ROWS_BETWEEN_EVENTS:
+            self.in_event = False
+            self.evidence = 0.0
+        return not self.in_event and is_established(self.run, self.evidence, settings)
