@@ -38,7 +38,7 @@ NEWEST_FORMAT = 2
 COUNT = struct.Struct("<I")
 # The encoding and the count of the values; the state; the score, limit and severity, or NaN.
 HEAD = struct.Struct("<BIB3d")
-STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off")
+STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off", "drift")
 NUMBERS = ("score", "limit", "severity")
 # Each encoding is used only for a reading whose values it gives back exactly. A decimal is a word
 # with up to eight digits in its high 28 bits, and in its low 4 how many come after the point.

@@ -81,6 +81,7 @@ class MonitorSettings(Strict):
     memory: int = _parameter("memory", "The most rows that the fault library keeps for naming.")
     seed: int = _parameter("seed", "Seeds the fault library's learner.")
     running: Running | None = None
+    inputs: list[str] = Field([], description="Tags that explain the others, and never alarm.")
     retention_days: float | None = Field(
         None,
         gt=0,
