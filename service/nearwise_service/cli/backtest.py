@@ -56,6 +56,10 @@ def backtest(
         list[str] | None,
         repeatable("TAG=HOW", "Score a tag by its level or its difference, or ignore it."),
     ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        repeatable("TAG", "A tag such as load or weather, which explains others and never alarms."),
+    ] = None,
     period: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="The time between rows. By default, the median."),
@@ -114,6 +118,7 @@ def backtest(
     flags: dict[str, Any] = {
         "false_alarm_rate": false_alarm_rate,
         "treatments": treatments,
+        "inputs": [names.require("inputs", tag, history.tags) for tag in inputs or ()],
         "open_after": open_after,
         "close_after": close_after,
         "deadband": deadband,
