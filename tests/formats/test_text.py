@@ -16,6 +16,10 @@ from tests.formats.samples import read, refusal, warned
         ("cp1252", "Größe (°C)", "Überhitzung"),
         ("cp1252", "caudal m³/h", "válvula dañada"),
         ("cp1252", "pressão µbar", "operação \u2013 9 €"),
+        ("cp1251", "температура", "утечка масла в насосе"),
+        ("cp932", "温度センサー", "ポンプの故障です"),
+        ("gb18030", "温度和压力", "设备正常运行中"),
+        ("cp949", "온도 센서", "펌프가 고장났습니다"),
     ],
 )
 def test_encodings_are_detected(encoding, name, label):
@@ -27,7 +31,8 @@ def test_encodings_are_detected(encoding, name, label):
 
 
 def test_an_accent_far_down_decides():
-    assert read(("x,label\n" + "1,a\n" * 40_000 + "2,é\n").encode("cp1252")).labels[-1] == "é"
+    content = "x,label\n" + "1,a\n" * 60_000 + "2,fuite légère\n"
+    assert read(content.encode("cp1252")).labels[-1] == "fuite légère"
 
 
 def test_the_option_overrules():
