@@ -47,6 +47,12 @@ def test_options_name_the_columns():
     assert_clean(content, tag="a", value="b")
 
 
+def test_one_of_the_two_options_is_enough():
+    content = "time,what,x,y\n2025-01-01,a,1,2\n2025-01-02,a,3,4\n"
+    assert read(content, timed=True, value="x").names == ("a",)
+    assert read(content, timed=True, tag="what").names == ("a.x", "a.y")
+
+
 def test_numbered_tags():
     table = read("time,TagId,Value\n2025-01-01,7,1\n2025-01-01,9,2\n", timed=True)
     assert (table.names, table.values.tolist()) == (("7", "9"), [[1, 2]])

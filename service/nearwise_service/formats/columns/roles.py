@@ -183,6 +183,8 @@ class RoleFinder:
         telling = self._telling_columns(others, tags)
         if not tags and len(telling) == 1 and self._is_long(telling, numeric, by_name=False):
             tags, telling = telling, []
+        if options.value and not (tags or telling):
+            tags = [name for name in others if free[name].texts][:1]
         values = self._values(numeric, [*tags, *telling])
         if telling and (tags or not self._for_model):
             raise FormatError(
