@@ -4,10 +4,11 @@ import asyncio
 import struct
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 from asyncua import Server, ua
-from asyncua.common.structures104 import new_struct, new_struct_field
+from asyncua.common.structures104 import load_custom_struct, new_struct, new_struct_field
 from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.monitored_item_service import MonitoredItemService
@@ -80,6 +81,24 @@ class Plc:
         """Add, or define anew, a variable whose one value is a structure of numbers."""
         self._run(self._add_structure(name, members))
 
+    def write_structure(self, name, *numbers):
+        """Give a structure these bytes, whether or not they fit its definition."""
+        old = self._run(self._folders[name].read_value())
+        self.write(name, ua.ExtensionObject(old.TypeId, struct.pack(f"<{len(numbers)}d", *numbers)))
+
+    def redefine(self, name, **members):
+        """Change a structure's definition and value in place, as a download to a PLC may."""
+        kind = self._structures[name][1]
+        definition = self._run(kind.read_data_type_definition())
+        fields = [new_struct_field(member, ua.VariantType.Double) for member in members]
+        self._run(kind.write_data_type_definition(replace(definition, Fields=fields)))
+        self.write_structure(name, *members.values())
+
+    def define(self, name, fields, is_union=False):
+        """Add a structure's type. Returns its node, and the class that asyncua encodes it from."""
+        kind, _ = self._run(new_struct(self._server, 2, name, fields, is_union))
+        return kind, self._run(load_custom_struct(kind))
+
     def delete_subscriptions(self):
         """Drop them without a word to their sessions."""
         service = self._server.iserver.subscription_service
@@ -142,7 +161,7 @@ class Plc:
         encoding = (await kind.read_data_type_definition()).DefaultEncodingId
         body = struct.pack(f"<{len(members)}d", *members.values())
         variable = await self._add(name, ua.ExtensionObject(encoding, body), kind.nodeid)
-        self._structures[name] = [variable, *nodes]
+        self._structures[name] = [variable, kind, *nodes]
 
     async def _validate(self, certificate, application):
         if certificate != self.trusted:

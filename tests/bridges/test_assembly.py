@@ -1,9 +1,11 @@
 import orjson
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearwise_service.bridges.assembly import MOST_OPEN_ROWS, SECOND, Assembler
+from nearwise_service.bridges.assembly import MOST_OPEN_TIMES, Assembler
 from nearwise_service.bridges.daemon import Counts
+from nearwise_service.bridges.values import SECOND
 
 NOW = 1000 * SECOND
 END = 2 * NOW
@@ -41,8 +43,70 @@ def test_a_clock_far_ahead_closes_no_other_row():
 
 def test_open_rows_are_bounded():
     assembler = Assembler(Counts())
-    rows = [row for time in range(500) for row in assembler.add({"a": time}, time, NOW)]
-    assert [row.time for row in rows] == list(range(500 - MOST_OPEN_ROWS))
+    times = range(MOST_OPEN_TIMES + 1)
+    rows = [row for time in times for row in assembler.add({"a": time}, time, NOW)]
+    assert [row.time for row in rows] == list(range(MOST_OPEN_TIMES // 2 + 1))
+
+
+def feed(assembler, samples):
+    """Take (second, tag) pairs as they happen. A value is its whole second."""
+    rows, clock = [], samples[0][0]
+    for second, tag in samples:
+        rows += assembler.expire(second - clock)
+        rows += assembler.add({tag: int(second)}, round(second * SECOND), NOW)
+        clock = second
+    return rows + assembler.expire(1) + assembler.expire(1)
+
+
+@pytest.mark.parametrize(
+    ("offsets", "span"),
+    # With no long pause between scans, a row may start at any tag.
+    [((0, 0.001, 0.3), 0), ((0, 1, 3), 3), ((0, 2, 4), 8), ((0, 3.3, 6.6), 7)],
+)
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_tags_with_times_of_their_own_share_rows(offsets, span, first):
+    samples = [
+        (10 * scan + offset, tag)
+        for scan in range(12)
+        for tag, offset in zip("abc", offsets, strict=True)
+    ][first:]
+    assembler = Assembler(Counts(), wait=0.5)
+    rows = feed(assembler, samples) + assembler.close(END)
+    assert sum(len(row.values) for row in rows) == len(samples)
+    for row in values(rows)[-8:-1]:
+        assert len(row) == 3
+        assert max(row.values()) - min(row.values()) <= span
+
+
+@pytest.mark.parametrize("period", [None, 1])
+def test_a_row_waits_for_a_steady_tag_but_only_once_for_a_dead_one(period):
+    assembler = Assembler(Counts(), period, hold=0, wait=0.5)
+    feed(assembler, [(second, tag) for second in range(3) for tag in "ab"])
+    assert feed(assembler, [(second, "a") for second in range(3, 9)]) == []
+    assert assembler.serials == []
+    assert values(feed(assembler, [(3, "b"), (4, "b")])) == [{"a": 3, "b": 3}, {"a": 4, "b": 4}]
+    assert values(assembler.expire(15) + assembler.expire(1)) == [{"a": n} for n in range(5, 9)]
+    assert values(feed(assembler, [(9, "a")])) == [{"a": 9}]
+
+
+def test_a_slow_tag_delays_no_row_and_brings_advice(caplog):
+    assembler = Assembler(Counts(), wait=0.5)
+    feed(
+        assembler, [(second, tag) for second in range(21) for tag in "ab"[: 2 - bool(second % 10)]]
+    )
+    assert values(feed(assembler, [(21, "a")])) == [{"a": 21}]
+    assert "lacks some tags, now 'b'" in caplog.text
+
+
+@pytest.mark.parametrize(("live", "held"), [(True, {"b": 7}), (False, {})])
+def test_a_value_that_is_sent_again_with_its_old_time_still_holds(live, held):
+    assembler = Assembler(Counts())
+    for second in range(3):
+        assembler.add({"b": 7}, 0, NOW, live=live)
+        assembler.add({"a": second}, second * SECOND, NOW)
+    assert values(assembler.close(END)) == [{"a": 0, "b": 7}, {"a": 1} | held, {"a": 2} | held]
+    assembler.add({"a": 3}, 3 * SECOND, END)
+    assert values(assembler.close(END)) == [{"a": 3}]
 
 
 @given(st.dictionaries(st.tuples(st.integers(1, 60), st.sampled_from("abc")), st.integers(0, 9)))

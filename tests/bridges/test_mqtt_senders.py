@@ -1,6 +1,10 @@
 """Messages in the forms that real gateways and devices send, through Mosquitto."""
 
+import random
+import time
 from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from tests.bridges.test_mqtt import START
 
@@ -26,44 +30,107 @@ def test_zigbee2mqtt_devices_are_told_apart_by_topic(mqtt, broker):
     assert "feed one tag" not in bridge.stop()
 
 
-def test_kepware_and_telegraf(mqtt, broker):
-    def kepware(tag, value, good, second):
+def test_kepware(mqtt, broker):
+    def record(tag, value, good, second):
         return {"id": tag, "v": value, "q": good, "t": MS + 1000 * second}
 
-    def telegraf(pump, second):
-        fields = {"rpm": 10 * pump}
-        return {
-            "fields": fields,
-            "name": "p",
-            "tags": {"n": f"{pump}"},
-            "timestamp": START + second,
-        }
-
-    values = [kepware("C.D.A", 1, True, 0), kepware("C.D.A", 2, True, 1)]
-    values += [kepware("C.D.B", 3, True, 0), kepware("C.D.B", 0, False, 1)]
-    bridge = mqtt("--rows", "gateway", "--wait", 2)
-    broker.plant.publish(
-        ("gateway", payload)
-        for payload in [
-            {"timestamp": MS + 1500, "values": values},
-            [{"tagname": tag, "timestamp": MS + 2000, "value": 4} for tag in ("C.D.A", "C.D.B")],
-            {"metrics": [telegraf(1, 3), telegraf(2, 3)]},
-            b"p,n=1 rpm=11i %d\n" % ((START + 4) * 10**9),
-            b"p,n=2 rpm=21i %d\n" % ((START + 4) * 10**9),
-        ]
-    )
-    assert bridge.values(5) == [
-        {"C.D.A": 1, "C.D.B": 3},
-        {"C.D.A": 2},
-        {"C.D.A": 4, "C.D.B": 4},
-        {"p.1.rpm": 10, "p.2.rpm": 20},
-        {"p.1.rpm": 11, "p.2.rpm": 21},
-    ]
-    assert [reading["time"][-3:] for reading in bridge.readings()] == [f"0{n}Z" for n in range(5)]
-    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 5)
+    values = [record("C.D.A", 1, True, 0), record("C.D.A", 2, True, 1)]
+    values += [record("C.D.B", 3, True, 0), record("C.D.B", 0, False, 1)]
+    listed = [{"tagname": tag, "timestamp": MS + 2000, "value": 4} for tag in ("C.D.A", "C.D.B")]
+    bridge = mqtt("--rows", "gateway")
+    broker.plant.publish([("gateway", {"timestamp": MS + 1500, "values": values})])
+    broker.plant.publish([("gateway", listed)])
+    assert bridge.values(3) == [{"C.D.A": 1, "C.D.B": 3}, {"C.D.A": 2}, {"C.D.A": 4, "C.D.B": 4}]
+    assert [reading["time"][-3:] for reading in bridge.readings()] == [f"0{n}Z" for n in range(3)]
+    bridge.until(lambda: broker.acknowledged(bridge.client_id) == 2)
     log = bridge.stop()
     assert "'C.D.B' is missing: its q is False." in log
-    assert "Totals: bad 1, received 5, stored 5." in log
+    assert "Totals: bad 1, received 2, stored 3." in log
+
+
+def line(name, value, milliseconds):
+    return f"{name} x={value} {(MS + milliseconds) * 10**6}\n".encode()
+
+
+def metric(name, value, milliseconds):
+    return {"fields": {"x": value}, "name": name, "tags": {}, "timestamp": MS + milliseconds}
+
+
+@pytest.mark.parametrize(
+    ("heard_before", "flags"), [(0, []), (3, ["--protocol", "3.1.1"]), (3, ["--period", 1])]
+)
+def test_telegrafs_backlog_is_scored_whole(mqtt, broker, service, monitor, heard_before, flags):
+    """After an outage it sends one topic's times, and then the next's, which has the fault."""
+    noise, path = random.Random(0), f"monitors/{monitor}"
+
+    def flush(name, seconds):
+        biases = [8 * (name == "b" and 200 <= second < 230) for second in seconds]
+        lines = [
+            line(name, noise.gauss(bias, 1), 1000 * second)
+            for second, bias in zip(seconds, biases, strict=True)
+        ]
+        # One by one, they are more than the broker sends ahead of acknowledgements.
+        payloads = lines if "3.1.1" in flags else [b"".join(lines)]
+        broker.plant.publish((f"telegraf/{name}", payload) for payload in payloads)
+
+    history = [
+        {"time": START - n, "values": {"a.x": noise.gauss(0, 1), "b.x": noise.gauss(0, 1)}}
+        for n in range(1, 1001)
+    ]
+    service.call("POST", f"{path}/readings", history)
+    service.call("PUT", f"{path}/baseline", {"ranges": [{"start": START - 1000, "end": START}]})
+    bridge = mqtt("--rows", "telegraf/+", *flags)
+    if heard_before:
+        flush("a", range(heard_before))
+        flush("b", range(heard_before))
+        bridge.stored(1000 + heard_before)
+    flush("a", range(heard_before, 300))
+    time.sleep(1)  # Longer than --wait.
+    flush("b", range(heard_before, 300))
+    assert {len(row) for row in bridge.values(1300)} == {2}
+    (alarm,) = service.call("GET", f"{path}/alarms")["alarms"]
+    assert alarm["tags"][0]["tag"] == "b.x"
+    assert "WARNING" not in bridge.stop()
+
+
+@pytest.mark.parametrize(("form", "lag"), [(line, 7), (metric, 0)])
+def test_telegrafs_message_for_each_node(mqtt, broker, form, lag):
+    bridge = mqtt("--rows", "telegraf")
+    rows = [{f"{name}.x": 10 * n + place for place, name in enumerate("abc")} for n in range(5)]
+    broker.plant.publish(
+        ("telegraf", form(tag[0], value, 1000 * second + lag * place))
+        for second, row in enumerate(rows)
+        for place, (tag, value) in enumerate(row.items())
+    )
+    assert bridge.values(5) == rows
+    assert "WARNING" not in bridge.stop()
+
+
+def test_topics_that_each_have_some_of_a_rows_tags(mqtt, broker):
+    bridge = mqtt("--rows", "+")
+    broker.plant.publish((tag, {"time": START + n, tag: n}) for n in range(4) for tag in "ab")
+    bridge.stored(4)
+    verdicts = broker.plant.heard["verdicts"]
+    bridge.until(lambda: verdicts and verdicts[-1]["time"].endswith("03Z"))
+    assert bridge.values() == [{"a": n, "b": n} for n in range(4)]
+    assert "merged 1," in bridge.stop()  # The first had gone before the second topic was heard.
+
+
+def test_opc_ua_pubsub_and_arrays(mqtt, broker):
+    def data_set(writer, payload):
+        header = {"DataSetWriterId": writer, "SequenceNumber": 9, "MetaDataVersion": {"Major": 1}}
+        return header | {"Timestamp": "2026-01-01T00:00:00Z", "Payload": payload}
+
+    old = {"SourceTimestamp": "2025-06-01T00:00:00Z"}
+    first = {"Flow": {"Value": 1.5} | old, "Level": {"Value": 9, "StatusCode": {"Code": 2**31}}}
+    second = {"Flow": {"Type": 11, "Body": 2.5}, "Zones": [3, 4], "Wave": [0] * 129}
+    header = {"MessageId": "7", "MessageType": "ua-data", "PublisherId": "plc"}
+    bridge = mqtt("--rows", "ua")
+    broker.plant.publish([("ua", header | {"Messages": [data_set(1, first), data_set(2, second)]})])
+    row = {"plc.1.Flow": 1.5, "plc.2.Flow": 2.5, "plc.2.Zones[0]": 3, "plc.2.Zones[1]": 4}
+    assert bridge.values(1) == [row]
+    assert bridge.readings()[0]["time"] == "2026-01-01T00:00:00Z"
+    bridge.says("'plc.2.Wave' is missing: it is an array of more than 128 values.")
 
 
 def test_values_of_bad_quality_are_missing_counted_and_logged(mqtt, broker):

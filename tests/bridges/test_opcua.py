@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 import pytest
+from asyncua import ua
+from asyncua.common.structures104 import new_struct_field
 from cryptography import x509
 
 from tests.bridges.certificates import KEY_PASSWORD
@@ -136,6 +138,87 @@ def test_a_structures_members_are_tags(opcua, plc):
     plc.add_structure("Line.Loop", Gain=3.0, Setpoint=60.0)
     plc.start()
     reaches(bridge, **drive, **{"Loop.Setpoint": 60, "Loop.Gain": 3})
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'MonitoredItemService")
+def test_a_structure_that_changes_spoils_no_value(opcua, plc):
+    plc.add_structure("Mill.Loop", A=1.0, B=2.0, C=3.0)
+    plc.start()
+    bridge = opcua("--node", "ns=2;s=Mill", *FLOW)
+    first = {"Loop.A": 1, "Loop.B": 2, "Loop.C": 3}
+    reaches(bridge, **first, Flow=12.5)
+    for flow, numbers in enumerate([(1, 3), (1, 9, 2, 3)]):  # Its definition lags behind.
+        plc.write_structure("Mill.Loop", *numbers)
+        plc.write("Pump.Flow", float(flow))
+        reaches(bridge, Flow=flow)
+    bridge.says("'Loop' is missing: its value does not fit its structure's definition.")
+    for members in [{"A": 1, "C": 3}, {"C": 3, "A": 1}, {"C": 3, "B": 2, "A": 1}]:
+        plc.redefine("Mill.Loop", **members)
+        flow += 1
+        plc.write("Pump.Flow", float(flow))
+        reaches(bridge, **{f"Loop.{name}": value for name, value in members.items()}, Flow=flow)
+    plc.add_structure("Mill.Loop", B=2.0)  # A new type, and a new node.
+    reaches(bridge, **{"Loop.B": 2}, Flow=flow)
+    for tag, value in first.items():
+        assert {row.get(tag) for row in bridge.values()} == {value, None}
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'MonitoredItemService")
+def test_no_tag_freezes_when_its_changes_go_unreported(opcua, plc):
+    plc.add("Kiln.Limits", ua.Range(0.0, 9.0))
+    plc.add("Kiln.Spare", 1.0)
+    plc.start()
+    bridge = opcua("--node", "ns=2;s=Kiln", *FLOW)
+    reaches(bridge, **{"Limits.Low": 0, "Limits.High": 9}, Spare=1, Flow=12.5)
+    # asyncua decodes the standard's structures itself, and drops the notification with this one.
+    cut_short = ua.ExtensionObject(ua.typeid_by_extension_objects[ua.Range], bytes(8))
+    plc.write("Kiln.Limits", cut_short)
+    plc.write("Pump.Flow", 7.0)
+    plc.remove("Kiln.Spare")  # Nor does its server tell of this.
+    reaches(bridge, Flow=7)
+    bridge.says("'Limits' is missing: its quality is BadDecodingError.")
+    bridge.says("'Spare' is missing: its quality is BadNodeIdUnknown.")
+
+
+def test_structures_are_decoded_as_asyncua_encodes_them(opcua, plc):
+    number, text = ua.VariantType.Double, ua.VariantType.String
+    motor_type, motor = plc.define(
+        "Motor", [new_struct_field("Name", text), new_struct_field("Amps", ua.VariantType.Float)]
+    )
+    choice_type, choice = plc.define(
+        "Choice", [new_struct_field("Word", text), new_struct_field("Count", number)], True
+    )
+    _, press = plc.define(
+        "Press",
+        [
+            new_struct_field("Absent", number, optional=True),
+            new_struct_field("Motors", motor_type, array=True),
+            new_struct_field("Set point", number, optional=True),
+            new_struct_field("Choice", choice_type),
+            new_struct_field("Span", ua.NodeId(ua.ObjectIds.Range)),
+            new_struct_field("State", ua.NodeId(ua.ObjectIds.ServerState)),
+            new_struct_field("Any", ua.VariantType.Variant),
+        ],
+    )
+    chosen = choice()
+    chosen.Count = 4.0
+    value = press(
+        Motors=[motor("left", 1.5), motor("right", 2.5)],
+        Set_point=3.0,
+        Choice=chosen,
+        Span=ua.Range(5.0, 6.0),
+        State=ua.ServerState.Unknown,
+        Any=ua.Variant(motor("spare", 8.0)),
+    )
+    plc.add("Shop.P", value)
+    plc.add("Shop.Zones", [9.0, 10.0])
+    plc.add("Shop.Wave", [0.0] * 129)
+    plc.start()
+    bridge = opcua("--node", "ns=2;s=Shop")
+    expected = {"P.Motors[0].Amps": 1.5, "P.Motors[1].Amps": 2.5, "P.Set_point": 3}
+    expected |= {"P.Choice.Value": 4, "P.Span.Low": 5, "P.Span.High": 6, "P.State": 7}
+    assert bridge.values(1)[0] == expected | {"P.Any.Amps": 8, "Zones[0]": 9, "Zones[1]": 10}
+    bridge.says("'Wave' is missing: it is an array of more than 128 values.")
 
 
 def test_a_wide_folder_with_an_unreadable_variable(opcua, refusal, plc):

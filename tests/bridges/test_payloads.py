@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
 from nearwise.data.times import iso, microseconds
-from nearwise_service.bridges.mqtt import payloads
+from nearwise_service.bridges.mqtt import times
 from nearwise_service.bridges.mqtt.payloads import Payloads
 from nearwise_service.bridges.mqtt.quality import Quality
 from nearwise_service.bridges.mqtt.topics import overlap
+from nearwise_service.signals.quality import is_good
 
 NEW_YEAR = 1_767_225_600_000_000
 MS = NEW_YEAR // 1000
@@ -70,7 +71,7 @@ def test_a_tags_value(payload, value):
     assert read_tag("flow", payload) == [(None, {"flow": value})]
 
 
-@pytest.mark.parametrize("payload", [b"12,5", b"1_2", b"12.5 bar", b"[1]", b'{"v": 1}', b"\xff"])
+@pytest.mark.parametrize("payload", [b"12,5", b"1_2", b"12.5 bar", b"[]", b'{"v": 1}', b"\xff"])
 def test_a_value_is_never_guessed(payload):
     with pytest.raises(ValueError, match=r"^its? "):
         read_tag("flow", payload)
@@ -100,7 +101,7 @@ def test_a_named_time_field_is_required():
 
 def test_a_row_keeps_its_numbers_when_one_is_bad():
     payload = b'{"a": NaN, "b": 1e200, "c": [1], "d": "text", "e": {"f": 2}}'
-    assert read_rows(payload) == [(None, {"a": None, "b": None, "e.f": 2})]
+    assert read_rows(payload) == [(None, {"a": None, "b": None, "c[0]": 1, "e.f": 2})]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +149,10 @@ def test_a_row_with_fields_named_like_a_records_keeps_them_all(row):
             {"a": 1, "quality": {"ph": 7, "value": 20}},
             {"a": 1, "quality.ph": 7, "quality.value": 20},
         ),
+        ({"a": 1, "quality": "valid"}, {"a": 1}),
+        ({"a": 1, "valid": False}, {"a": None}),
+        ({"a": 1, "good": 0}, {"a": 1, "good": 0}),
+        ({"a": 1, "status": "Fault"}, {"a": 1}),
         ({"a": 1, "quality": 24}, {"a": None}),
         ({"a": 1, "statusCode": 0x80000000}, {"a": None}),
         ({"quality": False, "values": {"a": {"b": 1}}}, {"a.b": None}),
@@ -186,15 +191,71 @@ def test_other_text_is_no_row(payload):
         read_rows(payload)
 
 
-def test_a_lone_metric_keeps_its_fields_paths_unless_named_by_series():
+def test_a_metric_is_named_by_its_series_alone_or_in_a_batch():
     metric = {"name": "cpu", "tags": {"host": "a"}, "fields": {"load": 2}, "timestamp": MS}
-    assert tags(metric) == {"fields.load": 2}
-    assert tags(metric, name_by=["series"]) == tags({"metrics": [metric]}) == {"cpu.a.load": 2}
+    assert tags(metric) == tags({"metrics": [metric]}) == {"cpu.a.load": 2}
+    assert tags(metric, name_by=["series"]) == {"cpu.a.load": 2}
+
+
+@pytest.mark.parametrize(
+    ("payload", "values"),
+    [
+        ({"a": [1, None, "2"], "b": ["x"]}, {"a[0]": 1, "a[1]": None, "a[2]": 2}),
+        ({"m": {"a": [[1], [2]]}}, {"m.a[0][0]": 1, "m.a[1][0]": 2}),
+        ({"m": [{"a": 1}, {"a": 2, "quality": "bad"}]}, {"m[0].a": 1, "m[1].a": None}),
+        ({"m": [{"name": "y", "a": 1}, {"name": "x", "a": 2}]}, {"m.y.a": 1, "m.x.a": 2}),
+        ({"m": [{"name": "x", "a": 1}, {"name": "x", "a": 2}]}, {"m[0].a": 1, "m[1].a": 2}),
+        ({"m": [{"ts": MS, "a": 1}, {"ts": MS, "a": 2}]}, {"m[0].a": 1, "m[1].a": 2}),
+        ({"steps": [{"time": 30}]}, {"steps[0].time": 30}),
+        ({"quality": "bad", "a": [1]}, {"a[0]": None}),
+        ({"Payload": '{"a": [1]}'}, {"Payload.a[0]": 1}),
+        ({"l": [{"Payload": {"a": 1}}]}, {"l[0].Payload.a": 1}),
+        ({"l": [{"id": "a", "v": [1, 2]}, {"b": 3}]}, {"a[0]": 1, "a[1]": 2, "l[1].b": 3}),
+        ({"l": [{"id": "a", "value": {"x": 1}, "volts": 3}]}, {"a.x": 1, "a.volts": 3}),
+        (
+            {"d": [{"name": name, "tags": [{"id": "a", "v": len(name)}]} for name in ("x", "yy")]},
+            {"d.x.a": 1, "d.yy.a": 2},
+        ),
+    ],
+)
+def test_numbers_in_arrays_are_tags(payload, values):
+    assert tags(payload) == values
+
+
+@pytest.mark.parametrize(
+    ("payload", "tag"),
+    [
+        ({"d": [{"ts": MS, "a": 1}, {"ts": MS + 1, "a": 2, "quality": "bad"}]}, "d.a"),
+        ({"d": [{"ts": MS, "values": {"a": 1}}, {"ts": MS + 1, "values": {"a": None}}]}, "d.a"),
+        ({"time": [MS, MS + 1], "a": [1, 2], "quality": [192, 0]}, "a"),
+        ({"timestamps": [MS, MS + 1], "values": {"a": [1, None]}}, "a"),
+        ({"columns": ["time", "a"], "data": [[MS, 1], [MS + 1, None]]}, "a"),
+        ({"a": [[MS, 1], [MS + 1, None]]}, "a"),
+    ],
+)
+def test_an_array_with_times_is_a_series(payload, tag):
+    assert read_rows(payload) == [(NEW_YEAR, {tag: 1}), (NEW_YEAR + 1000, {tag: None})]
+
+
+def test_a_topic_may_carry_an_array():
+    assert read_tag("a", b"[1, 2]") == [(None, {"a[0]": 1, "a[1]": 2})]
+    assert read_tag("a", b'{"value": [1], "q": false}') == [(None, {"a[0]": None})]
+
+
+@pytest.mark.parametrize(
+    "word", ["valid", "Good", "OK", "gut", "invalid", "not good", "Uncertain", "suspect", 192, 100]
+)
+def test_a_rating_means_what_it_does_in_a_file(word):
+    value = 3 if is_good(word) else None
+    assert read_tag("a", orjson.dumps({"value": 3, "quality": word})) == [(None, {"a": value})]
 
 
 def test_a_field_can_start_the_names():
     rows = [{"device": "freezer", "heat": -18}, {"device": 7, "heat": 70}]
     assert tags(rows, name_by=["device"]) == {"freezer.heat": -18, "7.heat": 70}
+    record = {"id": "heat", "v": 1}
+    for wrapper in {"device": "x", "l": [record]}, {"l": [record | {"device": "x"}]}:
+        assert tags(wrapper, name_by=["device"]) == {"x.heat": 1}
     with pytest.raises(ValueError, match="no field 'device'"):
         tags({"heat": 1}, name_by=["device"])
 
@@ -202,15 +263,21 @@ def test_a_field_can_start_the_names():
 @pytest.mark.parametrize("hour", [5, 6])
 def test_the_repeated_hour_of_autumn_is_the_one_at_hand(monkeypatch, hour):
     moment = microseconds(f"2026-11-01T0{hour}:30:00Z")
-    monkeypatch.setattr(payloads, "now", lambda: moment + 2_000_000)
+    monkeypatch.setattr(times, "now", lambda: moment + 2_000_000)
     row = {"Time": "2026-11-01T01:30:00", "a": 1}
     assert read_rows(row, zone=ZoneInfo("America/New_York")) == [(moment, {"a": 1})]
 
 
-NAMES = st.sampled_from(
-    ["time", "value", "values", "quality", "", "\ud800", "a", "id", "q", "t", "v", "name", "fields"]
+FIELDS = "time times value values quality a id q t v name fields tags columns Messages Payload"
+NAMES = st.sampled_from([*FIELDS.split(), "DataSetWriterId", "", "\ud800"])
+LEAVES = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text()
+    | st.sampled_from([10**400, MS])
 )
-LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just(10**400)
 
 
 @given(

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from nearwise_service.bridges.assembly import Row
 from nearwise_service.bridges.spool import open_spool
+from nearwise_service.bridges.values import Row
 
 
 def test_only_committed_rows_last(tmp_path):

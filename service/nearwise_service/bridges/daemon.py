@@ -11,7 +11,8 @@ from urllib.parse import SplitResult, urlsplit
 
 log = logging.getLogger("nearwise.bridge")
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
+FIRST_PAUSE = 0.2
+LONGEST_PAUSE = 10.0
 REPORT_SECONDS = 60
 WARNINGS_PER_REPORT = 100
 MOST_REMEMBERED = 10_000
@@ -97,7 +98,8 @@ class Backoff:
     def succeeded(self) -> None:
         if self.failing:
             log.info("Reached %s again.", self._peer)
-        self._pause, self._cause = 0, None
+        self._pause = 0
+        self._cause = None
 
 
 def start() -> threading.Event:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from nearwise.data.times import iso
-from nearwise_service.bridges.assembly import Row
+from nearwise_service.bridges.values import Row
 
 APPLICATION_ID = int.from_bytes(b"nwbr")
 VERSION = 1
@@ -39,7 +39,8 @@ class Spool:
     """Changes last once `commit` returns, and a kill undoes all of those since."""
 
     def __init__(self, database: sqlite3.Connection, path: Path, capacity: int) -> None:
-        self._database, self._capacity = database, capacity
+        self._database = database
+        self._capacity = capacity
         self.refused_path = path.with_suffix(".refused.jsonl")
         self.pending: int = database.execute("SELECT count(*) FROM readings").fetchone()[0]
 
@@ -59,12 +60,14 @@ class Spool:
             self.pending += 1
 
     def oldest(self, limit: int) -> list[Pending]:
-        batch, size = [], 0
+        batch = []
+        size = 0
         query = "SELECT id, time, body FROM readings ORDER BY id LIMIT ?"
         with closing(self._database.execute(query, (limit,))) as found:
             for row in map(Pending._make, found):
                 batch.append(row)
-                if (size := size + len(row.body)) >= MOST_BATCH_BYTES:
+                size += len(row.body)
+                if size >= MOST_BATCH_BYTES:
                     break
         return batch
 
@@ -113,7 +116,8 @@ def open_spool(path: Path, owner: str, capacity: int) -> Iterator[Spool]:
         with closing(sqlite3.connect(path, timeout=2)) as database:
             _prepare(database, path)
             spool = Spool(database, path, capacity)
-            if (found := spool.recall("owner", owner)) != owner:
+            found = spool.recall("owner", owner)
+            if found != owner:
                 raise ValueError(f"{path} belongs to `bridge {found}`. Give another --state.")
             spool.note("owner", owner)
             spool.commit()

@@ -107,9 +107,7 @@ def mqtt(
     key: Key = None,
     name_by: Annotated[
         list[str] | None,
-        repeatable(
-            "PART", "Start tags' names with the 'topic', Telegraf's 'series', or a field's text."
-        ),
+        repeatable("PART", "Start tags' names with the 'topic', or with a field's text."),
     ] = None,
     timezone: Annotated[
         str | None, typer.Option(help="The zone of times without an offset, if not UTC.")

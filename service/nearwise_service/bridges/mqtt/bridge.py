@@ -14,11 +14,14 @@ from nearwise_service.bridges.mqtt.inbox import Inbox
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.sender import Delivery, Sender
 
-BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.05
+BUSY_SECONDS = 0.005
+IDLE_SECONDS = 0.05
 STATUS_SECONDS = 10
 STEADY_SECONDS = 2  # A connection that ends sooner does not reset the pause between attempts.
 FROZEN_SECONDS = 5  # After a turn of the loop this long, the messages at hand are not fresh.
-STALL_SECONDS, STALLS_TO_WARN, SMALLEST_WINDOW = 0.2, 3, 10
+STALL_SECONDS = 0.2
+STALLS_TO_WARN = 3
+SMALLEST_WINDOW = 10
 OFFLINE = orjson.dumps({"online": False})
 
 
@@ -36,10 +39,13 @@ class StallDetector:
 
     def acknowledged(self, count: int, now: float) -> None:
         if count >= SMALLEST_WINDOW and now - self._heard > STALL_SECONDS:
-            self._released, self._size = now, count
+            self._released = now
+            self._size = count
 
     def heard(self, now: float) -> None:
-        size, self._size, self._heard = self._size, 0, now
+        size = self._size
+        self._size = 0
+        self._heard = now
         if not size or self._warned:
             return
         self._stalls[size] = self._stalls[size] + 1 if now - self._released < STALL_SECONDS else 0
@@ -64,7 +70,8 @@ class Backlog:
         self._most = 1
 
     def count(self, messages: int) -> None:
-        self.remains, self._most = messages >= self._most, messages
+        self.remains = messages >= self._most
+        self._most = messages
 
 
 class MqttBridge:
@@ -79,8 +86,12 @@ class MqttBridge:
     def __init__(
         self, broker: Broker, topics: Topics, inbox: Inbox, sender: Sender, ack_early: bool
     ) -> None:
-        self._broker, self._topics, self._inbox = broker, topics, inbox
-        self._sender, self._spool, self._counts = sender, sender.spool, sender.counts
+        self._broker = broker
+        self._topics = topics
+        self._inbox = inbox
+        self._sender = sender
+        self._spool = sender.spool
+        self._counts = sender.counts
         self._ack_early = ack_early or inbox.samples_by_period
         self._status_topic = f"{topics.output}/status"
         self._backoff = Backoff(str(broker))
@@ -116,7 +127,8 @@ class MqttBridge:
             connection.close(cleanly=stop.is_set() and not connection.unconfirmed)
 
     def _open(self, connection: Connection) -> None:
-        filters, earlier = self._topics.filters, self._spool.recall("filters", [])
+        filters = self._topics.filters
+        earlier = self._spool.recall("filters", [])
         connection.open([pattern for pattern in earlier if pattern not in filters])
         if not connection.resumed:
             self._spool.forget_receipts()
@@ -145,10 +157,9 @@ class MqttBridge:
             now = time.monotonic()
             if messages and self._inbox.assembles and not self._ack_early:
                 self._stalls.heard(now)
-            if not waiting and not waited:
-                # Silence says that a row is whole only if the broker was free to send more. Nor
-                # does it count for long that this process stood still.
-                self._inbox.expire(min(now - before, 2 * IDLE_SECONDS))
+            # Silence says that a row is whole only if the broker was free to send more. Nor does
+            # it count for long that this process stood still.
+            self._inbox.expire(min(now - before, 2 * IDLE_SECONDS), held_up=waiting or waited)
             before = now
             self._deliver(connection)
             self._stalls.acknowledged(self._acknowledge(connection, unacknowledged), now)
@@ -194,9 +205,11 @@ class MqttBridge:
 
     def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> int:
         """Acknowledge what is safe, in the order of arrival as MQTT requires, and count it."""
-        if not (before := len(messages)):
+        if not messages:
             return 0
-        early, unstored = self._ack_early and not self._spool.full, self._inbox.unstored()
+        before = len(messages)
+        early = self._ack_early and not self._spool.full
+        unstored = self._inbox.unstored()
         while messages and (early or messages[0][1] < unstored):
             connection.acknowledge(messages.popleft()[0])
         return before - len(messages)

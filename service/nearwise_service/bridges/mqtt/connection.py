@@ -121,8 +121,10 @@ class Connection:
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_subscribe = self._on_subscribe
+        client.on_publish = self._on_publish
         client.on_unsubscribe = lambda _client, _data, packet, *_: self._asked.discard(packet)
         client.on_message = lambda _client, _data, message: self._inbox.append(message)
         client.username_pw_set(broker.username, broker.password)
@@ -140,7 +142,8 @@ class Connection:
         options: dict[str, Any] = {}
         if self._broker.version5:
             session = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-            session.SessionExpiryInterval, session.ReceiveMaximum = NEVER_EXPIRES, WINDOW
+            session.SessionExpiryInterval = NEVER_EXPIRES
+            session.ReceiveMaximum = WINDOW
             options = {"clean_start": False, "properties": session}
         self._connect(options)
         if isinstance(stream := self._client.socket(), socket.socket):
@@ -227,7 +230,8 @@ class Connection:
         self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, limits: Any
     ) -> None:
         self._quota = min(self._quota, getattr(limits, "ReceiveMaximum", self._quota))
-        self._accepted, self.resumed = not reason.is_failure, flags.session_present
+        self._accepted = not reason.is_failure
+        self.resumed = flags.session_present
         if str(reason) in FEATURES:
             self._failure = Unsupported(str(reason))
         elif reason.is_failure:

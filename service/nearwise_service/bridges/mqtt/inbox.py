@@ -4,35 +4,50 @@ A message gets a serial number and a receipt. Both are committed with the rows t
 after a kill it is either unknown, and taken afresh, or known by its receipt, and not taken again.
 """
 
-from collections import defaultdict
 from hashlib import blake2b
+from typing import NamedTuple
 
 from paho.mqtt.client import MQTTMessage
 
 from nearwise.data.messages import quoted
 from nearwise.data.times import iso
-from nearwise_service.bridges.assembly import FAR_AHEAD, MOST_HELD_TAGS, SECOND, Assembler, Row, now
+from nearwise_service.bridges.assembly import BACKLOG_TIMES, FAR_AHEAD, Assembler
 from nearwise_service.bridges.daemon import Counts, log
 from nearwise_service.bridges.mqtt.payloads import Sample
+from nearwise_service.bridges.mqtt.times import YEAR_2000
 from nearwise_service.bridges.mqtt.topics import Topics
+from nearwise_service.bridges.paces import Pace
 from nearwise_service.bridges.spool import Spool
+from nearwise_service.bridges.values import MOST_TAGS, SECOND, Row, now
 
 # In messages: far more than a window, but too few for the 65,535 packet ids to come round.
 RECEIPT_LIFE = 60_000
-YEAR_2000 = 946_684_800 * SECOND
+
+
+class Source(NamedTuple):
+    """A topic, and what a message on it calls its sender."""
+
+    topic: str
+    sender: str
 
 
 class Inbox:
     def __init__(self, topics: Topics, assembler: Assembler, spool: Spool, counts: Counts) -> None:
-        self._topics, self._assembler, self._spool, self._counts = topics, assembler, spool, counts
-        self.assembles = bool(assembler.period or topics.tags)
+        self._topics = topics
+        self._assembler = assembler
+        self._spool = spool
+        self._counts = counts
+        paces = spool.recall("paces", {})
+        assembler.paces.by_tag = {tag: Pace(**pace) for tag, pace in paces.items()}
+        # Whether rows come in parts. Until that shows, each goes on at once.
+        self.assembles = bool(assembler.period or topics.tags or paces)
         self.samples_by_period = bool(assembler.period)
         self._next_serial: int = spool.recall("serial", 0)
         # When the last message came that had not waited at the broker, and when before this gap.
         self._heard: int | None = spool.recall("heard")
         self._gap_start = self._heard
         self._qos0_tags: set[str] = set(spool.recall("qos0", []))
-        self._sources: dict[str, tuple[str, str]] = {}
+        self._sources: dict[str, Source] = {}
         if state := spool.recall("assembly"):
             assembler.restore(state)
 
@@ -63,8 +78,8 @@ class Inbox:
         self._commit()
         return [(message.mid, serial) for message, serial in serials if message.qos]
 
-    def expire(self, seconds: float) -> None:
-        if rows := self._assembler.expire(seconds):
+    def expire(self, seconds: float, held_up: bool) -> None:
+        if rows := self._assembler.expire(seconds, held_up):
             self._spool.add(rows)
             self._commit()
 
@@ -76,7 +91,8 @@ class Inbox:
     def _commit(self) -> None:
         self._spool.note("serial", self._next_serial)
         self._spool.note("assembly", self._assembler.dump())
-        if self.samples_by_period:
+        if self.assembles:
+            self._spool.note("paces", self._assembler.paces.by_tag)
             self._spool.note("heard", self._heard)
             self._spool.note("qos0", list(self._qos0_tags))
         self._spool.commit()
@@ -111,43 +127,53 @@ class Inbox:
             )
             return
         self._counts["ignored"] += not samples
-        arrival, assembler = now(), self._assembler
-        # Records may be listed tag by tag, and rows close in time order.
+        arrival = now()
+        if len({sample.time for sample in samples}) > BACKLOG_TIMES:
+            self.assembles = True  # Another topic's share of these rows may follow.
+        # Records may be listed tag by tag, and a tag's values must be taken in time order.
         for sample in sorted(samples, key=lambda sample: sample.partial and (sample.time or 0)):
-            self._inspect(message, sample, arrival)
-            time, values = sample.time, sample.values
-            self.assembles |= sample.partial
-            if time is None and (message.retain or backlog):
-                # Nothing tells how old it is, and a retained one comes again at each subscription.
-                self._counts["retained" if message.retain else "undated"] += 1
-                assembler.seed(values, self._gap_start or arrival, arrival)
-            elif self.assembles:
-                self._spool.add(assembler.add(values, time, arrival, serial))
-            else:
-                time = assembler.stamp(arrival) if time is None else time
-                self._spool.add([Row(time, values, serial)])
-        if not assembler.period and _tags_differ_by_time(samples):
-            self._counts.warn_once(
-                "times",
-                f"The tags on {message.topic!r:.200} have times of their own, so each row holds "
-                "only some of them. Give a --period to join them.",
-            )
+            for tag, cause in sample.bad.items():
+                self._counts.bad(tag, cause)
+            if sample.values:
+                self._note_source(message, sample)
+                self._check_time(message, sample, arrival)
+                self._spool.add(self._rows(message, sample, arrival, serial, backlog))
 
-    def _inspect(self, message: MQTTMessage, sample: Sample, arrival: int) -> None:
-        """Keep track of where each tag comes from, and warn of what looks wrong."""
-        for tag, cause in sample.bad.items():
-            self._counts.bad(tag, f"its {cause}")
-        if len(self._sources) > MOST_HELD_TAGS:
+    def _rows(
+        self, message: MQTTMessage, sample: Sample, arrival: int, serial: int, backlog: bool
+    ) -> list[Row]:
+        """The rows that a sample completes."""
+        assembler = self._assembler
+        self.assembles |= sample.partial
+        if sample.time is None and (message.retain or backlog):
+            # Nothing tells how old it is, and a retained one comes again at each subscription.
+            self._counts["retained" if message.retain else "undated"] += 1
+            assembler.seed(sample.values, self._gap_start or arrival, arrival)
+            return []
+        if self.assembles:
+            return assembler.add(sample.values, sample.time, arrival, serial, not message.retain)
+        time = assembler.stamp(arrival) if sample.time is None else sample.time
+        return [Row(time, sample.values, serial)]
+
+    def _note_source(self, message: MQTTMessage, sample: Sample) -> None:
+        """Keep track of where each tag comes from, and warn if two sources feed one."""
+        if len(self._sources) > MOST_TAGS:
             self._sources.clear()
-        source = message.topic, sample.sender
+        source = Source(message.topic, sample.sender)
+        is_second_source = next(iter(self._sources.values()), source) != source
         for tag in sample.values:
-            if (first := self._sources.setdefault(tag, source)) != source:
+            first = self._sources.setdefault(tag, source)
+            if first != source:
                 self._counts["mixed"] += 1
                 self._counts.warn_once(("mixed", tag), _mixed(tag, first, source))
+            elif is_second_source and sample.time is not None:
+                self.assembles = True  # Each has some of a row's tags.
         if message.qos:
             self._qos0_tags -= sample.values.keys()
-        elif len(self._qos0_tags) < MOST_HELD_TAGS:
+        elif len(self._qos0_tags) < MOST_TAGS:
             self._qos0_tags |= sample.values.keys()
+
+    def _check_time(self, message: MQTTMessage, sample: Sample, arrival: int) -> None:
         if sample.time is None:
             return
         dated = f"A message on {message.topic!r:.200} is dated {iso(sample.time)}"
@@ -163,18 +189,11 @@ class Inbox:
             )
 
 
-def _tags_differ_by_time(samples: list[Sample]) -> bool:
-    rows: defaultdict[int | None, set[str]] = defaultdict(set)
-    for sample in samples:
-        if sample.partial:
-            rows[sample.time].update(sample.values)
-    return len(set(map(frozenset, rows.values()))) > 1
-
-
-def _mixed(tag: str, first: tuple[str, str], second: tuple[str, str]) -> str:
-    if first[0] != second[0]:
-        both, option = f"The topics {quoted(first[0], second[0])}", "--name-by topic"
+def _mixed(tag: str, first: Source, second: Source) -> str:
+    if first.topic != second.topic:
+        both = f"The topics {quoted(first.topic, second.topic)}"
+        option = "--name-by topic"
     else:
-        both = f"On {first[0]!r:.200}, two senders"
-        option = "--name-by with the field that names them, or for Telegraf --name-by series"
+        both = f"On {first.topic!r:.200}, two senders"
+        option = "--name-by with the field that names them"
     return f"{both} feed one tag, {tag!r:.200}. If they measure different things, give {option}."

@@ -1,40 +1,27 @@
-"""Read the payloads of MQTT messages. Whatever cannot be read raises `ValueError`.
+"""Read every number in an MQTT message's payload. Whatever cannot be read raises `ValueError`.
 
-A payload holds objects of three kinds:
-
-- a *row* has tags as its fields: `{"time": ..., "flow": 12.1, "level": 3}`;
-- a *record* has one tag's name and value: `{"id": "flow", "v": 12.1, "q": true, "t": ...}`;
-- a *metric* is Telegraf's: `{"name": "pump", "tags": {...}, "fields": {...}, "timestamp": ...}`.
+`shapes` names the kinds of object that a payload may hold.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Any
 
-from nearwise.data.times import MICROSECOND, NUMERAL, iso, microseconds
-from nearwise_service.bridges.assembly import SECOND, Values, measured, now
-from nearwise_service.bridges.mqtt import influx
-from nearwise_service.bridges.mqtt.quality import NAMES as QUALITY_FIELDS
+from nearwise.data.messages import quoted
+from nearwise_service.bridges.mqtt import influx, shapes, times
 from nearwise_service.bridges.mqtt.quality import Quality
+from nearwise_service.bridges.mqtt.shapes import RECORD_TIME_FIELDS, TIME_FIELDS, Object
+from nearwise_service.bridges.values import TOO_LONG, Values, is_waveform
 
 MOST_BYTES = 1 << 20
-MOST_NESTING = 8
-# From 1973 to 5138, a count's size tells seconds from milli-, micro- and nanoseconds.
-LEAST_SECONDS, MOST_SECONDS = 10**8, 10**11
-WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0, "null": None, "": None}
-
-# Fields' names, in lower case. Underscores count only in those of times, as `t_s` is none.
-TIME_FIELDS = ("time", "timestamp", "ts")
-RECORD_TIME_FIELDS = (*TIME_FIELDS, "t", "sourcetimestamp", "source_timestamp", "servertimestamp")
-VALUE_FIELDS = ("value", "tagvalue", "val", "v")
-TAG_FIELDS = ("tagname", "tag", "tagpath", "tagid", "datapointid", "nodeid")
-SENDER_FIELDS = ("name", "sensorid", "sensor", "deviceid", "device", "id")
-RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
-
-Object = dict[str, Any]
+MOST_NESTING = 16
+TIME_COLUMNS = (*TIME_FIELDS, "times", "timestamps", "t")
+ELEMENT_NAME_FIELDS = (*shapes.TAG_FIELDS, *shapes.SENDER_FIELDS, "channel", "key", "label")
+# In a series of rows, `id` is more likely each row's own.
+SERIES_NAME_FIELDS = tuple(name for name in ELEMENT_NAME_FIELDS if name != "id")
 
 
 @dataclass
@@ -44,7 +31,7 @@ class Sample:
     Attributes:
         time: The time that their sender gave them, if any.
         values: The values by tag. One of bad quality is None.
-        bad: For each tag of bad quality, what its sender said.
+        bad: For each tag that is missing though it was sent, the cause.
         sender: What a row calls its sender, which is not in the tags' names.
         partial: Whether the rest of its row may come in other objects.
         zoneless: Whether its time had no offset, and was taken for UTC.
@@ -69,118 +56,275 @@ class Payloads:
     quality: Quality = field(default_factory=Quality)
 
     def read_rows(self, payload: bytes) -> list[Sample]:
-        """JSON with rows, records or metrics, or Influx line protocol."""
+        """JSON with rows, records, metrics or data sets, or Influx line protocol."""
         text = _text(payload)
-        if not text.startswith(("{", "[")):
-            samples = [self._metric(metric, {}) for metric in influx.parse(text)]
-        elif isinstance(content := _json(text), list):
-            samples = [sample for item in content for sample in self._read(item, listed=True)]
-        else:
-            samples = self._read(content, listed=False)
-        return _checked(samples) if samples else []
+        content = _json(text) if text.startswith(("{", "[")) else influx.parse(text)
+        listed = isinstance(content, list)
+        samples = []
+        for item in content if listed else [content]:
+            if not isinstance(item, dict):
+                raise ValueError(
+                    "it is not a JSON object; for one tag a topic, subscribe with --tags"
+                )
+            samples += Walk(self).message(item, listed)
+        return _checked(samples, "it holds no numbers") if content != [] else []
 
     def read_tag(self, tag: str, payload: bytes) -> list[Sample]:
         """A bare value, or a JSON object with `value` and perhaps a time and a quality."""
         text = _text(payload)
-        content = _json(text) if text.startswith(("{", '"')) else text
+        content = _json(text) if text.startswith(("{", "[", '"')) else text
         if not isinstance(content, dict):
-            return [Sample(None, {tag: _value(content)}, partial=True)]
-        value = _find(content, VALUE_FIELDS if _find(content, ("q", "t")) else ("value",))
-        sample = self._record(content, tag, {})
-        if not sample.bad and value is None:
+            samples = Walk(replace(self, time_field=None)).tag(tag, {"value": content})
+            return _checked(samples, "its value is not a number")
+        # Alone, `v` may be volts.
+        names = shapes.VALUE_FIELDS if shapes.find(content, ("q", "t")) else ("value",)
+        has_value = shapes.find(content, names)
+        samples = Walk(self).tag(tag, content)
+        if not has_value and not any(sample.bad for sample in samples):
             raise ValueError("it has no field 'value'; for many tags, subscribe with --rows")
-        if not sample.values:
-            raise ValueError("its value is not a number")
-        return [sample]
+        return _checked(samples, "its value is not a number")
 
-    def _read(self, item: Any, listed: bool) -> list[Sample]:
-        if not isinstance(item, dict):
-            raise ValueError("it is not a JSON object; for one tag a topic, subscribe with --tags")
-        if tag := _tag_of(item, listed):
-            return [self._record(item, self._prefix(item) + tag, {})]
-        if _is_metric(item) and "series" in self.name_by:
-            return [self._metric(item, {})]
-        # Gateways wrap a list of records or metrics in an object, which may hold their time.
-        samples = []
-        for part in _listed_objects(item):
-            if _is_metric(part):
-                samples.append(self._metric(part, item))
-            elif tag := _tag_of(part, listed=True, wrapped=True):
-                samples.append(self._record(part, self._prefix(item | part) + tag, item))
-        if not samples:
-            return [self._row(item)]
-        with suppress(ValueError):  # The wrapper may have numbers of its own.
-            own = self._row(item)
-            own.time, own.partial = own.time or samples[-1].time, True
-            samples.append(own)
+
+@dataclass(frozen=True)
+class Scope:
+    """What a value gets from the objects around it.
+
+    Attributes:
+        sample: The sample that it belongs to, unless it has a time of its own.
+        owner: The start of the names that records and metrics give themselves.
+        bad: The rating that makes it missing, if any.
+        depth: How deep it lies.
+    """
+
+    sample: Sample
+    owner: str = ""
+    bad: str | None = None
+    depth: int = 0
+
+
+class Walk:
+    """Collects the samples in one object of a payload. It takes the object apart as it goes."""
+
+    def __init__(self, settings: Payloads) -> None:
+        self._settings = settings
+        self._quality = settings.quality
+        self._samples: list[Sample] = []
+        self._time_field = (settings.time_field or "").lower()
+        # A topic is not in the payload, and a metric is always named by its series.
+        self._name_fields = [name for name in settings.name_by if name not in ("topic", "series")]
+
+    def message(self, item: Object, listed: bool) -> list[Sample]:
+        top = Scope(Sample(None))
+        if tag := self._tag_of(item, listed, wrapped=False):
+            self._named_record(tag, item, top)
+        elif shapes.is_metric(item):
+            self._metric(item, top)
+        elif data_sets := shapes.data_sets(item):
+            for data_set in data_sets:
+                self._data_set(data_set, shapes.get(item, ("publisherid",)), top)
+        else:
+            self._row(item)
+        return self._finished()
+
+    def tag(self, tag: str, item: Object) -> list[Sample]:
+        self._record(tag, item, Scope(Sample(None)))
+        return self._finished()
+
+    def _finished(self) -> list[Sample]:
+        samples = [sample for sample in self._samples if sample.values or sample.bad]
+        needs_time = self._time_field and not self._settings.ignore_time
+        if needs_time and any(sample.time is None for sample in samples):
+            raise ValueError(f"it has no field {self._settings.time_field!r}")
         return samples
 
-    def _row(self, item: Object) -> Sample:
-        prefix, sender = self._prefix(item), _sender_of(item)
-        sample = self._dated(item, {}, TIME_FIELDS)
-        sample.sender = sender
-        bad = None
-        if isinstance(item.get("values"), dict):
-            bad, item = self.quality.take(item, of_one_value=False).get(""), item["values"]
-        self._add_fields(sample, item, prefix, bad)
-        return sample
+    def _row(self, item: Object) -> None:
+        has_owner = all(name in item for name in self._name_fields)
+        owner = self._owner(item) if has_owner else ""
+        sender = shapes.text_of(item, shapes.SENDER_FIELDS)
+        scope = self._dated(self._take_time(item, TIME_FIELDS), Scope(Sample(None), owner))
+        self._fields(owner, item, scope, is_row=True)
+        own, *listed = self._samples
+        if own.values and not has_owner:  # Records inside may each have an owner of their own.
+            raise ValueError(self._no_owner())
+        own.sender = sender
+        own.partial = bool(listed)
+        if listed and own.time is None:
+            own.time = listed[-1].time
 
-    def _record(self, item: Object, tag: str, wrapper: Object) -> Sample:
-        sample = self._dated(item, wrapper, RECORD_TIME_FIELDS)
-        sample.partial = True
-        bad = self.quality.take(dict(wrapper), of_one_value=False)
-        bad |= self.quality.take(item, of_one_value=True)
-        value = _find(item, VALUE_FIELDS)
-        if bad or value:
-            _add(sample, tag, item.get(value or ""), next(iter(bad.values()), None))
-        return sample
-
-    def _metric(self, item: Object, wrapper: Object) -> Sample:
-        sample = self._dated(item, wrapper, TIME_FIELDS, named=False)
-        sample.partial = True
-        bad = self.quality.take(item.get("tags", {}), of_one_value=False).get("")
-        self._add_fields(sample, item["fields"], f"{_series(item)}.", bad)
-        return sample
-
-    def _add_fields(
-        self, sample: Sample, item: Object, prefix: str, bad: str | None, depth: int = 0
-    ) -> None:
-        """Add an object's numbers, named by their paths. A rating covers the objects inside."""
-        if depth > MOST_NESTING:
-            raise ValueError(f"it is nested more than {MOST_NESTING} deep")
-        one_value = _is_one_value(item)
-        ratings = self.quality.take(item, of_one_value=one_value)
+    def _named_record(self, tag: str, item: Object, scope: Scope) -> None:
+        tag = (scope.owner or self._owner(item)) + tag
+        scope = self._record(tag, item, scope)
+        described = shapes.RECORD_FIELDS | shapes.BOOKKEEPING_FIELDS
         for name, value in item.items():
-            rating = ratings.get(name) or ratings.get("") or bad
-            if isinstance(value, dict):
-                self._add_fields(sample, value, f"{prefix}{name}.", rating, depth + 1)
-            elif not (one_value and _key(name) in RECORD_TIME_FIELDS):
-                with suppress(ValueError):  # Text and arrays are not measurements.
-                    _add(sample, prefix + name, _value(value), rating)
+            if shapes.key_of(name) not in described:
+                self._value(f"{tag}.{name}", value, scope)
 
-    def _prefix(self, item: Object) -> str:
-        fields = [name for name in self.name_by if name not in ("topic", "series")]
-        for name in fields:
-            if not isinstance(item.get(name), str | int):
-                raise ValueError(f"it has no field {name!r} to name its tags by")
-        return "".join(f"{item.pop(name)}." for name in fields)
+    def _record(self, tag: str, item: Object, scope: Scope) -> Scope:
+        scope = self._dated(self._take_time(item, RECORD_TIME_FIELDS), scope)
+        ratings = self._quality.take(item, of_one_value=True)
+        scope = replace(scope, bad=next(iter(ratings.values()), scope.bad))
+        if scope.bad or shapes.find(item, shapes.VALUE_FIELDS):
+            value = shapes.get(item, shapes.VALUE_FIELDS)
+            self._value(tag, None if scope.bad and isinstance(value, str) else value, scope)
+        return scope
 
-    def _dated(
-        self, item: Object, wrapper: Object, fields: Sequence[str], named: bool = True
-    ) -> Sample:
-        """An empty sample at an object's time, or else at that of the object around it."""
-        required = self.time_field if named else None
-        time = _take_time(item, [required.lower()] if required else fields)
-        if time is None:
-            time = _take_time(dict(wrapper), [required.lower()] if required else TIME_FIELDS)
-        if self.ignore_time or (time is None and not required):
-            return Sample(None)
-        if time is None:
-            raise ValueError(f"it has no field {required!r}")
-        moment = _moment(time, UTC)
-        if moment == _moment(time, timezone(timedelta(hours=1))):  # A count, or with an offset.
-            return Sample(moment)
-        return Sample(_local(time, self.zone)) if self.zone else Sample(moment, zoneless=True)
+    def _metric(self, item: Object, scope: Scope) -> None:
+        scope = self._dated(item.get(shapes.find(item, TIME_FIELDS) or ""), scope)
+        bad = self._quality.take(item.get("tags", {}), of_one_value=False).get("", scope.bad)
+        self._fields(f"{shapes.series_of(item)}.", item["fields"], replace(scope, bad=bad))
+
+    def _data_set(self, item: Object, publisher: Any, scope: Scope) -> None:
+        """Its own time keeps its fields in one row, as theirs are those of their last changes."""
+        names = publisher, shapes.get(item, shapes.WRITER_FIELDS)
+        path = "".join(f"{name}." for name in names if name is not None)
+        scope = self._dated(self._take_time(item, TIME_FIELDS), scope)
+        bad = self._quality.take(item, of_one_value=True).get("")
+        payload = _unpacked(shapes.get(item, ("payload",)))
+        for name, value in payload.items() if isinstance(payload, dict) else ():
+            if isinstance(value, dict) and shapes.find(value, ("value", "statuscode", "status")):
+                if scope.sample.time is not None:
+                    _pop(value, RECORD_TIME_FIELDS)
+                self._record(path + name, value, scope)
+            else:
+                self._value(path + name, value, replace(scope, bad=bad))
+
+    def _value(self, name: str, value: Any, scope: Scope) -> None:
+        value = _unpacked(value)
+        if isinstance(value, dict) and value.keys() - {"Dimensions"} == {"Type", "Body"}:
+            value = value["Body"]  # OPC UA's JSON for a value with its type.
+        if not isinstance(value, dict | list):
+            with suppress(ValueError):  # Text is no measurement.
+                _add(scope, name, shapes.number(value))
+            return
+        if scope.depth > MOST_NESTING:
+            raise ValueError(f"it is nested more than {MOST_NESTING} deep")
+        scope = replace(scope, depth=scope.depth + 1)
+        if isinstance(value, dict):
+            self._fields(f"{name}.", value, scope)
+        else:
+            self._array(name, value, scope)
+
+    def _fields(self, path: str, item: Object, scope: Scope, is_row: bool = False) -> None:
+        """An object's fields, named by their paths. A rating covers the objects inside.
+
+        A row may have its tags under `values`. A number beside that describes the message.
+        """
+        shapes.name_columns(item)
+        self._columns(path, item, scope, is_row)
+        is_envelope = is_row and isinstance(item.get("values"), dict)
+        one_value = shapes.is_one_value(item)
+        ratings = self._quality.take(item, of_one_value=one_value)
+        for name, value in item.items():
+            bad = ratings.get(name) or ratings.get("") or scope.bad
+            inner = scope if bad == scope.bad else replace(scope, bad=bad)
+            if is_envelope and name == "values":
+                self._fields(path, value, inner)
+            elif is_envelope:
+                if isinstance(value, dict | list):
+                    self._value(path + name, value, inner)
+            elif not (one_value and shapes.key_of(name) in RECORD_TIME_FIELDS):
+                self._value(path + name, value, inner)
+
+    def _columns(self, path: str, item: Object, scope: Scope, is_row: bool) -> None:
+        """Beside an array of times, each array of that length has a value for every time."""
+        name = shapes.find(item, (shapes.key_of(self._time_field), *TIME_COLUMNS))
+        column = item.get(name) if name else None
+        if not (name and isinstance(column, list) and column and all(map(times.is_time, column))):
+            return
+        del item[name]
+        columns = shapes.take_columns(item, len(column))
+        for place, time in enumerate(column):
+            row = shapes.row_of(columns, place)
+            self._fields(path, row, self._dated(time, scope), is_row)
+
+    def _array(self, name: str, array: list[Any], scope: Scope) -> None:
+        """Elements are told apart by their own names, else by their times, else by their places."""
+        others = [
+            (place, element)
+            for place, element in enumerate(map(_unpacked, array))
+            if not self._names_itself(element, scope)
+        ]
+        stamps = [self._time_in(element) for _, element in others]
+        is_series = None not in stamps and len(set(stamps)) == len(stamps)
+        fields = SERIES_NAME_FIELDS if is_series else ELEMENT_NAME_FIELDS
+        labels = [shapes.text_of(e, fields) if isinstance(e, dict) else "" for _, e in others]
+        is_labelled = all(labels) and len(set(zip(labels, stamps, strict=True))) == len(labels)
+        if not (is_series or is_labelled) and is_waveform([element for _, element in others]):
+            scope.sample.bad[name] = TOO_LONG
+            return
+        for (place, element), stamp, label in zip(others, stamps, labels, strict=True):
+            if label and (is_labelled or is_series):
+                self._element(f"{name}.{label}", element, stamp, scope)
+            else:
+                self._element(name if is_series else f"{name}[{place}]", element, stamp, scope)
+
+    def _names_itself(self, element: Any, scope: Scope) -> bool:
+        """Read an element if it is a record or a metric, which gateways list in an object."""
+        if not isinstance(element, dict):
+            return False
+        if shapes.is_metric(element):
+            self._metric(element, scope)
+        elif tag := self._tag_of(element, listed=True, wrapped=True):
+            self._named_record(tag, element, scope)
+        else:
+            return False
+        return True
+
+    def _element(self, name: str, element: Any, stamp: Any, scope: Scope) -> None:
+        if stamp is not None:
+            scope = self._dated(stamp, scope)
+        if isinstance(element, dict):
+            if stamp is not None:
+                self._take_time(element, [key for key in RECORD_TIME_FIELDS if key != "t"])
+                if element.get("t") == stamp:
+                    del element["t"]
+            scope = replace(scope, owner=f"{name}.", depth=scope.depth + 1)
+            self._fields(f"{name}.", element, scope, is_row=True)
+        elif stamp is not None:  # A time and its value, or its values.
+            self._value(name, element[1] if len(element) == 2 else element[1:], scope)
+        else:
+            self._value(name, element, scope)
+
+    def _time_in(self, element: Any) -> Any:
+        """An element's own time: in a field of an object, or first in an array."""
+        found = []
+        if isinstance(element, dict):
+            keys = [self._time_field] if self._time_field else RECORD_TIME_FIELDS
+            found = [value for name, value in element.items() if name.lower() in keys]
+        elif isinstance(element, list) and len(element) > 1:
+            found = element[:1]
+        return next(filter(times.is_time, found), None)
+
+    def _tag_of(self, item: Object, listed: bool, wrapped: bool) -> str | None:
+        """A field that names the owner does not also name the tag."""
+        others = {name: item[name] for name in item if name not in self._name_fields}
+        return shapes.tag_of(others, listed, wrapped)
+
+    def _owner(self, item: Object) -> str:
+        """The start of an object's tags' names, from the fields that `name_by` lists."""
+        if not all(isinstance(item.get(name), str | int) for name in self._name_fields):
+            raise ValueError(self._no_owner())
+        return "".join(f"{item.pop(name)}." for name in self._name_fields)
+
+    def _no_owner(self) -> str:
+        return f"it has no field {quoted(*self._name_fields)} to name its tags by"
+
+    def _take_time(self, item: Object, fields: Iterable[str]) -> Any:
+        return _pop(item, [self._time_field] if self._time_field else fields)
+
+    def _dated(self, time: Any, scope: Scope) -> Scope:
+        """Start a sample at a time, or else at that of the objects around."""
+        if time is None or self._settings.ignore_time:
+            sample = Sample(scope.sample.time, zoneless=scope.sample.zoneless)
+        elif not times.is_zoneless(time):
+            sample = Sample(times.moment(time))
+        elif self._settings.zone:
+            sample = Sample(times.local_moment(time, self._settings.zone))
+        else:
+            sample = Sample(times.moment(time), zoneless=True)
+        sample.partial = True
+        self._samples.append(sample)
+        return replace(scope, sample=sample)
 
 
 def _text(payload: bytes) -> str:
@@ -199,131 +343,35 @@ def _json(text: str) -> Any:
         raise ValueError(f"it is not JSON ({error})") from None
 
 
-def _checked(samples: list[Sample]) -> list[Sample]:
-    samples = [sample for sample in samples if sample.values]
+def _unpacked(value: Any) -> Any:
+    """Some gateways put JSON into a field as text."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            return _json(value)
+    return value
+
+
+def _checked(samples: list[Sample], if_none: str) -> list[Sample]:
     if not samples:
-        raise ValueError("it holds no numbers")
+        raise ValueError(if_none)
     if not all(tag and tag.isprintable() for sample in samples for tag in sample.values):
         raise ValueError("a tag's name is empty or not printable")
     return samples
 
 
-def _key(name: str) -> str:
-    return name.lower().replace("_", "")
+def _add(scope: Scope, tag: str, value: float | None) -> None:
+    scope.sample.values[tag] = None if scope.bad else value
+    if scope.bad:
+        scope.sample.bad[tag] = f"its {scope.bad}"
 
 
-def _find(item: Object, keys: Iterable[str]) -> str | None:
-    """The object's own spelling of the first of these fields that it has."""
-    names = {_key(name): name for name in item}
-    return next((names[key] for key in keys if key in names), None)
-
-
-def _listed_objects(item: Object, depth: int = 0) -> Iterator[Object]:
-    for value in item.values():
-        if isinstance(value, list):
-            yield from (part for part in value if isinstance(part, dict))
-        elif isinstance(value, dict) and depth < MOST_NESTING:
-            yield from _listed_objects(value, depth + 1)
-
-
-def _is_metric(item: Object) -> bool:
-    parts = item.get("name"), item.get("tags", {}), item.get("fields")
-    return list(map(type, parts)) == [str, dict, dict]
-
-
-def _series(metric: Object) -> str:
-    """A metric's name and its tags' values, which together tell one instrument from another."""
-    tags = metric.get("tags", {})
-    return ".".join([metric["name"], *(str(tags[key]) for key in sorted(tags))])
-
-
-def _sender_of(row: Object) -> str:
-    if _is_metric(row):
-        return _series(row)
-    name = row.get(_find(row, SENDER_FIELDS) or "")
-    return name if isinstance(name, str) else ""
-
-
-def _tag_of(item: Object, listed: bool, wrapped: bool = False) -> str | None:
-    """The tag that a record names, or None for any other object.
-
-    `name` and `id` may also be those of a row's sender, so they need more evidence than `tagname`.
-    """
-    if not _find(item, VALUE_FIELDS):
-        return None
-    if _find(item, TAG_FIELDS):
-        is_record = wrapped or _is_one_value(item) or bool(_find(item, ("tagname",)))
-    else:
-        is_rated = isinstance(item.get("q"), bool)
-        is_record = wrapped or (_is_one_value(item) and (listed or is_rated))
-    tag = item.get(_find(item, (*TAG_FIELDS, *SENDER_FIELDS)) or "")
-    is_name = isinstance(tag, str) or (wrapped and type(tag) is int)
-    return str(tag) if is_record and is_name else None
-
-
-def _is_one_value(item: Object) -> bool:
-    """Whether its only number is a value. Alone, `v`, `q` and `t` may be volts, a flow and heat."""
-    value = _find(item, VALUE_FIELDS)
-    others = (item[name] for name in item if _key(name) not in RECORD_FIELDS)
-    if value is None or any(isinstance(other, dict) or _is_number(other) for other in others):
-        return False
-    time, quality = item.get("t"), item.get("q")
-    if isinstance(quality, float) or (isinstance(time, int | float) and time < LEAST_SECONDS):
-        return False
-    return value != "v" or time is not None or not _is_number(quality) or isinstance(quality, bool)
-
-
-def _is_number(value: Any) -> bool:
-    with suppress(ValueError):
-        return _value(value) is not None
-    return False
-
-
-def _add(sample: Sample, tag: str, value: Any, bad: str | None) -> None:
-    if bad:
-        sample.values[tag], sample.bad[tag] = None, bad
-    else:
-        with suppress(ValueError):
-            sample.values[tag] = _value(value)
-
-
-def _value(value: Any) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, int | float):
-        return measured(value)
-    if isinstance(value, str) and "_" not in value:  # float() would read "1_2" as 12.
-        word = value.strip().lower()
-        with suppress(ValueError):
-            return WORDS[word] if word in WORDS else measured(float(word))
-    raise ValueError("its value is not a number")
-
-
-def _take_time(item: Object, fields: Iterable[str]) -> Any:
-    """Remove the time from an object. Every field with a time's name goes, lest it be a tag."""
+def _pop(item: Object, fields: Iterable[str]) -> Any:
+    """Remove all of these fields, lest one be a tag, and return the first that has a value."""
     names = {name.lower(): name for name in item}
-    found = [item.pop(names[key]) for key in fields if key in names]
+    found = [item.pop(names[key]) for key in fields if key in names and _is_one(item[names[key]])]
     return next((time for time in found if time is not None), None)
 
 
-def _moment(time: Any, zone: tzinfo) -> int:
-    with suppress(ValueError, OverflowError):
-        moment = microseconds(time, zone)
-        if isinstance(time, str) and not NUMERAL.fullmatch(time.strip()):
-            iso(moment)  # Overflows outside the years 1 to 9999.
-            return moment
-        for per_second in (1, 10**3, 10**6, 10**9):
-            if 0 <= moment < MOST_SECONDS * SECOND * per_second:
-                return (moment + per_second // 2) // per_second
-    raise ValueError(
-        "its time is neither ISO 8601, like 2026-01-31T08:00:00Z, nor a count from 1970; "
-        "give --ignore-time to do without it"
-    )
-
-
-def _local(time: str, zone: tzinfo) -> int:
-    """A wall-clock time. In the hour that autumn repeats, it is the one nearer to the present."""
-    first = _moment(time, zone)
-    local = datetime.fromtimestamp(first // SECOND, zone)
-    repeat = (local.replace(fold=1).astimezone(UTC) - local.astimezone(UTC)) // MICROSECOND
-    return min(first, first + repeat, key=lambda moment: abs(moment - now()))
+def _is_one(time: Any) -> bool:
+    """An array of times stays, for the arrays beside it."""
+    return not (isinstance(time, list) and all(map(times.is_time, time)))

@@ -1,25 +1,14 @@
-"""The fields in which a sender says whether its values can be trusted.
-
-Senders use words, Booleans, OPC DA's codes (192 is good, 0 is bad) and OPC UA's (0 is good).
-"""
+"""Find the fields in which a sender rates its values. `signals.quality` says what ratings mean."""
 
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-DA_GOOD = range(192, 220)
-DA_CODES = {192, 216, *range(0, 33, 4), 64, 68, 80, 84, 88}
-UA_GOOD = range(1 << 10, 1 << 30)  # With a subcode or a flag; 0 is good too.
-UA_SEVERITY_BITS, UA_UNUSED_BITS = 0xC0000000, 0x3E00F000
-# The fields whose names settle what a small code means. `qc` is Siemens'.
-OWN_GOOD = {"statuscode": {0}, "status": {0}, "qc": {2, 3}}
-NAMES = {"quality", "qualitycode", "statuscode", "status", "q", "qc"}
-STATUS_PARTS = ("code", "symbol", "name", "value")
+from nearwise_service.bridges.mqtt.shapes import key_of
+from nearwise_service.signals import quality as ratings
 
-_GOOD_WORD = re.compile(r"good|ok|true", re.IGNORECASE)
-_RATING_WORD = re.compile(r"good|ok\b|bad|uncertain|invalid|stale|questionable", re.IGNORECASE)
-_CODE = re.compile(r"^\d{1,10}$|(?:^|\()(0x[0-9a-f]{1,8})\)?$", re.IGNORECASE)
+STATUS_PARTS = ("code", "symbol", "name", "value")
 _SUFFIX = re.compile(r"(.+?)[_.]?quality", re.IGNORECASE)
 
 
@@ -39,10 +28,10 @@ class Quality:
         """
         bad = {}
         for field in [] if self.ignored else list(item):
-            name, rated = field.lower().replace("_", ""), ""
-            if (stem := _SUFFIX.fullmatch(field)) and stem[1] in item:
-                name, rated = "quality", stem[1]
-            if name not in NAMES:
+            stem = _SUFFIX.fullmatch(field)
+            rated = stem[1] if stem and stem[1] in item else ""
+            name = "quality" if rated else key_of(field)
+            if name not in ratings.FIELDS:
                 continue
             rating = _plain(item[field])
             if self._is_rating(name, rating, of_one_value):
@@ -52,28 +41,32 @@ class Quality:
         return bad
 
     def _is_rating(self, name: str, rating: Any, of_one_value: bool) -> bool:
-        code = _code(rating)
-        evident = _is_ua_fault(code) if code else bool(_RATING_WORD.match(str(rating)))
+        code = ratings.code_of(rating)
+        evident = not isinstance(rating, dict | list) and ratings.is_evident(rating)
         if name == "status":  # Often a machine's own state.
-            return of_one_value and (evident or code == 0)
+            is_word = isinstance(rating, str | bool) and ratings.is_good(rating, name) is not None
+            return evident or (of_one_value and (code == 0 if code is not None else is_word))
+        if name == "good" and not (of_one_value or evident):  # It may tell of the parts made.
+            return False
+        if name in ratings.VALIDITY_FIELDS and code is not None:
+            return code <= 2
         if of_one_value or evident or self.good:
             return True
-        if name in ("q", "qc"):
+        if name in ("q", "qc") or isinstance(rating, dict | list):
             return False
-        return isinstance(rating, bool) or code in ((0,) if name == "statuscode" else DA_CODES)
+        if code is None:
+            return ratings.is_good(rating, name) is not None
+        if name == "statuscode":
+            return code == 0
+        # A product's grade could be any small number, so the codes with a limit's bits are left.
+        return code in ratings.DA_CODES and (code % 4 == 0 or code in ratings.DA_GOOD)
 
     def _is_good(self, name: str, rating: Any) -> bool:
         if self.good:
             return str(rating).lower() in map(str.lower, self.good)
-        if (code := _code(rating)) is None:
-            return name == "statuscode" if rating is None else bool(_GOOD_WORD.match(str(rating)))
-        if code == 0 and "0x" in str(rating):  # Telegraf's "OK (0x0)".
-            return True
-        return code in DA_GOOD or code in UA_GOOD or code in OWN_GOOD.get(name, ())
-
-
-def _is_ua_fault(code: int) -> bool:
-    return bool(code & UA_SEVERITY_BITS) and not code & UA_UNUSED_BITS
+        if rating is None:
+            return name == "statuscode"
+        return bool(ratings.is_good(rating, name))
 
 
 def _plain(rating: Any) -> Any:
@@ -84,12 +77,3 @@ def _plain(rating: Any) -> Any:
     if not fields.keys() <= {*STATUS_PARTS, "description"}:
         return rating
     return next((fields[name] for name in STATUS_PARTS if name in fields), 0)
-
-
-def _code(rating: Any) -> int | None:
-    if type(rating) is int:
-        return rating & 0xFFFFFFFF  # Some write OPC UA's codes with a sign.
-    if type(rating) is float and rating.is_integer():
-        return _code(int(rating))
-    found = _CODE.search(rating) if isinstance(rating, str) else None
-    return None if not found else int(found[1], 16) if found[1] else int(found[0])

@@ -48,7 +48,8 @@ class Topics:
             samples = self.payloads.read_rows(payload)
             prefix = f"{name}/" if "topic" in self.payloads.name_by else ""
         elif any(overlap(pattern, topic) for pattern in self.tags):
-            samples, prefix = self.payloads.read_tag(name, payload), ""
+            samples = self.payloads.read_tag(name, payload)
+            prefix = ""
         else:
             return []
         for sample in samples:

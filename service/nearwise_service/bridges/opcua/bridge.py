@@ -5,17 +5,15 @@ import sqlite3
 import threading
 import time
 from contextlib import suppress
-from dataclasses import is_dataclass
 
-from asyncua import ua
 from asyncua.client.client import Client
 
-from nearwise_service.bridges.assembly import SECOND, Row, now
 from nearwise_service.bridges.daemon import Backoff, Misconfigured, describe, log
-from nearwise_service.bridges.opcua.endpoint import REQUEST_SECONDS, Endpoint
+from nearwise_service.bridges.opcua.endpoint import Endpoint
 from nearwise_service.bridges.opcua.nodes import NodeSpec
 from nearwise_service.bridges.opcua.subscription import Subscription
 from nearwise_service.bridges.sender import Sender
+from nearwise_service.bridges.values import SECOND, Row, now
 
 POLL_SECONDS = 0.05
 SHUTDOWN_SECONDS = 3
@@ -37,11 +35,14 @@ class OpcuaBridge:
         period: float,
         sender: Sender,
     ) -> None:
-        self._endpoint, self._nodes, self._period = endpoint, nodes, period
-        self._sender, self._spool, self._counts = sender, sender.spool, sender.counts
-        self._backoff = Backoff(str(endpoint))
+        self._endpoint = endpoint
+        self._nodes = nodes
         self._exclude = exclude
-        self._structures: list[str] | None = None  # Their names, once any has proved necessary.
+        self._period = period
+        self._sender = sender
+        self._spool = sender.spool
+        self._counts = sender.counts
+        self._backoff = Backoff(str(endpoint))
         self._has_worked = False
 
     async def run(self, stop: threading.Event) -> None:
@@ -96,32 +97,21 @@ class OpcuaBridge:
         self._backoff.failed(cause)
 
     async def _sample(self, client: Client) -> None:
-        if self._structures is not None:
-            await self._load_structures(client)
         subscription = Subscription(client, self._period, self._exclude, self._counts)
         await subscription.open()
         lacking = await self._subscribe(subscription, self._nodes)
         if subscription.is_empty:
             raise Misconfigured("it will report none of the variables")
-        searched = time.monotonic()
-        while subscription.unheard and time.monotonic() < searched + REQUEST_SECONDS:
-            await asyncio.sleep(POLL_SECONDS)
+        values = await subscription.current_values()
         self._has_worked = True
         self._backoff.succeeded()
-        log.info("Subscribed to %s. Tags: %d.", self._endpoint, len(subscription.values))
-        while not (subscription.undecoded and self._structures is None):
+        log.info("Subscribed to %s. Tags: %d.", self._endpoint, len(values))
+        searched = time.monotonic()
+        while True:
             await self._take_row(subscription)
             if lacking and time.monotonic() > searched + SEARCH_SECONDS:
-                lacking, searched = await self._subscribe(subscription, lacking), time.monotonic()
-        log.info("Connecting again, to load the definitions of the server's structures.")
-        self._structures = []
-
-    async def _load_structures(self, client: Client) -> None:
-        """asyncua keeps each definition for good, but a new PLC program may have changed it."""
-        for name in self._structures or ():
-            vars(ua).pop(name, None)
-        loaded = await client.load_data_type_definitions()
-        self._structures = [name for name, kind in loaded.items() if is_dataclass(kind)]
+                lacking = await self._subscribe(subscription, lacking)
+                searched = time.monotonic()
 
     async def _subscribe(self, subscription: Subscription, nodes: list[NodeSpec]) -> list[NodeSpec]:
         """Returns those to try again. Once the bridge has worked, an absent node is one."""
@@ -142,8 +132,9 @@ class OpcuaBridge:
         due = (now() // period + 1) * period
         while 0 < (left := due - now()) <= period:
             await asyncio.sleep(left / SECOND)
-        row = Row(due, subscription.values)
-        await subscription.check()
+        values = await subscription.current_values()
+        # A slow server's answer belongs to the period in which it came.
+        row = Row(now() // period * period, values)
         if self._spool.full:
             self._counts.warn("dropped", "A row is lost: --max-pending is reached.")
         else:

@@ -1,58 +1,80 @@
 """One session's subscription, and the newest value of each tag in it."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from asyncua import ua
 from asyncua.client.client import Client
 from asyncua.common.node import Node
 from asyncua.common.subscription import DataChangeNotif
 from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.uaerrors import UaStructParsingError
 
-from nearwise_service.bridges.assembly import Values, measured
 from nearwise_service.bridges.daemon import Counts, Misconfigured
 from nearwise_service.bridges.opcua.nodes import NodeSpec, find_variables, is_excluded
+from nearwise_service.bridges.opcua.reader import Reader
+from nearwise_service.bridges.opcua.structures import Structures, Undecodable, leaves
+from nearwise_service.bridges.values import TOO_LONG, Values, measured
 
 UPDATES_PER_PERIOD = 4
 KEEPALIVE_MILLISECONDS = 5000
-MOST_PER_CALL = 500
+TRUST_SECONDS = 5  # How long a variable's silence is taken to mean that it has not changed.
+
+
+class Report(NamedTuple):
+    """What the server says of a variable. `fault` names a quality that is not good."""
+
+    value: Any
+    fault: str | None
+
+    @classmethod
+    def of(cls, data: ua.DataValue) -> "Report":
+        status = data.StatusCode
+        fault = None if status is None or status.is_good() else status.name
+        return cls(data.Value.Value if data.Value else None, fault)
+
+
+@dataclass
+class Variable:
+    """A node that is subscribed to.
+
+    Attributes:
+        tags: The names that it goes by.
+        notified: The last report that the subscription brought.
+        trusted_until: From then on, by the monotonic clock, it is read before each row.
+        undecoded: A report that `members` does not show yet.
+        members: Its numbers, by their paths inside its value.
+    """
+
+    tags: list[str] = field(default_factory=list)
+    notified: Report | None = None
+    trusted_until: float = -math.inf
+    undecoded: Report | None = None
+    members: Values = field(default_factory=dict)
 
 
 class Subscription:
-    """Values do not outlive it, since they may have changed unseen.
-
-    Attributes:
-        unheard: The nodes that have yet to report a first value.
-        undecoded: Whether a value has come in a structure whose definition is not loaded.
-    """
+    """Values do not outlive it, since they may have changed unseen."""
 
     def __init__(
         self, client: Client, period: float, exclude: Sequence[str], counts: Counts
     ) -> None:
-        self.unheard: set[ua.NodeId] = set()
-        self.undecoded = False
-        self._client, self._exclude, self._counts = client, exclude, counts
+        self._client = client
+        self._exclude = exclude
+        self._counts = counts
         self._interval = min(1000, 1000 * period / UPDATES_PER_PERIOD)
-        self._per_call = MOST_PER_CALL
+        self._reader = Reader(client, max_age=self._interval)
+        self._structures = Structures(client, self._reader)
         self._nodes: dict[str, Node] = {}
-        self._tags: dict[ua.NodeId, list[str]] = {}
-        # By the path inside the node's value, which is "" for a plain number.
-        self._members: dict[ua.NodeId, Values] = {}
+        self._variables: dict[ua.NodeId, Variable] = {}
         self._failure: str | None = None
 
     @property
-    def values(self) -> Values:
-        return {
-            tag + path: value
-            for node, members in self._members.items()
-            for tag in self._tags[node]
-            for path, value in members.items()
-        }
-
-    @property
     def is_empty(self) -> bool:
-        return not self._tags
+        return not self._variables
 
     async def open(self) -> None:
         settings = ua.CreateSubscriptionParameters(
@@ -62,6 +84,7 @@ class Subscription:
             RequestedMaxKeepAliveCount=ua.UInt32(round(KEEPALIVE_MILLISECONDS / self._interval)),
             PublishingEnabled=True,
         )
+        self._notice_dropped_notifications()
         self._subscription = await self._client.create_subscription(settings, self)
 
     async def add(self, wanted: NodeSpec) -> bool:
@@ -70,11 +93,10 @@ class Subscription:
         Raises `Misconfigured` if the server lacks the node.
         """
         fresh = self._register(await find_variables(self._client, wanted, self._exclude))
-        results = await self._monitor(fresh)
+        results = await self._reader.in_parts(fresh, self._monitor)
         for node, result in zip(fresh, results, strict=True):
             if isinstance(result, ua.StatusCode):
-                self.unheard.discard(node.nodeid)
-                tag = self._tags.pop(node.nodeid)[0]
+                tag = self._variables.pop(node.nodeid).tags[0]
                 self._counts.warn_once(
                     (tag, result.name),
                     f"{tag!r} is missing: the server will not report {node.nodeid.to_string()} "
@@ -82,8 +104,62 @@ class Subscription:
                 )
         return not any(isinstance(result, ua.StatusCode) for result in results)
 
-    async def check(self) -> None:
-        """Raise unless the values are current. Unchanged and unreported ones are both silent."""
+    async def current_values(self) -> Values:
+        """Every tag's value. Raises `ConnectionError` if only a new subscription can tell them."""
+        await self._read_silent()
+        for node, variable in self._variables.items():
+            report = variable.undecoded
+            if report is not None:
+                variable.undecoded = None
+                variable.members = await self._members(node, variable, report)
+        await self._check()
+        return {
+            tag + path: value
+            for variable in self._variables.values()
+            for tag in variable.tags
+            for path, value in variable.members.items()
+        }
+
+    def datachange_notification(self, node: Node, _: Any, data: DataChangeNotif) -> None:
+        self._counts["received"] += 1
+        variable = self._variables[node.nodeid]
+        variable.notified = variable.undecoded = Report.of(data.monitored_item.Value)
+        variable.trusted_until = time.monotonic() + TRUST_SECONDS
+
+    def status_change_notification(self, status: ua.StatusChangeNotification) -> None:
+        self._failure = status.Status.name
+
+    def _notice_dropped_notifications(self) -> None:
+        """asyncua passes over a notification that it cannot decode, and all the changes in it."""
+        session = self._client.uaclient.session
+        publish = session.publish
+
+        async def watched(acks: list[ua.SubscriptionAcknowledgement]) -> ua.PublishResponse:
+            try:
+                return await publish(acks)
+            except UaStructParsingError:
+                for variable in self._variables.values():
+                    variable.trusted_until = -math.inf
+                raise
+
+        session.publish = watched  # type: ignore[method-assign]
+
+    async def _read_silent(self) -> None:
+        """Read the variables that have been silent, as a deleted or unreported one is too.
+
+        One that proves to have changed is read for every row, until its notifications come again.
+        """
+        now = time.monotonic()
+        silent = [node for node, each in self._variables.items() if each.trusted_until < now]
+        answers = await self._reader.read(silent, ua.AttributeIds.Value)
+        for node, report in zip(silent, map(Report.of, answers), strict=True):
+            variable = self._variables[node]
+            if variable.trusted_until < now:  # Or else a notification has come meanwhile.
+                variable.undecoded = report
+                if report == variable.notified:
+                    variable.trusted_until = now + TRUST_SECONDS
+
+    async def _check(self) -> None:
         state = await self._client.get_node(ObjectIds.Server_ServerStatus_State).read_value()
         if state != ua.ServerState.Running:
             raise ConnectionError("it is not in the state Running")
@@ -91,31 +167,36 @@ class Subscription:
         (status,) = await self._subscription.set_publishing_mode(True)
         if self._failure or not status.is_good():
             raise ConnectionError(f"the subscription ended ({self._failure or status.name})")
+        if await self._structures.have_changed():
+            raise ConnectionError("the definition of a structure has changed")
 
-    def datachange_notification(self, node: Node, val: Any, data: DataChangeNotif) -> None:
-        tag, status = self._tags[node.nodeid][0], data.monitored_item.Value.StatusCode
-        self._counts["received"] += 1
-        self.unheard.discard(node.nodeid)
-        fault = None
-        if status is not None and not status.is_good():
-            fault = f"its quality is {status.name}"
-        elif isinstance(val, ua.ExtensionObject):
-            self.undecoded, fault = True, "its structure's definition is not known"
-        elif not (members := dict(_numbers(val))):
-            fault = f"its value is of type {type(val).__name__}, not a number"
-        elif members == {"": None}:
-            fault = "its value is out of range"
-        if fault:
-            members = dict.fromkeys(self._members.get(node.nodeid, [""]))
-            self._counts.bad(tag, fault)
-        self._members[node.nodeid] = {
-            path: value
-            for path, value in members.items()
-            if not is_excluded(tag + path, self._exclude)
-        }
+    async def _members(self, node: ua.NodeId, variable: Variable, report: Report) -> Values:
+        """A report's numbers. If it cannot be used, the variable's last members are all missing."""
+        tag = variable.tags[0]
+        cause = f"its quality is {report.fault}"
+        if not report.fault:
+            try:
+                return self._numbers(tag, await self._structures.decode(report.value, node))
+            except Undecodable as error:
+                cause = str(error)
+        self._counts.bad(tag, cause)
+        return dict.fromkeys(variable.members or [""])
 
-    def status_change_notification(self, status: ua.StatusChangeNotification) -> None:
-        self._failure = status.Status.name
+    def _numbers(self, tag: str, value: Any) -> Values:
+        members: Values = {}
+        for path, leaf in leaves(value):
+            if is_excluded(tag + path, self._exclude):
+                continue
+            if isinstance(leaf, int | float):
+                members[path] = measured(leaf)
+                if members[path] is None:
+                    self._counts.bad(tag + path, "its value is out of range")
+            elif isinstance(leaf, list):
+                self._counts.bad(tag + path, TOO_LONG)
+            elif not path:  # In a structure, text is to be expected.
+                members[path] = None
+                self._counts.bad(tag, f"its value is of type {type(leaf).__name__}, not a number")
+        return members
 
     def _register(self, variables: list[tuple[str, Node]]) -> list[Node]:
         """Record which tags each node feeds, and return the nodes that are new."""
@@ -124,33 +205,13 @@ class Subscription:
                 raise Misconfigured(f"two of its nodes are named {tag!r}; write TAG=NODE_ID")
         fresh = []
         for tag, node in variables:
-            if not (tags := self._tags.setdefault(node.nodeid, [])):
+            tags = self._variables.setdefault(node.nodeid, Variable()).tags
+            if not tags:
                 fresh.append(node)
-                self.unheard.add(node.nodeid)
             if tag not in tags:
                 tags.append(tag)
         return fresh
 
     async def _monitor(self, nodes: list[Node]) -> list[int | ua.StatusCode]:
-        """Ask in parts that the server takes. Not every server states its limit."""
-        results: list[int | ua.StatusCode] = []
-        while part := nodes[len(results) : len(results) + self._per_call]:
-            try:
-                results += await self._subscription.subscribe_data_change(
-                    part, sampling_interval=ua.Double(self._interval)
-                )
-            except ua.uaerrors.BadTooManyOperations:
-                if len(part) == 1:
-                    raise
-                self._per_call = len(part) // 2
-        return results
-
-
-def _numbers(value: Any, path: str = "") -> Iterator[tuple[str, float | None]]:
-    """A number, or those in a structure by their paths. Text and arrays are not measurements."""
-    if isinstance(value, int | float):
-        yield path, measured(value)
-    elif dataclasses.is_dataclass(value) and hasattr(value, "data_type"):
-        for member in dataclasses.fields(value):
-            if member.repr:  # The others tell how it is encoded.
-                yield from _numbers(getattr(value, member.name), f"{path}.{member.name}")
+        interval = ua.Double(self._interval)
+        return await self._subscription.subscribe_data_change(nodes, sampling_interval=interval)
