@@ -63,7 +63,8 @@ def test_a_window_that_cuts_rows_short_is_reported(mqtt, broker):
 
 def test_a_period_holds_each_tags_newest_value_for_a_while(mqtt, broker):
     bridge = mqtt("--tags", "+", "--period", 10, "--hold", 15, "--wait", 2)
-    samples = [(1, "a", 1), (2, "b", 5), (9, "a", 2), (14, "a", 3), (20, "b", 6), (40, "a", 4)]
+    samples = [(1, "a", 1), (2, "b", 4), (3, "b", 5), (9, "a", 2), (14, "a", 3), (20, "b", 6)]
+    samples.append((40, "a", 4))
     broker.plant.publish(
         (tag, {"ts": START + second, "value": value}) for second, tag, value in samples
     )

@@ -9,7 +9,7 @@ from nearwise_service.bridges.mqtt.shapes import key_of
 from nearwise_service.signals import quality as ratings
 
 STATUS_PARTS = ("code", "symbol", "name", "value")
-_SUFFIX = re.compile(r"(.+?)[_.]?quality", re.IGNORECASE)
+_SUFFIX = re.compile(r"(.+?)[_.]?(quality|status_?code|status|valid|qc)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Quality:
         for field in [] if self.ignored else list(item):
             stem = _SUFFIX.fullmatch(field)
             rated = stem[1] if stem and stem[1] in item else ""
-            name = "quality" if rated else key_of(field)
+            name = key_of(stem[2] if stem and rated else field)
             if name not in ratings.FIELDS:
                 continue
             rating = _plain(item[field])
@@ -48,7 +48,7 @@ class Quality:
             return evident or (of_one_value and (code == 0 if code is not None else is_word))
         if name == "good" and not (of_one_value or evident):  # It may tell of the parts made.
             return False
-        if name in ratings.VALIDITY_FIELDS and code is not None:
+        if name in ratings.VALIDITY_FIELDS | ratings.DOUBT_FIELDS and code is not None:
             return code <= 2
         if of_one_value or evident or self.good:
             return True
@@ -65,7 +65,7 @@ class Quality:
         if self.good:
             return str(rating).lower() in map(str.lower, self.good)
         if rating is None:
-            return name == "statuscode"
+            return name == "statuscode" or name in ratings.DOUBT_FIELDS
         return bool(ratings.is_good(rating, name))
 
 

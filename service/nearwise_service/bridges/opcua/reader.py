@@ -5,13 +5,15 @@ from typing import TypeVar
 
 from asyncua import ua
 from asyncua.client.client import Client
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 MOST_PER_CALL = 500
-UNDECODABLE = ua.DataValue(None, ua.StatusCode(ua.UInt32(ua.StatusCodes.BadDecodingError)))
+UNDECODABLE = ua.DataValue(None, ua.StatusCode(ua.UInt32(StatusCodes.BadDecodingError)))
 
 
 class Reader:
@@ -22,7 +24,7 @@ class Reader:
         self._max_age = ua.Double(max_age)
         self._per_call = MOST_PER_CALL
 
-    async def read(self, nodes: list[ua.NodeId], attribute: ua.AttributeIds) -> list[ua.DataValue]:
+    async def read(self, nodes: list[ua.NodeId], attribute: AttributeIds) -> list[ua.DataValue]:
         return await self.in_parts(nodes, lambda part: self._read_part(part, attribute))
 
     async def in_parts(
@@ -40,7 +42,7 @@ class Reader:
         return answers
 
     async def _read_part(
-        self, nodes: list[ua.NodeId], attribute: ua.AttributeIds
+        self, nodes: list[ua.NodeId], attribute: AttributeIds
     ) -> list[ua.DataValue]:
         """A part that cannot be decoded is halved until the value at fault stands alone."""
         wanted = [ua.ReadValueId(node, ua.IntegerId(attribute)) for node in nodes]

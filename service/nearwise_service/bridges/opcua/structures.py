@@ -16,6 +16,7 @@ from asyncua.common.structures104 import clean_name
 from asyncua.common.ua_utils import data_type_to_variant_type
 from asyncua.common.utils import Buffer
 from asyncua.ua import ua_binary
+from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIdNames, ObjectIds
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
@@ -70,9 +71,10 @@ class Structures:
         return members
 
     async def _structure(self, kind: ua.NodeId, data: Buffer, variable: ua.NodeId) -> Any:
-        standard = ObjectIdNames.get(kind.Identifier, "") if kind.NamespaceIndex == 0 else ""
-        if kind != ANY_STRUCTURE and hasattr(ua, standard):
-            return ua_binary.struct_from_binary(standard, data)
+        if kind.NamespaceIndex == 0 and isinstance(kind.Identifier, int) and kind != ANY_STRUCTURE:
+            standard = ObjectIdNames.get(kind.Identifier, "")
+            if hasattr(ua, standard):
+                return ua_binary.struct_from_binary(standard, data)
         definition = await self._definition(kind)
         members = {}
         for field in _present(definition, data):
@@ -133,7 +135,7 @@ class Structures:
     async def _read_definitions(
         self, kinds: list[ua.NodeId]
     ) -> list[ua.StructureDefinition | None]:
-        answers = await self._reader.read(kinds, ua.AttributeIds.DataTypeDefinition)
+        answers = await self._reader.read(kinds, AttributeIds.DataTypeDefinition)
         found = [answer.Value and answer.Value.Value for answer in answers]
         return [each if isinstance(each, ua.StructureDefinition) else None for each in found]
 

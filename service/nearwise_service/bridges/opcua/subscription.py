@@ -10,6 +10,7 @@ from asyncua import ua
 from asyncua.client.client import Client
 from asyncua.common.node import Node
 from asyncua.common.subscription import DataChangeNotif
+from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaStructParsingError
 
@@ -151,7 +152,7 @@ class Subscription:
         """
         now = time.monotonic()
         silent = [node for node, each in self._variables.items() if each.trusted_until < now]
-        answers = await self._reader.read(silent, ua.AttributeIds.Value)
+        answers = await self._reader.read(silent, AttributeIds.Value)
         for node, report in zip(silent, map(Report.of, answers), strict=True):
             variable = self._variables[node]
             if variable.trusted_until < now:  # Or else a notification has come meanwhile.
