@@ -21,6 +21,17 @@ MISHAPS = {
     "merged": "Rows that were scored before all their values had come",
     "conflicts": "Values not stored because their tag has another for that time",
 }
+# One alarm of each kind can be open. The state file has its id, and what was last said of it.
+NOTES = {"sudden": ("open", "announced"), "drift": ("open drift", "announced drift")}
+
+
+class AlarmState(NamedTuple):
+    """What listeners must hear of when it changes. A higher peak alone is no news."""
+
+    id: int
+    is_open: bool
+    fault: str | None
+    notices: object
 
 
 class Delivery(NamedTuple):
@@ -39,13 +50,16 @@ class Sender:
     """
 
     def __init__(self, monitor: Monitor, url: str, spool: Spool, counts: Counts) -> None:
-        self._monitor, self._url, self.spool, self.counts = monitor, url, spool, counts
+        self._monitor = monitor
+        self._url = url
+        self.spool = spool
+        self.counts = counts
         self.backoff = Backoff("the service")
         self._request: Future[Intake] | None = None
         self._rows: list[Pending] = []
         self._size = MOST_ROWS
         self._checked = False
-        self._alarm: tuple[int, bool, str | None] | None = None
+        self._alarms: dict[str, AlarmState] = {}  # The last of each kind.
 
     def step(self) -> Delivery | None:
         """Move on without blocking. `confirm` a delivery before the next step."""
@@ -70,28 +84,32 @@ class Sender:
         self.spool.remove_through(delivery.rows[-1])
         times = [row.time for row in delivery.rows]
         self.spool.note("reached", max(self.spool.recall("reached", times[0]), *times))
-        if delivery.alarms:
-            last = delivery.alarms[-1]
-            self.spool.note("open", last["id"] if last["end"] is None else None)
-            self.spool.note("announced", last)
+        for alarm in delivery.alarms:
+            id_note, alarm_note = NOTES[_kind(alarm)]
+            self.spool.note(id_note, alarm["id"] if alarm["end"] is None else None)
+            self.spool.note(alarm_note, alarm)
         self.spool.commit()
 
     def _start(self) -> None:
         # The first request has no rows, so that a wrong key or name shows at once.
         rows = self._rows = self.spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
-        reached, open_alarm = self.spool.recall("reached"), self.spool.recall("open")
-        announced = self.spool.recall("announced", {"id": open_alarm, "fault": None})
+        reached = self.spool.recall("reached")
+        open_alarms = [
+            self.spool.recall(alarm_note, {"id": alarm_id, "fault": None})
+            for id_note, alarm_note in NOTES.values()
+            if (alarm_id := self.spool.recall(id_note))
+        ]
 
         def send() -> None:
             try:
-                request.set_result(self._post(rows, reached, announced if open_alarm else None))
+                request.set_result(self._post(rows, reached, open_alarms))
             except Exception as error:
                 request.set_exception(error)
 
         threading.Thread(target=send, daemon=True).start()
 
-    def _post(self, rows: list[Pending], reached: int | None, open_alarm: Alarm | None) -> Intake:
+    def _post(self, rows: list[Pending], reached: int | None, open_alarms: list[Alarm]) -> Intake:
         answer = self._monitor.send([orjson.loads(row.body) for row in rows])
         if not isinstance(answer, dict) or "accepted" not in answer:
             raise ServiceError(f"{self._url} does not answer like nearwise.", 200)
@@ -100,9 +118,10 @@ class Sender:
             since = min(row.time for row in rows) if reached is None else reached
             answer["alarms"] = list(self._monitor.alarms(iso(since)))[::-1]
         told = [alarm["id"] for alarm in answer["alarms"]]
-        if answer["verdicts"] and open_alarm and open_alarm["id"] not in told:
-            # Something other than these rows has closed it: a new baseline, say.
-            answer["alarms"].insert(0, self._outcome(open_alarm, answer["verdicts"][0]["time"]))
+        for alarm in open_alarms:
+            if answer["verdicts"] and alarm["id"] not in told:
+                # Something other than these rows has closed it: a new baseline, say.
+                answer["alarms"].insert(0, self._outcome(alarm, answer["verdicts"][0]["time"]))
         return answer
 
     def _outcome(self, alarm: Alarm, now: str) -> Alarm:
@@ -151,12 +170,14 @@ class Sender:
         return Delivery(self._rows, answer["verdicts"], alarms)
 
     def _has_changed(self, alarm: Alarm) -> bool:
-        """Whether an alarm opened, closed or changed its fault. A higher peak is no news."""
-        state = alarm["id"], alarm["end"] is None, alarm["fault"]
-        if state == self._alarm:
+        state = AlarmState(alarm["id"], alarm["end"] is None, alarm["fault"], alarm.get("notices"))
+        if state == self._alarms.get(_kind(alarm)):
             return False
-        self._alarm = state
-        log.info(
-            "Alarm %d is %s (fault: %s).", state[0], "open" if state[1] else "closed", state[2]
-        )
+        self._alarms[_kind(alarm)] = state
+        word = "open" if state.is_open else "closed"
+        log.info("Alarm %d is %s (fault: %s).", state.id, word, state.fault)
         return True
+
+
+def _kind(alarm: Alarm) -> str:
+    return str(alarm.get("kind", "sudden"))
