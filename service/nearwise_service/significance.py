@@ -38,3 +38,14 @@ def has_long_runs(labels: Labels) -> bool:
     """Whether the label changes under half as often as it would in a shuffled file."""
     by_chance = 1 - ((np.bincount(labels) / len(labels)) ** 2).sum()
     return bool((labels[1:] != labels[:-1]).mean() < by_chance / 2)
+
+
+def follow_each_other(columns: NDArray[np.float64]) -> bool:
+    """Whether in any column a row's rank goes with that of the row before, well beyond chance."""
+    from scipy.stats import rankdata  # It is slow to load, and only `evaluate` comes here.
+
+    ranks = rankdata(columns, axis=0, nan_policy="omit")
+    centres = (np.isfinite(ranks).sum(axis=0) + 1) / 2
+    ranks = np.nan_to_num(ranks - centres)
+    together = (ranks[1:] * ranks[:-1]).sum(axis=0)
+    return bool((together > 4 * (ranks**2).sum(axis=0) / np.sqrt(len(ranks))).any())

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import sem
-from sklearn.metrics import r2_score
+from sklearn.metrics import precision_score, r2_score, recall_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -43,6 +43,42 @@ def test_long_runs_are_held_out_by_time_unless_told_otherwise(run):
     assert result["split"] == "time by label"
     assert "--split random" in result["warnings"][-1]
     assert run("evaluate", file, "--split", "random", "--json").json["split"] == "random"
+
+
+def test_it_says_when_shuffling_flatters_rows_that_are_in_time_order(run):
+    """Three sensors and the target wander, each by itself, so only a near time tells anything."""
+    walks = np.random.default_rng(0).normal(size=(600, 4)).cumsum(axis=0).round(2)
+    frame = pd.DataFrame(walks, columns=[*"abc", "label"])
+    result = run("evaluate", saved(frame), "--split", "random", "--json").json
+    late = run("evaluate", "table.csv", "--split", "time", "--json").json
+    assert (
+        result["accuracy"]["learned"]
+        > 0.8
+        > 0.2
+        > max(result["in_order"], late["accuracy"]["learned"])
+    )
+    assert "--split time" in result["warnings"][-1]
+    assert "shuffling flatters" in run("evaluate", "table.csv", "--split", "random").out
+    shuffled = run("evaluate", saved(frame.sample(frac=1, random_state=0)), "--json").json
+    assert shuffled["in_order"] is None
+    steps = frame.a.diff()
+    lawful = saved(
+        pd.DataFrame({"wave": np.sin(frame.index / 5), "step": steps, "label": steps > 0})
+    )
+    assert run("evaluate", lawful, "--json").json["in_order"] is None
+
+
+def test_each_label_has_its_precision_and_recall_as_in_scikit_learn(run):
+    generator = np.random.default_rng(0)
+    rare = generator.random(1000) < 0.15
+    x = generator.normal(2 * rare).round(6)[:, None]
+    spelt = np.where(np.arange(1000) < 500, rare.astype(int).astype(str), rare.astype(str))
+    file = saved(pd.DataFrame({"x": x[:, 0], "label": spelt}))
+    labels = run("evaluate", file, "--split", "time", "-k", 1, "--json").json["labels"]
+    called = KNeighborsClassifier(1).fit(x[:700], rare[:700]).predict(x[700:])
+    assert list(labels) == ["0", "1"]
+    assert labels["1"]["precision"] == pytest.approx(precision_score(rare[700:], called))
+    assert labels["1"]["learned"] == pytest.approx(recall_score(rare[700:], called))
 
 
 def test_held_out_rows():

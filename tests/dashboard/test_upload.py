@@ -124,7 +124,7 @@ def test_a_refusal_brings_out_the_option_that_settles_it(user, tmp_path):
     controls = user.dialog.locator("input, select")
     expect(controls.first).to_be_visible()
     offered = controls.evaluate_all("controls => controls.map((control) => control.name)")
-    own = {"kind", "name", "shuffle", "id_prefix", "skip_stored", "ignore_case"}
+    own = {"kind", "name", "shuffle", "id_prefix", "skip_stored", "ignore_case", "new_features"}
     assert set(offered) == own | {option.name for option in fields(ReadOptions)}
 
     user.submit("Upload", timezone="Europe/Berlin")

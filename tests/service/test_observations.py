@@ -189,7 +189,7 @@ BAD_BODIES = [
     ('[{"features": [1]}, {"features": [1, "x"]}]', "Row 1", "feature '1'"),
     ('[{"features": [1]}, 5]', "Row 1", "object"),
     ('{"features": {"a": 1}, "lable": "x"}', "'lable'", "no such field"),
-    ('{"features": {"a": 1}, "label": true}', "'label'", "text or a number"),
+    ('{"features": {"a": 1}, "label": []}', "'label'", "text or a number"),
     ('{"features": {"a": 1}, "label": NaN}', "'label'", "text or a number"),
     ('{"features": {"a": 1}, "id": ""}', "'id'", "at least 1"),
     ('{"features": {"a": 1}, "meta": NaN}', "not valid JSON", "column 32"),
@@ -213,7 +213,9 @@ BAD_BODIES = [
 def test_bad_input_is_named_and_changes_nothing(trained):
     before = trained.snapshot()
     for body, *named in BAD_BODIES:
-        detail = trained("POST", "/observations", content=body, headers=JSON, status=422)
+        detail = trained(
+            "POST", "/observations?new_features=true", content=body, headers=JSON, status=422
+        )
         assert all(part in detail for part in named), (body[:80], detail)
     assert "publish" in trained("POST", "/observations?publish=maybe", [], status=422)
     assert "Parameter 'limit'" in trained("GET", "/observations?limit=0", status=422)
@@ -305,7 +307,10 @@ def test_meta_changes_in_place_and_teaches_nothing(shop):
 def test_an_array_of_changes_is_all_or_nothing_and_publishes_once(trained, method, path, item):
     items, before = [item(f"r{n}") for n in range(2, 200)], trained.snapshot()
     version = trained("GET")["version"]
-    assert "'gone'" in trained(method, path, [*items, item("gone")], status=404)
+    bad, status = (
+        (item("r1") | {"label": "x" * 300}, 422) if method == "PATCH" else (item("x"), 404)
+    )
+    assert "'x" in trained(method, path, [*items, bad], status=status)
     assert trained(method, path, [])["version"] == version
     assert trained.snapshot() == before
     assert trained(method, path, items)["version"] == version + 1

@@ -119,7 +119,9 @@ def test_one_name_in_common_does_not_make_the_same_table(model):
     upload(model, "age,loan,rate,label\n1,2,3,a\n")
     other = findings(model, "age,cement,water,label\n4,5,6,a\n")
     assert "only 1 of the model's 3" in other["no_common_column"]["message"]
-    assert findings(model, "age,label\n4,a\n") == findings(model, "age,loan,new\n4,5,6\n") == {}
+    assert (
+        findings(model, "age,label\n4,a\n") == findings(model, "age,loan,rate,new\n4,5,6,7\n") == {}
+    )
 
 
 def test_a_running_number_can_be_left_out(model):

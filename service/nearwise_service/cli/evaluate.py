@@ -112,7 +112,8 @@ def _read(file: Path, options: ReadOptions) -> "Table":
 
 
 def _show(result: dict[str, Any]) -> None:
-    is_number, accuracy = result["target"] == "number", result["accuracy"]
+    is_number = result["target"] == "number"
+    accuracy = result["accuracy"]
     categories = len(result["categories"])
     output.say(
         f"{result['rows']:,} rows, {result['features']:,} features"
@@ -136,6 +137,11 @@ def _show(result: dict[str, Any]) -> None:
     )
     gain = abs(accuracy["learned"] - accuracy["euclidean"])
     output.say(VERDICTS[result["verdict"]].format(gain=100 * gain, margin=100 * result["margin"]))
+    if result["in_order"] is not None:
+        output.say(
+            f"If the rows are in time order, expect {result['in_order']:.1%} on later ones: "
+            "shuffling flatters. The note below says why."
+        )
     taken = sum(result["importance"].get(name, 0) for name in result["counters"])
     if taken > COUNTERS_SHARE:
         output.say(
@@ -159,7 +165,8 @@ def _show(result: dict[str, Any]) -> None:
 
 
 def _show_labels(result: dict[str, Any]) -> None:
-    accuracy, evenly = result["accuracy"], result["mean_over_labels"]
+    accuracy = result["accuracy"]
+    evenly = result["mean_over_labels"]
     if max(accuracy["learned"], accuracy["euclidean"]) <= accuracy["commonest"]:
         finds_rare = max(evenly["learned"], evenly["euclidean"]) > evenly["commonest"] + CLEAR_LEAD
         output.say(
@@ -168,9 +175,15 @@ def _show_labels(result: dict[str, Any]) -> None:
         )
     tested = [(label, row) for label, row in result["labels"].items() if row["tested"]]
     output.table(
-        ["Label", ">Tested", ">Learned", ">Euclidean"],
+        ["Label", ">Tested", ">Precision", ">Recall", ">Euclidean recall"],
         [
-            (label, f"{row['tested']:,}", f"{row['learned']:.1%}", f"{row['euclidean']:.1%}")
+            (
+                label,
+                f"{row['tested']:,}",
+                "never named" if row["precision"] is None else f"{row['precision']:.1%}",
+                f"{row['learned']:.1%}",
+                f"{row['euclidean']:.1%}",
+            )
             for label, row in tested[:SHOWN_LABELS]
         ],
     )

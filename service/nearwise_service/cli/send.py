@@ -46,6 +46,9 @@ def send(
     ignore_case: Annotated[
         bool, typer.Option("--ignore-case", help="For a model: match its features in any case.")
     ] = False,
+    new_features: Annotated[
+        bool, typer.Option("--new-features", help="For a model: take columns that differ from its.")
+    ] = False,
     source: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For a model: keep this and the line in a row's meta."),
@@ -62,6 +65,7 @@ def send(
         "id_prefix": id_prefix,
         "skip_stored": skip_stored,
         "ignore_case": ignore_case,
+        "new_features": new_features,
         "source": source,
     }
     given = {name: value for name, value in flags.items() if value}

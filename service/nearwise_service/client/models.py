@@ -86,6 +86,8 @@ class Model(Resource[answers.ModelState]):
             ValueError: The lengths differ, or a value is infinite or a time. Nothing is sent.
         """
         table = Table(X, columns)
+        if table.from_dicts:
+            options = {"new_features": True} | options  # Dicts may gain and lose keys.
         if hasattr(meta, "columns"):
             meta = Table(meta).records()
         labels = _labels(table.take(y, "y"))
@@ -206,10 +208,13 @@ class Model(Resource[answers.ModelState]):
 
     def relabel(self, id: Id, y: Label | None) -> answers.Changed:
         """Give a stored row a late or corrected label. None takes its label away."""
-        return self.update([{"id": id, "label": as_label(y)}])
+        return cast(answers.Changed, self._call("PATCH", _row_path(id), {"label": as_label(y)}))
 
     def update(self, changes: Iterable[Mapping[str, Any]]) -> answers.Changed:
-        """Change stored rows in place, all or none. Each has an `id`, and a `label` or `meta`."""
+        """Change stored rows in place. Each change has an `id`, and a `label` or `meta`.
+
+        Ids that are not stored come back as `missing`, and the other changes are made.
+        """
         return cast(answers.Changed, self._call("PATCH", "/observations", list(changes)))
 
     def remove(self, id: Id) -> None:

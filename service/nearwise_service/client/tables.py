@@ -17,10 +17,11 @@ class Table:
     def __init__(self, data: Any, columns: Sequence[str] | None = None) -> None:
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         self.index: Any = None
+        self.from_dicts = isinstance(data, Sequence) and bool(data) and isinstance(data[0], Mapping)
         if isinstance(frame, nw.DataFrame):
             self.index = nw.maybe_get_index(frame)
             found = {str(series.name): _values(series) for series in frame.iter_columns()}
-        elif isinstance(data, Sequence) and data and isinstance(data[0], Mapping):
+        elif self.from_dicts:
             names = dict.fromkeys(name for row in data for name in row)
             found = {str(name): [row.get(name) for row in data] for name in names}
         else:
@@ -36,6 +37,9 @@ class Table:
             if source not in self.columns:
                 raise ValueError(f"`{what}` names the column {source!r}, but there is none.")
             return self.columns.pop(source)
+        index = getattr(source, "index", None)  # A list has a method of this name.
+        if self.index is not None and hasattr(index, "equals") and not self.index.equals(index):
+            _check_order(self.index, index, what)
         series = nw.from_native(source, series_only=True, pass_through=True)
         values = _values(series) if isinstance(series, nw.Series) else list(source)
         if len(values) != self.length:
@@ -53,6 +57,15 @@ class Table:
         """Return each row's values by name, as they were given."""
         rows = zip(*self.columns.values(), strict=True)
         return [dict(zip(self.columns, row, strict=True)) for row in rows]
+
+
+def _check_order(rows: Any, values: Any, what: str) -> None:
+    """Values go by position, which is a mistake if their pandas index has the rows' reordered."""
+    if len(rows) == len(values) and set(rows) == set(values):
+        raise ValueError(
+            f"`{what}` has the rows' index in another order. Align it, as in "
+            f"`{what}.loc[X.index]`, or pass its values to go by position."
+        )
 
 
 def point(features: Any) -> Any:

@@ -28,7 +28,7 @@ async def learn(runtime: Runtime) -> None:
     ids = [f"segment-{place}" for place in range(len(rows))]
     batch = Observations.of(gather(rows, runtime.limits), list(labels), ids)
     await learning.learn(
-        runtime, NAME, Upload(batch, default_config(), UploadOptions(publish=True))
+        runtime, NAME, Upload(batch, default_config(runtime.limits), UploadOptions(publish=True))
     )
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from nearwise import Written
 from nearwise.data.keys import as_json, as_text, same_json
+from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.errors import Conflict
 from nearwise_service.models import reports
+from nearwise_service.models.columns import check_widths, widths_of
 from nearwise_service.models.observations import (
     Observations,
     admit,
@@ -49,7 +51,7 @@ def checked(settings: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
             raise InputError("`categorical` must be 'auto', or a list of features' names.")
         check_shape(0, len(names), limits)
         settings = {**settings, "categorical": list(map(as_text, names))}
-    model = Model.create(settings)
+    model = Model.create({"memory": default_config(limits)["memory"], **settings})
     check_size(model.learner, 1, limits)
     return model.config
 
@@ -98,11 +100,11 @@ def configure(
     return reports.state(model)
 
 
-def undo(model: Model, transaction: Transaction, token: str) -> ModelReport:
+def undo(model: Model, transaction: Transaction, token: str, limits: Limits) -> ModelReport:
     created = model.checkpoint is not None and model.checkpoint.upload["created"]
     transaction.run(Command("undo", {"token": token}))
     if created:
-        transaction.run(reset(default_config(), vacant=True))
+        transaction.run(reset(default_config(limits), vacant=True))
     transaction.erase()
     return reports.state(model)
 
@@ -110,10 +112,13 @@ def undo(model: Model, transaction: Transaction, token: str) -> ModelReport:
 def amend(
     model: Model, transaction: Transaction, changes: Sequence[NamedRowChange], limits: Limits
 ) -> Changed:
-    """Give stored rows another `label` or other `meta`. Of two for one id, the last holds."""
+    """Give stored rows another `label` or other `meta`. Of two for one id, the last holds.
+
+    A row may have left memory while its label was awaited, so an unknown id is only reported.
+    """
     learner = model.learner
     check_shape(len(changes), 0, limits)
-    given: list[Any] = [change.label for change in changes]
+    given = model.spelt(change.label for change in changes)
     check_lengths("Row {}: the label", given, limits)
     if learner.target == "number":
         given = as_targets(given)
@@ -125,11 +130,16 @@ def amend(
         if "meta" in change.model_fields_set:
             check_meta(place, change.meta, limits)
             metas[change.id] = change.meta
-    labels = {id: label for id, label in labels.items() if learner.row(id).label != label}
+    missing = list(dict.fromkeys(change.id for change in changes if change.id not in learner))
+    labels = {
+        id: label
+        for id, label in labels.items()
+        if id in learner and learner.row(id).label != label
+    }
     metas = {
         id: meta
         for id, meta in metas.items()
-        if not same_json(learner.meta_json(id), as_json(meta, "`meta`"))
+        if id in learner and not same_json(learner.meta_json(id), as_json(meta, "`meta`"))
     }
     for id, meta in metas.items():
         transaction.run(Command("set_meta", {"id": id, "meta": meta}))
@@ -138,7 +148,19 @@ def amend(
     if labels:
         fields = {"ids": list(labels), "labels": list(labels.values())}
         run(model, transaction, Command("relabel_many", fields))
-    return Changed(changed=len(labels.keys() | metas.keys()), version=model.version)
+    return Changed(
+        changed=len(labels.keys() | metas.keys()),
+        missing=missing,
+        version=model.version,
+        warnings=[not_stored(missing)] if missing else [],
+    )
+
+
+def not_stored(ids: Sequence[str]) -> str:
+    return (
+        f"No stored row has the id {quoted(*ids)}. If it had, the row has been removed or has left "
+        "the memory: send it again, or raise `memory`."
+    )
 
 
 def remove(model: Model, transaction: Transaction, selection: Selection, publish: bool) -> Removed:
@@ -166,6 +188,7 @@ def constrain(
     """Learn constraints, and publish once."""
     check_shape(len(constraints), 0, limits)
     given = [point for each in constraints for point in each.points if not isinstance(point, str)]
+    check_widths(model, widths_of(given))
     rows, warnings = admit(model, Observations.of(as_matrix(given, limits)).checked(limits), limits)
     features = map(rows.features, range(len(given)))
     resolved = [

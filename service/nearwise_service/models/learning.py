@@ -7,6 +7,7 @@ from typing import Any
 
 from nearwise import Written
 from nearwise_service.errors import Conflict, NotFound
+from nearwise_service.models.columns import check_names, check_widths
 from nearwise_service.models.commands import PUBLISH, reset, run
 from nearwise_service.models.observations import Observations, admit
 from nearwise_service.models.resource import Model
@@ -30,7 +31,7 @@ async def learn(
     """Learn an upload's rows, all or none. A missing model is made with its settings."""
     count = len(upload.rows.ids)
     if count <= FEW_ROWS and upload.options is NO_OPTIONS and upload.table is None:
-        item = upload.rows, runtime.limits
+        item = upload, runtime.limits
         return await runtime.write_together(
             Model, name, _learn_together, item, create=upload.settings, request_key=key
         )
@@ -60,7 +61,8 @@ def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limit
             "created": created,
         }
     rows = planned.learned
-    command = rows.command(upload=undo, columns=file_columns(model, upload))
+    width = max(upload.widths, default=0)
+    command = rows.command(upload=undo, columns=file_columns(model, upload), width=width)
     written = run(model, transaction, command) if rows.ids or undo else NOTHING
     if options.publish:
         transaction.run(PUBLISH)
@@ -71,21 +73,29 @@ def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limit
 
 
 def _learn_together(
-    model: Model, transaction: Transaction, items: list[tuple[Observations, Limits]]
+    model: Model, transaction: Transaction, items: list[tuple[Upload, Limits]]
 ) -> list[Accepted]:
     """Learn several requests in one call, if each can still be told what became of its rows."""
-    batches = [rows for rows, _ in items]
+    batches = [upload.rows for upload, _ in items]
+    widths = frozenset().union(*(upload.widths for upload, _ in items))
+    check_widths(model, widths)
+    for upload, _ in items:
+        if upload.tabular:
+            check_names(model, upload.rows.names)
     limits = items[0][1]
     rows, warnings = admit(model, Observations.join(batches, limits), limits)
     rows = rows.with_ids()
     if len(batches) > 1 and (
         warnings
+        or not model.learner.feature_set  # The first sets the columns.
         or len(set(rows.ids)) < len(rows.ids)
         or any(id in model.learner for id in rows.ids)
         or 0 < rows.labels.count(None) < len(rows.labels)  # The two kinds have their own room.
     ):
         raise Conflict("These requests differ in what they do, so each goes alone.")
-    written = run(model, transaction, rows.command()) if rows.ids else NOTHING
+    written = (
+        run(model, transaction, rows.command(width=max(widths, default=0))) if rows.ids else NOTHING
+    )
     if len(batches) == 1:
         return [_accepted(model, rows.ids, written, warnings)]
     answers = []

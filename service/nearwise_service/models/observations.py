@@ -18,6 +18,7 @@ from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.errors import TooLarge
 from nearwise_service.formats import Table
+from nearwise_service.labels import YES_OR_NO
 from nearwise_service.models.resource import NOT_A_CATEGORY, Model
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.points import as_features, gather, has_text
@@ -149,6 +150,8 @@ def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observation
     learner = model.learner
     if learner.target == "number":
         rows = rows._replace(labels=as_targets(rows.labels))
+    elif not YES_OR_NO.isdisjoint(rows.labels):
+        rows = rows._replace(labels=model.spelt(rows.labels))
     if learner.categorical or rows.matrix.categories:
         rows = rows._replace(matrix=_with_categories(learner, rows.matrix))
     elif learner.feature_set >= set(rows.names):
@@ -222,7 +225,7 @@ def check_size(learner: Learner, features: int, limits: Limits) -> None:
         raise InputError(
             f"With {features:,} features and these settings, a full model takes {size:,} bytes, "
             f"and the limit is {limits.max_resource_bytes:,} (NEARWISE_MAX_RESOURCE_BYTES). "
-            "Lower its `memory` or `rank`."
+            "Give it a smaller `memory`, `waiting` or `rank`."
         )
 
 

@@ -5,9 +5,9 @@ from itertools import chain, count, filterfalse
 
 import numpy as np
 
-from nearwise import Learner
 from nearwise.data.messages import quoted
-from nearwise_service.formats import Finding, Table
+from nearwise_service.formats import Finding
+from nearwise_service.models.columns import IF_MEANT, mismatch
 from nearwise_service.models.observations import Observations
 from nearwise_service.models.reports import FEW_LABELS
 from nearwise_service.models.resource import Model
@@ -35,7 +35,7 @@ def preview(model: Model | None, upload: Upload, limits: Limits) -> answers.Prev
     read = [] if table is None else table.findings
     findings = [
         *_about_rows(model, rows, upload.options),
-        *_about_columns(model.learner, [*rows.names, *_meta_columns(table)]),
+        *_about_columns(model, rows, upload),
         *_about_labels(model, rows, upload.options, exists),
         # A model that exists has its categories.
         *(finding for finding in read if not (exists and finding.kind == "text_column")),
@@ -90,7 +90,7 @@ def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Ite
                 clashing.append(id)
             else:
                 same += 1
-                relabelled += stored.label != rows.labels[place]
+                relabelled += rows.labels[place] not in (None, stored.label)
     if clashing:
         taken = {str(id).partition("/")[0] for id in learner.ids()}
         name = options.source.replace("/", "-") or "upload"
@@ -124,27 +124,31 @@ def _about_rows(model: Model, rows: Observations, options: UploadOptions) -> Ite
         )
 
 
-def _meta_columns(table: Table | None) -> list[str]:
-    return [name for name, role in table.roles.items() if role == "meta"] if table else []
-
-
-def _about_columns(learner: Learner, names: list[str]) -> Iterator[Finding]:
-    shared = learner.feature_set & set(names)
-    if twins := case_twins(learner.feature_set, names):
+def _about_columns(model: Model, rows: Observations, upload: Upload) -> Iterator[Finding]:
+    if upload.options.new_features:
+        return
+    features = model.learner.features
+    roles = upload.table.roles if upload.table else {}
+    names = [*rows.names, *(name for name, role in roles.items() if role == "meta")]
+    shared = set(features) & set(names)
+    meant = {"new_features": True}
+    if twins := case_twins(features, names):
         yield Finding(
             "column_case",
             f"The model has {quoted(*twins.values())}, and these rows have {quoted(*twins)}, which "
             "count as other columns. To take them for the same, set `ignore_case=true`.",
-            [{"ignore_case": True}],
+            [{"ignore_case": True}, meant],
         )
-    elif 2 * len(shared) < min(len(names), len(learner.features)):
+    elif 2 * len(shared) < min(len(names), len(features)):
         yield Finding(
             "no_common_column",
             f"These rows have {f'only {len(shared):,}' if shared else 'none'} of the model's "
-            f"{len(learner.features):,} features ({quoted(*learner.features)}), so they can hardly "
+            f"{len(features):,} features ({quoted(*features)}), so they can hardly "
             "be compared with its rows. Send them to a new model.",
-            [],
+            [meant],
         )
+    elif upload.tabular and (cause := mismatch(model, rows.names)):
+        yield Finding("other_columns", f"{cause} Was a column renamed? {IF_MEANT}", [meant])
 
 
 def _about_labels(

@@ -54,6 +54,9 @@ def vectors(model: Model, lookups: Sequence[PointQuery], limits: Limits) -> list
 
 def neighbors(model: Model, searches: Sequence[NeighborsQuery], limits: Limits) -> list[Neighbors]:
     learner = model.learner
+    for search in searches:
+        if search.labels:
+            search.labels = model.spelt(search.labels)
     terms = "k", "labels", "where", "radius", "exclude"
     found = _ask(model, searches, terms, learner.neighbors, learner.neighbors_many, limits)
     return [
@@ -81,7 +84,9 @@ def predictions(
     doubts = Doubts(learner) if any(question.explain for question in questions) else None
 
     def answer(place: int, prediction: Prediction) -> answers.Prediction:
-        told = answers.Prediction(version=model.version, **warnings[place])
+        told = answers.Prediction(version=model.version)
+        if warnings[place]:
+            told["warnings"] = warnings[place]["warnings"]
         if learner.target == "number":
             told["value"] = prediction.value
             told["spread"] = prediction.spread

@@ -10,7 +10,7 @@ from nearwise import Row
 from nearwise.data.encoding import MOST_LEVELS
 from nearwise.data.features import Level, NamedMatrix, holds_text
 from nearwise.data.messages import quoted
-from nearwise_service.models.resource import Model
+from nearwise_service.models.resource import Model, is_place
 from nearwise_service.schemas.models import answers
 from nearwise_service.schemas.models.requests import Selection
 from nearwise_service.significance import compare
@@ -113,7 +113,7 @@ def page(
     limit = _affordable(model, limit)
     matching = model.select(ids, labels, where)
     if ids is None:
-        rows = learner.rows(after, limit + 1, labels=labels, where=where)
+        rows = learner.rows(after, limit + 1, labels=labels and model.spelt(labels), where=where)
     else:
         rows = [row for row in map(learner.row, matching) if after is None or row.serial > after]
     return {
@@ -150,6 +150,12 @@ def metric(model: Model) -> answers.PublishedMetric:
     columns = [c if isinstance(c, Level) else (c, None) for c in published["features"]]
     published["features"] = [feature for feature, _ in columns]
     published["levels"] = [level for _, level in columns]
+    features = published["features"]
+    # With a basis, a vector's coordinates follow the features, which must then stay as they are.
+    if published["basis"] is None and all(map(is_place, features)):
+        order = sorted(range(len(features)), key=lambda column: int(features[column]))
+        for field in ("features", "levels", "mean", "gain", "projection"):
+            published[field] = [published[field][column] for column in order]
     return cast(answers.PublishedMetric, published)
 
 

@@ -2,27 +2,34 @@
 
 import copy
 import io
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearwise import LEGO, Learner, OnlineITML, OnlineLDML, Scorecard, load
+from nearwise import LEGO, Learner, OnlineITML, OnlineLDML, Scorecard, Written, load
 from nearwise.data.features import NamedMatrix
+from nearwise.data.keys import as_text
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
+from nearwise.learners.settings import AUTO_BYTES, FEWEST_AUTO_ROWS
 from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
+from nearwise_service.labels import YES_OR_NO, respelt
 from nearwise_service.runtime.points import Point, as_features, has_text
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 from nearwise_service.schemas.models.answers import Filtered, UndoableUpload
+from nearwise_service.settings import Limits
 
 ALGORITHMS: dict[str, type[Learner]] = {"ldml": OnlineLDML, "itml": OnlineITML, "lego": LEGO}
 NOT_A_CATEGORY = (
     "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
     "created with the feature among its `categorical`."
 )
+AUTO_MODEL_BYTES = 2.2 * AUTO_BYTES  # Rows with labels, rows without, and the metric.
+PLACE = re.compile(r"0|[1-9][0-9]{0,8}")
 FORMAT = 3  # Of `Model.dump`.
 
 
@@ -38,6 +45,7 @@ class Model(Resource):
 
     Attributes:
         columns: Those of the last file that it learned, in the file's order.
+        width: That of the arrays that it has learned, or 0.
         defaults: The defaults from when it was made, where they differ from today's. The request
             that made it must still agree with it.
         vacant: Whether the upload that made it has been undone, so that the next write may choose
@@ -50,6 +58,7 @@ class Model(Resource):
         self.learner = learner
         self.scorecard = scorecard
         self.columns: list[str] = []
+        self.width = 0
         self.defaults: dict[str, Any] = {}
         self.vacant = False
         self.checkpoint: Checkpoint | None = None
@@ -66,6 +75,7 @@ class Model(Resource):
             raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
         model = cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
         model.columns = header["columns"]
+        model.width = header["width"]
         model.defaults = header["defaults"]
         model.vacant = header["vacant"]
         if "checkpoint" in arrays:
@@ -78,6 +88,7 @@ class Model(Resource):
             "model": FORMAT,
             "scorecard": self.scorecard.to_dict(),
             "columns": self.columns,
+            "width": self.width,
             "defaults": self.defaults,
             "vacant": self.vacant,
         }
@@ -134,14 +145,8 @@ class Model(Resource):
     def _change(self, command: Command) -> Any:  # noqa: C901
         learner = self.learner
         match command.op, command.fields:
-            case "learn", {"names": names, "labels": labels, "ids": ids, "meta": meta}:
-                self.columns = command.fields.get("columns") or self.columns
-                matrix = NamedMatrix(
-                    tuple(names), command.arrays["values"], command.fields.get("categories", {})
-                )
-                return learner.learn_many(
-                    matrix, labels, ids=ids, meta=meta, scorecard=self.scorecard
-                )
+            case "learn", _:
+                return self._learn(command)
             case "reset", {"settings": settings}:
                 self._adopt(self.create(settings))
             case "relabel_many", {"ids": ids, "labels": labels}:
@@ -165,17 +170,36 @@ class Model(Resource):
                 last = self.version
                 self._adopt(self.checkpoint.model.copy())
                 if self.version != last:  # Going back would give a number to a second metric.
-                    header, arrays = self.learner.to_state()
-                    header["metric"]["version"] = last + 1
-                    self.learner = self.learner.from_state(header, arrays)
+                    self.learner.renumber(last + 1)
             case _:
                 raise NewerFormatError(f"{command.op!r} is a newer version's: upgrade nearwise.")
         return None
+
+    def _learn(self, command: Command) -> Written:
+        fields = command.fields
+        names = fields["names"]
+        # The library puts new names in order, and "10" would come before "2".
+        as_places = fields.get("width") and not (self.learner.features or self.learner.categorical)
+        if as_places:
+            names = [int(name) if is_place(name) else name for name in names]
+        written = self.learner.learn_many(
+            NamedMatrix(tuple(names), command.arrays["values"], fields.get("categories", {})),
+            fields["labels"],
+            ids=fields["ids"],
+            meta=fields["meta"],
+            scorecard=self.scorecard,
+        )
+        if as_places:
+            self.learner = self.learner.renamed(as_text)
+        self.columns = fields.get("columns") or self.columns
+        self.width = max(self.width, fields.get("width", 0))
+        return written
 
     def _adopt(self, other: "Model") -> None:
         self.learner = other.learner
         self.scorecard = other.scorecard
         self.columns = other.columns
+        self.width = other.width
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -213,11 +237,18 @@ class Model(Resource):
     def version(self) -> int:
         return self.learner.metric.version
 
+    def spelt(self, labels: Iterable[Any]) -> list[Any]:
+        """Labels as this model spells them."""
+        labels = list(labels)
+        if self.learner.target == "number" or YES_OR_NO.isdisjoint(labels):
+            return labels
+        return respelt(labels, self.learner.labels)
+
     def select(
         self, ids: Iterable[str] | None, labels: Iterable[str | None] | None, where: Any
     ) -> list[Any]:
         """The ids of the stored rows that pass all the filters that are given, oldest first."""
-        found = self.learner.ids(labels, where)
+        found = self.learner.ids(labels and self.spelt(labels), where)
         return found if ids is None else list(filter(set(ids).__contains__, found))
 
     def filter_warnings(self, where: Any) -> Filtered:
@@ -241,7 +272,7 @@ class Model(Resource):
         if not known:
             raise InputError("The model has learned no features yet. Send it rows first.")
         if features is not point and not all(name in features for name in known):
-            named = not all(str(name).isdigit() for name in known)
+            named = not all(map(is_place, known))
             raise InputError(
                 f"The point is an array of {len(point)}, but the model has {len(known)} features: "
                 f"{quoted(*known)}. Send {'an object of names' if named else 'null where missing'}."
@@ -254,10 +285,21 @@ class Model(Resource):
         return features
 
 
-@cache
-def default_config() -> Mapping[str, Any]:
+def default_config(limits: Limits) -> Mapping[str, Any]:
     """The settings of a model that its first write creates."""
-    return Model.create({"algorithm": "ldml"}).config
+    return _default_config(limits.max_resource_bytes)
+
+
+@cache
+def _default_config(most_bytes: int) -> Mapping[str, Any]:
+    """Under a low limit, an automatic memory could outgrow it, so the memory is the least."""
+    memory = "auto" if most_bytes >= AUTO_MODEL_BYTES else FEWEST_AUTO_ROWS
+    return Model.create({"algorithm": "ldml", "memory": memory}).config
+
+
+def is_place(name: object) -> bool:
+    """Whether a feature is named as an array's values are."""
+    return PLACE.fullmatch(str(name)) is not None
 
 
 def load_learner(data: Any) -> Learner:

@@ -9,10 +9,11 @@ import orjson
 
 from nearwise import Learner, Row
 from nearwise_service.formats import Table
+from nearwise_service.models.columns import check_names, check_widths
 from nearwise_service.models.observations import Observations, admit
 from nearwise_service.models.origins import with_origins
 from nearwise_service.models.reports import FEW_LABELS, label_warnings
-from nearwise_service.models.resource import Model, default_config
+from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.schemas.models.requests import NO_OPTIONS, UploadOptions
 from nearwise_service.settings import Limits
@@ -26,12 +27,16 @@ class Upload(NamedTuple):
     Attributes:
         settings: Those of the model, if the rows make it.
         table: The file that they come from, if any.
+        widths: Those of the rows that came as arrays.
+        tabular: Whether they came under named columns, as a table or a file.
     """
 
     rows: Observations
     settings: Mapping[str, Any]
     options: UploadOptions = NO_OPTIONS
     table: Table | None = None
+    widths: frozenset[int] = frozenset()
+    tabular: bool = False
 
 
 class Plan(NamedTuple):
@@ -66,11 +71,17 @@ def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
 
 
 def as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observations, list[str]]:
-    rows, _, options, table = upload
+    rows = upload.rows
+    options = upload.options
+    table = upload.table
     if options.ignore_case:
         rows = rows.renamed(case_twins(model.learner.feature_set, rows.names))
     check_lengths("`source`", [options.source], limits)
     check_lengths("`id_prefix`", [options.id_prefix], limits)
+    if not options.new_features:
+        check_widths(model, upload.widths)
+        if upload.tabular and not options.preview:  # A preview has a finding for this.
+            check_names(model, rows.names)
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
@@ -140,4 +151,4 @@ def settings_for(table: Table) -> dict[str, Any]:
     """The settings of a model that is made for a file."""
     numbers = any(isinstance(label, float) for label in table.labels or ())
     target = "number" if numbers else "label"
-    return {**default_config(), "target": target, "categorical": [*table.categories] or None}
+    return {"algorithm": "ldml", "target": target, "categorical": [*table.categories] or None}

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from nearwise.data.features import NamedMatrix
 from nearwise_service import significance
 from nearwise_service.formats import Table
 from nearwise_service.formats.table import Floats
-from nearwise_service.studies.history import Mask, Rows
+from nearwise_service.labels import respelt
+from nearwise_service.studies.history import Rows
 
 FOLDS = 5
 HELD_SHARE = 0.3
 MOST_TESTED = 10_000
 FEWEST_ROWS = 10
 BATCH = 4096
+CLEAR_LOSS = 0.02
 LEAST_PROBABILITY = 1e-6  # So that one sure mistake does not make the log loss infinite.
 METRICS = ("learned", "euclidean")
 
@@ -32,40 +34,19 @@ def compare(
     order, warnings = _labelled_rows(table)
     rows = table[order]
     target = _Numbers(rows) if isinstance((rows.labels or [""])[0], float) else _Classes(rows)
-    groups, generator = target.groups, np.random.default_rng(0)
-    if by_time is None and (by_time := significance.has_long_runs(groups)):
+    if by_time is None and significance.has_long_runs(target.groups):
+        by_time = True
         warnings.append(
             "Labels come in long runs, so the order of the rows is taken for time. "
             "If that order means nothing, set `split=random`."
         )
-    split, folds = target.late() if by_time else ("random", held_out_at_random(groups, generator))
-
-    tested: list[Rows] = []
-    outcomes: dict[str, list[Floats]] = defaultdict(list)
-    shares: Counter[str] = Counter()
-    settings: dict[str, Any] = {"target": target.kind, "categorical": list(rows.categories) or None}
-    done = 0
-    for held in folds:
-        # Shuffled, since a file that is sorted by label is no stream to learn from.
-        train = generator.permutation(np.setdiff1d(np.arange(len(rows)), held))
-        test = np.sort(generator.permutation(held)[:MOST_TESTED])
-        learners = {"learned": OnlineLDML(**settings), "euclidean": OnlineLDML(step=0, **settings)}
-        for method, learner in learners.items():
-            for part in np.array_split(train, -(-len(train) // BATCH)):
-                learner.learn_many(_matrix(rows[part]), target.truth[part].tolist())
-                progress(done := done + len(part))
-            learner.publish()
-            outcomes[method].append(target.outcomes(learner, k, _matrix(rows[test]), test))
-        outcomes[target.guess].append(target.guessed(train, test))
-        importance = learners["learned"].metric.importance()
-        shares.update({str(name): share for name, share in importance.items()})
-        tested.append(test)
-        if sum(map(len, tested)) >= MOST_TESTED:
-            break
-
-    if k and target.kind == "label":
-        warnings += _memory_notes(np.bincount(groups[train]), learners["learned"].labels)
-    joined = {method: np.concatenate(parts) for method, parts in outcomes.items()}
+    trial = _Trial(rows, target, k, progress)
+    if by_time:
+        split, folds = target.late()
+    else:
+        split = "random"
+        folds = held_out_at_random(target.groups, trial.generator)
+    result = trial.run(folds)
     return {
         "rows": len(rows),
         "features": len(rows.names) + len(rows.categories),
@@ -73,11 +54,88 @@ def compare(
         "target": target.kind,
         "split": split,
         "k": k,
-        "tested": sum(map(len, tested)),
-        **target.scores(joined, np.concatenate(tested)),
-        "importance": {name: float(share) / len(tested) for name, share in shares.most_common()},
-        "warnings": table.warnings + warnings,
+        **result,
+        "in_order": None if by_time else trial.in_order(result["accuracy"]["learned"]),
+        "warnings": table.warnings + warnings + trial.warnings,
     }
+
+
+class _Trial:
+    """Learns some of the rows under each metric, and tests on the others."""
+
+    def __init__(
+        self,
+        rows: Table,
+        target: "_Classes | _Numbers",
+        k: int | None,
+        progress: Callable[[float], None],
+    ) -> None:
+        self.generator = np.random.default_rng(0)
+        self.warnings: list[str] = []
+        self._rows = rows
+        self._target = target
+        self._k = k
+        self._progress = progress
+        self._done = 0
+
+    def run(self, folds: list[Rows]) -> dict[str, Any]:
+        target = self._target
+        tested: list[Rows] = []
+        outcomes: dict[str, list[Floats]] = defaultdict(list)
+        shares: Counter[str] = Counter()
+        for held in folds:
+            # Shuffled, since a file that is sorted by label is no stream to learn from.
+            train = self.generator.permutation(np.setdiff1d(np.arange(len(self._rows)), held))
+            test = np.sort(self.generator.permutation(held)[:MOST_TESTED])
+            learners = {"learned": self._taught(train), "euclidean": self._taught(train, step=0)}
+            queries = _matrix(self._rows[test])
+            for method, learner in learners.items():
+                outcomes[method].append(target.outcomes(learner, self._k, queries, test))
+            outcomes[target.guess].append(target.guessed(train, test))
+            importance = learners["learned"].metric.importance()
+            shares.update({str(name): share for name, share in importance.items()})
+            tested.append(test)
+            if sum(map(len, tested)) >= MOST_TESTED:
+                break
+        if self._k and target.kind == "label" and not self.warnings:
+            counts = np.bincount(target.groups[train])
+            self.warnings += _memory_notes(counts, learners["learned"].labels)
+        joined = {method: np.concatenate(parts) for method, parts in outcomes.items()}
+        return {
+            "tested": sum(map(len, tested)),
+            **target.scores(joined, np.concatenate(tested)),
+            "importance": {name: share / len(tested) for name, share in shares.most_common()},
+        }
+
+    def in_order(self, shuffled: float) -> float | None:
+        """The score on the last rows, if the rows follow each other and it is clearly lower."""
+        columns = np.column_stack([self._rows.values, self._target.truth])
+        if not significance.follow_each_other(columns):
+            return None
+        _, folds = self._target.late()
+        if not np.ptp(self._target.truth[folds[0]]):
+            return None
+        late = self.run(folds)
+        score: float = late["accuracy"]["learned"]
+        chance = 1 / np.sqrt(late["tested"])  # Two standard errors of a share are at most this.
+        if shuffled - score <= max(chance, CLEAR_LOSS):
+            return None
+        self.warnings.append(
+            "Each row resembles the one before it, as in a table that is in time order. If it is, "
+            f"this shuffled test flatters: it gives {shuffled:.1%}, and the last rows, held out, "
+            f"give {score:.1%}. To judge the model on later rows, set `split=time`."
+        )
+        return score
+
+    def _taught(self, train: Rows, **settings: Any) -> OnlineLDML:
+        categorical = list(self._rows.categories) or None
+        learner = OnlineLDML(target=self._target.kind, categorical=categorical, **settings)
+        for part in np.array_split(train, -(-len(train) // BATCH)):
+            learner.learn_many(_matrix(self._rows[part]), self._target.truth[part].tolist())
+            self._done += len(part)
+            self._progress(self._done)
+        learner.publish()
+        return learner
 
 
 def _matrix(rows: Table) -> NamedMatrix:
@@ -85,12 +143,13 @@ def _matrix(rows: Table) -> NamedMatrix:
 
 
 class _Classes:
-    """Labels as the target. A row's outcome is whether it was predicted right, and its log loss."""
+    """Labels as the target. A row's outcome is the label predicted, and its log loss."""
 
-    kind, guess = "label", "commonest"
+    kind: Final = "label"
+    guess = "commonest"
 
     def __init__(self, rows: Table) -> None:
-        self._names, self.truth = np.unique(rows.labels or [], return_inverse=True)
+        self._names, self.truth = np.unique(respelt(rows.labels or []), return_inverse=True)
         self.groups = self.truth
         if len(self._names) > len(rows) / 2:
             raise ValueError(
@@ -103,28 +162,32 @@ class _Classes:
         return held_out_late(self.truth)
 
     def outcomes(self, learner: OnlineLDML, k: int | None, X: NamedMatrix, test: Rows) -> Floats:
-        model, truth = KNNClassifier(learner, k), self.truth[test]
+        model = KNNClassifier(learner, k)
+        truth = self.truth[test]
         is_true = np.array(list(learner.labels)) == truth[:, None]
         probability = (np.asarray(model.predict_proba_many(X)) * is_true).sum(axis=1)
-        return self._outcomes(np.asarray(model.predict_many(X)) == truth, probability)
+        return self._outcomes(np.asarray(model.predict_many(X)), probability)
 
     def guessed(self, train: Rows, test: Rows) -> Floats:
         shares = np.bincount(self.truth[train], minlength=len(self._names)) / len(train)
-        return self._outcomes(self.truth[test] == shares.argmax(), shares[self.truth[test]])
+        return self._outcomes(np.full(len(test), shares.argmax()), shares[self.truth[test]])
 
     @staticmethod
-    def _outcomes(right: Mask, probability: Floats) -> Floats:
-        return np.column_stack([right, -np.log(np.maximum(probability, LEAST_PROBABILITY))])
+    def _outcomes(predicted: Rows, probability: Floats) -> Floats:
+        return np.column_stack([predicted, -np.log(np.maximum(probability, LEAST_PROBABILITY))])
 
     def scores(self, outcomes: dict[str, Floats], tested: Rows) -> dict[str, Any]:
-        hits, truth = {way: each[:, 0] for way, each in outcomes.items()}, self.truth[tested]
+        truth = self.truth[tested]
+        hits = {way: 1.0 * (each[:, 0] == truth) for way, each in outcomes.items()}
         kinds = np.unique(truth, return_inverse=True)[1]
         by_label = {}
         for label in np.argsort(-np.bincount(self.truth), kind="stable"):
             own = truth == label
+            called = outcomes["learned"][:, 0] == label
             by_label[str(self._names[label])] = {
                 "rows": int((self.truth == label).sum()),
                 "tested": int(own.sum()),
+                "precision": float(own[called].mean()) if called.any() else None,
             } | {way: float(hits[way][own].mean()) if own.any() else None for way in METRICS}
         return {
             "accuracy": {way: float(right.mean()) for way, right in hits.items()},
@@ -141,7 +204,8 @@ class _Classes:
 class _Numbers:
     """A number as the target. A row's outcome is its error, and the spread that was claimed."""
 
-    kind, guess = "number", "mean"
+    kind: Final = "number"
+    guess = "mean"
 
     def __init__(self, rows: Table) -> None:
         self.truth = np.array(rows.labels)

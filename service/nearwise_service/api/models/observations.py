@@ -8,7 +8,6 @@ import orjson
 from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.api.http import Name, request_key, respond, runtime_of
 from nearwise_service.api.openapi import described
@@ -72,7 +71,7 @@ async def list_observations(
 async def change_observations(
     name: Name, body: NamedRowChange | list[NamedRowChange], request: Request
 ) -> Response:
-    """Change the labels or the meta of many stored rows, all or none, and publish once."""
+    """Change the labels or the meta of many rows, and publish once. Unknown ids are `missing`."""
     changes = body if isinstance(body, list) else [body]
     amend = partial(commands.amend, changes=changes, limits=runtime_of(request).limits)
     return respond(await _write(name, request, amend))
@@ -106,7 +105,14 @@ async def get_observation(name: Name, id: Id, request: Request) -> Response:
 async def change_observation(name: Name, id: Id, body: RowChange, request: Request) -> Response:
     """Change a stored row's meta; or its label, and then learn from it and publish."""
     change = NamedRowChange.model_construct(id=id, **body.model_dump(exclude_unset=True))
-    return await change_observations(name, change, request)
+    amend = partial(commands.amend, changes=[change], limits=runtime_of(request).limits)
+
+    def amend_if_stored(model: Model, transaction: Transaction) -> answers.Changed:
+        if id not in model.learner:
+            raise NotFound(commands.not_stored([id]))
+        return amend(model, transaction)
+
+    return respond(await _write(name, request, amend_if_stored))
 
 
 @router.delete(
@@ -119,11 +125,7 @@ async def remove_observation(
     selection = Selection.model_construct(ids=[id])
     remove = partial(commands.remove, selection=selection, publish=publish)
     if not (await _write(name, request, remove))["deleted"]:
-        raise NotFound(
-            f"No stored row has the id {quoted(id)}. If it had, the row has been removed or has "
-            "left the memory, and what remains of it is being erased. To keep more rows, "
-            "raise `memory`."
-        )
+        raise NotFound(f"{commands.not_stored([id])} Whatever remains of it is being erased.")
     return Response(status_code=204)
 
 
@@ -133,8 +135,9 @@ async def add_constraints(
 ) -> Response:
     """Learn directly that some points are near or far, all or none, and publish once."""
     constraints = body if isinstance(body, list) else [body]
-    learn = partial(commands.constrain, constraints=constraints, limits=runtime_of(request).limits)
-    return respond(await _write(name, request, learn, create=default_config()))
+    limits = runtime_of(request).limits
+    learn = partial(commands.constrain, constraints=constraints, limits=limits)
+    return respond(await _write(name, request, learn, create=default_config(limits)))
 
 
 async def _write(

@@ -79,7 +79,7 @@ async def rename_model(name: Name, body: NewName, request: Request) -> Response:
 @router.post("/{name}/undo", **described(answer=answers.ModelState, write=True))
 async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
     """Put a model back as it was before an `undoable` upload; 409 if it has changed since."""
-    undo = partial(commands.undo, token=body.undo)
+    undo = partial(commands.undo, token=body.undo, limits=runtime_of(request).limits)
     state = await runtime_of(request).write(Model, name, undo, request_key=request_key(request))
     return respond({"name": name, **state})
 
@@ -108,7 +108,7 @@ async def import_model(name: Name, request: Request) -> Response:
         snapshot = await asyncio.to_thread(snapshots.read_learner, body, runtime.limits)
         replace = partial(snapshots.replace, snapshot=snapshot)
         created, state = await runtime.write(
-            Model, name, replace, create=default_config(), request_key=key, long=True
+            Model, name, replace, create=default_config(runtime.limits), request_key=key, long=True
         )
     return respond({"name": name, **state}, 201 if created else 200)
 

@@ -28,6 +28,7 @@ from nearwise_service.api.uploads import from_query, is_file, open_upload, query
 from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.formats import Reader
 from nearwise_service.models import commands, learning, previews, uploads
+from nearwise_service.models.columns import is_numbered, widths_of
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
 from nearwise_service.models.uploads import Upload
@@ -72,8 +73,7 @@ async def add_observations(name: Name, request: Request) -> Response:
     elif has_query and {"target", "categorical"} & request.query_params.keys():
         raise InputError("`target` and `categorical` are for files. For JSON, PUT the model first.")
     else:
-        rows = await off_loop(len(body), _from_json, body, runtime.limits)
-        upload = Upload(rows, default_config(), options)
+        upload = await off_loop(len(body), _from_json, body, options, runtime.limits)
     hold(request, upload.rows.matrix.values.nbytes - len(body))  # Sparse rows grow a thousandfold.
     if not options.preview:
         return respond(await learning.learn(runtime, name, upload, request_key(request)))
@@ -91,8 +91,10 @@ async def _from_file(name: str, request: Request, body: bytes, options: UploadOp
         known = await runtime.read(Model, name, uploads.known_columns, quick=True)
     table = await read_file(request, body, known, Reader.read, ignore_case=options.ignore_case)
     rows = await off_loop(len(body), lambda: Observations.from_file(table).checked(limits))
-    settings = default_config() if known else commands.checked(uploads.settings_for(table), limits)
-    return Upload(rows, settings, options, table)
+    settings = (
+        default_config(limits) if known else commands.checked(uploads.settings_for(table), limits)
+    )
+    return Upload(rows, settings, options, table, tabular=True)
 
 
 async def read_file(
@@ -113,7 +115,7 @@ async def read_file(
     return await open_upload(request, body, read, timed=False, **known)
 
 
-def _from_json(body: bytes, limits: Limits) -> Observations:
+def _from_json(body: bytes, options: UploadOptions, limits: Limits) -> Upload:
     def validate(data: Any) -> Any:
         tabular = type(data) is dict and ("rows" in data or "columns" in data)
         rows = data.get("rows") if tabular else data
@@ -123,16 +125,29 @@ def _from_json(body: bytes, limits: Limits) -> Observations:
 
     sent = parse(body, validate)
     if type(sent) is ObservationTable:
-        if any(map(has_text, sent.rows)):
-            matrix = as_matrix([dict(zip(sent.columns, r, strict=True)) for r in sent.rows], limits)
-        else:
-            values = np.asarray(sent.rows, float).reshape(-1, len(sent.columns))
-            matrix = NamedMatrix(tuple(sent.columns), values)
-        return Observations.of(matrix, sent.labels, sent.ids, sent.meta).checked(limits)
+        batch = _from_table(sent, limits).checked(limits)
+        if is_numbered(sent.columns):
+            return Upload(
+                batch, default_config(limits), options, widths=frozenset([len(sent.columns)])
+            )
+        return Upload(batch, default_config(limits), options, tabular=True)
     rows = sent if type(sent) is list else [sent]
-    return Observations(
-        as_matrix([row.features for row in rows], limits),
+    points = [row.features for row in rows]
+    batch = Observations(
+        as_matrix(points, limits),
         [row.label for row in rows],
         [row.id for row in rows],
         [row.meta for row in rows],
-    ).checked(limits)
+    )
+    return Upload(batch.checked(limits), default_config(limits), options, widths=widths_of(points))
+
+
+def _from_table(table: ObservationTable, limits: Limits) -> Observations:
+    if any(map(has_text, table.rows)):
+        matrix = as_matrix(
+            [dict(zip(table.columns, row, strict=True)) for row in table.rows], limits
+        )
+    else:
+        values = np.asarray(table.rows, float).reshape(-1, len(table.columns))
+        matrix = NamedMatrix(tuple(table.columns), values)
+    return Observations.of(matrix, table.labels, table.ids, table.meta)

@@ -131,10 +131,11 @@ class Preview(_Written):
     warnings: list[str]
 
 
-class Changed(Versioned):
+class Changed(Learned):
     """The outcome of changing stored rows."""
 
     changed: Annotated[int, about("The rows that were not so already.")]
+    missing: Annotated[list[str], about("The ids that are not stored. The others went through.")]
 
 
 class Removed(Versioned, Filtered):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     Discriminator,
     Field,
     Tag,
@@ -93,9 +94,14 @@ Point = Annotated[
     WrapValidator(_unless_floats),
     Field(description='Features by name; an array, for features "0", "1", ...; or a stored id.'),
 ]
+Label = Annotated[
+    Text,
+    BeforeValidator(lambda label: str(label).lower() if type(label) is bool else label),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}, {"type": "boolean"}]}),
+]
 Ids = Annotated[list[Text], FIRST_ERROR] | None
 Labels = Annotated[
-    Annotated[list[Text | None], FIRST_ERROR] | None,
+    Annotated[list[Label | None], FIRST_ERROR] | None,
     Field(description="Only the rows with one of these labels. Null stands for none."),
 ]
 Where = Annotated[
@@ -192,6 +198,7 @@ class UploadOptions(BaseModel, frozen=True):
     id_prefix: Annotated[str, about("Put this before each id.")] = ""
     skip_stored: Annotated[bool, about("Skip a row whose id or values are stored.")] = False
     ignore_case: Annotated[bool, about("Match columns to features in any case.")] = False
+    new_features: Annotated[bool, about("Take columns that differ from the model's.")] = False
 
 
 NO_OPTIONS = UploadOptions()
@@ -203,7 +210,7 @@ class Observation(Strict):
     model_config = example({"features": ROW, "label": "normal", "id": "pump-7/0001"})
 
     features: Features
-    label: Text | None = None
+    label: Label | None = None
     id: Text | None = None
     meta: Any = Field(None, description="Any JSON value, given back with the row.")
 
@@ -217,7 +224,7 @@ class ObservationTable(Strict):
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
     rows: Annotated[list[_Cells], FIRST_ERROR]
-    labels: Annotated[list[Text | None], FIRST_ERROR] | None = None
+    labels: Annotated[list[Label | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None
 
@@ -233,7 +240,7 @@ class RowChange(Strict):
 
     model_config = example({"label": "leak"})
 
-    label: Text | None = None
+    label: Label | None = None
     meta: Any = Field(None, description="Replaces the row's meta, and teaches nothing.")
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from nearwise.migrations.learner import FIRST_BEHAVIOUR, REPLAYED
 from nearwise.snapshot import unpack
 from nearwise_service.models.resource import Model, default_config, load_learner
 from nearwise_service.runtime.resource import Command
+from nearwise_service.settings import Limits
 from nearwise_service.store.migrations.stored import Stored
 
 OLD_DEFAULTS = {**FIRST_BEHAVIOUR, "memory": 8192}
@@ -24,7 +25,8 @@ def upgrade(old: Stored) -> Model:
         _configure(model, REPLAYED)
         if not _apply_retired(model.learner, command):
             model.apply(_as_today(command))
-    _configure(model, {name: default_config()[name] for name in REPLAYED})
+    today = default_config(Limits())
+    _configure(model, {name: today[name] for name in REPLAYED})
     model.defaults = dict(OLD_DEFAULTS)
     return model
 

@@ -41,6 +41,7 @@ const OPTIONS = [
     },
     { name: "id_prefix", hint: "Text to put before each id" },
     { name: "skip_stored", hint: "Skip rows that are stored?", choices: ["true"] },
+    { name: "new_features", hint: "Take columns that differ?", choices: ["true"] },
     { name: "ignore_case", hint: "Is Flow the same as flow?", choices: ["true"] },
   ].map((option) => ({ ...option, usual: "no", uses: ["models"] })),
 ];

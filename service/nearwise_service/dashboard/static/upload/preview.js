@@ -33,6 +33,7 @@ const FIXES = {
   id_prefix: () => "Keep both",
   skip_stored: () => "Skip the stored rows",
   ignore_case: () => "Take them for the same",
+  new_features: () => "Add new features",
   ignore: () => "Leave them out",
   meta: () => "Keep them as notes",
   shuffle: () => "Shuffle",
@@ -47,7 +48,6 @@ const WAIVERS = {
   ids_restart: "Replace the stored rows",
   already_stored: "Send them again",
   no_common_column: "Add them anyway",
-  column_case: "Add new features",
   running_number: "Learn from them",
   ambiguous_dates: "Keep them as text",
   sorted_by_label: "Keep the order",
@@ -96,10 +96,12 @@ export function findingNotice({ kind, message, fixes }, { options, waive, elsewh
   const buttons = [
     fixes.map(fix),
     kind === "no_common_column" && choose("Use a new name", elsewhere),
-    choose(WAIVERS[kind] ?? "Leave it so", () => waive(kind)),
+    // The service refuses other columns unless it is told to take them.
+    !fixes.some((each) => each.new_features) &&
+      choose(WAIVERS[kind] ?? "Leave it so", () => waive(kind)),
   ];
   // The buttons stand for the last sentence, if that only names their options.
-  const words = fixes.length ? message.replace(/(?<=\. )(To|Set) [^.`]*`.*`[^`]*$/, "") : message;
+  const words = fixes.length ? message.replace(/(?<=\. )(To|Set|If that is meant,) [^.`]*`.*`[^`]*$/, "") : message;
   return h(
     "div",
     { class: "notice stack" },
