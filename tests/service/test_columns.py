@@ -19,7 +19,7 @@ def test_the_first_array_fixes_the_width(model, wrong):
         ("/observations?publish=true", numbered(*wrong)),
         ("/constraints", {"kind": "similar", "points": ["first", wrong]}),
     ]:
-        assert f"{len(wrong)} values, where the model's have 3" in model("POST", path, body, 422)
+        assert f"{len(wrong)} wide, where the model's are 3" in model("POST", path, body, 422)
     model("POST", "/observations", numbered(5, 6, 7))
     assert model("POST", "/neighbors", {"point": [1, 2, 7]})["neighbors"][0]["id"] == "first"
 

@@ -90,7 +90,7 @@ def test_a_request_at_the_limits_is_taken(model):
     other = ModelClient(model.http)
     edge = {"features": [1] * 60, "label": LONG[1:], "id": LONG[1:], "meta": [{"a": ["x" * 38]}]}
     other("POST", "/observations", edge)
-    other("POST", "/observations", [{"features": [1]}] * 100)
+    other("POST", "/observations", [{"features": {"0": 1}}] * 100)
     assert len(other("POST", "/neighbors", {"point": LONG[1:], "k": 20})["neighbors"]) == 20
 
 

@@ -213,9 +213,7 @@ BAD_BODIES = [
 def test_bad_input_is_named_and_changes_nothing(trained):
     before = trained.snapshot()
     for body, *named in BAD_BODIES:
-        detail = trained(
-            "POST", "/observations?new_features=true", content=body, headers=JSON, status=422
-        )
+        detail = trained("POST", "/observations", content=body, headers=JSON, status=422)
         assert all(part in detail for part in named), (body[:80], detail)
     assert "publish" in trained("POST", "/observations?publish=maybe", [], status=422)
     assert "Parameter 'limit'" in trained("GET", "/observations?limit=0", status=422)

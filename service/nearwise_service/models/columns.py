@@ -35,7 +35,7 @@ def check_widths(model: Model, widths: Collection[int]) -> None:
     width = width or min(widths)
     if other := set(widths) - {width}:
         raise InputError(
-            f"An array has {min(other):,} values, where the model's have {width:,}. Send null for "
+            f"An array is {min(other):,} wide, where the model's are {width:,}. Send null for "
             f"a missing value, so that the others keep their places. {IF_MEANT}"
         )
 

@@ -188,8 +188,8 @@ def constrain(
     """Learn constraints, and publish once."""
     check_shape(len(constraints), 0, limits)
     given = [point for each in constraints for point in each.points if not isinstance(point, str)]
-    check_widths(model, widths_of(given))
     rows, warnings = admit(model, Observations.of(as_matrix(given, limits)).checked(limits), limits)
+    check_widths(model, widths_of(given))
     features = map(rows.features, range(len(given)))
     resolved = [
         [each.kind, *(point if isinstance(point, str) else next(features) for point in each.points)]

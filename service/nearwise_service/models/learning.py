@@ -77,13 +77,13 @@ def _learn_together(
 ) -> list[Accepted]:
     """Learn several requests in one call, if each can still be told what became of its rows."""
     batches = [upload.rows for upload, _ in items]
+    limits = items[0][1]
+    rows, warnings = admit(model, Observations.join(batches, limits), limits)
     widths = frozenset().union(*(upload.widths for upload, _ in items))
     check_widths(model, widths)
     for upload, _ in items:
         if upload.tabular:
             check_names(model, upload.rows.names)
-    limits = items[0][1]
-    rows, warnings = admit(model, Observations.join(batches, limits), limits)
     rows = rows.with_ids()
     if len(batches) > 1 and (
         warnings

@@ -78,10 +78,6 @@ def as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observation
         rows = rows.renamed(case_twins(model.learner.feature_set, rows.names))
     check_lengths("`source`", [options.source], limits)
     check_lengths("`id_prefix`", [options.id_prefix], limits)
-    if not options.new_features:
-        check_widths(model, upload.widths)
-        if upload.tabular and not options.preview:  # A preview has a finding for this.
-            check_names(model, rows.names)
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
@@ -89,7 +85,12 @@ def as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observation
         rows = with_origins(model.learner, rows, options.source, lines)
     if options.id_prefix or options.source:
         rows = rows.checked(limits)
-    return admit(model, rows, limits)
+    rows, warnings = admit(model, rows, limits)
+    if not options.new_features:
+        check_widths(model, upload.widths)
+        if upload.tabular and not options.preview:  # A preview has a finding for this.
+            check_names(model, rows.names)
+    return rows, warnings
 
 
 def case_twins(features: Collection[Any], names: Collection[str]) -> dict[str, str]:
