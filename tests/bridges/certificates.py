@@ -31,9 +31,9 @@ class Identity:
 
     def _issue(self, issuer, address):
         now, public, signs = datetime.now(UTC), self._key.public_key(), issuer is self
-        names = [x509.UniformResourceIdentifier(self.uri), x509.IPAddress(ip_address(address))]
-        if address == "127.0.0.1":
-            names.append(x509.DNSName("localhost"))
+        is_name = address == "localhost"
+        host = x509.DNSName(address) if is_name else x509.IPAddress(ip_address(address))
+        names = [x509.UniformResourceIdentifier(self.uri), host]
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer._key.public_key())
         return (

@@ -42,7 +42,7 @@ def test_a_number_of_any_type_is_sent(monitor):
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
 def test_the_environments_authority_is_trusted_on_this_machine(tmp_path, monkeypatch, host):
     authority = Identity(tmp_path, "authority")
-    identity = Identity(tmp_path, "server", authority)
+    identity = Identity(tmp_path, "server", authority, host)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(identity.pem, identity.key)
     with HTTPServer(("127.0.0.1", 0), Empty) as server:
