@@ -15,6 +15,27 @@ tests:
             exp_annotations: { summary: pump has an open alarm that nobody has acknowledged. }
       - { alertname: NearwiseAlarm, eval_time: 3m }
 
+  - name: An alarm that gets worse pages again for ten minutes, and a drift only warns
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_monitor_unacknowledged{monitor="pump"}', values: 1x20 }
+      - { series: 'nearwise_monitor_worsenings{monitor="pump"}', values: 0x4 1x15 }
+      - { series: 'nearwise_monitor_unacknowledged_drift{monitor="fan"}', values: 0 1 0 }
+    alert_rule_test:
+      - { alertname: NearwiseAlarmWorse, eval_time: 4m }
+      - alertname: NearwiseAlarmWorse
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { monitor: pump, severity: critical }
+            exp_annotations: { summary: "pump has an alarm that has got much worse, or has a new cause." }
+      - { alertname: NearwiseAlarmWorse, eval_time: 16m }
+      - alertname: NearwiseDrift
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { monitor: fan, severity: warning }
+            exp_annotations: { summary: "fan has drifted from its baseline. Mend the cause, or accept it." }
+      - { alertname: NearwiseDrift, eval_time: 2m }
+
   - name: Only an alarm that no scrape saw is brief
     interval: 1m
     input_series:

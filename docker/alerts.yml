@@ -13,6 +13,24 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }} has an open alarm that nobody has acknowledged."
 
+      # NearwiseAlarm is already firing if nobody acknowledged the alarm, so this one pages anew.
+      - alert: NearwiseAlarmWorse
+        expr: |
+          max by (monitor) (nearwise_monitor_worsenings)
+            > min by (monitor) (min_over_time(nearwise_monitor_worsenings[10m]))
+          and max by (monitor) (nearwise_monitor_unacknowledged) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.monitor }} has an alarm that has got much worse, or has a new cause."
+
+      - alert: NearwiseDrift
+        expr: max by (monitor) (nearwise_monitor_unacknowledged_drift) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.monitor }} has drifted from its baseline. Mend the cause, or accept it."
+
       - alert: NearwiseBriefAlarm
         expr: |
           max by (monitor) (nearwise_monitor_alarms)

@@ -26,7 +26,9 @@ def test_a_shelved_monitor_scores_but_announces_only_what_is_open_afterwards(wat
     state = watching("DELETE", "/shelve")
     assert (state["shelved"], state["alarm"]["shelved"]) == (None, False)
     assert [watching.gauges()[name] for name in names] == [0, 1, 1, 1]
-    assert watching.events_so_far(last_id) == [
+    *events, (_, notice) = watching.events_so_far(last_id)
+    assert (notice["notice"], notice["alarm"], notice["tags"][0]) == ("alarm", 2, "e")
+    assert events == [
         ("shelved", shelving),
         ("shelved", {"until": None, "reason": None}),
         ("alarm", state["alarm"]),
@@ -47,7 +49,7 @@ def test_shelving_ends_by_the_clock(watching):
     wait_until(lambda: watching("GET")["shelved"] is None, "the end of the shelving")
     assert watching.gauges()["unacknowledged"] == 1
     assert not watching.send(biased(1, 1))["verdicts"][0]["shelved"]
-    assert sorted(kind for kind, _ in watching.events_so_far(last_id)) == ["alarm", "shelved"]
+    assert [kind for kind, _ in watching.events_so_far(last_id)] == ["shelved", "alarm", "notice"]
 
 
 def test_alarms_are_ranked_by_severity_in_pages(watching):
@@ -98,6 +100,7 @@ def test_the_report_counts_time_in_alarm_and_finds_chattering_and_stale_alarms(w
         "start": iso(0),
         "end": last,
         "alarms": 4,
+        "drifts": 0,
         "unacknowledged": 3,
         "time_in_alarm": pytest.approx(minutes / 1920),
         "alarms_per_day": pytest.approx(4 * 1440 / 1920),

@@ -67,13 +67,21 @@ def test_a_long_baseline_is_fitted_on_runs_from_all_of_its_ranges(monitor, monke
 def test_readings_and_changes_go_on_during_a_fit(watching, monkeypatch):
     fit, fits = baselines.fit_choice, []
 
-    def interrupted(monitor, history, choice):
+    def interrupted(*arguments):
         fits.append(watching.send(normal(1, seed=2))["verdicts"][0]["state"])
-        if len(fits) == 1:
-            watching("PATCH", "", {"lags": 1})
-        return fit(monitor, history, choice)
+        watching("PATCH", "", {"lags": 1})
+        return fit(*arguments)
 
     monkeypatch.setattr(baselines, "fit_choice", interrupted)
     assert watching.set_baseline(0, 199)["lags"] == 1
     state = watching("GET")
-    assert (fits, state["seen"], state["last_time"]) == (["normal"] * 2, 302, iso(301))
+    assert (fits, state["seen"], state["last_time"]) == (["normal"], 301, iso(300))
+
+
+def test_a_first_baselines_preview_foretells_just_the_alarms_that_it_finds(monitor):
+    calm = normal(60, seed=2)
+    monitor.send(np.vstack([biased(40, 4), calm, normal(300), biased(40, 1), calm]))
+    preview = monitor("PUT", "/baseline?preview=true", {"ranges": [span(100, 399)]})
+    assert monitor.set_baseline(100, 399)["judged"] == preview["judged"] == 100
+    (alarm,), (foretold,) = monitor.alarms(), preview["history"]["alarms"]
+    assert alarm | foretold == alarm

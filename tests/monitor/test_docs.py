@@ -13,6 +13,7 @@ import pytest
 
 from nearwise_service.demo import plant
 from nearwise_service.monitors.resource import default_config
+from nearwise_service.schemas.monitors.requests import MonitorSettings
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import normal
 from tests.pages import blocks
@@ -67,5 +68,8 @@ def test_the_routes_page(tmp_path):
 
 
 def test_the_table_of_settings():
-    rows = re.findall(r"\| `(\w+)` \| ([\d.]+|null|\{\}) \|", (DOCS / "monitor-api.md").read_text())
+    rows = re.findall(
+        r"\| `(\w+)` \| ([\d.]+|null|\{\}|\[\]) \|", (DOCS / "monitor-api.md").read_text()
+    )
     assert {name: json.loads(default) for name, default in rows} == default_config()
+    assert MonitorSettings().model_dump() == default_config()

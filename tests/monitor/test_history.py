@@ -5,8 +5,8 @@ import pytest
 
 from nearwise.data import times
 from nearwise_service.monitors import trends
-from nearwise_service.monitors.records import Reading, reading_records, scores_and_values
-from nearwise_service.monitors.times import EARLIEST, iso_each
+from nearwise_service.monitors.records import Reading, reading_records, severities_and_values
+from nearwise_service.schemas.monitors.times import EARLIEST, iso_each
 from tests.monitor.client import at, iso, span
 from tests.servers import wait_until
 
@@ -19,7 +19,7 @@ def test_every_value_comes_back_exactly():
     rows += [np.array([edge, 1.5]) for edge in edges] + [np.array([])]
     readings = [Reading(key, row.astype(float), None) for key, row in enumerate(rows)]
     records = [record for reading in readings for record in reading_records([reading])]
-    _, values = scores_and_values(records, 30)
+    _, values = severities_and_values(records, 30)
     for row, record, together in zip(rows, records, values, strict=True):
         np.testing.assert_array_equal(Reading.of(record).values, row)
         np.testing.assert_array_equal(
@@ -30,7 +30,8 @@ def test_every_value_comes_back_exactly():
 @pytest.mark.parametrize("measured", [lambda x: x.round(4), lambda x: x.astype("f4").astype(float)])
 def test_a_measured_value_takes_four_bytes(measured):
     values = measured(np.random.default_rng(0).normal(50, 100, 30))
-    verdict = {"time": iso(0), "state": "normal", "score": 1 / 3, "limit": 2 / 3, "tags": []}
+    verdict = {"time": iso(0), "state": "normal", "score": 1 / 3, "limit": 2 / 3}
+    verdict |= {"severity": 0.5, "tags": []}
     (record,) = reading_records([Reading(at(0) * 10**6, values, verdict)])
     assert len(record.data) == 35 + 4 * 30
     assert Reading.of(record).verdict.items() >= verdict.items()

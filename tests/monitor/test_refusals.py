@@ -106,7 +106,8 @@ def test_empty_requests_and_a_monitor_without_tags(monitor):
 
 
 @pytest.fixture
-def limited(store):
+def limited(tmp_path):
+    store = tmp_path / "nearwise.db"
     limits = {"max_rows": 100, "max_tags": 6, "max_name_length": 8, "max_k": 3}
     with in_process(store, max_resource_bytes="20MB", max_clock_skew_seconds=1, **limits) as http:
         yield MonitorClient(http)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nearwise_service.monitors import rescoring
+from nearwise_service.store import PendingHistory
 from tests.monitor.client import MonitorClient, at, iso, span
 from tests.monitor.rig import biased, normal
 from tests.servers import serving, wait_until
@@ -231,10 +232,12 @@ def test_a_monitor_without_a_baseline_cannot_rescore(monitor):
 
 def test_live_readings_and_changes_go_on_during_a_rescore(judged, monkeypatch):
     """Each lands between the judging of a step and its commit."""
-    prepare, progress = rescoring.Job.prepare, []
+    prepare, progress = rescoring.next_step, []
 
-    def interrupted(job, history):
-        step = prepare(job, history)
+    def interrupted(trial, history):
+        step = prepare(trial, history)
+        if isinstance(history, PendingHistory):  # It is judged again, in the monitor's turn.
+            return step
         progress.append(judged("GET")["rescoring"]["done"])
         assert judged.send(biased(3, 1, seed=len(progress)))["verdicts"][-1]["score"]
         if len(progress) == 3:
@@ -243,10 +246,10 @@ def test_live_readings_and_changes_go_on_during_a_rescore(judged, monkeypatch):
             judged("POST", "/readings", {"time": at(100), "values": {"extra": 7}})
         return step
 
-    monkeypatch.setattr(rescoring.Job, "prepare", interrupted)
+    monkeypatch.setattr(rescoring, "next_step", interrupted)
     judged.rescore()
-    monkeypatch.setattr(rescoring.Job, "prepare", prepare)
-    assert progress[:6] == [0, 47, 94, 94, 47, 94]
+    monkeypatch.setattr(rescoring, "next_step", prepare)
+    assert progress[:6] == [0, 47, 94, 0, 47, 94]
     assert judged.readings(**span(100, 100))[0]["values"]["extra"] == 7
     assert alarm_at(judged, 750)["fault"] == "leak"
     outcome = judged.readings(), judged.alarms(superseded=True)
@@ -257,7 +260,7 @@ def test_live_readings_and_changes_go_on_during_a_rescore(judged, monkeypatch):
 
 @pytest.mark.parametrize("seed", [10, 24])
 def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, seed):
-    rng, seen = np.random.default_rng(seed), set()
+    rng, seen = np.random.default_rng(seed), []
     uploaded(monitor, HISTORY[:750])
 
     def some_range():
@@ -267,8 +270,9 @@ def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, s
     for turn in range(8):
         monkeypatch.setattr(rescoring, "STEP_READINGS", int(rng.integers(20, 200)))
         monitor.send(biased(30, int(rng.integers(6)), float(rng.choice([0, 1, 3])), seed=turn))
-        if alarms := monitor.alarms():
-            seen.add(monitor("POST", f"/alarms/{rng.choice(alarms)['id']}/acknowledge")["id"])
+        if alarms := monitor.alarms(acknowledged=False):
+            alarm = monitor("POST", f"/alarms/{rng.choice(alarms)['id']}/acknowledge")
+            seen.append((alarm["kind"], alarm["start"], alarm["end"] or iso(monitor.next_row - 1)))
         match rng.integers(3):
             case 0:
                 monitor.mark(*some_range())
@@ -277,14 +281,23 @@ def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, s
             case 2:
                 monitor.set_baseline(0, int(rng.integers(200, 420)))
         state = monitor.rescore(**(span(*some_range()) if rng.random() < 0.5 else {}))
-        stored = monitor.alarms(superseded=True)
-        assert seen <= {alarm["id"] for alarm in stored if alarm["acknowledged"]}
-        alarms = [alarm for alarm in stored if not alarm["superseded"]]
-        assert [alarm for alarm in alarms if not alarm["end"]] == [*filter(None, [state["alarm"]])]
-        assert all(old["end"] <= new["start"] for new, old in pairwise(alarms))
+        alarms = monitor.alarms()
+        for alarm in alarms:
+            assert alarm["acknowledged"] == any(
+                kind == alarm["kind"] and start <= (alarm["end"] or "9") and alarm["noticed"] <= end
+                for kind, start, end in seen
+            )
+        still_open = {alarm["kind"]: alarm for alarm in alarms if not alarm["end"]}
+        assert state["drift"] == still_open.get("drift")
+        assert state["alarm"] == still_open.get("sudden", state["drift"])
+        sudden = [alarm for alarm in alarms if alarm["kind"] == "sudden"]
+        assert all(old["end"] <= new["start"] for new, old in pairwise(sudden))
         spans = {alarm["id"]: (alarm["start"], alarm["end"] or "9999") for alarm in alarms}
         in_alarm = [each for each in monitor.readings(limit=2000) if each["alarm"]]
-        assert {each["alarm"] for each in in_alarm} == spans.keys()
+        assert {each["alarm"] for each in in_alarm} >= {alarm["id"] for alarm in sudden}
+        assert all(
+            each["alarm"] for each in monitor.readings(limit=2000) if each["state"] == "alarm"
+        )
         assert all(
             spans[each["alarm"]][0] <= each["time"] <= spans[each["alarm"]][1] for each in in_alarm
         )

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from nearwise_service.monitors import journal
+from nearwise_service.monitors import events as stored_events
 from tests.monitor.client import MonitorClient, at, iso
 from tests.monitor.rig import biased, eventful, normal
 from tests.servers import in_process, serving
@@ -36,19 +36,19 @@ def test_events_reach_the_clients_of_another_worker(watching, other):
     with other.events() as events, other.events(verdicts=False) as alarms:
         verdicts = watching.send(np.vstack([biased(20, 1), normal(30, seed=2)]))["verdicts"]
         acknowledged = watching("POST", "/alarms/1/acknowledge")
-        received = list(islice(events, 53))
+        received = list(islice(events, 54))
         assert [data for _, kind, data in received if kind == "verdict"] == verdicts
-        opened, closed, seen = (data for _, _, data in islice(alarms, 3))
-    assert (opened["end"], seen) == (None, acknowledged)
+        opened, notice, closed, seen = (data for _, _, data in islice(alarms, 4))
+    assert (opened["end"], notice["notice"], seen) == (None, "alarm", acknowledged)
     assert closed == acknowledged | {"acknowledged": False}
 
 
 def test_a_stream_resumes_after_its_last_event_on_any_worker(alarmed, other):
     with alarmed.events("0") as events:
-        whole = list(islice(events, 341))
+        whole = list(islice(events, 342))
     for cut in (0, 199, 200, 339):
         with other.events(whole[cut][0]) as events:
-            assert list(islice(events, 340 - cut)) == whole[cut + 1 :]
+            assert list(islice(events, 341 - cut)) == whole[cut + 1 :]
     alarmed.send(biased(1, 1))
     with other.events(after=whole[-1][0]) as events:
         assert next(events)[2]["time"] == iso(340)
@@ -69,8 +69,8 @@ def test_a_listener_without_verdicts_has_an_id_to_resume_from_before_any_alarm(w
 
 
 def test_old_events_are_dropped_and_a_client_that_missed_some_is_told(monitor, monkeypatch):
-    monkeypatch.setattr(journal, "KEPT_EVENTS", 50)
-    monkeypatch.setattr(journal, "TRIM_EVERY", 10)
+    monkeypatch.setattr(stored_events, "KEPT_EVENTS", 50)
+    monkeypatch.setattr(stored_events, "TRIM_EVERY", 10)
     for _ in range(8):
         monitor.send(normal(25))
     with monitor.events("0") as events:
@@ -93,7 +93,7 @@ def test_a_stream_ends_with_its_monitor_and_starts_afresh_with_the_next(monitor,
 def test_gauges_come_from_the_store(alarmed, other):
     last, gauges = alarmed("GET")["last"], other.gauges()
     assert gauges.pop("reading_age_seconds") == pytest.approx(time.time() - at(339), abs=60)
-    states = {"no_baseline": 0, "normal": 0, "alarm": 1, "no_data": 0, "off": 0}
+    states = {"no_baseline": 0, "normal": 0, "drift": 0, "alarm": 1, "no_data": 0, "off": 0}
     assert gauges == states | {
         "score": last["score"],
         "limit": last["limit"],
@@ -102,7 +102,11 @@ def test_gauges_come_from_the_store(alarmed, other):
         "period_seconds": 60,
         "missing_tags": 0,
         "alarms": 1,
+        "notices": 1,
+        "worsenings": 0,
+        "outside_inputs": 0,
         "unacknowledged": 1,
+        "unacknowledged_drift": 0,
     }
     alarmed("POST", "/alarms/1/acknowledge")
     alarmed("POST", "/readings", {"time": at(340), "values": {"a": 50}})

@@ -180,12 +180,6 @@ def _validate(data: object, validate: Callable[[Any], T]) -> T:
         raise InputError(describe(first, data)) from None
 
 
-async def read_json(request: Request, validate: Callable[[Any], T]) -> tuple[T, RequestKey | None]:
-    """A write's validated body and its idempotency key. No body at all reads as `{}`."""
-    body = await read_body(request)
-    return await off_loop(len(body), parse, body or b"{}", validate), request_key(request, body)
-
-
 def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     """The `Idempotency-Key`, if any, with a digest of all that makes this request what it is.
 

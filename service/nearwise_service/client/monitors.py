@@ -93,11 +93,46 @@ class Monitor(Resource[answers.MonitorState]):
         return self.upload(file, **options, preview=True)
 
     def readings(
-        self, start: Time | None = None, end: Time | None = None, tags: Sequence[str] | None = None
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        tags: Sequence[str] | None = None,
+        *,
+        expected: bool = False,
     ) -> Iterator[answers.StoredReading]:
-        """Yield stored readings with their scores, oldest first, of all the tags or of some."""
-        params = _span(start, end) | {"tags": tags, "limit": PAGE_READINGS}
+        """Yield stored readings with their scores, oldest first.
+
+        Args:
+            start: The earliest time, if not the first.
+            end: The latest time, if not the last.
+            tags: The tags to show, if not all.
+            expected: Whether to add what each tag should read, under the present baseline.
+        """
+        params = _span(start, end) | {"tags": tags, "expected": expected, "limit": PAGE_READINGS}
         return self._pages("readings", "after", params)
+
+    def drift(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        tags: Sequence[str] | None = None,
+        *,
+        points: int | None = None,
+    ) -> answers.Drift:
+        """Return how far each tag stands from the baseline: now, and over a range.
+
+        Args:
+            start: The range's start, if it has one.
+            end: Its end, if it has one.
+            tags: The tags to show, if not all.
+            points: Into how many slices the range is cut. By default, 100.
+        """
+        params = _span(start, end) | {"tags": tags, "points": points}
+        return cast(answers.Drift, self._call("GET", "/drift", params=params))
+
+    def accept_drift(self) -> answers.Label:
+        """Take the tags' present offsets as normal, from now on. `remove_label` undoes it."""
+        return cast(answers.Label, self._call("POST", "/drift/accept"))
 
     def remove_readings(self, start: Time | None = None, end: Time | None = None) -> int:
         """Delete the readings from `start`, up to `end`, or between them, and count them."""
@@ -136,17 +171,23 @@ class Monitor(Resource[answers.MonitorState]):
         body = _subject(subject) | {"normal": True}
         return cast(answers.Label, self._call("POST", "/labels", body))
 
+    def preview_mark(self, subject: Range | int) -> answers.AddedLabel:
+        """Return the alarms that `mark_normal` would silence. Nothing is stored."""
+        body = _subject(subject) | {"normal": True}
+        options = {"params": {"preview": True}, "idempotency_key": False}
+        return cast(answers.AddedLabel, self._call("POST", "/labels", body, **options))
+
     def rename_label(self, id: int, label: str, *, all: bool = False) -> answers.Label:
         """Change a label's name, and with `all` that of every label of the same name."""
         body = {"label": label, "all": all}
         return cast(answers.Label, self._call("PATCH", f"/labels/{id:d}", body))
 
     def labels(self) -> list[answers.Label]:
-        """Return the labels and marks that people have given."""
+        """Return the labels, marks and accepted drifts that people have given."""
         return list(self._call("GET", "/labels")["labels"])
 
     def remove_label(self, id: int) -> None:
-        """Undo a label or a mark."""
+        """Undo a label, a mark or an accepted drift."""
         self._call("DELETE", f"/labels/{id:d}")
 
     def rescore(
@@ -177,25 +218,27 @@ class Monitor(Resource[answers.MonitorState]):
         acknowledged: bool | None = None,
         order: Literal["severity"] | None = None,
         superseded: bool | None = None,
+        kind: answers.Kind | None = None,
     ) -> Iterator[answers.Alarm]:
         """Yield the alarms that overlap a range, newest first.
 
         Args:
             start: The range's start, if it has one.
             end: Its end, if it has one.
-            acknowledged: Only those that are acknowledged, or are not.
+            acknowledged: Only those that are acknowledged, or are neither that nor marked normal.
             order: "severity" puts the most severe first.
             superseded: Whether to include those that a rescore has replaced.
+            kind: Only those that are "sudden", or are a "drift".
         """
         params = {"acknowledged": acknowledged, "order": order, "superseded": superseded}
-        return self._pages("alarms", "before", _span(start, end) | params)
+        return self._pages("alarms", "before", _span(start, end) | params | {"kind": kind})
 
     def alarm(self, id: int) -> answers.Alarm:
         """Return an alarm."""
         return cast(answers.Alarm, self._call("GET", f"/alarms/{id:d}"))
 
     def acknowledge(self, id: int) -> answers.Alarm:
-        """Mark an alarm as seen. It stays open until the process is normal."""
+        """Mark an alarm as seen, until its next notice. It stays open until all is normal."""
         return cast(answers.Alarm, self._call("POST", f"/alarms/{id:d}/acknowledge"))
 
     def shelve(self, until: Time, reason: str | None = None) -> answers.MonitorState:

@@ -15,11 +15,11 @@ import numpy as np
 
 from nearwise.data.features import NamedMatrix
 from nearwise_service.errors import Refusal, Unavailable
-from nearwise_service.monitors import baselines, commands, intake
+from nearwise_service.monitors import baselines, intake, labels
 from nearwise_service.monitors.resource import Monitor, default_config
-from nearwise_service.monitors.times import Span, key_of
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.monitors.times import Span, key_of
 from nearwise_service.settings import Limits
 
 NAME = "simulated-plant"
@@ -103,13 +103,14 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
     taught = range(first_cycle, first_cycle + LEAK.start)
     _send(monitor, transaction, normal, limits, faulty=False)
-    history, choice = transaction.history, baselines.Choice([_span(normal)])
-    fit = baselines.fit_choice(monitor.copy(), history, choice)
+    history = transaction.history
+    choice = baselines.Choice([_span(normal)])
+    fit = baselines.fit_choice(choice, monitor.process.parameters, [], history)
     baselines.adopt(monitor, transaction, fit, limits)
     _send(monitor, transaction, taught, limits)
     fouling = _span(taught[FOULING.start : FOULING.stop])
-    label = commands.label_command(history, KNOWN_FAULT, fouling)
-    commands.add_label(monitor, transaction, label, limits)
+    label = labels.label_command(monitor, KNOWN_FAULT, fouling, limits, history)
+    labels.take(monitor, transaction, partial(labels.adding, command=label), limits)
     _send(monitor, transaction, range(taught.stop, now + 1), limits)
 
 

@@ -1,123 +1,189 @@
-"""The stored alarms: finding and listing them, their labels, and the report on their load."""
+"""The stored alarms, which are found by their ids or by their times.
+
+Alarms of one kind do not overlap, so an index of their ends also has them in order of their starts.
+"""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Literal
 
-from nearwise.data.times import iso
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors import trends
-from nearwise_service.monitors.records import ALARMS, READINGS, Json, alarm_of, stored_span
-from nearwise_service.monitors.times import ALWAYS, DAY, Span, key_of, seconds
-from nearwise_service.store import History
+from nearwise_service.monitors.records import json_of, json_record
+from nearwise_service.schemas.monitors.answers import (
+    Alarm,
+    AlarmPage,
+    FoundAlarm,
+    Kind,
+    State,
+    Verdict,
+)
+from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of_iso
+from nearwise_service.store import History, PendingHistory, Record
 
 Order = Literal["start", "severity"]
 
-# ISA-18.2 calls an alarm stale after a day. Three openings in a minute are the usual measure of
-# chattering, which readings that are minutes apart could never show.
-STALE_SECONDS = DAY
-CHATTER_ALARMS, CHATTER_SECONDS, CHATTER_PERIODS = 3, 60, 60
-REPORTED_TAGS = 5
+KINDS: tuple[Kind, ...] = ("sudden", "drift")
+ALARMS = "alarms"  # By id.
+# A record of an index is an alarm's id, start and end.
+ENDS = {kind: f"{kind}_ends" for kind in KINDS}  # By the end, which is `ALWAYS.end` while open.
+SUPERSEDED = "superseded"  # By id, since these do overlap.
+STREAMS = (ALARMS, SUPERSEDED, *ENDS.values())
+ALARMS_AT_ONCE = 32
+# The kinds of alarm that a reading in each state can belong to.
+KINDS_OF: dict[State, Sequence[Kind]] = {
+    "alarm": ["sudden"],
+    "drift": ["drift"],
+    "off": ["drift"],
+    "no_data": KINDS,
+}
 
 
-def find_alarm(history: History, id: int) -> Json:
-    if (record := history.get(ALARMS, id)) is None:
+def span_of(alarm: FoundAlarm, newest: int | None = ALWAYS.end) -> Span:
+    """From an alarm's start to its end or, while it is open, to the `newest` reading."""
+    start = key_of_iso(alarm["start"])
+    if alarm["end"] is not None:
+        return Span(start, key_of_iso(alarm["end"]))
+    return Span(start, start if newest is None else max(start, newest))
+
+
+def leading_tag(alarm: FoundAlarm) -> str | None:
+    return alarm["tags"][0]["tag"] if alarm["tags"] else None
+
+
+def needs_attention(alarm: Alarm) -> bool:
+    return not (alarm["acknowledged"] or alarm["normal"])
+
+
+def numbered(found: FoundAlarm, id: int, shelved: bool = False) -> Alarm:
+    """An alarm that nobody has said anything of."""
+    return {
+        "id": id,
+        **found,
+        "follows": None,
+        "acknowledged": False,
+        "superseded": False,
+        "shelved": shelved,
+        "label": None,
+        "normal": False,
+        "label_id": None,
+    }
+
+
+def store(history: PendingHistory, alarms: Sequence[Alarm], removed: Sequence[Alarm] = ()) -> None:
+    """Add or replace some alarms, and remove others."""
+    places = {alarm["id"]: _place(alarm) for alarm in alarms}
+    for old in [*removed, *map(json_of, history.get_many(ALARMS, places).values())]:
+        stream, key = _place(old)
+        if places.get(old["id"]) != (stream, key):
+            history.delete(stream, key, key)
+    for alarm in removed:
+        history.delete(ALARMS, alarm["id"], alarm["id"])
+    for alarm in alarms:
+        stream, key = places[alarm["id"]]
+        history.put(stream, [json_record(key, [alarm["id"], *span_of(alarm)])])
+        history.put(ALARMS, [json_record(alarm["id"], alarm)])
+
+
+def find(history: History, id: int) -> Alarm:
+    record = history.get(ALARMS, id)
+    if record is None:
         raise NotFound(
             f"The monitor has no alarm {id}: a rescore may have removed it, or it is past the "
             "retention. GET /alarms lists them."
         )
-    return alarm_of(record)
+    alarm: Alarm = json_of(record)
+    return alarm
 
 
-def span_of(alarm: Json, now: int = ALWAYS.end) -> Span:
-    """From an alarm's start to its end or, while it is open, to `now`."""
-    start = key_of(alarm["start"])
-    return Span(start, max(start, now) if alarm["end"] is None else key_of(alarm["end"]))
-
-
-def readings_span(history: History, alarm: Json) -> Span:
-    """From an alarm's start to its end or, while it is open, to the newest stored reading."""
-    newest = history.last(READINGS)
-    return span_of(alarm, ALWAYS.start if newest is None else newest.key)
-
-
-def alarms_in(history: History, span: Span, superseded: bool = False) -> Iterator[Json]:
-    """Those that overlap a span, by id. After a rescore, that is not the order of time."""
-    for alarm in map(alarm_of, history.scan(ALARMS)):
-        if (superseded or not alarm["superseded"]) and span_of(alarm).overlaps(span):
-            yield alarm
-
-
-def labelled(alarm: Json, labels: Iterable[Json], newest: int | None) -> Json:
-    """The alarm with the last label that is on it, or on at least half of its time.
-
-    A fault's name stays on an alarm that grows. A mark stays only if it holds the alarm's peak,
-    since a real fault may follow the marked readings before the alarm closes.
-    """
-    span = span_of(alarm, ALWAYS.start if newest is None else newest)
-    word: Json = {"label": None, "normal": False, "label_id": None}
-    for label in labels:
-        start, end = Span.of(label)
-        shared = min(end, span.end) - max(start, span.start)
-        on_it = label["alarm"] == alarm["id"]
-        if label["normal"]:
-            on_it = on_it and start <= key_of(alarm["peak_time"]) <= end
-        else:
-            on_it = on_it or (label["id"] == alarm["label_id"] and shared >= 0)
-        if on_it or 2 * shared >= span.end - span.start:
-            word = {"label": label["label"], "normal": label["normal"], "label_id": label["id"]}
-    return alarm | word
-
-
-def _rank(alarm: Json, order: Order) -> tuple[float, int]:
-    """An alarm stored in format 1 has no severity, so its capped peak stands in."""
-    if order == "severity":
-        return alarm["severity"] or alarm["peak"] / alarm["limit"], alarm["id"]
-    return key_of(alarm["start"]), alarm["id"]
+def overlapping(
+    history: History, span: Span, kinds: Sequence[Kind] = KINDS, superseded: bool = False
+) -> Iterator[Alarm]:
+    """The alarms that overlap a span, latest start first. They are read as they are asked for."""
+    lists: list[Iterable[Alarm]] = []
+    for kind in kinds:
+        last = history.first(ENDS[kind], span.end)
+        index = history.scan(ENDS[kind], span.start, last and last.key, reverse=True)
+        lists.append(_indexed(history, ENDS[kind], index, span))
+    if superseded:
+        retired = _indexed(history, SUPERSEDED, history.scan(SUPERSEDED), span)
+        of_kinds = (alarm for alarm in retired if alarm["kind"] in kinds)
+        lists.append(sorted(of_kinds, key=_by_start, reverse=True))
+    return iter(heapq.merge(*lists, key=_by_start, reverse=True))
 
 
 def page(
-    history: History, alarms: Iterable[Json], count: int, order: Order, before: int | None = None
-) -> Json:
+    history: History,
+    span: Span,
+    count: int,
+    *,
+    order: Order = "start",
+    before: int | None = None,
+    kinds: Sequence[Kind] = KINDS,
+    acknowledged: bool | None = None,
+    superseded: bool = False,
+) -> AlarmPage:
     """The first `count` alarms, highest in the order first, that come after the one `before`."""
-    if before is not None and (record := history.get(ALARMS, before)) is not None:
-        last = _rank(alarm_of(record), order)
-        alarms = (alarm for alarm in alarms if _rank(alarm, order) < last)
+    rank = _by_start if order == "start" else _by_severity
+    record = None if before is None else history.get(ALARMS, before)
+    last = None if record is None else rank(json_of(record))
+    if last is not None and order == "start":
+        span = Span(span.start, max(span.start, min(span.end, int(last[0]))))
+    alarms = overlapping(history, span, kinds, superseded)
+    if last is not None:
+        alarms = (alarm for alarm in alarms if rank(alarm) < last)
     elif before is not None:
         alarms = (alarm for alarm in alarms if alarm["id"] < before)
-    best = heapq.nlargest(count + 1, alarms, key=lambda alarm: _rank(alarm, order))
+    if acknowledged is not None:
+        alarms = filter(_is_acknowledged if acknowledged else needs_attention, alarms)
+    if order == "start":
+        best = list(islice(alarms, count + 1))
+    else:
+        best = heapq.nlargest(count + 1, alarms, key=rank)
     return {"alarms": best[:count], "next": best[-2]["id"] if len(best) > count else None}
 
 
-def report(history: History, asked: Span, period: float | None) -> Json:
-    """The alarm load from the first reading of a span to its last, without the gaps between."""
-    span, found, leading, unacknowledged = stored_span(history, asked), [], Counter[str](), 0
-    if span is not None:
-        for alarm in alarms_in(history, span):
-            found.append((span_of(alarm, span.end), alarm["id"]))
-            leading.update(part["tag"] for part in alarm["tags"][:1])
-            unacknowledged += not alarm["acknowledged"]
-    found.sort()
-    window, chattering = max(CHATTER_SECONDS, CHATTER_PERIODS * (period or 0)), set[int]()
-    for run in zip(*(found[skip:] for skip in range(CHATTER_ALARMS)), strict=False):
-        if seconds(run[-1][0].start - run[0][0].start) <= window:
-            chattering.update(id for _, id in run)
-    share = rate = None
-    if span is not None and (length := trends.covered(history, span)):
-        in_alarm, reached = 0, span.start
-        for (start, end), _ in found:  # Alarms may overlap, if readings were deleted and resent.
-            start, end = max(start, reached), min(max(end, reached), span.end)
-            in_alarm, reached = in_alarm + end - start, end
-        share, rate = min(in_alarm / length, 1), len(found) * DAY / seconds(length)
-    return {
-        "start": span and iso(span.start),
-        "end": span and iso(span.end),
-        "alarms": len(found),
-        "unacknowledged": unacknowledged,
-        "time_in_alarm": share,
-        "alarms_per_day": rate,
-        "chattering": sorted(chattering),
-        "stale": [id for (start, end), id in found if seconds(end - start) > STALE_SECONDS],
-        "tags": [{"tag": tag, "alarms": n} for tag, n in leading.most_common(REPORTED_TAGS)],
-    }
+def name_alarms(history: History, verdicts: Iterable[tuple[int, Verdict]]) -> None:
+    """Give stored verdicts, by their keys in order, the id of the alarm that each was in."""
+    upcoming: dict[Kind, tuple[int | None, int, int]] = {}
+    for key, verdict in verdicts:
+        for kind in KINDS_OF.get(verdict["state"], ()):
+            if kind not in upcoming or upcoming[kind][2] < key:
+                record = history.first(ENDS[kind], key)
+                upcoming[kind] = (None, *ALWAYS) if record is None else json_of(record)
+            id, start, _ = upcoming[kind]
+            if start <= key and verdict["alarm"] is None:
+                verdict["alarm"] = id
+
+
+def _place(alarm: Alarm) -> tuple[str, int]:
+    """The index that has an alarm, and its key there."""
+    if alarm["superseded"]:
+        return SUPERSEDED, alarm["id"]
+    return ENDS[alarm["kind"]], span_of(alarm).end
+
+
+def _indexed(history: History, stream: str, index: Iterator[Record], span: Span) -> Iterator[Alarm]:
+    """An alarm may expire before its record in the index does."""
+    while records := list(islice(index, ALARMS_AT_ONCE)):
+        keys = {}
+        for record in records:
+            id, start, end = json_of(record)
+            if span.overlaps(Span(start, end)):
+                keys[record.key] = id
+        stored = history.get_many(ALARMS, keys.values())
+        for key, id in keys.items():
+            if id in stored and _place(alarm := json_of(stored[id])) == (stream, key):
+                yield alarm
+
+
+def _is_acknowledged(alarm: Alarm) -> bool:
+    return alarm["acknowledged"]
+
+
+def _by_start(alarm: Alarm) -> tuple[float, int]:
+    return key_of_iso(alarm["start"]), alarm["id"]
+
+
+def _by_severity(alarm: Alarm) -> tuple[float, int]:
+    return alarm["severity"], alarm["id"]

@@ -1,21 +1,29 @@
-"""Follow a monitor's events through the store, so that any worker sees every worker's."""
+"""A monitor's events and notices, which go through the store so that every worker sees them."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nearwise.errors import InputError
 from nearwise_service.errors import Damaged, NotFound, Unavailable
-from nearwise_service.monitors.records import EVENTS, Json, json_of
+from nearwise_service.monitors.records import EVENTS, NOTICES, json_of, json_record
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.runtime.registry import Runtime
-from nearwise_service.store import History
+from nearwise_service.schemas.monitors.answers import Contribution, FoundAlarm, Notice
+from nearwise_service.schemas.monitors.times import Span
+from nearwise_service.store import History, PendingHistory
 
+KEPT_EVENTS = 10_000  # And as many notices, which no flood of verdicts can push out.
+EVENTS_A_RECORD = 200
+TRIM_EVERY = 1_000
+BLANK = "blank"  # The kind of an event that was erased, so that later ones keep their numbers.
 POLL_SECONDS = 0.5
 RECORDS_A_POLL = 30
 EVENT_ID = re.compile(r"(?:([0-9a-f]{1,16})-)?([0-9]{1,18})")
+
+Told = tuple[str, Any]  # An event's kind and data.
 
 
 class Cursor(NamedTuple):
@@ -31,7 +39,55 @@ class Cursor(NamedTuple):
 class Event(NamedTuple):
     id: Cursor
     kind: str
-    data: Json
+    data: Any
+
+
+def store(history: PendingHistory, last: int, told: Sequence[Told]) -> int:
+    """Add events after the one numbered `last`, and return the number of the newest."""
+    _trim(history, EVENTS, last, len(told))
+    for first in range(max(0, len(told) - KEPT_EVENTS), len(told), EVENTS_A_RECORD):
+        run = told[first : first + EVENTS_A_RECORD]
+        history.put(EVENTS, [json_record(last + first + len(run), run)])
+    return last + len(told)
+
+
+def store_notices(history: PendingHistory, last: int, notices: Sequence[Notice]) -> int:
+    """Like `store`, for the notices that are to be sent to people."""
+    _trim(history, NOTICES, last, len(notices))
+    history.put(NOTICES, [json_record(*numbered) for numbered in enumerate(notices, last + 1)])
+    return last + len(notices)
+
+
+def notices_after(history: History, number: int) -> Iterator[tuple[int, Notice]]:
+    """The stored notices after the one with this number, each with its own."""
+    return ((record.key, json_of(record)) for record in history.scan(NOTICES, number + 1))
+
+
+def erase(history: PendingHistory, span: Span) -> None:
+    """Take the readings of a span out of the stored events."""
+    for record in history.scan(EVENTS):
+        run = [(kind, data) for kind, data in json_of(record)]
+        clean = [erased(event, span) for event in run]
+        if clean != run:
+            history.put(EVENTS, [json_record(record.key, clean)])
+
+
+def erased(event: Told, span: Span) -> Told:
+    kind, data = event
+    if kind == "verdict" and span.holds(data["time"]):
+        return BLANK, {}
+    if kind == "alarm":
+        return kind, data | {"tags": tags_outside(data, [span])}
+    return event
+
+
+def tags_outside(alarm: FoundAlarm, spans: Sequence[Span]) -> list[Contribution]:
+    """An alarm's tags, but for those whose worst reading lies in one of the spans."""
+    return [
+        part
+        for part in alarm["tags"]
+        if not any(span.holds(part["time"] or alarm["peak_time"]) for span in spans)
+    ]
 
 
 def locate(history: History, last_id: str | None) -> Cursor:
@@ -60,13 +116,19 @@ async def follow(runtime: Runtime, name: str, cursor: Cursor) -> AsyncIterator[l
             await runtime.changed(Monitor, name, POLL_SECONDS)
 
 
+def _trim(history: PendingHistory, stream: str, last: int, added: int) -> None:
+    if (last + added) // TRIM_EVERY > last // TRIM_EVERY:
+        history.delete(stream, end=last + added - KEPT_EVENTS)
+
+
 def _latest(history: History) -> int:
     record = history.last(EVENTS)
     return 0 if record is None else record.key
 
 
 def _after(cursor: Cursor, history: History) -> list[Event]:
-    incarnation, last = history.incarnation, cursor.number
+    incarnation = history.incarnation
+    last = cursor.number
     if cursor.incarnation != incarnation:
         return [Event(Cursor(incarnation, 0), "reset", {})]
     records = list(islice(history.scan(EVENTS, last), RECORDS_A_POLL))

@@ -1,6 +1,6 @@
 """Take readings in: score the new, store the late, and merge the repeated."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -11,25 +11,25 @@ from nearwise.data.messages import quoted
 from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.errors import TooLarge
-from nearwise_service.monitors import strays, trends
+from nearwise_service.monitors import alarms, strays, trends, views
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
     TAGS,
     Floats,
-    Json,
     Reading,
     json_record,
     padded,
     reading_records,
 )
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import EARLIEST, Span, iso_each, key_of
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.resource import Command
+from nearwise_service.schemas.monitors.answers import Intake, Verdict
+from nearwise_service.schemas.monitors.times import EARLIEST, Span, key_of
 from nearwise_service.settings import Limits
-from nearwise_service.store import History
+from nearwise_service.store import History, PendingHistory
 
 # A tag that a reading lacks takes room all the same. These bound that, in bytes.
 ABSENT_VALUE = 8
@@ -44,7 +44,7 @@ class Batch:
     rows: NamedMatrix
     keys: Sequence[int | None]
     warnings: Sequence[str] = ()
-    roles: Mapping[str, str] | None = None  # How each column of a file was read.
+    roles: dict[str, str] | None = None  # How each column of a file was read.
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Outcome:
     amends: bool = False
     ahead: list[int] = field(default_factory=list)
     values: dict[int, Floats] = field(default_factory=dict)
-    verdicts: dict[int, Json | None] = field(default_factory=dict)
+    verdicts: dict[int, Verdict] = field(default_factory=dict)
     added: list[int] = field(default_factory=list)
     merged: set[int] = field(default_factory=set)
     repeated: int = 0
@@ -77,48 +77,31 @@ class Outcome:
 
 def take(
     monitor: Monitor, transaction: Transaction, batch: Batch, limits: Limits, verdicts: bool
-) -> Json:
+) -> Intake:
     """Store a batch, all or nothing, and return the answer to it."""
-    history, ledger = transaction.history, monitor.ledger
+    history = transaction.history
     outcome = _compare(monitor, history, batch, transaction.now, limits)
-    values, verdict_at = outcome.values, outcome.verdicts
     if outcome.new_tags:
         transaction.run(Command("tags", {"tags": outcome.new_tags}))
         history.put(TAGS, [json_record(0, monitor.tags)])
+    alarms.name_alarms(history, sorted(outcome.verdicts.items()))
     journal = Journal(monitor, transaction)
-    if ledger.newest is not None and outcome.newest < ledger.newest:
-        journal.rewind(outcome.newest + 1)
-    if keys := sorted(set(outcome.added).difference(outcome.late, outcome.ahead)):
-        rows = NamedMatrix(tuple(monitor.tags), np.array([values[key] for key in keys]))
-        judged = monitor.process.observe_each(rows, np.divide(keys, 1e6))
-        for key, time, verdict in zip(keys, iso_each(keys), judged, strict=True):
-            verdict_at[key] = journal.add_verdict(key, time, verdict)
-    if changed := sorted(outcome.merged.union(outcome.added)):
-        readings = [Reading(key, values[key], verdict_at.get(key)) for key in changed]
-        history.put(READINGS, reading_records(readings))
-        seen, ledger.seen = ledger.seen, ledger.seen + len(outcome.added)
-        if changed[0] <= outcome.newest:
-            journal.outdate("readings")
-        if outcome.amends or ledger.seen // trends.RUN > seen // trends.RUN:
-            span = Span(changed[0], changed[-1])
-            if not trends.summarize(history, span, len(monitor.tags), readings):
-                ledger.summarizing += 1
+    if outcome.added or outcome.merged:
+        _judge(monitor, journal, outcome)
+        _store(monitor, history, journal, outcome)
         journal.close()
-
-    shown = [each for key in sorted(verdict_at) if (each := verdict_at[key])]
+    shown = [outcome.verdicts[key] for key in sorted(outcome.verdicts)]
     answer = _answer(monitor, batch, outcome, shown)
     return answer | {"verdicts": shown if verdicts else [], "alarms": [*journal.alarms.values()]}
 
 
 def preview(
     monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
-) -> Json:
+) -> Intake:
     """What taking a batch would do. A monitor that does not exist yet has no history."""
     outcome = _compare(monitor, history, batch, now, limits)
     keys = sorted(outcome.values)
     return _answer(monitor, batch, outcome, []) | {
-        "verdicts": [],
-        "alarms": [],
         "rows": len(batch.keys),
         "start": iso(keys[0]) if keys else None,
         "end": iso(keys[-1]) if keys else None,
@@ -126,6 +109,29 @@ def preview(
         "new_tags": outcome.new_tags,
         "roles": batch.roles,
     }
+
+
+def _judge(monitor: Monitor, journal: Journal, outcome: Outcome) -> None:
+    if monitor.ledger.newest is not None and outcome.newest < monitor.ledger.newest:
+        journal.rewind(outcome.newest + 1)
+    keys = sorted(set(outcome.added).difference(outcome.late, outcome.ahead))
+    if keys:
+        rows = NamedMatrix(tuple(monitor.tags), np.array([outcome.values[key] for key in keys]))
+        judged = views.judge(monitor.process, keys, rows, journal.shelved)
+        outcome.verdicts |= journal.add_verdicts(judged)
+
+
+def _store(monitor: Monitor, history: PendingHistory, journal: Journal, outcome: Outcome) -> None:
+    ledger = monitor.ledger
+    keys = sorted(outcome.merged.union(outcome.added))
+    readings = [Reading(key, outcome.values[key], outcome.verdicts.get(key)) for key in keys]
+    history.put(READINGS, reading_records(readings))
+    runs = ledger.seen // trends.RUN
+    ledger.seen += len(outcome.added)
+    if keys[0] <= outcome.newest:
+        journal.outdate("readings")
+    if outcome.amends or ledger.seen // trends.RUN > runs:
+        journal.summarize(Span(keys[0], keys[-1]), readings)
 
 
 def _compare(
@@ -140,13 +146,15 @@ def _compare(
     tags = [*monitor.tags, *new_tags]
     # Each verdict names the tags that it goes without.
     names = sum(map(len, tags)) if monitor.process.baseline else 0
-    check_absences(len(keys), len(tags), np.count_nonzero(present), names)
+    check_absences(len(keys), len(tags), int(present.sum()), names)
     last = None if history is None else history.last(READINGS)
     earlier = {key for key in keys if last and key <= last.key}
     stored = {} if history is None else history.get_many(READINGS, earlier)
     outcome = Outcome(given, new_tags, newest, amends=bool(earlier))
     for key, values, verdict in map(Reading.of, stored.values()):
-        outcome.values[key], outcome.verdicts[key] = values, verdict
+        outcome.values[key] = values
+        if verdict is not None:
+            outcome.verdicts[key] = verdict
     for key, row in zip(keys, Columns(tags).matrix(batch.rows), strict=True):
         if key in outcome.values:
             _merge(outcome, key, row, tags)
@@ -172,17 +180,19 @@ def check_absences(rows: int, tags: int, values: int, characters: int = 0) -> No
         )
 
 
-def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Json]) -> Json:
+def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Verdict]) -> Intake:
     warnings = [*batch.warnings, *_order_warnings(outcome)]
     if outcome.new_tags and set(monitor.tags).difference(outcome.new_tags):
         warnings.append(f"New tags: {quoted(*outcome.new_tags)}.")
-    warnings += _tag_warnings(monitor, batch.rows, outcome.given, verdicts)
+    warnings += _tag_warnings(monitor, outcome.given, verdicts)
     return {
         "accepted": len(outcome.added),
         "repeated": outcome.repeated,
         "merged": len(outcome.merged),
         "late": len(outcome.late) + len(outcome.ahead),
         "conflicts": len(outcome.conflicts),
+        "verdicts": [],
+        "alarms": [],
         "warnings": warnings,
     }
 
@@ -252,28 +262,18 @@ def _order_warnings(outcome: Outcome) -> Iterator[str]:
         )
 
 
-def _tag_warnings(
-    monitor: Monitor, rows: NamedMatrix, given: list[str], verdicts: list[Json]
-) -> Iterator[str]:
+def _tag_warnings(monitor: Monitor, given: list[str], verdicts: list[Verdict]) -> Iterator[str]:
     if (baseline := monitor.process.baseline) is None:
         return
-    known = {*baseline.tags, *baseline.constant, *baseline.ignored}
+    known = {*baseline.tags, *baseline.inputs, *baseline.constant, *baseline.ignored}
     if unknown := [tag for tag in given if tag not in known]:
         config = monitor.config
         known = {tag for tag, how in config["treatments"].items() if how == "ignore"}
         known.add((config["running"] or {}).get("tag"))
         unknown = [tag for tag in unknown if tag not in known]
-    constant = monitor.medians.keys() & baseline.constant
-    moved = [
-        tag
-        for tag, column in zip(map(str, rows.names), rows.values.T, strict=True)
-        if tag in constant
-        and not np.isclose(column[~np.isnan(column)], monitor.medians[tag], 1e-9, 0).all()
-    ]
     frozen = dict.fromkeys(tag for verdict in verdicts for tag in verdict["frozen"])
     for finding, tags in (
         ("Not in the baseline, so stored but not scored", unknown),
-        ("Constant in the baseline and so not scored, but now moved", moved),
         ("Frozen at one value", list(frozen)),
     ):
         if tags:

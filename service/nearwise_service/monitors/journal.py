@@ -1,212 +1,229 @@
 """What one write tells the world: its events, its alarms, and where it leaves the stream."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from nearwise.data.times import iso
-from nearwise.monitor import Alarm, ProcessMonitor, Verdict
-from nearwise_service.monitors.alarms import alarms_in, labelled
-from nearwise_service.monitors.records import (
-    ALARMS,
-    BLANK,
-    EVENTS,
-    NEW_ALARM,
-    READINGS,
-    Json,
-    Reading,
-    alarm_json,
-    json_of,
-    json_record,
-    upgraded_alarm,
-    verdict_json,
-)
-from nearwise_service.monitors.resource import Monitor, Track
-from nearwise_service.monitors.times import Span, key_of, seconds
+from nearwise_service.monitors import alarms, events, remarks, trends
+from nearwise_service.monitors.alarms import leading_tag, needs_attention, span_of
+from nearwise_service.monitors.records import READINGS, Reading
+from nearwise_service.monitors.resource import Gap, Monitor
+from nearwise_service.monitors.views import Judged, found_alarm
 from nearwise_service.runtime.commit import Transaction
+from nearwise_service.schemas.monitors.answers import (
+    Alarm,
+    Change,
+    FoundAlarm,
+    News,
+    Notice,
+    Verdict,
+)
+from nearwise_service.schemas.monitors.times import ALWAYS, DAY, Span, key_of, key_of_iso, seconds
 
-KEPT_EVENTS = 10_000
-EVENTS_A_RECORD = 200
-TRIM_EVERY = 1_000
-BRIEF_GAP_SECONDS, LONGEST_GAP_SECONDS = 15 * 60, 86_400
-
-
-@dataclass
-class AlarmFollower:
-    """Keeps the stored form of a stream's alarms in step with the library's, live or in a rescore.
-
-    Attributes:
-        process: What judges the stream.
-        track: Where the stored form of the open alarm is kept.
-        open: The library's form of that alarm.
-        identify: Gives an alarm that has just opened its id, and anything else that it inherits.
-    """
-
-    process: ProcessMonitor
-    track: Track
-    open: Alarm | None
-    identify: Callable[[Alarm], Json]
-
-    def follow(self, alarm: Alarm | None, key: int | None) -> Iterator[Json]:
-        """Take the alarm that is open at a time, and yield any that close, open or change fault."""
-        track = self.track
-        if track.alarm is not None and self.open is not None and self.open is not alarm:
-            closed, track.alarm = track.alarm | alarm_json(self.open), None
-            track.interrupted = closed | {"resumed": key} if closed["reason"] == "gap" else None
-            yield closed
-        self.open = alarm
-        if alarm is None:
-            return
-        if track.alarm is None:
-            opened = NEW_ALARM | self.identify(alarm) | alarm_json(alarm)
-            track.alarm, track.interrupted = opened | self._after_gap(opened), None
-            yield track.alarm
-        elif track.alarm["fault"] != alarm.fault:
-            track.alarm = track.alarm | alarm_json(alarm)
-            yield track.alarm
-
-    def refresh(self) -> None:
-        """Bring the open alarm up to its last reading."""
-        if self.track.alarm is not None and self.open is not None:
-            self.track.alarm = self.track.alarm | alarm_json(self.open)
-
-    def _after_gap(self, alarm: Json) -> Json:
-        """An alarm that opens as soon as the readings are back follows the one that was cut off."""
-        earlier, process = self.track.interrupted, self.process
-        soon = process.settings["close_after"] * (process.period or 0)
-        if earlier is None or seconds(key_of(alarm["start"]) - earlier["resumed"]) > soon:
-            return {"follows": None}
-        if (gap := seconds(earlier["resumed"] - key_of(earlier["end"]))) > LONGEST_GAP_SECONDS:
-            return {"follows": None}
-        leading, leading_before = ([tag["tag"] for tag in a["tags"][:1]] for a in (alarm, earlier))
-        seen = earlier["acknowledged"] and gap <= BRIEF_GAP_SECONDS and leading == leading_before
-        return {"follows": earlier["id"], "acknowledged": alarm["acknowledged"] or seen}
+BRIEF_GAP_SECONDS = 15 * 60
+LONGEST_GAP_SECONDS = DAY
 
 
 class Journal:
-    """Open one before changing a monitor, and `close` it afterwards."""
+    """Open one before changing a monitor, and `close` it afterwards.
+
+    Attributes:
+        alarms: Those that the write has changed, by id.
+        shelved: Whether the monitor was shelved when the journal was opened.
+    """
 
     def __init__(self, monitor: Monitor, transaction: Transaction) -> None:
         self._monitor = monitor
+        self._ledger = monitor.ledger
         self._transaction = transaction
-        self._shelved = monitor.is_shelved(transaction.now)
-        process = monitor.process
-        self._follower = AlarmFollower(process, monitor.ledger, process.alarm, self._identify)
-        self._events: list[tuple[str, Json]] = []
-        self.alarms: dict[int, Json] = {}
-        ledger = monitor.ledger
-        if ledger.alarm is not None and process.alarm is None:  # Its baseline was fitted again.
-            self.announce(ledger.alarm | {"end": iso(ledger.newest or 0), "reason": "baseline"})
-            ledger.alarm = None
+        self._history = transaction.history
+        self._were_open = monitor.process.open_alarms
+        self._events: list[events.Told] = []
+        self._notices: list[Notice] = []
+        self.alarms: dict[int, Alarm] = {}
+        self.shelved = monitor.is_shelved(transaction.now)
 
-    def add_verdict(self, key: int, time: str, verdict: Verdict) -> Json:
-        """Take the verdict on a reading, before the next is judged. `time` is its key as text."""
-        ledger, shown = self._monitor.ledger, verdict_json(time, verdict)
-        self.add_event("verdict", shown)
-        if verdict.alarm or ledger.alarm:
-            for alarm in self._follower.follow(verdict.alarm, key):
-                self.announce(alarm)
-        shown["alarm"], shown["shelved"] = ledger.alarm and ledger.alarm["id"], self._shelved
-        ledger.newest, ledger.last, ledger.state = key, shown, verdict.state
-        return shown
+    def add_verdicts(self, judged: Iterable[Judged]) -> dict[int, Verdict]:
+        """Take the verdicts on live readings, and return them by time, with their alarms' ids."""
+        ledger = self._ledger
+        if not self._were_open:
+            for lost in ledger.open_alarms:  # An upgrade has fitted the baseline again.
+                self.announce(lost | {"end": iso(self._newest), "reason": "baseline"})
+        verdicts = {}
+        for key, verdict, news in judged:
+            self._events.append(("verdict", verdict))
+            ledger.newest = key
+            ledger.state = verdict["state"]
+            ledger.last = verdicts[key] = verdict
+            for found in news:
+                self._follow(found)
+            if ledger.open_alarms:
+                verdict["alarm"] = ledger.open_alarms[0]["id"]
+        return verdicts
 
-    def add_event(self, kind: str, data: Json) -> None:
+    def add_event(self, kind: str, data: object) -> None:
         self._events.append((kind, data))
 
-    def keep(self, alarm: Json) -> None:
-        """Store a change to an alarm without an event."""
-        ledger = self._monitor.ledger
-        if ledger.alarm is not None and ledger.alarm["id"] == alarm["id"]:
-            ledger.alarm = alarm
+    def keep(self, alarm: Alarm) -> Alarm:
+        """Store a change to an alarm without an event, and return it with its label."""
+        ledger = self._ledger
+        alarm = remarks.labelled(alarm, self._monitor.labels.values(), ledger.newest)
+        others = [each for each in ledger.open_alarms if each["id"] != alarm["id"]]
+        ledger.open_alarms = sorted(others if alarm["end"] else [*others, alarm], key=_rank)
         self.alarms[alarm["id"]] = alarm
+        return alarm
 
-    def announce(self, alarm: Json) -> None:
-        """Store a change to an alarm, with an event unless shelving has held the alarm back."""
-        self.keep(alarm)
+    def announce(self, alarm: Alarm) -> Alarm:
+        """Like `keep`, with an event unless shelving has held the alarm back."""
+        alarm = self.keep(alarm)
         if not alarm["shelved"]:
             self.add_event("alarm", alarm)
+        return alarm
 
-    def outdate(self, cause: str) -> None:
+    def outdate(self, cause: Change) -> None:
         """Note a kind of change after which the stored verdicts would come out differently."""
-        ledger = self._monitor.ledger
-        if self._monitor.process.baseline is not None and cause not in ledger.stale:
-            ledger.stale = [*ledger.stale, cause]
+        if self._monitor.process.baseline is not None and cause not in self._ledger.stale:
+            self._ledger.stale = [*self._ledger.stale, cause]
+
+    def summarize(self, changed: Span, written: Sequence[Reading] = ()) -> None:
+        """Renew the summaries for plots, or leave the rest of that to the monitor's job."""
+        if not trends.summarize(self._history, changed, len(self._monitor.tags), written):
+            self._ledger.summarizing += 1
 
     def rewind(self, key: int) -> None:
         """Start the stream again after the last reading before a time."""
-        ledger = self._monitor.ledger
-        record = self._transaction.history.last(READINGS, end=key - 1)
-        self._monitor.process.restart()
-        for alarm in self._follower.follow(None, ledger.newest):
-            self.announce(alarm)
+        ledger = self._ledger
+        process = self._monitor.process
+        process.restart(process.offsets)
+        self._follow_process()
+        record = self._history.last(READINGS, end=key - 1)
         ledger.newest = None if record is None else record.key
         ledger.last = None if record is None else Reading.of(record).verdict
-        ledger.state = "no_data" if self._monitor.process.baseline else "no_baseline"
+        ledger.state = "no_data" if process.baseline else "no_baseline"
+        remarks.forget_acknowledgements(self._history, key)
 
     def erase(self, span: Span) -> None:
         """Take the values of deleted readings out of the alarms, the events and the log."""
-        history = self._transaction.history
-        self._monitor.ledger.interrupted = None
-        for alarm in [*alarms_in(history, span, superseded=True), *self.alarms.values()]:
-            self.keep(_without_values(self.alarms.get(alarm["id"], alarm), span))
-        self._events = [_erased(event, span) for event in self._events]
-        for record in list(history.scan(EVENTS)):
-            run = list(map(tuple, json_of(record)))
-            if (erased := [_erased(event, span) for event in run]) != run:
-                history.put(EVENTS, [json_record(record.key, erased)])
+        stored = alarms.overlapping(self._history, span, superseded=True)
+        for alarm in ({alarm["id"]: alarm for alarm in stored} | self.alarms).values():
+            self.keep(alarm | {"tags": events.tags_outside(alarm, [span])})
+        self._ledger.deleted = [*self._ledger.deleted, list(span)]
+        self._events = list(map(partial(events.erased, span=span), self._events))
+        events.erase(self._history, span)
         self._transaction.erase()
 
     def close(self) -> None:
-        monitor, history = self._monitor, self._transaction.history
-        ledger = monitor.ledger
-        for alarm in self._follower.follow(monitor.process.alarm, ledger.newest):
-            self.announce(alarm)
-        self._follower.refresh()
-        if ledger.alarm is not None and ledger.alarm["normal"]:  # It may have outgrown its mark.
-            alarm = labelled(ledger.alarm, monitor.labels.values(), ledger.newest)
-            if not alarm["normal"]:
-                self.announce(alarm)
-        if not monitor.is_shelved(self._transaction.now):
+        ledger = self._ledger
+        self._follow_process()
+        if not self._monitor.is_shelved(self._transaction.now):
             self._end_shelving()
-        if ledger.alarm is not None:
-            self.keep(ledger.alarm)
-        history.put(ALARMS, (json_record(id, alarm) for id, alarm in self.alarms.items()))
-        self._store_events()
-        self._transaction.log(monitor.position())
+        if not ledger.open_alarms:
+            ledger.deleted = []
+        alarms.store(self._history, list(self.alarms.values()))
+        ledger.events = events.store(self._history, ledger.events, self._events)
+        ledger.notices = events.store_notices(self._history, ledger.notices, self._notices)
+        self._transaction.log(self._monitor.position())
 
-    def _identify(self, _: Alarm) -> Json:
-        ledger = self._monitor.ledger
+    @property
+    def _newest(self) -> int:
+        assert self._ledger.newest is not None, "An alarm is open, so a reading has been scored."
+        return self._ledger.newest
+
+    def _follow_process(self) -> None:
+        """Take in what the library has done to its alarms since the last reading."""
+        closed = [alarm for alarm in self._were_open if alarm.end is not None]
+        self._were_open = self._monitor.process.open_alarms
+        for alarm in (*closed, *self._were_open):
+            self._follow(found_alarm(alarm))
+
+    def _follow(self, found: FoundAlarm) -> None:
+        """Bring the open alarm of a kind up to the library's, which has the same start."""
+        ledger = self._ledger
+        found["tags"] = events.tags_outside(found, [Span(*each) for each in ledger.deleted])
+        old = ledger.open_alarm(found["kind"])
+        if old is None or old["start"] != found["start"]:
+            if found["end"] is None:
+                self._open(found)
+            return
+        alarm: Alarm = {**old, **found}
+        if found["reason"] == "gap" and found["kind"] == "sudden":
+            ledger.gap = Gap(
+                start=span_of(alarm).end,
+                end=self._newest,
+                alarm=alarm["id"],
+                tag=leading_tag(alarm),
+                acknowledged=alarm["acknowledged"],
+            )
+        if found["notices"] > old["notices"]:
+            self._notify(self.announce(alarm | {"acknowledged": False}))
+            return
+        alarm = self.keep(alarm)
+        if any(alarm.get(name) != old.get(name) for name in ("end", "fault", "label_id")):
+            self.announce(alarm)
+
+    def _open(self, found: FoundAlarm) -> None:
+        """Number a new alarm. Any that the stream left behind when it went back makes way."""
+        ledger = self._ledger
+        onwards = Span(key_of_iso(found["start"]) + 1, ALWAYS.end)
+        for stored in alarms.overlapping(self._history, onwards, [found["kind"]]):
+            old = self.alarms.get(stored["id"], stored)
+            if span_of(old).overlaps(onwards):
+                self.keep(old | {"superseded": True})
         ledger.last_alarm += 1
-        ledger.announced += not self._shelved
-        return {"id": ledger.last_alarm, "shelved": self._shelved}
+        alarm = alarms.numbered(found, ledger.last_alarm, self.shelved)
+        gap = ledger.gap
+        if gap is not None and follows(self._monitor, Span(gap["start"], gap["end"]), found):
+            ledger.gap = None
+            alarm["follows"] = gap["alarm"]
+            is_brief = seconds(gap["end"] - gap["start"]) <= BRIEF_GAP_SECONDS
+            if is_brief and gap["acknowledged"] and gap["tag"] == leading_tag(found):
+                remarks.acknowledge(self._history, "sudden", span_of(found, self._newest))
+                alarm["acknowledged"] = True
+        ledger.announced += found["kind"] == "sudden" and not self.shelved
+        self._notify(self.announce(alarm))
+
+    def _notify(self, alarm: Alarm) -> None:
+        if self._monitor.is_shelved(self._transaction.now) or not needs_attention(alarm):
+            return
+        last = self._ledger.last
+        # An alarm sums up all its time, so a new cause shows first in the reading that is news.
+        cause = last if last and last["time"] == alarm["noticed"] and last["tags"] else alarm
+        opening: News = "alarm" if alarm["kind"] == "sudden" else "drift"
+        notice = Notice(
+            notice="worse" if alarm["notices"] > 1 else opening,
+            time=iso(self._newest),
+            announced=iso(key_of(self._transaction.now)),
+            alarm=alarm["id"],
+            kind=alarm["kind"],
+            severity=alarm["severity"],
+            fault=cause["fault"] or alarm["fault"],
+            tags=[part["tag"] for part in cause["tags"]],
+        )
+        self._notices.append(notice)
+        self.add_event("notice", notice)
 
     def _end_shelving(self) -> None:
-        ledger = self._monitor.ledger
-        if ledger.shelved is not None:
-            ledger.shelved = None
-            self.add_event("shelved", {"until": None, "reason": None})
-        if ledger.alarm is not None and ledger.alarm["shelved"]:
-            ledger.announced += 1
-            self.announce(ledger.alarm | {"shelved": False})
-
-    def _store_events(self) -> None:
-        ledger, history = self._monitor.ledger, self._transaction.history
-        before, events = ledger.events, self._events
-        ledger.events += len(events)
-        if ledger.events // TRIM_EVERY > before // TRIM_EVERY:
-            history.delete(EVENTS, end=ledger.events - KEPT_EVENTS)
-        for first in range(max(0, len(events) - KEPT_EVENTS), len(events), EVENTS_A_RECORD):
-            run = events[first : first + EVENTS_A_RECORD]
-            history.put(EVENTS, [json_record(before + first + len(run), run)])
+        ledger = self._ledger
+        if ledger.shelved is None:
+            return
+        ledger.shelved = None
+        self.add_event("shelved", {"until": None, "reason": None})
+        told = {notice["alarm"] for notice in self._notices}
+        for alarm in ledger.open_alarms:
+            if alarm["shelved"]:
+                ledger.announced += alarm["kind"] == "sudden"
+                alarm = self.announce(alarm | {"shelved": False})
+            if alarm["id"] not in told:
+                self._notify(alarm)
 
 
-def _without_values(alarm: Json, span: Span) -> Json:
-    tags = [part for part in alarm["tags"] if not span.holds(part["time"] or alarm["peak_time"])]
-    return alarm | {"tags": tags}
+def follows(monitor: Monitor, gap: Span, alarm: FoundAlarm) -> bool:
+    """Whether a sudden alarm started before the one that a gap cut off could have closed."""
+    process = monitor.process
+    soon = process.parameters.close_after * (process.period or 0)
+    at_once = 0 <= seconds(key_of_iso(alarm["start"]) - gap.end) <= soon
+    return alarm["kind"] == "sudden" and at_once and seconds(gap.length) <= LONGEST_GAP_SECONDS
 
 
-def _erased(event: tuple[str, Json], span: Span) -> tuple[str, Json]:
-    """A verdict leaves a blank, so that later events keep their numbers."""
-    kind, data = event
-    if kind == "verdict" and span.holds(data["time"]):
-        return BLANK, {}
-    return kind, _without_values(upgraded_alarm(data), span) if kind == "alarm" else data
+def _rank(alarm: Alarm) -> int:
+    return alarms.KINDS.index(alarm["kind"])

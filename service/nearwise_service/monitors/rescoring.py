@@ -1,48 +1,45 @@
 """Judge stored readings again, a step at a time, while live ones keep arriving.
 
 A step judges some hundred readings on a copy of the monitor, outside its queue. A short write then
-stores their verdicts, reconciles their alarms with the old ones, and logs how far the rescore has
-come, so any worker can carry on from there. If the last step reaches the newest reading, the live
-stream continues from where the rescore stands.
+stores their verdicts, puts the alarms that have closed in place of the old ones, and logs how far
+the rescore has come, so any worker can carry on from there. If the last step reaches the newest
+reading, the live stream continues from where the rescore stands.
 """
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-import numpy as np
-
 from nearwise.data.times import iso
-from nearwise.monitor import Alarm, ProcessMonitor
-from nearwise.snapshot import Arrays
+from nearwise.monitor import ProcessMonitor
 from nearwise_service.errors import Conflict
-from nearwise_service.monitors import trends
-from nearwise_service.monitors.alarms import alarms_in, labelled, span_of
-from nearwise_service.monitors.journal import AlarmFollower, Journal
+from nearwise_service.monitors import alarms, descriptions, remarks, trends
+from nearwise_service.monitors.alarms import leading_tag, span_of
+from nearwise_service.monitors.journal import Journal, follows
 from nearwise_service.monitors.records import (
-    ALARMS,
-    ALIASES,
     READINGS,
-    Json,
     Reading,
-    alarm_json,
-    alarm_of,
-    json_record,
     reading_records,
     stored_tags,
     table_of,
-    verdict_json,
 )
 from nearwise_service.monitors.resource import Monitor, Rescore
-from nearwise_service.monitors.times import ALWAYS, Span, iso_each, key_of, seconds
+from nearwise_service.monitors.views import found_alarm, judge
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
-from nearwise_service.store import History, Record
+from nearwise_service.schemas.monitors.answers import Alarm, Description, FoundAlarm, Kind
+from nearwise_service.schemas.monitors.times import ALWAYS, Span
+from nearwise_service.store import History, PendingHistory, Record
 
-STEP_READINGS, STEP_VALUES = 1000, 50_000
-WARM_UP_READINGS = 200
+STEP_READINGS = 1000
+STEP_VALUES = 50_000
+# A warm-up must let the offsets settle, which takes a share of the baseline's rows.
+WARM_UP_SHARE = 0.3
+FEWEST_WARM_UP_READINGS = 200
+MOST_WARM_UP_READINGS = 30_000
 RETRY_SECONDS = 0.5
 
 
@@ -51,30 +48,47 @@ class Step:
     """Readings that have been judged again, but not yet stored.
 
     Attributes:
-        records: The readings as they were stored.
-        readings: The same with their new verdicts, which still lack their alarms' ids.
-        carried: The alarm that was open before the first reading.
-        alarms: The alarm that was open at each.
-        position: Where the judging stands after the last.
+        records: The readings that were next, as they were stored.
+        readings: Those of them that were judged, with their new verdicts.
+        carried: The alarms that were open before the first.
+        closed: The alarms that have closed since.
+        process: What has judged them.
     """
 
     records: list[Record]
     readings: list[Reading]
-    carried: Alarm | None
-    alarms: list[Alarm | None]
-    position: tuple[Json, Arrays]
+    carried: list[FoundAlarm]
+    closed: list[FoundAlarm]
+    process: ProcessMonitor
 
 
-def begin(monitor: Monitor, transaction: Transaction, span: Span, total: int) -> Json:
+def begin(monitor: Monitor, transaction: Transaction, span: Span, total: int) -> Description:
     """Ask for a rescore. One that is under way starts over, with both ranges."""
     if monitor.process.baseline is None:
-        raise Conflict("The monitor has no baseline to judge readings by. PUT /baseline first.")
-    start, end = span
-    if (running := monitor.rescore) is not None:
-        start, end = min(start, running.start), max(end, running.end)
+        raise Conflict("The monitor has no baseline to judge readings by. Set one first.")
+    if monitor.rescore is not None:
+        running = monitor.rescore.afresh()
+        span = Span(min(span.start, running.start), max(span.end, running.end))
         total = max(total, running.total)
-    transaction.run(Rescore(start=start, end=end, total=total).command())
-    return monitor.describe()
+    transaction.run(planned(monitor, transaction.history, span, total).command())
+    return descriptions.describe(monitor)
+
+
+def planned(monitor: Monitor, history: History, span: Span, total: int) -> Rescore:
+    """A rescore that starts before any alarm that its span would cut."""
+    assert monitor.process.baseline is not None
+    start = span.start
+    while True:
+        cut = alarms.overlapping(history, Span(start, start))
+        earliest = min((span_of(alarm).start for alarm in cut), default=start)
+        if earliest == start:
+            break
+        start = earliest
+    rows = round(WARM_UP_SHARE * monitor.process.baseline.rows)
+    rows = min(max(rows, FEWEST_WARM_UP_READINGS), MOST_WARM_UP_READINGS)
+    earlier = deque(islice(history.scan(READINGS, end=start - 1, reverse=True), rows), maxlen=1)
+    warm_up = earlier[0].key if earlier else start
+    return Rescore(warm_up=warm_up, start=start, end=span.end, total=total)
 
 
 async def run(runtime: Runtime, name: str) -> None:
@@ -91,7 +105,8 @@ async def finish(runtime: Runtime, name: str) -> None:
 
 
 def _summarize(monitor: Monitor, transaction: Transaction) -> None:
-    ledger, journal = monitor.ledger, Journal(monitor, transaction)
+    ledger = monitor.ledger
+    journal = Journal(monitor, transaction)
     whole = trends.summarize(transaction.history, Span(ALWAYS.end, ALWAYS.end), len(monitor.tags))
     ledger.summarizing = 0 if whole else ledger.summarizing + 1
     journal.close()
@@ -99,271 +114,215 @@ def _summarize(monitor: Monitor, transaction: Transaction) -> None:
 
 async def _rescore(runtime: Runtime, name: str) -> bool:
     """Take steps until none is left, or return False as soon as another task has taken one."""
-    job = Job()
-    while await runtime.read(Monitor, name, job.look):
-        step = await runtime.work(Monitor, name, job.prepare)
-        if not await runtime.write(Monitor, name, partial(job.commit, step=step)):
+    while (trial := await runtime.read(Monitor, name, Monitor.copy)).rescore is not None:
+        step = await runtime.work(Monitor, name, partial(next_step, trial))
+        if not await runtime.write(Monitor, name, partial(_commit, trial=trial, step=step)):
             return False
     return True
 
 
-class Job:
-    """What one task keeps between steps. All of it can be rebuilt from the store."""
-
-    def __init__(self) -> None:
-        self._rescore: Rescore | None = None
-        self._version: int | None = None
-        self._process = ProcessMonitor()
-        self._incarnation = 0
-        self._newest: int | None = None
-        self._alarms: dict[int, Span] = {}  # The stored alarms' spans, when they were first seen.
-
-    def look(self, monitor: Monitor) -> bool:
-        """Note where the rescore stands, and tell whether there is one."""
-        self._rescore = monitor.rescore
-        self._newest = monitor.ledger.newest
-        if monitor.rescore is not None and monitor.version != self._version:
-            self._process, self._version = monitor.process.copy(), monitor.version
-        return monitor.rescore is not None
-
-    def prepare(self, history: History) -> Step | None:
-        """Judge the next readings, unless they are the last: those need the monitor's turn."""
-        assert self._rescore is not None
-        self._incarnation = self._incarnation or history.incarnation
-        if self._rescore.version != self._version:
-            self._alarms, self._rescore = {}, _from_start(self._rescore, self._version, history)
-        self._alarms |= self._newer_alarms(history)
-        records, more = _upcoming(history, self._rescore, self._newest)
-        return _judge(self._process, history, self._rescore, records) if more else None
-
-    def commit(self, monitor: Monitor, transaction: Transaction, step: Step | None) -> bool:
-        """Store a step if it is still the next one. False says that another task has the work."""
-        history, stored, planned = transaction.history, monitor.rescore, self._rescore
-        if history.incarnation != self._incarnation:
-            return False
-        if stored is None or planned is None:
-            return True
-        if monitor.version != self._version:
-            return True
-        rescore = _from_start(stored, monitor.version, history)
-        if (rescore.start, rescore.cursor) != (planned.start, planned.cursor):
-            return rescore.cursor is None
-        records, more = _upcoming(history, rescore, monitor.ledger.newest)
-        if step is None or step.records != records or rescore.end != planned.end:
-            step = _judge(monitor.process.copy(), history, rescore, records)
-        opening = next(filter(None, step.alarms), None)
-        if opening is not None and (start := key_of(opening.start)) < rescore.start:
-            # It opened in the warm-up, so start over from there.
-            transaction.run(replace(rescore, start=start, version=None).command())
-            return True
-        spans = self._alarms | self._newer_alarms(history)
-        _Reconciliation(monitor, transaction, rescore, step, spans, more).store()
-        return True
-
-    def _newer_alarms(self, history: History) -> dict[int, Span]:
-        records = history.scan(ALARMS, next(reversed(self._alarms), 0) + 1)
-        return {record.key: span_of(alarm_of(record)) for record in records}
-
-
-def _from_start(rescore: Rescore, version: int | None, history: History) -> Rescore:
-    """A copy of the rescore, which starts over if it did not begin under this version."""
-    if rescore.version == version:
-        return replace(rescore)
-    start = rescore.start
-    if start != ALWAYS.start:
-        cut = alarms_in(history, Span(start, start))
-        start = min([start, *(key_of(alarm["start"]) for alarm in cut)])
-    end, total, warm = rescore.end, rescore.total, rescore.warm
-    return Rescore(start=start, end=end, total=total, warm=warm, version=version)
-
-
-def _upcoming(history: History, rescore: Rescore, newest: int | None) -> tuple[list[Record], bool]:
-    """The readings of the next step, and whether more are stored after them."""
-    count = min(STEP_READINGS, STEP_VALUES // max(len(stored_tags(history)), 1) + 1)
-    start = rescore.start if rescore.cursor is None else rescore.cursor + 1
-    records = list(islice(history.scan(READINGS, start, newest), count + 1))
-    return records[:count], len(records) > count
-
-
-def _judge(
-    process: ProcessMonitor, history: History, rescore: Rescore, records: list[Record]
-) -> Step:
-    """Judge the readings, but none past the rescore's end once no alarm is open."""
-    tags, carried = stored_tags(history), None
+def next_step(trial: Monitor, history: History) -> Step:
+    """Judge the next readings on a copy, but none past the rescore's end once no alarm is open."""
+    rescore = trial.rescore
+    process = trial.process
+    assert rescore is not None
     if rescore.cursor is None:
         process.restart()
-        earlier = history.scan(READINGS, end=rescore.start - 1, reverse=True)
-        warm_up = list(islice(earlier, WARM_UP_READINGS * rescore.warm))[::-1]
-        process.observe_many(table_of(tags, warm_up), [seconds(each.key) for each in warm_up])
     else:
         process.resume(rescore.stream, rescore.arrays)
-        carried = process.alarm
-    rows = table_of(tags, records)
-    keys = [record.key for record in records]
-    verdicts = process.observe_each(rows, np.divide(keys, 1e6))
-    readings, alarms = [], []
-    for key, time, values in zip(keys, iso_each(keys), rows.values, strict=True):
-        if key > rescore.end and process.alarm is None:
+    step = Step(_upcoming(trial, history), [], _open_alarms(process), [], process)
+    rows = table_of(stored_tags(history), step.records)
+    keys = [record.key for record in step.records]
+    judged = judge(process, keys, rows)
+    for key, values in zip(keys, rows.values, strict=True):
+        if key > rescore.end and not process.open_alarms:
             break
-        verdict = next(verdicts)
-        readings.append(Reading(key, values, verdict_json(time, verdict)))
-        alarms.append(verdict.alarm)
-    return Step(records, readings, carried, alarms, process.position())
+        _, verdict, news = next(judged)
+        step.readings.append(Reading(key, values, verdict))
+        step.closed.extend(alarm for alarm in news if alarm["end"] is not None)
+    return step
 
 
-class _Reconciliation:
-    """Stores one step: its verdicts, and its alarms in place of the old ones of its time."""
+def _upcoming(monitor: Monitor, history: History) -> list[Record]:
+    """The readings of the next step, which is either of the warm-up or after it."""
+    rescore = monitor.rescore
+    assert rescore is not None
+    count = min(STEP_READINGS, STEP_VALUES // max(len(monitor.tags), 1) + 1)
+    start = rescore.warm_up if rescore.cursor is None else rescore.cursor + 1
+    warm_up = list(islice(history.scan(READINGS, start, rescore.start - 1), count))
+    return warm_up or list(islice(history.scan(READINGS, start, monitor.ledger.newest), count))
 
-    def __init__(
-        self,
-        monitor: Monitor,
-        transaction: Transaction,
-        rescore: Rescore,
-        step: Step,
-        spans: dict[int, Span],
-        more: bool,
-    ) -> None:
-        self._monitor, self._transaction, self._history = monitor, transaction, transaction.history
-        self._rescore, self._step = rescore, step
-        start = rescore.start if rescore.cursor is None else rescore.cursor + 1
-        self._span = Span(start, step.readings[-1].key if step.readings else start - 1)
-        self._exhausted = not more and len(step.readings) == len(step.records)
-        self._takes_over = bool(step.readings) and self._span.end == monitor.ledger.newest
 
-        ids = [id for id, span in spans.items() if span.overlaps(self._span)]
-        live, own = monitor.ledger.alarm, rescore.alarm
-        stored = self._history.get_many(ALARMS, [*ids, *([own["id"]] if own else [])])
-        self._old = {id: alarm_of(record) for id, record in stored.items()}
-        if own and (claimed := self._old.pop(own["id"], None)) and claimed["acknowledged"]:
-            rescore.alarm = own | {"acknowledged": True}
-        self._old = {
-            id: alarm for id, alarm in self._old.items() if span_of(alarm).overlaps(self._span)
-        }
-        ends = [span_of(alarm).end for alarm in self._old.values() if not alarm["superseded"]]
-        rescore.end = max([rescore.end, *ends])
-        # The live alarm is left to the live stream until that takes over, and then keeps its id
-        # for the alarm that is open at the end, if there is one.
-        self._continued = step.alarms[-1] if live and self._takes_over else None
-        if live and (self._continued or not self._takes_over):
-            self._old.pop(live["id"], None)
+def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: Step) -> bool:
+    """Store a step if it is still the next one. False says that another task has the work."""
+    history = transaction.history
+    rescore = monitor.rescore
+    if rescore is None or trial.rescore is None or monitor.version != trial.version:
+        return True
+    if rescore.place != trial.rescore.place:
+        return rescore.cursor is None
+    if rescore.end != trial.rescore.end or step.records != _upcoming(monitor, history):
+        step = next_step(monitor.copy(), history)
+    if step.closed or step.process.open_alarms:  # Naming them had the faults learned.
+        monitor.process.take_faults(step.process.fault_library)
+    if step.readings and step.readings[-1].key < rescore.start:
+        transaction.run(_warmed(monitor, history, rescore, step).command())
+    else:
+        _store(monitor, transaction, rescore, step)
+    return True
 
-    def store(self) -> None:
-        monitor, rescore, step = self._monitor, self._rescore, self._step
-        if rescore.cursor is None and self._covers_everything():
-            monitor.ledger.stale = []
-        if rescore.alarm and monitor.ledger.alarm and self._continued is step.carried:
-            self._give_live_id(rescore.alarm, monitor.ledger.alarm)
-        follower = AlarmFollower(monitor.process, rescore, step.carried, self._identify)
-        closed, readings = dict[int, Json](), []
-        for (key, values, verdict), alarm in zip(step.readings, step.alarms, strict=True):
-            closed |= {each["id"]: each for each in follower.follow(alarm, key)}
-            id = rescore.alarm and rescore.alarm["id"]
-            readings.append(Reading(key, values, (verdict or {}) | {"alarm": id}))
-        follower.refresh()
-        if rescore.alarm is not None:
-            closed.pop(rescore.alarm["id"], None)
-        for new in closed.values():
-            self._put(self._labelled(new))
-        for old in self._old.values():
-            self._retire(old)
-        if readings:
-            self._history.put(READINGS, reading_records(readings))
-            if not trends.summarize(self._history, self._span, len(monitor.tags), readings):
-                monitor.ledger.summarizing += 1
 
-        journal = self._take_over(readings[-1]) if self._takes_over else None
-        journal = journal or Journal(monitor, self._transaction)
-        past_end = self._history.first(READINGS, self._span.end + 1, rescore.end) is None
-        if self._takes_over or self._exhausted or (past_end and rescore.alarm is None):
-            shown = rescore.describe()
-            journal.add_event("rescored", {"start": shown["start"], "end": shown["end"]})
-            self._transaction.run(Command("rescore"))
+def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: Step) -> Rescore:
+    """The rescore after a step of its warm-up. If that ends in an alarm, it starts from there."""
+    cursor = step.readings[-1].key
+    starts = [span_of(alarm).start for alarm in _open_alarms(step.process)]
+    if starts and history.first(READINGS, cursor + 1, rescore.start - 1) is None:
+        return planned(monitor, history, Span(min(starts), rescore.end), rescore.total)
+    stream, arrays = step.process.position()
+    return replace(rescore, cursor=cursor, stream=stream, arrays=arrays)
+
+
+def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: Step) -> None:
+    history = transaction.history
+    ledger = monitor.ledger
+    if not rescore.done and _covers_everything(history, rescore):
+        ledger.stale = []
+    start = rescore.start if rescore.cursor is None else max(rescore.start, rescore.cursor + 1)
+    span = Span(start, step.readings[-1].key if step.readings else start - 1)
+    takes_over = bool(step.readings) and span.end == ledger.newest
+    if takes_over:
+        monitor.process.resume(*step.process.position())
+    journal = Journal(monitor, transaction)
+    end = rescore.end
+    if step.readings:
+        for kind in alarms.KINDS:
+            end = max(end, _replace_alarms(monitor, history, journal, step, kind, span, takes_over))
+        history.put(READINGS, reading_records(step.readings))
+        journal.summarize(span, step.readings)
+    if takes_over:
+        last = ledger.last = step.readings[-1].verdict
+        assert last is not None
+        last["alarm"] = next((alarm["id"] for alarm in ledger.open_alarms), None)
+        ledger.state = last["state"]
+    is_past = history.first(READINGS, span.end + 1, end) is None and not step.process.open_alarms
+    if takes_over or is_past or not step.readings:
+        shown = descriptions.rescoring(replace(rescore, end=end))
+        journal.add_event("rescored", {"start": shown["start"], "end": shown["end"]})
+        transaction.run(Command("rescore"))
+    else:
+        stream, arrays = step.process.position()
+        done = rescore.done + len(step.readings)
+        onwards = replace(
+            rescore, end=end, done=done, cursor=span.end, stream=stream, arrays=arrays
+        )
+        transaction.run(onwards.command())
+    journal.close()
+
+
+def _replace_alarms(
+    monitor: Monitor,
+    history: PendingHistory,
+    journal: Journal,
+    step: Step,
+    kind: Kind,
+    span: Span,
+    takes_over: bool,
+) -> int:
+    """Put a step's alarms of one kind in place of the old ones, and return when those end.
+
+    The live alarm is left to the live stream until the rescore takes that over. An old alarm waits
+    while a new one that may take its id is open.
+    """
+    ledger = monitor.ledger
+    live = ledger.open_alarm(kind)
+    closed = [alarm for alarm in step.closed if alarm["kind"] == kind]
+    still_open = [alarm for alarm in _open_alarms(step.process) if alarm["kind"] == kind]
+    new = [*closed, *still_open] if takes_over else closed
+    waiting = ALWAYS.end if takes_over or not still_open else span_of(still_open[0]).start
+    carried = [span_of(alarm).start for alarm in step.carried if alarm["kind"] == kind]
+    # Unless an alarm closes, those before the step are still waiting.
+    since = min([span.start, *carried]) if new else span.start
+    stored = list(alarms.overlapping(history, Span(since, span.end), [kind], bool(new)))
+    old = {alarm["id"]: alarm for alarm in stored if alarm["end"] is not None}
+    if live is not None and takes_over:
+        old[live["id"]] = live
+
+    for found in new:
+        alarm = _successor(monitor, found, old, spare_live=bool(still_open and found["end"]))
+        alarm["acknowledged"] = remarks.is_acknowledged(history, found)
+        alarm["follows"] = _followed(monitor, history, journal, found)
+        if alarm["end"] is None and (live is None or live["id"] != alarm["id"]):
+            is_new = alarm["shelved"] or history.get(alarms.ALARMS, alarm["id"]) is None
+            ledger.announced += kind == "sudden" and is_new and not journal.shelved
+            journal.announce(alarm | {"shelved": journal.shelved})
+        elif live is not None and live["id"] == alarm["id"] and _is_news(live, alarm):
+            journal.announce(alarm)
         else:
-            rescore.cursor, rescore.done = self._span.end, rescore.done + len(readings)
-            rescore.stream, rescore.arrays = step.position
-            self._transaction.run(rescore.command())
-        journal.close()
+            journal.keep(alarm)
 
-    def _covers_everything(self) -> bool:
-        before = self._history.first(READINGS, end=self._rescore.start - 1)
-        return before is None and self._history.first(READINGS, self._rescore.end + 1) is None
-
-    def _identify(self, alarm: Alarm) -> Json:
-        """Take the place of an old alarm that overlaps, above all of one that a person has seen.
-
-        Failing that, a superseded one comes back, so that undoing a mistake restores it.
-        """
-        ledger, span = self._monitor.ledger, span_of(alarm_json(alarm), self._span.end)
-        overlapping = [old for old in self._old.values() if span_of(old).overlaps(span)]
-        if alarm is self._continued and ledger.alarm is not None:
-            seen = any(each["acknowledged"] for each in [ledger.alarm, *overlapping])
-            return ledger.alarm | {"acknowledged": seen}
-        if overlapping:
-            id = max(
-                overlapping,
-                key=lambda old: (not old["superseded"], old["acknowledged"], _is_touched(old)),
-            )["id"]
-            if self._old[id]["superseded"]:
-                self._history.delete(ALIASES, id, id)
-            return self._old.pop(id) | {"superseded": False}
-        ledger.last_alarm += 1
-        return {"id": ledger.last_alarm}
-
-    def _give_live_id(self, own: Json, live: Json) -> None:
-        """The open alarm turns out to be the live one, but earlier steps gave it another id."""
-        self._history.put(ALIASES, [json_record(own["id"], live["id"])])
-        if (claimed := self._history.get(ALARMS, own["id"])) is not None:
-            self._old[own["id"]] = alarm_of(claimed)
-        seen = live["acknowledged"] or own["acknowledged"]
-        self._rescore.alarm = own | {
-            "id": live["id"],
-            "shelved": live["shelved"],
-            "acknowledged": seen,
-        }
-
-    def _labelled(self, alarm: Json) -> Json:
-        return labelled(alarm, self._monitor.labels.values(), self._monitor.ledger.newest)
-
-    def _retire(self, alarm: Json) -> None:
-        """An old alarm that no new one has replaced goes, once the rescore is past its end."""
-        span = span_of(alarm)
-        if alarm["superseded"] or (span.end > self._span.end and not self._takes_over):
-            return
+    for alarm in old.values():
+        own = span_of(alarm)
         if alarm["end"] is None:
-            closing = {"end": iso(self._span.end), "reason": "rescore", "superseded": True}
-            self._put(alarm | closing)
-        elif self._history.first(READINGS, *span) is None:
-            return  # Its readings are gone, so nothing has judged it wrong.
-        elif _is_touched(alarm):
-            self._put(alarm | {"superseded": True})
+            journal.announce(
+                alarm | {"end": iso(span.end), "reason": "rescore", "superseded": True}
+            )
+        elif alarm["superseded"] or own.end > span.end or own.end >= waiting:
+            continue
+        elif history.first(READINGS, *own) is None:
+            continue  # Its readings are gone, so nothing has judged it wrong.
+        elif alarm["acknowledged"] or alarm["label_id"] is not None:
+            journal.keep(alarm | {"superseded": True})
         else:
-            self._history.delete(ALARMS, alarm["id"], alarm["id"])
-
-    def _take_over(self, last: Reading) -> Journal:
-        """Let the live stream carry on from the rescore, and announce what that changes now."""
-        monitor, rescore = self._monitor, self._rescore
-        ledger, live = monitor.ledger, monitor.ledger.alarm
-        monitor.process.resume(*self._step.position)
-        ledger.alarm = rescore.alarm and self._labelled(rescore.alarm)
-        ledger.interrupted = rescore.interrupted
-        ledger.last, ledger.state = last.verdict, (last.verdict or {})["state"]
-        journal = Journal(monitor, self._transaction)
-        if live is None and ledger.alarm is not None:
-            shelved = monitor.is_shelved(self._transaction.now)
-            is_new = ledger.alarm["shelved"] or not self._history.get(ALARMS, ledger.alarm["id"])
-            ledger.announced += is_new and not shelved
-            journal.announce(ledger.alarm | {"shelved": shelved})
-        elif live is not None and ledger.alarm is None:
-            if (record := self._history.get(ALARMS, live["id"])) is not None:
-                journal.announce(alarm_of(record))
-        elif live is not None and ledger.alarm and ledger.alarm["fault"] != live["fault"]:
-            journal.announce(ledger.alarm)
-        return journal
-
-    def _put(self, alarm: Json) -> None:
-        self._history.put(ALARMS, [json_record(alarm["id"], alarm)])
+            alarms.store(history, [], removed=[alarm])
+    return max((span_of(each).end for each in stored if not each["superseded"]), default=span.start)
 
 
-def _is_touched(alarm: Json) -> bool:
-    """Whether a person has acknowledged, labelled or marked it."""
-    return bool(alarm["acknowledged"] or alarm["label"] is not None or alarm["normal"])
+def _successor(
+    monitor: Monitor, found: FoundAlarm, old: dict[int, Alarm], spare_live: bool
+) -> Alarm:
+    """Give a new alarm the id of the old one that it is most like, and take that out of `old`.
+
+    The live alarm's id may be spared for a later one that is open too.
+    """
+    span = span_of(found)
+
+    def is_alike(alarm: Alarm) -> bool:
+        own = span_of(alarm)
+        mostly_shared = 2 * own.shared(span) >= max(own.length, span.length)
+        return own.overlaps(span) and (mostly_shared or leading_tag(alarm) == leading_tag(found))
+
+    alike = [each for each in old.values() if is_alike(each) and (each["end"] or not spare_live)]
+    if not alike:
+        monitor.ledger.last_alarm += 1
+        return alarms.numbered(found, monitor.ledger.last_alarm)
+    best = max(alike, key=lambda alarm: span_of(alarm).shared(span))
+    del old[best["id"]]
+    return alarms.numbered(found, best["id"], best["shelved"])
+
+
+def _followed(
+    monitor: Monitor, history: History, journal: Journal, found: FoundAlarm
+) -> int | None:
+    """The id of the alarm that a gap closed just before this one."""
+    start = span_of(found).start
+    stored = islice(alarms.overlapping(history, Span(ALWAYS.start, start - 1), ["sudden"]), 1)
+    for earlier in [*journal.alarms.values(), *stored]:
+        if earlier["reason"] == "gap" and not earlier["superseded"]:
+            end = span_of(earlier).end
+            resumed = history.first(READINGS, end + 1)
+            if resumed is not None and follows(monitor, Span(end, resumed.key), found):
+                return earlier["id"]
+    return None
+
+
+def _is_news(old: Alarm, new: Alarm) -> bool:
+    return any(old.get(name) != new.get(name) for name in ("end", "fault", "acknowledged"))
+
+
+def _covers_everything(history: History, rescore: Rescore) -> bool:
+    before = history.first(READINGS, end=rescore.start - 1)
+    return before is None and history.first(READINGS, rescore.end + 1) is None
+
+
+def _open_alarms(process: ProcessMonitor) -> list[FoundAlarm]:
+    return list(map(found_alarm, process.open_alarms))

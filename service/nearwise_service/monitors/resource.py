@@ -2,66 +2,64 @@
 
 import copy
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, get_args
+from typing import Any, Self, TypedDict, get_args
 
-import numpy as np
-
-from nearwise.data.features import NamedMatrix
-from nearwise.data.times import iso
 from nearwise.errors import NewerFormatError, SnapshotError
-from nearwise.migrations.monitors import upgraded_position
-from nearwise.monitor import ProcessMonitor, State
+from nearwise.monitor import Baseline, ProcessMonitor
 from nearwise.snapshot import Arrays, pack, unpack
-from nearwise_service.monitors.records import (
-    ALARMS,
-    ALIASES,
-    EVENTS,
-    READINGS,
-    Json,
-    baseline_json,
-    upgraded_alarm,
-    upgraded_verdict,
-)
-from nearwise_service.monitors.times import ALWAYS, DAY, Span, key_of, seconds
+from nearwise_service.monitors import alarms
+from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS
+from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.monitors.trends import SUMMARIES
 from nearwise_service.runtime.resource import Command, Gauge, Resource
+from nearwise_service.schemas.monitors.answers import (
+    Alarm,
+    BaselineBrief,
+    Change,
+    Kind,
+    Label,
+    LabelledRange,
+    Shelved,
+    State,
+    Verdict,
+)
+from nearwise_service.schemas.monitors.times import DAY, key_of_iso, seconds
 
-FORMAT = 2
-PERIOD_TOLERANCE = 2  # As a factor, either way.
+FORMAT = 3
 KEPT_BASELINES = 10
-NORMAL_WORDS = {"normal", "ok", "okay", "good", "healthy", "no fault", "false alarm"}
 RESCORE_ARRAY = "rescore."
 
+Config = dict[str, Any]  # The library's parameters, and `retention_days`.
 
-def default_config() -> Json:
+
+def default_config() -> Config:
     return ProcessMonitor().settings | {"retention_days": None}
 
 
-@dataclass(kw_only=True)
-class Track:
-    """What a stream of readings carries over about its alarms.
+class Gap(TypedDict):
+    """The last time without readings that closed an alarm, and how that alarm stood."""
 
-    Attributes:
-        alarm: The open one.
-        interrupted: The last one, if a gap closed it, with the time when readings `resumed`.
-    """
-
-    alarm: Json | None = None
-    interrupted: Json | None = None
+    start: int
+    end: int
+    alarm: int
+    tag: str | None
+    acknowledged: bool
 
 
 @dataclass(kw_only=True)
-class Ledger(Track):
+class Ledger:
     """The facts that users have been told. Each write logs them, and replay only copies them.
 
     A field's value is replaced, never changed in place, since logged commands share it.
 
     Attributes:
+        newest: The time of the last reading that was scored.
+        open_alarms: At most one of each kind, the sudden one first.
+        deleted: The spans deleted while those were open, whose values they must not show.
         last_alarm: The highest id given to an alarm, live or by a rescore.
-        announced: How many alarms have been announced as new.
+        announced: How many sudden alarms have been announced as new.
         stale: The kinds of change that the stored verdicts do not reflect.
         summarizing: 0 while the summaries for plots are up to date. Otherwise it counts the steps
             taken to catch up, from 1.
@@ -69,67 +67,67 @@ class Ledger(Track):
 
     seen: int = 0
     events: int = 0
+    notices: int = 0
     newest: int | None = None
-    last: Json | None = None
+    last: Verdict | None = None
     state: State = "no_baseline"
+    open_alarms: list[Alarm] = field(default_factory=list)
+    deleted: list[list[int]] = field(default_factory=list)
+    gap: Gap | None = None
     last_alarm: int = 0
     announced: int = 0
-    shelved: Json | None = None
-    stale: list[str] = field(default_factory=list)
+    shelved: Shelved | None = None
+    stale: list[Change] = field(default_factory=list)
     summarizing: int = 0
 
-    @classmethod
-    def of(cls, saved: Json, process: ProcessMonitor) -> Self:
-        if "last_alarm" not in saved:  # Format 1 had the library's ids, and no summaries.
-            opened = process.alarms_opened
-            saved = saved | {"last_alarm": opened, "announced": opened, "summarizing": 1}
-            saved["last"] = saved["last"] and upgraded_verdict(saved["last"])
-            saved["alarm"] = saved["alarm"] and upgraded_alarm(saved["alarm"])
-        return cls(**saved)
+    def open_alarm(self, kind: Kind) -> Alarm | None:
+        return next((alarm for alarm in self.open_alarms if alarm["kind"] == kind), None)
 
 
-@dataclass(kw_only=True)
-class Rescore(Track):
+@dataclass(frozen=True, kw_only=True)
+class Rescore:
     """How far a rescore has come.
 
     Attributes:
-        start: The first time to judge again, and `end` the last.
+        warm_up: The first time to judge. Readings before `start` only fill the filters.
+        start: The first time whose verdict is replaced, and `end` the last.
         total: The readings in that range when it was asked for, of which `done` are judged.
-        warm: Whether the readings just before the start fill the filters first.
-        version: The monitor's version that it began under. Under any other, it starts over.
         cursor: The time of the last reading judged, or None before the first.
         stream: With `arrays`, the position of the judging after that reading.
     """
 
+    warm_up: int
     start: int
     end: int
     total: int
-    warm: bool = True
-    version: int | None = None
     done: int = 0
     cursor: int | None = None
-    stream: Json = field(default_factory=dict)
+    stream: Mapping[str, Any] = field(default_factory=dict)
     arrays: Arrays = field(default_factory=dict)
+
+    @property
+    def place(self) -> tuple[int, int, int | None]:
+        return self.warm_up, self.start, self.cursor
+
+    def afresh(self) -> "Rescore":
+        """The same from its beginning, and at least as far as it had come."""
+        end = self.end if self.cursor is None else max(self.end, self.cursor)
+        return Rescore(warm_up=self.warm_up, start=self.start, end=end, total=self.total)
 
     def command(self) -> Command:
         fields = dict(vars(self))
-        return Command("rescore", fields, fields.pop("arrays"))
-
-    def describe(self) -> Json:
-        return {
-            "start": None if self.start == ALWAYS.start else iso(self.start),
-            "end": None if self.end == ALWAYS.end else iso(self.end),
-            "done": self.done,
-            "total": max(self.total, self.done),
-        }
+        arrays = fields.pop("arrays")
+        return Command("rescore", fields, arrays)
 
 
 class Monitor(Resource):
     """A `ProcessMonitor`, with the time ranges behind its baselines and its episodes.
 
-    `tags` only grows, because stored readings hold their values in its order. The last of
-    `baselines` is in force. `medians` has each tag's value in a baseline of version 1, which does
-    not watch a constant tag, to tell when one moves.
+    Attributes:
+        tags: These only grow, because stored readings hold their values in this order.
+        baselines: The last is in force.
+        labels: By the ids that the library has for them.
+        version: Counts the changes after which readings are judged differently.
     """
 
     kind = "monitor"
@@ -138,10 +136,8 @@ class Monitor(Resource):
         self.process = process
         self.retention_days = retention_days
         self.tags: list[str] = []
-        self.baselines: list[Json] = []
-        self.medians: dict[str, float] = {}
-        self.baseline_period = 0.0
-        self.labels: dict[int, Json] = {}
+        self.baselines: list[BaselineBrief] = []
+        self.labels: dict[int, Label] = {}
         self.version = 0
         self.ledger = Ledger()
         self.rescore: Rescore | None = None
@@ -157,21 +153,18 @@ class Monitor(Resource):
         header, arrays = unpack(data)
         try:
             saved = header["service"]
-            if saved["format"] > FORMAT:
-                raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+            if saved["format"] != FORMAT:
+                raise NewerFormatError("Another version of nearwise wrote it: upgrade nearwise.")
             self = cls(ProcessMonitor.from_state(header, arrays), saved["retention_days"])
-            self.tags, self.version = saved["tags"], saved["version"]
-            self.medians, self.baseline_period = saved["medians"], saved["baseline_period"]
-            self.ledger = Ledger.of(saved["ledger"], self.process)
-            self.labels = {label["id"]: {"normal": False} | label for label in saved["labels"]}
-            if saved["format"] == 1:
-                self._keep_only(saved["ranges"])
-            else:
-                self.baselines = saved["baselines"]
-            if rescore := saved.get("rescore"):
+            self.tags = saved["tags"]
+            self.baselines = saved["baselines"]
+            self.labels = {label["id"]: label for label in saved["labels"]}
+            self.version = saved["version"]
+            self.ledger = Ledger(**saved["ledger"])
+            if saved["rescore"] is not None:
                 names = [name for name in arrays if name.startswith(RESCORE_ARRAY)]
                 position = {name.removeprefix(RESCORE_ARRAY): arrays[name] for name in names}
-                self.rescore = Rescore(**rescore, arrays=position)
+                self.rescore = Rescore(**saved["rescore"], arrays=position)
         except (KeyError, TypeError) as error:
             raise SnapshotError(f"This is not a monitor's snapshot: {error!r}") from error
         return self
@@ -183,25 +176,25 @@ class Monitor(Resource):
             "retention_days": self.retention_days,
             "tags": self.tags,
             "baselines": self.baselines,
-            "medians": self.medians,
-            "baseline_period": self.baseline_period,
             "labels": list(self.labels.values()),
             "version": self.version,
             "ledger": vars(self.ledger),
+            "rescore": self.rescore and self.rescore.command().fields,
         }
         if self.rescore is not None:
-            header["service"]["rescore"] = self.rescore.command().fields
             arrays |= {RESCORE_ARRAY + name: array for name, array in self.rescore.arrays.items()}
         return pack(header, arrays)
 
     def copy(self) -> Self:
         other = copy.copy(self)
-        other.process, other.ledger = self.process.copy(), replace(self.ledger)
-        other.tags, other.labels = list(self.tags), dict(self.labels)
+        other.process = self.process.copy()
+        other.ledger = replace(self.ledger)
+        other.tags = list(self.tags)
+        other.labels = dict(self.labels)
         return other
 
     @property
-    def config(self) -> Json:
+    def config(self) -> Config:
         return self.process.settings | {"retention_days": self.retention_days}
 
     @property
@@ -209,7 +202,7 @@ class Monitor(Resource):
         return self.process.nbytes + 100 * len(self.tags) + 1000 * len(self.labels)
 
     def is_shelved(self, now: float) -> bool:
-        return _in_force(self.ledger.shelved, now) is not None
+        return in_force(self.ledger.shelved, now) is not None
 
     def position(self) -> Command:
         """The command that brings a replica to where the stream stands now."""
@@ -217,190 +210,93 @@ class Monitor(Resource):
         return Command("position", {"stream": stream, "ledger": dict(vars(self.ledger))}, arrays)
 
     def apply(self, command: Command) -> Any:
-        fields, result = command.fields, None
+        fields = command.fields
         match command.op:
             case "position":
-                position = fields["stream"], dict(command.arrays)
-                self.process.resume(*upgraded_position(*position, self.process.baseline))
-                self.ledger = Ledger.of(fields["ledger"], self.process)
-                return None
+                self.process.resume(fields["stream"], dict(command.arrays))
+                self.ledger = Ledger(**fields["ledger"])
             case "tags":
                 self.tags += fields["tags"]
-                return None
             case "rescore":
                 self.rescore = Rescore(**fields, arrays=dict(command.arrays)) if fields else None
-                return None
+            case "baseline":
+                baseline = Baseline.from_state(fields["state"], dict(command.arrays))
+                self.set_baseline(baseline, fields["brief"])
             case "configure":
                 self._configure(fields)
-            case "fitted":
-                self._take_fit(command)
-            case "baseline":
-                self._fit_version_1(command)
-            case "label":
-                result = self._add_label(command)
-            case "rename":
-                self._rename(fields["ids"], fields["label"])
-            case "unlabel":
-                self.process.remove_episode(fields["id"])
-                del self.labels[fields["id"]]
-            case op:
-                raise NewerFormatError(f"Only a newer version of nearwise knows {op!r}.")
-        self.version += 1
-        return result
+            case _:
+                self._teach(command)
+
+    def set_baseline(self, baseline: Baseline, brief: BaselineBrief | None) -> None:
+        """Without a `brief`, it is the baseline in force, fitted under other settings."""
+        self.process.set_baseline(baseline)
+        if brief is not None:
+            self.baselines = [*self.baselines, brief][-KEPT_BASELINES:]
+        self._changed()
 
     def _configure(self, settings: Mapping[str, Any]) -> None:
         changes = dict(settings)
         retention_days = changes.pop("retention_days", self.retention_days)
         self.process.configure(**changes)
         self.retention_days = retention_days
+        self._changed()
 
-    def _take_fit(self, command: Command) -> None:
-        """The command holds a whole fitted monitor, so that replay fits nothing."""
+    def _teach(self, command: Command) -> None:
         fields = command.fields
-        baseline = ProcessMonitor.from_state(fields["state"], dict(command.arrays)).baseline
-        assert baseline is not None
-        self.process.set_baseline(baseline)
-        self._configure(fields["settings"])
-        if fields["baseline"] is not None:
-            self.baselines = [*self.baselines, fields["baseline"]][-KEPT_BASELINES:]
-            self.medians, self.baseline_period = {}, fields["period"]
+        match command.op:
+            case "label":
+                label: LabelledRange = fields["label"]
+                id = self._add_label(label, command)
+                self.labels[id] = {"id": id, **label}
+            case "rename":
+                self.process.rename_episode(fields["id"], fields["label"])
+                self.labels[fields["id"]] = self.labels[fields["id"]] | {"label": fields["label"]}
+            case "unlabel":
+                self.process.remove_episode(fields["id"])
+                del self.labels[fields["id"]]
+            case op:
+                raise NewerFormatError(f"Only a newer version of nearwise knows {op!r}.")
+        self._changed()
 
-    def _fit_version_1(self, command: Command) -> None:
-        """Replay a command of format 1, which holds a baseline's rows and not its fit."""
-        self.process.fit_baseline(*_stretches(command))
-        self._keep_only(command.fields["ranges"])
-        medians = np.nanmedian(command.arrays["values"], axis=0).tolist()
-        self.medians = dict(zip(command.fields["tags"], medians, strict=True))
-        self.baseline_period = float(np.median(np.diff(command.arrays["times"])))
+    def _add_label(self, label: LabelledRange, command: Command) -> int:
+        if label["accepted"] is not None:
+            return self.process.accept_drift(label["accepted"], seconds(key_of_iso(label["end"])))
+        rows, times = from_fields(command.fields, command.arrays)
+        if label["normal"]:
+            return self.process.mark_normal(rows, times)
+        return self.process.add_episode(rows, label["label"], times)
 
-    def _keep_only(self, ranges: list[Json]) -> None:
-        """Format 1 knew only the baseline in force, and not when it was set."""
-        if (baseline := self.process.baseline) is not None:
-            counts = {"readings": baseline.rows, "rows": baseline.rows, "limit": baseline.limit}
-            self.baselines = [{"id": 1, "time": None, "ranges": ranges, **counts}]
+    def _changed(self) -> None:
+        """Readings are judged differently from here on, so a rescore starts over."""
+        self.version += 1
+        self.rescore = self.rescore and self.rescore.afresh()
 
-    def _add_label(self, command: Command) -> Json:
-        label, (rows, times) = command.fields["label"], _stretches(command)
-        if normal := label["label"] is None:
-            id = self.process.mark_normal(rows, times)
-        else:
-            id = self.process.add_episode(rows, label["label"], times)
-        self.labels[id] = {"id": id, "normal": normal, **label}
-        return self.labels[id]
-
-    def _rename(self, ids: list[int], name: str) -> None:
-        for id in ids:
-            self.process.rename_episode(id, name)
-            self.labels[id] = self.labels[id] | {"label": name}
-
-    def describe_baseline(self) -> Json | None:
-        if (baseline := self.process.baseline) is None:
-            return None
-        shown = {name: self.baselines[-1][name] for name in ("id", "ranges", "readings")}
-        return shown | baseline_json(baseline)
-
-    def describe_baselines(self) -> list[Json]:
-        """The limit of the one in force is today's, since a change of settings moves it."""
-        shown = [each | {"current": False} for each in reversed(self.baselines)]
-        if (baseline := self.process.baseline) is not None:
-            shown[0] |= {"current": True, "limit": baseline.limit, "rows": baseline.rows}
-        return shown
-
-    def describe_label(self, id: int) -> Json:
-        name = self.labels[id]["label"]
-        return self.labels[id] | {"warnings": [] if name is None else [*self._name_warnings(name)]}
-
-    def describe(self) -> Json:
-        ledger, rows = self.ledger, Counter[str]()
-        for label in self.labels.values():
-            if not label["normal"]:
-                rows[label["label"]] += label["rows"]
-        return {
-            "config": self.config,
-            "tags": list(self.tags),
-            **brief(self.summary()),
-            "last": ledger.last,
-            "period": self.process.period,
-            "baseline": self.describe_baseline(),
-            "alarm": ledger.alarm,
-            "labels": dict(rows),
-            "stale": ledger.stale,
-            "rescoring": self.rescore and self.rescore.describe(),
-            "warnings": list(self._warnings()),
-        }
-
-    def _verdict_in_force(self) -> Json:
-        """The last verdict, unless the baseline has changed or readings were deleted since."""
-        last = self.ledger.last
-        return last if last and last["state"] == self.ledger.state else {}
-
-    def _name_warnings(self, name: str) -> Iterator[str]:
-        folded = name.strip().casefold()
-        if folded in NORMAL_WORDS:
-            yield (
-                f"The label {name!r} teaches a fault of that name. If the process was normal, "
-                'delete the label and mark it as normal instead ("normal": true).'
-            )
-        for other in dict.fromkeys(label["label"] for label in self.labels.values()):
-            if other is not None and other != name and other.strip().casefold() == folded:
-                first, second = sorted((name, other))
-                yield (
-                    f"The labels {first!r} and {second!r} differ only in case or spaces, and are "
-                    "learned as two faults. If they are one, rename either."
-                )
-
-    def _warnings(self) -> Iterator[str]:
-        if (baseline := self.process.baseline) is None:
-            yield "Nothing is scored without a baseline. PUT /baseline with a normal stretch."
-            return
-        yield from baseline.warnings
-        yield from self.process.warnings
-        then, now = self.baseline_period, self.process.period
-        if now and not then / PERIOD_TOLERANCE <= now <= then * PERIOD_TOLERANCE:
-            yield (
-                f"Readings come {now:.3g} s apart, and the baseline's came {then:.3g} s apart, so "
-                "its limit may not hold. Send them at its period, or set another baseline."
-            )
-        ranges = [Span.of(each) for each in self.baselines[-1]["ranges"]]
-        faults = {id: label for id, label in self.labels.items() if not label["normal"]}
-        marks = {id: Span.of(label) for id, label in self.labels.items() if label["normal"]}
-        for id, label in faults.items():
-            overlaps = Span.of(label).overlaps
-            if any(map(overlaps, ranges)):
-                yield (
-                    f"Label {id}, {label['label']!r}, overlaps the baseline, which takes those "
-                    "readings as normal. Set a baseline without them."
-                )
-            for mark in (mark for mark, span in marks.items() if overlaps(span)):
-                yield (
-                    f"Label {id}, {label['label']!r}, overlaps label {mark}, which marks those "
-                    "readings as normal. Delete one of the two."
-                )
-        names = dict.fromkeys(each["label"] for each in faults.values())
-        learned = self.process.faults
-        yield from dict.fromkeys(each for name in names for each in self._name_warnings(name))
-        for name in names:
-            if name not in learned:
-                yield f"No row of {name!r} can be scored, so it is never named."
-
-    def summary(self) -> Json:
-        ledger, baseline, last = self.ledger, self.process.baseline, self._verdict_in_force()
-        rescore = self.rescore and [self.rescore.version, self.rescore.start, self.rescore.cursor]
+    def summary(self) -> dict[str, Any]:
+        ledger = self.ledger
+        baseline = self.process.baseline
+        # The last verdict lapses if the baseline has changed, or readings were deleted, since.
+        last = ledger.last if ledger.last and ledger.last["state"] == ledger.state else None
+        sudden = ledger.open_alarm("sudden")
+        unseen = filter(alarms.needs_attention, ledger.open_alarms)
+        job = [self.rescore and [self.version, *self.rescore.place], ledger.summarizing]
         return {
             "seen": ledger.seen,
             "state": ledger.state,
-            "score": last.get("score"),
-            "severity": last.get("severity"),
+            "score": last and last["score"],
+            "severity": last and last["severity"],
             "limit": baseline and baseline.limit,
-            "missing": 0 if ledger.state == "off" else len(last.get("missing", ())),
+            "missing": len(last["missing"]) if last and ledger.state != "off" else 0,
+            "outside": len(last["outside"]) if last else 0,
             "newest": ledger.newest,
             "period": self.process.period,
             "alarms": ledger.announced,
-            "unacknowledged": bool(ledger.alarm and not ledger.alarm["acknowledged"]),
+            "notices": ledger.notices,
+            "worsenings": sudden["notices"] - 1 if sudden else 0,
+            "unacknowledged": [alarm["kind"] for alarm in unseen],
             "shelved": ledger.shelved,
             "version": self.version,
             "retention_days": self.retention_days,
-            "job": [rescore, ledger.summarizing] if rescore or ledger.summarizing else None,
+            "job": job if any(job) else None,
         }
 
     @classmethod
@@ -410,19 +306,23 @@ class Monitor(Resource):
             yield Gauge(
                 "nearwise_monitor_state", meaning, summary["state"] == state, {"state": state}
             )
-        newest, now = summary["newest"], time.time()
-        age = None if newest is None else now - seconds(newest)
-        shelved = _in_force(summary.get("shelved"), now) is not None
-        unseen = summary["unacknowledged"] and not shelved
+        now = time.time()
+        age = None if summary["newest"] is None else now - seconds(summary["newest"])
+        shelved = in_force(summary["shelved"], now) is not None
+        unseen = [] if shelved else summary["unacknowledged"]
         for name, meaning, value in (
             ("score", "The score of the last reading.", summary["score"]),
-            ("severity", "That score over the limit, uncapped.", summary.get("severity")),
+            ("severity", "That score over the limit, uncapped.", summary["severity"]),
             ("limit", "The baseline's limit.", summary["limit"]),
             ("reading_age_seconds", "How long ago the last reading was taken.", age),
             ("period_seconds", "The usual time between readings.", summary["period"]),
             ("missing_tags", "Tags missing or frozen in the last reading.", summary["missing"]),
-            ("alarms", "Alarms announced since the monitor was made.", summary["alarms"]),
-            ("unacknowledged", "1 while an alarm is open, unseen and not shelved.", unseen),
+            ("outside_inputs", "Inputs beyond their range in the baseline.", summary["outside"]),
+            ("alarms", "Sudden alarms announced since the monitor was made.", summary["alarms"]),
+            ("notices", "Notices given since the monitor was made.", summary["notices"]),
+            ("worsenings", "How often the open sudden alarm has got worse.", summary["worsenings"]),
+            ("unacknowledged", "1 while a sudden alarm is open and unseen.", "sudden" in unseen),
+            ("unacknowledged_drift", "1 while a drift is open and unseen.", "drift" in unseen),
             ("shelved", "1 while the monitor is shelved.", shelved),
         ):
             if value is not None:
@@ -432,26 +332,9 @@ class Monitor(Resource):
     def retention(cls, summary: Mapping[str, Any]) -> Mapping[str, float]:
         if summary["retention_days"] is None:
             return {}
-        streams = (READINGS, EVENTS, ALARMS, ALIASES, *SUMMARIES)
+        streams = (READINGS, EVENTS, NOTICES, *alarms.STREAMS, *SUMMARIES)
         return dict.fromkeys(streams, summary["retention_days"] * DAY)
 
 
-def brief(summary: Json) -> Json:
-    """A monitor as the list of monitors shows it."""
-    newest = summary["newest"]
-    return {key: summary.get(key) for key in ("state", "seen", "version", "severity")} | {
-        "awaiting_reading": summary["state"] == "no_data" and not summary["missing"],
-        "last_time": None if newest is None else iso(newest),
-        "shelved": _in_force(summary.get("shelved"), time.time()),
-    }
-
-
-def _in_force(shelved: Json | None, now: float) -> Json | None:
-    return shelved if shelved and now < seconds(key_of(shelved["until"])) else None
-
-
-def _stretches(command: Command) -> tuple[list[NamedMatrix], list[Any]]:
-    """The rows that a command holds, and their times, as the library takes them."""
-    tags, breaks = tuple(command.fields["tags"]), command.fields.get("breaks", [])
-    rows = [NamedMatrix(tags, values) for values in np.split(command.arrays["values"], breaks)]
-    return rows, np.split(command.arrays["times"], breaks)
+def in_force(shelved: Shelved | None, now: float) -> Shelved | None:
+    return shelved if shelved and now < seconds(key_of_iso(shelved["until"])) else None

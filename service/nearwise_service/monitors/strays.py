@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 
 from nearwise.monitor import shortest_gap
 from nearwise_service.monitors.records import READINGS
-from nearwise_service.monitors.times import EARLIEST, key_of
+from nearwise_service.schemas.monitors.times import EARLIEST, key_of
 from nearwise_service.store import History
 
 # Clocks may differ by so many periods, or seconds, before a reading counts as ahead.

@@ -1,8 +1,8 @@
 """The rows behind a baseline or a label: read from ranges of any length, in bounded memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,10 @@ from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
     Floats,
-    Json,
     payload_of,
-    scores_and_values,
+    severities_and_values,
 )
-from nearwise_service.monitors.times import Span, joined
+from nearwise_service.schemas.monitors.times import Span, joined
 from nearwise_service.store import History
 
 
@@ -48,13 +47,15 @@ def read_stretches(
     counts = [history.count(READINGS, *span) for span in spans]
     stretches = []
     for span, runs in zip(spans, _runs_within(counts, max(tags, width)), strict=True):
-        records, place = history.scan(READINGS, *span), 0
+        records = history.scan(READINGS, *span)
+        place = 0
         for run in runs:
-            wanted, place = islice(records, run.start - place, run.stop - place), run.stop
+            wanted = islice(records, run.start - place, run.stop - place)
+            place = run.stop
             keys, values = [], []
             while some := list(islice(wanted, READINGS_AT_ONCE)):
                 keys.append(np.array([record.key for record in some]))
-                values.append(scores_and_values(some, tags)[1])
+                values.append(severities_and_values(some, tags)[1])
             if keys:
                 stretches.append(Stretch(np.concatenate(keys), np.concatenate(values)))
     return stretches
@@ -105,7 +106,7 @@ def as_tables(stretches: Sequence[Stretch], tags: Sequence[str]) -> list[NamedMa
     return [NamedMatrix(names, each.values[:, present]) for each in stretches]
 
 
-def as_fields(stretches: Sequence[Stretch], tags: Sequence[str]) -> tuple[Json, Arrays]:
+def as_fields(stretches: Sequence[Stretch], tags: Sequence[str]) -> tuple[dict[str, Any], Arrays]:
     """The stretches as a command or a record holds them."""
     tables = as_tables(stretches, tags)
     breaks = list(accumulate(len(each.keys) for each in stretches[:-1]))
@@ -116,9 +117,19 @@ def as_fields(stretches: Sequence[Stretch], tags: Sequence[str]) -> tuple[Json, 
     return {"tags": list(tables[0].names), "breaks": breaks}, arrays
 
 
+def from_fields(
+    fields: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> tuple[list[NamedMatrix], list[Floats]]:
+    """The tables and the times of `as_fields`, as the library takes them."""
+    tags = tuple(fields["tags"])
+    tables = [NamedMatrix(tags, part) for part in np.split(arrays["values"], fields["breaks"])]
+    return tables, np.split(arrays["times"], fields["breaks"])
+
+
 def _runs_within(counts: Sequence[int], tags: int) -> Iterator[list[slice]]:
     """For each of some stretches of these lengths, the runs of its rows that are kept."""
-    runs, first = baseline_runs(sum(counts), max(tags, 1)), 0
+    runs = baseline_runs(sum(counts), max(tags, 1))
+    first = 0
     for count in counts:
         cut = (slice(max(run.start - first, 0), min(run.stop - first, count)) for run in runs)
         yield [run for run in cut if run.start < run.stop]

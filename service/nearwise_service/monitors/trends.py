@@ -1,9 +1,9 @@
 """Summaries of the readings, from which a plot of any range is drawn in about the same time.
 
-A summary stands for a run of consecutive readings, and holds the extremes of the score and of each
-tag, with their times. A summary of the first level covers about 64 readings, and one of each higher
-level about 8 summaries of the level below. Each level covers the history without a break, from its
-start up to some time. Past that time, the level below is read instead.
+A summary stands for a run of consecutive readings, and holds the extremes of the severity and of
+each tag, with their times. A summary of the first level covers about 64 readings, and one of each
+higher level about 8 summaries of the level below. Each level covers the history without a break,
+from its start up to some time. Past that time, the level below is read instead.
 """
 
 import struct
@@ -23,20 +23,21 @@ from nearwise_service.monitors.records import (
     Reading,
     padded,
     payload_of,
-    scores_and_values,
     sealed,
+    severities_and_values,
 )
-from nearwise_service.monitors.times import ALWAYS, Span
+from nearwise_service.schemas.monitors.times import ALWAYS, Span
 from nearwise_service.store import History, PendingHistory, Record
 
 SUMMARIES = tuple(f"summaries{level}" for level in range(1, 6))  # By their last reading's time.
 STREAMS = (READINGS, *SUMMARIES)
-RUN, RUN_OF_SUMMARIES = 64, 8
+RUN = 64
+RUN_OF_SUMMARIES = 8
 HEAD = struct.Struct("<3q")  # `first`, `period` and `covered`.
 
 
 class Summary(NamedTuple):
-    """`peaks` has the highest score, then each tag's highest value and its negated lowest.
+    """`peaks` has the highest severity, then each tag's highest value and its negated lowest.
 
     A peak is minus infinity where there was no value. `keys` has the time of each. `period` is the
     usual time between the readings, and `covered` that from the first to the last, less any gaps.
@@ -58,12 +59,14 @@ class Summary(NamedTuple):
 
     @classmethod
     def of_readings(cls, records: Sequence[Record], tags: int) -> "Summary":
-        return cls.of_values([key for key, _ in records], *scores_and_values(records, tags))
+        return cls.of_values([key for key, _ in records], *severities_and_values(records, tags))
 
     @classmethod
-    def of_values(cls, keys: list[int], scores: Floats, values: Floats) -> "Summary":
+    def of_values(cls, keys: list[int], severities: Floats, values: Floats) -> "Summary":
         peaks = np.empty((len(keys), 1 + 2 * values.shape[1]))
-        peaks[:, 0], peaks[:, 1::2], peaks[:, 2::2] = scores, values, -values
+        peaks[:, 0] = severities
+        peaks[:, 1::2] = values
+        peaks[:, 2::2] = -values
         peaks[np.isnan(peaks)] = -np.inf
         intervals = [later - earlier for earlier, later in pairwise(keys)]
         period = median_low(intervals or [0])
@@ -100,7 +103,9 @@ def summarize(
     The work is in proportion to their number. If it would be more, the summaries end early, the
     answer is False, and later calls carry on from there.
     """
-    (start, end), most, whole = changed, 2 * len(written) + READINGS_AT_ONCE, True
+    start, end = changed
+    most = 2 * len(written) + READINGS_AT_ONCE
+    whole = True
     at_hand = {reading.key: reading for reading in written}
     for below, stream in pairwise(STREAMS):
         before = history.last(stream, end=start - 1)
@@ -109,7 +114,8 @@ def summarize(
         end = ALWAYS.end if after is None else after.key
         parts = list(islice(history.scan(below, start, end), most))
         if len(parts) == most:
-            end, whole = ALWAYS.end, False
+            end = ALWAYS.end
+            whole = False
         runs = len(parts) // (RUN if below == READINGS else RUN_OF_SUMMARIES)
         if parts and end != ALWAYS.end:
             runs = max(runs, 1)
@@ -127,10 +133,6 @@ def summarize(
     return whole
 
 
-def has_summaries(history: History) -> bool:
-    return history.first(SUMMARIES[0]) is not None
-
-
 def covered(history: History, span: Span) -> int:
     """The time for which a span has readings, without the gaps between them."""
     parts = list(_cover(history, len(SUMMARIES), span, 0, span.start, span.end - span.start + 1))
@@ -138,9 +140,9 @@ def covered(history: History, span: Span) -> int:
 
 
 def thinned(history: History, span: Span, tags: int, shown: Sequence[int], count: int) -> list[int]:
-    """The times of at most `count` readings that draw the score and the `shown` tags best.
+    """The times of at most `count` readings that draw the severity and the `shown` tags best.
 
-    The extremes of the whole range come first, then the highest score of each slice of time, and
+    The extremes of the whole range come first, then the highest severity of each slice of time, and
     then the tags' extremes in each slice, by how far they stand out from the slices beside it.
     """
     columns = [0, *(1 + 2 * tag + side for tag in shown for side in (0, 1))]
@@ -164,8 +166,8 @@ def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) ->
     if not all(map(at_hand.__contains__, keys)):
         return Summary.of_readings(records, tags)
     readings = [at_hand[key] for key in keys]
-    scores = np.array([verdict and verdict["score"] for _, _, verdict in readings], float)
-    return Summary.of_values(keys, scores, padded([each.values for each in readings], tags))
+    severities = np.array([verdict and verdict["severity"] for _, _, verdict in readings], float)
+    return Summary.of_values(keys, severities, padded([each.values for each in readings], tags))
 
 
 def _shortest_gap(period: int) -> float:

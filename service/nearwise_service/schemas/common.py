@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence, Sized
 from functools import cache
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -16,7 +15,6 @@ from pydantic import (
     Field,
     TypeAdapter,
     WithJsonSchema,
-    WrapValidator,
 )
 
 from nearwise.data.bounds import LARGEST
@@ -54,9 +52,6 @@ Moment = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 """A time in an answer: ISO 8601 text, in UTC."""
 
 Vector = Annotated[list[Number | None], FIRST_ERROR]
-
-OR_MATRIX = WrapValidator(lambda rows, check: rows if type(rows) is np.ndarray else check(rows))
-"""For the "rows" of a table, which `long_json` may have turned into a checked matrix already."""
 
 
 class Strict(BaseModel):

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from nearwise.errors import InputError
 from nearwise.monitor import Alarm
-from nearwise_service.monitors.records import Json, contribution_json, details_json
+from nearwise_service.monitors import views
 from nearwise_service.studies.history import Episode, History, Mask
 from nearwise_service.studies.replay import Replay, replay
+
+Json = dict[str, Any]
 
 WEEK = 7 * 86_400
 # A label may start a little late, so an alarm may lead it by a tenth of its length, within these.
@@ -125,7 +128,10 @@ def _describe(
         "rows": len(span),
         "peak": float(alarm.peak),
         "severity": float(alarm.severity),
-        "tags": [contribution_json(part, history.when_at(part.time)) for part in alarm.tags],
+        "tags": [
+            {**views.contribution(part, ""), "time": history.when_at(part.time)}
+            for part in alarm.tags
+        ],
         "fault": alarm.fault,
         "candidates": [each._asdict() for each in alarm.candidates],
         "label": labels.most_common(1)[0][0] if labels else None,
@@ -181,10 +187,18 @@ def _naming(episodes: list[Episode], run: Replay) -> Json | None:
 
 def _baseline(history: History, run: Replay) -> Json:
     baseline = run.baseline
+    when = history.when_at
+    shown = views.baseline(baseline, None, [], baseline.rows)
     return {
         "rows": baseline.rows,
         "limit": float(baseline.limit),
         "tags": list(baseline.tags),
         "constant": list(baseline.constant),
-        **details_json(baseline, history.when_at),
+        "bands": shown["bands"],
+        "sensitivity": shown["sensitivity"],
+        "modes": shown["modes"],
+        "excursions": [
+            each._asdict() | {"start": when(each.start), "end": when(each.end)}
+            for each in baseline.excursions
+        ],
     }

@@ -10,14 +10,12 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from nearwise_service.api.http import Name, request_key, respond, runtime_of
 from nearwise_service.api.monitors.readings import End, Start
-from nearwise_service.api.monitors.schemas import span_between
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.monitors import alarms, commands, events
-from nearwise_service.monitors.records import BLANK
+from nearwise_service.monitors import alarms, commands, events, reports
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.monitors import answers
-from nearwise_service.store import History
+from nearwise_service.schemas.monitors.requests import span_between
 
 router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])
 
@@ -30,7 +28,11 @@ async def list_alarms(
     request: Request,
     start: Start = None,
     end: End = None,
-    acknowledged: Annotated[bool | None, Query(description="Only those that are, or not.")] = None,
+    kind: Annotated[answers.Kind | None, Query(description="Only those of this kind.")] = None,
+    acknowledged: Annotated[
+        bool | None,
+        Query(description="Only those that are, or that are neither that nor marked as normal."),
+    ] = None,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="A page's `next`.")] = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
     order: Annotated[
@@ -39,14 +41,17 @@ async def list_alarms(
     superseded: Annotated[bool, Query(description="Include those that a rescore retired.")] = False,
 ) -> Response:
     """The alarms that overlap a range of time."""
-    span = span_between(start, end)
-
-    def page(history: History) -> Response:
-        found = alarms.alarms_in(history, span, superseded)
-        found = (alarm for alarm in found if acknowledged in (None, alarm["acknowledged"]))
-        return respond(alarms.page(history, found, limit, order, before))
-
-    return await runtime_of(request).browse(Monitor, name, page)
+    page = partial(
+        alarms.page,
+        span=span_between(start, end),
+        count=limit,
+        order=order,
+        before=before,
+        kinds=alarms.KINDS if kind is None else [kind],
+        acknowledged=acknowledged,
+        superseded=superseded,
+    )
+    return await runtime_of(request).browse(Monitor, name, lambda history: respond(page(history)))
 
 
 @router.get("/report", **described(answer=answers.AlarmReport))
@@ -54,23 +59,25 @@ async def report_alarms(
     name: Name, request: Request, start: Start = None, end: End = None
 ) -> Response:
     """The alarm load by the measures of ISA-18.2, from the range's first reading to its last."""
-    runtime, span = runtime_of(request), span_between(start, end)
+    runtime = runtime_of(request)
+    span = span_between(start, end)
     period = await runtime.read(Monitor, name, lambda monitor: monitor.process.period, quick=True)
-    report = partial(alarms.report, asked=span, period=period)
+    report = partial(reports.alarm_load, asked=span, period=period)
     return respond(await runtime.browse(Monitor, name, report))
 
 
 @router.get("/alarms/{id}", **described(answer=answers.Alarm))
 async def get_alarm(name: Name, id: AlarmId, request: Request) -> Response:
     """One alarm."""
-    find = partial(alarms.find_alarm, id=id)
+    find = partial(alarms.find, id=id)
     return respond(await runtime_of(request).browse(Monitor, name, find))
 
 
 @router.post("/alarms/{id}/acknowledge", **described(answer=answers.Alarm, write=True))
 async def acknowledge_alarm(name: Name, id: AlarmId, request: Request) -> Response:
-    """Mark an alarm as seen. It stays open until the process is back to normal."""
-    acknowledge, key = partial(commands.acknowledge, id=id), request_key(request)
+    """Mark an alarm as seen, until its next notice. It stays open until the process is normal."""
+    acknowledge = partial(commands.acknowledge, id=id)
+    key = request_key(request)
     return respond(await runtime_of(request).write(Monitor, name, acknowledge, request_key=key))
 
 
@@ -94,14 +101,15 @@ async def stream_events(
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events, from now or from an event's id. The stream does not end by itself.
 
-    `verdict` carries a Verdict. `alarm` carries an Alarm that has opened, closed, changed its
-    fault, or been acknowledged or labelled. `shelved` tells of shelving and of its end, and
-    `rescored` that a rescore is over. `reset` says that events were missed: the last 10,000 are
-    kept, and the id `0` asks for them all.
+    `verdict` carries a Verdict. `alarm` carries an Alarm that has opened, closed, got worse,
+    changed its fault, or been acknowledged or labelled. `notice` carries a Notice: what whoever is
+    on call must be told. `shelved` tells of shelving and of its end, and `rescored` that a rescore
+    is over. `reset` says that events were missed: the last 10,000 are kept, and the id `0` asks
+    for them all.
     """
     # An id without data is no event, but a client resumes from it all the same.
     yield ServerSentEvent(id=str(cursor), comment="ping")
-    left_out = {BLANK} if verdicts else {BLANK, "verdict"}
+    left_out = {events.BLANK} if verdicts else {events.BLANK, "verdict"}
     async for run in events.follow(runtime_of(request), name, cursor):
         for id, kind, data in run:
             if kind not in left_out:

@@ -5,17 +5,14 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
-from nearwise_service.api.http import Name, read_json, request_key, respond, runtime_of
-from nearwise_service.api.monitors.schemas import NewBaseline
+from nearwise_service.api.http import Name, request_key, respond, runtime_of
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors import baselines, rescoring
-from nearwise_service.monitors.records import Json
+from nearwise_service.monitors import baselines, descriptions, previews, rescoring
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.runtime.commit import RequestKey
-from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.monitors import answers
+from nearwise_service.schemas.monitors.requests import NewBaseline
 
 router = Router(prefix="/v1/monitors/{name}", tags=["baselines"])
 
@@ -25,16 +22,17 @@ Preview = Annotated[
 RangeIndex = Annotated[int, Path(ge=0, description="Its place among the ranges.", examples=[0])]
 
 
-@router.put("/baseline", **described(body=NewBaseline, answer=answers.FittedBaseline, write=True))
-async def set_baseline(name: Name, request: Request, preview: Preview = False) -> Response:
+@router.put("/baseline", **described(answer=answers.FittedBaseline, write=True))
+async def set_baseline(
+    name: Name, body: NewBaseline, request: Request, preview: Preview = False
+) -> Response:
     """Take the stored readings of these ranges as normal, until another baseline is set.
 
     A monitor's first baseline also judges the readings that are stored after its last range.
     A later one closes an open alarm, and leaves stored verdicts as they are until a rescore.
     """
-    body, key = await read_json(request, NewBaseline.model_validate)
     choice = baselines.Choice([each.span for each in body.ranges], body.id)
-    return respond(await _choose(runtime_of(request), name, choice, key, preview))
+    return respond(await _choose(request, name, choice, preview))
 
 
 @router.delete("/baseline/ranges/{index}", **described(answer=answers.FittedBaseline, write=True))
@@ -42,14 +40,14 @@ async def remove_baseline_range(
     name: Name, index: RangeIndex, request: Request, preview: Preview = False
 ) -> Response:
     """Set the baseline again without one of its ranges."""
-    choice, key = baselines.Choice(without=index), request_key(request)
-    return respond(await _choose(runtime_of(request), name, choice, key, preview))
+    choice = baselines.Choice(without=index)
+    return respond(await _choose(request, name, choice, preview))
 
 
 @router.get("/baseline", **described(answer=answers.Baseline))
 async def get_baseline(name: Name, request: Request) -> Response:
     """The baseline's ranges, its limit, and what it made of each tag."""
-    baseline = await runtime_of(request).read(Monitor, name, Monitor.describe_baseline)
+    baseline = await runtime_of(request).read(Monitor, name, descriptions.baseline)
     if baseline is None:
         raise NotFound(f"The monitor {name!r} has no baseline yet. PUT one here.")
     return respond(baseline)
@@ -58,17 +56,24 @@ async def get_baseline(name: Name, request: Request) -> Response:
 @router.get("/baselines", **described(answer=answers.BaselineList))
 async def list_baselines(name: Name, request: Request) -> Response:
     """The last ten baselines, newest first. Any of them can be set again by its id."""
-    listed = await runtime_of(request).read(Monitor, name, Monitor.describe_baselines)
-    return respond({"baselines": listed})
+    listed = await runtime_of(request).read(Monitor, name, descriptions.baselines)
+    return respond(answers.BaselineList(baselines=listed))
 
 
 async def _choose(
-    runtime: Runtime, name: str, choice: baselines.Choice, key: RequestKey | None, preview: bool
-) -> Json:
+    request: Request, name: str, choice: baselines.Choice, preview: bool
+) -> answers.FittedBaseline:
+    runtime = runtime_of(request)
     if preview:
-        monitor = await runtime.read(Monitor, name, Monitor.copy)
-        return await runtime.work(Monitor, name, partial(baselines.preview, monitor, choice=choice))
-    answer = await baselines.set_baseline(runtime, name, choice, key)
+        fit = await baselines.fit(runtime, name, choice)
+        trial = await runtime.read(Monitor, name, Monitor.copy)
+        return await runtime.work(Monitor, name, partial(previews.baseline, trial, fit))
+    key = request_key(request)
+    answer: answers.FittedBaseline | None = await runtime.answered(Monitor, name, key)
+    if answer is None:
+        fit = await baselines.fit(runtime, name, choice)
+        adopt = partial(baselines.adopt, fit=fit, limits=runtime.limits)
+        answer = await runtime.write(Monitor, name, adopt, request_key=key)
     if answer["judged"]:
         await rescoring.finish(runtime, name)
     return answer

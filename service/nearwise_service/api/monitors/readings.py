@@ -10,6 +10,7 @@ from fastapi import Query, Request, Response
 
 from nearwise.data.features import NamedMatrix
 from nearwise.errors import InputError
+from nearwise.monitor import ProcessMonitor
 from nearwise_service.api.http import (
     Name,
     hold,
@@ -20,25 +21,24 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.monitors.schemas import (
-    DEFAULTS,
-    NewReading,
-    ReadingTable,
-    Time,
-    span_between,
-)
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors import commands, intake, reports, trends
-from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.times import key_of
+from nearwise_service.monitors import commands, intake, reports
+from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import gather
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.common import one_or_many
 from nearwise_service.schemas.monitors import answers
+from nearwise_service.schemas.monitors.requests import (
+    NewReading,
+    ReadingTable,
+    Time,
+    span_between,
+)
+from nearwise_service.schemas.monitors.times import key_of
 from nearwise_service.settings import Limits
 from nearwise_service.store import History
 
@@ -46,6 +46,8 @@ router = Router(prefix="/v1/monitors/{name}", tags=["readings"])
 
 Start = Annotated[Time | None, Query(description="The earliest time to include.")]
 End = Annotated[Time | None, Query(description="The latest time to include.")]
+Tags = Annotated[list[str] | None, Query(description="Show only these tags.")]
+DEFAULTS = default_config()
 MOST_READINGS = 10_000
 LONG_BATCH = 1_000  # Beyond so many readings, queries do not wait for the batch.
 
@@ -76,7 +78,8 @@ async def add_readings(
     conflicts reported. A reading older than the newest is stored, but not scored.
     """
     runtime = runtime_of(request)
-    limits, body = runtime.limits, await read_body(request)
+    limits = runtime.limits
+    body = await read_body(request)
     if is_file(request):
         batch = await _from_file(request, body)
     elif "timezone" in request.query_params:
@@ -87,7 +90,7 @@ async def add_readings(
     if preview:
         return respond(await _preview(runtime, name, batch))
     take = partial(intake.take, batch=batch, limits=limits, verdicts=verdicts)
-    key = request_key(request, body)
+    key = request_key(request)
     long = len(batch.keys) > LONG_BATCH
     return respond(
         await runtime.write(Monitor, name, take, create=DEFAULTS, request_key=key, long=long)
@@ -108,25 +111,44 @@ async def list_readings(
             ge=1,
             le=MOST_READINGS,
             description="Thin the whole range to at most this many readings, for a plot: the "
-            "highest score of each slice of time, and the highs and lows of the tags shown.",
+            "highest severity of each slice of time, and the highs and lows of the tags shown.",
         ),
     ] = None,
-    tags: Annotated[list[str] | None, Query(description="Show only these tags' values.")] = None,
+    tags: Tags = None,
+    expected: Annotated[
+        bool, Query(description="Add what each tag should read, under the present baseline.")
+    ] = False,
 ) -> Response:
     """Stored readings with their scores, oldest first."""
     span = span_between(start, end)
     if after is not None:
         span = span._replace(start=max(span.start, after + 1))
     runtime = runtime_of(request)
+    process = await runtime.read(Monitor, name, _process) if expected else None
 
-    def read(history: History) -> tuple[Response, bool]:
-        page = reports.list_readings(history, span, tags, points or limit, thin=bool(points))
-        return respond(page), page["thinned"] and not trends.has_summaries(history)
+    def read(history: History) -> Response:
+        count = points or limit
+        page = reports.list_readings(history, span, tags, count, thin=bool(points), process=process)
+        return respond(page)
 
-    response, lacks_summaries = await runtime.browse(Monitor, name, read)
-    if lacks_summaries:  # As a history from before they were kept does, until it is written to.
-        runtime.start_job(Monitor, name)
-    return response
+    return await runtime.browse(Monitor, name, read)
+
+
+@router.get("/drift", **described(answer=answers.Drift))
+async def get_drift(
+    name: Name,
+    request: Request,
+    start: Start = None,
+    end: End = None,
+    points: Annotated[int, Query(ge=1, le=500, description="Slices of the range.")] = 100,
+    tags: Tags = None,
+) -> Response:
+    """How far each tag stands from the present baseline: now, and over a range of time."""
+    runtime = runtime_of(request)
+    span = span_between(start, end)
+    process = await runtime.read(Monitor, name, _process)
+    read = partial(reports.drift, process=process, asked=span, tags=tags, points=points)
+    return respond(await runtime.browse(Monitor, name, read))
 
 
 @router.delete("/readings", **described(answer=answers.Deleted, write=True))
@@ -144,7 +166,11 @@ async def delete_readings(
     return respond(await runtime_of(request).write(Monitor, name, delete, request_key=key))
 
 
-async def _preview(runtime: Runtime, name: str, batch: intake.Batch) -> Any:
+def _process(monitor: Monitor) -> ProcessMonitor:
+    return monitor.process.copy()
+
+
+async def _preview(runtime: Runtime, name: str, batch: intake.Batch) -> answers.Intake:
     preview = partial(intake.preview, batch=batch, now=time.time(), limits=runtime.limits)
     try:
         monitor = await runtime.read(Monitor, name, Monitor.copy)
@@ -157,7 +183,9 @@ async def _from_file(request: Request, body: bytes) -> intake.Batch:
     table = await read_upload(request, body, timed=True)
     assert table.times is not None
     keys = [key_of(moment) for moment in table.times.tolist()]
-    return intake.Batch(NamedMatrix(table.names, table.values), keys, table.warnings, table.roles)
+    return intake.Batch(
+        NamedMatrix(table.names, table.values), keys, table.warnings, dict(table.roles)
+    )
 
 
 def _from_json(body: bytes, limits: Limits) -> intake.Batch:

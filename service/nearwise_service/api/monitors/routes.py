@@ -8,26 +8,25 @@ from fastapi import Request, Response
 from nearwise_service.api.http import (
     Name,
     download,
-    read_json,
     request_key,
     respond,
     runtime_of,
 )
-from nearwise_service.api.monitors.schemas import (
+from nearwise_service.api.openapi import SNAPSHOT, described
+from nearwise_service.api.routing import Router
+from nearwise_service.monitors import baselines, commands, descriptions, reports, rescoring
+from nearwise_service.monitors.records import READINGS
+from nearwise_service.monitors.resource import Monitor, default_config
+from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.common import NewName
+from nearwise_service.schemas.monitors import answers
+from nearwise_service.schemas.monitors.requests import (
     MonitorChanges,
     MonitorSettings,
     NewRescore,
     Shelving,
     span_between,
 )
-from nearwise_service.api.openapi import SNAPSHOT, described
-from nearwise_service.api.routing import Router
-from nearwise_service.monitors import baselines, commands, reports, rescoring
-from nearwise_service.monitors.records import READINGS, Json
-from nearwise_service.monitors.resource import Monitor, brief
-from nearwise_service.runtime.registry import Runtime
-from nearwise_service.schemas.common import NewName
-from nearwise_service.schemas.monitors import answers
 
 router = Router(prefix="/v1/monitors", tags=["monitors"])
 
@@ -36,18 +35,21 @@ router = Router(prefix="/v1/monitors", tags=["monitors"])
 async def list_monitors(request: Request) -> Response:
     """Every monitor, by name."""
     summaries = await runtime_of(request).summaries(Monitor)
-    return respond({"monitors": [{"name": name} | brief(each) for name, each in summaries.items()]})
+    monitors: list[answers.MonitorBrief] = [
+        {"name": name, **descriptions.standing(summary)} for name, summary in summaries.items()
+    ]
+    return respond(answers.MonitorList(monitors=monitors))
 
 
 @router.put(
     "/{name}",
-    **described(body=MonitorSettings, answer=answers.MonitorState, write=True, creates=True),
+    **described(answer=answers.MonitorState, write=True, creates=True),
 )
-async def create_monitor(name: Name, request: Request) -> Response:
+async def create_monitor(name: Name, body: MonitorSettings, request: Request) -> Response:
     """Create a monitor: 201; 200 if it exists with these settings; 409 if it has others."""
     runtime = runtime_of(request)
-    body, key = await read_json(request, MonitorSettings.model_validate)
-    config = commands.checked(body.model_dump(), runtime.limits)
+    key = request_key(request)
+    config = default_config() | commands.checked(body, runtime.limits)
     confirm = partial(commands.confirm, config=config)
     created, state = await runtime.write(Monitor, name, confirm, create=config, request_key=key)
     return respond(await _completed(runtime, name, state), 201 if created else 200)
@@ -57,20 +59,20 @@ async def create_monitor(name: Name, request: Request) -> Response:
 async def get_monitor(name: Name, request: Request) -> Response:
     """A monitor's settings, baseline, last verdict and open alarm."""
     runtime = runtime_of(request)
-    state = await runtime.read(Monitor, name, Monitor.describe)
+    state = await runtime.read(Monitor, name, descriptions.describe)
     return respond(await _completed(runtime, name, state))
 
 
-@router.patch("/{name}", **described(body=MonitorChanges, answer=answers.MonitorState, write=True))
-async def change_monitor(name: Name, request: Request) -> Response:
+@router.patch("/{name}", **described(answer=answers.MonitorState, write=True))
+async def change_monitor(name: Name, body: MonitorChanges, request: Request) -> Response:
     """Change some settings. History and labels stay.
 
-    A change to `false_alarm_rate`, `treatments`, `smoothing`, `lags` or `running` fits the
-    baseline's rows again, which closes an open alarm.
+    A change to `false_alarm_rate`, `treatments`, `smoothing`, `lags`, `running` or `inputs` fits
+    the baseline's rows again, which closes an open alarm.
     """
     runtime = runtime_of(request)
-    body, key = await read_json(request, MonitorChanges.model_validate)
-    given = commands.checked(body.model_dump(exclude_unset=True), runtime.limits)
+    key = request_key(request)
+    given = commands.checked(body, runtime.limits)
     state = await baselines.change_settings(runtime, name, given, key)
     return respond(await _completed(runtime, name, state))
 
@@ -82,11 +84,11 @@ async def delete_monitor(name: Name, request: Request) -> Response:
     return Response(status_code=204)
 
 
-@router.post("/{name}/rename", **described(body=NewName, answer=answers.MonitorState, write=True))
-async def rename_monitor(name: Name, request: Request) -> Response:
+@router.post("/{name}/rename", **described(answer=answers.MonitorState, write=True))
+async def rename_monitor(name: Name, body: NewName, request: Request) -> Response:
     """Give a monitor another name. It keeps its history, and its event streams end."""
     runtime = runtime_of(request)
-    body, key = await read_json(request, NewName.model_validate)
+    key = request_key(request)
     await runtime.rename(Monitor, name, body.name, key)
     runtime.start_job(Monitor, body.name)  # A rescore that ran under the old name has stopped.
     return await get_monitor(body.name, request)
@@ -94,16 +96,17 @@ async def rename_monitor(name: Name, request: Request) -> Response:
 
 @router.post(
     "/{name}/rescore",
-    **described(body=NewRescore, answer=answers.MonitorState, status=202, write=True),
+    **described(answer=answers.MonitorState, status=202, write=True),
 )
-async def rescore_monitor(name: Name, request: Request) -> Response:
+async def rescore_monitor(name: Name, body: NewRescore, request: Request) -> Response:
     """Judge stored readings again, by the baseline, labels and settings as they are now.
 
-    The work goes on after the answer, until the monitor's `rescoring` is null. An old alarm that a
-    person has acknowledged or labelled carries over to the new one, or stays as `superseded`.
+    The work goes on after the answer, until the monitor's `rescoring` is null. Labels and
+    acknowledgements stay with their times. An old alarm that had one, and is not found again,
+    stays as `superseded`.
     """
     runtime = runtime_of(request)
-    body, key = await read_json(request, NewRescore.model_validate)
+    key = request_key(request)
     span = span_between(body.start, body.end)
     total = await runtime.browse(Monitor, name, lambda history: history.count(READINGS, *span))
     begin = partial(rescoring.begin, span=span, total=total)
@@ -112,12 +115,12 @@ async def rescore_monitor(name: Name, request: Request) -> Response:
     return respond(await _completed(runtime, name, state), 202)
 
 
-@router.post("/{name}/shelve", **described(body=Shelving, answer=answers.MonitorState, write=True))
-async def shelve_monitor(name: Name, request: Request) -> Response:
+@router.post("/{name}/shelve", **described(answer=answers.MonitorState, write=True))
+async def shelve_monitor(name: Name, body: Shelving, request: Request) -> Response:
     """Announce no new alarm until a time. Readings are scored and alarms stored as ever."""
     runtime = runtime_of(request)
-    body, key = await read_json(request, Shelving.model_validate)
-    shelve = partial(commands.shelve, until=body.until, reason=body.reason)
+    key = request_key(request)
+    shelve = partial(commands.shelve, shelving=body)
     state = await runtime.write(Monitor, name, shelve, request_key=key)
     return respond(await _completed(runtime, name, state))
 
@@ -138,7 +141,9 @@ async def export_monitor(name: Name, request: Request) -> Response:
     return download(name, file.getvalue())
 
 
-async def _completed(runtime: Runtime, name: str, state: Json) -> Json:
+async def _completed(
+    runtime: Runtime, name: str, state: answers.Description
+) -> answers.MonitorState:
     first_time = await runtime.browse(Monitor, name, reports.first_time)
-    last = first_time and state["last"]  # It holds values, so it expires with its reading.
+    last = None if first_time is None else state["last"]  # Its values expire with its reading.
     return {"name": name, **state, "first_time": first_time, "last": last}

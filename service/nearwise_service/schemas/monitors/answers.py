@@ -6,7 +6,10 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses 
 
 from nearwise_service.schemas.common import Moment, about
 
-State = Literal["no_baseline", "normal", "alarm", "no_data", "off"]
+State = Literal["no_baseline", "normal", "drift", "alarm", "no_data", "off"]
+Kind = Literal["sudden", "drift"]
+News = Literal["alarm", "drift", "worse"]
+Change = Literal["baseline", "labels", "settings", "readings"]
 
 
 class Band(TypedDict):
@@ -48,20 +51,25 @@ class Verdict(TypedDict):
     tags: Annotated[list[Contribution], about("The largest, over the limit or in an alarm.")]
     missing: Annotated[list[str], about("The baseline's tags that the score goes without.")]
     frozen: Annotated[list[str], about("Tags that have held one value for unusually long.")]
-    alarm: int | None
+    outside: Annotated[list[str], about("Inputs that are beyond their range in the baseline.")]
+    notice: Annotated[News | None, about("What somebody must be told at this reading.")]
+    alarm: Annotated[int | None, about("The open sudden alarm, or else the open drift.")]
     shelved: Annotated[bool, about("Whether the monitor was shelved when the reading came.")]
 
 
 class FoundAlarm(TypedDict):
     """A stretch of abnormal operation, as the monitor sees it."""
 
+    kind: Annotated[Kind, about("A drift is slow, and of lower rank.")]
     start: Moment
     end: Annotated[Moment | None, about("Null while it is open.")]
     reason: Annotated[
-        Literal["recovered", "gap", "off", "baseline", "restart", "rescore"] | None,
+        Literal["recovered", "gap", "off", "baseline", "restart", "rescore", "accepted"] | None,
         about("Why it closed."),
     ]
-    severity: Annotated[float | None, about("The highest of its readings.")]
+    notices: Annotated[int, about("1 for its opening, and 1 more each time that it got worse.")]
+    noticed: Annotated[Moment, about("The time of the last of those.")]
+    severity: Annotated[float, about("The highest of its readings.")]
     peak: float
     peak_time: Annotated[Moment, about("That of the reading farthest from normal.")]
     limit: float
@@ -75,12 +83,25 @@ class Alarm(FoundAlarm):
 
     id: int
     follows: Annotated[int | None, about("The alarm that a gap closed just before this one.")]
-    acknowledged: bool
+    acknowledged: Annotated[bool, about("Whether a person has seen it since its last notice.")]
     superseded: Annotated[bool, about("Whether a rescore has found no alarm in its place.")]
     shelved: Annotated[bool, about("Whether shelving has kept it from being announced.")]
     label: Annotated[str | None, about("What a person has called it.")]
     normal: Annotated[bool, about("Whether a person has marked it as normal.")]
     label_id: Annotated[int | None, about("That label's or mark's.")]
+
+
+class Notice(TypedDict):
+    """What whoever is on call must be told. It holds no values of readings."""
+
+    notice: News
+    time: Annotated[Moment, about("That of the reading.")]
+    announced: Annotated[Moment, about("By the server's clock.")]
+    alarm: int
+    kind: Kind
+    severity: float
+    fault: str
+    tags: Annotated[list[str], about("The leading ones.")]
 
 
 class LeadingTag(TypedDict):
@@ -94,7 +115,8 @@ class AlarmReport(TypedDict):
     start: Moment | None
     end: Moment | None
     alarms: int
-    unacknowledged: int
+    drifts: Annotated[int, about("These count in no other field.")]
+    unacknowledged: Annotated[int, about("Neither acknowledged nor marked as normal.")]
     time_in_alarm: Annotated[float | None, about("A share, from 0 to 1.")]
     alarms_per_day: float | None
     chattering: Annotated[list[int], about("Alarms that opened three in a minute or 60 periods.")]
@@ -137,6 +159,7 @@ class BaselineBrief(TypedDict):
     limit: float
     readings: int
     rows: int
+    period: Annotated[float | None, about("The usual seconds between its readings.")]
     current: bool
 
 
@@ -154,6 +177,7 @@ class Baseline(TypedDict):
     rows: Annotated[int, about("Those that it was fitted on.")]
     lags: int
     tags: Annotated[list[str], about("Those that are scored.")]
+    inputs: Annotated[list[str], about("Those that explain the others, and never alarm.")]
     drifting: list[str]
     constant: list[str]
     ignored: Annotated[list[str], about("By `treatments`, or as missing from most rows.")]
@@ -165,12 +189,13 @@ class Baseline(TypedDict):
 
 
 class PreviewedHistory(TypedDict):
-    """What a rescore would make of the newest million readings."""
+    """What a baseline would make of the readings that it is to judge: the newest million."""
 
     start: Moment | None
     end: Moment | None
     readings: int
     in_alarm: Annotated[float, about("Their share.")]
+    in_drift: Annotated[float, about("The share that is in a drift, and in no sudden alarm.")]
     count: int
     alarms: Annotated[list[FoundAlarm], about("The 200 most severe, in time order.")]
 
@@ -182,15 +207,34 @@ class FittedBaseline(Baseline):
     history: NotRequired[Annotated[PreviewedHistory | None, about("Only in a preview.")]]
 
 
-class Label(StoredRange):
-    """What a person has called a range or an alarm: a fault's label, or normal."""
+class LabelledRange(StoredRange):
+    """What a person has called a range of time: a fault's label, or normal."""
+
+    label: Annotated[str | None, about("Null for a mark, and for an accepted drift.")]
+    normal: Annotated[bool, about("Whether it is one of those two.")]
+    accepted: Annotated[dict[str, float] | None, about("An accepted drift's offsets, by tag.")]
+    rows: Annotated[int, about("The readings that it teaches by.")]
+    alarm: Annotated[int | None, about("The alarm whose time it took, if any.")]
+    kind: Annotated[Kind | None, about("That alarm's. It shows on no alarm of the other kind.")]
+    warnings: list[str]
+
+
+class Label(LabelledRange):
+    """A stored label, mark or accepted drift."""
 
     id: int
-    label: Annotated[str | None, about("Null for a mark.")]
-    normal: Annotated[bool, about("Whether it marks the readings as normal.")]
-    rows: int
-    alarm: int | None
-    warnings: list[str]
+
+
+class AddedLabel(LabelledRange):
+    """A new label or mark, or a preview of one."""
+
+    id: Annotated[int | None, about("Null in a preview.")]
+    silenced: NotRequired[
+        Annotated[list[int] | None, about("In a preview: the alarms that a mark would remove.")]
+    ]
+    alarms: NotRequired[
+        Annotated[list[Alarm] | None, about("The 200 most severe of those, in time order.")]
+    ]
 
 
 class LabelList(TypedDict):
@@ -211,40 +255,50 @@ class Rescoring(TypedDict):
     total: int
 
 
-class MonitorBrief(TypedDict):
-    """A monitor in the list of all."""
+class Standing(TypedDict):
+    """How a monitor stands."""
 
-    name: str
     state: State
     seen: int
     last_time: Moment | None
     version: Annotated[int, about("Counts changes to the settings, baseline and labels.")]
     severity: Annotated[float | None, about("That of the last reading.")]
     shelved: Shelved | None
+    unacknowledged: Annotated[list[Kind], about("The kinds of open alarm that nobody has seen.")]
     awaiting_reading: Annotated[bool, about("Whether `no_data` means that none has come yet.")]
+
+
+class MonitorBrief(Standing):
+    """A monitor in the list of all."""
+
+    name: str
 
 
 class MonitorList(TypedDict):
     monitors: list[MonitorBrief]
 
 
-class MonitorState(MonitorBrief):
-    """A monitor's settings, and how its process stands."""
+class Description(Standing):
+    """All that a monitor can say of itself without its history."""
 
     config: dict[str, Any]
     tags: Annotated[list[str], about("Every tag that has had a value.")]
     last: Verdict | None
-    first_time: Annotated[Moment | None, about("That of the oldest stored reading.")]
     period: Annotated[float | None, about("The usual seconds between readings.")]
     baseline: Baseline | None
-    alarm: Annotated[Alarm | None, about("The open one.")]
+    alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
+    drift: Annotated[Alarm | None, about("The open drift, also beneath a sudden alarm.")]
     labels: Annotated[dict[str, int], about("The rows that carry each label.")]
-    stale: Annotated[
-        list[Literal["baseline", "labels", "settings", "readings"]],
-        about("What has changed since the stored readings were judged."),
-    ]
+    stale: Annotated[list[Change], about("What has changed since the readings were judged.")]
     rescoring: Rescoring | None
     warnings: list[str]
+
+
+class MonitorState(Description):
+    """A monitor's settings, and how its process stands."""
+
+    name: str
+    first_time: Annotated[Moment | None, about("That of the oldest stored reading.")]
 
 
 class Intake(TypedDict):
@@ -253,7 +307,7 @@ class Intake(TypedDict):
     accepted: Annotated[int, about("Readings stored for new times, the late ones too.")]
     repeated: Annotated[int, about("Readings that were stored already.")]
     merged: Annotated[int, about("Readings that gained tags.")]
-    late: Annotated[int, about("Readings older than the newest, which are not scored.")]
+    late: Annotated[int, about("Readings dated out of turn, which are not scored.")]
     conflicts: Annotated[int, about("Values that differ from those stored, which stand.")]
     verdicts: Annotated[list[Verdict], about("In time order. A late reading has none.")]
     alarms: Annotated[list[Alarm], about("Those that these readings opened, fed or closed.")]
@@ -280,13 +334,25 @@ class StoredReading(TypedDict):
     limit: float | None
     severity: float | None
     fault: str | None
+    notice: News | None
     alarm: int | None
+    expected: NotRequired[
+        Annotated[dict[str, float] | None, about("If asked for: by tag, under today's baseline.")]
+    ]
 
 
 class ReadingPage(TypedDict):
     readings: list[StoredReading]
     next: Annotated[str | None, about("Send it as `after` for the next page.")]
     thinned: bool
+
+
+class Drift(TypedDict):
+    """How far each tag stands from the baseline, in its own units, given the inputs."""
+
+    offsets: Annotated[dict[str, float], about("Now. These are what accepting would add.")]
+    times: Annotated[list[Moment], about("The middle of each slice of time that has readings.")]
+    trends: Annotated[dict[str, list[float | None]], about("By tag, its median in each slice.")]
 
 
 class Deleted(TypedDict):
@@ -307,7 +373,7 @@ class SimilarEpisodes(TypedDict):
 
 
 class Event(TypedDict):
-    """A `verdict`, an `alarm`, `shelved`, `rescored`, or a `reset`: events were missed."""
+    """A `verdict`, an `alarm`, a `notice`, `shelved`, `rescored`, or a `reset`."""
 
     id: str | None
     event: str

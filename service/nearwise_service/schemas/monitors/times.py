@@ -1,12 +1,14 @@
 """Times as the keys of history: whole microseconds since 1970."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise.data.times import iso, microseconds
+from nearwise_service.schemas.monitors.answers import StoredRange
 
 DAY = 86_400  # In seconds.
 # The library counts in float seconds, which tell microseconds apart only this far from 1970.
@@ -23,24 +25,35 @@ class Span(NamedTuple):
     end: int
 
     @classmethod
-    def of(cls, shown: Mapping[str, Any]) -> "Span":
+    def of(cls, shown: StoredRange) -> "Span":
         """Undo `to_json`."""
-        return cls(key_of(shown["start"]), key_of(shown["end"]))
+        return cls(key_of_iso(shown["start"]), key_of_iso(shown["end"]))
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+    def shared(self, other: "Span") -> int:
+        """The length of their overlap, which is negative if they have none."""
+        return min(self.end, other.end) - max(self.start, other.start)
 
     def overlaps(self, other: "Span") -> bool:
         return self.start <= other.end and other.start <= self.end
 
     def holds(self, time: str) -> bool:
-        return self.start <= key_of(time) <= self.end
+        return self.start <= key_of_iso(time) <= self.end
 
     def __str__(self) -> str:
         return f"{iso(self.start)} to {iso(self.end)}"
 
-    def to_json(self) -> dict[str, str]:
+    def to_json(self) -> StoredRange:
         return {"start": iso(self.start), "end": iso(self.end)}
 
 
 ALWAYS = Span(-(2**62), 2**62)
+
+key_of_iso = lru_cache(maxsize=8192)(microseconds)
+"""Undoes `iso`. Labels and open alarms are asked for the same times again and again."""
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -69,6 +82,11 @@ def key_of(time: object) -> int:
 
 def seconds(key: int) -> float:
     return key / 1_000_000
+
+
+def moment(time: float) -> str:
+    """The text of a time in the library's seconds."""
+    return iso(round(time * 1_000_000))
 
 
 def iso_each(keys: Sequence[int]) -> list[str]:

@@ -14,11 +14,8 @@ from pydantic import (
 from nearwise.data.parameters import MONITOR
 from nearwise.data.times import iso
 from nearwise.errors import InputError
-from nearwise_service.monitors.resource import default_config
-from nearwise_service.monitors.times import ALWAYS, Span, key_of
 from nearwise_service.schemas.common import (
     FIRST_ERROR,
-    OR_MATRIX,
     Number,
     Strict,
     Text,
@@ -27,10 +24,10 @@ from nearwise_service.schemas.common import (
     check_widths,
     example,
 )
+from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of
 
 START, END = "2026-01-05T08:00:00Z", "2026-01-05T09:30:00Z"
 VALUES = {"flow": 12.1, "pressure": 3.02}
-DEFAULTS = default_config()
 TIME_SCHEMA = {
     "anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}],
     "description": "ISO 8601, in UTC unless it has an offset; or seconds since 1970.",
@@ -42,9 +39,9 @@ Time = Annotated[int, BeforeValidator(key_of), WithJsonSchema(TIME_SCHEMA)]
 Id = Annotated[int, Field(ge=1, lt=2**63)]
 
 
-def _parameter(name: str, description: str) -> Any:
+def _parameter(name: str, default: float | None, description: str) -> Any:
     rule: Any = MONITOR[name]
-    return Field(DEFAULTS[name], ge=rule.low, le=rule.high, description=description)
+    return Field(default, ge=rule.low, le=rule.high, description=description)
 
 
 class Running(Strict):
@@ -66,22 +63,28 @@ class MonitorSettings(Strict):
     model_config = example({"false_alarm_rate": 0.005, "treatments": {"run_hours": "ignore"}})
 
     false_alarm_rate: float = _parameter(
-        "false_alarm_rate", "The share of normal readings whose score may pass the limit."
+        "false_alarm_rate", 0.01, "The share of normal readings whose score may pass the limit."
     )
     treatments: dict[str, Literal["level", "difference", "ignore"]] = Field(
         {}, description="How to score a tag. By default, one that drifts is scored by difference."
     )
-    open_after: int = _parameter("open_after", "Readings over the limit that open an alarm.")
-    close_after: int = _parameter("close_after", "Readings under the deadband that close it.")
-    deadband: float = _parameter("deadband", "How far under the limit, as a share of it.")
-    smoothing: float = _parameter("smoothing", "The weight of the previous score in the next.")
-    lags: int = _parameter("lags", "Earlier readings scored with each, if the baseline allows.")
-    frozen_after: int = _parameter("frozen_after", "Readings at one value that freeze a tag.")
-    period: float | None = _parameter("period", "Usual seconds between readings; null infers it.")
-    memory: int = _parameter("memory", "The most rows that the fault library keeps for naming.")
-    seed: int = _parameter("seed", "Seeds the fault library's learner.")
+    open_after: int = _parameter("open_after", 3, "Readings over the limit that open an alarm.")
+    close_after: int = _parameter("close_after", 10, "Readings under the deadband that close it.")
+    deadband: float = _parameter("deadband", 0.1, "How far under the limit, as a share of it.")
+    smoothing: float = _parameter("smoothing", 0.7, "The weight of the previous score in the next.")
+    lags: int = _parameter("lags", 2, "Earlier readings scored with each, if the baseline allows.")
+    frozen_after: int = _parameter("frozen_after", 30, "Readings at one value that freeze a tag.")
+    period: float | None = _parameter(
+        "period", None, "Usual seconds between readings; null infers it."
+    )
+    memory: int = _parameter(
+        "memory", 8192, "The most rows that the fault library keeps for naming."
+    )
+    seed: int = _parameter("seed", 0, "Seeds the fault library's learner.")
     running: Running | None = None
-    inputs: list[str] = Field([], description="Tags that explain the others, and never alarm.")
+    inputs: Annotated[list[Text], FIRST_ERROR] = Field(
+        [], description="Tags such as load and weather, which explain the others and never alarm."
+    )
     retention_days: float | None = Field(
         None,
         gt=0,
@@ -120,7 +123,7 @@ class ReadingTable(Strict):
     )
 
     columns: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
-    rows: Annotated[list[Vector], FIRST_ERROR, OR_MATRIX]
+    rows: Annotated[list[Vector], FIRST_ERROR]
     times: list[Time] | None = Field(None, fail_fast=True)
 
     @model_validator(mode="after")
@@ -172,7 +175,7 @@ class Shelving(Strict):
     reason: Annotated[str, Field(max_length=1000)] | None = None
 
 
-class Subject(Strict):
+class RangeOrAlarm(Strict):
     """Either `start` and `end`, or an alarm's id."""
 
     start: Time | None = None
@@ -180,7 +183,7 @@ class Subject(Strict):
     alarm: Id | None = None
 
     @property
-    def what(self) -> Span | int:
+    def subject(self) -> Span | int:
         match self.start, self.end, self.alarm:
             case int(start), int(end), None:
                 return span_between(start, end)
@@ -189,7 +192,7 @@ class Subject(Strict):
         raise InputError("Give either both 'start' and 'end', or 'alarm'.")
 
 
-class NewLabel(Subject):
+class NewLabel(RangeOrAlarm):
     """The name of the fault between `start` and `end`, or during an alarm; or that none was."""
 
     model_config = example(
@@ -215,7 +218,7 @@ class LabelChange(Strict):
     all: bool = Field(False, description="Rename every label that has the same name too.")
 
 
-class SimilarQuery(Subject):
+class SimilarQuery(RangeOrAlarm):
     """The readings between `start` and `end`, or the first of an alarm."""
 
     model_config = example({"start": START, "end": END}, {"alarm": 1, "k": 3})
