@@ -106,10 +106,9 @@ async def finish(runtime: Runtime, name: str) -> None:
 
 def _summarize(monitor: Monitor, transaction: Transaction) -> None:
     ledger = monitor.ledger
-    journal = Journal(monitor, transaction)
     whole = trends.summarize(transaction.history, Span(ALWAYS.end, ALWAYS.end), len(monitor.tags))
     ledger.summarizing = 0 if whole else ledger.summarizing + 1
-    journal.close()
+    transaction.log(monitor.position())
 
 
 async def _rescore(runtime: Runtime, name: str) -> bool:
