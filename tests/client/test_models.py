@@ -101,6 +101,21 @@ def test_a_snapshot_opens_in_the_library_and_restores(client, model, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
 
 
+def test_frames_are_held_to_the_models_columns_and_their_index_but_dicts_are_not(model):
+    X = pd.DataFrame({"amount": [1.0, 2.0], "age": [3.0, 4.0]})
+    y = pd.Series([True, False])
+    with pytest.raises(ValueError, match="another order"):
+        model.learn_many(X, y[::-1])
+    model.learn_many(X, y, ids=["a", "b"])
+    with pytest.raises(ServiceError, match="'Amount' instead"):
+        model.learn_many(X.rename(columns={"amount": "Amount"}), y)
+    model.learn_many([{"amount": 5.0, "hour": 1.0}], [1])
+    assert model.state()["labels"] == {"True": 2, "False": 1}
+    assert model.update([{"id": "a", "label": 0}, {"id": "gone", "label": 0}])["missing"] == [
+        "gone"
+    ]
+
+
 def test_a_file_is_previewed_uploaded_predicted_and_undone(model, tmp_path):
     X, y = blobs(100)
     X.assign(kind=y).to_csv(tmp_path / "rows.csv", index=False)

@@ -6,8 +6,8 @@ import pytest
 
 from nearwise import snapshot
 from nearwise_service.errors import Damaged
-from nearwise_service.runtime import resource
-from nearwise_service.store import open_store
+from nearwise_service.runtime import replica, resource
+from nearwise_service.store import Address, open_store
 from tests.service.tally import Tally, add, items, worker
 
 pytestmark = pytest.mark.anyio
@@ -113,3 +113,12 @@ async def test_a_newer_log_entry_is_refused_and_kept(location, sql, monkeypatch)
         with pytest.raises(Damaged, match="upgrade nearwise"):
             await add(runtime, 11)
     assert everything(sql) == before
+
+
+async def test_a_large_snapshot_comes_after_more_commits(location, monkeypatch):
+    monkeypatch.setattr(replica, "SMALL_SNAPSHOT_BYTES", 10_000)
+    async with worker(location, snapshot_every=2) as runtime:
+        for item in ["x" * 30_000, *ALL]:
+            await add(runtime, item)
+        assert await items(runtime) == ["x" * 30_000, *ALL]
+        assert runtime.store.snapshots(runtime.store.head(Address("tally", "t"))) == [8, 2]

@@ -22,7 +22,7 @@ from nearwise_service.settings import Limits
 NOTHING = Written(0, 0, 0, 0)
 FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.
 MANY_ROWS = 100  # From here, it is learned on a copy, so that queries need not wait,
-COPIED_A_ROW = 50  # unless copying takes longer: this many stored rows cost as much as one new.
+COPIED_A_ROW = 25  # unless it has more stored rows for each new: a copy would add over a third.
 
 
 async def learn(

@@ -18,6 +18,7 @@ from nearwise_service.store import Address, Commit, Head, Store
 logger = logging.getLogger("nearwise")
 
 NOWHERE = Head(0, 0, 0, 0)
+SMALL_SNAPSHOT_BYTES = 2 << 20
 MIN_LOG_BYTES = 4 << 20
 MIN_REPLAY_SECONDS = 2.0
 
@@ -189,7 +190,9 @@ class Replica:
     @property
     def snapshot_is_due(self) -> bool:
         recovered = self.tail.start != self.head.snapshot
-        return recovered or self.unsaved >= self._snapshot_every or self.tail.is_costly
+        # Writes wait for a snapshot, so a large one comes that much less often.
+        every = self._snapshot_every * max(1, self.tail.snapshot_bytes // SMALL_SNAPSHOT_BYTES)
+        return recovered or self.unsaved >= every or self.tail.is_costly
 
     def save_snapshot(self) -> None:
         with self._unchanging:
