@@ -10,7 +10,7 @@ COPY core core
 COPY service service
 RUN python3 -m venv /opt/nearwise \
  && /opt/nearwise/bin/pip install --no-cache-dir --constraint pins.txt \
-      ".[arrow,excel,mqtt,opcua,postgres]"
+      ".[arrow,excel,mqtt,notify,opcua,postgres]"
 COPY docker/entrypoint.sh ./
 RUN mkdir /opt/kernels && sh entrypoint.sh /opt/nearwise/bin/python -c \
       "from nearwise_service.warmup import warm_up; warm_up()"

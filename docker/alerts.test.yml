@@ -192,3 +192,16 @@ tests:
           - exp_labels: { instance: full, severity: warning }
             exp_annotations:
               summary: The disk of full is full, or the store will fill it in a week.
+
+  - name: A receiver has to fail for five minutes
+    interval: 1m
+    input_series:
+      - { series: 'nearwise_receiver_failures{receiver="1",service="JSON"}', values: 0 3 0x8 }
+      - { series: 'nearwise_receiver_failures{receiver="2",service="Slack"}', values: 0+1x9 }
+    alert_rule_test:
+      - { alertname: NearwiseNoticesFailing, eval_time: 5m }
+      - alertname: NearwiseNoticesFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { receiver: "2", service: Slack, severity: critical }
+            exp_annotations: { summary: Notices do not reach receiver 2 (Slack). }

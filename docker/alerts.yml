@@ -77,6 +77,14 @@ groups:
         annotations:
           summary: "{{ $labels.monitor }} scores without {{ $value }} missing or frozen tags."
 
+      - alert: NearwiseNoticesFailing
+        expr: max by (receiver, service) (nearwise_receiver_failures) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Notices do not reach receiver {{ $labels.receiver }} ({{ $labels.service }})."
+
       - alert: NearwiseStoreUnreachable
         expr: nearwise_store_up == 0
         for: 2m

@@ -6,6 +6,8 @@ x-worker: &worker
   environment:
     NEARWISE_API_KEY: ${NEARWISE_API_KEY:?set it to the output of openssl rand -hex 32}
     NEARWISE_READ_KEY: ${NEARWISE_READ_KEY:-}
+    NEARWISE_NOTIFY: ${NEARWISE_NOTIFY:-}
+    NEARWISE_PUBLIC_URL: ${NEARWISE_PUBLIC_URL:-http://localhost:8000}
     NEARWISE_STORE: postgresql://nearwise@postgres/nearwise
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it to the output of openssl rand -hex 32}
   depends_on:

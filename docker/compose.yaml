@@ -9,6 +9,8 @@ services:
     environment:
       NEARWISE_API_KEY: ${NEARWISE_API_KEY:?set it to the output of openssl rand -hex 32}
       NEARWISE_READ_KEY: ${NEARWISE_READ_KEY:-}
+      NEARWISE_NOTIFY: ${NEARWISE_NOTIFY:-}
+      NEARWISE_PUBLIC_URL: ${NEARWISE_PUBLIC_URL:-http://localhost:8000}
     ports:
       - ${NEARWISE_PUBLISH:-127.0.0.1:8000}:8000
     volumes:

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from nearwise_service.api.app import create_app
 from nearwise_service.demo import segments
 from nearwise_service.runtime.registry import Runtime
-from nearwise_service.settings import Settings
+from nearwise_service.settings import Settings, url_of
 from nearwise_service.warmup import warm_up
 
 logger = logging.getLogger("nearwise")
@@ -58,7 +58,7 @@ class Server(uvicorn.Server):
             return
         host, port = self.servers[0].sockets[0].getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        url = url_of(host, port)
         logger.info("Ready. The dashboard is at %s/ and the routes at %s/docs", url, url)
         if self._settings.demo:
             print(segments.invitation(url, keyed=self._settings.api_key is not None), flush=True)

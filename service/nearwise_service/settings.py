@@ -1,5 +1,6 @@
 """The service's settings. Each is also a `NEARWISE_*` environment variable."""
 
+import socket
 from ipaddress import ip_address
 from typing import Annotated, Self
 
@@ -7,6 +8,7 @@ from pydantic import (
     BaseModel,
     ByteSize,
     Field,
+    HttpUrl,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -58,6 +60,16 @@ class Settings(Limits, BaseSettings):
     access_log: bool = False
     snapshot_every: PositiveInt = 2_000
     idle_seconds: PositiveFloat = 900
+    notify: SecretStr | None = None
+    public_url: HttpUrl | None = None
+
+    @property
+    def dashboard_url(self) -> str:
+        """Where others find the service, with no slash at the end."""
+        if self.public_url is not None:
+            return str(self.public_url).rstrip("/")
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        return url_of(host, self.port)
 
     @field_validator("api_key", "read_key")
     @classmethod
@@ -91,6 +103,10 @@ def read_settings(**flags: object) -> Settings:
         problem = error.errors()[0]
         variable = "".join(f"NEARWISE_{name}: ".upper() for name in problem["loc"][:1])
         raise ValueError(variable + problem["msg"].removeprefix("Value error, ")) from None
+
+
+def url_of(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def is_loopback(host: str) -> bool:

@@ -22,6 +22,7 @@ from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors import rescoring
 from nearwise_service.monitors.resource import Monitor
+from nearwise_service.notices.courier import Courier
 from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Settings
@@ -62,6 +63,7 @@ class Application(Starlette):
 def create_app(settings: Settings) -> Starlette:
     """The service as an ASGI application. `app.state.runtime` holds its resources."""
     runtime = Runtime(settings, KINDS, JOBS, _take_up)
+    courier = Courier(runtime, settings)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -71,6 +73,7 @@ def create_app(settings: Settings) -> Starlette:
             await segments.learn(runtime)
         chores = [Runtime.keep_house, Runtime.take_over_jobs, *(DEMOS if settings.demo else [])]
         tasks = [asyncio.create_task(chore(runtime)) for chore in chores]
+        tasks.append(asyncio.create_task(courier.run()))
         for task in tasks:
             task.add_done_callback(_report_failure)
         yield
@@ -84,6 +87,7 @@ def create_app(settings: Settings) -> Starlette:
     openapi.mount(app)
     dashboard.mount(app)
     app.state.runtime = runtime
+    app.state.courier = courier
     app.state.restoring = asyncio.Lock()
     app.state.metrics = CollectorRegistry()
     app.add_middleware(Guard, settings=settings)

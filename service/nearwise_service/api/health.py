@@ -1,4 +1,4 @@
-"""The service about itself: /healthz, /readyz, /metrics and /v1/access."""
+"""The service about itself: /healthz, /readyz, /metrics, /v1/access and /v1/receivers."""
 
 import asyncio
 
@@ -12,8 +12,8 @@ from nearwise_service.api.http import respond, runtime_of
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.common import example
+from nearwise_service.schemas.receivers import ReceiverList, ReceiverState
 
 router = Router(tags=["service"])
 
@@ -55,12 +55,18 @@ async def get_access(request: Request) -> Response:
     return respond({"write": "nearwise.read_only" not in request.scope})
 
 
+@router.get("/v1/receivers", **described(answer=ReceiverList))
+async def list_receivers(request: Request) -> Response:
+    """Each address to which notices are sent, by its number, and whether they reach it."""
+    return respond({"receivers": await request.app.state.courier.states()})
+
+
 @router.get("/metrics", response_class=PlainTextResponse, **described())
 async def get_metrics(request: Request) -> Response:
     """Prometheus metrics. Those of models and monitors are the same on every worker."""
     runtime = runtime_of(request)
     try:
-        stored = await asyncio.wait_for(_stored_gauges(runtime), READY_SECONDS)
+        stored = await asyncio.wait_for(_stored_gauges(request), READY_SECONDS)
     except (Unavailable, Damaged, TimeoutError):
         stored = []
     gauges = [
@@ -79,7 +85,8 @@ async def get_metrics(request: Request) -> Response:
     return Response(text, media_type=PROMETHEUS_TEXT)
 
 
-async def _stored_gauges(runtime: Runtime) -> list[Metric]:
+async def _stored_gauges(request: Request) -> list[Metric]:
+    runtime = runtime_of(request)
     families: dict[str, Metric] = {}
     for kind in runtime.kinds:
         for name, summary in (await runtime.summaries(kind)).items():
@@ -88,12 +95,23 @@ async def _stored_gauges(runtime: Runtime) -> list[Metric]:
                     families[gauge.name] = Metric(gauge.name, gauge.help, "gauge")
                 labels = {kind.kind: name, **gauge.labels}
                 families[gauge.name].add_sample(gauge.name, labels, gauge.value)
-    size, room = await runtime.space()
+    size, room = await runtime.survey(lambda store: (store.database.size(), store.database.room()))
     return [
         GaugeMetricFamily("nearwise_store_bytes", "The store's size on disk.", size),
         GaugeMetricFamily("nearwise_store_free_bytes", "Room on a SQLite store's disk.", room),
+        *_receiver_gauges(await request.app.state.courier.states()),
         *families.values(),
     ]
+
+
+def _receiver_gauges(states: list[ReceiverState]) -> list[Metric]:
+    messages = Metric("nearwise_receiver_messages", "Messages that a receiver got.", "gauge")
+    failures = Metric("nearwise_receiver_failures", "Failed tries since its last.", "gauge")
+    for state in states:
+        labels = {"receiver": str(state["number"]), "service": state["service"]}
+        messages.add_sample(messages.name, labels, state["messages"])
+        failures.add_sample(failures.name, labels, state["failures"])
+    return [messages, failures]
 
 
 class _Collected:

@@ -16,6 +16,7 @@ from nearwise_service.cli import (
     exchange,
     migrate,
     neighbors,
+    notify,
     output,
     predict,
     send,
@@ -43,6 +44,7 @@ app.command()(predict.predict)
 app.command()(exchange.export)
 app.command("import")(exchange.import_)
 app.command()(migrate.migrate)
+app.command()(notify.test_notify)
 app.add_typer(bridge.app, name="bridge")
 
 

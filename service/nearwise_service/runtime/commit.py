@@ -49,7 +49,7 @@ class Transaction:
     """Collects commands and history. None of it is stored until the whole group commits.
 
     `created` says whether the present write made the resource, and `key` is that write's.
-    `now` is in epoch seconds.
+    `now` is in epoch seconds. A commit that `uses_reserve` may take the last room on the disk.
     """
 
     def __init__(self, resource: Resource, history: History) -> None:
@@ -57,7 +57,7 @@ class Transaction:
         self.history = PendingHistory(history)
         self.receipts = PendingReceipts(history.database, history.incarnation)
         self.key: RequestKey | None = None
-        self.deletes = False
+        self.uses_reserve = False
         self.created = False
         self.with_snapshot = False
         self.now = time.time()
@@ -76,7 +76,7 @@ class Transaction:
     def erase(self) -> None:
         """Have what this write deletes leave the log, the snapshots and the stored answers soon."""
         self.history.put(ERASURES, [Record(int(self.now * 1e6), b"")])
-        self.deletes = True
+        self.uses_reserve = True
         self.forget_files()
 
     def forget_files(self) -> None:
@@ -107,7 +107,7 @@ class Transaction:
             history=self.history,
             receipts=self.receipts,
             now=self.now,
-            deletes=self.deletes,
+            uses_reserve=self.uses_reserve,
         )
 
 

@@ -164,10 +164,9 @@ class Runtime:
 
         return await _in_thread(self._browsing, answer)
 
-    async def space(self) -> tuple[int, int | None]:
-        """The bytes that the store takes on its disk, and those free there, if that is known."""
-        database = self.store.database
-        return await _in_thread(self._browsing, lambda: (database.size(), database.room()))
+    async def survey(self, query: Callable[[Store], T]) -> T:
+        """Like `browse`, for a query on the whole store."""
+        return await _in_thread(self._browsing, query, self.store)
 
     def start_job(self, kind: type[Resource], name: str) -> None:
         """Run the background job that a write has just recorded in a resource."""
@@ -324,7 +323,8 @@ class Runtime:
         until = int((time.time() - ERASE_SECONDS / 3) * 1e6)
 
         def snapshot(_: Resource, transaction: Transaction, is_last: bool) -> None:
-            transaction.with_snapshot = transaction.deletes = True
+            transaction.with_snapshot = True
+            transaction.uses_reserve = True
             if is_last:
                 transaction.history.delete(ERASURES, end=until)
 

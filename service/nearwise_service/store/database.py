@@ -113,7 +113,7 @@ class Database(ABC):
     def claim(self) -> None:  # noqa: B027
         """Become one of the store's workers, until `close`, or raise if it can have no more."""
 
-    def admit(self, nbytes: int, deletes: bool) -> None:  # noqa: B027
+    def admit(self, nbytes: int, uses_reserve: bool) -> None:  # noqa: B027
         """Raise `Unavailable` if the disk is known to have no room for a write."""
 
     def _before_write(self, connection: Connection) -> None:  # noqa: B027

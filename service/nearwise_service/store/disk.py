@@ -28,9 +28,9 @@ class Reserve:
                 self._path.write_bytes(secrets.token_bytes(self._size))  # Zeros would compress.
         return is_short
 
-    def admit(self, nbytes: int, deletes: bool) -> None:
+    def admit(self, nbytes: int, uses_reserve: bool) -> None:
         """Refuse a write that would leave no room to delete. SQLite writes each byte twice."""
-        needed = 2 * nbytes + (0 if deletes else 2 * self._size)
+        needed = 2 * nbytes + (0 if uses_reserve else 2 * self._size)
         room = self._free() + self._held()
         if room < needed:
             raise Unavailable(

@@ -68,7 +68,7 @@ class Commit(NamedTuple):
     """One log entry, and all that is stored with it.
 
     `snapshot` is the state after the entry, with the number of the earlier snapshot to keep.
-    A commit that `deletes` may use the last room on the disk.
+    A commit that `uses_reserve` may take the last room on the disk.
     """
 
     stamp: int
@@ -78,7 +78,7 @@ class Commit(NamedTuple):
     receipts: PendingReceipts
     now: float
     snapshot: tuple[bytes, int] | None = None
-    deletes: bool = False
+    uses_reserve: bool = False
 
     def after(self, head: Head) -> Head:
         """Where this commit takes a resource."""
@@ -132,7 +132,9 @@ class Store:
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
         data, previous = commit.snapshot or (b"", 0)
-        self.database.admit(len(commit.entry) + commit.history.nbytes + len(data), commit.deletes)
+        self.database.admit(
+            len(commit.entry) + commit.history.nbytes + len(data), commit.uses_reserve
+        )
         with (
             self._written_ahead(head, head.seq + 1, data, previous) as parts,
             self.database.transaction(write=True) as connection,
@@ -192,7 +194,7 @@ class Store:
 
         The snapshot at `previous` and the log after it stay, in case this one is ever damaged.
         """
-        self.database.admit(len(data), deletes=False)
+        self.database.admit(len(data), uses_reserve=False)
         with (
             self._written_ahead(head, head.seq, data, previous) as parts,
             self.database.transaction(write=True) as connection,

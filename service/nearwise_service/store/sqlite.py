@@ -69,9 +69,9 @@ class SQLite(Database):
         self._reserve = Reserve(self._beside("reserve"))
         self._reserve.adjust()
 
-    def admit(self, nbytes: int, deletes: bool) -> None:
+    def admit(self, nbytes: int, uses_reserve: bool) -> None:
         if self._reserve is not None:
-            self._reserve.admit(nbytes, deletes)
+            self._reserve.admit(nbytes, uses_reserve)
 
     def _before_write(self, connection: Connection) -> None:
         """Overwriting what is deleted takes as much room in the write-ahead log.

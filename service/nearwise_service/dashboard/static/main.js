@@ -7,6 +7,7 @@ import { empty } from "./lib/widgets.js";
 import { modelPage } from "./model/page.js";
 import { monitorPage } from "./monitor/page.js";
 import { overviewPage } from "./overview.js";
+import { receiverWarnings } from "./receivers.js";
 import { acceptDrops, chooseFile } from "./upload.js";
 
 const PAGES = { models: modelPage, monitors: monitorPage };
@@ -57,4 +58,5 @@ forget.addEventListener("click", () => {
 });
 acceptDrops(place);
 await showAccess();
+main.before(receiverWarnings());
 show();

@@ -1,0 +1,1 @@
+"""Tells whoever is on call of alarms, and of readings that stop."""

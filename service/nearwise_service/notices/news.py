@@ -1,0 +1,140 @@
+"""What there is to tell of each monitor, beyond what a receiver has heard."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from nearwise.data.times import iso
+from nearwise_service.monitors.events import notices_after
+from nearwise_service.monitors.resource import in_force
+from nearwise_service.schemas.monitors.answers import Notice
+from nearwise_service.schemas.monitors.times import key_of, seconds
+from nearwise_service.store import History
+
+# Each span of time is the longer of so many seconds and so many of the monitor's periods.
+HISTORY = (900, 2)  # A reading that is older than this when it arrives was uploaded.
+FLOWING = (300, 2)
+STOPPED = (300, 10)
+LEADING_TAGS = 3
+HEADLINES = {"alarm": "is in alarm", "drift": "is drifting", "worse": "has got worse"}
+# Chat services call everybody to these, even in plain text.
+MENTION = re.compile(r"(?<=<)@|@(?=everyone|here)")
+
+Summary = Mapping[str, Any]
+Readings = Literal["idle", "flowing", "stopped"]
+
+
+class Item(NamedTuple):
+    """One thing to tell.
+
+    Attributes:
+        subject: The monitor's name.
+        kind: "alarm", "worse", "drift", "stopped" or "resumed".
+        headline: It holds no text of users' but names.
+        page: What follows the dashboard's `#/`.
+        once: If set, a receiver hears of only one item with this key in a day.
+    """
+
+    subject: str
+    kind: str
+    headline: str
+    details: str
+    page: str
+    notice: Notice | None = None
+    once: str | None = None
+
+
+@dataclass(frozen=True)
+class Heard:
+    """How far a receiver has followed one monitor.
+
+    Attributes:
+        notices: The number of the last.
+        held: For each kind of alarm, its last notice, if that came with history. It is told if
+            the readings catch up with the present while the alarm is still open.
+    """
+
+    notices: int = 0
+    held: dict[str, Notice] = field(default_factory=dict)
+    readings: Readings = "idle"
+
+
+def news(
+    name: str, summary: Summary, history: History, heard: Heard, since: float, now: float
+) -> tuple[list[Item], Heard]:
+    """The items to tell, and what will have been heard then. None are from before `since`."""
+    notices = []
+    held = dict(heard.held)
+    for notice in _unheard(summary, history, heard):
+        announced = seconds(key_of(notice["announced"]))
+        held.pop(notice["kind"], None)
+        if announced < since:
+            continue
+        if announced - seconds(key_of(notice["time"])) > _span(HISTORY, summary):
+            held[notice["kind"]] = notice
+        else:
+            notices.append(notice)
+    age = None if summary["newest"] is None else now - seconds(summary["newest"])
+    if age is not None and age <= _span(HISTORY, summary):
+        notices += [notice for kind, notice in held.items() if kind in summary["unacknowledged"]]
+        held = {}
+    after = replace(heard, notices=summary["notices"], held=held)
+    if in_force(summary["shelved"], now):
+        return [], after
+    after = replace(after, readings=_readings(summary, age, heard))
+    items = [_about_alarm(name, notice) for notice in notices]
+    return [*items, *_about_readings(name, summary, heard, after)], after
+
+
+def _unheard(summary: Summary, history: History, heard: Heard) -> list[Notice]:
+    """Those that the summary counts. The history may have gained more since that was read."""
+    if summary["notices"] == heard.notices:
+        return []
+    stored = notices_after(history, heard.notices)
+    return [notice for number, notice in stored if number <= summary["notices"]]
+
+
+def _span(rule: tuple[int, int], summary: Summary) -> float:
+    least, periods = rule
+    return float(max(least, periods * (summary["period"] or 0)))
+
+
+def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
+    """Only a monitor that was seen to watch live readings can stop. One that is off may."""
+    if age is None or summary["limit"] is None:
+        return "idle"
+    if age <= _span(FLOWING, summary):
+        return "flowing"
+    if heard.readings == "flowing" and age > _span(STOPPED, summary):
+        return "idle" if summary["state"] == "off" else "stopped"
+    return heard.readings
+
+
+def _about_alarm(name: str, notice: Notice) -> Item:
+    tags = ", ".join(map(_plain, notice["tags"][:LEADING_TAGS])) or "none"
+    details = (
+        f"Likely fault: {_plain(notice['fault'])}. Leading tags: {tags}. "
+        f"Severity {notice['severity']:,.1f} times the limit, at {_clock(notice['time'])}."
+    )
+    headline = f"{name} {HEADLINES[notice['notice']]}"
+    page = f"monitors/{name}?alarm={notice['alarm']}"
+    return Item(name, notice["notice"], headline, details, page, notice)
+
+
+def _about_readings(name: str, summary: Summary, before: Heard, after: Heard) -> Iterator[Item]:
+    change = before.readings, after.readings
+    if change in (("flowing", "stopped"), ("stopped", "flowing")):
+        kind = "stopped" if after.readings == "stopped" else "resumed"
+        details = f"The newest is from {_clock(iso(summary['newest']))}."
+        yield Item(name, kind, f"The readings of {name} have {kind}", details, f"monitors/{name}")
+
+
+def _clock(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC"
+
+
+def _plain(text: str) -> str:
+    """A user's text on one line, so that it cannot pass for another part of the message."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return MENTION.sub("@\N{ZERO WIDTH SPACE}", printable)

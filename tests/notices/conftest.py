@@ -1,0 +1,3 @@
+from tests.service.conftest import location
+
+__all__ = ["location"]
