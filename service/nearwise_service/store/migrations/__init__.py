@@ -42,7 +42,10 @@ def migrate(store: Store) -> None:
 
 def _change_tables(store: Store, step: Step) -> None:
     if store.database.format() < step.format:
-        logger.info("Upgrading the store to format %d. This happens once.", step.format)
+        logger.info(
+            "Upgrading the store to format %d. This happens once, and can take minutes.",
+            step.format,
+        )
         with store.database.transaction(write=True) as connection:
             step.tables(connection, store.database.blob)
             connection.execute("UPDATE nearwise_format SET version = ?", (step.format,))
