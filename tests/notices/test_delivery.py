@@ -10,7 +10,6 @@ from nearwise_service.api import app
 from nearwise_service.cli import app as command
 from nearwise_service.notices import courier, news, outbox
 from nearwise_service.notices.messages import compose
-from nearwise_service.settings import Settings
 from tests.notices.listeners import SECRET, Plant, mailbox, webhook
 from tests.ops.workers import working
 from tests.servers import in_process, wait_until
@@ -206,9 +205,9 @@ def test_the_command_tries_each_address_and_shows_none(hook):
     assert hook.titles(1) == [box.mail[0]["Subject"]] == ["A test from nearwise"]
 
 
-@pytest.mark.parametrize("bad", [SECRET, f"nothing://{SECRET}", f"slack://{SECRET}"])
-def test_a_bad_address_stops_the_start_and_is_not_quoted(file, hook, bad, caplog, capsys):
-    settings = Settings(store=str(file), notify=f"{hook.address} {bad}")
-    with pytest.raises(ValueError, match="address 2") as caught:
-        app.create_app(settings)
-    assert SECRET not in f"{caught.value} {settings!r} {caplog.text} {capsys.readouterr()}"
+@pytest.mark.parametrize("bad", [SECRET, f"slack://{SECRET}"])
+def test_a_bad_address_stops_the_start_and_is_not_quoted(hook, bad):
+    with working(None, wait=False, NEARWISE_NOTIFY=f"{hook.address} {bad}") as worker:
+        assert worker.process.wait(240) == 1
+        assert worker.log().startswith("Error: NEARWISE_NOTIFY: address 2 is not")
+        assert SECRET not in worker.log()

@@ -30,8 +30,6 @@ from nearwise_service.store import (
     Record,
 )
 
-__all__ = ["ERASURES", "RequestKey", "Transaction", "Write", "Writer", "began", "to_json"]
-
 GROUP_SECONDS = 0.02  # Queries wait for a group, so it takes no more writes after this long.
 LONG_GROUP_SECONDS = 0.1  # None wait for a group of long writes, which share one copy.
 CONTENDED_SECONDS = 10.0

@@ -228,7 +228,7 @@ class Runtime:
 
     async def summaries(self, kind: type[Resource]) -> dict[str, dict[str, Any]]:
         """The last committed summary of each resource of a kind, by name."""
-        found = await _in_thread(self._browsing, list, summaries(self.store, kind))
+        found = await self.survey(lambda store: list(summaries(store, kind)))
         return {name: summary for name, _, summary in found}
 
     async def changed(self, kind: type[Resource], name: str, timeout: float) -> None:
