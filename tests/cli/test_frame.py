@@ -22,6 +22,8 @@ COMMANDS = [
     "predict",
     "export",
     "import",
+    "migrate",
+    "test-notify",
     "bridge",
 ]
 

@@ -6,7 +6,7 @@ from nearwise_service.cli import output
 
 
 def test_notify() -> None:
-    """Send a test message to each address in NEARWISE_NOTIFY. It needs no running service."""
+    """Send a test message to each address in NEARWISE_NOTIFY."""
     from nearwise_service.notices.receivers import Message, receivers_of
     from nearwise_service.settings import read_settings
 

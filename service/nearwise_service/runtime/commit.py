@@ -195,7 +195,8 @@ class Writer:
             if together[0].withdrawn or self._run(together):
                 done += len(together)
         self._seconds = time.perf_counter() - started
-        is_slow = writes[0].long and self._seconds > SNAPSHOT_SECONDS
+        worth_a_snapshot = max(SNAPSHOT_SECONDS, 4 * self._replica.tail.snapshot_seconds)
+        is_slow = writes[0].long and self._seconds > worth_a_snapshot
         if is_slow and self._transaction is not None and self._transaction.edits:
             self._transaction.with_snapshot = True
         return done
