@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Set
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -13,7 +13,15 @@ from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 from nearwise import snapshot
 from nearwise._exported import exported
 from nearwise._kernels.simd import Array
-from nearwise.data.features import Features, NamedMatrix, as_target, names_columns_by_text
+from nearwise.data.encoding import OTHER
+from nearwise.data.features import (
+    Features,
+    NamedMatrix,
+    as_target,
+    blank_rows,
+    names_columns_by_text,
+    require_aligned,
+)
 from nearwise.data.keys import as_json, as_key, as_keys, as_list
 from nearwise.data.messages import quoted
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
@@ -208,6 +216,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """
         engine, matrix = self._engine, self._engine.columns.encode(X, self.categorical)
         rows = len(matrix.values)
+        for values, what in ((y, "labels"), (ids, "ids"), (meta, "meta")):
+            require_aligned(X, values, what)
         texts = as_list(meta, rows, "meta values")
         if meta is not None:
             texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]
@@ -276,6 +286,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         Raises:
             InputError: A label cannot be used. Nothing has changed.
         """
+        require_aligned(ids, y, "labels")
         keys = _keys(ids, "ids")
         labels = self._labels(_listed(y, "y"), len(keys))
         absent = [id for id in keys if id not in self]
@@ -313,6 +324,31 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         if stored:
             self._engine.vacate_levels()
         return len(stored)
+
+    def drop_features(self, names: Iterable[Hashable]) -> None:
+        """Take features out of the stored rows and the metric, which learns to do without them.
+
+        Args:
+            names: The features. If a later row has one of them, it comes back as a new feature.
+
+        Raises:
+            InputError: One has not been learned, none would be left, or the learner is frozen.
+        """
+        features = set(_keys(names, "names"))
+        if unknown := features - self.feature_set:
+            raise InputError(
+                f"{quoted(*unknown)} has not been learned. Drop any of {quoted(*self.features)}."
+            )
+        if features == self.feature_set:
+            raise InputError("At least one feature must stay. To drop all, make a new learner.")
+        if self.frozen:
+            raise InputError("This would change a frozen metric. Set `frozen` to False first.")
+        if features:
+            self._engine.drop(features)
+
+    def check_columns(self, names: Collection[Hashable], array: bool = False) -> None:
+        """Raise the `InputError` that a data frame or an array with these columns would."""
+        self._engine.columns.check(names, array)
 
     def publish(self) -> None:
         """Show the latest steps to queries now, unless the learner is frozen."""
@@ -447,7 +483,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> list[list[Neighbor]]:
         """Return the `neighbors` of each row of a data frame or an array."""
-        queries = self._engine.columns.select(X)
+        queries = self._queries(X)
         return self._search(queries, k, self._mask(labels), where, radius, exclude)
 
     def predict(
@@ -493,7 +529,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         explain: bool = True,
     ) -> list[Prediction]:
         """Do `predict` for each row of a data frame or an array."""
-        queries = self._engine.columns.select(X)
+        queries = self._queries(X)
         return self.predictor(k, where=where, exclude=exclude).predictions(queries, explain)
 
     def predictor(
@@ -516,8 +552,26 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def _query(self, x: Point) -> Array:
         engine = self._engine
         if _is_id(x):
-            return engine.memory.slots.raw[engine.memory.find(x)][None]  # type: ignore[no-any-return]
-        return engine.columns.vector(cast(Features, x))[None]
+            query = engine.memory.slots.raw[engine.memory.find(x)][None]
+        else:
+            query = engine.columns.vector(cast(Features, x))[None]
+        if self._blanks(query):
+            raise InputError(
+                f"The query has no values. Give at least one of {quoted(*self.features)}."
+            )
+        return query  # type: ignore[no-any-return]
+
+    def _queries(self, X: Any) -> Array:
+        queries = self._engine.columns.select(X)
+        if blanks := self._blanks(queries):
+            warnings.warn(
+                f"These rows have no values, and so no neighbours: {quoted(*blanks)}.", stacklevel=3
+            )
+        return queries
+
+    def _blanks(self, queries: Array) -> list[int]:
+        """Return the queries that have no values by mistake. A text may have only new words."""
+        return [] if self._engine.columns.tokens or not queries.size else blank_rows(queries)
 
     def _allowed(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
         excluded = None if exclude is None else _keys(exclude, "exclude")
@@ -537,6 +591,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         slots, distances = self._engine.nearest(
             queries, as_count(k, "k", 1), wanted, allowed, radius
         )
+        for row in blank_rows(queries):
+            distances[row] = math.inf
         return list(map(memory.neighbors, slots.tolist(), distances.tolist()))
 
     def _mask(self, labels: Iterable[Hashable] | None) -> Array:
@@ -562,8 +618,14 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     @property
     def categories(self) -> dict[Hashable, list[str]]:
-        """Each category's levels, as text. The 64th is "(other)", which all later ones share."""
-        return {name: list(levels) for name, levels in self._engine.columns.levels.items()}
+        """Each category's levels, as text."""
+        levels = {name: list(each) for name, each in self._engine.columns.levels.items()}
+        late = sorted(self._engine.memory.late_counts, key=lambda level: level[1])
+        for name in {name for name, _ in late}:
+            levels[name].remove(OTHER)
+        for name, text in late:
+            levels[name].append(text)
+        return levels
 
     @property
     def horizon(self) -> int | None:

@@ -12,6 +12,7 @@ from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import Encoder
 from nearwise.data.features import Features, like
+from nearwise.importance import Sample, telling
 
 
 @exported
@@ -21,16 +22,21 @@ class Metric:
     Get one from `learner.metric`. It stays as it is while the learner goes on.
     """
 
-    def __init__(self, version: int, columns: Encoder, arrays: MetricArrays) -> None:
+    def __init__(
+        self, version: int, columns: Encoder, arrays: MetricArrays, telling: Sample | Array
+    ) -> None:
         self._version = version
         self._columns = columns
         self._arrays = arrays
+        self._telling = telling  # The columns' scores, or the rows to find them from when asked.
 
     def __getstate__(self) -> dict[str, Any]:
         mean, gain, basis, factor, residual = self._arrays
         return {
             "version": self._version,
             "columns": self._columns.pairs(),
+            "width": self._columns.width,
+            "telling": self.column_scores(),
             "mean": mean,
             "gain": gain,
             "basis": basis[:, : len(factor)],
@@ -39,8 +45,10 @@ class Metric:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        columns = Encoder.from_pairs(state["columns"], state["width"])
         self._version = state["version"]
-        self._columns = Encoder.from_pairs(state["columns"])
+        self._columns = columns.scaled_by(state["mean"], state["gain"])
+        self._telling = state["telling"]
         basis = simd.pad(state["basis"], float)
         factor = simd.pad(state["factor"], float)
         self._arrays = MetricArrays(state["mean"], state["gain"], basis, factor, state["residual"])
@@ -63,7 +71,7 @@ class Metric:
 
     def numbered(self, version: int) -> "Metric":
         """Return the same metric under another version."""
-        return Metric(version, self._columns, self._arrays)
+        return Metric(version, self._columns, self._arrays, self._telling)
 
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows."""
@@ -100,7 +108,14 @@ class Metric:
         return self._shares(difference * (pulled + self._arrays.residual * difference))
 
     def importance(self) -> dict[Hashable, float]:
-        """Return each feature's share of the weight given to a move of one deviation."""
+        """Return each feature's share in telling the labels or the numbers apart, largest first.
+
+        Where the stored rows show none that does, as when they have no labels, it is the share of
+        the weight that the metric gives to a move of one deviation.
+        """
+        scores = self.column_scores()
+        if scores.any():
+            return self._shares(scores)
         basis, factor = self._parts()
         if basis is None:
             weights = (factor**2).sum(1)
@@ -108,8 +123,18 @@ class Metric:
             outside = np.maximum(0.0, 1.0 - (basis**2).sum(1))
             weights = ((basis @ factor) ** 2).sum(1) + self._arrays.residual * outside
         mean = self._arrays.mean  # An indicator is not scaled, so its variance is not 1.
-        variances = np.where(self._columns.indicators, mean * (1.0 - mean), 1.0)
+        variances = np.where(self._columns.indicators, abs(mean * (1.0 - mean)), 1.0)
         return self._shares(weights * variances * (self._arrays.gain > 0))
+
+    def column_scores(self) -> Array:
+        """Return how well each of `features` tells the stored labels apart; 0 is by chance."""
+        known = self._telling
+        if isinstance(known, Sample):
+            rows = self._standardize(known.rows)
+            places = {name: place for place, name in enumerate(self._columns.features)}
+            owners = np.array([places[name] for name in self._columns.owners])
+            known = self._telling = telling(rows, self._embed(rows), known, owners)
+        return known
 
     def standardize(self, X: Any) -> Array:
         """Return rows centred and scaled, as they are before anything learned is applied."""

@@ -41,11 +41,29 @@ def test_indicators_are_not_scaled_and_a_missing_level_is_their_mean():
     np.testing.assert_allclose(learner.metric.standardize(queries), expected)
 
 
-def test_levels_are_bounded():
-    learner = fitted(OnlineLDML(categorical="auto"), [[f"id {i}"] for i in range(100)])
-    assert len(learner.categories[0]) == 64
-    assert (learner.row(62).features, learner.row(63).features) == ({0: "id 62"}, {0: "(other)"})
-    assert learner.distance({0: "id 99"}, {0: "unseen"}) == 0
+def test_many_levels_are_told_apart_in_a_bounded_number_of_columns():
+    shops = np.random.default_rng(0).integers(300, size=2500)
+    table = pd.DataFrame({"shop": shops.astype(str), "noise": np.sin(np.arange(2500))})
+    learner = fitted(OnlineLDML(categorical="auto"), table[:2000], shops[:2000] % 2)
+    assert len(learner.metric.features) == 1 + 64
+    assert sorted(learner.categories["shop"]) == sorted(set(table.shop[:2000]))
+    assert [stored.features for stored in reloaded(learner).rows()] == table[:2000].to_dict(
+        "records"
+    )
+    assert np.mean(KNNClassifier(learner).predict_many(table[2000:]) == shops[2000:] % 2) > 0.97
+
+
+def test_a_late_level_goes_with_its_last_row_however_the_rows_were_cut():
+    rows = [{0: f"level {i}"} for i in range(100)]
+    whole, single = (OnlineLDML(categorical="auto", memory=30) for _ in range(2))
+    whole.learn_many([[x[0]] for x in rows])
+    for x in rows:
+        single.learn_one(x)
+    assert saved(whole) == saved(single)
+    whole.remove(80)
+    assert whole.categories == {0: [f"level {i}" for i in range(70, 100) if i != 80]}
+    assert whole.neighbors(rows[99], k=1) == [(99, None, 0)]
+    assert not any(b"level %d" % i in saved(whole) for i in (10, 69, 80))
 
 
 def test_text_outside_the_categories_is_refused():

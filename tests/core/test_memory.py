@@ -1,6 +1,7 @@
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -158,9 +159,9 @@ def test_a_repeated_id_changes_nothing_or_replaces_the_row():
     before = saved(learner)
     learner.learn_one({"x": 1}, "a", id="r", meta={"by": "Ada"})
     assert saved(learner) == before
-    learner.learn_many([[2], [3]], ["b", "c"], ids=["r", "r"])
+    learner.learn_many(pd.DataFrame({"x": [2, 3]}), ["b", "c"], ids=["r", "r"])
     assert [(r.id, r.label, r.features, r.meta) for r in learner.rows()] == [
-        ("r", "c", {0: 3}, None)
+        ("r", "c", {"x": 3}, None)
     ]
 
 

@@ -13,6 +13,7 @@ from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply, multiply_tall
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
+WILD = 1e4  # A difference over 100 deviations in every coordinate comes from a junk value.
 SAMPLED_PAIRS = 256
 # Multiples of two irrational numbers spread the sampled pairs evenly, with no random state.
 _STEPS = 0.7548776662466927, 0.5698402909980532
@@ -105,12 +106,24 @@ def distances_from(metric: MetricArrays, query: Array, rows: Array) -> Array:
 
 
 def typical_squared_distance(metric: MetricArrays, rows: Array) -> float:
-    """Return the median over a fixed sample of pairs that differ, or 0 if there are none."""
+    """Return the median over a fixed sample of pairs that differ, or 0 if there are none.
+
+    Junk, and rows from before a level shift, are left out: they would make all others seem equal.
+    """
     squares = np.empty(min(SAMPLED_PAIRS, 2 * len(rows)))
-    _measure_pairs(metric, rows, (_SPREAD[: len(squares)] * len(rows)).astype(np.int64), squares)
+    pairs = (_SPREAD[: len(squares)] * len(rows)).astype(np.int64)
+    _measure_pairs(metric, rows, pairs, squares)
+    _zero_wild_pairs(metric, rows, pairs, squares)
     squares.sort()
     zeros = len(squares) - np.count_nonzero(squares)
     return float(squares[(zeros + len(squares)) // 2]) if zeros < len(squares) else 0.0
+
+
+@kernel
+def _zero_wild_pairs(metric: MetricArrays, rows: Array, pairs: Array, squares: Array) -> None:
+    for i in range(len(pairs)):
+        if plain_distance(metric, rows[pairs[i, 0]], rows[pairs[i, 1]]) > WILD * len(metric.mean):
+            squares[i] = 0.0
 
 
 @allocating_kernel

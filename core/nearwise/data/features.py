@@ -37,6 +37,11 @@ class NamedMatrix(NamedTuple):
     categories: Mapping[Any, Sequence[str | None]] = {}  # Further columns, of text.
     skipped: tuple[Hashable, ...] = ()  # Those that `as_matrix` did not need.
 
+    def part(self, rows: slice) -> "NamedMatrix":
+        """Return some of the rows."""
+        categories = {name: texts[rows] for name, texts in self.categories.items()}
+        return NamedMatrix(self.names, self.values[rows], categories)
+
     @classmethod
     def from_dicts(
         cls, rows: Iterable[Features], is_category: IsCategory | None = None
@@ -259,6 +264,26 @@ def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"A feature is named twice. {error}") from None
     return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def require_aligned(X: Any, values: Any, what: str) -> None:
+    """Refuse a pandas series whose index has the same entries as that of X, in another order."""
+    ours: Any = getattr(X, "index", None)
+    theirs: Any = getattr(values, "index", None)
+    if not (hasattr(ours, "equals") and hasattr(theirs, "equals")):
+        return
+    if not ours.equals(theirs) and len(ours) == len(theirs) and set(ours) == set(theirs):
+        raise InputError(
+            f"The index of the {what} is in another order than that of the rows. To match them by "
+            "index, pass `.loc[X.index]`; to match them by position, pass `.to_numpy()`."
+        )
+
+
+def blank_rows(values: Array) -> list[int]:
+    """Return which rows have no value at all."""
+    if len(values) == 1 and values.size and not math.isnan(values.item(0)):  # The usual query.
+        return []
+    return np.flatnonzero(np.isnan(values).all(1)).tolist()  # type: ignore[no-any-return]
 
 
 def like(X: Any, names: Sequence[Any], values: Array) -> Any:

@@ -28,6 +28,11 @@ class IncrementalSVD:
         self.vectors = np.pad(self.vectors, ((0, extra), (0, 0)))
         self.mean = np.pad(self.mean, (0, extra))
 
+    def keep(self, columns: Array) -> None:
+        """Drop all other features."""
+        self.vectors = self.vectors[columns]
+        self.mean = self.mean[columns]
+
     def update(self, rows: Array, keep: int, horizon: float = math.inf) -> None:
         """Take in a block of rows, and keep at most `keep` directions.
 

@@ -6,7 +6,7 @@ depend on how its rows were cut into calls.
 
 import copy
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
@@ -18,10 +18,10 @@ from nearwise._kernels import rng, simd
 from nearwise._kernels.distance import MetricArrays
 from nearwise._kernels.simd import Array
 from nearwise._kernels.state import KernelState, pack
-from nearwise.data.encoding import Encoder, vacant
+from nearwise.data.encoding import OTHER, Encoder, vacant
 from nearwise.data.features import Level, NamedMatrix
 from nearwise.data.keys import same_json
-from nearwise.learners import scaling, selection, training
+from nearwise.learners import rescaling, scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT
 from nearwise.learners.settings import Settings
@@ -33,6 +33,7 @@ from nearwise.snapshot import Arrays
 
 RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
+RELEARNED = 4096  # Rows that are learned again once a feature has been dropped.
 NO_ROWS, NO_TARGETS = np.empty((0, 0)), np.empty(0)
 
 
@@ -62,6 +63,7 @@ class Clock:
     due: int = 1  # Rows and constraints until the factor is next renormalized,
     publication: int = 1  # and until it is next published.
     basis_serial: int = 0  # The first row that the basis has not taken in.
+    scales_checked: int = 0  # The rows seen by then.
     next_id: int = 0  # Above every whole number that has been an id.
 
 
@@ -100,7 +102,7 @@ class Engine:
         self.follower = follower
         self.working = WorkingMetric()
         empty = self.working.advance(settings, 0, self.columns.indicators, None, self.memory)
-        self.adopt(0, self.columns, empty)
+        self.adopt(0, empty)
 
     def state(self) -> Array:
         """Return what the kernels that search and learn work on."""
@@ -157,6 +159,8 @@ class Engine:
         meta: list[str | None],
     ) -> int:
         """Learn a batch of rows, and return how many of them replaced stored ones."""
+        if labels and not self.columns.names:
+            self.columns = self.columns.for_first(Encoder(table.names).features)
         arrivals = self.columns.arrivals(table)
         if 0 in arrivals:  # The rows' width decides how many the memory takes.
             self._widen(arrivals.pop(0))
@@ -166,7 +170,7 @@ class Engine:
             if start in arrivals:
                 self._widen(arrivals.pop(start))
             stop = min(len(labels), start + self.clock.due, *arrivals)
-            rows = self.columns.matrix(NamedMatrix(table.names, table.values[start:stop]))
+            rows = self.columns.matrix(table.part(slice(start, stop)))
             stored = ids[start] in self.memory.slot_of
             labels[start] = self._kept_label(rows[0], labels[start], ids[start])
             if self._is_repeat(rows[0], labels[start], ids[start], meta[start]):
@@ -174,7 +178,8 @@ class Engine:
                 continue
             fresh = self._fresh_ids(ids[start:stop])
             stop = start + len(fresh)
-            self._learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop])
+            late = table.part(slice(start, stop)).categories
+            self._learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop], late)
             start, replaced = stop, replaced + stored
         return replaced
 
@@ -197,6 +202,8 @@ class Engine:
         code[0] = memory.code(label)
         self._train(row[None], code, target)
         memory.record(code.item(), id, meta)
+        if memory.late:
+            memory.record_late(code.item(), ())
         self._count(1)
 
     def _learn_run(
@@ -205,6 +212,7 @@ class Engine:
         labels: Sequence[Hashable],
         ids: Sequence[Hashable],
         meta: Sequence[str | None],
+        late: Mapping[Hashable, Sequence[str | None]],
     ) -> None:
         """Learn rows that have new ids and known features, with no publication due among them."""
         memory = self.memory
@@ -213,6 +221,9 @@ class Engine:
         self._train(rows, taken, targets)
         for slot, id, text in zip(taken.tolist(), ids, meta, strict=True):
             memory.record(slot, id, text)
+        for row, slot in enumerate(taken.tolist() if late or memory.late else ()):
+            levels = ((name, late[name][row]) for name in self.columns.levels if name in late)
+            memory.record_late(slot, tuple((n, text) for n, text in levels if text is not None))
         self._count(len(ids))
 
     def _train(self, rows: Array, codes: Array, targets: Array) -> None:
@@ -262,15 +273,42 @@ class Engine:
         """Forget the levels that no stored row has, whose text may be a removed row's own."""
         if self.settings.frozen or not self.columns.levels:
             return
-        raw, names = self.memory.slots.raw[: len(self.memory)], list(self.columns.names)
+        raw = self.memory.slots.raw[: len(self.memory)]
+        names = list(self.columns.names)
+        coded = {feature for feature, _ in self.memory.late_counts}  # They need all their columns.
         for feature, levels in self.columns.levels.items():
-            for column in levels.values():
-                if not (raw[:, column] == 1.0).any():
-                    names[column] = vacant(feature, column)
-                    raw[:, column], self.working.statistics[column] = np.nan, 0.0
+            for level, column in levels.items():
+                if (raw[:, column] == 1.0).any() or (feature in coded and level == OTHER):
+                    continue
+                names[column] = vacant(feature, column)
+                if feature not in coded:
+                    raw[:, column] = np.nan
+                    self.working.statistics[column] = 0.0
         if tuple(names) != self.columns.names:
-            self.columns = Encoder(names)
+            self.columns = Encoder(names, self.columns.width)
             self.publish()
+
+    def drop(self, features: Set[Hashable]) -> None:
+        """Take features out of the stored rows and the metric, and learn to do without them."""
+        self.publish()
+        old, memory = self.columns, self.memory
+        kept = np.flatnonzero([owner not in features for owner in old.owners])
+        names = [old.names[column] for column in kept]
+        for place, column in enumerate(kept.tolist()):
+            if names[place] == vacant(old.owners[column], column):
+                names[place] = vacant(old.owners[column], place)
+        self.columns = Encoder(names)
+        memory.keep(kept, self.columns.features)
+        self.working.keep(kept, self.settings, self.clock.seen)
+        self._fit_memory()
+        self._advance(None)
+        labelled = memory.slots.labelled[: memory.slots.sizes[slots.LABELLED]]
+        again = labelled[np.argsort(memory.slots.serial[labelled])[-RELEARNED:]]
+        while len(again):
+            run, again = np.split(again, [self.clock.due])
+            self._train(NO_ROWS, run, NO_TARGETS)
+            self._count(len(run))
+        self.publish()
 
     def configure(self, settings: Settings) -> None:
         """Go on with other settings."""
@@ -291,9 +329,13 @@ class Engine:
         self.follower.review(self)
         if self.settings.frozen:
             return
-        stored = self.memory.slots.raw[: len(self.memory)]
-        if self.metric.version % TURNOVER == 0 and FEW_ROWS <= len(stored) < self.clock.seen:
-            self.working.forget_old_scales(stored, self.settings, self.clock.seen)
+        clock = self.clock
+        if rescaling.is_due(self.working.statistics, clock.seen, clock.scales_checked):
+            clock.scales_checked = clock.seen
+            self.working.forget_old_scales(self.memory, self.settings, clock.seen)
+        self._advance(points)
+
+    def _advance(self, points: Array | None) -> None:
         arrays = self.working.advance(
             self.settings,
             self.clock.seen,
@@ -301,7 +343,7 @@ class Engine:
             self._basis_rows(points),
             self.memory,
         )
-        self.adopt(self.metric.version + 1, self.columns, arrays, self.embedding)
+        self.adopt(self.metric.version + 1, arrays, self.embedding)
         self._restart_countdowns()
 
     @contextmanager
@@ -315,10 +357,20 @@ class Engine:
         self.publish()
 
     def adopt(
-        self, version: int, columns: Encoder, arrays: MetricArrays, old: Embedding | None = None
+        self,
+        version: int,
+        arrays: MetricArrays,
+        old: Embedding | None = None,
+        telling: Array | None = None,
     ) -> None:
-        """Make these arrays the published metric."""
-        self.metric, self.published = Metric(version, columns, arrays), arrays
+        """Make these arrays the published metric. `telling` is its `column_scores`, if known."""
+        columns = self.columns = self.columns.scaled_by(arrays.mean, arrays.gain)
+        width = len(arrays.mean)
+        if width < len(columns.names):
+            columns = Encoder(columns.names[:width], columns.width, columns.tokens)
+        scores = self.memory.sample(width) if telling is None else telling
+        self.metric = Metric(version, columns, arrays, scores)
+        self.published = arrays
         self._embed(old)
 
     def _embed(self, old: Embedding | None = None) -> None:
@@ -410,7 +462,7 @@ class Engine:
                 free = (i for i, each in enumerate(columns) if each == vacant(name.feature, i))
                 column = next(free, column)
             columns[column : column + 1] = [name]
-        self.columns = Encoder(columns)
+        self.columns = Encoder(columns, old.width, old.tokens)
         self._fit_memory()
         self.memory.widen(len(self.columns.names))
         self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))

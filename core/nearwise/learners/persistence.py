@@ -40,6 +40,12 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "format": LEARNER_FORMAT.version,
         "features": engine.columns.owners,
         "levels": [level for _, level in engine.columns.pairs()],
+        "width": engine.columns.width,
+        "late_levels": [
+            [slot, engine.columns.columns_of[feature][0], text]
+            for slot, levels in sorted(engine.memory.late.items())
+            for feature, text in levels
+        ],
         "labels": labels[1:],
         "ids": engine.memory.ids,
         "meta": engine.memory.meta,
@@ -52,6 +58,7 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
         "statistics": working.statistics,
         "tally": working.running,
         "factor": working.factor[:, :rank],
+        "telling": engine.metric.column_scores(),
         "metric_mean": metric.mean,
         "metric_gain": metric.gain,
         "metric_factor": metric.factor[:, :rank],
@@ -94,15 +101,18 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     engine.random = take(arrays, "random", np.uint64, (1,), 2**64).copy()
     _restore_memory(engine, header, arrays)
     metric = _restore_metrics(engine, header, arrays)
-    published = Encoder(engine.columns.names[: len(metric.mean)])
-    engine.adopt(header["metric"]["version"], published, metric)
+    telling = None
+    if "telling" in arrays:
+        telling = take(arrays, "telling", float, metric.mean.shape, least=0)
+    engine.adopt(header["metric"]["version"], metric, telling=telling)
     engine.follower.restore(engine, header, arrays)
 
 
 def _restore_columns(header: Header) -> Encoder:
     owners, levels = map(from_json, header["features"]), header["levels"]
     require(all(isinstance(level, str | None) for level in levels), "levels")
-    columns = Encoder.from_pairs(zip(owners, levels, strict=True))
+    require(type(header["width"]) is int and header["width"] >= 0, "width")
+    columns = Encoder.from_pairs(zip(owners, levels, strict=True), header["width"])
     require(len(columns.index) == len(levels), "features")
     require(columns.index.keys().isdisjoint(columns.levels), "levels")
     require(all(len(values) <= MOST_LEVELS for values in columns.levels.values()), "levels")
@@ -135,6 +145,11 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     meta = [None if text is None else as_json(json.loads(text), "Meta") for text in header["meta"]]
     for slot, id, text in zip(range(n), ids, meta, strict=True):
         memory.record(slot, id, text)
+    for slot, column, text in header["late_levels"]:
+        feature = engine.columns.owners[column]
+        require(type(slot) is int and 0 <= slot < n, "late_levels")
+        require(type(text) is str and feature in engine.columns.levels, "late_levels")
+        memory.record_late(slot, (*memory.late.get(slot, ()), (feature, text)))
 
 
 def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:

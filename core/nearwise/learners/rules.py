@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels import updates
+from nearwise._kernels.distance import WILD
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot
 
@@ -26,7 +27,6 @@ P, Q, NEAR, FAR = range(4)  # Rows of `work`: the two differences, and their ima
 PAIR_SLACK = 0.03  # LDML has no rule for a lone pair, and takes an ITML step of this size.
 HORIZON = 256  # The triplets that the running logarithms average over.
 RUNAWAY = 25.0  # Only extreme settings move the scale by e^25 before it is next renormalized.
-WILD = 1e4  # A difference over 100 deviations in every coordinate comes from a junk value.
 LOG_RESIDUALS = -4.0, 1.0  # The range of the learned weight outside the basis.
 RESIDUAL_STEP = 0.05
 

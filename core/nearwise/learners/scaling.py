@@ -7,14 +7,19 @@ import numpy as np
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 from nearwise.data.bounds import LARGEST
+from nearwise.data.encoding import MOST_REPEATS
 
-# One row of statistics a feature. A move is a value that differs from the one before it.
-COUNT, MEAN, VARIANCE, LOW, HIGH, LAST, MOVES, TINY_MOVES = range(8)
-FIELDS = 8
+# One row of statistics a feature. A move is a value that differs from the one before it, and
+# STRAYS counts the values running that have been out of reach.
+COUNT, MEAN, VARIANCE, LOW, HIGH, LAST, MOVES, TINY_MOVES, STRAYS = range(9)
+FIELDS = 9
 
 REACH = 6.0  # A value counts as if at most this many deviations outside the range seen so far.
+JUNK = 12.0  # One that is farther than this does not count at all,
+LASTING_STRAYS = 16  # unless this many come in a row.
 TRUSTED_MOVES = 8  # Before this many moves there is no deviation to judge a value by.
 YOUNG_MOVES = 32
+SPARSE = 0.5  # The largest share of the cells that rows of tokens fill.
 
 
 def widen(statistics: Array, width: int) -> Array:
@@ -31,8 +36,12 @@ def update(statistics: Array, row: Array) -> None:
             continue
         if feature[MOVES] < YOUNG_MOVES:
             _check_start(feature, value)
-        if not feature[LOW] <= value <= feature[HIGH]:
+        if feature[LOW] <= value <= feature[HIGH]:
+            feature[STRAYS] = 0.0
+        else:
             value = _admit(feature, value)
+            if math.isnan(value):
+                continue
         feature[COUNT] += 1.0
         rate, gap = 1.0 / feature[COUNT], value - feature[MEAN]
         feature[MEAN] += rate * gap
@@ -55,13 +64,31 @@ def _check_start(feature: Array, value: float) -> None:
 
 @inline_kernel
 def _admit(feature: Array, value: float) -> float:
-    """Widen the range to a plausible value; clip any other, and leave the range as it is."""
-    reach = REACH * math.sqrt(feature[VARIANCE])
-    clipped = min(max(value, feature[LOW] - reach), feature[HIGH] + reach)
+    """Widen the range to a plausible value. Clip any other, or return NaN for junk."""
+    deviation = math.sqrt(feature[VARIANCE])
+    clipped = min(max(value, feature[LOW] - REACH * deviation), feature[HIGH] + REACH * deviation)
     if clipped != value and feature[MOVES] > TRUSTED_MOVES:
-        return float(clipped)
-    feature[LOW], feature[HIGH] = min(feature[LOW], value), max(feature[HIGH], value)
+        feature[STRAYS] += 1.0
+        far = abs(value - clipped) > (JUNK - REACH) * deviation
+        return math.nan if far and feature[STRAYS] < LASTING_STRAYS else float(clipped)
+    feature[LOW] = min(feature[LOW], value)
+    feature[HIGH] = max(feature[HIGH], value)
+    feature[STRAYS] = 0.0
     return value
+
+
+@kernel
+def is_rounding(low: float, high: float) -> bool:
+    """Tell whether values in this range are equal but for rounding.
+
+    They are if they differ only in the last digits of double or of single precision. Around 0 there
+    are no digits to compare, but what a subtraction leaves is tiny and has only a few bits.
+    """
+    span = high - low
+    size = max(abs(low), abs(high))
+    if span <= 1e-13 * size or (span <= 5e-7 * size and size < 1e5):
+        return True
+    return span < 1e-5 and (span / 2.0 ** math.floor(math.log2(span)) * 1024.0) % 1.0 == 0.0
 
 
 @kernel
@@ -71,24 +98,40 @@ def find_units(
     """Write what to subtract from features and multiply them by: one gain for each, or for all.
 
     A feature that has never moved has no unit to measure it in, so its own gain is 0. Indicators
-    are not scaled, which would make a rare level count for more than a common one.
+    and tokens are not scaled, which would make a rare one count for more than a common one.
     """
-    shared = 0.0
+    shared = filled = 0.0
     for i in range(len(mean)):
         shared += statistics[i, VARIANCE]
+        filled += statistics[i, COUNT]
+    sparse = filled <= SPARSE * seen * len(mean)
     for i in range(len(mean)):
-        variance = statistics[i, VARIANCE] if each else shared / len(mean)
-        one_hot = is_one_hot(statistics[i], seen)
-        mean[i] = 0.0 if one_hot else statistics[i, MEAN]
+        feature = statistics[i]
+        variance = 0.0 if is_still(feature) else feature[VARIANCE]
+        variance = variance if each else shared / len(mean)
+        token = is_one_hot(feature, seen) or (sparse and is_count(feature[LOW], feature[HIGH]))
+        mean[i] = 0.0 if token else feature[MEAN]
         gain[i] = 1.0 / math.sqrt(variance) if variance > 0.0 else 0.0
-        if (indicators[i] or one_hot) and (each or variance == 0.0):
+        if (indicators[i] or token) and (each or variance == 0.0):
             gain[i] = 1.0
+
+
+@inline_kernel
+def is_still(feature: Array) -> bool:
+    """Tell whether a feature has never moved, but for rounding."""
+    return feature[VARIANCE] == 0.0 or is_rounding(feature[LOW], feature[HIGH])
 
 
 @inline_kernel
 def is_one_hot(feature: Array, seen: int) -> bool:
     """Tell whether a feature is 1 in some rows and absent from the rest, as if it were 0."""
     return bool(feature[VARIANCE] == 0.0 and feature[MEAN] == 1.0 and feature[COUNT] < seen)
+
+
+@inline_kernel
+def is_count(low: float, high: float) -> bool:
+    """Tell whether values in this range could be a word's counts or weights, less their zeros."""
+    return low > 0.0 and (high <= 1.0 or (low <= MOST_REPEATS and low % 1.0 == high % 1.0 == 0.0))
 
 
 def is_sound(statistics: Array) -> bool:

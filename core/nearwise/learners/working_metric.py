@@ -8,7 +8,7 @@ from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_squared_distance
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
-from nearwise.learners import scaling
+from nearwise.learners import rescaling, scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants
 from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING
 from nearwise.learners.settings import Settings
@@ -61,29 +61,28 @@ class WorkingMetric:
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
         self.factor = simd.pad(np.linalg.cholesky(matrix), np.float32)
 
-    def forget_old_scales(self, stored: Array, settings: Settings, seen: int) -> None:
-        """Take the scale from the stored rows, if a feature's deviation is twice their span.
-
-        That deviation comes from rows long gone: a level shift, a change of unit or a spell of
-        junk. A running scale never forgets, so it would hide the feature for good. All features
-        are measured again together, since the same event may have touched others a little less.
-        """
-        old = self.statistics[:, scaling.VARIANCE].copy()
-        span = np.fmax.reduce(stored) - np.fmin.reduce(stored)
-        narrow = stored[:, (span > 0.0) & (2.0 * span < np.sqrt(old))]
-        if not (np.count_nonzero(~np.isnan(narrow), axis=0) >= FEW_ROWS).any():
-            return
-        statistics = np.zeros_like(self.statistics)
-        for row in stored:
-            scaling.update(statistics, row)
-        new = statistics[:, scaling.VARIANCE]
-        measured = (new > 0.0) & (statistics[:, scaling.COUNT] >= FEW_ROWS)
-        self.statistics[measured] = statistics[measured]
-        if settings.scale and self.basis is None:  # Weights that made up for the old scale must go.
+    def forget_old_scales(self, memory: Memory, settings: Settings, seen: int) -> None:
+        """Mend scales that have gone wrong, and drop the weights that made up for them."""
+        changed = rescaling.remeasure(self.statistics, memory)
+        if changed.any() and settings.scale and self.basis is None:
             matrix = self.matrix()
-            wrong = np.flatnonzero((measured & (4.0 * new < old))[: len(matrix)])
-            matrix[wrong], matrix[:, wrong], matrix[wrong, wrong] = 0.0, 0.0, 1.0
+            wrong = np.flatnonzero(changed[: len(matrix)])
+            matrix[wrong] = 0.0
+            matrix[:, wrong] = 0.0
+            matrix[wrong, wrong] = 1.0
             self.renormalize(matrix, settings, seen)
+
+    def keep(self, columns: Array, settings: Settings, seen: int) -> None:
+        """Go on with only these columns, and what has been learned about them."""
+        self.statistics = self.statistics[columns]
+        overlap = np.eye(len(self.factor))[columns] if self.basis is None else self.basis[columns]
+        if settings.rank_for(len(columns)) == len(columns):
+            self.activity = self.activity[columns if self.basis is None else slice(0)]
+            self.basis = self.svd = None
+        elif self.svd:
+            self.basis, overlap = np.linalg.qr(overlap)
+            self.svd.keep(columns)
+        self.renormalize(carry(self.matrix(), overlap), settings, seen)
 
     def advance(
         self, settings: Settings, seen: int, indicators: Array, fresh: Array | None, memory: Memory
@@ -160,7 +159,7 @@ def _rescale(
     for i in range(len(matrix)):
         busiest = activity[i] if activity[i] > busiest else busiest
     for i in range(len(matrix)):
-        still = i < len(features) and features[i, scaling.VARIANCE] == 0.0
+        still = i < len(features) and scaling.is_still(features[i])
         still = still and not scaling.is_one_hot(features[i], seen)
         held = 0.0 if still else math.exp(hold * (1.0 - activity[i] / busiest))
         for j in range(len(matrix)):

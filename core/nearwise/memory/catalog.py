@@ -4,7 +4,8 @@ import copy
 import functools
 import json
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import Encoder
 from nearwise.errors import UnknownIdError
+from nearwise.importance import Sample, sample_size
 from nearwise.memory import slots
 from nearwise.memory.filters import MetaIndex, Where
 from nearwise.memory.slots import (
@@ -33,6 +35,7 @@ from nearwise.memory.slots import (
 )
 
 Move = Callable[[int, int], None]  # Copies what else is kept by slot from one slot to another.
+Late = tuple[tuple[Hashable, str], ...]  # A row's levels that have no column, with their features.
 
 NUMBER = "number"  # With number targets, the one label that all rows with a target have.
 NO_ROWS = np.empty(0, bool)
@@ -110,6 +113,8 @@ class Memory:
         self.weight_rate = weight_rate
         self.ids: list[Hashable] = []
         self.meta: list[str | None] = []
+        self.late: dict[int, Late] = {}  # By slot.
+        self.late_counts: Counter[tuple[Hashable, str]] = Counter()
         self.slot_of: dict[Hashable, int] = {}
         self._meta_bytes = 0
         self._index = MetaIndex()
@@ -197,7 +202,7 @@ class Memory:
         meta = self.meta[slot]
         return Row(
             id=self.ids[slot],
-            features=columns.decode(self.slots.raw[slot]),
+            features=columns.decode(self.slots.raw[slot]) | dict(self.late.get(slot, ())),
             label=self.label(slot),
             meta=meta and json.loads(meta),
             weight=slots.weight(self.slots.loss[slot], self.weight_rate),
@@ -278,6 +283,16 @@ class Memory:
         if meta:
             self._meta_bytes += len(meta)
 
+    def record_late(self, slot: int, levels: Late) -> None:
+        """Note the text of a row's late levels, which their codes do not give back."""
+        for level in self.late.pop(slot, ()):
+            self.late_counts[level] -= 1
+            if not self.late_counts[level]:
+                del self.late_counts[level]
+        if levels:
+            self.late[slot] = levels
+            self.late_counts.update(levels)
+
     def remove(self, slot: int, move: Move) -> None:
         """Empty a slot and move the last row into it, here and, with `move`, elsewhere."""
         arrays, last = self.slots, len(self.ids) - 1
@@ -286,6 +301,9 @@ class Memory:
         id, meta = self.ids.pop(), self.meta.pop()
         del self.slot_of[id]
         self._meta_bytes -= len(meta or "")
+        if self.late:
+            self.record_late(slot, self.late.get(last, ()))
+            self.record_late(last, ())
         if slot != last:
             self.record(slot, id, meta)
             facts = arrays.label, arrays.serial, arrays.loss, arrays.mass, arrays.blank
@@ -323,6 +341,21 @@ class Memory:
         raw[: len(self)] = np.nan
         raw[: len(self), : self.slots.raw.shape[1]] = self.slots.raw[: len(self)]
         self.slots = self.slots._replace(raw=raw)
+
+    def keep(self, columns: Array, features: Container[Hashable]) -> None:
+        """Go on with only these columns, which are those of these features."""
+        self.slots = self.slots._replace(raw=self.slots.raw.take(columns, axis=1))
+        for slot, levels in list(self.late.items()):
+            self.record_late(slot, tuple(level for level in levels if level[0] in features))
+        self.rebuild(len(self.slots.raw))
+
+    def sample(self, width: int) -> Sample:
+        """Return a copy of some labelled rows' first columns, with the labels about equal."""
+        arrays = self.slots
+        found = np.empty(sample_size(width), np.int64)
+        found = found[: slots.sample_evenly(arrays, np.zeros(len(arrays.groups)), found)]
+        outcomes = arrays.target if self.numbers else arrays.label
+        return Sample(arrays.raw[found, :width], outcomes[found], self.numbers)
 
     def contents(self) -> tuple[Contents, list[Hashable]]:
         """Return the stored rows, and the labels in use, which their codes now count through."""

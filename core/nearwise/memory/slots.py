@@ -250,6 +250,32 @@ def mark_newest(
             slot, taken = links[slot, OLDER], taken + out[slot]
 
 
+@kernel
+def sample_evenly(slots: Slots, owed: Array, out: Array) -> int:
+    """Write as many slots of each label as fit, spread over its mass, and return how many.
+
+    `owed` holds a 0 for each label.
+    """
+    groups = slots.groups
+    quota = len(out)
+    while quota > 2:
+        total = 0
+        for code in range(1, len(groups)):
+            total += min(quota, groups[code, COUNT])
+        if total <= len(out):
+            break
+        quota = 7 * quota // 8
+    taken = 0
+    for slot in range(slots.sizes[STORED]):
+        code = slots.label[slot]
+        owed[code] += quota * slots.mass[slot]
+        if code != UNLABELLED and owed[code] >= groups[code, MASS] and taken < len(out):
+            owed[code] -= groups[code, MASS]
+            out[taken] = slot
+            taken += 1
+    return taken
+
+
 @inline_kernel
 def weight(loss: float, weight_rate: float) -> float:
     """Return a row's weight: equation 6 of Le Capitaine's LWIS, compounded and capped."""

@@ -35,8 +35,10 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 
 
 def _to_3(header: Header, arrays: Arrays) -> State:
-    """Add the mass of each row."""
+    """Add each row's mass, an array's width, late levels and a feature's strays."""
+    header = header | {"width": 0, "late_levels": []}
     return header, arrays | {
+        "statistics": np.pad(arrays["statistics"], ((0, 0), (0, 1))),
         "mass": np.ones(len(arrays["label"]), np.int64),
         "evicted": arrays["evicted"].astype(np.int64),
     }

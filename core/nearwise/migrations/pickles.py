@@ -121,6 +121,8 @@ def _metric(old: Any) -> Any:
         {
             "version": old._version,
             "columns": levels,
+            "width": 0,
+            "telling": 0.0 * gain,
             "mean": mean,
             "gain": gain,
             "basis": basis[:, : len(factor)],

@@ -84,11 +84,11 @@ class Scorecard:
         while start < len(labels):
             due = engine.clock.seen >= self._next_test
             if due and labels[start] is not None and ids[start] not in engine.memory.slot_of:
-                row = NamedMatrix(table.names, table.values[[start]])
+                row = table.part(slice(start, start + 1))
                 self._test(engine, tuning, row, labels[start])
             run = slice(start, start + max(1, self._next_test - engine.clock.seen))
             before = engine.clock.seen
-            rows = NamedMatrix(table.names, table.values[run])
+            rows = table.part(run)
             replaced += engine.learn(rows, labels[run], ids[run], meta[run])
             if engine.clock.seen > before:
                 given = (label for label in reversed(labels[run]) if label is not None)

@@ -1,0 +1,129 @@
+"""Which features tell the labels apart, judged on a sample of the stored rows.
+
+The metric's own weights cannot say: triplets never move along a flag that already parts the labels,
+so it gains no weight. Here a feature scores by the share of the outcome's variance that it explains.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise._kernels.simd import Array
+
+SAMPLED_ROWS = 2048
+SAMPLED_CELLS = 2**19  # Wide rows are fewer,
+PAIRED_ROWS = 512  # down to those of which every pair is compared.
+FEWEST_ROWS = 8
+FEATURE_CLIP, NUMBER_CLIP = 4.0, 20.0  # Times the upper quartile of the distances from the median.
+SHUFFLES = 6
+BANDWIDTH = 0.5  # As a share of the median squared distance.
+
+
+def sample_size(width: int) -> int:
+    """Return how many rows of this width to judge by."""
+    return min(SAMPLED_ROWS, max(PAIRED_ROWS, SAMPLED_CELLS // max(1, width)))
+
+
+class Sample(NamedTuple):
+    """Raw rows, and each one's number or the code of its label."""
+
+    rows: Array
+    outcomes: Array
+    numbers: bool
+
+
+def telling(standardized: Array, embedded: Array, sample: Sample, owners: Array) -> Array:
+    """Return each column's score, which is 0 unless its feature does clearly better than chance.
+
+    A linear fit gives Pratt's (1987) shares. What that leaves over is put down to the features in
+    which near rows differ when it does, which finds curves, and features that matter only together.
+
+    Args:
+        standardized: The sample's rows, centred and scaled.
+        embedded: The same rows under the metric.
+        sample: Their outcomes.
+        owners: The number of each column's feature.
+    """
+    count, width = standardized.shape
+    if count < FEWEST_ROWS or not width or len(np.unique(sample.outcomes)) < 2:
+        return np.zeros(width)
+    rows = _tamed(standardized, FEATURE_CLIP)
+    whitened = _whitened(rows)
+    outcomes = _outcomes(sample)
+    slopes = whitened.T @ outcomes
+    rest = outcomes - rows @ slopes
+    columns = np.bincount(owners)
+    surprise = math.log(len(columns)) + 1.0  # Less the logarithm of the chance of a false score.
+
+    shares = np.bincount(owners, (rows.T @ outcomes * slopes).sum(1)) / count
+    noise = (rest * rest).sum() / count**2
+    freedom = max(1, outcomes.shape[1] - 1)
+    margin = 2.0 * np.sqrt(columns * surprise / freedom) + 2.0 * surprise / freedom
+    scores = np.where(shares > noise * (columns + margin), shares - noise * columns, 0.0)
+
+    paired = slice(0, count, -(-count // PAIRED_ROWS))
+    nearness = _nearness(embedded[paired])
+    unlike = _squared_gaps(rest[paired])
+    random = np.random.default_rng(0)
+    orders = [np.arange(len(unlike)), *(random.permutation(len(unlike)) for _ in range(SHUFFLES))]
+    found, *by_chance = (
+        np.bincount(owners, _local_scores(rows[paired], nearness, unlike[order][:, order]))
+        for order in orders
+    )
+    variances = np.square(by_chance).mean(0)
+    errors = np.sqrt(np.maximum(variances, columns * variances.sum() / width))
+    scores += np.maximum(0.0, found - (1.0 + math.sqrt(2.0 * surprise)) * errors)
+    return np.asarray((scores / columns)[owners])
+
+
+def _outcomes(sample: Sample) -> Array:
+    """Return the numbers, or an indicator for each label, centred, with a total variance of 1."""
+    if sample.numbers:
+        return _tamed(sample.outcomes[:, None], NUMBER_CLIP)
+    firsts = np.sort(np.unique(sample.outcomes, return_index=True)[1])
+    indicators = (sample.outcomes[:, None] == sample.outcomes[firsts]).astype(float)
+    indicators -= indicators.mean(0)
+    return np.asarray(indicators / math.sqrt(indicators.var(0).sum()))
+
+
+def _local_scores(rows: Array, nearness: Array, unlike: Array) -> Array:
+    """Return the covariance, over near pairs, of how unlike they are with each column's gap^2."""
+    weights = nearness * (unlike - (nearness * unlike).sum(1, keepdims=True))
+    weights += weights.T
+    pulled = weights.sum(1, keepdims=True) * rows - weights @ rows  # By the weights' Laplacian.
+    return np.asarray((rows * pulled).sum(0) / len(rows))
+
+
+def _squared_gaps(points: Array) -> Array:
+    lengths = (points * points).sum(1)
+    return np.asarray(np.maximum(0.0, lengths[:, None] + lengths - 2.0 * points @ points.T))
+
+
+def _tamed(values: Array, clip: float) -> Array:
+    """Return columns of mean 0 and deviation 1, in which no far value counts for much."""
+    values = values - np.median(values, axis=0)
+    usual = np.quantile(abs(values), 0.75, axis=0)
+    bound = np.where(usual > 0.0, clip * usual, np.inf)
+    values = values.clip(-bound, bound)
+    values -= values.mean(0)
+    deviations = values.std(0)
+    return np.asarray(values / np.where(deviations > 0.0, deviations, 1.0))
+
+
+def _whitened(rows: Array) -> Array:
+    """Multiply rows by the inverse of their covariance, shrunk the more the wider they are."""
+    count, width = rows.shape
+    ridge = 0.01 * count + width
+    if width <= count:
+        return np.linalg.solve(rows.T @ rows + ridge * np.eye(width), rows.T).T
+    return np.linalg.solve(rows @ rows.T + ridge * np.eye(count), rows)
+
+
+def _nearness(embedded: Array) -> Array:
+    """Return how much each other row counts for a row. A row's weights add up to 1."""
+    squares = _squared_gaps(embedded - np.median(embedded, axis=0))
+    bandwidth = BANDWIDTH * (np.median(squares) or squares.mean() or 1.0)
+    nearness = 1.0 / (1.0 + squares / bandwidth) ** 2
+    np.fill_diagonal(nearness, 0.0)
+    return np.asarray(nearness / nearness.sum(1, keepdims=True))

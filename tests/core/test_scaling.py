@@ -1,0 +1,66 @@
+"""A feature stays usable whatever junk or shifts its past holds, and rounding is no signal."""
+
+import numpy as np
+import pytest
+
+from nearwise import OnlineLDML
+from tests.core.streams import accuracy, fitted
+
+X = np.random.default_rng(0).normal(size=(2400, 6))
+y = X[:, 0] > 0
+AGE = np.arange(2400)
+CHANCE = np.random.default_rng(1).random(2400)
+CHANCE[:3] = 0
+CHANCE[2000:] = 1
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pytest.param(np.where(CHANCE < 0.02, -999, X[:, 0]), id="a code"),
+        pytest.param(np.where(CHANCE < 0.3, -999, X[:, 0]), id="a common code"),
+        pytest.param(np.where(CHANCE < 0.05, 9999 * np.sign(X[:, 1]), X[:, 0]), id="two codes"),
+        pytest.param(np.where(CHANCE < 0.05, 1e9 * X[:, 1], X[:, 0]), id="junk"),
+        pytest.param(X[:, 0] + 1e12 * (AGE > 1500), id="a late shift"),
+        pytest.param(X[:, 0] + 1e6 * (AGE < 1000), id="a shift back"),
+        pytest.param(X[:, 0] * np.where(AGE < 800, 1e4, 1), id="another unit"),
+    ],
+)
+def test_the_scale_is_that_of_todays_real_values(column):
+    rows = np.c_[column, X[:, 1:]]
+    learner = fitted(OnlineLDML(), rows[:2000], y[:2000])
+    assert learner.metric.to_dict()["gain"][0] == pytest.approx(1, rel=0.2)
+    assert accuracy(learner, rows[2000:], y[2000:]) > 0.95
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pytest.param(AGE + 1.7e9, id="a clock"),
+        pytest.param(np.sort(np.exp(X[:, 1])), id="sorted"),
+        pytest.param(10.0 ** (AGE % 4), id="doses"),
+        pytest.param(100 * (AGE % 3 == 0) + X[:, 1], id="two modes"),
+        pytest.param(1e-15 * X[:, 1], id="tiny"),
+    ],
+)
+def test_a_sound_feature_keeps_its_deviation(column):
+    gain = fitted(OnlineLDML(), np.c_[column, X], y).metric.to_dict()["gain"][0]
+    assert gain == pytest.approx(1 / column.std(), rel=0.1)
+
+
+OTHER = np.random.default_rng(2).uniform(1, 100, 2400)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pytest.param(OTHER * 0.1 / OTHER, id="a tenth"),
+        pytest.param(OTHER * 3e15 / OTHER, id="large"),
+        pytest.param(OTHER + 0.1 - OTHER - 0.1, id="zero"),
+        pytest.param(OTHER.astype("f") * np.float32(0.1) / OTHER.astype("f"), id="single"),
+    ],
+)
+def test_a_column_that_is_constant_but_for_rounding_plays_no_part(column):
+    assert np.ptp(column) > 0
+    learner = fitted(OnlineLDML(), np.c_[X, column][:500], y[:500])
+    assert learner.distance({0: 1, 6: column[0]}, {0: 1, 6: column[0] * 1.001 + 1e-6}) == 0
