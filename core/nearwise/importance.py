@@ -1,7 +1,7 @@
 """Which features tell the labels apart, judged on a sample of the stored rows.
 
 The metric's own weights cannot say: triplets never move along a flag that already parts the labels,
-so it gains no weight. Here a feature scores by the share of the outcome's variance that it explains.
+so it gains no weight. Here a feature scores by how much of the outcome's variance it explains.
 """
 
 import math
@@ -124,6 +124,6 @@ def _nearness(embedded: Array) -> Array:
     """Return how much each other row counts for a row. A row's weights add up to 1."""
     squares = _squared_gaps(embedded - np.median(embedded, axis=0))
     bandwidth = BANDWIDTH * (np.median(squares) or squares.mean() or 1.0)
-    nearness = 1.0 / (1.0 + squares / bandwidth) ** 2
+    nearness = (bandwidth / (bandwidth + squares) + 1e-100) ** 2
     np.fill_diagonal(nearness, 0.0)
     return np.asarray(nearness / nearness.sum(1, keepdims=True))

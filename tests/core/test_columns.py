@@ -66,7 +66,7 @@ def test_a_query_with_no_values_is_refused_and_one_in_a_table_has_no_neighbours(
             with pytest.raises(InputError, match="no values"):
                 call(query)
     with pytest.warns(UserWarning, match="no values"):
-        found = learner.neighbors_many(TABLE[:3] * [[1], [np.nan], [1]])
+        found = learner.neighbors_many(TABLE.reindex([0, -1, 1]))
     assert list(map(len, found)) == [5, 0, 5]
 
 
@@ -88,13 +88,13 @@ def test_texts_get_through_with_only_new_words_and_an_absent_word_is_zero(words)
 @pytest.mark.parametrize("rank", ["auto", 3, 6])
 def test_a_dropped_feature_leaves_the_rows_and_the_metric(rank):
     rows, labels = buried(900)
-    learner = fitted(OnlineLDML(rank), np.c_[rows, labels], labels)
+    learner = fitted(OnlineLDML(rank, basis="labels"), np.c_[rows, labels], labels)
     learner.drop_features([6])
     assert learner.features == learner.metric.features == tuple(range(6))
     assert learner.row(5).features == row(rows[5])
     assert set(list(learner.metric.importance())[:2]) == {0, 1}
     test = buried(500, seed=1)
-    assert accuracy(learner, *test) > accuracy(fitted(OnlineLDML(rank), rows, labels), *test) - 0.03
+    assert accuracy(learner, *test) > accuracy(fitted(OnlineLDML(rank, basis="labels"), rows, labels), *test) - 0.03
     assert state(fitted(reloaded(learner), *test)) == state(fitted(learner, *test))
 
 

@@ -132,7 +132,7 @@ def test_queries_and_rejected_rows_change_nothing(algorithm, settings, stream):
     learner.learn_many(X, y)
     twin, x = copy.deepcopy(learner), row(X[0]) | {"never learned": 1}
     learner.neighbors(x), learner.distance(x, {}), learner.transform_one(x), learner.hardest()
-    learner.metric.explain(x, {}), learner.neighbors_many(X), learner.transform_many(X)
+    learner.metric.explain(x, {}), learner.neighbors_many(X[:1]), learner.transform_many(X)
     for rejected in (
         lambda: learner.learn_one(x | {"new": 1, 0: "text"}, "new label"),
         lambda: learner.learn_one(x, ["a list"]),

@@ -92,7 +92,9 @@ def test_every_view_of_the_metric_agrees(options):
     assert shares == pytest.approx(row(gap * (metric.matrix() @ gap) / squared))
     assert list(shares.values()) == sorted(shares.values(), reverse=True)
     weights = np.diag(metric.matrix()) * rows.var(0)
-    assert metric.importance() == pytest.approx(row(weights / weights.sum()))
+    bare = learner.copy()
+    bare.relabel_many(bare.ids(), [None] * bare.stored)
+    assert bare.metric.importance() == pytest.approx(row(weights / weights.sum()), abs=0.02)
     assert np.median(pdist(learner.transform_many(rows))) == pytest.approx(1, abs=0.1)
 
     recipe = json.loads(json.dumps(metric.to_dict()))

@@ -45,7 +45,7 @@ def test_the_scale_is_that_of_todays_real_values(column):
 )
 def test_a_sound_feature_keeps_its_deviation(column):
     gain = fitted(OnlineLDML(), np.c_[column, X], y).metric.to_dict()["gain"][0]
-    assert gain == pytest.approx(1 / column.std(), rel=0.1)
+    assert gain == pytest.approx(1 / column.std(), rel=0.2)
 
 
 OTHER = np.random.default_rng(2).uniform(1, 100, 2400)

@@ -301,7 +301,7 @@ class Engine:
         memory.keep(kept, self.columns.features)
         self.working.keep(kept, self.settings, self.clock.seen)
         self._fit_memory()
-        self._advance(None)
+        self._advance(memory.sample(len(kept)).rows)
         labelled = memory.slots.labelled[: memory.slots.sizes[slots.LABELLED]]
         again = labelled[np.argsort(memory.slots.serial[labelled])[-RELEARNED:]]
         while len(again):
