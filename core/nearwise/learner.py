@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -345,10 +345,6 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             raise InputError("This would change a frozen metric. Set `frozen` to False first.")
         if features:
             self._engine.drop(features)
-
-    def check_columns(self, names: Collection[Hashable], array: bool = False) -> None:
-        """Raise the `InputError` that a data frame or an array with these columns would."""
-        self._engine.columns.check(names, array)
 
     def publish(self) -> None:
         """Show the latest steps to queries now, unless the learner is frozen."""
@@ -709,6 +705,10 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Return the ids of the stored `rows` with these labels and this meta, oldest first."""
         memory = self._engine.memory
         return [memory.ids[slot] for slot in memory.select(self._mask(labels), where)]
+
+    def matching(self, X: Any) -> list[Hashable]:
+        """Return the ids of the stored rows whose values equal those of some row of a table."""
+        return self._engine.memory.matching(self._engine.columns.select(X))
 
     def filter_warnings(self, where: Where) -> list[str]:
         """Return a message for each field of a filter that no row has, or none of that kind."""

@@ -94,7 +94,10 @@ def test_a_dropped_feature_leaves_the_rows_and_the_metric(rank):
     assert learner.row(5).features == row(rows[5])
     assert set(list(learner.metric.importance())[:2]) == {0, 1}
     test = buried(500, seed=1)
-    assert accuracy(learner, *test) > accuracy(fitted(OnlineLDML(rank, basis="labels"), rows, labels), *test) - 0.03
+    assert (
+        accuracy(learner, *test)
+        > accuracy(fitted(OnlineLDML(rank, basis="labels"), rows, labels), *test) - 0.03
+    )
     assert state(fitted(reloaded(learner), *test)) == state(fitted(learner, *test))
 
 

@@ -181,6 +181,11 @@ def test_given_numbers_never_clash_with_automatic_ids():
     assert [r.id for r in learner.rows()] == [0, 7, 8, "x", 9]
 
 
+def test_stored_rows_are_found_by_their_values():
+    learner = fitted(OnlineLDML(), [[0, 1], [1, 0], [2, None], [2, 0], [0, 1]])
+    assert learner.matching([[-0.0, 1], [2, None], [7, 7]]) == [0, 2, 4]
+
+
 def test_rows_come_in_pages():
     learner = fitted(OnlineLDML(memory=20), *buried(50))
     first = learner.rows(limit=15)

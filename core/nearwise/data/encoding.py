@@ -102,7 +102,7 @@ class Encoder(Columns):
         width = 0 if self.names or self.width else _array_width(names)
         return Encoder((), width) if width else self
 
-    def check(self, names: Collection[Hashable], array: bool) -> None:
+    def _check_names(self, names: Collection[Hashable], array: bool) -> None:
         """Refuse an array of another width, and a table in which a column seems to be renamed."""
         if array and self.width:
             if len(names) != self.width:
@@ -126,7 +126,8 @@ class Encoder(Columns):
     def _check_table(self, X: Any, table: NamedMatrix) -> None:
         """A named matrix stands for dicts, and a sparse frame for counts. Both may vary."""
         if len(table.values) and not (isinstance(X, NamedMatrix) or hasattr(X, "sparse")):
-            self.check([*table.names, *table.categories, *table.skipped], as_frame(X) is None)
+            names = [*table.names, *table.categories, *table.skipped]
+            self._check_names(names, array=as_frame(X) is None)
 
     def _warn_of_respelling(self, given: Collection[Hashable]) -> None:
         """A dict may gain and lose keys, but hardly `Amount` in the place of `amount`."""

@@ -234,6 +234,11 @@ class Memory:
         found = np.flatnonzero(self.allowed(where) & wanted[codes] & (serials > after))
         return found[np.argsort(serials[found])].tolist()  # type: ignore[no-any-return]
 
+    def matching(self, rows: Array) -> list[Hashable]:
+        """Return the ids of the stored rows that equal one of these."""
+        equal = np.isin(_fingerprints(self.slots.raw[: len(self)]), _fingerprints(rows))
+        return [self.ids[slot] for slot in np.flatnonzero(equal).tolist()]
+
     def filter_warnings(self, where: Where) -> list[str]:
         """Return what looks mistaken in a filter, given the stored meta."""
         return self._index.warnings(where, self.meta)
@@ -404,3 +409,11 @@ class Memory:
         self.code_of = {label: code for code, label in enumerate(labels)}
         self.full_mask = np.ones(len(arrays.groups), bool)
         self.labelled_mask = np.arange(len(arrays.groups)) != UNLABELLED
+
+
+def _fingerprints(rows: Array) -> Array:
+    """Return 64 bits for each row, which are the same for equal rows and hardly ever for others."""
+    bits = np.where(np.isnan(rows), np.inf, rows + 0.0).view(np.uint64)  # One NaN, and one zero.
+    bits ^= bits >> np.uint64(32)
+    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    return np.asarray(bits @ odd)
