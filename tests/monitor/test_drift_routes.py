@@ -68,6 +68,7 @@ def test_an_accepted_drift_is_normal_from_then_on_until_it_is_removed(drifting):
     label = drifting("POST", "/drift/accept", status=201)
     assert (label["accepted"], label["alarm"]) == (offsets, drift["id"])
     assert drifting("GET", "/labels")["labels"] == [label]
+    assert drifting("GET")["awaiting_reading"]
     assert drifting.send(crept(100, seed=3))["verdicts"][-1]["state"] == "normal"
     for state in (drifting("GET"), drifting.rescore()):
         closed = drifting("GET", f"/alarms/{drift['id']}")

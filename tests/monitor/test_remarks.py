@@ -79,6 +79,19 @@ def test_a_marked_alarm_needs_no_attention(alarmed):
     assert alarmed("GET", "/report")["unacknowledged"] == alarmed.gauges()["unacknowledged"] == 0
 
 
+def test_a_short_alarm_that_is_marked_goes(monitor):
+    rows = 10 + np.random.default_rng(0).normal(0, 0.1, (500, 6))
+    rows[400:406, 0] += 4
+    monitor("PUT", "", {"smoothing": 0.8, "false_alarm_rate": 0.0001}, 201)
+    monitor.send(rows)
+    monitor.set_baseline(0, 349)
+    alarm = alarm_at(monitor, 409)
+    assert alarm["start"] > iso(400)
+    monitor("POST", "/labels", {"alarm": alarm["id"], "normal": True}, 201)
+    monitor.rescore()
+    assert alarm_at(monitor, 409) is None
+
+
 def test_a_label_that_is_saved_again_is_stored_once(alarmed):
     body = {"alarm": 1, "label": "bias"}
     assert alarmed("POST", "/labels", body, 201) == alarmed("POST", "/labels", body, 201)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 from nearwise.errors import InputError
 from nearwise.monitor import FaultLibrary
@@ -10,7 +11,7 @@ from nearwise_service.errors import Conflict, NotFound, Refusal
 from nearwise_service.monitors import alarms, descriptions, remarks
 from nearwise_service.monitors.commands import require_room
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import READINGS, stored_tags
+from nearwise_service.monitors.records import READINGS, Reading, stored_tags
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import as_fields, read_stretches
 from nearwise_service.runtime.commit import Transaction
@@ -26,6 +27,7 @@ from nearwise_service.store import History
 
 # A label's rows are logged and held in memory, so it keeps no more rows than a baseline this wide.
 LABEL_WIDTH = 200
+LEAD_IN_READINGS = 5
 
 Lesson = Callable[[Monitor], list[Command]]
 """Gives the commands that change a monitor's labels, or refuses. It changes nothing itself."""
@@ -76,6 +78,8 @@ def take(monitor: Monitor, transaction: Transaction, lesson: Lesson, limits: Lim
         if remarks.labelled(alarm, monitor.labels.values(), ledger.newest) != alarm:
             is_news = alarm["id"] in named or alarm["end"] is None
             (journal.announce if is_news else journal.keep)(alarm)
+    if ledger.state == "drift" and monitor.process.drift is None:
+        ledger.state = "no_data"  # Until the next reading, as after a new baseline.
     # A drift that has just been accepted holds only for later readings.
     if any(label["accepted"] is None or label["id"] in before for label in changed):
         journal.outdate("labels")
@@ -96,13 +100,13 @@ def label_command(
     else:
         alarm = alarms.find(history, subject)
         span = alarms.span_of(alarm, monitor.ledger.newest)
-    tags = stored_tags(history)
-    stretches = read_stretches(history, [span], len(tags), LABEL_WIDTH)
-    if not stretches:
+    count = history.count(READINGS, *span)
+    if not count:
         raise InputError(f"No readings are stored from {span}. Send them before their label.")
-    fields, arrays = as_fields(stretches, tags)
-    label = _label(name, span, history.count(READINGS, *span), alarm)
-    return Command("label", fields | {"label": label}, arrays)
+    taught = span if alarm is None or name is not None else _with_lead_in(history, span)
+    tags = stored_tags(history)
+    fields, arrays = as_fields(read_stretches(history, [taught], len(tags), LABEL_WIDTH), tags)
+    return Command("label", fields | {"label": _label(name, span, count, alarm)}, arrays)
 
 
 def adding(monitor: Monitor, command: Command) -> list[Command]:
@@ -141,6 +145,17 @@ def renaming(monitor: Monitor, id: int, change: LabelChange, limits: Limits) -> 
 def removing(monitor: Monitor, id: int) -> list[Command]:
     _find(monitor, id)
     return [Command("unlabel", {"id": id})]
+
+
+def _with_lead_in(history: History, span: Span) -> Span:
+    """An alarm's span, with the readings that raised the smoothed score to the limit."""
+    earlier = islice(history.scan(READINGS, end=span.start - 1, reverse=True), LEAD_IN_READINGS)
+    start = span.start
+    for key, _, verdict in map(Reading.of, earlier):
+        if verdict is None or verdict["state"] not in ("normal", "drift"):
+            break
+        start = key
+    return Span(start, span.end)
 
 
 def _learned(trial: Monitor, lesson: Lesson) -> FaultLibrary | None:

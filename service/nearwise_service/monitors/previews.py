@@ -98,7 +98,7 @@ def _replay(process: ProcessMonitor, history: History, start: int, newest: int |
         keys = [record.key for record in some]
         for verdict in process.observe_each(table_of(tags, some), np.divide(keys, 1e6)):
             replay.states[verdict.state] += 1
-            if verdict.alarm is not None:
+            if verdict.notice is not None:
                 found |= {alarm.id: alarm for alarm in process.open_alarms}
         replay.span = Span(keys[0] if replay.span is None else replay.span.start, keys[-1])
     replay.alarms = list(map(views.found_alarm, found.values()))

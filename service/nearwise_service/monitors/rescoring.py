@@ -88,6 +88,7 @@ def planned(monitor: Monitor, history: History, span: Span, total: int) -> Resco
     rows = min(max(rows, FEWEST_WARM_UP_READINGS), MOST_WARM_UP_READINGS)
     earlier = deque(islice(history.scan(READINGS, end=start - 1, reverse=True), rows), maxlen=1)
     warm_up = earlier[0].key if earlier else start
+    total += history.count(READINGS, start, span.start - 1)
     return Rescore(warm_up=warm_up, start=start, end=span.end, total=total)
 
 
@@ -177,8 +178,7 @@ def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: Step) ->
     starts = [span_of(alarm).start for alarm in _open_alarms(step.process)]
     if starts and history.first(READINGS, cursor + 1, rescore.start - 1) is None:
         return planned(monitor, history, Span(min(starts), rescore.end), rescore.total)
-    stream, arrays = step.process.position()
-    return replace(rescore, cursor=cursor, stream=stream, arrays=arrays)
+    return _after(rescore, step, 0)
 
 
 def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: Step) -> None:
@@ -203,19 +203,22 @@ def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: S
         assert last is not None
         last["alarm"] = next((alarm["id"] for alarm in ledger.open_alarms), None)
         ledger.state = last["state"]
+    if end > rescore.end:
+        more = history.stored.count(READINGS, rescore.end + 1, end)
+        rescore = replace(rescore, end=end, total=rescore.total + more)
     is_past = history.first(READINGS, span.end + 1, end) is None and not step.process.open_alarms
     if takes_over or is_past or not step.readings:
-        shown = descriptions.rescoring(replace(rescore, end=end))
+        shown = descriptions.rescoring(rescore)
         journal.add_event("rescored", {"start": shown["start"], "end": shown["end"]})
         transaction.run(Command("rescore"))
     else:
-        stream, arrays = step.process.position()
-        done = rescore.done + len(step.readings)
-        onwards = replace(
-            rescore, end=end, done=done, cursor=span.end, stream=stream, arrays=arrays
-        )
-        transaction.run(onwards.command())
+        transaction.run(_after(rescore, step, rescore.done + len(step.readings)).command())
     journal.close()
+
+
+def _after(rescore: Rescore, step: Step, done: int) -> Rescore:
+    stream, arrays = step.process.position()
+    return replace(rescore, done=done, cursor=step.readings[-1].key, stream=stream, arrays=arrays)
 
 
 def _replace_alarms(

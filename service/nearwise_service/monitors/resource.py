@@ -91,7 +91,7 @@ class Rescore:
     Attributes:
         warm_up: The first time to judge. Readings before `start` only fill the filters.
         start: The first time whose verdict is replaced, and `end` the last.
-        total: The readings in that range when it was asked for, of which `done` are judged.
+        total: The readings in that range when it was last widened, of which `done` are judged.
         cursor: The time of the last reading judged, or None before the first.
         stream: With `arrays`, the position of the judging after that reading.
     """
