@@ -177,6 +177,14 @@ def test_stored_rows_are_paged_filtered_and_deleted_by_their_file(user, classes)
     expect(card).to_contain_text("1 to 1 of 1")
 
 
+def test_a_feature_is_dropped(user, classes):
+    user.press("Drop age")
+    user.submit("Drop")
+    expect(user.stat("Features")).to_have_text("2")
+    expect(classes.get_by_label("age", exact=True)).to_have_count(0)
+    assert sorted(user.server.call("GET", "models/mixes")["features"]) == ["kind", "water"]
+
+
 def test_two_uploads_of_one_name_are_told_apart(user, classes):
     again = {"features": {"age": 1}, "label": "weak"}
     user.server.call("POST", "models/mixes/observations?source=mixes.csv", again)

@@ -186,6 +186,10 @@ SPECIAL_EXAMPLES = {
     "undo_upload": lambda model: {
         "json": {"undo": model("POST", "/observations?undoable=true", [])["undo"]}
     },
+    "drop_features": lambda model: (
+        model("POST", "/observations", {"features": {"spare": 1}})
+        and {"json": {"features": ["spare"]}}
+    ),
     "upload_observations": lambda model: CSV,
     "predict_file": lambda model: CSV,
 }

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.servers import in_process
+from tests.service.conftest import ModelClient
 from tests.service.test_uploads import csv, findings, upload
 
 
@@ -39,6 +41,33 @@ def test_the_metric_has_an_arrays_features_in_their_order(model, settings, gap):
         vector = metric["identity"] * z + vector @ np.transpose(metric["basis"])
     asked = model("POST", "/transform", {"point": X[7].tolist()})
     assert vector == pytest.approx(asked["vector"], abs=1e-4)
+
+
+def test_dropping_a_feature_mends_a_model_that_took_too_wide_an_array(location):
+    with in_process(location) as http:
+        model = ModelClient(http, "m")
+        model("POST", "/observations", [{"features": [n, n % 3], "id": n} for n in range(9)])
+        model("POST", "/observations?new_features=true", {"features": [1, 1, 7], "id": "wide"})
+        model("POST", "/neighbors", {"point": [4, 1]}, 422)
+        assert "'9'" in model("POST", "/features/delete", {"features": [2, 9]}, 422)
+        assert model("POST", "/features/delete", {"features": [2]})["features"] == ["0", "1"]
+    with in_process(location) as http:
+        model = ModelClient(http, "m")
+        assert model("GET", "/observations/wide")["features"] == {"0": 1, "1": 1}
+        assert model("POST", "/neighbors", {"point": [4, 1]})["neighbors"][0]["id"] == "4"
+        model("POST", "/observations", {"features": [1, 1]})
+        model("POST", "/observations", {"features": [1, 1, 7]}, 422)
+
+
+def test_two_hundred_levels_are_told_apart_and_none_is_called_unseen(model):
+    model("PUT", body={"categorical": ["shop"]}, status=201)
+    rows = [{"features": {"shop": f"s{n % 200}"}, "label": n % 2} for n in range(1000)]
+    model("POST", "/observations?publish=true", rows)
+    assert model("POST", "/observations?skip_stored=true", rows[-3:])["skipped"] == 3
+    asked = [{"point": {"shop": f"s{n}"}, "explain": True} for n in (198, 199, 200)]
+    even, odd, new = model("POST", "/predict", asked)
+    assert (even["label"], odd["label"], even["doubts"], odd["doubts"]) == ("0", "1", [], [])
+    assert "never seen" in new["doubts"][0]
 
 
 def test_an_array_does_not_join_named_features(trained):

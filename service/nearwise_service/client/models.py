@@ -241,6 +241,10 @@ class Model(Resource[answers.ModelState]):
         params = {"preview": preview}
         return list(self._call("POST", "/observations/delete", body, params=params)["ids"])
 
+    def drop_features(self, names: Iterable[str | int]) -> answers.ModelState:
+        """Take features out of the stored rows and the metric, for good."""
+        return cast(answers.ModelState, self._call("POST", "/features/delete", {"features": names}))
+
     def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> answers.Learned:
         """Teach what is known about some points without labels, all or none, and publish once.
 
@@ -257,7 +261,7 @@ class Model(Resource[answers.ModelState]):
         return list(self._call("GET", "/hardest", params={"limit": limit})["observations"])
 
     def importance(self) -> dict[str, float]:
-        """Return each feature's share of the metric."""
+        """Return each feature's share in telling the labels or the numbers apart."""
         return dict(self._call("GET", "/importance")["importance"])
 
     def metric(self) -> answers.PublishedMetric:

@@ -100,6 +100,12 @@ def configure(
     return reports.state(model)
 
 
+def drop_features(model: Model, transaction: Transaction, names: Sequence[str]) -> ModelReport:
+    transaction.run(Command("drop_features", {"names": names}))
+    transaction.erase()
+    return reports.state(model)
+
+
 def undo(model: Model, transaction: Transaction, token: str, limits: Limits) -> ModelReport:
     created = model.checkpoint is not None and model.checkpoint.upload["created"]
     transaction.run(Command("undo", {"token": token}))

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import Row
-from nearwise.data.encoding import MOST_LEVELS
 from nearwise.data.features import Level, NamedMatrix, holds_text
-from nearwise.data.messages import quoted
 from nearwise_service.models.resource import Model, is_place
 from nearwise_service.schemas.models import answers
 from nearwise_service.schemas.models.requests import Selection
@@ -17,6 +15,7 @@ from nearwise_service.significance import compare
 
 VALUES_A_VIEW = 2_000_000  # A wide model shows fewer rows at a time.
 ENOUGH_SCORED = 100
+MOST_SHOWN = 1_000  # Of a category's levels.
 FEW_LABELS = 20
 FEW_ROWS_A_LABEL = 5
 WILD = 5  # Times as far from the middle as nine rows in ten.
@@ -28,7 +27,7 @@ def state(model: Model) -> answers.ModelReport:
         config=model.config,
         features=cast(list[str], list(learner.features)),
         columns=model.columns,
-        categories=cast(dict[str, list[str]], learner.categories),
+        categories={str(name): each[:MOST_SHOWN] for name, each in learner.categories.items()},
         labels=cast(dict[str, int], learner.labels),
         seen=learner.seen,
         stored=learner.stored,
@@ -69,7 +68,6 @@ def _warnings(model: Model) -> list[str]:
     counts = list(learner.labels.values())
     varied = len(counts) > 1 or learner.target == "number"
     scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and varied
-    crowded = [name for name, levels in learner.categories.items() if len(levels) == MOST_LEVELS]
     many = label_warnings(learner.labels)
     causes = {
         "No stored row has a label, so only constraints teach the metric. Send labels too.": (
@@ -85,8 +83,6 @@ def _warnings(model: Model) -> list[str]:
         ),
         f"The labels drift, so predictions rest on the newest {learner.horizon} rows of each. "
         "Searches still find all.": learner.horizon,
-        f"These categories have over {MOST_LEVELS - 1} levels, and the later ones count as one: "
-        f"{quoted(*crowded)}. Is one really an id or a note? Keep that as meta.": crowded,
         "Repeating the previous label scores as well as the metric. Labels come in runs here, so "
         "judge the model on rows from another time.": (
             scored and accuracy and accuracy["last_label"] >= accuracy["learned"]

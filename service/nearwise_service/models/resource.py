@@ -157,6 +157,9 @@ class Model(Resource):
                 learner.remove_many(ids)
             case "constrain_many", {"constraints": constraints}:
                 learner.learn_constraints(constraints)
+            case "drop_features", {"names": names}:
+                learner.drop_features(names)
+                self.width = 0 if any(map(is_place, names)) else self.width
             case "configure", settings:
                 learner.mutate(dict(settings))
             case "import", _:

@@ -1,6 +1,7 @@
 """A learner's file, checked and put in a model's place."""
 
 import json
+from itertools import chain
 
 import numpy as np
 
@@ -29,8 +30,10 @@ def read_learner(snapshot: bytes, limits: Limits) -> bytes:
             "and the service cannot tell them apart. Rename one."
         ) from None
     header, arrays = learner.to_state()
-    for field in ("features", "levels", "labels", "ids"):
-        texts = [key for key in header[field] if isinstance(key, str)]
+    levels = chain.from_iterable(learner.categories.values())
+    keys = {"features": learner.features, "levels": levels, "labels": learner.labels}
+    for field, each in (keys | {"ids": learner.ids()}).items():
+        texts = list(map(str, each))
         check_lengths(f"Among the snapshot's {field},", texts, limits)
         try:
             "".join(texts).encode()

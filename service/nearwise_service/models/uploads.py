@@ -1,13 +1,13 @@
 """An upload's rows set beside a model's, as its options say."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from nearwise import Learner, Row
+from nearwise import Learner
 from nearwise_service.formats import Table
 from nearwise_service.models.columns import check_names, check_widths
 from nearwise_service.models.observations import Observations, admit
@@ -17,8 +17,6 @@ from nearwise_service.models.resource import Model
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.schemas.models.requests import NO_OPTIONS, UploadOptions
 from nearwise_service.settings import Limits
-
-PAGE = 2_000  # Stored rows that are fetched at a time.
 
 
 class Upload(NamedTuple):
@@ -108,7 +106,7 @@ def stored_twins(learner: Learner, rows: Observations) -> dict[int, str]:
         if rows.ids[place] not in learner:
             places[_digest(rows.features(place))].append(place)
     twins = {}
-    for row in _stored(learner) if places else ():
+    for row in map(learner.row, learner.matching(rows.matrix) if places else ()):
         if row.id not in sent and (alike := places.get(_digest(row.features))):
             twins[alike.pop()] = str(row.id)
     return twins
@@ -117,13 +115,6 @@ def stored_twins(learner: Learner, rows: Observations) -> dict[int, str]:
 def _digest(features: Mapping[Any, Any]) -> int:
     """Hashed as text, since Python gives -1.0 and -2.0 one hash."""
     return hash(orjson.dumps(features, option=orjson.OPT_SORT_KEYS))
-
-
-def _stored(learner: Learner) -> Iterator[Row]:
-    after = None
-    while page := learner.rows(after, PAGE):
-        yield from page
-        after = page[-1].serial
 
 
 def known_columns(model: Model) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from nearwise_service.models.resource import Model, default_config
 from nearwise_service.schemas.common import NewName
 from nearwise_service.schemas.models import answers
 from nearwise_service.schemas.models.requests import (
+    FeatureNames,
     ModelChanges,
     ModelSettings,
     Undo,
@@ -84,6 +85,15 @@ async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
     return respond({"name": name, **state})
 
 
+@router.post("/{name}/features/delete", **described(answer=answers.ModelState, write=True))
+async def drop_features(name: Name, body: FeatureNames, request: Request) -> Response:
+    """Take features out of the stored rows and the metric, for good."""
+    drop = partial(commands.drop_features, names=body.features)
+    key = request_key(request)
+    state = await runtime_of(request).write(Model, name, drop, request_key=key, long=True)
+    return respond({"name": name, **state})
+
+
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))
 async def delete_model(name: Name, request: Request) -> Response:
     """Delete a model for good."""
@@ -127,7 +137,7 @@ async def get_accuracy(name: Name, request: Request) -> Response:
 
 @router.get("/{name}/importance", **described(answer=answers.Importance))
 async def get_importance(name: Name, request: Request) -> Response:
-    """Each feature's share of the metric, largest first."""
+    """Each feature's share in telling the labels or the numbers apart, largest first."""
     return await _show(name, request, reports.importance)
 
 

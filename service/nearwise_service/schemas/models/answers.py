@@ -69,7 +69,7 @@ class ModelReport(_Counts):
     accuracy: ComparedAccuracy | None
     features: list[str]
     columns: Annotated[list[str], about("Those of the last file, in its order.")]
-    categories: Annotated[dict[str, list[str]], about("The levels of each.")]
+    categories: Annotated[dict[str, list[str]], about("The levels of each, up to 1,000.")]
     labels: Annotated[dict[str, int], about("Stored rows for each label.")]
     undo: Annotated[UndoableUpload | None, about("The last write, if it can be undone.")]
     warnings: list[str]

@@ -272,6 +272,12 @@ class Selection(Strict):
         return self
 
 
+class FeatureNames(Strict):
+    model_config = example({"features": ["pressure"]})
+
+    features: Annotated[list[Text], Field(min_length=1), FIRST_ERROR]
+
+
 class Undo(Strict):
     model_config = example({"undo": "9f2c41d07be35a68"})
 

@@ -1,7 +1,9 @@
-// The features that the metric weighs most.
+// The features that tell the most, and dropping one.
 
-import { region } from "../lib/dom.js";
-import { bar, card, ranked, table } from "../lib/widgets.js";
+import { send } from "../lib/api.js";
+import { dialog } from "../lib/dialog.js";
+import { h, region } from "../lib/dom.js";
+import { bar, button, card, ranked, table } from "../lib/widgets.js";
 
 const MOST_SHOWN = 200;
 
@@ -13,12 +15,34 @@ export function importanceCard(model) {
     role: "group",
     "aria-label": "Shares",
   });
-  const about = "Each feature's share of the metric, for a move of one deviation.";
+  const about = "Each feature's share in telling the labels or the numbers apart.";
+
+  async function drop(feature) {
+    const effect =
+      "It leaves every stored row and the metric. This cannot be undone. " +
+      "Leave it out of later uploads, or it comes back.";
+    const done = await dialog({
+      title: `Drop the feature ${feature}?`,
+      content: h("p", {}, effect),
+      action: "Drop",
+      danger: true,
+      submit: () =>
+        send("POST", ["models", model.name, "features", "delete"], { features: [feature] }),
+    });
+    if (done) model.refresh();
+  }
+
+  const dropper = (feature) =>
+    button("Drop", () => drop(feature), { class: "link write", "aria-label": `Drop ${feature}` });
 
   async function update() {
     const shares = ranked((await model.get("importance")).importance).slice(0, MOST_SHOWN);
-    const rows = shares.map(([feature, share]) => [feature, bar(share, shares[0][1])]);
-    list.show(table(["Feature", "#Share"], rows));
+    const rows = shares.map(([feature, share]) => [
+      feature,
+      bar(share, shares[0][1]),
+      shares.length > 1 && dropper(feature),
+    ]);
+    list.show(table(["Feature", "#Share", ""], rows));
   }
 
   return { element: card({ title, about, span: 5 }, list.element), update };
