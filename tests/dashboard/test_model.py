@@ -32,7 +32,7 @@ def test_the_charts_and_tables_show_the_services_figures(user):
 
     shares = call("GET", "models/parts/importance")["importance"]
     shown = wait_until(lambda: user.rows("Features that matter"))
-    assert shown == [[feature, f"{share:.1%}"] for feature, share in shares.items()]
+    assert shown == [[feature, f"{share:.1%}", "Drop"] for feature, share in shares.items()]
     assert shown[0][0] == "signal"
 
 

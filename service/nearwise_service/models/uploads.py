@@ -106,7 +106,8 @@ def stored_twins(learner: Learner, rows: Observations) -> dict[int, str]:
         if rows.ids[place] not in learner:
             places[_digest(rows.features(place))].append(place)
     twins = {}
-    for row in map(learner.row, learner.matching(rows.matrix) if places else ()):
+    comparable = places and not learner.feature_set.isdisjoint(rows.names)
+    for row in map(learner.row, learner.matching(rows.matrix) if comparable else ()):
         if row.id not in sent and (alike := places.get(_digest(row.features))):
             twins[alike.pop()] = str(row.id)
     return twins
