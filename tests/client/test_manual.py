@@ -29,4 +29,4 @@ def test_the_page_lists_every_method(kind):
 
 
 def test_the_answers_know_every_state_of_a_monitor():
-    assert get_args(answers.State) == get_args(State)
+    assert set(get_args(answers.State)) == set(get_args(State))
