@@ -86,7 +86,7 @@ def test_the_report_leaves_gaps_out_of_its_time(watching):
         watching.send(np.vstack([episode(20), normal(540, seed=3)]), first)
     watching("DELETE", "/readings", params=span(5300, 5399))
     report = watching("GET", "/report")
-    assert report["alarms_per_day"] == pytest.approx(report["alarms"] * 1440 / (1400 - 4))
+    assert report["alarms_per_day"] == pytest.approx(report["alarms"] * 1440 / (1100 - 3))
 
 
 def test_the_report_counts_time_in_alarm_and_finds_chattering_and_stale_alarms(watching):
@@ -97,13 +97,13 @@ def test_the_report_counts_time_in_alarm_and_finds_chattering_and_stale_alarms(w
     times = [[datetime.fromisoformat(a[end] or last) for end in ("start", "end")] for a in alarms]
     minutes = sum((end - start).total_seconds() / 60 for start, end in times)
     assert watching("GET", "/report") == {
-        "start": iso(0),
+        "start": iso(300),
         "end": last,
         "alarms": 4,
         "drifts": 0,
         "unacknowledged": 3,
-        "time_in_alarm": pytest.approx(minutes / 1920),
-        "alarms_per_day": pytest.approx(4 * 1440 / 1920),
+        "time_in_alarm": pytest.approx(minutes / 1620),
+        "alarms_per_day": pytest.approx(4 * 1440 / 1620),
         "chattering": [1, 2, 3],
         "stale": [4],
         "tags": [{"tag": "b", "alarms": 3}, {"tag": "e", "alarms": 1}],

@@ -67,6 +67,7 @@ def numbered(found: FoundAlarm, id: int, shelved: bool = False) -> Alarm:
         "label": None,
         "normal": False,
         "label_id": None,
+        "learned_on": [],
     }
 
 
@@ -112,6 +113,13 @@ def overlapping(
     return iter(heapq.merge(*lists, key=_by_start, reverse=True))
 
 
+def having(alarms: Iterator[Alarm], acknowledged: bool | None) -> Iterator[Alarm]:
+    """Those that are acknowledged, those that need attention, or with None all."""
+    if acknowledged is None:
+        return alarms
+    return filter(_is_acknowledged if acknowledged else needs_attention, alarms)
+
+
 def page(
     history: History,
     span: Span,
@@ -129,13 +137,11 @@ def page(
     last = None if record is None else rank(json_of(record))
     if last is not None and order == "start":
         span = Span(span.start, max(span.start, min(span.end, int(last[0]))))
-    alarms = overlapping(history, span, kinds, superseded)
+    alarms = having(overlapping(history, span, kinds, superseded), acknowledged)
     if last is not None:
         alarms = (alarm for alarm in alarms if rank(alarm) < last)
     elif before is not None:
         alarms = (alarm for alarm in alarms if alarm["id"] < before)
-    if acknowledged is not None:
-        alarms = filter(_is_acknowledged if acknowledged else needs_attention, alarms)
     if order == "start":
         best = list(islice(alarms, count + 1))
     else:

@@ -1,8 +1,12 @@
 """Take readings in: score the new, store the late, and merge the repeated."""
 
+import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +14,8 @@ from nearwise.data.features import Columns, NamedMatrix
 from nearwise.data.messages import quoted
 from nearwise.data.times import iso
 from nearwise.errors import InputError
-from nearwise_service.errors import TooLarge
+from nearwise_service.errors import NotFound, TooLarge
+from nearwise_service.formats import Table
 from nearwise_service.monitors import alarms, strays, trends, views
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
@@ -22,15 +27,20 @@ from nearwise_service.monitors.records import (
     padded,
     reading_records,
 )
-from nearwise_service.monitors.resource import Monitor
+from nearwise_service.monitors.resource import Config, Monitor
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
+from nearwise_service.runtime.points import gather
+from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
+from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.schemas.monitors.answers import Intake, Verdict
+from nearwise_service.schemas.monitors.requests import NewReading, ReadingTable
 from nearwise_service.schemas.monitors.times import EARLIEST, Span, key_of
 from nearwise_service.settings import Limits
 from nearwise_service.store import History, PendingHistory
 
+LONG_BATCH = 1_000  # Beyond so many readings, queries do not wait for the batch.
 # A tag that a reading lacks takes room all the same. These bound that, in bytes.
 ABSENT_VALUE = 8
 FREE_ABSENCES = 16 << 20
@@ -45,6 +55,21 @@ class Batch:
     keys: Sequence[int | None]
     warnings: Sequence[str] = ()
     roles: dict[str, str] | None = None  # How each column of a file was read.
+
+    @classmethod
+    def of(cls, sent: ReadingTable | Sequence[NewReading], limits: Limits) -> Self:
+        if isinstance(sent, ReadingTable):
+            values = np.array(sent.rows, dtype=float).reshape(-1, len(sent.columns))
+            return cls(NamedMatrix(tuple(sent.columns), values), sent.times or [None] * len(values))
+        points = [reading.values for reading in sent]
+        _check_absences(len(points), len(set().union(*points)), sum(map(len, points)))
+        return cls(gather(points, limits), [reading.time for reading in sent])
+
+    @classmethod
+    def of_file(cls, table: Table) -> Self:
+        assert table.times is not None
+        keys = [key_of(moment) for moment in table.times.tolist()]
+        return cls(NamedMatrix(table.names, table.values), keys, table.warnings, dict(table.roles))
 
 
 @dataclass
@@ -75,6 +100,30 @@ class Outcome:
         return [key for key in self.added if key <= self.newest]
 
 
+async def send(
+    runtime: Runtime,
+    name: str,
+    batch: Batch,
+    config: Config,
+    key: RequestKey | None,
+    verdicts: bool,
+) -> Intake:
+    """Give a batch to a monitor, which is made with `config` if it does not exist."""
+    change = partial(take, batch=batch, limits=runtime.limits, verdicts=verdicts)
+    long = len(batch.keys) > LONG_BATCH
+    return await runtime.write(Monitor, name, change, create=config, request_key=key, long=long)
+
+
+async def preview(runtime: Runtime, name: str, batch: Batch, config: Config) -> Intake:
+    """What `send` would do."""
+    compare = partial(_preview, batch=batch, now=time.time(), limits=runtime.limits)
+    try:
+        trial = await runtime.read(Monitor, name, Monitor.copy)
+        return await runtime.browse(Monitor, name, partial(compare, trial))
+    except NotFound:
+        return await asyncio.to_thread(compare, Monitor.create(config), None)
+
+
 def take(
     monitor: Monitor, transaction: Transaction, batch: Batch, limits: Limits, verdicts: bool
 ) -> Intake:
@@ -95,10 +144,10 @@ def take(
     return answer | {"verdicts": shown if verdicts else [], "alarms": [*journal.alarms.values()]}
 
 
-def preview(
+def _preview(
     monitor: Monitor, history: History | None, batch: Batch, now: float, limits: Limits
 ) -> Intake:
-    """What taking a batch would do. A monitor that does not exist yet has no history."""
+    """A monitor that does not exist yet has no history."""
     outcome = _compare(monitor, history, batch, now, limits)
     keys = sorted(outcome.values)
     return _answer(monitor, batch, outcome, []) | {
@@ -146,7 +195,7 @@ def _compare(
     tags = [*monitor.tags, *new_tags]
     # Each verdict names the tags that it goes without.
     names = sum(map(len, tags)) if monitor.process.baseline else 0
-    check_absences(len(keys), len(tags), int(present.sum()), names)
+    _check_absences(len(keys), len(tags), int(present.sum()), names)
     last = None if history is None else history.last(READINGS)
     earlier = {key for key in keys if last and key <= last.key}
     stored = {} if history is None else history.get_many(READINGS, earlier)
@@ -168,7 +217,7 @@ def _compare(
     return outcome
 
 
-def check_absences(rows: int, tags: int, values: int, characters: int = 0) -> None:
+def _check_absences(rows: int, tags: int, values: int, characters: int = 0) -> None:
     """Refuse readings that are nearly all gaps, given the `characters` of all the tags' names."""
     absent = rows * tags - values
     cost = absent * (ABSENT_VALUE + characters / max(tags, 1))

@@ -68,6 +68,8 @@ class Journal:
         """Store a change to an alarm without an event, and return it with its label."""
         ledger = self._ledger
         alarm = remarks.labelled(alarm, self._monitor.labels.values(), ledger.newest)
+        alike = (each for each in self._monitor.adopted.values() if each["label"] == alarm["fault"])
+        alarm["learned_on"] = sorted({each["monitor"] for each in alike})
         others = [each for each in ledger.open_alarms if each["id"] != alarm["id"]]
         ledger.open_alarms = sorted(others if alarm["end"] else [*others, alarm], key=_rank)
         self.alarms[alarm["id"]] = alarm

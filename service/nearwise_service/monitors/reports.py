@@ -1,8 +1,10 @@
 """Queries on a monitor's history: its readings, the tags' drift, and the load of alarms."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice, pairwise
 from statistics import median
 
@@ -110,8 +112,12 @@ def drift(
 
 
 def alarm_load(history: History, asked: Span, period: float | None) -> AlarmReport:
-    """The alarm load from the first reading of a span to its last, without the gaps between."""
+    """The alarm load from the first watched reading of a span to its last, without the gaps."""
     span = stored_span(history, asked)
+    if span is not None:
+        times = range(span.start, span.end + 1)
+        unwatched = bisect_left(times, True, key=partial(_is_watched, history))
+        span = stored_span(history, Span(span.start + unwatched, span.end))
     found = [] if span is None else list(alarms.overlapping(history, span))[::-1]
     sudden = [alarm for alarm in found if alarm["kind"] == "sudden"]
     spans = {alarm["id"]: alarms.span_of(alarm, span and span.end) for alarm in sudden}
@@ -137,6 +143,13 @@ def alarm_load(history: History, asked: Span, period: float | None) -> AlarmRepo
         "stale": [id for id, each in spans.items() if seconds(each.length) > STALE_SECONDS],
         "tags": [{"tag": tag, "alarms": n} for tag, n in leading.most_common(REPORTED_TAGS)],
     }
+
+
+def _is_watched(history: History, key: int) -> bool:
+    """Whether the first reading from a time on has met a baseline, or came late."""
+    record = history.first(READINGS, key)
+    verdict = None if record is None else Reading.of(record).verdict
+    return verdict is None or verdict["state"] != "no_baseline"
 
 
 def _shown(reading: Reading, columns: dict[int, str]) -> StoredReading:

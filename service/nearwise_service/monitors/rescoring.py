@@ -30,6 +30,7 @@ from nearwise_service.monitors.views import found_alarm, judge
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
+from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.schemas.monitors.answers import Alarm, Description, FoundAlarm, Kind
 from nearwise_service.schemas.monitors.times import ALWAYS, Span
 from nearwise_service.store import History, PendingHistory, Record
@@ -62,8 +63,17 @@ class Step:
     process: ProcessMonitor
 
 
-def begin(monitor: Monitor, transaction: Transaction, span: Span, total: int) -> Description:
-    """Ask for a rescore. One that is under way starts over, with both ranges."""
+async def begin(runtime: Runtime, name: str, span: Span, key: RequestKey | None) -> Description:
+    """Begin a rescore, which goes on as the monitor's job."""
+    total = await runtime.browse(Monitor, name, lambda history: history.count(READINGS, *span))
+    plan = partial(_begin, span=span, total=total)
+    state = await runtime.write(Monitor, name, plan, request_key=key)
+    runtime.start_job(Monitor, name)
+    return state
+
+
+def _begin(monitor: Monitor, transaction: Transaction, span: Span, total: int) -> Description:
+    """One that is under way starts over, with both ranges."""
     if monitor.process.baseline is None:
         raise Conflict("The monitor has no baseline to judge readings by. Set one first.")
     if monitor.rescore is not None:

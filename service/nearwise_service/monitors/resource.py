@@ -2,12 +2,13 @@
 
 import copy
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, get_args
 
 from nearwise.errors import NewerFormatError, SnapshotError
-from nearwise.monitor import Baseline, ProcessMonitor
+from nearwise.monitor import Baseline, ProcessMonitor, Signature
 from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors import alarms
 from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS
@@ -15,6 +16,7 @@ from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.monitors.trends import SUMMARIES
 from nearwise_service.runtime.resource import Command, Gauge, Resource
 from nearwise_service.schemas.monitors.answers import (
+    AdoptedLabel,
     Alarm,
     BaselineBrief,
     Change,
@@ -127,6 +129,8 @@ class Monitor(Resource):
         tags: These only grow, because stored readings hold their values in this order.
         baselines: The last is in force.
         labels: By the ids that the library has for them.
+        adopted: The faults of other monitors in its fleet, by the library's ids likewise.
+        adopted_as_of: Stands for what the fleet had taught when those were taken.
         version: Counts the changes after which readings are judged differently.
     """
 
@@ -138,6 +142,8 @@ class Monitor(Resource):
         self.tags: list[str] = []
         self.baselines: list[BaselineBrief] = []
         self.labels: dict[int, Label] = {}
+        self.adopted: dict[int, AdoptedLabel] = {}
+        self.adopted_as_of: str | None = None
         self.version = 0
         self.ledger = Ledger()
         self.rescore: Rescore | None = None
@@ -159,6 +165,8 @@ class Monitor(Resource):
             self.tags = saved["tags"]
             self.baselines = saved["baselines"]
             self.labels = {label["id"]: label for label in saved["labels"]}
+            self.adopted = dict(saved["adopted"])
+            self.adopted_as_of = saved["adopted_as_of"]
             self.version = saved["version"]
             self.ledger = Ledger(**saved["ledger"])
             if saved["rescore"] is not None:
@@ -177,6 +185,8 @@ class Monitor(Resource):
             "tags": self.tags,
             "baselines": self.baselines,
             "labels": list(self.labels.values()),
+            "adopted": list(self.adopted.items()),
+            "adopted_as_of": self.adopted_as_of,
             "version": self.version,
             "ledger": vars(self.ledger),
             "rescore": self.rescore and self.rescore.command().fields,
@@ -191,6 +201,7 @@ class Monitor(Resource):
         other.ledger = replace(self.ledger)
         other.tags = list(self.tags)
         other.labels = dict(self.labels)
+        other.adopted = dict(self.adopted)
         return other
 
     @property
@@ -222,6 +233,8 @@ class Monitor(Resource):
             case "baseline":
                 baseline = Baseline.from_state(fields["state"], dict(command.arrays))
                 self.set_baseline(baseline, fields["brief"])
+            case "adopted_as_of":
+                self.adopted_as_of = fields["as_of"]
             case "configure":
                 self._configure(fields)
             case _:
@@ -251,6 +264,12 @@ class Monitor(Resource):
             case "rename":
                 self.process.rename_episode(fields["id"], fields["label"])
                 self.labels[fields["id"]] = self.labels[fields["id"]] | {"label": fields["label"]}
+            case "adopt":
+                signature = Signature.from_state(fields["signature"], dict(command.arrays))
+                self.adopted[self.process.adopt(signature)] = fields["label"]
+            case "disown":
+                self.process.remove_episode(fields["id"])
+                del self.adopted[fields["id"]]
             case "unlabel":
                 self.process.remove_episode(fields["id"])
                 del self.labels[fields["id"]]
@@ -270,6 +289,14 @@ class Monitor(Resource):
         """Readings are judged differently from here on, so a rescore starts over."""
         self.version += 1
         self.rescore = self.rescore and self.rescore.afresh()
+
+    def _teaches(self) -> int | None:
+        """A number that changes with the faults that the monitor can teach its fleet."""
+        baseline = self.process.baseline
+        if baseline is None or all(label["normal"] for label in self.labels.values()):
+            return None
+        names = [(id, label["label"]) for id, label in self.labels.items()]
+        return zlib.crc32(ascii([baseline.limit, names]).encode())
 
     def summary(self) -> dict[str, Any]:
         ledger = self.ledger
@@ -295,6 +322,9 @@ class Monitor(Resource):
             "unacknowledged": [alarm["kind"] for alarm in unseen],
             "shelved": ledger.shelved,
             "version": self.version,
+            "alarm": ledger.open_alarms[0]["id"] if ledger.open_alarms else None,
+            "teaches": self._teaches(),
+            "adopted_as_of": self.adopted_as_of,
             "retention_days": self.retention_days,
             "job": job if any(job) else None,
         }

@@ -32,7 +32,7 @@ async def set_baseline(
     A later one closes an open alarm, and leaves stored verdicts as they are until a rescore.
     """
     choice = baselines.Choice([each.span for each in body.ranges], body.id)
-    return respond(await _choose(request, name, choice, preview))
+    return respond(await choose(request, name, choice, preview))
 
 
 @router.delete("/baseline/ranges/{index}", **described(answer=answers.FittedBaseline, write=True))
@@ -41,7 +41,7 @@ async def remove_baseline_range(
 ) -> Response:
     """Set the baseline again without one of its ranges."""
     choice = baselines.Choice(without=index)
-    return respond(await _choose(request, name, choice, preview))
+    return respond(await choose(request, name, choice, preview))
 
 
 @router.get("/baseline", **described(answer=answers.Baseline))
@@ -60,9 +60,10 @@ async def list_baselines(name: Name, request: Request) -> Response:
     return respond(answers.BaselineList(baselines=listed))
 
 
-async def _choose(
+async def choose(
     request: Request, name: str, choice: baselines.Choice, preview: bool
 ) -> answers.FittedBaseline:
+    """Set or preview the baseline of the monitor `name`."""
     runtime = runtime_of(request)
     if preview:
         fit = await baselines.fit(runtime, name, choice)

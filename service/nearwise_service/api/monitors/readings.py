@@ -1,14 +1,10 @@
 """A monitor's readings: sending, listing and deleting them."""
 
-import asyncio
-import time
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-import numpy as np
 from fastapi import Query, Request, Response
 
-from nearwise.data.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise.monitor import ProcessMonitor
 from nearwise_service.api.http import (
@@ -24,12 +20,9 @@ from nearwise_service.api.http import (
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.errors import NotFound
 from nearwise_service.monitors import commands, intake, reports
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.runtime.limits import check_shape
-from nearwise_service.runtime.points import gather
-from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.common import one_or_many
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.schemas.monitors.requests import (
@@ -38,9 +31,11 @@ from nearwise_service.schemas.monitors.requests import (
     Time,
     span_between,
 )
-from nearwise_service.schemas.monitors.times import key_of
 from nearwise_service.settings import Limits
 from nearwise_service.store import History
+
+R = TypeVar("R", bound=NewReading)
+T = TypeVar("T", bound=ReadingTable)
 
 router = Router(prefix="/v1/monitors/{name}", tags=["readings"])
 
@@ -49,7 +44,6 @@ End = Annotated[Time | None, Query(description="The latest time to include.")]
 Tags = Annotated[list[str] | None, Query(description="Show only these tags.")]
 DEFAULTS = default_config()
 MOST_READINGS = 10_000
-LONG_BATCH = 1_000  # Beyond so many readings, queries do not wait for the batch.
 
 
 @router.post(  # A generated client cannot send both an array and bytes to one route.
@@ -81,19 +75,15 @@ async def add_readings(
     limits = runtime.limits
     body = await read_body(request)
     if is_file(request):
-        batch = await _from_file(request, body)
-    elif "timezone" in request.query_params:
-        raise InputError("'timezone' is for files. In JSON, give each time its offset from UTC.")
+        batch = intake.Batch.of_file(await read_upload(request, body, timed=True))
     else:
+        refuse_timezone(request)
         batch = await off_loop(len(body), _from_json, body, limits)
     hold(request, batch.rows.values.nbytes - len(body))
     if preview:
-        return respond(await _preview(runtime, name, batch))
-    take = partial(intake.take, batch=batch, limits=limits, verdicts=verdicts)
-    key = request_key(request)
-    long = len(batch.keys) > LONG_BATCH
+        return respond(await intake.preview(runtime, name, batch, DEFAULTS))
     return respond(
-        await runtime.write(Monitor, name, take, create=DEFAULTS, request_key=key, long=long)
+        await intake.send(runtime, name, batch, DEFAULTS, request_key(request), verdicts)
     )
 
 
@@ -170,39 +160,23 @@ def _process(monitor: Monitor) -> ProcessMonitor:
     return monitor.process.copy()
 
 
-async def _preview(runtime: Runtime, name: str, batch: intake.Batch) -> answers.Intake:
-    preview = partial(intake.preview, batch=batch, now=time.time(), limits=runtime.limits)
-    try:
-        monitor = await runtime.read(Monitor, name, Monitor.copy)
-        return await runtime.browse(Monitor, name, partial(preview, monitor))
-    except NotFound:
-        return await asyncio.to_thread(preview, Monitor.create(DEFAULTS), None)
+def read_json(body: bytes, limits: Limits, one: type[R], table: type[T]) -> T | list[R]:
+    """A body that is a `table`, or `one` reading or many."""
 
-
-async def _from_file(request: Request, body: bytes) -> intake.Batch:
-    table = await read_upload(request, body, timed=True)
-    assert table.times is not None
-    keys = [key_of(moment) for moment in table.times.tolist()]
-    return intake.Batch(
-        NamedMatrix(table.names, table.values), keys, table.warnings, dict(table.roles)
-    )
-
-
-def _from_json(body: bytes, limits: Limits) -> intake.Batch:
     def validate(data: Any) -> Any:
         tabular = type(data) is dict and bool(data.keys() & {"columns", "rows"})
         rows = data.get("rows") if tabular else data
         check_shape(len(rows) if type(rows) is list else 1, 0, limits)
-        return ReadingTable.model_validate(data) if tabular else one_or_many(NewReading)(data)
+        return table.model_validate(data) if tabular else one_or_many(one)(data)
 
     sent = parse(body, validate)
-    if isinstance(sent, ReadingTable):
-        values = np.array(sent.rows, dtype=float).reshape(-1, len(sent.columns))
-        return intake.Batch(
-            NamedMatrix(tuple(sent.columns), values), sent.times or [None] * len(values)
-        )
-    readings = sent if type(sent) is list else [sent]
-    points = [reading.values for reading in readings]
-    intake.check_absences(len(points), len(set().union(*points)), sum(map(len, points)))
-    rows = gather(points, limits)
-    return intake.Batch(rows, [reading.time for reading in readings])
+    return sent if type(sent) in (table, list) else [sent]
+
+
+def refuse_timezone(request: Request) -> None:
+    if "timezone" in request.query_params:
+        raise InputError("'timezone' is for files. In JSON, give each time its offset from UTC.")
+
+
+def _from_json(body: bytes, limits: Limits) -> intake.Batch:
+    return intake.Batch.of(read_json(body, limits, NewReading, ReadingTable), limits)

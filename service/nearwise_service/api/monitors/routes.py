@@ -15,7 +15,6 @@ from nearwise_service.api.http import (
 from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
 from nearwise_service.monitors import baselines, commands, descriptions, reports, rescoring
-from nearwise_service.monitors.records import READINGS
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.common import NewName
@@ -107,11 +106,7 @@ async def rescore_monitor(name: Name, body: NewRescore, request: Request) -> Res
     """
     runtime = runtime_of(request)
     key = request_key(request)
-    span = span_between(body.start, body.end)
-    total = await runtime.browse(Monitor, name, lambda history: history.count(READINGS, *span))
-    begin = partial(rescoring.begin, span=span, total=total)
-    state = await runtime.write(Monitor, name, begin, request_key=key)
-    runtime.start_job(Monitor, name)
+    state = await rescoring.begin(runtime, name, span_between(body.start, body.end), key)
     return respond(await _completed(runtime, name, state), 202)
 
 

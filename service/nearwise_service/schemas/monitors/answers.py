@@ -89,6 +89,7 @@ class Alarm(FoundAlarm):
     label: Annotated[str | None, about("What a person has called it.")]
     normal: Annotated[bool, about("Whether a person has marked it as normal.")]
     label_id: Annotated[int | None, about("That label's or mark's.")]
+    learned_on: Annotated[list[str], about("Other monitors of its fleet that taught its `fault`.")]
 
 
 class Notice(TypedDict):
@@ -237,6 +238,15 @@ class AddedLabel(LabelledRange):
     ]
 
 
+class AdoptedLabel(TypedDict):
+    """A fault that was taught on another monitor of the fleet."""
+
+    label: str
+    monitor: str
+    label_id: Annotated[int, about("Among that monitor's labels.")]
+    digest: Annotated[str, about("It changes when that monitor's baseline or marks do.")]
+
+
 class LabelList(TypedDict):
     labels: list[Label]
 
@@ -289,6 +299,7 @@ class Description(Standing):
     alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
     drift: Annotated[Alarm | None, about("The open drift, also beneath a sudden alarm.")]
     labels: Annotated[dict[str, int], about("The rows that carry each label.")]
+    adopted: list[AdoptedLabel]
     stale: Annotated[list[Change], about("What has changed since the readings were judged.")]
     rescoring: Rescoring | None
     warnings: list[str]
