@@ -82,7 +82,7 @@ def backtest(
     seed: Annotated[int | None, _setting("Seeds the learner that names faults.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a monitor over a file of history, and report on its alarms.
+    """Run a monitor over a file of history, and report its alarms.
 
     Says what it catches, misses and cannot see, and writes a plot. Needs no server.
     """

@@ -16,7 +16,7 @@ def migrate(
         Path, typer.Argument(metavar="FILE", help="A pickle or a snapshot of an earlier version.")
     ],
 ) -> None:
-    """Rewrite a pickle or a snapshot for this version, and keep the original as FILE.old.
+    """Rewrite an old pickle or snapshot, and keep the original.old.
 
     Opening a pickle runs the code that it names, so give only one that you trust.
     """
