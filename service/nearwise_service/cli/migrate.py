@@ -16,9 +16,10 @@ def migrate(
         Path, typer.Argument(metavar="FILE", help="A pickle or a snapshot of an earlier version.")
     ],
 ) -> None:
-    """Rewrite an old pickle or snapshot, and keep the original.old.
+    """Rewrite a pickle or a snapshot for this version.
 
-    Opening a pickle runs the code that it names, so give only one that you trust.
+    The original is kept as FILE.old. Opening a pickle runs the code that it names, so give only
+    one that you trust.
     """
     from nearwise import snapshot
     from nearwise.migrations.pickles import open_pickle
