@@ -85,6 +85,27 @@ def test_an_alarm_that_a_gap_closed_says_so_and_its_return_stays_acknowledged(us
     expect(user.card("Alarms")).to_contain_text("closed by a gap")
 
 
+def test_an_alarm_that_gets_worse_needs_a_new_acknowledgement(user):
+    page, banner = user.page, user.card("Open alarm")
+    user.server.call("POST", "monitors/pump/readings", readings(1000, 1040, "speed"))
+    user.press("Acknowledge alarm 4", banner)
+    expect(page).to_have_title("In alarm · pump · nearwise")
+    worse = readings(1040, 1060, "speed")
+    for row in worse["rows"]:
+        row[3] += 30
+    user.server.call("POST", "monitors/pump/readings", worse)
+    expect(page).to_have_title("WORSE · pump · nearwise")
+    expect(banner).to_contain_text("Alarm 4 got worse at 2025-03-01 17:2")
+    expect(user.card("Alarms").locator("tbody tr").first).to_contain_text("got worse")
+    wait_until(lambda: "path" in [shape["type"] for shape in user.shapes()], "the flag", 60)
+    user.open()
+    tile = page.get_by_role("link", name="pump")
+    expect(tile).to_contain_text("NewAlarm")
+    tile.click()
+    user.press("Acknowledge alarm 4", banner)
+    expect(banner).to_contain_text("Acknowledged")
+
+
 def test_a_shelved_monitor_lists_its_alarm_and_announces_it_afterwards(user):
     page, call = user.page, user.server.call
     user.press("Shelve")
@@ -109,7 +130,12 @@ def test_a_shelved_monitor_lists_its_alarm_and_announces_it_afterwards(user):
 
 
 def test_on_a_phone_the_shares_and_the_buttons_are_not_cut_off(user):
-    tags = ["FIC_2041_feed_flow_to_reactor_A.PV", "pressure", "current", "speed"]
+    tags = [
+        "Site_North.Area_12.FIC_2041_feed_flow_to_reactor_A.PV" * 2,
+        "pressure",
+        "current",
+        "speed",
+    ]
     user.server.call("DELETE", "monitors/pump")
     user.expected.add(404)
     watched_pump(user.server, tags)
@@ -118,8 +144,16 @@ def test_on_a_phone_the_shares_and_the_buttons_are_not_cut_off(user):
     try:
         expect(user.card("Alarm details")).to_contain_text(tags[0])
         expect(numbers(user)).to_have_count(3)
-        for table in (".blamed", ".alarms"):
+        user.server.call("POST", "monitors/pump/readings", readings(1000, 1030, tags[0], tags))
+        expect(user.card("Open alarm")).to_contain_text(tags[0])
+        expect(user.card("Drift")).to_contain_text(tags[0])
+        user.page.get_by_text("Sensitivity of each tag").click()
+        for table in (".blamed", ".alarms", ".drifts", ".trends", "details[open] .scroll"):
             assert user.page.locator(table).evaluate("box => box.scrollWidth <= box.clientWidth")
         assert not user.overflows()
+        user.press("Settings")
+        user.dialog.get_by_text("Inputs, and how").click()
+        for box in (user.dialog, user.dialog.locator(".scroll")):
+            assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
     finally:
         user.page.set_viewport_size(size)

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from tests.dashboard.samples import minute_of, moment, readings, typed, watched_pump
 from tests.servers import wait_until
 
-CHART = "Score and trends"
+CHART = "Severity and trends"
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +21,7 @@ def faults(user):
 
 
 def rescore(user, cause):
+    user.expected.add(404)  # It may delete the alarm whose similar episodes are being sought.
     banner = user.page.locator(".banner")
     expect(banner).to_contain_text(f"a change to the {cause}.")
     user.press("Rescore the history")
@@ -48,6 +49,7 @@ def test_labels_marks_and_a_new_name_change_the_history_and_outlast_a_restart(us
     user.press("alarm 2", details)
     expect(details).to_contain_text("Alarm 2: unknown fault")
     user.press("Mark alarm 2 as normal")
+    user.submit("Mark as normal")
     expect(details).to_contain_text("Alarm 2: marked normal")
     rescore(user, "labels")
     expect(faults(user)).to_have_text(["leak?", "leak"])
@@ -75,6 +77,110 @@ def test_labels_marks_and_a_new_name_change_the_history_and_outlast_a_restart(us
     expect(faults(user)).to_have_text(["unknown fault"] * 3)
 
 
+def test_a_mark_first_shows_what_it_would_silence(user):
+    call, held = user.server.call, []
+    call("POST", "monitors/pump/labels", {"alarm": 1, "label": "leak"})
+    with user.page.route("**/labels?preview=true", lambda route: held.append(route)):
+        user.press("Mark alarm 3 as normal")
+        expect(user.button("Mark as normal", user.dialog)).to_be_disabled()
+        wait_until(lambda: user.page.evaluate("1") and held, "the preview")[0].continue_()
+    expect(user.card("Preview")).to_contain_text("It would silence 2 stored alarms")
+    expect(user.card("Preview")).to_contain_text("labelled as faults")
+    assert {row[0]: row[2] for row in user.rows("Preview")} == {"1": "leak", "3": "unknown fault"}
+    user.submit("Cancel")
+    assert len(call("GET", "monitors/pump/labels")["labels"]) == 1
+
+
+def test_a_marked_alarm_needs_no_acknowledgement_and_leaves_the_similar_episodes(user):
+    call, details = user.server.call, user.card("Alarm details")
+    expect(details).to_contain_text("alarm 2, not labelled")
+    call("POST", "monitors/pump/labels", {"alarm": 2, "normal": True})
+    expect(user.button("Acknowledge these 2")).to_be_visible()
+    expect(user.button("Acknowledge alarm 2")).to_have_count(0)
+    expect(user.card("Alarm report")).to_contain_text("3, of which 2 unacknowledged")
+    expect(details).not_to_contain_text("alarm 2, not labelled")
+
+
+def test_similar_episodes_lose_an_alarm_that_a_rescore_deletes(user):
+    call, details = user.server.call, user.card("Alarm details")
+    user.press("All")
+    call("PATCH", "monitors/pump", {"treatments": {"pressure": "ignore"}})
+    with user.page.expect_response("**/similar"):
+        expect(user.button("Rescore the history")).to_be_visible()
+    expect(details).to_contain_text("alarm 2, not labelled")
+    call("POST", "monitors/pump/rescore", {"start": typed(550), "end": typed(750)})
+    expect(faults(user)).to_have_count(2)
+    expect(details).not_to_contain_text("alarm 2, not labelled", timeout=15_000)
+
+
+def test_a_change_whose_answer_was_lost_is_made_once(user):
+    def lose(route):
+        if route.request.method == "GET" or "preview" in route.request.url:
+            return route.fallback()
+        route.fetch()
+        return route.abort()
+
+    def twice(action, path, **fields):
+        with user.page.route(path, lose):
+            user.submit(action, **fields)
+            expect(user.dialog.get_by_role("alert")).to_contain_text("does not answer")
+        user.submit(action)
+        expect(user.dialog).to_have_count(0)
+
+    user.expected.add("net")
+    user.press("Label alarm 3")
+    twice("Save", "**/labels", Label="leak")
+    assert len(user.server.call("GET", "monitors/pump/labels")["labels"]) == 1
+
+    spans = [(0, 150), (200, 399), (480, 590)]
+    three = [{"start": typed(start), "end": typed(end)} for start, end in spans]
+    user.server.call("PUT", "monitors/pump/baseline", {"ranges": three})
+    expect(user.button("Remove range 3")).to_be_visible()
+    user.press("Remove range 1")
+    twice("Remove", "**/baseline/ranges/0")
+    assert ranges(user) == spans[1:]
+
+
+def test_a_first_baseline_finds_the_alarms_that_its_preview_promised(user):
+    call = user.server.call
+    for table in (readings(0, 40, "flow"), readings(40, 500), readings(500, 540, "speed")):
+        call("POST", "monitors/new/readings", table)
+    user.open("monitors/new")
+    expect(user.stat("State")).to_have_text("No baseline")
+    user.select(typed(100), typed(499))
+    user.press("Set as baseline")
+    expect(user.card("Preview")).to_contain_text("It judges the 40 readings after it")
+    assert user.rows("Preview")[0][6] == "1"
+    user.submit("Set baseline")
+    expect(faults(user)).to_have_count(1)
+
+
+def test_an_error_names_a_field_as_its_form_does(user):
+    user.expected.add(422)
+    problem = user.dialog.get_by_role("alert")
+    user.press("Settings")
+    user.dialog.get_by_label("On-delay").fill("5000000")
+    user.submit("Save")
+    expect(problem).to_contain_text("On-delay (readings): ")
+    expect(problem).not_to_contain_text("open_after")
+    user.submit("Cancel")
+    user.press("Shelve")
+    user.submit("Shelve", Reason="long " * 300)
+    expect(problem).to_contain_text("Reason: ")
+
+
+def test_an_input_is_chosen_and_is_told_of_beyond_its_range(user):
+    user.press("Settings")
+    user.dialog.get_by_text("Inputs, and how").click()
+    user.dialog.get_by_label("Watch speed").select_option("As an input")
+    user.submit("Save")
+    expect(user.card("Baseline")).to_contain_text("Inputsspeed")
+    assert user.server.call("GET", "monitors/pump")["config"]["inputs"] == ["speed"]
+    faster = readings(1000, 1020) | {"rows": [[16 + step / 50] * 4 for step in range(20)]}
+    user.server.call("POST", "monitors/pump/readings", faster)
+    expect(user.page.get_by_text("Inputs beyond their range")).to_contain_text("speed")
+
+
 def test_a_change_is_tried_on_one_range(user):
     user.server.call("POST", "monitors/pump/labels", {"alarm": 1, "label": "leak"})
     user.server.call("POST", "monitors/pump/labels", {"alarm": 2, "normal": True})
@@ -95,6 +201,7 @@ def test_a_doubtful_label_is_warned_of_and_each_correction_can_be_undone(user):
 
     user.select(typed(600), typed(660))
     user.press("Mark as normal", user.card(CHART))
+    user.submit("Mark as normal")
     expect(faults(user).nth(1)).to_have_text("marked normal")
     user.press("Undo", user.toast)
     expect(faults(user).nth(1)).to_have_text("unknown fault")
@@ -156,6 +263,7 @@ def test_an_excursion_in_the_baseline_is_shown_and_can_be_restored(user):
     card.get_by_text("1 excursion").click()
     line = card.get_by_role("row").filter(has_text="flow").filter(has_text="2025")
     line.get_by_text("Mark as normal").click()
+    user.submit("Mark as normal")
     expect(line).to_contain_text("Marked normal")
     (mark,) = user.server.call("GET", "monitors/pump/labels")["labels"]
     assert [minute_of(mark["start"]), minute_of(mark["end"])] == pytest.approx([400, 415], abs=3)
@@ -172,7 +280,7 @@ def test_settings_are_saved_and_a_stopped_pump_is_off(user):
     user.dialog.get_by_label("While the tag").select_option("speed")
     user.dialog.get_by_label("The value").fill("1.5")
     user.dialog.get_by_label("Settling").fill("4")
-    user.dialog.get_by_text("How each tag is watched").click()
+    user.dialog.get_by_text("how each tag is watched").click()
     user.dialog.get_by_label("Watch pressure").select_option("Not at all")
     call("PATCH", "monitors/pump", {"retention_days": 30})
     user.submit("Save")

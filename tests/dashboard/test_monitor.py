@@ -1,10 +1,13 @@
+import re
+from statistics import median
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.samples import minute_of, readings, watched_pump
+from tests.dashboard.samples import TAGS, minute_of, readings, typed, watched_pump
 from tests.servers import wait_until
 
-CHART = "Score and trends"
+CHART = "Severity and trends"
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +29,7 @@ def test_the_chart_follows_the_readings_into_an_alarm(user):
     assert lines["score"]["y"] == [reading["score"] for reading in stored]
     assert lines["limit"]["y"] == [reading["limit"] for reading in stored]
     assert lines["flow"]["y"] == [reading["values"]["flow"] for reading in stored]
+    assert lines["severity"]["y"] == [reading["severity"] for reading in stored]
     expect(user.stat("State")).to_have_text("Normal")
 
     call("POST", "monitors/pump/readings", readings(1000, 1030, "speed"))
@@ -33,7 +37,7 @@ def test_the_chart_follows_the_readings_into_an_alarm(user):
     expect(page).to_have_title("ALARM · pump · nearwise")
     expect(user.card("Alarms").locator("tbody tr").first).to_contain_text("Open")
     wait_until(lambda: len(drawn(user)["score"]["y"]) == 1030, "the new scores")
-    assert list(drawn(user))[2] == "speed"
+    assert next(name for name in drawn(user) if name in TAGS) == "speed"
 
     user.press("Remove the trend of speed")
     wait_until(lambda: "speed" not in drawn(user), "the trend to go")
@@ -121,7 +125,9 @@ def test_errors_quote_local_times(user):
     user.page.get_by_label("Time zone").select_option("local")
     user.select("2025-02-01 09:00", "2025-02-01 10:00")
     user.press("Mark as normal", user.card(CHART))
-    expect(user.toast).to_contain_text("2025-02-01 09:00:00 to 2025-02-01 10:00:00")
+    problem = user.dialog.get_by_role("alert")
+    expect(problem).to_contain_text("2025-02-01 09:00:00 to 2025-02-01 10:00:00")
+    expect(user.button("Mark as normal", user.dialog)).to_be_disabled()
 
 
 def test_an_explanation_can_be_checked_against_the_trend(user):
@@ -139,10 +145,54 @@ def test_an_explanation_can_be_checked_against_the_trend(user):
     assert reading["values"]["flow"] == pytest.approx(value, abs=0.01)
     assert usual.endswith("{low:.4g} to {high:.4g}".format(**alarm["tags"][0]["usual"]))
 
-    on_flow = wait_until(lambda: {s["type"]: s for s in user.shapes() if s["yref"] == "y2"})
+    on_flow = wait_until(lambda: {s["type"]: s for s in user.shapes() if s["yref"] == "y3"})
     band, ring = on_flow["rect"], on_flow["circle"]
     assert (band["y0"], band["y1"]) == (bands["flow"]["low"], bands["flow"]["high"])
     assert (ring["xanchor"], ring["yanchor"]) == (f"{time}.000", reading["values"]["flow"])
+
+
+def test_a_trend_has_its_expected_values_and_the_difference(user):
+    stored = user.server.call("GET", "monitors/pump/readings?expected=true")["readings"]
+    on_flow = wait_until(lambda: [t for t in user.traces(CHART) if t["yaxis"] == "y3"])
+    assert [trace["name"] for trace in on_flow] == ["expected", "flow"]
+    assert on_flow[0]["y"] == [reading["expected"]["flow"] for reading in stored]
+    user.page.get_by_label("What the trends show").select_option("residuals")
+    residuals = wait_until(lambda: drawn(user).get("flow: actual less expected"))["y"]
+    assert median(residuals[400:460]) == pytest.approx(2, abs=0.2)
+    assert median(residuals[460:600]) == pytest.approx(0, abs=0.1)
+
+
+def test_a_half_typed_time_outlasts_a_refresh(user):
+    start = user.page.get_by_label("From", exact=True)
+    start.fill("2025-03-01 07:")
+    start.blur()
+    user.server.call("POST", "monitors/pump/readings", readings(1000, 1010))
+    wait_until(lambda: len(drawn(user).get("score", {}).get("y", [])) == 1010, "the refresh")
+    expect(start).to_have_value("2025-03-01 07:")
+    user.press("Clear")
+    expect(start).to_have_value("2025-03-01 00:00:00")
+
+
+def test_a_small_move_in_a_large_value_shows(user):
+    def barometric(table):
+        return table | {"rows": [[1011 + value / 10 for value in row] for row in table["rows"]]}
+
+    call = user.server.call
+    call("POST", "monitors/air/readings", barometric(readings(0, 400)))
+    normal = {"start": typed(0), "end": typed(399)}
+    call("PUT", "monitors/air/baseline", {"ranges": [normal]})
+    call("POST", "monitors/air/readings", barometric(readings(400, 430, "pressure")))
+    user.open("monitors/air")
+    expect(user.card("Open alarm")).to_contain_text("Mostly pressure")
+    expect(user.card("Alarm details")).to_contain_text("Alarm 1")
+    blamed = call("GET", "monitors/air/alarms/1")["tags"][0]
+    _, worst, expected, usual, _ = (text.replace(",", "") for text in user.rows("Alarm details")[0])
+    assert float(worst[:-19]) == pytest.approx(blamed["value"], abs=0.006)
+    assert float(expected) == pytest.approx(blamed["expected"], abs=0.006)
+    assert float(usual.split(" to ")[1]) == pytest.approx(blamed["usual"]["high"], abs=0.006)
+    expect(user.card(CHART)).to_contain_text(re.compile(r"usual 1,011\.\d+ to 1,012\.\d+"))
+    user.page.mouse.move(*user.on_timeline(0.5))
+    expect(user.page.locator(".hoverlayer")).to_contain_text(re.compile(r"flow : 1,01\d\.\d\d"))
 
 
 def test_a_thinned_trend_keeps_its_spikes(user):

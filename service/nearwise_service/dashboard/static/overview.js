@@ -11,6 +11,11 @@ import { stateBadges } from "./monitor/status.js";
 import { chooseFile } from "./upload.js";
 
 const FILTER_FROM = 12;
+// `kind` is a list's route, and the field that holds it. `order` sorts it, if not by name.
+const SECTIONS = [
+  { kind: "monitors", title: "Monitors", tile: monitorTile, order: mostUrgentFirst },
+  { kind: "models", title: "Models", tile: modelTile },
+];
 
 export function overviewPage(signal) {
   const lists = region();
@@ -22,27 +27,22 @@ export function overviewPage(signal) {
     oninput: () => draw(),
   });
   const page = live(signal, async () => {
-    [{ monitors }, { models }] = await Promise.all([get(["monitors"]), get(["models"])]);
-    filter.hidden = monitors.length + models.length < FILTER_FROM && !filter.value;
+    listed = await Promise.all(SECTIONS.map(async ({ kind }) => (await get([kind]))[kind]));
+    filter.hidden = listed.flat().length < FILTER_FROM && !filter.value;
     draw();
   });
-  let monitors, models;
+  let listed;
+
+  function section({ title, tile, order = () => 0 }, all) {
+    const matches = ({ name }) => name.toLowerCase().includes(filter.value.toLowerCase());
+    const tiles = all.filter(matches).sort(order).map(tile);
+    const list = tiles.length ? h("ul", { class: "resources" }, tiles) : h("p", {}, "No name matches.");
+    return all.length > 0 && [h("h2", {}, title), list];
+  }
 
   function draw() {
-    const matches = ({ name }) => name.toLowerCase().includes(filter.value.toLowerCase());
-    const urgency = ({ state, shelved, severity }) =>
-      state === "alarm" && !shelved ? 1 + severity : 0;
-    const alarmsFirst = (a, b) => urgency(b) - urgency(a);
-    const section = (title, all, tiles) =>
-      all.length > 0 && [
-        h("h2", {}, title),
-        tiles.length ? h("ul", { class: "resources" }, tiles) : h("p", {}, "No name matches."),
-      ];
-    lists.show(
-      section("Monitors", monitors, monitors.filter(matches).sort(alarmsFirst).map(monitorTile)),
-      section("Models", models, models.filter(matches).map(modelTile)),
-      invitation(monitors.length + models.length === 0),
-    );
+    const sections = SECTIONS.map((each, at) => section(each, listed[at]));
+    lists.show(sections, invitation(listed.flat().length === 0));
   }
 
   const heading = h("div", { class: "heading" }, h("h1", {}, "Overview"), filter);
@@ -59,10 +59,21 @@ function tile(kind, name, badge, ...lines) {
   return h("li", {}, link);
 }
 
+/** Alarms before drifts; of each, those that nobody has seen; and then the more severe. */
+function mostUrgentFirst(a, b) {
+  const rank = ({ state, shelved, unacknowledged }) => {
+    if (shelved) return 0;
+    if (state === "alarm") return unacknowledged.includes("sudden") ? 4 : 3;
+    return unacknowledged.length > 0 ? 2 : Number(state === "drift");
+  };
+  return rank(b) - rank(a) || (rank(a) && b.severity - a.severity);
+}
+
 function monitorTile(monitor) {
   const { name, state, severity, seen, last_time } = monitor;
   const newest = last_time ? `Newest reading ${ago(last_time)}` : "No readings stored";
-  const worst = state === "alarm" && severity ? `, severity ${times(severity)}` : "";
+  const isAbnormal = state === "alarm" || state === "drift";
+  const worst = isAbnormal && severity ? `, severity ${times(severity)}` : "";
   return tile("monitors", name, stateBadges(monitor), newest, plural(seen, "reading") + worst);
 }
 

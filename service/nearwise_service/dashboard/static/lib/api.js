@@ -5,13 +5,23 @@ import { restamped } from "./time.js";
 
 const PATIENCE_MS = 30_000;
 const GATEWAY_STATUSES = [502, 503, 504];
+const RETRY_MS = 600_000;
+const FIELD = /^Field '([\w.]+)': (.*)/s;
+const ADVICE_FOR_PROGRAMS = / (GET|PUT|POST|PATCH|DELETE) [^.]*\.$/;
 const UNREACHABLE = "The service does not answer. Check that it is running, and the network.";
 
-/** A refusal, with the service's own explanation. Its status is 0 when nothing answered. */
+let unanswered = null;
+
+/**
+ * A refusal, with the service's own explanation. Its status is 0 when nothing answered.
+ * If it is about one `field` of the request, `complaint` is the explanation without that name.
+ */
 class ApiError extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
+  constructor(status, detail) {
+    const message = restamped(detail).replace(ADVICE_FOR_PROGRAMS, "");
+    const [, field, complaint] = message.match(FIELD) ?? [];
+    super(field ? `The ${field.split(".").at(-1).replaceAll("_", " ")}: ${complaint}` : message);
+    Object.assign(this, { status, field, complaint });
   }
 }
 
@@ -39,7 +49,7 @@ export async function request(url, { patience, ...options } = {}) {
       const problem = await response.json().catch(() => ({}));
       const other = `The service answered ${response.status}. Try again, or see its log.`;
       const fallback = GATEWAY_STATUSES.includes(response.status) ? UNREACHABLE : other;
-      throw new ApiError(response.status, restamped(problem.detail ?? fallback));
+      throw new ApiError(response.status, problem.detail ?? fallback);
     }
     if (key === storedKey()) await askForKey(accepts);
   }
@@ -65,9 +75,24 @@ export async function get(path, query) {
 /** A query that has a body, and so is a POST. */
 export const ask = (path, body) => send("POST", path, body, { patience: PATIENCE_MS });
 
-export async function send(method, path, body, { query, patience } = {}) {
-  const headers = { "Content-Type": "application/json" };
+export async function send(method, path, body, { query, patience, headers: more } = {}) {
+  const headers = { "Content-Type": "application/json", ...more };
   const options = { method, headers, body: JSON.stringify(body), patience };
   const response = await request(address(path, query), options);
   return response.status === 204 ? {} : response.json();
+}
+
+/** A change that is made once, even if its answer is lost and the user then asks for it again. */
+export async function change(method, path, body) {
+  const wish = JSON.stringify([method, path, body]);
+  const isRetry = unanswered?.wish === wish && Date.now() - unanswered.time < RETRY_MS;
+  const key = isRetry ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unanswered = null;
+  try {
+    return await send(method, path, body, { headers: { "Idempotency-Key": key } });
+  } catch (error) {
+    const isRefused = error.status >= 400 && error.status < 500;
+    if (!isRefused) unanswered = { wish, key, time: Date.now() };
+    throw error;
+  }
 }

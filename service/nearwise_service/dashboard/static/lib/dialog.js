@@ -7,6 +7,7 @@ import { field, toast } from "./widgets.js";
 /**
  * Resolves to what `submit(formData)` gives, or to undefined if the user cancels.
  * If `submit` throws, the form stays open with the message, so that they can put it right.
+ * It cannot be confirmed until the promise `ready`, if any, is fulfilled.
  * In a form that `previews` what its fields would do, Enter in a field only renews that preview.
  */
 export function dialog({
@@ -19,15 +20,24 @@ export function dialog({
   danger,
   wide,
   previews,
+  ready,
 }) {
   const problem = h("p", { class: "notice error", role: "alert" });
-  const confirm = h("button", { class: danger ? "danger" : "primary" }, action);
+  const confirm = h("button", { class: danger ? "danger" : "primary", disabled: !!ready }, action);
   const cancel = h("button", { type: "button" }, dismissal);
   const actions = h("div", { class: "actions" }, cancellable && cancel, confirm);
   const form = h("form", {}, h("h2", {}, title), problem, content, actions);
   const element = h("dialog", { "aria-label": title, class: wide && "large" }, form);
   let attempt;
 
+  /** A control is named after its field in the request, but the user knows it by its label. */
+  function complain({ message, field, complaint }) {
+    const title = field && form.elements.namedItem(field)?.labels?.[0]?.textContent;
+    problem.replaceChildren(title ? `${title}: ${complaint}` : message);
+    problem.scrollIntoView({ block: "nearest" });
+  }
+
+  ready?.then(() => (confirm.disabled = false), complain);
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;
@@ -38,8 +48,7 @@ export function dialog({
       element.close();
     } catch (error) {
       attempt = undefined;
-      problem.replaceChildren(error.message);
-      problem.scrollIntoView({ block: "nearest" });
+      complain(error);
     } finally {
       form.ariaBusy = null;
     }
@@ -86,7 +95,11 @@ export function askForLabel({ title, hint, value, known, required = true, more, 
     title,
     action: "Save",
     content: [field("Label", input, hint), h("datalist", { id: "known" }, options), more],
-    submit: (form) => submit(form.get("label").trim()),
+    submit(form) {
+      const label = form.get("label").trim();
+      if (required && !label) throw new Error("Type a name. Spaces alone are not one.");
+      return submit(label);
+    },
   });
   input.select();
   return answer;

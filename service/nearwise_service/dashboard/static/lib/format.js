@@ -1,9 +1,10 @@
 // Numbers as people read them.
 
 const whole = new Intl.NumberFormat("en");
-const brief = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 const MOST_NAMED = 8;
+const DIGITS = { least: 4, most: 12 };
+const formats = [];
 
 export const count = (value) => whole.format(value);
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -19,9 +20,27 @@ export function someOf(names) {
   return names.slice(0, MOST_NAMED).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "");
 }
 
-export function number(value) {
-  if (typeof value !== "number") return "–";
+export const magnitude = (value) => Math.floor(Math.log10(Math.abs(value)));
+
+/** A number to so many significant digits, or to its units if that takes more. */
+export function figure(value, digits) {
   const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  return size >= 1e4 ? whole.format(Math.round(value)) : brief.format(value);
+  if (size >= 1e15 || (size > 0 && size < 1e-6)) {
+    return Number(value.toPrecision(digits)).toExponential();
+  }
+  const shown = Math.max(digits, magnitude(value) + 1);
+  formats[shown] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: shown });
+  return formats[shown].format(value);
 }
+
+/** How many digits of a value show the first two of a move by `step`. A step of 0 asks for all. */
+export function digitsFor(value, step) {
+  const needed = value ? magnitude(value) - magnitude(step) + 2 : 0;
+  return Math.min(DIGITS.most, Math.max(DIGITS.least, needed));
+}
+
+/** A number to four digits, or to as many as show a move by `step`. */
+export const number = (value, step = Infinity) =>
+  typeof value === "number" ? figure(value, digitsFor(value, step)) : "–";
+
+export const signed = (value) => `${value > 0 ? "+" : ""}${figure(value, 3)}`;

@@ -56,7 +56,7 @@ function deferred() {
 }
 
 /**
- * Call `onEvent` whenever a stream of server-sent events has news, until `signal` aborts.
+ * Call `onEvent` with the kind of each event in a stream of server-sent events, until `signal` aborts.
  *
  * EventSource cannot send the key, hence fetch. A hidden tab lets go of its stream, since a browser
  * opens only six connections to one server.
@@ -80,7 +80,10 @@ export async function listen(path, signal, onEvent) {
 async function read(path, signal, onEvent) {
   const response = await request(address(path), { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
   for (let chunk; !(chunk = await reader.read()).done;) {
-    if (/^[^:\n]/m.test(chunk.value)) onEvent(); // A line that starts with a colon is a ping.
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop();
+    for (const line of lines) if (line.startsWith("event:")) onEvent(line.slice(6).trim());
   }
 }

@@ -1,17 +1,6 @@
 // A row's values as people read, type and paste them.
 
-const magnitude = (value) => Math.floor(Math.log10(Math.abs(value)));
-const formats = [];
-
-function figure(value, digits) {
-  const size = Math.abs(value);
-  if (size >= 1e15 || (size > 0 && size < 1e-6)) {
-    return Number(value.toPrecision(digits)).toExponential();
-  }
-  const shown = Math.max(digits, magnitude(value) + 1);
-  formats[shown] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: shown });
-  return formats[shown].format(value);
-}
+import { figure, magnitude } from "../lib/format.js";
 
 /** A number to as many digits as a file is likely to have, or any other value as text. */
 export function exact(value) {

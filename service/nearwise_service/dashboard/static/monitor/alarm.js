@@ -1,16 +1,17 @@
 // One alarm in full: its name, the tags behind it, and the past episodes that it resembles.
 
 import { h, region } from "../lib/dom.js";
-import { number, percent, times } from "../lib/format.js";
+import { number, percent, plural, times } from "../lib/format.js";
 import { between, isLocal, stamp } from "../lib/time.js";
 import { bar, button, empty, facts, note, table } from "../lib/widgets.js";
 import { acknowledgement } from "./alarms.js";
 import { bandText } from "./bands.js";
 import { alarmLink, similarEpisodes, stretchLink } from "./episodes.js";
-import { faultName } from "./faults.js";
-import { labelFault, labelTools, markNormal } from "./labels.js";
+import { alarmTitle, faultName, hasWorsened } from "./faults.js";
+import { labelFault, labelTools } from "./labels.js";
+import { markNormal } from "./marks.js";
 
-const OPEN_SEARCH_MS = 10_000;
+const SEARCH_MS = { open: 10_000, closed: 60_000 };
 const REASONS = {
   recovered: "The score came back under the limit.",
   gap: "The readings stopped for a while, so the fault may have gone on.",
@@ -18,6 +19,7 @@ const REASONS = {
   baseline: "The baseline was fitted again.",
   restart: "Readings were deleted.",
   rescore: "The history was rescored.",
+  accepted: "The drift was accepted as normal.",
 };
 
 export function alarmCard(monitor) {
@@ -29,10 +31,10 @@ export function alarmCard(monitor) {
   let searching = false;
 
   function header(alarm) {
-    const { id, start, end, severity } = alarm;
+    const { start, end, severity } = alarm;
     const when = end ? between(alarm) : `Open since ${stamp(start)}`;
-    const title = h("h2", {}, `Alarm ${id}: `, faultName(alarm));
-    const release = { class: "small quiet", title: "Show whichever alarm heads the list" };
+    const title = h("h2", {}, `${alarmTitle(alarm)}: `, faultName(alarm));
+    const release = { class: "small quiet", title: "Show the open alarm, or else the list's first" };
     return h(
       "header",
       { class: "spread" },
@@ -58,10 +60,14 @@ export function alarmCard(monitor) {
     return h("div", { class: "row" }, acknowledgement(monitor, alarm, "primary"), tools);
   }
 
-  function circumstances({ fault, candidates, reason, follows, superseded, shelved }) {
+  function circumstances(alarm) {
+    const { kind, fault, candidates, reason, follows, superseded, shelved, notices, noticed } = alarm;
+    const lastNotice = stretchLink(monitor, { start: noticed, end: noticed }, stamp(noticed));
     const likeliest = candidates.map(({ label, share }) => `${label} ${percent(share)}`).join(", ");
     const doubt = fault === "unknown" && ", but too unlike to be given a name";
     return facts(
+      kind === "drift" && ["Drift", "These tags have crept away from the baseline."],
+      hasWorsened(alarm) && ["Got worse", `${plural(notices - 1, "time")}, last at `, lastNotice],
       likeliest && ["Most like", h("span", { class: "guess" }, likeliest), doubt],
       follows && ["Follows", alarmLink(monitor, follows), ", which a gap in the readings closed."],
       reason && ["Closed", REASONS[reason]],
@@ -73,13 +79,18 @@ export function alarmCard(monitor) {
   function blamed({ tags }) {
     const most = Math.max(...tags.map(({ share }) => share));
     const under = (text) => text && h("small", {}, text);
-    const rows = tags.map(({ tag, value, time, expected, usual, share }) => [
-      tag,
-      [number(value), under(time && stretchLink(monitor, { start: time, end: time }, stamp(time)))],
-      number(expected),
-      [number(usual?.value), under(usual && usual.low < usual.high && bandText(usual))],
-      bar(share, most),
-    ]);
+    const rows = tags.map(({ tag, value, time, expected, usual, share }) => {
+      const step = leastMove(value, expected, usual);
+      const when = time && stretchLink(monitor, { start: time, end: time }, stamp(time));
+      const range = usual && usual.low < usual.high && bandText(usual, step);
+      return [
+        tag,
+        [number(value, step), under(when)],
+        number(expected, step),
+        [number(usual?.value, step), under(range)],
+        bar(share, most),
+      ];
+    });
     const columns = ["Tag", "#At worst", "#Expected", "#Usual", "#Share"];
     return h("div", { class: "scroll blamed" }, table(columns, rows));
   }
@@ -87,14 +98,14 @@ export function alarmCard(monitor) {
   /** A search is costly, so one runs at a time, and only when its answer may differ. */
   async function search() {
     if (!monitor.alarm || monitor.signal.aborted) return;
-    const { id, end } = monitor.alarm;
-    const progress = end ?? Math.floor(Date.now() / OPEN_SEARCH_MS);
-    const key = JSON.stringify([id, progress, monitor.state.version, monitor.labels, isLocal()]);
+    const { id, start, end } = monitor.alarm;
+    const age = Math.floor(Date.now() / (end ? SEARCH_MS.closed : SEARCH_MS.open));
+    const key = JSON.stringify([id, start, end, age, monitor.edition(), isLocal()]);
     if (id !== searched.id) {
       searched = { id };
       similar.show(note("Looking for similar episodes…"));
     }
-    if (searching || key === searched.key) return;
+    if (searching || key === searched.key || monitor.state.rescoring) return;
     searching = true;
     const found = await similarEpisodes(monitor, { alarm: id }).catch(() => null);
     searching = false;
@@ -117,4 +128,11 @@ export function alarmCard(monitor) {
   }
 
   return { element, update };
+}
+
+/** The smallest difference that a tag's figures must show. One far under its range is noise. */
+function leastMove(value, expected, usual) {
+  const width = usual ? usual.high - usual.low : 0;
+  const gap = Math.max(Math.abs(value - expected), width / 10);
+  return Math.min(gap || Infinity, width || Infinity);
 }

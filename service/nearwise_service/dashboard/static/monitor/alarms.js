@@ -2,35 +2,40 @@
 
 import { h, region } from "../lib/dom.js";
 import { times } from "../lib/format.js";
-import { duration, ms, stamp } from "../lib/time.js";
-import { button, card, empty, menu, table } from "../lib/widgets.js";
+import { stamp } from "../lib/time.js";
+import { button, card, empty, menu, table, toast } from "../lib/widgets.js";
 import { alarmLink } from "./episodes.js";
-import { faultName } from "./faults.js";
+import { alarmLength, alarmName, hasWorsened, leadingTags, needsAttention } from "./faults.js";
 
 const PAGE = 25;
 const COLUMNS = ["No.", "Start", "Fault", "#Severity", "#Length", "#"];
 const ORDERS = { "": "Newest first", severity: "Most severe first" };
+const KINDS = { "": "Alarms and drifts", sudden: "Sudden alarms", drift: "Drifts" };
 
 const acknowledge = (monitor, id) => monitor.change("POST", ["alarms", id, "acknowledge"]);
 
-export function acknowledgement(monitor, { id, acknowledged }, kind = "") {
+export function acknowledgement(monitor, alarm, kind = "") {
+  const { id, acknowledged, normal } = alarm;
   if (acknowledged) return h("span", { class: "muted" }, "Acknowledged");
+  if (normal) return null;
   const attributes = { class: `small write ${kind}`, "aria-label": `Acknowledge alarm ${id}` };
   return [
     button("Acknowledge", () => acknowledge(monitor, id), attributes),
-    h("span", { class: "read badge warn" }, "New"),
+    h("span", { class: "read badge warn" }, hasWorsened(alarm) ? "Worse" : "New"),
   ];
 }
 
 export function alarmsCard(monitor) {
   const onchange = monitor.refresh;
   const order = menu(Object.entries(ORDERS), "", { "aria-label": "Order of alarms", onchange });
+  const kind = menu(Object.entries(KINDS), "", { "aria-label": "Kind of alarm", onchange });
   const onlyNew = h("input", { type: "checkbox", onchange });
   const superseded = h("input", { type: "checkbox", onchange });
   const filters = h(
     "div",
     { class: "row filters" },
     order,
+    kind,
     h("label", { class: "row muted" }, onlyNew, "Only unacknowledged"),
     h("label", { class: "row muted" }, superseded, "Superseded too"),
   );
@@ -39,8 +44,9 @@ export function alarmsCard(monitor) {
   let limit = PAGE;
 
   function line(alarm) {
-    const { id, start, end, severity } = alarm;
+    const { id, start, severity } = alarm;
     const remarks = [
+      hasWorsened(alarm) && `got worse${alarm.notices > 2 ? ` ${alarm.notices - 1} times` : ""}`,
       alarm.superseded && "superseded",
       alarm.shelved && "shelved",
       alarm.follows && `follows ${alarm.follows} after a gap`,
@@ -48,16 +54,17 @@ export function alarmsCard(monitor) {
     ].filter(Boolean);
     return [
       id,
-      alarmLink(monitor, id, stamp(start)),
-      [faultName(alarm), h("small", {}, remarks.join(", "))],
+      [alarmLink(monitor, id, stamp(start)), h("small", {}, leadingTags(alarm))],
+      [alarmName(alarm), h("small", {}, remarks.join(", "))],
       times(severity),
-      end ? duration(ms(end) - ms(start)) : h("span", { class: "badge bad" }, "Open"),
+      alarmLength(alarm),
       acknowledgement(monitor, alarm),
     ];
   }
 
   function nothing() {
     if (onlyNew.checked) return empty("All are acknowledged", "Clear the filter to see them.");
+    if (kind.value) return empty("None of this kind", "Choose alarms and drifts to see all.");
     return monitor.state.baseline
       ? empty("No alarms", "One opens when the score stays over its limit.")
       : empty("No alarms", "Set a baseline first: an alarm is a departure from it.");
@@ -65,34 +72,44 @@ export function alarmsCard(monitor) {
 
   /** It takes only the alarms that are listed, never one that the user has yet to see. */
   function acknowledgeAll(alarms) {
-    const ids = alarms.filter((alarm) => !alarm.acknowledged).map((alarm) => alarm.id);
+    const ids = alarms.filter(needsAttention).map((alarm) => alarm.id);
     const all = () => Promise.all(ids.map((id) => acknowledge(monitor, id)));
     const attributes = { class: "small write", title: `Alarms ${ids.join(", ")}` };
     return ids.length > 1 && button(`Acknowledge these ${ids.length}`, all, attributes);
   }
 
-  /** The alarm that the user chose, or else the first. A rescore may have deleted the chosen one. */
+  /** The alarm that the user chose, unless a rescore has deleted it, or else the list's own. */
   async function onShow(alarms) {
     const { chosen } = monitor;
-    if (chosen === null) return alarms[0] ?? null;
+    if (chosen === null) return foremost(alarms);
     try {
       return alarms.find(({ id }) => id === chosen) ?? (await monitor.get(["alarms", chosen]));
     } catch (error) {
       if (![404, 422].includes(error.status)) throw error;
-      if (monitor.chosen === chosen) monitor.inspect(null);
-      return alarms[0] ?? null;
+      if (monitor.chosen === chosen) {
+        toast(`There is no alarm ${chosen}. A rescore may have removed it.`);
+        monitor.inspect(null);
+      }
+      return foremost(alarms);
     }
+  }
+
+  /** An open drift may be far down a list of the newest. A sorted or filtered list has its way. */
+  function foremost(alarms) {
+    const isPlain = !order.value && !kind.value && !onlyNew.checked;
+    return (isPlain && monitor.state.alarm) || (alarms[0] ?? null);
   }
 
   async function update() {
     const { alarms, next } = await monitor.get("alarms", {
       limit,
       order: order.value || null,
+      kind: kind.value || null,
       acknowledged: onlyNew.checked ? false : null,
       superseded: superseded.checked || null,
     });
     monitor.alarm = await onShow(alarms);
-    const current = alarms.indexOf(monitor.alarm);
+    const current = alarms.findIndex(({ id }) => id === monitor.alarm?.id);
     const more = () => {
       limit += PAGE;
       monitor.refresh();

@@ -6,7 +6,9 @@ import { number } from "../lib/format.js";
 export const ofTag = (entries, tag) =>
   entries && Object.hasOwn(entries, tag) ? entries[tag] : undefined;
 
-export function bandText(band) {
+/** Its ends have enough digits to tell them apart, and to show a move by `step`. */
+export function bandText(band, step = Infinity) {
   if (!band) return "–";
-  return band.low === band.high ? number(band.low) : `${number(band.low)} to ${number(band.high)}`;
+  const ends = [...new Set([band.low, band.high])];
+  return ends.map((end) => number(end, Math.min(step, band.high - band.low))).join(" to ");
 }

@@ -3,13 +3,19 @@
 import { dialog, report } from "../lib/dialog.js";
 import { h, region } from "../lib/dom.js";
 import { count, number, percent, plural, someOf, times } from "../lib/format.js";
-import { between, duration, ms, stamp } from "../lib/time.js";
+import { between, ms, stamp } from "../lib/time.js";
 import { button, card, choice, empty, facts, fold, note, notices, table } from "../lib/widgets.js";
 import { bandText, ofTag } from "./bands.js";
 import { stretchLink } from "./episodes.js";
-import { markNormal } from "./labels.js";
+import { alarmLength, leadingTags } from "./faults.js";
+import { markNormal } from "./marks.js";
 
-const TREATED = { drifting: "Drifting tags", constant: "Constant tags", ignored: "Ignored tags" };
+const TREATED = {
+  inputs: "Inputs",
+  drifting: "Drifting tags",
+  constant: "Constant tags",
+  ignored: "Ignored tags",
+};
 const EXCURSION_COLUMNS = ["Start", "#Readings", "Tags"];
 
 const excursionCells = ({ rows, tags }) => [count(rows), someOf(tags)];
@@ -123,7 +129,10 @@ function findings({ warnings, bands, sensitivity, modes, excursions }, excursion
     shifts.length > 0 &&
       fold(
         "Sensitivity of each tag",
-        note("How far one tag must move, and stay, to open an alarm. A smaller fault is missed."),
+        note(
+          "How far a tag must move, and stay, to open an alarm, even if the tags that follow it " +
+            "move too. It allows for the marks. A smaller fault may be missed.",
+        ),
         longTable(["Tag", "#Usual range", "#Shift that alarms"], shifts),
       ),
     modes.length > 1 &&
@@ -197,27 +206,27 @@ async function confirmBaseline(monitor, { title, action = "Set baseline", intro,
 /** A previewed baseline beside the `present` one, if any, whose alarm report is `load`. */
 function comparison(present, load, baseline) {
   const { history } = baseline;
-  const figures = (name, { ranges, rows, limit, modes, excursions }, alarms, share) => [
+  const figures = (name, { ranges, rows, limit, modes, excursions }, alarms, inAlarm, inDrift) => [
     name,
     ...[ranges.length, rows].map(count),
     number(limit),
     ...[modes.length, excursions.length, alarms].map(count),
-    percent(share),
+    ...[inAlarm, inDrift].map(percent),
   ];
   const rows = [
-    present && figures("Now", present, load.alarms, load.time_in_alarm),
-    figures("Would be", baseline, history.count, history.in_alarm),
+    present && figures("Now", present, load.alarms + load.drifts, load.time_in_alarm),
+    figures("Would be", baseline, history.count, history.in_alarm, history.in_drift),
   ];
   const columns = ["", "#Ranges", "#Readings", "#Limit", "#Modes", "#Excursions", "#Alarms"];
-  const alarms = history.alarms.map(({ start, end, severity, tags }) => [
-    stamp(start),
-    someOf(tags.slice(0, 3).map(({ tag }) => tag)),
-    times(severity),
-    end ? duration(ms(end) - ms(start)) : "open",
+  const alarms = history.alarms.map((alarm) => [
+    stamp(alarm.start),
+    [alarm.kind === "drift" && "Drift: ", leadingTags(alarm)],
+    times(alarm.severity),
+    alarmLength(alarm),
   ]);
   const excursionLine = (excursion) => [stamp(excursion.start), ...excursionCells(excursion)];
   return [
-    longTable([...columns, "#In alarm"], rows.filter(Boolean)),
+    longTable([...columns, "#In alarm", "#In drift"], rows.filter(Boolean)),
     history.readings > 0 && strip(history, baseline.ranges),
     facts(...treatments(baseline)),
     findings(baseline, (excursions) => longTable(EXCURSION_COLUMNS, excursions.map(excursionLine))),
@@ -226,18 +235,27 @@ function comparison(present, load, baseline) {
         alarms.length < history.count ? `The ${alarms.length} most severe alarms` : "The alarms",
         longTable(["Start", "Tags", "#Severity", "#Length"], alarms),
       ),
-    present && note("An open alarm closes. Past scores and alarms change when you rescore."),
+    present
+      ? note("An open alarm closes. Past scores and alarms change when you rescore.")
+      : note(`It judges the ${plural(history.readings, "reading")} after it, and all that follow.`),
   ];
 }
 
-/** The history as a bar, with the baseline's ranges in green and the alarms in red. */
-function strip({ start, end, alarms }, ranges) {
-  const share = (time) => (100 * (ms(time) - ms(start))) / (ms(end) - ms(start));
+/** The history as a bar: the baseline's ranges in green, drifts in amber and alarms in red. */
+function strip(history, ranges) {
+  const start = Math.min(...[history, ...ranges].map((span) => ms(span.start)));
+  const end = Math.max(...[history, ...ranges].map((span) => ms(span.end)));
+  const ofKind = (kind) => history.alarms.filter((alarm) => alarm.kind === kind);
+  const share = (time) => (100 * (ms(time) - start)) / (end - start);
   const block = (tone) => (stretch) => {
     const style = { left: `${share(stretch.start)}%`, right: `${100 - share(stretch.end ?? end)}%` };
     return h("span", { class: tone, style });
   };
-  const blocks = [ranges.map(block("good")), alarms.map(block("bad"))];
+  const blocks = [
+    ranges.map(block("good")),
+    ofKind("drift").map(block("warn")),
+    ofKind("sudden").map(block("bad")),
+  ];
   return h(
     "div",
     {},

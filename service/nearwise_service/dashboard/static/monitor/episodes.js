@@ -1,5 +1,6 @@
 // Past episodes that resemble an alarm or a range of time, and links to them.
 
+import { number } from "../lib/format.js";
 import { between, stamp } from "../lib/time.js";
 import { button, note, table } from "../lib/widgets.js";
 import { faultName } from "./faults.js";
@@ -33,7 +34,7 @@ export async function similarEpisodes(monitor, subject) {
         ? faultName(episode)
         : [alarmLink(monitor, episode.id), ", not labelled"],
       stretchLink(monitor, episode, stamp(episode.start)),
-      episode.distance.toFixed(2),
+      number(episode.distance),
     ]);
     return table(["Similar episode", "Start", "#Distance"], rows);
   } catch (error) {

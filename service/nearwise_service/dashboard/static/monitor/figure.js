@@ -1,52 +1,22 @@
-// The plotly figure of a monitor: the score against its limit, above one panel for each tag.
+// The plotly figure of a monitor: its panels on one axis of time, and the stretches shaded on them.
 
 import { axis, color, plain } from "../lib/chart.js";
-import { number, plural } from "../lib/format.js";
+import { plural, times } from "../lib/format.js";
 import { between, ms, onAxis, wall } from "../lib/time.js";
-import { bandText, ofTag } from "./bands.js";
-import { faultText } from "./faults.js";
+import { alarmTitle, faultText } from "./faults.js";
+import { panels } from "./panels.js";
 
-export const MARGIN = { l: 56, r: 8, t: 20, b: 42 };
-const PIXELS = { score: 150, tag: 72, loneTag: 120, title: 26, letter: 7.5, ring: 5 };
-const GAP_STEPS = 10;
-const THINNED_GAP_SHARE = 0.02; // Thinned readings are unevenly spaced, by up to this of the window.
+export const MARGIN = { l: 64, r: 8, t: 20, b: 42 };
+const PIXELS = { title: 26, letter: 7.5, ring: 5, ribbon: 7, flag: 5 };
 const CAPTION_LETTERS = 20;
 
 /** The arguments of a chart's `draw`, for a chart that is `width` pixels wide. */
-export function figure({ state, labels, alarm, range, readings, thinned, tags, alarms, width }) {
-  const points = withGaps(readings, thinned ? THINNED_GAP_SHARE * (range.end - range.start) : 0);
+export function figure(view) {
+  const { state, labels, alarm, range, readings, alarms, width } = view;
   const inView = ({ start, end }) => ms(start) <= range.end && ms(end) >= range.start;
-  const blamed = alarm?.tags.filter(({ time }) => time && inView({ start: time, end: time }));
-  const x = points.map((point) => wall(point.time));
-  const line = (name, value, tone, style) => ({
-    name: plain(name),
-    x,
-    y: points.map((point) => (typeof value(point) === "number" ? value(point) : null)),
-    mode: points.length < 50 ? "lines+markers" : "lines",
-    marker: { size: 4 },
-    line: { color: color(tone), width: 1.25, ...style },
-  });
-  const panels = tags.map((tag) => ({
-    title: tag,
-    band: ofTag(state.baseline?.bands, tag),
-    worst: blamed?.find((each) => each.tag === tag),
-    height: state.baseline ? PIXELS.tag : PIXELS.loneTag,
-    // A slow tag is absent from most readings, and would otherwise draw nothing.
-    traces: [
-      sparse(
-        line(tag, (point) => point.values?.[tag], "trend"),
-        points,
-      ),
-    ],
-  }));
-  if (state.baseline || panels.length === 0) {
-    const score = line("score", (point) => point.score, "accent", { width: 1.5 });
-    const limit = line("limit", (point) => point.limit, "bad", { dash: "dash", shape: "hv" });
-    const traces = [score, { ...limit, mode: "lines" }];
-    panels.unshift({ title: "Score and limit", height: PIXELS.score, traces, rangemode: "tozero" });
-  }
-
-  const { layout, traces, titles, shapes } = stack(panels);
+  const drawn = panels(view);
+  const room = width - MARGIN.l - MARGIN.r;
+  const { layout, traces, titles, shapes } = stack(drawn, room, range);
   const stretches = [
     ...(state.baseline?.ranges ?? []).map((each) => ({ ...each, tone: "good", text: "baseline" })),
     ...(state.baseline?.excursions ?? []).map((each) => ({
@@ -59,18 +29,20 @@ export function figure({ state, labels, alarm, range, readings, thinned, tags, a
       ...each,
       tone: each.normal ? "good" : "taught",
       text: faultText(each),
+      slow: each.kind === "drift",
     })),
     ...alarms.map((each) => ({
       start: each.start,
       end: each.end ?? state.last_time,
-      tone: "bad",
-      text: each.label_id === null && faultText(each), // Or else its label has a caption.
+      tone: each.normal ? "good" : each.kind === "drift" ? "warn" : "bad",
+      text: each.label_id === null && alarmCaption(each), // Or else its label has one.
+      slow: each.kind === "drift",
       strong: each.id === alarm?.id,
     })),
   ].filter(inView);
   const summary =
-    `${panels.map((panel) => panel.title).join(", ")}, from ${between(range)}, with ` +
-    `${plural(alarms.length, "alarm")}. The newest score is ${number(state.last?.score)}.`;
+    `${drawn.map((panel) => panel.title).join(", ")}, from ${between(range)}, with ` +
+    `${plural(alarms.length, "alarm")}. The newest severity is ${times(state.last?.severity)}.`;
   return [
     summary,
     traces,
@@ -79,8 +51,8 @@ export function figure({ state, labels, alarm, range, readings, thinned, tags, a
       margin: MARGIN,
       hovermode: "x unified",
       hoversubplots: "axis",
-      shapes: [...shapes, ...stretches.map(shade)],
-      annotations: [...titles, ...captions(stretches, range, width - MARGIN.l - MARGIN.r)],
+      shapes: [...shapes, ...stretches.map((each) => (each.slow ? ribbon(each) : shade(each)))],
+      annotations: [...titles, ...captions(stretches, range, room)],
       xaxis: axis({
         type: "date",
         range: [wall(range.start), wall(range.end)],
@@ -96,14 +68,15 @@ export function figure({ state, labels, alarm, range, readings, thinned, tags, a
   ];
 }
 
-/** Readings, with an empty one in each long silence so that no line is drawn across it. */
-function withGaps(readings, leastGap) {
-  const steps = readings.slice(1).map((reading, at) => ms(reading.time) - ms(readings[at].time));
-  const usual = steps.toSorted((a, b) => a - b)[steps.length >> 1];
-  const gap = Math.max(leastGap, GAP_STEPS * usual);
-  return readings.flatMap((reading, at) =>
-    steps[at] > gap ? [reading, { time: ms(reading.time) + 1 }] : [reading],
-  );
+/** A row of "unknown fault" would say nothing, so an alarm without a name goes by its number. */
+const alarmCaption = (alarm) =>
+  alarm.kind === "drift" || alarm.fault === "unknown"
+    ? alarmTitle(alarm).toLowerCase()
+    : faultText(alarm);
+
+function shortened(text, letters) {
+  const kept = Math.max(1, Math.floor((letters - 1) / 2));
+  return text.length > letters ? `${text.slice(0, kept)}…${text.slice(-kept)}` : text;
 }
 
 /** The stretches in which the process was not running. */
@@ -117,40 +90,65 @@ function offStretches(readings) {
   return stretches;
 }
 
-/** A trace without the readings that lack its tag. Silences stay. */
-function sparse(trace, points) {
-  const kept = (_, at) => trace.y[at] !== null || !points[at].values;
-  return { ...trace, x: trace.x.filter(kept), y: trace.y.filter(kept) };
-}
-
-/** Panels one above another, on one axis of time. */
-function stack(panels) {
+/** Panels one above another, `room` pixels wide, on one axis of time. */
+function stack(panels, room, range) {
   const total = panels.reduce((sum, panel) => sum + PIXELS.title + panel.height, 0);
   const layout = { height: total + MARGIN.t + MARGIN.b };
-  const [traces, titles, shapes] = [[], [], []];
+  const isShown = (time) => range.start <= ms(time) && ms(time) <= range.end;
+  const traces = [];
+  const titles = [];
+  const shapes = [];
   let used = 0;
-  panels.forEach(({ title, height, rangemode, band, worst, traces: lines }, at) => {
+  panels.forEach((panel, at) => {
+    const { title, remark, band, level, worst, flags = [] } = panel;
     const suffix = at ? at + 1 : "";
+    const yref = `y${suffix}`;
     const top = 1 - (used + PIXELS.title) / total;
-    used += PIXELS.title + height;
+    used += PIXELS.title + panel.height;
     layout[`yaxis${suffix}`] = axis({
       domain: [1 - used / total, top],
-      rangemode,
       nticks: 5,
       tickfont: { size: 11 },
-      hoverformat: ".5~g",
       automargin: false,
+      ...panel.axis,
     });
-    traces.push(...lines.map((trace) => ({ ...trace, yaxis: `y${suffix}` })));
-    titles.push(note(title, "text", { xref: "paper", x: 0, y: top }));
-    if (worst) shapes.push(ring(worst, `y${suffix}`));
-    if (!band) return;
-    shapes.push(usualBand(band, `y${suffix}`));
-    const corner = { xref: "paper", x: 1, xanchor: "right", y: top };
-    titles.push(note(`usual ${bandText(band)}`, "muted", corner));
+    traces.push(...panel.traces.map((trace) => ({ ...trace, yaxis: yref })));
+    const letters = room / PIXELS.letter;
+    titles.push(note(shortened(title, letters), "text", { xref: "paper", x: 0, y: top }));
+    if (remark && title.length + remark.length < letters) {
+      titles.push(note(remark, "muted", { xref: "paper", x: 1, xanchor: "right", y: top }));
+    }
+    if (band) shapes.push(usualBand(band, yref));
+    if (level) shapes.push(rule(level, yref));
+    if (worst && isShown(worst.time)) shapes.push(ring(worst, yref));
+    shapes.push(...flags.filter(isShown).map((time) => flag(time, top)));
   });
   return { layout, traces, titles, shapes };
 }
+
+const rule = (level, yref) => ({
+  type: "line",
+  xref: "paper",
+  x0: 0,
+  x1: 1,
+  yref,
+  y0: level,
+  y1: level,
+  line: { width: 1.25, color: color("bad"), dash: "dash" },
+});
+
+/** A triangle that points down at a time, from the top of a panel. */
+const flag = (time, top) => ({
+  type: "path",
+  yref: "paper",
+  xsizemode: "pixel",
+  ysizemode: "pixel",
+  xanchor: wall(time),
+  yanchor: top,
+  path: `M${-PIXELS.flag},0H${PIXELS.flag}L0,${-2 * PIXELS.flag}Z`,
+  fillcolor: color("bad"),
+  line: { width: 0 },
+});
 
 const usualBand = ({ low, high }, yref) => ({
   type: "rect",
@@ -202,6 +200,17 @@ const shade = ({ start, end, tone, strong }) => ({
   fillcolor: color(tone),
   opacity: strong ? 0.2 : 0.09,
   line: { width: 1, color: color(tone) },
+});
+
+/** A drift may last for months, with alarms on top of it, so it is a bar above the panels. */
+const ribbon = (stretch) => ({
+  ...shade(stretch),
+  layer: "above",
+  ysizemode: "pixel",
+  yanchor: 1,
+  y0: -PIXELS.ribbon,
+  y1: 0,
+  opacity: stretch.strong ? 1 : 0.7,
 });
 
 /** The names of stretches above the chart, as many as have room. The alarm on show comes first. */

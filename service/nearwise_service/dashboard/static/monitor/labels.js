@@ -1,4 +1,4 @@
-// What a person tells a monitor of its past: labels, which name faults, and marks of normal running.
+// What a person tells a monitor of its past: labels, marks of normal running, and accepted drifts.
 // A `subject` is {start, end} or {alarm}.
 
 import { askForLabel, dialog, report } from "../lib/dialog.js";
@@ -6,9 +6,13 @@ import { h, region } from "../lib/dom.js";
 import { count, plural } from "../lib/format.js";
 import { between, stamp } from "../lib/time.js";
 import { button, card, empty, table } from "../lib/widgets.js";
+import { largestMoves } from "./drift.js";
 import { stretchLink } from "./episodes.js";
 import { faultName } from "./faults.js";
 
+const MOVES_NAMED = 3;
+
+const nounOf = ({ accepted, normal }) => (accepted ? "acceptance" : normal ? "mark" : "label");
 const forget = (monitor, id) => monitor.change("DELETE", ["labels", id]);
 const knownNames = (monitor) => Object.keys(monitor.state.labels);
 
@@ -23,21 +27,6 @@ export async function labelFault(monitor, subject, value) {
   if (!saved) return false;
   const { id, rows, label, warnings } = saved;
   report(`Labelled ${plural(rows, "reading")} as ${label}`, [], warnings, () => forget(monitor, id));
-  return true;
-}
-
-export async function markNormal(monitor, ...subjects) {
-  const marks = [];
-  for (const subject of subjects) {
-    marks.push(await monitor.change("POST", "labels", { ...subject, normal: true }));
-  }
-  const rows = marks.reduce((sum, mark) => sum + mark.rows, 0);
-  report(
-    `Marked ${plural(rows, "reading")} as normal`,
-    ["Readings like them will not alarm."],
-    marks.flatMap((mark) => mark.warnings),
-    () => Promise.all(marks.map((mark) => forget(monitor, mark.id))),
-  );
   return true;
 }
 
@@ -61,9 +50,12 @@ async function rename(monitor, { id, label: old }) {
 }
 
 function remove(monitor, given) {
+  const effect = given.accepted
+    ? "Readings are judged from the earlier levels again, so the drift may open anew."
+    : `The monitor forgets what it learned from ${between(given)}.`;
   return dialog({
-    title: given.normal ? "Remove the mark?" : `Remove the label ${given.label}?`,
-    content: h("p", {}, `The monitor forgets what it learned from ${between(given)}.`),
+    title: given.normal ? `Remove the ${nounOf(given)}?` : `Remove the label ${given.label}?`,
+    content: h("p", {}, effect),
     action: "Remove",
     danger: true,
     submit: () => forget(monitor, given.id),
@@ -72,22 +64,24 @@ function remove(monitor, given) {
 
 /** The buttons that correct a label or a mark. `spelled` ones say which, for use outside the list. */
 export function labelTools(monitor, given, { spelled } = {}) {
-  const noun = given.normal ? "mark" : "label";
+  const noun = nounOf(given);
   const tool = (text, act) =>
     button(spelled ? `${text} the ${noun}` : text, () => act(monitor, given), {
       class: spelled ? "small write" : "small quiet write",
-      "aria-label": `${text} ${given.label ?? "the mark"}`,
+      "aria-label": `${text} ${given.label ?? `the ${noun}`}`,
       "data-key": `${text} ${given.id}`,
     });
   return [!given.normal && tool("Rename", rename), tool("Remove", remove)];
 }
 
 export function labelsCard(monitor) {
-  const body = region({ class: "scroll tall" });
+  const body = region({ class: "scroll tall labels" });
+  const moves = ({ accepted, warnings }) =>
+    accepted && h("small", {}, warnings[0] ?? largestMoves(accepted, monitor.state.baseline, MOVES_NAMED));
   const line = (given) => [
-    faultName(given),
-    stretchLink(monitor, given, stamp(given.start)),
-    count(given.rows),
+    [faultName(given), moves(given)],
+    [stretchLink(monitor, given, stamp(given.start)), h("small", {}, `to ${stamp(given.end)}`)],
+    given.accepted ? "–" : count(given.rows),
     h("div", { class: "row end" }, labelTools(monitor, given)),
   ];
 
@@ -99,6 +93,6 @@ export function labelsCard(monitor) {
     );
   }
 
-  const about = "The faults that were named, and the stretches that were marked as normal.";
+  const about = "Named faults, marks and accepted drifts. Each stays with its time.";
   return { element: card({ title: "Labels", about, span: 6 }, body.element), update };
 }

@@ -1,13 +1,15 @@
 // A monitor's page.
 
-import { send } from "../lib/api.js";
+import { change, send } from "../lib/api.js";
 import { listen } from "../lib/live.js";
 import { queries, resourcePage } from "../lib/resource.js";
 import { isLocal, setLocal } from "../lib/time.js";
 import { button, menu } from "../lib/widgets.js";
 import { alarmCard } from "./alarm.js";
 import { alarmsCard } from "./alarms.js";
+import { headline } from "./attention.js";
 import { baselineCard } from "./baseline.js";
+import { driftCard } from "./drift.js";
 import { labelsCard } from "./labels.js";
 import { reportCard } from "./report.js";
 import { rescoringBanner } from "./rescoring.js";
@@ -16,9 +18,17 @@ import { shelve } from "./shelving.js";
 import { statusCards } from "./status.js";
 import { timelineCard } from "./timeline.js";
 
+// The cards below the chart and the alarms. Each takes the monitor, and gives {element, update}.
+const DETAILS = [alarmCard, driftCard, labelsCard, baselineCard, reportCard];
+// The buttons beside the title, with what each does to the monitor.
+const TOOLS = { Settings: editSettings, Shelve: shelve };
+// After these events, anything that was fetched of the history may be out of date.
+const REWRITES = ["rescored", "reset"];
+
 /** `query` is that of the address, which keeps the chosen alarm for a reload or a link. */
 export function monitorPage(name, signal, query) {
   const path = ["monitors", name];
+  let changes = 0;
 
   // What the cards share. `state`, `labels` and `alarm`, the one on show, follow the service.
   const monitor = {
@@ -27,10 +37,12 @@ export function monitorPage(name, signal, query) {
     labels: [],
     alarm: null,
     chosen: Number(query.get("alarm")) || null,
-    changes: 0,
     ...queries(path, signal),
     refresh: () => page.now(),
+    /** Text that differs whenever the history may have been changed, other than by new readings. */
+    edition: () => [changes, monitor.state.version, !monitor.state.rescoring].join(),
     reveal: (range) => timeline.reveal(range),
+    showDrift: (tag) => timeline.showDrift(tag),
     /** Show the alarm with this id, or with null whichever heads the list. */
     inspect(id) {
       if (signal.aborted) return;
@@ -42,8 +54,8 @@ export function monitorPage(name, signal, query) {
     /** A request that may take long, and so has no time limit. */
     work: (method, part, body, query) => send(method, [...path, ...[part].flat()], body, { query }),
     async change(method, part, body) {
-      const answer = await monitor.work(method, part, body);
-      monitor.changes++;
+      const answer = await change(method, [...path, ...[part].flat()], body);
+      changes++;
       page.now();
       return answer;
     },
@@ -54,13 +66,12 @@ export function monitorPage(name, signal, query) {
   const status = statusCards(monitor);
   const timeline = timelineCard(monitor);
   const alarms = alarmsCard(monitor);
-  const details = [alarmCard, baselineCard, labelsCard, reportCard].map((card) => card(monitor));
+  const details = DETAILS.map((card) => card(monitor));
   timeline.follow(monitor.chosen);
 
   async function update(state) {
     monitor.state = state;
-    const alarming = state.state === "alarm" && !state.shelved;
-    document.title = `${alarming ? "ALARM · " : ""}${name} · nearwise`;
+    document.title = [headline(state), name, "nearwise"].filter(Boolean).join(" · ");
     status.update();
     banner.update();
     if (state.rescoring) page.soon();
@@ -71,13 +82,15 @@ export function monitorPage(name, signal, query) {
 
   const tools = [
     zoneChoice(monitor.refresh),
-    button("Settings", () => editSettings(monitor), { class: "write" }),
-    button("Shelve", () => shelve(monitor), { class: "write" }),
+    Object.entries(TOOLS).map(([text, act]) => button(text, () => act(monitor), { class: "write" })),
   ];
   const cards = [status, timeline, alarms, ...details].map((card) => card.element);
   const frame = { path, noun: "monitor", signal, tools, banner: banner.element, cards, update };
   const page = resourcePage(frame);
-  listen([...path, "events"], signal, page.soon);
+  listen([...path, "events"], signal, (event) => {
+    if (REWRITES.includes(event)) changes++;
+    page.soon();
+  });
   return page.element;
 }
 

@@ -2,11 +2,12 @@
 
 import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
-import { between, fromStamp, iso, STAMP_FORM, stamp } from "../lib/time.js";
+import { between, fromStamp, isLocal, iso, STAMP_FORM, stamp } from "../lib/time.js";
 import { button } from "../lib/widgets.js";
 import { setBaseline } from "./baseline.js";
 import { similarEpisodes } from "./episodes.js";
-import { labelFault, markNormal } from "./labels.js";
+import { labelFault } from "./labels.js";
+import { markNormal } from "./marks.js";
 
 /** To whole seconds, so that a range is exactly what the inputs show. */
 const widened = ({ start, end }) => ({
@@ -29,8 +30,8 @@ export function selectionBar(monitor, { zoom, onChange }) {
     rescorer,
     action("Find similar", findSimilar),
     action("Zoom in", zoomIn),
-    action("Clear", () => set(null), "quiet"),
   ];
+  const clear = button("Clear", () => set(null), { class: "small quiet", hidden: true });
   const hint = h(
     "p",
     { class: "muted" },
@@ -39,14 +40,17 @@ export function selectionBar(monitor, { zoom, onChange }) {
     "zoom or find similar episodes.",
   );
   const buttons = h("div", { class: "row", hidden: true }, actions);
-  const times = h("div", { class: "row times" }, inputs.start, "to", inputs.end);
+  const times = h("div", { class: "row times" }, inputs.start, "to", inputs.end, clear);
   const element = h("div", { class: "spread selection" }, times, hint, buttons);
   let range = null;
+  let typed = false;
+  let local = isLocal();
   let shown;
 
   function timeInput(name) {
     const oninput = () => {
       const [start, end] = [inputs.start, inputs.end].map((input) => fromStamp(input.value));
+      typed = true;
       adopt(start <= end ? { start, end } : null);
       times.classList.toggle("invalid", !range);
     };
@@ -57,6 +61,7 @@ export function selectionBar(monitor, { zoom, onChange }) {
     range = chosen;
     hint.hidden = Boolean(range);
     buttons.hidden = !range;
+    clear.hidden = !range && !typed;
     onChange(range);
   }
 
@@ -66,6 +71,7 @@ export function selectionBar(monitor, { zoom, onChange }) {
   }
 
   function set(dragged) {
+    typed = false;
     adopt(dragged && widened(dragged));
     fill(range ?? shown);
   }
@@ -74,7 +80,10 @@ export function selectionBar(monitor, { zoom, onChange }) {
   function update(window) {
     shown = widened(window);
     rescorer.hidden = monitor.state.stale.length === 0;
-    if (!times.contains(document.activeElement)) fill(range ?? shown);
+    const isUsers = typed || Object.values(inputs).includes(document.activeElement);
+    const isInOtherZone = range && local !== isLocal();
+    if (!isUsers || isInOtherZone) fill(range ?? shown);
+    local = isLocal();
   }
 
   function zoomIn() {

@@ -36,6 +36,7 @@ const OTHERS = {
     title: "Stuck after",
     hint: "At one value before a tag counts as stuck.",
     unit: "readings",
+    limits: { min: 2 },
   },
   lags: {
     title: "Lags",
@@ -56,8 +57,10 @@ const OTHERS = {
     limits: { required: false },
   },
 };
-const TREATMENTS = {
+const INPUT = "input";
+const ROLES = {
   "": "Automatic",
+  [INPUT]: "As an input",
   level: "By its value",
   difference: "By its rate of change",
   ignore: "Not at all",
@@ -68,8 +71,9 @@ export async function editSettings(monitor) {
   const numbers = (settings) =>
     Object.entries(settings).map(([name, setting]) => numberSetting(state, name, setting));
   const [sensitivity, delays, others] = [SENSITIVITY, DELAYS, OTHERS].map(numbers);
-  const [running, treatments] = [runningSetting(state), treatmentsSetting(state)];
-  const settings = [...sensitivity, ...delays, ...others, running, treatments];
+  const running = runningSetting(state);
+  const roles = tagRoles(state);
+  const settings = [...sensitivity, ...delays, ...others, running, ...roles.settings];
   const values = () => settings.map(({ value }) => JSON.stringify(value()));
   const before = values();
   const grid = (parts) =>
@@ -89,7 +93,7 @@ export async function editSettings(monitor) {
       grid(delays),
       h("h3", {}, "When the process runs"),
       running.element,
-      fold("How each tag is watched", treatments.element),
+      fold("Inputs, and how each tag is watched", roles.element),
       fold("More settings", grid(others)),
       note(
         "A change to the sensitivity, the lags, the running condition or a tag fits the baseline " +
@@ -121,6 +125,7 @@ function numberSetting({ config, period }, name, { title, hint, unit, limits }) 
     lasting.textContent = counted && period ? ` About ${duration(1000 * period * input.value)}.` : "";
   };
   const input = numberInput({
+    name,
     value: config[name] === null ? null : rounded(scale * config[name]),
     required: true,
     oninput: showLength,
@@ -139,7 +144,13 @@ function runningSetting({ config: { running }, tags }) {
   const sides = Object.entries({ above: "above", below: "below" });
   const side = menu(sides, running?.below == null ? "above" : "below");
   const level = numberInput({ value: running?.above ?? running?.below, required: true });
-  const settle = numberInput({ value: running?.settle ?? 0, min: 0, step: 1, required: true });
+  const settle = numberInput({
+    name: "running.settle",
+    value: running?.settle ?? 0,
+    min: 0,
+    step: 1,
+    required: true,
+  });
 
   function enable() {
     for (const control of [side, level, settle]) control.disabled = !tag.value;
@@ -158,15 +169,23 @@ function runningSetting({ config: { running }, tags }) {
   return { name: "running", element, value: () => (tag.value ? condition() : null) };
 }
 
-function treatmentsSetting({ config: { treatments }, tags }) {
-  const menus = [...new Set([...tags, ...Object.keys(treatments)])].map((tag) => [
-    tag,
-    menu(Object.entries(TREATMENTS), ofTag(treatments, tag), { "aria-label": `Watch ${tag}` }),
-  ]);
+/** One menu for each tag sets both `inputs` and `treatments`, since an input takes no treatment. */
+function tagRoles({ config: { inputs, treatments }, tags }) {
+  const menus = [...new Set([...tags, ...inputs, ...Object.keys(treatments)])].map((tag) => {
+    const role = inputs.includes(tag) ? INPUT : ofTag(treatments, tag);
+    return [tag, menu(Object.entries(ROLES), role, { "aria-label": `Watch ${tag}` })];
+  });
   const element = [
+    note("An input, such as the load or the weather, explains the other tags and never alarms."),
     note("Watch a counter or a totaliser by its rate of change. Leave out a clock or a row number."),
     h("div", { class: "scroll short" }, table(["Tag", "#Watched"], menus)),
   ];
-  const chosen = () => menus.map(([tag, { value }]) => [tag, value]).filter(([, value]) => value);
-  return { name: "treatments", element, value: () => Object.fromEntries(chosen()) };
+  const roles = () => menus.map(([tag, { value }]) => [tag, value]).filter(([, role]) => role);
+  const chosenInputs = () => roles().flatMap(([tag, role]) => (role === INPUT ? [tag] : []));
+  const chosenTreatments = () => Object.fromEntries(roles().filter(([, role]) => role !== INPUT));
+  const settings = [
+    { name: "inputs", value: chosenInputs },
+    { name: "treatments", value: chosenTreatments },
+  ];
+  return { element, settings };
 }

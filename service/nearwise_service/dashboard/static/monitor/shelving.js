@@ -12,8 +12,9 @@ const inHours = (hours) => stamp(Date.now() + hours * 3_600_000);
 
 export function shelve(monitor) {
   const { shelved } = monitor.state;
-  const until = h("input", { value: shelved ? stamp(shelved.until) : inHours(8), required: true });
-  const reason = h("input", { value: shelved?.reason });
+  const proposed = shelved ? stamp(shelved.until) : inHours(8);
+  const until = h("input", { name: "until", value: proposed, required: true });
+  const reason = h("input", { name: "reason", value: shelved?.reason });
   const shortcuts = Object.entries(HOURS).map(([text, hours]) =>
     button(text, () => (until.value = inHours(hours)), { class: "small" }),
   );

@@ -4,11 +4,13 @@ import { h, region } from "../lib/dom.js";
 import { count, number, plural, someOf, times } from "../lib/format.js";
 import { ago, ms, stamp } from "../lib/time.js";
 import { notices, stat } from "../lib/widgets.js";
-import { faultName, faultText } from "./faults.js";
+import { openNotices } from "./attention.js";
+import { faultName, faultText, hasWorsened } from "./faults.js";
 import { shelvedNotice } from "./shelving.js";
 
 const STATES = {
   normal: { title: "Normal", tone: "good", detail: "no alarm is open" },
+  drift: { title: "Drift", tone: "warn", detail: "a slow move from the baseline" },
   alarm: { title: "Alarm", tone: "bad" },
   off: { title: "Off", tone: "", detail: "not running, or settling after a start" },
   no_data: { title: "No data", tone: "warn", detail: "too many tags are missing" },
@@ -22,8 +24,10 @@ const standing = ({ state, awaiting_reading }) => (awaiting_reading ? WAITING : 
 
 export function stateBadges(state) {
   const { title, tone } = standing(state);
-  const shelved = state.shelved && h("span", { class: "badge warn" }, "Shelved");
-  return h("span", { class: "row" }, shelved, h("span", { class: `badge ${tone}` }, title));
+  const badge = (text, kind) => h("span", { class: `badge ${kind}` }, text);
+  const isUnseen = state.unacknowledged.length > 0;
+  const remark = state.shelved ? badge("Shelved", "warn") : isUnseen && badge("New", `solid ${tone}`);
+  return h("span", { class: "row" }, remark, badge(title, tone));
 }
 
 export function statusCards(monitor) {
@@ -38,23 +42,29 @@ export function statusCards(monitor) {
     const patience = Math.max(LEAST_SILENCE_MS, SILENT_PERIODS * 1000 * (period ?? 0));
     const silent = last_time !== null && Date.now() - ms(last_time) > patience;
     const dated = silent && tone === "good";
-    // A baseline of the first release has no sensitivities, and does not watch its constant tags.
-    const watched = baseline && (Object.keys(baseline.sensitivity).length || baseline.tags.length);
-    const scored = baseline ? `${count(watched)} scored` : "none scored";
-    const limit = baseline ? `limit ${number(baseline.limit)}` : "no limit yet";
+    const scored = baseline ? `${count(Object.keys(baseline.sensitivity).length)} scored` : "none scored";
+    const inputs = baseline?.inputs.length > 0 && `, ${plural(baseline.inputs.length, "input")}`;
     const verdict = monitor.state.awaiting_reading ? null : last;
-    const severity = verdict?.severity > 1 && `, severity ${times(verdict.severity)}`;
-    const cause = alarm ? faultName(alarm) : dated ? "at the newest reading" : detail;
+    const step = Math.abs(verdict?.score - baseline?.limit) || Infinity;
+    const score = verdict?.score != null && `score ${number(verdict.score, 10 * step)}, `;
+    const limit = baseline ? `limit ${number(baseline.limit, 10 * step)}` : "no limit yet";
+    const isSudden = alarm?.kind === "sudden";
+    const cause = isSudden ? faultName(alarm) : dated ? "at the newest reading" : detail;
     stats.show(
       stat("State", title, cause, dated || shelved ? "" : tone),
-      stat("Score", number(verdict?.score), [limit, severity]),
+      stat("Severity", times(verdict?.severity), [score, limit]),
       last_time
         ? stat("Newest reading", ago(last_time), stamp(last_time), silent ? "warn" : "")
         : stat("Newest reading", "–", "none is stored"),
-      stat("Tags", count(tags.length), `${scored}, ${plural(seen, "reading")}`),
+      stat("Tags", count(tags.length), [scored, inputs, `, ${plural(seen, "reading")}`]),
     );
-    spoken.show(alarm ? `${title}: ${faultText(alarm)}` : title);
-    warnings.show(shelved && shelvedNotice(monitor), notices(advice(monitor.state, verdict)));
+    const worse = isSudden && hasWorsened(alarm) && `, worse at ${stamp(alarm.noticed)}`;
+    spoken.show(isSudden ? `${title}: ${faultText(alarm)}` : title, worse);
+    warnings.show(
+      openNotices(monitor),
+      shelved && shelvedNotice(monitor),
+      notices(advice(monitor.state, verdict)),
+    );
   }
 
   const parts = [stats, warnings, spoken].map((part) => part.element);
@@ -73,6 +83,9 @@ function advice({ baseline, last_time, warnings }, verdict) {
     missing.length > 0 &&
       `Missing from the newest reading: ${someOf(missing)}. Check their source.`,
     frozen.length > 0 && `Stuck at one value, so not scored: ${someOf(frozen)}. Check the sensors.`,
+    verdict?.outside.length > 0 &&
+      `Inputs beyond their range in the baseline: ${someOf(verdict.outside)}. The expected values ` +
+        "are less sure there, so a small fault may be missed. Add such a stretch to the baseline.",
     ...warnings.filter((warning) => !baseline.warnings.includes(warning)), // Its card has those.
   ].filter(Boolean);
 }

@@ -1,18 +1,30 @@
-// Which tags' trends are drawn: the user's choice, or else those behind the alarm on show.
+// Which tags' trends are drawn, and how: the user's choice, or else those behind the alarm on show.
 
 import { h, region } from "../lib/dom.js";
-import { button } from "../lib/widgets.js";
+import { button, menu } from "../lib/widgets.js";
 
 const USUAL = 3;
 const MOST = 8;
+const VIEWS = {
+  values: "Actual and expected",
+  residuals: "Actual less expected",
+  drift: "Drift from the baseline",
+};
 
 export function tagPicker(monitor) {
   const chips = region({ class: "row" });
-  const menu = region({ "aria-label": "Tag to add", tabindex: null }, "select");
-  const add = button("Add trend", () => choose([...current(), menu.element.value]), {
+  const offered = region({ "aria-label": "Tag to add", tabindex: null }, "select");
+  const add = button("Add trend", () => choose([...current(), offered.element.value]), {
     class: "small",
   });
-  const adder = h("div", { class: "row" }, menu.element, add);
+  const adder = h("div", { class: "row" }, offered.element, add);
+  const view = menu(Object.entries(VIEWS), "values", {
+    "aria-label": "What the trends show",
+    onchange: monitor.refresh,
+  });
+  const entry = (text, tone) => h("span", { class: `key ${tone}` }, text);
+  const legend = h("span", { class: "row muted" }, entry("actual", "trend"), entry("expected", "expected"));
+  const viewer = h("div", { class: "row viewer" }, legend, view);
   let chosen = null;
 
   function current() {
@@ -35,11 +47,25 @@ export function tagPicker(monitor) {
       });
     const others = monitor.state.tags.filter((tag) => !tags.includes(tag));
     chips.show(tags.map(chip));
-    menu.show(others.map((tag) => h("option", { value: tag }, tag)));
+    offered.show(others.map((tag) => h("option", { value: tag }, tag)));
     adder.hidden = others.length === 0;
+    viewer.hidden = !monitor.state.baseline;
+    legend.hidden = showing() !== "values";
     return tags;
   }
 
-  const element = h("div", { class: "spread trends" }, chips.element, adder);
-  return { element, update, reset: () => (chosen = null) };
+  const showing = () => (monitor.state.baseline ? view.value : "values");
+
+  function showDrift(tag) {
+    view.value = "drift";
+    choose([tag, ...current().filter((other) => other !== tag)].slice(0, MOST));
+  }
+
+  function reset() {
+    chosen = null;
+    if (view.value === "drift") view.value = "values";
+  }
+
+  const element = h("div", { class: "row trends" }, chips.element, adder, viewer);
+  return { element, update, reset, showing, showDrift };
 }

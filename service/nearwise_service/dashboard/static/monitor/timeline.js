@@ -20,6 +20,7 @@ const WINDOWS = {
   All: Infinity,
 };
 const POINTS = 1500;
+const DRIFT_SLICES = 100;
 const MOST_ALARMS = 200;
 const SLIVER = 0.01; // An alarm under this share of the window is too thin to read, or to hit.
 
@@ -35,7 +36,7 @@ export function timelineCard(monitor) {
     "Drop a historian's export here, POST to this monitor's /readings, or run a bridge.";
   const nothing = empty("No readings are stored", advice);
   const element = card(
-    { title: "Score and trends", about, tools: windows.element },
+    { title: "Severity and trends", about, tools: windows.element },
     content,
     nothing,
   );
@@ -104,23 +105,30 @@ export function timelineCard(monitor) {
     // The service's times are finer than milliseconds.
     const query = { start: iso(range.start), end: iso(range.end + 1) };
     const names = tags.update();
-    const [page, overlapping] = await Promise.all([
-      monitor.get("readings", { ...query, points: POINTS, tags: names.length ? names : "" }),
-      monitor.get("alarms", { ...query, limit: MOST_ALARMS, order: "severity" }),
+    const showing = tags.showing();
+    const drawn = { ...query, tags: names.length ? names : "" };
+    const worst = (kind) =>
+      monitor.get("alarms", { ...query, kind, limit: MOST_ALARMS, order: "severity" });
+    const [page, drift, sudden, drifts] = await Promise.all([
+      monitor.get("readings", { ...drawn, points: POINTS, expected: true }),
+      showing === "drift" ? monitor.get("drift", { ...drawn, points: DRIFT_SLICES }) : null,
+      worst("sudden"),
+      worst("drift"),
     ]);
     if (band.dragging() || choice !== choices) return;
-    [shown, alarms] = [range, overlapping.alarms];
+    shown = range;
+    alarms = [...sudden.alarms, ...drifts.alarms];
     about.textContent = [
       fixed ? "Held still: pick a window to follow new readings." : "Following new readings.",
       page.thinned && "Thinned to the highs and lows: zoom in for more.",
-      overlapping.next !== null && `Only the ${MOST_ALARMS} most severe alarms are shaded.`,
+      sudden.next !== null && `Only the ${MOST_ALARMS} most severe alarms are shaded.`,
       page.readings.length === 0 && "No readings fall in this window.",
     ]
       .filter(Boolean)
       .join(" ");
     showWindows();
     selection.update(range);
-    const view = { ...page, range, tags: names, width: plot.element.clientWidth };
+    const view = { ...page, drift, showing, range, tags: names, width: plot.element.clientWidth };
     await plot.draw(...figure({ ...monitor, ...view, alarms }));
     band.scale(range);
   }
@@ -132,8 +140,10 @@ export function timelineCard(monitor) {
 
   function inspectAt(time) {
     const away = (alarm) => Math.max(spanOf(alarm).start - time, time - spanOf(alarm).end);
-    const [nearest] = alarms.toSorted((a, b) => away(a) - away(b));
-    if (nearest && away(nearest) <= SLIVER * (shown.end - shown.start)) monitor.inspect(nearest.id);
+    const near = alarms.filter((alarm) => away(alarm) <= SLIVER * (shown.end - shown.start));
+    near.sort((a, b) => away(a) - away(b));
+    const hit = near.find(({ kind }) => kind === "sudden") ?? near[0]; // A drift lies beneath.
+    if (hit) monitor.inspect(hit.id);
   }
 
   /** A stretch of time, with as much again on each side. */
@@ -144,6 +154,13 @@ export function timelineCard(monitor) {
 
   function reveal(stretch) {
     fix(around(spanOf(stretch)));
+    element.scrollIntoView({ block: "nearest" });
+  }
+
+  function showDrift(tag) {
+    width = WINDOWS.All;
+    fix(null);
+    tags.showDrift(tag);
     element.scrollIntoView({ block: "nearest" });
   }
 
@@ -158,5 +175,5 @@ export function timelineCard(monitor) {
   /** Once the alarm with this id is on show, draw its tags, and move to it if it is hard to see. */
   const follow = (id) => (wanted = id);
 
-  return { element, update, reveal, follow };
+  return { element, update, reveal, showDrift, follow };
 }
