@@ -10,9 +10,12 @@ export const count = (value) => whole.format(value);
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 
-/** A ratio, such as 2.5× for two and a half times. */
-export const times = (ratio) =>
-  ratio == null ? "–" : `${ratio < 10 ? ratio.toFixed(1) : compact.format(ratio)}×`;
+/** A ratio, such as 2.5× for two and a half times. Near 1, it shows which side it is on. */
+export function times(ratio) {
+  if (ratio == null) return "–";
+  if (ratio >= 9.95) return `${compact.format(ratio)}×`;
+  return `${ratio.toFixed(Math.abs(ratio - 1) < 0.1 ? 2 : 1)}×`;
+}
 
 /** The first few of some names, and how many more there are. */
 export function someOf(names) {

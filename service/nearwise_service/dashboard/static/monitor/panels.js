@@ -60,7 +60,7 @@ function severityPanel(points, { readings, alarms }) {
       type: "log",
       range: [Math.log10(LEAST_SEVERITY), Math.log10(top) * 1.15 + 0.1],
       tickvals: [LEAST_SEVERITY, ...ticks],
-      ticktext: [LEAST_SEVERITY, ...ticks].map((tick) => times(tick).replace(".0", "")),
+      ticktext: [LEAST_SEVERITY, ...ticks].map((tick) => (tick === 1 ? "1×" : times(tick))),
       hoverformat: ",.3~r",
     },
   };

@@ -20,6 +20,7 @@ const WINDOWS = {
   All: Infinity,
 };
 const POINTS = 1500;
+const POINTS_A_PIXEL = 1.25;
 const DRIFT_SLICES = 100;
 const MOST_ALARMS = 200;
 const SLIVER = 0.01; // An alarm under this share of the window is too thin to read, or to hit.
@@ -105,12 +106,13 @@ export function timelineCard(monitor) {
     // The service's times are finer than milliseconds.
     const query = { start: iso(range.start), end: iso(range.end + 1) };
     const names = tags.update();
+    const points = Math.min(POINTS, Math.ceil(POINTS_A_PIXEL * innerWidth));
     const showing = tags.showing();
     const drawn = { ...query, tags: names.length ? names : "" };
     const worst = (kind) =>
       monitor.get("alarms", { ...query, kind, limit: MOST_ALARMS, order: "severity" });
     const [page, drift, sudden, drifts] = await Promise.all([
-      monitor.get("readings", { ...drawn, points: POINTS, expected: true }),
+      monitor.get("readings", { ...drawn, points, expected: true }),
       showing === "drift" ? monitor.get("drift", { ...drawn, points: DRIFT_SLICES }) : null,
       worst("sudden"),
       worst("drift"),
