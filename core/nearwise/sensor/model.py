@@ -1,0 +1,196 @@
+"""The lab samples that a sensor keeps, and when its likeness and regression are made again."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise.sensor.likeness import FARTHEST, Likeness, learn_likeness
+from nearwise.sensor.readings import WINDOWS, Floats
+from nearwise.sensor.regression import Posterior, Regression, Units
+from nearwise.sensor.samples import RUN, LabSample, believed, has_shifted, spread_factor
+from nearwise.snapshot import Arrays
+
+FEWEST_SAMPLES = 8
+# The likeness is learned again when the samples have grown by a quarter, or by this many, and when
+# the plant has shifted. It looks at so many of the newest, as its time grows with their cube.
+RELEARN_AFTER = 150
+LEARNED_FROM = 500
+
+
+class LabModel:
+    """Samples with their moments' windows, and the regression on those that are believed.
+
+    Attributes:
+        samples: In time order.
+        trusted: The ones that are believed.
+        factor: What turns a deviation into a spread.
+    """
+
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
+        self._windows: dict[float, Floats] = {}
+        self._unlearned = 0  # Changes since the likeness was learned.
+        self.samples: list[LabSample] = []
+        self.trusted: list[LabSample] = []
+        self.factor = 1.0
+        self.regression: Regression | None = None
+
+    @property
+    def nbytes(self) -> int:
+        windows = sum(each.nbytes for each in self._windows.values())
+        return windows + (0 if self.regression is None else self.regression.nbytes)
+
+    def has(self, time: float) -> bool:
+        return time in self._windows
+
+    def add(self, value: float, time: float, windows: Floats, missing: NDArray[np.bool_]) -> None:
+        """Take a new sample, having noted what was expected of it."""
+        sample = LabSample(time, value)
+        if self.regression is not None:
+            expected = self.regression.estimate(windows[None], missing[None], np.array([time]))
+            newest = time > self.samples[-1].time
+            sample = LabSample(
+                time, value, expected.values.item(), expected.deviations.item(), newest
+            )
+        self._windows[time] = windows
+        self._take(sorted([*self.samples, sample]))
+
+    def correct(self, value: float, time: float) -> None:
+        samples = [s._replace(value=value) if s.time == time else s for s in self.samples]
+        if samples != self.samples:
+            self._take(samples)
+
+    def remove(self, times: set[float]) -> None:
+        for time in times:
+            del self._windows[time]
+        self._unlearned += len(times) - 1
+        self._take([sample for sample in self.samples if sample.time not in times])
+
+    def estimate(self, windows: Floats, missing: NDArray[np.bool_], times: Floats) -> Posterior:
+        """Estimate some moments. While there are only a few samples, hold their median."""
+        if self.regression is not None:
+            return self.regression.estimate(windows, missing, times)
+        values = np.array([sample.value for sample in self.trusted])
+        median = float(np.median(values))
+        deviation = float(values.std()) or abs(median) or 1.0
+        ones = np.ones(len(times))
+        return Posterior(median * ones, deviation * ones, np.empty((len(times), 0)))
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        header: dict[str, Any] = {"unlearned": self._unlearned, "regression": None}
+        arrays: Arrays = {
+            "samples": np.array(self.samples, float).reshape(-1, len(LabSample._fields)),
+            "windows": self._stacked(self.samples),
+        }
+        if self.regression is not None:
+            means, scales, *scalars = self.regression.units
+            header["regression"] = {"factored": self.regression.factored, "units": scalars}
+            arrays["units"] = np.array([means, scales])
+            arrays["likeness"] = self.regression.likeness.parameters
+        return header, arrays
+
+    @classmethod
+    def load(cls, header: dict[str, Any], arrays: Arrays, memory: int, tags: int) -> Self:
+        """Make the regression by the same steps as before, so that it is the same to the bit."""
+        self = cls(memory)
+        self._unlearned = int(header["unlearned"])
+        table = arrays["samples"].astype(float)
+        windows = arrays["windows"].astype(float, copy=False)
+        if not (
+            len(table) <= memory + RELEARN_AFTER
+            and np.isfinite(table[:, :2]).all()
+            and (np.diff(table[:, 0]) > 0).all()
+            and not (table[:, 3] <= 0).any()
+            and windows.shape[::2] == (len(table), WINDOWS)
+            and windows.shape[1] <= tags
+        ):
+            raise ValueError("its lab samples are not sound")
+        self.samples = [LabSample._make([*line[:-1], bool(line[-1])]) for line in table.tolist()]
+        self._windows = dict(zip(table[:, 0].tolist(), windows, strict=True))
+        self._judge()
+        if (saved := header["regression"]) is not None:
+            means, scales = arrays["units"].astype(float)
+            units = Units(means, scales, *map(float, saved["units"]))
+            parameters = arrays["likeness"].astype(float)
+            if not (
+                parameters.shape == (Likeness.size(len(units.used)),)
+                and (np.abs(parameters) <= FARTHEST).all()
+                and (np.r_[scales, units.value_scale, units.interval] > 0).all()
+            ):
+                raise ValueError("what it has learned is not sound")
+            self._regress(self._factored(Likeness(parameters), units, saved["factored"]))
+        return self
+
+    def _take(self, samples: list[LabSample]) -> None:
+        self.samples = samples
+        self._unlearned += 1
+        self._judge()
+        regression = self.regression
+        if len(self.trusted) < FEWEST_SAMPLES:
+            self.regression = None
+        elif regression is None or self._is_due():
+            self._regress(self._relearned())
+        elif regression.times.tolist() == [s.time for s in self.trusted[: len(regression.times)]]:
+            self._regress(regression)
+        else:
+            self._regress(self._factored(regression.likeness, regression.units, len(self.trusted)))
+
+    def _is_due(self) -> bool:
+        if self._unlearned >= min(len(self.samples) // 5, RELEARN_AFTER):
+            return True
+        return self._unlearned >= RUN and has_shifted(self.trusted, self.factor)
+
+    def _judge(self) -> None:
+        flags = believed(self.samples) if self.samples else ()
+        self.trusted = [sample for sample, flag in zip(self.samples, flags, strict=True) if flag]
+        self.factor = spread_factor(self.trusted)
+
+    def _relearned(self) -> Regression:
+        """Drop the oldest samples beyond the memory, and learn the likeness from the newest."""
+        self.samples = self.samples[-self._memory :]
+        self._windows = {sample.time: self._windows[sample.time] for sample in self.samples}
+        self._unlearned = 0
+        self._judge()
+
+        recent = self.trusted[-LEARNED_FROM:]
+        windows = self._stacked(recent)
+        times, values = np.array([sample[:2] for sample in recent]).T
+        units = Units.of(windows, times, values)
+        likeness = learn_likeness(
+            self._starts(units),
+            units.standardised(windows),
+            times / units.interval,
+            (values - units.value_mean) / units.value_scale,
+        )
+        return self._factored(likeness, units, len(self.trusted))
+
+    def _starts(self, units: Units) -> list[Floats]:
+        """Few samples allow chance fits, so with few the search also starts afresh."""
+        fresh = np.zeros(Likeness.size(len(units.used)))
+        if self.regression is None or not np.array_equal(self.regression.units.used, units.used):
+            return [fresh]
+        known = self.regression.likeness.parameters
+        return [known, fresh] if len(self.trusted) < LEARNED_FROM else [known]
+
+    def _factored(self, likeness: Likeness, units: Units, count: int) -> Regression:
+        first = self.trusted[:count]
+        times = np.array([sample.time for sample in first])
+        return Regression(likeness, units, self._stacked(first), times)
+
+    def _regress(self, regression: Regression) -> None:
+        """Bring a regression on the first of the trusted samples up to date, and use it."""
+        for sample in self.trusted[len(regression.times) :]:
+            regression.append(self._stacked([sample])[0], sample.time)
+        regression.set_values(np.array([sample.value for sample in self.trusted]))
+        self.regression = regression
+
+    def _stacked(self, samples: list[LabSample]) -> Floats:
+        tags = max(map(len, self._windows.values()), default=0)
+        if self.regression is not None:  # The samples that had a tag may be forgotten.
+            tags = max(tags, len(self.regression.units.means))
+        stacked = np.full((len(samples), tags, WINDOWS), np.nan)
+        for place, sample in zip(stacked, samples, strict=True):
+            windows = self._windows[sample.time]
+            place[: len(windows)] = windows
+        return stacked

@@ -1,0 +1,173 @@
+"""Estimates from stored samples, under a fixed likeness."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, cholesky, lapack, solve_triangular
+
+from nearwise.sensor.likeness import CURVE, REACH, TREND, Likeness, Terms, decay
+from nearwise.sensor.readings import WINDOWS, Floats
+
+# A window so many deviations from a tag's mean holds an error code, and counts as missing.
+WILD = 25
+# Variation this small beside a tag's size is rounding, not a signal.
+ROUNDING = 1e-12
+FEW_MOMENTS = 16  # For more, it pays to unpack the factor.
+EXPLAINED = 100  # The newest samples, on which the tags' parts are measured.
+
+
+class Units(NamedTuple):
+    """The origins and scales that standardise samples. The arrays have an entry for each tag.
+
+    A tag whose mean is NaN had not moved, and plays no part.
+    """
+
+    means: Floats
+    scales: Floats
+    value_mean: float
+    value_scale: float
+    interval: float
+
+    @classmethod
+    def of(cls, windows: Floats, times: Floats, values: Floats) -> "Units":
+        means, scales = np.array([_mean_and_scale(tag) for tag in windows[:, :, 0].T]).T
+        value_scale = values.std() or ROUNDING * abs(values[0]) or ROUNDING
+        return cls(
+            means.copy(),
+            scales.copy(),
+            float(values.mean()),
+            float(value_scale),
+            float(np.median(np.diff(times))),
+        )
+
+    @property
+    def used(self) -> NDArray[np.intp]:
+        """The places of the tags that play a part."""
+        return np.flatnonzero(~np.isnan(self.means))
+
+    def standardised(self, windows: Floats) -> Floats:
+        """Return one line for each moment, with NaN for what is missing or wild."""
+        used = self.used
+        offsets = windows[:, used] - self.means[used, None]
+        scales = self.scales[used, None]
+        tame = np.where(np.abs(offsets) <= WILD * scales, offsets, np.nan)
+        return (tame / scales).reshape(len(windows), len(used) * WINDOWS)
+
+
+class Posterior(NamedTuple):
+    """Estimates, in the lab's units, and each moment's squared distance from each sample."""
+
+    values: Floats
+    deviations: Floats
+    squared_distances: Floats
+
+
+class Regression:
+    """A Gaussian process's posterior (Rasmussen and Williams 2006, algorithm 2.1).
+
+    It keeps the Cholesky factor L of the samples' covariance, packed by rows, so that one more
+    sample only appends a row.
+    """
+
+    def __init__(self, likeness: Likeness, units: Units, windows: Floats, times: Floats) -> None:
+        self.likeness = likeness
+        self.units = units
+        self.factored = len(times)  # The later samples were appended.
+        self.times = times
+        self._points, noises = likeness.weigh(units.standardised(windows))
+        covariance = self._terms(self._points, times).total() + np.diag(noises)
+        self._factor: Floats = cholesky(covariance, lower=True)[np.tril_indices(len(times))]
+        self._whitened_values = np.zeros(len(times))
+
+    @property
+    def nbytes(self) -> int:
+        return self._points.nbytes + self._factor.nbytes
+
+    def append(self, windows: Floats, time: float) -> None:
+        """Take one more sample's moment. `set_values` must follow."""
+        point, noises = self.likeness.weigh(self.units.standardised(windows[None]))
+        rows, variances = self._conditioned(point, self._terms(point, np.array([time])))
+        self._factor = np.concatenate([self._factor, rows[0], np.sqrt(variances + noises)])
+        self._points = np.concatenate([self._points, point])
+        self.times = np.append(self.times, time)
+
+    def set_values(self, values: Floats) -> None:
+        units = self.units
+        self._whitened_values = self._solve((values - units.value_mean) / units.value_scale)
+
+    def estimate(self, windows: Floats, missing: NDArray[np.bool_], times: Floats) -> Posterior:
+        """Estimate some moments. A missing tag is held in its windows, but counts as unknown."""
+        units = self.units
+        points, noises = self.likeness.weigh(units.standardised(windows))
+        terms = self._terms(points, times)
+        rows, variances = self._conditioned(points, terms)
+        held = missing[:, units.used].repeat(WINDOWS, axis=1) & (points != 0)
+        variances += noises + held @ self.likeness.shares
+        return Posterior(
+            units.value_mean + units.value_scale * (rows @ self._whitened_values),
+            units.value_scale * np.sqrt(variances),
+            terms.squared_distances,
+        )
+
+    def slopes(self) -> Floats:
+        """The estimate's slope on each standardised window, by recent sample, tag and window."""
+        points = self._points
+        recent = points[-EXPLAINED:]
+        coefficients = self._coefficients()
+        pulls = self._terms(recent, self.times[-EXPLAINED:]).curve * coefficients
+        trend, reach = self.likeness.scalars[[TREND, REACH]] ** 2
+        slopes: Floats = reach * (pulls @ points - pulls.sum(axis=1)[:, None] * recent)
+        slopes += trend * coefficients @ points
+        slopes *= self.likeness.weights
+        return slopes.reshape(len(recent), len(self.units.used), WINDOWS)
+
+    def effects(self) -> Floats:
+        """For each tag, the variance of what holding it at its mean does to recent estimates."""
+        recent = self._points[-EXPLAINED:]
+        whole = self._terms(recent, self.times[-EXPLAINED:])
+        coefficients = self._coefficients()
+        trend, reach, curve = self.likeness.scalars[[TREND, REACH, CURVE]] ** 2
+        variances = []
+        for start in range(0, recent.shape[1], WINDOWS):
+            own = recent[:, start : start + WINDOWS]
+            products = own @ self._points[:, start : start + WINDOWS].T
+            moves = 2 * products - np.sum(own**2, axis=1, keepdims=True)
+            held = curve * decay((whole.squared_distances + reach * moves) / 2)
+            variances.append(np.var((trend * products + whole.curve - held) @ coefficients))
+        return np.array(variances)
+
+    def _coefficients(self) -> Floats:
+        """`K^-1 y`."""
+        solved: Floats = blas.dtpsv(len(self.times), self._factor, self._whitened_values)
+        return solved
+
+    def _terms(self, points: Floats, times: Floats) -> Terms:
+        interval = self.units.interval
+        return self.likeness.terms(points, times / interval, self._points, self.times / interval)
+
+    def _conditioned(self, points: Floats, terms: Terms) -> tuple[Floats, Floats]:
+        """For each moment `v = L^-1 k`, and the variance that samples leave, `k(a, a) - v'v`."""
+        if len(points) <= FEW_MOMENTS:
+            rows = np.array([self._solve(line) for line in terms.total()])
+        else:
+            upper = lapack.dtpttr(len(self.times), self._factor)[0]
+            rows = solve_triangular(upper, terms.total().T, trans="T", check_finite=False).T
+        return rows, np.maximum(self.likeness.variances(points) - np.sum(rows**2, axis=1), 0)
+
+    def _solve(self, vector: Floats) -> Floats:
+        """`L^-1 v`. BLAS reads the rows of L as the columns of its transpose."""
+        solved: Floats = blas.dtpsv(len(vector), self._factor, vector, trans=1)
+        return solved
+
+
+def _mean_and_scale(readings: Floats) -> tuple[float, float]:
+    """Error codes are left out."""
+    readings = readings[~np.isnan(readings)]
+    if len(readings):
+        low, middle, high = np.quantile(readings, [0.1, 0.5, 0.9], method="nearest")
+        if high > low:
+            readings = readings[np.abs(readings - middle) <= WILD * (high - low)]
+        if readings.std() > ROUNDING * abs(middle):
+            return float(readings.mean()), float(readings.std())
+    return np.nan, 1.0
