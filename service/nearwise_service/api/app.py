@@ -15,13 +15,14 @@ from nearwise_service.api import health, openapi
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.models import observations, queries, uploads
 from nearwise_service.api.models import routes as models
-from nearwise_service.api.monitors import alarms, baselines, labels, readings
+from nearwise_service.api.monitors import alarms, baselines, labels, readings, sensors
 from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.outcomes import Outcomes
 from nearwise_service.demo import plant, segments
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors import rescoring
 from nearwise_service.monitors.resource import Monitor
+from nearwise_service.monitors.sensors import learning
 from nearwise_service.notices.courier import Courier
 from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
@@ -32,8 +33,14 @@ from nearwise_service.warmup import warm_up
 
 logger = logging.getLogger("nearwise")
 
+
+async def _catch_up(runtime: Runtime, name: str) -> None:
+    await learning.run(runtime, name)
+    await rescoring.run(runtime, name)
+
+
 KINDS: list[type[Resource]] = [Model, Monitor]
-JOBS: dict[type[Resource], Job] = {Monitor: rescoring.run}
+JOBS: dict[type[Resource], Job] = {Monitor: _catch_up}
 # Paths are tried in order, so the busiest come first.
 ROUTERS = [
     queries.router,
@@ -45,6 +52,7 @@ ROUTERS = [
     baselines.router,
     labels.router,
     alarms.router,
+    sensors.router,
     health.router,
 ]
 DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]

@@ -6,11 +6,12 @@ Answers are the HTTP API's JSON, typed as the dicts in `nearwise_service.schemas
 from nearwise_service.client.models import Model
 from nearwise_service.client.monitors import Monitor
 from nearwise_service.client.resource import Resource
+from nearwise_service.client.sensors import Sensor
 from nearwise_service.client.transport import ServiceError, Transport, route
 from nearwise_service.schemas.models.answers import ModelBrief
 from nearwise_service.schemas.monitors.answers import MonitorBrief
 
-__all__ = ["Client", "Model", "Monitor", "Resource", "ServiceError", "Transport", "route"]
+__all__ = ["Client", "Model", "Monitor", "Resource", "Sensor", "ServiceError", "Transport", "route"]
 
 
 class Client(Transport):

@@ -11,6 +11,7 @@ import numpy as np
 
 from nearwise.data.times import Time, iso, microseconds
 from nearwise_service.client.resource import File, Resource, combined, in_batches
+from nearwise_service.client.sensors import Sensor, span
 from nearwise_service.client.tables import Table, point
 from nearwise_service.client.transport import ServiceError, given
 from nearwise_service.schemas.monitors import answers
@@ -108,7 +109,7 @@ class Monitor(Resource[answers.MonitorState]):
             tags: The tags to show, if not all.
             expected: Whether to add what each tag should read, under the present baseline.
         """
-        params = _span(start, end) | {"tags": tags, "expected": expected, "limit": PAGE_READINGS}
+        params = span(start, end) | {"tags": tags, "expected": expected, "limit": PAGE_READINGS}
         return self._pages("readings", "after", params)
 
     def drift(
@@ -127,7 +128,7 @@ class Monitor(Resource[answers.MonitorState]):
             tags: The tags to show, if not all.
             points: Into how many slices the range is cut. By default, 100.
         """
-        params = _span(start, end) | {"tags": tags, "points": points}
+        params = span(start, end) | {"tags": tags, "points": points}
         return cast(answers.Drift, self._call("GET", "/drift", params=params))
 
     def accept_drift(self) -> answers.Label:
@@ -136,16 +137,16 @@ class Monitor(Resource[answers.MonitorState]):
 
     def remove_readings(self, start: Time | None = None, end: Time | None = None) -> int:
         """Delete the readings from `start`, up to `end`, or between them, and count them."""
-        return int(self._call("DELETE", "/readings", params=_span(start, end))["deleted"])
+        return int(self._call("DELETE", "/readings", params=span(start, end))["deleted"])
 
     def set_baseline(self, *ranges: Range) -> answers.FittedBaseline:
         """Take the stored readings of these ranges for normal, in place of any earlier ones."""
-        body = {"ranges": [_span(*pair) for pair in ranges]}
+        body = {"ranges": [span(*pair) for pair in ranges]}
         return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body))
 
     def preview_baseline(self, *ranges: Range) -> answers.FittedBaseline:
         """Return what `set_baseline` would fit, and the alarms that the history would then have."""
-        body = {"ranges": [_span(*pair) for pair in ranges]}
+        body = {"ranges": [span(*pair) for pair in ranges]}
         options = {"params": {"preview": True}, "idempotency_key": False}
         return cast(answers.FittedBaseline, self._call("PUT", "/baseline", body, **options))
 
@@ -200,7 +201,7 @@ class Monitor(Resource[answers.MonitorState]):
             end: The latest to judge, if not the last.
             wait: Whether to return only when it is over. The state's `rescoring` has its progress.
         """
-        state = cast(answers.MonitorState, self._call("POST", "/rescore", _span(start, end)))
+        state = cast(answers.MonitorState, self._call("POST", "/rescore", span(start, end)))
         while wait and state["rescoring"]:
             sleep(POLL_SECONDS)
             state = self.state()
@@ -231,7 +232,7 @@ class Monitor(Resource[answers.MonitorState]):
             kind: Only those that are "sudden", or are a "drift".
         """
         params = {"acknowledged": acknowledged, "order": order, "superseded": superseded}
-        return self._pages("alarms", "before", _span(start, end) | params | {"kind": kind})
+        return self._pages("alarms", "before", span(start, end) | params | {"kind": kind})
 
     def alarm(self, id: int) -> answers.Alarm:
         """Return an alarm."""
@@ -252,7 +253,11 @@ class Monitor(Resource[answers.MonitorState]):
 
     def report(self, start: Time | None = None, end: Time | None = None) -> answers.AlarmReport:
         """Return the alarm load of a range, in the measures of ISA-18.2."""
-        return cast(answers.AlarmReport, self._call("GET", "/report", params=_span(start, end)))
+        return cast(answers.AlarmReport, self._call("GET", "/report", params=span(start, end)))
+
+    def sensor(self, name: str) -> Sensor:
+        """Return the soft sensor of this name. Its first lab value creates it."""
+        return Sensor(self, name)
 
     def events(self, *, verdicts: bool = True, after: str | None = None) -> Iterator[answers.Event]:
         """Yield events as they happen, for ever. A broken connection resumes where it broke.
@@ -317,9 +322,5 @@ def _text(time: Time | None) -> str | None:
     return None if time is None else iso(microseconds(time))
 
 
-def _span(start: Time | None, end: Time | None) -> dict[str, Any]:
-    return given(start=_text(start), end=_text(end))
-
-
 def _subject(subject: Range | int) -> dict[str, Any]:
-    return {"alarm": subject} if isinstance(subject, Integral | int) else _span(*subject)
+    return {"alarm": subject} if isinstance(subject, Integral | int) else span(*subject)

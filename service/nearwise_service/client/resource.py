@@ -85,10 +85,10 @@ class Resource(Generic[State]):
         return self._call("POST", path, content=content, params=params, headers=BINARY, **options)
 
     def _pages(self, path: str, cursor: str, params: dict[str, Any]) -> Iterator[Any]:
-        """Yield the items of a list that comes in pages, each under the path's own name."""
+        """Yield the items of a list that comes in pages, each under the path's last name."""
         while True:
             page = self._call("GET", f"/{path}", params=params)
-            yield from page[path]
+            yield from page[path.rpartition("/")[2]]
             if page["next"] is None:
                 return
             params = params | {cursor: page["next"]}

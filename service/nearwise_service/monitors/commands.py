@@ -9,6 +9,7 @@ from nearwise_service.monitors.descriptions import describe
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import READINGS
 from nearwise_service.monitors.resource import Config, Monitor
+from nearwise_service.monitors.sensors import estimates
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths
 from nearwise_service.schemas.monitors.answers import Alarm, Deleted, Description
@@ -90,6 +91,7 @@ def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> D
         return {"deleted": 0}
     journal.erase(span)
     transaction.history.delete(READINGS, *span)
+    estimates.amend(monitor, transaction, span, deleted=True)
     journal.summarize(span)
     if monitor.rescore is not None:
         transaction.run(monitor.rescore.afresh().command())

@@ -52,6 +52,7 @@ def describe(monitor: Monitor) -> Description:
         "alarm": next(iter(ledger.open_alarms), None),
         "drift": ledger.open_alarm("drift"),
         "labels": dict(rows),
+        "sensors": sorted(monitor.sensors.named),
         "adopted": list(monitor.adopted.values()),
         "stale": ledger.stale,
         "rescoring": None if monitor.rescore is None else rescoring(monitor.rescore),

@@ -28,6 +28,7 @@ from nearwise_service.monitors.records import (
     reading_records,
 )
 from nearwise_service.monitors.resource import Config, Monitor
+from nearwise_service.monitors.sensors import estimates
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.limits import check_lengths, check_shape
 from nearwise_service.runtime.points import gather
@@ -94,6 +95,7 @@ class Outcome:
     merged: set[int] = field(default_factory=set)
     repeated: int = 0
     conflicts: list[tuple[int, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def late(self) -> list[int]:
@@ -136,7 +138,9 @@ def take(
     alarms.name_alarms(history, sorted(outcome.verdicts.items()))
     journal = Journal(monitor, transaction)
     if outcome.added or outcome.merged:
-        _judge(monitor, journal, outcome)
+        _judge(monitor, history, journal, outcome)
+        if changed := [key for key in (*outcome.late, *outcome.merged) if key <= outcome.newest]:
+            estimates.amend(monitor, transaction, Span(min(changed), max(changed)))
         _store(monitor, history, journal, outcome)
         journal.close()
     shown = [outcome.verdicts[key] for key in sorted(outcome.verdicts)]
@@ -160,14 +164,16 @@ def _preview(
     }
 
 
-def _judge(monitor: Monitor, journal: Journal, outcome: Outcome) -> None:
+def _judge(monitor: Monitor, history: History, journal: Journal, outcome: Outcome) -> None:
     if monitor.ledger.newest is not None and outcome.newest < monitor.ledger.newest:
         journal.rewind(outcome.newest + 1)
     keys = sorted(set(outcome.added).difference(outcome.late, outcome.ahead))
     if keys:
         rows = NamedMatrix(tuple(monitor.tags), np.array([outcome.values[key] for key in keys]))
         judged = views.judge(monitor.process, keys, rows, journal.shelved)
-        outcome.verdicts |= journal.add_verdicts(judged)
+        verdicts = journal.add_verdicts(judged)
+        outcome.warnings += estimates.add(monitor, history, verdicts, rows.values)
+        outcome.verdicts |= verdicts
 
 
 def _store(monitor: Monitor, history: PendingHistory, journal: Journal, outcome: Outcome) -> None:
@@ -230,7 +236,7 @@ def _check_absences(rows: int, tags: int, values: int, characters: int = 0) -> N
 
 
 def _answer(monitor: Monitor, batch: Batch, outcome: Outcome, verdicts: list[Verdict]) -> Intake:
-    warnings = [*batch.warnings, *_order_warnings(outcome)]
+    warnings = [*batch.warnings, *_order_warnings(outcome), *outcome.warnings]
     if outcome.new_tags and set(monitor.tags).difference(outcome.new_tags):
         warnings.append(f"New tags: {quoted(*outcome.new_tags)}.")
     warnings += _tag_warnings(monitor, outcome.given, verdicts)

@@ -54,6 +54,7 @@ REST: dict[str, Any] = {
     "outside": [],
     "notice": None,
     "shelved": False,
+    "estimates": {},
 }
 
 Floats = NDArray[np.float64]

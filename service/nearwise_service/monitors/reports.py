@@ -164,6 +164,7 @@ def _shown(reading: Reading, columns: dict[int, str]) -> StoredReading:
         "fault": None if verdict is None else verdict["fault"],
         "notice": None if verdict is None else verdict["notice"],
         "alarm": None if verdict is None else verdict["alarm"],
+        "estimates": {} if verdict is None else verdict["estimates"],
     }
 
 

@@ -144,10 +144,11 @@ def next_step(trial: Monitor, history: History) -> Step:
     rows = table_of(stored_tags(history), step.records)
     keys = [record.key for record in step.records]
     judged = judge(process, keys, rows)
-    for key, values in zip(keys, rows.values, strict=True):
+    for (key, _, old), values in zip(map(Reading.of, step.records), rows.values, strict=True):
         if key > rescore.end and not process.open_alarms:
             break
         _, verdict, news = next(judged)
+        verdict["estimates"] = {} if old is None else old["estimates"]
         step.readings.append(Reading(key, values, verdict))
         step.closed.extend(alarm for alarm in news if alarm["end"] is not None)
     return step

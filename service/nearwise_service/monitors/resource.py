@@ -12,6 +12,7 @@ from nearwise.monitor import Baseline, ProcessMonitor, Signature
 from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors import alarms
 from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS
+from nearwise_service.monitors.sensors.state import Sensors
 from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.monitors.trends import SUMMARIES
 from nearwise_service.runtime.resource import Command, Gauge, Resource
@@ -147,6 +148,7 @@ class Monitor(Resource):
         self.version = 0
         self.ledger = Ledger()
         self.rescore: Rescore | None = None
+        self.sensors = Sensors()
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
@@ -169,6 +171,7 @@ class Monitor(Resource):
             self.adopted_as_of = saved["adopted_as_of"]
             self.version = saved["version"]
             self.ledger = Ledger(**saved["ledger"])
+            self.sensors = Sensors.load(saved["sensors"], arrays)
             if saved["rescore"] is not None:
                 names = [name for name in arrays if name.startswith(RESCORE_ARRAY)]
                 position = {name.removeprefix(RESCORE_ARRAY): arrays[name] for name in names}
@@ -190,6 +193,7 @@ class Monitor(Resource):
             "version": self.version,
             "ledger": vars(self.ledger),
             "rescore": self.rescore and self.rescore.command().fields,
+            "sensors": self.sensors.dump(arrays),
         }
         if self.rescore is not None:
             arrays |= {RESCORE_ARRAY + name: array for name, array in self.rescore.arrays.items()}
@@ -201,6 +205,7 @@ class Monitor(Resource):
         other.ledger = replace(self.ledger)
         other.tags = list(self.tags)
         other.labels = dict(self.labels)
+        other.sensors = self.sensors.copy()
         other.adopted = dict(self.adopted)
         return other
 
@@ -210,7 +215,8 @@ class Monitor(Resource):
 
     @property
     def nbytes(self) -> int:
-        return self.process.nbytes + 100 * len(self.tags) + 1000 * len(self.labels)
+        own = 100 * len(self.tags) + 1000 * len(self.labels)
+        return self.process.nbytes + self.sensors.nbytes + own
 
     def is_shelved(self, now: float) -> bool:
         return in_force(self.ledger.shelved, now) is not None
@@ -237,6 +243,8 @@ class Monitor(Resource):
                 self.adopted_as_of = fields["as_of"]
             case "configure":
                 self._configure(fields)
+            case op if op in Sensors.COMMANDS:
+                self.sensors.apply(command)
             case _:
                 self._teach(command)
 
@@ -306,6 +314,7 @@ class Monitor(Resource):
         sudden = ledger.open_alarm("sudden")
         unseen = filter(alarms.needs_attention, ledger.open_alarms)
         job = [self.rescore and [self.version, *self.rescore.place], ledger.summarizing]
+        job += [self.sensors.named[name].stamp for name in self.sensors.due(ledger.newest)]
         return {
             "seen": ledger.seen,
             "state": ledger.state,
@@ -314,6 +323,7 @@ class Monitor(Resource):
             "limit": baseline and baseline.limit,
             "missing": len(last["missing"]) if last and ledger.state != "off" else 0,
             "outside": len(last["outside"]) if last else 0,
+            "estimates": self.sensors.estimates(ledger.last),
             "newest": ledger.newest,
             "period": self.process.period,
             "alarms": ledger.announced,
@@ -357,6 +367,12 @@ class Monitor(Resource):
         ):
             if value is not None:
                 yield Gauge(f"nearwise_monitor_{name}", meaning, value)
+        for sensor, estimate in summary["estimates"].items():
+            for name, meaning, value in (
+                ("estimate", "A soft sensor's estimate at the last reading.", estimate["value"]),
+                ("estimate_spread", "Two of these hold 95% of lab values.", estimate["spread"]),
+            ):
+                yield Gauge(f"nearwise_monitor_{name}", meaning, value, {"sensor": sensor})
 
     @classmethod
     def retention(cls, summary: Mapping[str, Any]) -> Mapping[str, float]:

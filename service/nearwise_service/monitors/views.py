@@ -111,6 +111,7 @@ def _verdict(verdict: library.Verdict, time: str, shelved: bool) -> Verdict:
         "notice": verdict.notice,
         "alarm": None,
         "shelved": shelved,
+        "estimates": {},
     }
 
 

@@ -38,6 +38,13 @@ class Contribution(TypedDict):
     usual: Annotated[Band | None, about("In the operating mode of that time.")]
 
 
+class Estimate(TypedDict):
+    """What a soft sensor expects the lab to find."""
+
+    value: float
+    spread: Annotated[float, about("Two of these, either way, hold 95% of lab values.")]
+
+
 class Verdict(TypedDict):
     """What the monitor makes of one reading."""
 
@@ -55,6 +62,7 @@ class Verdict(TypedDict):
     notice: Annotated[News | None, about("What somebody must be told at this reading.")]
     alarm: Annotated[int | None, about("The open sudden alarm, or else the open drift.")]
     shelved: Annotated[bool, about("Whether the monitor was shelved when the reading came.")]
+    estimates: Annotated[dict[str, Estimate], about("By soft sensor. None while the unit is off.")]
 
 
 class FoundAlarm(TypedDict):
@@ -299,6 +307,7 @@ class Description(Standing):
     alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
     drift: Annotated[Alarm | None, about("The open drift, also beneath a sudden alarm.")]
     labels: Annotated[dict[str, int], about("The rows that carry each label.")]
+    sensors: Annotated[list[str], about("The names of its soft sensors.")]
     adopted: list[AdoptedLabel]
     stale: Annotated[list[Change], about("What has changed since the readings were judged.")]
     rescoring: Rescoring | None
@@ -347,6 +356,7 @@ class StoredReading(TypedDict):
     fault: str | None
     notice: News | None
     alarm: int | None
+    estimates: dict[str, Estimate]
     expected: NotRequired[
         Annotated[dict[str, float] | None, about("If asked for: by tag, under today's baseline.")]
     ]
@@ -384,7 +394,7 @@ class SimilarEpisodes(TypedDict):
 
 
 class Event(TypedDict):
-    """A `verdict`, an `alarm`, a `notice`, `shelved`, `rescored`, or a `reset`."""
+    """A `verdict`, an `alarm`, a `notice`, `shelved`, `rescored`, `sensor`, or a `reset`."""
 
     id: str | None
     event: str

@@ -1,0 +1,1 @@
+"""A monitor's soft sensors: lab values in, and estimates out."""
