@@ -13,6 +13,7 @@ __all__ = [
     "Baseline",
     "Candidate",
     "Capacity",
+    "ConstraintScore",
     "Contribution",
     "Excursion",
     "FaultLibrary",
@@ -40,8 +41,10 @@ __all__ = [
 # Exports are imported on first use, so that the commands and the bridges can use the library's
 # small helpers without loading numba and River.
 _EXPORTS = {
+    "algorithms": ["LEGO", "OnlineITML", "OnlineLDML"],
     "classifier": ["KNNClassifier"],
-    "learner": ["LEGO", "Learner", "OnlineITML", "OnlineLDML"],
+    "learner": ["Learner"],
+    "learners.judgements": ["ConstraintScore"],
     "learners.engine": ["Written"],
     "memory": ["Capacity", "Neighbor", "Row"],
     "metric": ["Metric"],
@@ -69,9 +72,11 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
+    from nearwise.algorithms import LEGO, OnlineITML, OnlineLDML
     from nearwise.classifier import KNNClassifier
-    from nearwise.learner import LEGO, Learner, OnlineITML, OnlineLDML
+    from nearwise.learner import Learner
     from nearwise.learners.engine import Written
+    from nearwise.learners.judgements import ConstraintScore
     from nearwise.memory import Capacity, Neighbor, Row
     from nearwise.metric import Metric
     from nearwise.monitor import (

@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Literal, Self
 
 from river.base import Estimator
 
+from nearwise.algorithms import OnlineLDML
 from nearwise.data.features import Features
 from nearwise.data.parameters import LEARNER, as_count
 from nearwise.errors import InputError
-from nearwise.learner import Learner, OnlineLDML
+from nearwise.learner import Learner
 from nearwise.prediction.predictor import Predictor
 
 

@@ -12,6 +12,7 @@ from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
 from nearwise._exported import exported
+from nearwise._kernels.distance import distance
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import OTHER
 from nearwise.data.features import (
@@ -27,7 +28,9 @@ from nearwise.data.messages import quoted
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import persistence, rules
+from nearwise.learners.constraints import Point, as_constraint, is_id
 from nearwise.learners.engine import Engine, Written
+from nearwise.learners.judgements import ConstraintScore
 from nearwise.learners.settings import Settings
 from nearwise.memory import Capacity, Neighbor, Row
 from nearwise.memory.filters import Where
@@ -42,17 +45,9 @@ from nearwise.prediction.scorecard import Scorecard
 from nearwise.prediction.tuning import Tuning
 from nearwise.prediction.vote import Vote
 
-Point = Features | Hashable  # A row, or the id of a stored one.
-
 MANY_LABELS = 100  # The rows after which labels that are really numbers are pointed out.
 RADIUS = Number(0, 1e150)
-# For each kind of constraint, which of its points make up its one or two pairs.
-PAIRS = {
-    "similar": (0, 1),
-    "dissimilar": (0, 1),
-    "triplet": (0, 1, 0, 2),
-    "quadruplet": (0, 1, 2, 3),
-}
+PRIOR = Number(0, 1, also=(None,), above=True, below=True)
 
 
 # With River's two bases in the other order, a pipeline would learn batches without their labels.
@@ -89,6 +84,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         weight_loss: Literal["after", "before"] = "after",
         waiting: int | Literal["auto"] = "auto",
         eviction: Literal["thin", "balance"] = "thin",
+        pairs: Literal["scatter", "steps"] = "scatter",
     ) -> None:
         """Make a learner that has seen no rows.
 
@@ -133,6 +129,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
                 a number, and otherwise as many as fit in 256 MB, up to a million.
             eviction: How a full memory spares a rare label: it may "thin" a common label's past,
                 or keep each label's newest rows in equal numbers, to "balance" them.
+            pairs: How pairs that you give are learned: together, from the "scatter" of their
+                differences, or by the papers' "steps", one for each.
 
         Raises:
             InputError: A parameter has a value that cannot work.
@@ -159,6 +157,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.weight_loss = weight_loss
         self.waiting = waiting
         self.eviction = eviction
+        self.pairs = pairs
         self._tuning = Tuning()
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
 
@@ -237,15 +236,17 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Learn that two points are alike, or are not. A point is a row or a stored row's id."""
         if not isinstance(similar, Hashable) or similar not in {True, False}:
             raise InputError(f"`similar` must be True or False, not {similar!r:.60}.")
-        self._engine.constrain(*self._constraint(("similar" if similar else "dissimilar", a, b)))
+        self._engine.constrain(
+            *as_constraint(self._engine, ("similar" if similar else "dissimilar", a, b))
+        )
 
     def learn_triplet(self, anchor: Point, near: Point, far: Point) -> None:
         """Learn that the anchor is closer to `near` than to `far`. Each is a row or an id."""
-        self._engine.constrain(*self._constraint(("triplet", anchor, near, far)))
+        self._engine.constrain(*as_constraint(self._engine, ("triplet", anchor, near, far)))
 
     def learn_quadruplet(self, a: Point, b: Point, c: Point, d: Point) -> None:
         """Learn that a is closer to b than c is to d. Each is a row or a stored row's id."""
-        self._engine.constrain(*self._constraint(("quadruplet", a, b, c, d)))
+        self._engine.constrain(*as_constraint(self._engine, ("quadruplet", a, b, c, d)))
 
     def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> None:
         """Learn many constraints, all or none, and publish once, at the end.
@@ -262,7 +263,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         checked = []
         for i, constraint in enumerate(_listed(constraints, "constraints")):
             try:
-                checked.append(self._constraint(constraint))
+                checked.append(as_constraint(self._engine, constraint))
             except (InputError, UnknownIdError) as error:
                 raise type(error)(f"Constraint {i}: {error}") from None
         with self._engine.one_publication():
@@ -374,25 +375,6 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
                     stacklevel=3,
                 )
 
-    def _constraint(self, constraint: Any) -> tuple[NamedMatrix, bool, int | None]:
-        """Check a constraint, and return the arguments of `Engine.constrain`."""
-        match constraint:
-            case [str(kind), *given] if kind in PAIRS and len(given) == max(PAIRS[kind]) + 1:
-                points = [given[i] for i in PAIRS[kind]]
-            case _:
-                raise InputError(
-                    "A constraint is 'similar' or 'dissimilar' and 2 points, 'triplet' and 3, or "
-                    f"'quadruplet' and 4, not {constraint!r:.100}."
-                )
-        memory = self._engine.memory
-        slots = [memory.find(point) for point in points if _is_id(point)]
-        if len(slots) == len(points):
-            matrix = NamedMatrix(self._engine.columns.names, memory.slots.raw[slots])
-        else:
-            rows = [self.row(point).features if _is_id(point) else point for point in points]
-            matrix = self._engine.columns.encode_rows(rows, self.categorical)
-        return matrix, kind != "dissimilar", slots[0] if _is_id(points[0]) else None
-
     # Measuring and searching. Nothing from here to the parameters changes the learner.
 
     @property
@@ -403,6 +385,33 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def distance(self, a: Features, b: Features) -> float:
         """Return the distance between two rows. Stored rows are typically 1 apart."""
         return self.metric.distance(a, b)
+
+    def match_probability(self, a: Point, b: Point, prior: float | None = None) -> float:
+        """Return the probability that two points would be called similar.
+
+        Args:
+            a: A row, or a stored row's id.
+            b: Another.
+            prior: The share of matches among the pairs that you ask about. By default it is that
+                among the pairs learned, or a half while few of those are dissimilar.
+
+        Raises:
+            InputError: No similar pair has been learned and published, or a row cannot be used.
+            UnknownIdError: An id is not stored.
+        """
+        engine = self._engine
+        gap = distance(engine.published, self._query(a)[0], self._query(b)[0])
+        chance = engine.working.judgements.match_probability(gap, PRIOR.check("prior", prior))
+        if chance is None:
+            raise InputError(
+                'No similar pair has been published. Teach some, with pairs="scatter", and publish.'
+            )
+        return chance
+
+    @property
+    def constraint_score(self) -> ConstraintScore | None:
+        """How well it judges constraints that it has not learned; None until there are some."""
+        return self._engine.working.judgements.score
 
     def transform_one(self, x: Features) -> dict[Any, float]:
         """Embed a row, so that Euclidean distance there is the learned distance.
@@ -460,6 +469,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             UnknownIdError: `x` is an id that is not stored.
 
         Examples:
+            >>> from nearwise import OnlineLDML
             >>> learner = OnlineLDML()
             >>> for size in range(10):
             ...     learner.learn_one({"size": size}, id=size, meta={"price": 10 * size})
@@ -505,6 +515,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             UnknownIdError: `x` is an id that is not stored.
 
         Examples:
+            >>> from nearwise import OnlineLDML
             >>> learner = OnlineLDML()
             >>> for size in range(10):
             ...     learner.learn_one({"size": size}, "large" if size > 4 else "small")
@@ -547,7 +558,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _query(self, x: Point) -> Array:
         engine = self._engine
-        if _is_id(x):
+        if is_id(x):
             query = engine.memory.slots.raw[engine.memory.find(x)][None]
         else:
             query = engine.columns.vector(cast(Features, x))[None]
@@ -825,67 +836,6 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         persistence.restore(self._engine, header, arrays)
 
 
-@exported
-class OnlineLDML(Learner):
-    """Learns a Mahalanobis distance from labelled rows as they arrive, by LogDet steps on triplets.
-
-    This is the algorithm of Mei, Liu, Karimi and Gao (2014), and the most accurate of the three.
-    `step` is the share by which one triplet can change a squared distance: 0.05 by default, and
-    at most 0.9, since 1 would leave the positive definite matrices.
-
-    Examples:
-        >>> learner = OnlineLDML()
-        >>> for i in range(200):
-        ...     x = {"heat": 20 + i % 2, "noise": i * 37 % 101}
-        ...     learner.learn_one(x, "hot" if i % 2 else "cold")
-        >>> learner.neighbors({"heat": 21, "noise": 50}, k=1)[0].label
-        'hot'
-    """
-
-    _rule = rules.LDML
-    _default_step = 0.05
-    _accepted = {**LEARNER, "step": Number(0, 0.9)}  # noqa: RUF012
-
-
-@exported
-class OnlineITML(Learner):
-    """Learns a Mahalanobis distance from labelled rows as they arrive, by ITML's projections.
-
-    The projections are those of Davis et al. (2007), on anchors drawn by their losses, as in Le
-    Capitaine's LWIS. Each triplet gives a similar and a dissimilar pair, whose bounds follow the
-    stream. `step` is ITML's slack weight: 0.03 by default.
-
-    Examples:
-        >>> learner = OnlineITML()
-        >>> learner.learn_many([[0, 1], [0, 5], [1, 2], [1, 4]], ["a", "a", "b", "b"])
-        Written(new=4, repeated=0, replaced=0, pushed_out=0)
-        >>> learner.labels
-        {'a': 2, 'b': 2}
-    """
-
-    _rule = rules.ITML
-    _default_step = 0.03
-
-
-@exported
-class LEGO(Learner):
-    """Learns a Mahalanobis distance from labelled rows as they arrive, by exact LogDet steps.
-
-    This is the algorithm of Jain, Kulis, Dhillon and Grauman (2008). Each triplet gives a similar
-    and a dissimilar pair, whose bounds follow the stream. `step` is LEGO's eta, with squared
-    distances measured against the middle of the bounds, so that it has no unit: 0.03 by default.
-
-    Examples:
-        >>> learner = LEGO()
-        >>> learner.learn_one({"size": 3}, "small")
-        >>> learner.seen
-        1
-    """
-
-    _rule = rules.LEGO
-    _default_step = 0.03
-
-
 class _TextKeyed(dict[Any, float]):
     """An embedding with the keys "0", "1", ..., in which 0, 1, ... can be looked up too."""
 
@@ -903,7 +853,3 @@ def _listed(values: Any, name: str) -> list[Any]:
 
 def _keys(values: Any, name: str) -> list[Hashable]:
     return [as_key(value, f"Each of `{name}`") for value in _listed(values, name)]
-
-
-def _is_id(point: Point) -> bool:
-    return not hasattr(point, "items") and isinstance(point, Hashable)

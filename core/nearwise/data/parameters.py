@@ -98,6 +98,7 @@ LEARNER: Table = {
     "weight_loss": Choice(("after", "before")),
     "waiting": Number(4, 4_000_000, whole=True, also=("auto",)),
     "eviction": Choice(("thin", "balance")),
+    "pairs": Choice(("scatter", "steps")),
 }
 MUTABLE = frozenset(LEARNER) - {
     "rank",

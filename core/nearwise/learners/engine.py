@@ -23,7 +23,7 @@ from nearwise.data.features import Level, NamedMatrix
 from nearwise.data.keys import same_json
 from nearwise.learners import rescaling, scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
-from nearwise.learners.scaling import COUNT
+from nearwise.learners.scaling import COUNT, MEAN
 from nearwise.learners.settings import Settings
 from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
@@ -33,6 +33,7 @@ from nearwise.snapshot import Arrays
 
 RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
+STEPPING = 0.2  # The say of the pairs' scatter from which a pair takes no step of its own.
 RELEARNED = 4096  # Rows that are learned again once a feature has been dropped.
 NO_ROWS, NO_TARGETS = np.empty((0, 0)), np.empty(0)
 
@@ -63,6 +64,7 @@ class Clock:
     due: int = 1  # Rows and constraints until the factor is next renormalized,
     publication: int = 1  # and until it is next published.
     basis_serial: int = 0  # The first row that the basis has not taken in.
+    basis_constraints: int = 0  # The constraints learned when the basis last moved.
     scales_checked: int = 0  # The rows seen by then.
     next_id: int = 0  # Above every whole number that has been an id.
 
@@ -124,8 +126,9 @@ class Engine:
     @property
     def nbytes(self) -> int:
         """About how many bytes it holds."""
-        rows = len(self.memory.slots.raw)
-        return self._bytes(len(self.columns.names), rows) + self.memory.meta_bytes
+        width = len(self.columns.names)
+        pairs = len(self.working.judgements) * (8 * width + 128)
+        return self._bytes(width, len(self.memory.slots.raw)) + self.memory.meta_bytes + pairs
 
     def max_nbytes(self, width: int) -> int:
         """Return about how many bytes it would hold with a full memory, not counting meta."""
@@ -238,14 +241,23 @@ class Engine:
         if new:
             self._widen(new)
         rows = self.columns.matrix(points)
+        working, judgements = self.working, self.working.judgements
+        kept = len(rows) == 2 and self.settings.pairs == "scatter"
         if new or len(self.memory) < FEW_ROWS:
             for row in rows:
-                scaling.update(self.working.statistics, row)
-            self.publish(rows)
-        given = embedding.embed_beside(self.embedding, rows)
-        loss = training.learn_constraint(self.trainer, given, rows, similar)
-        if anchor is not None:
-            slots.charge(self.memory.slots, anchor, loss, self.settings.weight_rate)
+                scaling.update(working.statistics, row)
+            if new or not kept or len(judgements) < FEW_ROWS:
+                self.publish(rows)
+        if kept:
+            judgements.add(rows, similar, working.statistics[:, MEAN])
+        # Where pairs have little say in the scatter, as beside many labels, each takes a step.
+        if not kept or judgements.strength(working.lessons(self.settings)) < STEPPING:
+            given = embedding.embed_beside(self.embedding, rows)
+            if len(rows) > 2:
+                judgements.note_comparison(*training.judge(self.trainer, given, rows))
+            loss = training.learn_constraint(self.trainer, given, rows, similar)
+            if anchor is not None:
+                slots.charge(self.memory.slots, anchor, loss, self.settings.weight_rate)
         self.clock.constraints += 1
         self._count(1)
 
@@ -437,7 +449,8 @@ class Engine:
         """Start the countdowns, keeping that to a publication if it is still running."""
         clock, settings = self.clock, self.settings
         age = clock.seen + clock.constraints
-        clock.publication = publication or max(1, min(self.memory.limit // TURNOVER, age // 16))
+        longest = max(self.memory.limit // TURNOVER, len(self.working.judgements) // 16)
+        clock.publication = publication or max(1, min(longest, age // 16))
         clock.due = min(clock.publication, max(1, RENORMALIZED_AFTER // max(1, settings.triplets)))
 
     def _basis_rows(self, points: Array | None) -> Array | None:
@@ -448,10 +461,13 @@ class Engine:
         basis = self.working.basis
         waiting = clock.seen - clock.basis_serial
         due = waiting >= max(1, min(self.memory.limit, clock.basis_serial) // 2)
+        if self.working.follows_pairs(self.settings):
+            due = due or 2 * clock.constraints > 3 * clock.basis_constraints
         if not (due or basis is None or len(basis) < width or points is not None):
             return None
         rows = arrays.raw[np.flatnonzero(arrays.serial[: len(self.memory)] >= clock.basis_serial)]
         clock.basis_serial = clock.seen
+        clock.basis_constraints = clock.constraints
         return rows if points is None else np.vstack([rows, points])
 
     def _widen(self, names: list[Hashable]) -> None:

@@ -7,6 +7,7 @@ trees and the embedding are not stored: they are rebuilt, bit for bit.
 import dataclasses
 import json
 import math
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -22,6 +23,7 @@ from nearwise.errors import InputError
 from nearwise.learners import scaling
 from nearwise.learners.basis import IncrementalSVD
 from nearwise.learners.engine import Clock, Engine
+from nearwise.learners.judgements import RESULTS, UNIT, Judgements, stacked
 from nearwise.learners.rules import HOPELESS, LOG_RESIDUAL, LOGS, RUNNING, SKIPPED, TRIPLETS
 from nearwise.learners.working_metric import CLIP, SPARE_DIRECTIONS
 from nearwise.memory.catalog import NUMBER, Contents
@@ -54,6 +56,9 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     }
     arrays = contents._asdict() | {
         "activity": working.activity,
+        "similar": stacked(working.judgements.similar, len(engine.columns.names)),
+        "dissimilar": stacked(working.judgements.dissimilar, len(engine.columns.names)),
+        "judged": working.judgements.results,
         "random": engine.random,
         "statistics": working.statistics,
         "tally": working.running,
@@ -100,6 +105,7 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
     )
     engine.random = take(arrays, "random", np.uint64, (1,), 2**64).copy()
     _restore_memory(engine, header, arrays)
+    _restore_judgements(engine.working.judgements, arrays, len(engine.columns.names))
     metric = _restore_metrics(engine, header, arrays)
     telling = None
     if "telling" in arrays:
@@ -150,6 +156,15 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
         require(type(slot) is int and 0 <= slot < n, "late_levels")
         require(type(text) is str and feature in engine.columns.levels, "late_levels")
         memory.record_late(slot, (*memory.late.get(slot, ()), (feature, text)))
+
+
+def _restore_judgements(judgements: Judgements, arrays: Arrays, width: int) -> None:
+    judgements.similar, judgements.dissimilar = (
+        deque(take(arrays, name, float, (len(arrays[name]), width), 2 * LARGEST).copy())
+        for name in ("similar", "dissimilar")
+    )
+    judgements.results = take(arrays, "judged", float, (RESULTS,), 1e30).copy()
+    require(judgements.results[UNIT] >= 0, "judged")
 
 
 def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:

@@ -41,6 +41,7 @@ class Settings:
     weight_loss: str
     waiting: int | Literal["auto"]
     eviction: str
+    pairs: str
 
     @property
     def thins(self) -> bool:

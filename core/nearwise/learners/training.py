@@ -1,14 +1,26 @@
 """The learning loop: store each row, then learn from triplets around it."""
 
+import math
+
 import numpy as np
 
-from nearwise._kernels import rng, sumtree
+from nearwise._kernels import rng, sumtree, updates
 from nearwise._kernels.distance import plain_distance
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array, dot, prefetch_row
 from nearwise._kernels.state import unpack
 from nearwise.learners import rules, scaling, selection
-from nearwise.learners.rules import FRESH, GIVEN, LATER, MIXED, WEIGHTED, P, Q, Trainer
+from nearwise.learners.rules import (
+    FRESH,
+    GIVEN,
+    LATER,
+    LOG_RESIDUAL,
+    MIXED,
+    WEIGHTED,
+    P,
+    Q,
+    Trainer,
+)
 from nearwise.learners.selection import Pool
 from nearwise.memory.embedding import Embedding, embed_slots
 from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
@@ -74,6 +86,23 @@ def learn_constraint(trainer: Trainer, given: Embedding, rows: Array, similar: b
         return rules.bound(trainer, similar)
     far_rest = _subtract(given, rows, 2, 3, trainer.work[Q])
     return rules.compare(trainer, near_rest, far_rest, GIVEN)
+
+
+@kernel
+def judge(trainer: Trainer, given: Embedding, rows: Array) -> tuple[float, float]:
+    """Return whether the first of two pairs is the closer: as learned, and as standardised.
+
+    1 is yes, 0 no, and 0.5 a tie.
+    """
+    work = trainer.work
+    residual = trainer.residual_weight * math.exp(trainer.running[LOG_RESIDUAL])
+    learned = plain = 0.0
+    for pair in range(2):
+        sign = 2.0 * pair - 1.0
+        rest = _subtract(given, rows, 2 * pair, 2 * pair + 1, work[P])
+        learned += sign * (updates.measure(trainer.factor, work[P], work[Q]) + residual * rest)
+        plain += sign * plain_distance(given.metric, rows[2 * pair], rows[2 * pair + 1])
+    return (learned > 0.0) + 0.5 * (learned == 0.0), (plain > 0.0) + 0.5 * (plain == 0.0)
 
 
 @inline_kernel

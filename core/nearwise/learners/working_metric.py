@@ -10,7 +10,8 @@ from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
 from nearwise.learners import rescaling, scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants
-from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING
+from nearwise.learners.judgements import Judgements
+from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING, TRIPLETS
 from nearwise.learners.settings import Settings
 from nearwise.memory import Memory
 from nearwise.memory.slots import LABELLED, OLDEST
@@ -27,13 +28,14 @@ NO_MATRIX = simd.zeros(0, 0, float)
 
 
 class WorkingMetric:
-    """The running scale, the basis, and the factor that the update rules change."""
+    """The running scale, the basis, the factor that the update rules change, and users' pairs."""
 
     def __init__(self) -> None:
         self.statistics = np.zeros((0, scaling.FIELDS))
         self.factor = simd.zeros(0, 0, np.float32)
         self.running = np.zeros(RUNNING)
         self.activity = np.ones(0, np.float32)  # How often triplets move in each coordinate.
+        self.judgements = Judgements()
         self.svd: IncrementalSVD | None = None
         self.basis: Array | None = None  # None at full rank.
 
@@ -41,6 +43,14 @@ class WorkingMetric:
         """Return S, the metric within the basis."""
         factor = self.factor.astype(float)
         return np.asarray(factor @ factor.T)
+
+    def lessons(self, settings: Settings) -> float:
+        """Return about how many labelled rows the factor has learned from."""
+        return float(self.running[TRIPLETS]) / max(1, settings.triplets)
+
+    def follows_pairs(self, settings: Settings) -> bool:
+        """Tell whether the scatter of pairs has a part in the published metric."""
+        return bool(self.judgements.similar) and settings.pairs == "scatter" and settings.step > 0
 
     def renormalize(self, matrix: Array, settings: Settings, seen: int) -> None:
         """Adopt a matrix, rescaled so that triplets are about as large as they are unlearned.
@@ -74,6 +84,7 @@ class WorkingMetric:
 
     def keep(self, columns: Array, settings: Settings, seen: int) -> None:
         """Go on with only these columns, and what has been learned about them."""
+        self.judgements.keep(columns, len(self.statistics))
         self.statistics = self.statistics[columns]
         overlap = np.eye(len(self.factor))[columns] if self.basis is None else self.basis[columns]
         if settings.rank_for(len(columns)) == len(columns):
@@ -102,8 +113,13 @@ class WorkingMetric:
         if self.basis is not None:
             residual = settings.residual_weight * math.exp(self.running[LOG_RESIDUAL])
             metric = metric._replace(basis=simd.pad(self.basis, float), residual=residual)
-        typical = typical_squared_distance(metric, memory.slots.raw[: len(memory)])
-        typical = max(typical or 2.0 * max(1, width), LEAST_TYPICAL)
+        rows = memory.slots.raw[: len(memory)]
+        reshaped = self.follows_pairs(settings) and len(self.factor) > 0
+        if reshaped:
+            metric = self.judgements.reshape(metric, rows, self.lessons(settings))
+        typical = typical_squared_distance(metric, rows)
+        typical = max(typical or (1.0 if reshaped else 2.0 * max(1, width)), LEAST_TYPICAL)
+        self.judgements.note_scale(typical if reshaped else math.inf)
         metric.factor[:] /= math.sqrt(typical)
         return metric._replace(residual=metric.residual / typical)
 
@@ -118,6 +134,9 @@ class WorkingMetric:
         for start in range(0, len(rows), keep):
             self.svd.update(_standardized(metric, rows[start : start + keep]), keep, memory.limit)
         directions = self.svd.vectors[:, :rank]
+        if settings.follows_labels and self.follows_pairs(settings):
+            telling = self.judgements.directions(metric, memory.slots.raw[: len(memory)], rank)
+            directions = np.hstack([telling, directions])[:, :rank]
         if settings.follows_labels and memory.slots.sizes[LABELLED] >= 2 * FEW_ROWS:
             slots, groups = _grouped(memory)
             sample = _standardized(metric, memory.slots.raw[slots])

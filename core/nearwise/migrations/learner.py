@@ -16,7 +16,7 @@ FIRST_BEHAVIOUR: Mapping[str, Any] = {
     "weight_loss": "before",
 }
 # A log from before version 3 must be learned again with these, to give the same rows and metric.
-REPLAYED: Mapping[str, Any] = {"eviction": "balance"}
+REPLAYED: Mapping[str, Any] = {"eviction": "balance", "pairs": "steps"}
 
 
 def _to_2(header: Header, arrays: Arrays) -> State:
@@ -35,10 +35,13 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 
 
 def _to_3(header: Header, arrays: Arrays) -> State:
-    """Add each row's mass, an array's width, late levels and a feature's strays."""
+    """Add each row's mass, an array's width, late levels, a feature's strays and the pairs."""
     header = header | {"width": 0, "late_levels": []}
     return header, arrays | {
         "statistics": np.pad(arrays["statistics"], ((0, 0), (0, 1))),
+        "similar": np.zeros((0, len(header["features"]))),
+        "dissimilar": np.zeros((0, len(header["features"]))),
+        "judged": np.zeros(9),
         "mass": np.ones(len(arrays["label"]), np.int64),
         "evicted": arrays["evicted"].astype(np.int64),
     }

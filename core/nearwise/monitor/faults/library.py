@@ -11,8 +11,8 @@ from nearwise._exported import exported
 from nearwise._kernels import simd
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
+from nearwise.algorithms import OnlineLDML
 from nearwise.errors import InputError
-from nearwise.learner import OnlineLDML
 from nearwise.migrations import Header, State
 from nearwise.migrations.monitors import LIBRARY_FORMAT
 from nearwise.monitor.faults.signature import Signature, sample

@@ -114,6 +114,7 @@ MEANINGS = {
     "rank": "How many directions are learned.",
     "memory": "Labelled rows to store. `auto` is 100,000, or as many as fit in 256 MB.",
     "eviction": "Whether a full memory thins a common label's past, or balances the labels.",
+    "pairs": "Whether pairs are learned together, by their scatter, or by one step each.",
     "waiting": "Rows without a label to store besides. `auto` follows `memory`.",
     "selection": "How an anchor's partners are picked.",
     "weight_rate": "How fast a row's loss raises its chance to be an anchor.",
