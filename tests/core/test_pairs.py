@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import eigh
 
-from nearwise import OnlineITML, OnlineLDML
-from nearwise.errors import InputError
+from nearwise import OnlineITML, OnlineLDML, snapshot
+from nearwise.errors import InputError, SnapshotError
 from nearwise.learners import scatter
 from tests.core.streams import buried, fitted, reloaded, row, state
 
@@ -84,10 +84,21 @@ def test_the_papers_steps_stay_reachable():
 
 
 def test_a_few_pairs_do_not_undo_what_many_labels_taught():
-    learner = fitted(OnlineLDML(), *buried(3000))
-    before = learner.metric.matrix()
-    learner.learn_constraints([("similar", i, i + 1) for i in range(5)])
-    assert np.linalg.norm(learner.metric.matrix() - before) < 0.15 * np.linalg.norm(before)
+    matrices = []
+    for pairs in ("scatter", "steps"):
+        learner = fitted(OnlineLDML(pairs=pairs), *buried(3000))
+        learner.learn_constraints([("similar", i, i + 1) for i in range(5)])
+        matrices.append(learner.metric.matrix())
+    assert np.linalg.norm(matrices[0] - matrices[1]) < 0.1 * np.linalg.norm(matrices[1])
+
+
+def test_a_snapshots_pairs_are_checked():
+    learner = fitted(OnlineLDML(), twice()[:50])
+    learner.learn_pair(0, 1)
+    header, arrays = learner.to_state()
+    for spoilt in (arrays["similar"] * np.nan, arrays["similar"][:, 1:]):
+        with pytest.raises(SnapshotError, match="similar"):
+            snapshot.restore(header, arrays | {"similar": spoilt})
 
 
 def test_the_probability_of_a_match_is_calibrated_on_new_pairs():

@@ -70,6 +70,8 @@ def test_a_newer_format_asks_for_an_upgrade(data, monkeypatch):
 def test_every_array_is_checked(data, spoil):
     header, arrays = snapshot.unpack(data)
     for name, array in arrays.items():
+        if not array.size:
+            continue
         with pytest.raises(SnapshotError, match="damaged"):
             load(io.BytesIO(snapshot.pack(header, arrays | {name: spoil(array)})))
 

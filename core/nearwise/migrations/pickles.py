@@ -6,14 +6,19 @@ Only `nearwise migrate` uses this. Unpickling runs whatever code a file names.
 # ruff: noqa: SLF001
 import copy
 import io
+import math
 import pickle
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 import nearwise
 from nearwise.errors import SnapshotError
 from nearwise.migrations import State
+from nearwise.migrations.monitors import worst_readings
+from nearwise.monitor.stream.evidence import Evidence
 
 
 def open_pickle(data: bytes) -> Any:
@@ -133,8 +138,38 @@ def _metric(old: Any) -> Any:
     return metric
 
 
+def _contribution(old: Any) -> Any:
+    extras = {"time": math.nan, "usual": nearwise.Band(math.nan, math.nan, math.nan)}
+    return nearwise.Contribution(*old._fields, **extras | _attributes(old))
+
+
+def _verdict(old: Any) -> Any:
+    return nearwise.Verdict(*old._fields, **_attributes(old))
+
+
+def _alarm(old: Any) -> Any:
+    fields = _attributes(old)
+    if "_blame" in fields:  # Version 0.1 kept one worst reading for each tag.
+        blame = fields.pop("_blame")
+        lines = [
+            [shares, abs(value - expected), value, expected, old.peak_time, *[math.nan] * 3]
+            for value, expected, shares in blame.values()
+        ]
+        table = np.reshape(lines, (-1, 8))
+        evidence = Evidence(tuple(blame), table, fields.pop("_votes"))
+        return nearwise.Alarm(**fields, severity=old.peak / old.limit, evidence=evidence)
+    parts = _attributes(old.evidence)
+    evidence = Evidence(**parts | {"table": worst_readings(parts["table"])})
+    return nearwise.Alarm(**fields | {"evidence": evidence})
+
+
 # By a class's name: what makes today's object from an old one, whose parts are converted already.
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "Alarm": _alarm,
+    # An old baseline was only a description, without the rows and the model that today's has.
+    "Baseline": lambda old: SimpleNamespace(**_attributes(old)),
+    "Contribution": _contribution,
+    "Verdict": _verdict,
     "KNNClassifier": lambda old: _built(nearwise.KNNClassifier, {"vote": None} | _attributes(old)),
     "Metric": _metric,
 }
