@@ -20,6 +20,7 @@ __all__ = [
     "HardRow",
     "KNNClassifier",
     "KNNRegressor",
+    "LabelScore",
     "Learner",
     "Match",
     "Metric",
@@ -66,7 +67,7 @@ _EXPORTS = {
     ],
     "prediction.disputes": ["HardRow"],
     "prediction.predictor": ["Prediction"],
-    "prediction.scorecard": ["Scorecard"],
+    "prediction.scorecard": ["LabelScore", "Scorecard"],
     "regressor": ["KNNRegressor"],
     "snapshot": ["load"],
 }
@@ -97,7 +98,7 @@ if TYPE_CHECKING:
     )
     from nearwise.prediction.disputes import HardRow
     from nearwise.prediction.predictor import Prediction
-    from nearwise.prediction.scorecard import Scorecard
+    from nearwise.prediction.scorecard import LabelScore, Scorecard
     from nearwise.regressor import KNNRegressor
     from nearwise.snapshot import load
 else:

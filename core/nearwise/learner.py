@@ -39,11 +39,10 @@ from nearwise.metric import Metric
 from nearwise.migrations.learner import LEARNER_FORMAT
 from nearwise.prediction import disputes
 from nearwise.prediction.disputes import HardRow
-from nearwise.prediction.predictor import Prediction, Predictor, method_for
+from nearwise.prediction.predictor import Prediction, Predictor
 from nearwise.prediction.scope import Scope
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.prediction.tuning import Tuning
-from nearwise.prediction.vote import Vote
 
 MANY_LABELS = 100  # The rows after which labels that are really numbers are pointed out.
 RADIUS = Number(0, 1e150)
@@ -158,7 +157,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.waiting = waiting
         self.eviction = eviction
         self.pairs = pairs
-        self._tuning = Tuning()
+        self._tuning = Tuning(target == "number")
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
 
     # Learning
@@ -270,16 +269,30 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             for constraint in checked:
                 self._engine.constrain(*constraint)
 
-    def relabel(self, id: Hashable, y: Any) -> None:
-        """Give a stored row a late or corrected label, or None, and learn from it."""
-        self._engine.relabel(id, self._label(y))
+    def relabel(self, id: Hashable, y: Any, *, scorecard: Scorecard | None = None) -> None:
+        """Give a stored row a late or corrected label, or None, and learn from it.
 
-    def relabel_many(self, ids: Iterable[Hashable], y: Any) -> list[Hashable]:
+        Args:
+            id: The row's id.
+            y: Its label or its number.
+            scorecard: Where to record how it was predicted, if this is its first label.
+        """
+        self._relabel(id, self._label(y), scorecard)
+
+    def _relabel(self, id: Hashable, label: Hashable, scorecard: Scorecard | None) -> None:
+        if scorecard is not None:
+            scorecard.follow_label(self._engine, self._tuning, id, label)
+        self._engine.relabel(id, label)
+
+    def relabel_many(
+        self, ids: Iterable[Hashable], y: Any, *, scorecard: Scorecard | None = None
+    ) -> list[Hashable]:
         """Give each stored row its label, as `relabel` would, and publish once.
 
         Args:
             ids: The rows' ids. Those that are not stored are passed over, with a warning.
             y: A label, a number or None for each.
+            scorecard: Where to record how some rows were predicted before their first labels.
 
         Returns:
             The ids that were passed over.
@@ -300,7 +313,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         with self._engine.one_publication():
             for id, label in zip(keys, labels, strict=True):
                 if id in self:  # An earlier label may also have pushed it out of a full memory.
-                    self._engine.relabel(id, label)
+                    self._relabel(id, label, scorecard)
         return absent
 
     def set_meta(self, id: Hashable, meta: Any) -> None:
@@ -316,6 +329,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """
         self._engine.remove(id)
         self._engine.vacate_levels()
+        self._tuning.removed(self._engine, 1)
 
     def remove_many(self, ids: Iterable[Hashable]) -> int:
         """Take out those of these rows that are stored, and return how many they were."""
@@ -324,6 +338,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             self._engine.remove(id)
         if stored:
             self._engine.vacate_levels()
+            self._tuning.removed(self._engine, len(stored))
         return len(stored)
 
     def drop_features(self, names: Iterable[Hashable]) -> None:
@@ -548,13 +563,12 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> Predictor:
         """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
-        engine = self._engine
-        scope = Scope(engine, self._allowed(where, exclude))
+        scope = Scope(self._engine, self._allowed(where, exclude), False, bool(where))
         if k is None:
-            return Predictor(engine, method_for(vote or self.vote, scope, self._tuning))
+            return Predictor.named(vote or self.vote, scope, self._tuning)
         if vote == "local":
             raise InputError("The local fit chooses its own neighbours: leave their number out.")
-        return Predictor(engine, Vote(scope, as_count(k, "k", 1)))
+        return Predictor.voting(as_count(k, "k", 1), scope, self._tuning)
 
     def _query(self, x: Point) -> Array:
         engine = self._engine
@@ -637,7 +651,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     @property
     def horizon(self) -> int | None:
         """How many of each label's newest rows the local fit keeps to under drift, or None."""
-        return self._tuning.horizon or None
+        return self._tuning.drift.horizon or None
 
     @property
     def labelled(self) -> int:
@@ -759,7 +773,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self._engine.configure(self._settings(new_attrs))
         vars(self).update(new_attrs)
         if not self.drift:
-            self._tuning.horizon = 0
+            self._tuning.drift.horizon = 0
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in LEARNER and hasattr(self, "_engine"):

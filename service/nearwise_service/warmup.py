@@ -22,6 +22,7 @@ def warm_up() -> None:
     for rank in (8, 2):
         _use_a_learner(rows[:80], rank)
     OnlineLDML(target="number").learn_many(rows, rows[:, 0])  # Enough rows to test for drift.
+    OnlineLDML().learn_many(rows, rows[:, 0] > 1.5, scorecard=Scorecard())  # A rare label.
     _use_a_monitor(rows)
 
 

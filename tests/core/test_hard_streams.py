@@ -12,8 +12,8 @@ TEST = buried(600, 20, seed=1)
 
 
 def test_it_beats_euclidean_distance(algorithm):
-    plain = accuracy(fitted(algorithm(step=0), X, y), *TEST)
-    assert accuracy(fitted(algorithm(), X, y), *TEST) > plain + 0.02
+    plain = accuracy(fitted(algorithm(step=0, vote="distance"), X, y), *TEST)
+    assert accuracy(fitted(algorithm(vote="distance"), X, y), *TEST) > plain + 0.02
 
 
 def test_the_same_point_under_two_labels(algorithm):
@@ -57,7 +57,7 @@ def test_a_new_label_on_every_row():
         sizes.append(len(learner._engine.memory.labels))
     assert (learner.seen, learner.stored, len(learner.labels)) == (100_000, 1024, 1024)
     assert max(sizes) <= 4 * 1024
-    assert len(saved(learner)) < 100 * 1024
+    assert len(saved(learner)) < 128 * 1024
 
 
 def test_an_empty_model(algorithm):

@@ -9,7 +9,7 @@ from nearwise._kernels import rng, simd, sumtree
 from nearwise._kernels.jit import kernel
 from nearwise.learners import scaling
 from nearwise.learners.rules import LOG_SCALE
-from nearwise.prediction import tuning
+from nearwise.prediction import blend
 
 
 @pytest.mark.parametrize("width", [1, 16, 33, 130])
@@ -136,23 +136,17 @@ def test_a_constant_index_counts_from_the_end_and_a_computed_one_from_the_start(
     assert table.tolist() == [[0, 1, 2], [7, 4, 5], [6, 3, 8]]
 
 
-def test_the_losses_that_tune_the_local_fit():
+def test_the_log_losses_are_those_of_the_probabilities():
     random = np.random.default_rng(0)
-    scores = random.normal(size=(9, 3, 8)) * (random.random((9, 3, 8)) < 0.4)
-    codes, truths = np.array([5, 1, 2, 7]), random.choice([5, 1, 2, 7], 9).astype(np.int32)
-    right = codes == truths[:, None]
-
-    brier, odds = np.zeros((9, 3)), np.maximum(scores[..., codes], 0) ** 2
-    tuning._add_brier_scores(scores, codes, truths, brier)
-    shares = odds / np.maximum(odds.sum(2, keepdims=True), 1e-300)
-    assert brier == pytest.approx(((shares - right[:, None]) ** 2).sum(2))
-
-    losses, first = np.ones(len(tuning.POWERS)), scores[:, 0].copy()
-    tuning._add_log_losses(first, codes, truths, losses.copy(), losses)
+    scores = random.normal(size=(9, 4)) * (random.random((9, 4)) < 0.4)
+    truths, weights = random.integers(4, size=9), random.random(9)
+    losses = np.ones(len(blend.POWERS))
+    blend._add_log_losses(scores, truths, weights, losses.copy(), losses)
     for shape, loss in enumerate(losses):
-        tuned = tuning.Tuning()
+        tuned = blend.Blend(numbers=False)
         tuned._shape = shape
-        assert loss == pytest.approx(1 - np.log(tuned.probabilities(first[:, codes])[right]).sum())
+        given = tuned.probabilities(scores)[range(9), truths]
+        assert loss == pytest.approx(1 - weights @ np.log(given))
 
 
 @pytest.mark.parametrize("robust", [True, False])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from nearwise import KNNClassifier, OnlineLDML
 from nearwise.errors import UnknownIdError
+from nearwise.memory.slots import OLDER
 from tests.core.streams import buried, fitted, reloaded, saved
 
 
@@ -102,8 +103,10 @@ def test_labels_in_any_order_leave_each_labels_rows_in_order_of_arrival():
     learner = fitted(OnlineLDML(), X)
     order = np.random.default_rng(0).permutation(1500)
     learner.relabel_many(order, y[order])
-    newest = np.flatnonzero(learner._engine.memory.newest(200))
-    assert set(newest) == {id for label in range(3) for id in np.flatnonzero(y == label)[-200:]}
+    slots = learner._engine.memory.slots
+    for label in range(3):
+        rows = np.flatnonzero(y == label)
+        assert slots.links[rows[1:], OLDER].tolist() == rows[:-1].tolist()
 
 
 def test_an_event_that_is_delivered_again_keeps_the_label_that_it_has_been_given():

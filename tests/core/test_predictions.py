@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML, Scorecard
 from nearwise.errors import InputError
-from nearwise.prediction import tuning
-from nearwise.prediction.tuning import RIDGES
+from nearwise.prediction import nearby, tuning
+from nearwise.prediction.blend import FIRST_RIDGE
 from tests.core.streams import accuracy, buried, fitted, reloaded, row, state
 
 
@@ -42,7 +42,7 @@ def test_the_local_fit_is_kriging_on_the_nearest_rows(rank, far):
         assert len(ids) == 46
         assert set(ids) >= {neighbor.id for neighbor in learner.neighbors(row(query), 44)}
         points = learner.transform_many(np.vstack([X[ids], query]))
-        weights = kriging(points[:-1], points[-1], RIDGES[2])
+        weights = kriging(points[:-1], points[-1], FIRST_RIDGE)
         np.testing.assert_allclose(answer.weights, weights, atol=2e-3)
         assert answer.value == pytest.approx(answer.weights @ y[ids])
         assert KNNRegressor(learner).predict_one(row(query)) == answer.value
@@ -200,8 +200,8 @@ def test_the_basis_of_wide_rows_follows_the_labels():
     X = np.random.default_rng(0).normal(size=(1800, 200))
     y = X[:, 0] + X[:, 1] > 0
     found = [
-        accuracy(fitted(OnlineLDML(basis=basis), X[:1500], y[:1500]), X[1500:], y[1500:])
-        for basis in ("auto", "variance")
+        accuracy(fitted(learner, X[:1500], y[:1500]), X[1500:], y[1500:])
+        for learner in (OnlineLDML(basis=basis, vote="distance") for basis in ("auto", "variance"))
     ]
     assert found[0] > 0.9 > 0.8 > found[1]
 
@@ -231,19 +231,21 @@ def test_an_answer_is_the_same_without_its_rows(target, k):
     learner = fitted(OnlineLDML(target=target), rows[:150], labels[:150])
     full = learner.predict_many(rows[150:], k)
     assert all(answer.neighbors for answer in full)
-    bare = [answer._replace(neighbors=[], weights=[]) for answer in full]
+    bare = [answer._replace(neighbors=[], weights=[], trend=None) for answer in full]
     assert learner.predict_many(rows[150:], k, explain=False) == bare
 
 
 def test_tuning_scans_no_more_for_each_row_when_the_memory_is_large(monkeypatch):
-    fit, scanned = tuning.krige, {}
+    find, scanned = nearby.find, {}
 
     def counted(engine, queries, *arguments):
         scanned[engine.settings.memory] += len(queries) * len(engine.memory)
-        return fit(engine, queries, *arguments)
+        return find(engine, queries, *arguments)
 
-    monkeypatch.setattr(tuning, "krige", counted)
-    for memory in (8192, 60_000):
+    monkeypatch.setattr(nearby, "find", counted)
+    monkeypatch.setattr(tuning, "SCANNED_ROWS", 2000)
+    monkeypatch.setattr(tuning, "DRIFTING_WAIT", tuning.LONGEST_WAIT)
+    for memory in (2000, 20_000):
         scanned[memory] = 0
-        OnlineLDML(memory=memory, drift=False).learn_many(*buried(60_000))
-    assert 0 < scanned[60_000] < 1.2 * scanned[8192]
+        OnlineLDML(memory=memory).learn_many(*buried(20_000))
+    assert 0 < scanned[20_000] < 1.3 * scanned[2000]

@@ -9,16 +9,16 @@ from tests.core.streams import buried, row, saved
 
 
 @pytest.mark.parametrize("rank", ["auto", 3])
-def test_a_young_stream_is_tested_on_every_row(rank):
-    X, y = buried(100)
+def test_a_young_stream_is_scored_on_every_row_of_its_newest_third(rank):
+    X, y = buried(240)
     card, hits = Scorecard(), []
-    OnlineLDML(rank).learn_many(X, y, scorecard=card)
-    rivals = [KNNClassifier(OnlineLDML(rank, step=step)) for step in (None, 0)]
+    OnlineLDML(rank, vote="distance").learn_many(X, y, scorecard=card)
+    rivals = [KNNClassifier(OnlineLDML(rank, step=step, vote="distance")) for step in (None, 0)]
     for i, (x, label) in enumerate(zip(map(row, X), y, strict=True)):
         hits.append([*(rival.predict_one(x) == label for rival in rivals), y[i - 1] == label])
         for rival in rivals:
             rival.learn_one(x, label)
-    assert list(card.accuracy.values()) == pytest.approx([*np.mean(hits[1:], 0), 99])
+    assert list(card.accuracy.values()) == pytest.approx([*np.mean(hits[160:], 0), 80])
 
 
 def test_scoring_changes_no_learner_and_does_not_depend_on_cuts():

@@ -75,6 +75,12 @@ class Follower(Protocol):
     def count(self, lessons: int) -> None:
         """Note that this many rows, labels or constraints have been learned."""
 
+    def relabelled(self, engine: "Engine", slot: int, corrected: bool) -> None:
+        """Note that the row in a slot has its first label, or a corrected one."""
+
+    def forget_columns(self) -> None:
+        """Note that columns have gone, or have another meaning."""
+
     def review(self, engine: "Engine") -> None:
         """Look at the newest rows, before a metric that has learned them is published."""
 
@@ -275,6 +281,7 @@ class Engine:
         if memory.numbers:
             memory.slots.target[slot] = label or 0.0
         self._train(NO_ROWS, np.array([slot], np.int32), NO_TARGETS)
+        self.follower.relabelled(self, slot, old is not None)
         self._count(1)
 
     def remove(self, id: Hashable) -> None:
@@ -298,6 +305,7 @@ class Engine:
                     self.working.statistics[column] = 0.0
         if tuple(names) != self.columns.names:
             self.columns = Encoder(names, self.columns.width)
+            self.follower.forget_columns()
             self.publish()
 
     def drop(self, features: Set[Hashable]) -> None:
@@ -312,6 +320,7 @@ class Engine:
         self.columns = Encoder(names)
         memory.keep(kept, self.columns.features)
         self.working.keep(kept, self.settings, self.clock.seen)
+        self.follower.forget_columns()
         self._fit_memory()
         self._advance(memory.sample(len(kept)).rows)
         labelled = memory.slots.labelled[: memory.slots.sizes[slots.LABELLED]]

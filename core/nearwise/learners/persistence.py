@@ -86,6 +86,9 @@ def renamed(header: Header, rename: Callable[[Hashable], Hashable]) -> Header:
         old, header[field] = header[field], [as_key(rename(key), "A key") for key in header[field]]
         if len(set(header[field])) < len(set(old)):
             raise InputError(f"Two of the {field} would be the same, as 1 and '1' are as text.")
+    if parameters["target"] == "label":
+        for field in ("trend_labels", "early_labels"):
+            header[field] = [as_key(rename(key), "A key") for key in header[field]]
     if isinstance(parameters["categorical"], list):
         parameters["categorical"] = list(map(rename, parameters["categorical"]))
     numbers = [int(id) + 1 for id in header["ids"] if isinstance(id, int | float)]

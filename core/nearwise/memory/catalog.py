@@ -175,17 +175,6 @@ class Memory:
             if length < math.inf
         ]
 
-    def newest(self, horizon: int, before: int = 2**62, among: Array = NO_ROWS) -> Array:
-        """Return which slots hold a label's `horizon` newest rows; with 0, any number of them."""
-        arrays = self.slots
-        if not horizon:
-            return np.asarray(arrays.serial[: len(self)] < before)
-        marked = np.zeros(len(self), bool)
-        slots.mark_newest(
-            arrays.groups, arrays.links, arrays.serial, among, horizon, before, marked
-        )
-        return marked
-
     def find(self, id: Hashable) -> int:
         """Return the slot of an id."""
         try:

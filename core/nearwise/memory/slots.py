@@ -239,18 +239,6 @@ def take_place(slots: Slots, source: int, slot: int, weight_rate: float) -> None
 
 
 @kernel
-def mark_newest(
-    groups: Array, links: Array, serial: Array, among: Array, most: int, before: int, out: Array
-) -> None:
-    """Mark each label's `most` newest rows with a serial under `before`; only `among`, if given."""
-    for code in range(1, len(groups)):
-        slot, taken = groups[code, NEWEST], 0
-        while slot != NONE and taken < most:
-            out[slot] = serial[slot] < before and (len(among) == 0 or among[slot])
-            slot, taken = links[slot, OLDER], taken + out[slot]
-
-
-@kernel
 def sample_evenly(slots: Slots, owed: Array, out: Array) -> int:
     """Write as many slots of each label as fit, spread over its mass, and return how many.
 

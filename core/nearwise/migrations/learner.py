@@ -35,8 +35,8 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 
 
 def _to_3(header: Header, arrays: Arrays) -> State:
-    """Add each row's mass, an array's width, late levels, a feature's strays and the pairs."""
-    header = header | {"width": 0, "late_levels": []}
+    """Add each row's mass, an array's width, late levels, strays, the pairs and the blend."""
+    header, arrays = _with_blend(header | {"width": 0, "late_levels": []}, arrays)
     return header, arrays | {
         "statistics": np.pad(arrays["statistics"], ((0, 0), (0, 1))),
         "similar": np.zeros((0, len(header["features"]))),
@@ -44,6 +44,48 @@ def _to_3(header: Header, arrays: Arrays) -> State:
         "judged": np.zeros(9),
         "mass": np.ones(len(arrays["label"]), np.int64),
         "evicted": arrays["evicted"].astype(np.int64),
+    }
+
+
+def _with_blend(header: Header, arrays: Arrays) -> State:
+    """Turn the local fit's calibration into a blend that answers as it did, until its next test."""
+    header = dict(header)
+    arrays = dict(arrays)
+    horizon, waiting, untested = header.pop("calibration")
+    parts = np.split(arrays.pop("evidence"), [1, 7, 25, 26, 27, 31])
+    rows, ridge_losses, shape_losses, squared_errors, full_loss, gain, squared_gain = parts
+    handicaps = 1.0 + 0.1 * abs(np.arange(6) - 2) / np.sqrt(1.0 + abs(rows))
+    ridge = [0.02, 0.06, 0.15, 0.5, 1.5, 5.0][np.argmin((ridge_losses + 1e-300) * handicaps)]
+    drift = np.zeros((5, 6))
+    drift[1] = full_loss
+    drift[2:4, :4] = gain, squared_gain
+    return header | {
+        "schedule": {
+            "waiting": waiting,
+            "untested": untested,
+            "fitted": 0,
+            "unfitted": 0,
+            "amended": 0,
+        },
+        "horizon": horizon,
+        "lag": [[], [], []],
+        "early_labels": [],
+        "trend_labels": [],
+        "owed": [],
+        "novelty": 0,
+    }, arrays | {
+        "blend_weight": np.repeat(rows, 2),
+        "blend_products": np.zeros((17, 17)),
+        "blend_shape_losses": shape_losses,
+        "blend_squared_errors": squared_errors,
+        "blend_ridges": np.full(2, ridge),
+        "blend_shares": np.eye(5)[1],
+        "trend_table": np.zeros((25, 0)),
+        "trend_coefficients": np.zeros((0, 96)),
+        "trend_intercepts": np.zeros(0),
+        "trend_shares": np.zeros(0),
+        "drift": drift,
+        "novelty": np.zeros(1),
     }
 
 

@@ -163,6 +163,16 @@ def _alarm(old: Any) -> Any:
     return nearwise.Alarm(**fields | {"evidence": evidence})
 
 
+def _scorecard(old: Any) -> Any:
+    state = {
+        "history": old.history,
+        "hits": list(old._hits),
+        "last_label": old._last_label,
+        "schedule": [old._next_test, old._tests, old._stride],
+    }
+    return nearwise.Scorecard.from_dict(state)
+
+
 # By a class's name: what makes today's object from an old one, whose parts are converted already.
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "Alarm": _alarm,
@@ -172,4 +182,5 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "Verdict": _verdict,
     "KNNClassifier": lambda old: _built(nearwise.KNNClassifier, {"vote": None} | _attributes(old)),
     "Metric": _metric,
+    "Scorecard": _scorecard,
 }

@@ -1,19 +1,18 @@
-"""The local fit's mathematics: kriging on a query's nearest rows.
+"""The local fit's mathematics: kriging on a query's nearest rows, mixed with the trend.
 
-With d a distance, and h 1.5 times the neighbours' mean distance from the query, two rows have the
-covariance 1 + 1 / (1 + (d/h)^2). Solving (K + ridge I) w = k, where K holds the neighbours'
-covariances with each other and k those with the query, gives each neighbour a weight. Unlike a
-vote, this discounts rows that crowd on one side of the query, and follows a slope through it.
+Solving (K + ridge I) w = k, where K holds the neighbours' covariances with each other and k those
+with the query, gives each neighbour a weight. Unlike a vote, this discounts rows that crowd on one
+side of the query, and follows a slope through it.
 """
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nearwise._kernels import simd
-from nearwise._kernels.distance import scratch, standardize
+from nearwise._kernels.distance import scratch
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import (
     TILE,
@@ -28,10 +27,10 @@ from nearwise._kernels.simd import (
     zero_chunk,
 )
 from nearwise._kernels.state import unpack
-from nearwise.learners.engine import Engine
 from nearwise.memory import Memory, search
-from nearwise.memory.embedding import EDGE, GRID, Embedding, embed
+from nearwise.memory.embedding import EDGE, Embedding, embed
 from nearwise.memory.slots import (
+    COUNT,
     LABELLED,
     NEXT_SERIAL,
     NONE,
@@ -40,12 +39,20 @@ from nearwise.memory.slots import (
     Slots,
     stands_for,
 )
-from nearwise.prediction.method import NO_WEIGHTS, SPREAD, VALUE
+from nearwise.prediction import covariance
+from nearwise.prediction.covariance import padded
+from nearwise.prediction.method import SPREAD, VALUE
+from nearwise.prediction.nearby import ANY_TIME, hide_later
+from nearwise.prediction.ramps import RAMPED
+from nearwise.prediction.scope import Scope
+from nearwise.prediction.trend import Trend, evaluate, extension, soften
 
 # With the two right-hand sides, a row of the system fills whole chunks.
 LABEL_NEIGHBORS, NUMBER_NEIGHBORS = 30, 46
-BANDWIDTH = 1.5
 LEAST_RIDGE = 0.002  # Below this, float32 could not solve for equal rows.
+CARRIED = 0.3  # The error of a step along the trend, as a share of that step.
+METRIC_FIT, RANK_FIT = range(2)
+KINDS = 2
 
 # Where the neighbours come from: a scan of the rounded points, or the caller, who may also ask
 # for standardised Euclidean distances in place of the learned ones.
@@ -53,63 +60,108 @@ SCANNED, GIVEN, GIVEN_EUCLIDEAN = range(3)
 COARSE = -1  # In place of a winner: the rounded points could not tell which rows are nearest.
 
 
+class Mix(NamedTuple):
+    """Which local fits to make, and how to add them up. A fit with no share is not made.
+
+    Attributes:
+        ridges: A row for each kind of fit. The fits are numbered along the rows.
+        shares: A row for each set of scores that is wanted. It has the share of the trend at the
+            query, that of each fit of the neighbours' targets, and that of each fit of the trend at
+            the neighbours, which is taken away. Last comes 1 if the fits of a number are to follow
+            the trend outside the range of the rows, and else 0.
+    """
+
+    ridges: Array
+    shares: Array
+
+    def explained(self) -> Self:
+        """Return the mix with a second row, which leaves out the trend's part."""
+        shares = np.vstack([self.shares, self.shares])
+        shares[1, 0] = 0.0
+        shares[1, 1 + self.ridges.size :] = 0.0
+        return self._replace(shares=shares)
+
+
 class Kriged(NamedTuple):
-    """What `fit` writes, with a row for each query."""
+    """What `krige` returns, with a row for each query."""
 
     neighbors: Array  # Slots, nearest first; NONE where there are too few.
-    weights: Array  # The neighbours', under the last ridge, if asked for. They add up to 1.
-    scores: Array  # For each ridge: the sum of the weights under each label's code, or a number's.
-    winners: Array  # The code with the highest score under the last ridge, or COARSE.
+    weights: Array  # Theirs in the first set of scores, if asked for.
+    scores: Array  # For each row of the mix: one under each label's code, or a number and spread.
+    winners: Array  # The code with the highest of the first scores, or COARSE.
 
     @classmethod
-    def empty(cls, queries: int, size: int, ridges: int, scores: int, weights: bool) -> "Kriged":
+    def empty(cls, memory: Memory, queries: int, sets: int, weights: bool) -> Self:
         """Return room for the results."""
-        parts = (
+        size = NUMBER_NEIGHBORS if memory.numbers else LABEL_NEIGHBORS
+        return cls(
             np.empty((queries, size), np.int64),
-            np.empty((queries, size)) if weights else NO_WEIGHTS,
-            np.zeros((queries, ridges, scores)),
+            np.zeros((queries if weights else 0, size)),
+            np.zeros((queries, sets, memory.score_count)),
             np.empty(queries, np.int64),
         )
-        return tuple.__new__(cls, parts)
 
-
-@functools.lru_cache(64)
-def shapes(size: int, scores: int) -> Kriged:
-    """Return room for no rows, for one query of which only the returned values are wanted."""
-    return Kriged.empty(0, size, 1, scores, False)
-
-
-def size_for(memory: Memory) -> int:
-    """Return how many neighbours a fit takes."""
-    return NUMBER_NEIGHBORS if memory.numbers else LABEL_NEIGHBORS
+    def put(self, where: Array, part: Self) -> None:
+        """Write the results of some of the queries."""
+        for ours, theirs in zip(self, part, strict=True):
+            if len(theirs):
+                ours[where] = theirs
 
 
 def krige(
-    engine: Engine,
+    scope: Scope,
+    trend: Trend,
+    mix: Mix,
     queries: Array,
-    allowed: Array,
-    ridges: Array,
-    size: int = 0,
     weights: bool = False,
-    source: int = SCANNED,
-    found: Array | None = None,
+    *,
+    exact: bool = False,
+    before: Array = ANY_TIME,
 ) -> Kriged:
-    """Make local fits on `size` neighbours, which are `found` unless they are scanned for."""
-    size = size or size_for(engine.memory)
-    out = Kriged.empty(len(queries), size, len(ridges), engine.memory.score_count, weights)
-    if found is not None:
-        out.neighbors[:] = found
-    fit(engine.state(), allowed, source, queries, ridges, *out)
+    """Answer queries from their nearest rows: by the rounded points, unless `exact`.
+
+    With `before`, each query sees only the rows with a lower serial than its own entry there.
+    """
+    engine = scope.engine
+    out = Kriged.empty(engine.memory, len(queries), len(mix.shares), weights)
+    source = SCANNED
+    if exact:
+        source = GIVEN_EUCLIDEAN if scope.euclidean else GIVEN
+        out.neighbors[:] = scope.nearest(queries, out.neighbors.shape[1])[0]
+    fitted = trend.arrays(engine.memory)
+    _fit(engine.state(), scope.allowed, before, source, queries, *mix, *fitted, *out)
     return out
 
 
+def krige_one(scope: Scope, trend: Trend, mix: Mix, query: Array) -> tuple[int, float, float]:
+    """Return only the winner, the number and its spread, with less overhead."""
+    engine = scope.engine
+    memory = engine.memory
+    fitted = trend.arrays(memory)
+    none = _no_room(memory.numbers, memory.score_count)
+    return _fit(engine.state(), scope.allowed, ANY_TIME, SCANNED, query[None], *mix, *fitted, *none)
+
+
+@functools.lru_cache(64)
+def _no_room(numbers: bool, scores: int) -> Kriged:
+    size = NUMBER_NEIGHBORS if numbers else LABEL_NEIGHBORS
+    places = np.empty((0, size), np.int64)
+    return Kriged(places, np.empty((0, size)), np.empty((0, 1, scores)), np.empty(0, np.int64))
+
+
 @allocating_kernel
-def fit(  # noqa: C901
+def _fit(  # noqa: C901
     packed: Array,
     allowed: Array,
+    before: Array,
     source: int,
     queries: Array,
     ridges: Array,
+    shares: Array,
+    table: Array,
+    coefficients: Array,
+    intercepts: Array,
+    codes: Array,
     neighbors: Array,
     weights: Array,
     scores: Array,
@@ -120,61 +172,209 @@ def fit(  # noqa: C901
     Returns the last query's winner and its first two scores, which are a number and its spread.
     """
     state = unpack(packed)
-    embedding, slots, size = state.embedding, state.slots, neighbors.shape[1]
-    metric, stored, width = embedding.metric, slots.sizes[STORED], _padded(size + 2)
-    room, like = scratch(metric), embedding.coordinates
-    coordinates, point = room[1], allocate(embedding.points.shape[1], embedding.points)
-    rounded, count = source == SCANNED and metric.residual == 0.0, scores.shape[2]
-    rest = reserve((2 * width + 2) * width + stored + -stored % TILE, like)
-    covariances, rest = rest[: width * width], rest[width * width :]
-    system, rest = rest[: width * width], rest[width * width :]
-    best, gaps = rest[: 2 * width], rest[2 * width :]
-    offsets = best if rounded else allocate((size + 1) * _offset_width(embedding, source), like)
-    spare, found = allocate(size + 2 * count + 2, scores), allocate(size, neighbors)
-    tied, answer = spare[size : size + count], spare[size + count : size + 2 * count]
-    for i in range(len(covariances)):
-        covariances[i] = 0.0
+    embedding = state.embedding
+    slots = state.slots
+    metric = embedding.metric
+    stored = slots.sizes[STORED]
+    size = neighbors.shape[1]
+    count = scores.shape[2]
+    tried = ridges.shape[1]
+    fits = KINDS * tried
+    width = padded(size + 2)
+    euclidean = source == GIVEN_EUCLIDEAN
+    rounded = source == SCANNED and metric.residual == 0.0
+
+    room = scratch(metric)
+    coordinates = room[1]
+    point = allocate(embedding.points.shape[1], embedding.points)
+    found = allocate(size, neighbors)
+    gaps = reserve(stored + -stored % TILE, coordinates)
+    singles = allocate((2 * width + RAMPED + 3) * width, coordinates)
+    covariances, singles = _split(singles, width * width)
+    system, singles = _split(singles, width * width)
+    best, ranks = _split(singles, 2 * width)
+    offsets = best
+    if not rounded:
+        offsets = allocate((size + 1) * covariance.offset_width(embedding, euclidean), coordinates)
+    doubles = allocate(
+        coefficients.shape[1] + (fits + 3) * (size + 1) + len(intercepts) + 2 * count + 2, scores
+    )
+    terms, doubles = _split(doubles, coefficients.shape[1])
+    solved, doubles = _split(doubles, fits * size)  # Each fit's weights,
+    variances, doubles = _split(doubles, fits)  # and its variance.
+    mixed, doubles = _split(doubles, size)
+    trend_there, doubles = _split(doubles, size)  # At each neighbour,
+    trend_here, doubles = _split(doubles, len(intercepts))  # and at the query.
+    steps, doubles = _split(doubles, size)  # To the query from each, outside the range.
+    tied, last_answer = _split(doubles, count)
+
     winner = UNLABELLED
     for i in range(len(queries)):
-        embed(metric, queries[i], coordinates, point, room)
+        query = queries[i]
+        embed(metric, query, coordinates, point, room)
         search.scan(embedding.tiles, stored, allowed, point, gaps, slots.sizes[NEXT_SERIAL] + i)
         for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
             gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
+        if len(before):
+            hide_later(slots.serial[:stored], before[i], gaps)
         rows = neighbors[i] if len(neighbors) else found
         untied = source == SCANNED and _select(gaps, slots, embedding.points, rows, best)
-        n, winner = _found(rows), UNLABELLED
+        n = _found(rows)
+        winner = UNLABELLED
         if n:
-            rows, own = rows[:n], weights[i] if len(weights) else spare[:size]
+            rows = rows[:n]
             _average_ties(slots, embedding, gaps, rows[n - 1], untied, tied)
-            agreed = len(weights) == 0 and _agree(slots, rows, tied)  # Then any weights will do.
-            if not agreed:
-                if rounded:
-                    _read_gaps(embedding.points, gaps, rows, covariances)
-                else:
-                    raw, query = slots.raw, queries[i]
-                    _measure(embedding, raw, query, coordinates, rows, source, offsets, covariances)
-                _covary(covariances, n)
-            for j in range(len(ridges)):
-                answer = scores[i, j] if len(scores) else answer
-                if agreed:
-                    answer[slots.label[rows[0]]] = 1.0
+            agreed = _agree(slots, rows, tied)  # Then any weights give the same scores.
+            for kind in range(0 if agreed and len(weights) == 0 else KINDS):
+                if not _has_share(shares, 1 + kind * tried, tried):
                     continue
-                variance = _solve(slots, rows, covariances, ridges[j], system, best)
-                _weigh(slots, rows, best, own)
-                _score(slots, embedding, gaps, rows, own, tied, answer)
+                if kind == RANK_FIT and table.shape[1]:
+                    covariance.covary_ranks(
+                        table, slots.raw, query, rows, terms, ranks, covariances
+                    )
+                else:
+                    if rounded:
+                        covariance.read_gaps(embedding.points, gaps, rows, covariances)
+                    else:
+                        covariance.measure(
+                            embedding,
+                            slots.raw,
+                            query,
+                            coordinates,
+                            rows,
+                            euclidean,
+                            offsets,
+                            covariances,
+                        )
+                    covariance.covary(covariances, n)
+                for j in range(tried):
+                    fit = kind * tried + j
+                    variances[fit] = _solve(slots, rows, covariances, ridges[kind, j], system, best)
+                    _weigh(slots, rows, best, solved[fit * size : fit * size + n])
+
+            if len(intercepts) and _has_share(shares, 0, 1):
+                for j in range(n if _has_share(shares, 1 + fits, fits) else 0):
+                    there = trend_there[j : j + 1]
+                    evaluate(table, coefficients, intercepts, slots.raw[rows[j]], terms, there)
+                evaluate(table, coefficients, intercepts, query, terms, trend_here)
+                if len(slots.target) == 0:
+                    soften(trend_here)
+            extended = len(intercepts) > 0 and len(slots.target) > 0
+            outside = extension(table, coefficients[0], query, terms) if extended else 0.0
+            for j in range(n):
+                row = slots.raw[rows[j]]
+                steps[j] = (
+                    outside - extension(table, coefficients[0], row, terms) if outside else 0.0
+                )
+
+            for j in range(len(shares) - 1, -1, -1):
+                answer = scores[i, j] if len(scores) else last_answer[:count]
+                own = weights[i] if len(weights) else mixed
+                local = _mix(shares[j, 1 : 1 + fits], solved, own)
+                if agreed:
+                    answer[slots.label[rows[0]]] = local
+                else:
+                    _score(slots, embedding, gaps, rows, own, tied, answer)
                 if len(slots.target):
-                    answer[SPREAD] = math.sqrt(variance)
+                    there = trend_there[:n]
+                    _add_number(shares[j], solved, variances, trend_here, there, steps, answer)
+                elif shares[j, 0]:
+                    _add_labels(slots, codes, shares[j, 0], local, trend_here, answer)
+            answer = scores[i, 0] if len(scores) else last_answer[:count]
             winner = _winner(slots.label, rows, answer, len(slots.target))
             if source == SCANNED and _is_coarse(point, gaps[rows[n - 1]], len(metric.factor)):
                 winner = COARSE
         if len(winners):
             winners[i] = winner
-    return winner, spare[size + count + VALUE], spare[size + count + SPREAD]
+    return winner, last_answer[VALUE], last_answer[SPREAD]
 
 
-@inline_kernel
-def _padded(count: int) -> int:
-    return count + -count % WIDTH
+@allocating_kernel
+def _split(room: Array, count: int) -> tuple[Array, Array]:
+    return room[:count], room[count:]
+
+
+@kernel
+def _has_share(shares: Array, start: int, count: int) -> bool:
+    """Tell whether any row has a share in some of the columns."""
+    total = 0.0
+    for i in range(len(shares)):
+        for j in range(start, start + count):
+            total += shares[i, j]
+    return total > 0.0
+
+
+@kernel
+def _mix(shares: Array, solved: Array, out: Array) -> float:
+    """Write the neighbours' weights under a mix of the fits, and return the sum of its shares."""
+    size = len(out)
+    total = 0.0
+    for i in range(size):
+        out[i] = 0.0
+    for fit in range(len(shares)):
+        total += shares[fit]
+        for i in range(size if shares[fit] else 0):
+            out[i] += shares[fit] * solved[fit * size + i]
+    return total
+
+
+@kernel
+def _add_number(
+    shares: Array,
+    solved: Array,
+    variances: Array,
+    here: Array,
+    there: Array,
+    steps: Array,
+    answer: Array,
+) -> None:
+    """Add the trend's part to a number, and write its spread.
+
+    That grows with how far the trend carries the answer from what it gives among the neighbours.
+    """
+    fits = len(variances)
+    size = len(solved) // fits
+    value = here[0] if len(here) else 0.0
+    variance = 0.0
+    total = 1e-300
+    answer[VALUE] += shares[0] * value
+    for fit in range(fits):
+        share = shares[1 + fit]
+        of_residuals = shares[1 + fits + fit]
+        around = 0.0
+        step = 0.0
+        for i in range(len(there) if share else 0):
+            around += solved[fit * size + i] * there[i]
+            step += solved[fit * size + i] * steps[i] * shares[-1]
+        answer[VALUE] += (share - of_residuals) * step - of_residuals * around
+        carried = CARRIED * (value - around if of_residuals else step)
+        variance += share * (variances[fit] + carried * carried) if share else 0.0
+        total += share
+    answer[SPREAD] = math.sqrt(variance / total)
+
+
+@kernel
+def _add_labels(
+    slots: Slots, codes: Array, share: float, local: float, trend: Array, scores: Array
+) -> None:
+    """Add the trend's probabilities to scores that add up to `local`.
+
+    A label that is newer than the trend gets as much of the trend's share as of the local one.
+    """
+    known = 0.0
+    for i in range(len(codes)):
+        known += scores[codes[i]] if codes[i] != NONE else 0.0
+    if local - known > 1e-6 * local:
+        growth = 1.0 + share / local
+        for code in range(len(scores)):
+            scores[code] *= growth
+        for code in codes:
+            if code != NONE:
+                scores[code] /= growth
+        share *= known / local
+    for i in range(len(codes)):
+        if codes[i] != NONE and slots.groups[codes[i], COUNT]:
+            scores[codes[i]] += share * trend[i]
 
 
 @kernel
@@ -183,13 +383,17 @@ def _select(gaps: Array, slots: Slots, points: Array, rows: Array, best: Array) 
 
     Returns whether the last of them is the only row with its gap.
     """
-    size, n, runner_up, serial = len(rows), 0, np.float32(np.inf), slots.serial
+    size = len(rows)
+    n = 0
+    runner_up = np.float32(np.inf)
+    serial = slots.serial
     limit = simd.bound_least(gaps, size, best)
     for j in range(size):
         rows[j] = NONE
     slot = simd.find_at_most(gaps, 0, limit)
     while slot < len(gaps):
-        gap, place = gaps[slot], n
+        gap = gaps[slot]
+        place = n
         simd.prefetch_row(points[slot])
         simd.prefetch(slots.label, slot)
         if n == size:
@@ -227,78 +431,13 @@ def _is_coarse(point: Array, gap: float, rank: int) -> bool:
 
 
 @inline_kernel
-def _offset_width(embedding: Embedding, source: int) -> int:
-    """Return the room for a row's image, coordinates and, if needed, standardised values."""
-    metric = embedding.metric
-    plain = source == GIVEN_EUCLIDEAN or (len(metric.basis) > 0 and metric.residual > 0.0)
-    return int(2 * metric.factor.shape[1] + plain * _padded(max(1, len(metric.mean))))
-
-
-@inline_kernel
 def _agree(slots: Slots, rows: Array, tied: Array) -> bool:
     """Tell whether the neighbours, and all rows tied with the last, have one label."""
-    code, others = slots.label[rows[0]], len(slots.target)
+    code = slots.label[rows[0]]
+    others = len(slots.target)
     for slot in rows:
         others += slots.label[slot] != code
     return bool(others == 0 and tied[code] == 1.0)
-
-
-@kernel
-def _read_gaps(points: Array, gaps: Array, rows: Array, out: Array) -> None:
-    """Do `_measure` on the rounded points, which is several times quicker."""
-    n, width = len(rows), _padded(len(rows) + 2)
-    for i in range(n):
-        point = points[rows[i]]
-        for j in range(i + 1, n):
-            out[i * width + j] = simd.squared_gap(point, points[rows[j]])
-        out[i * width + n] = gaps[rows[i]]
-
-
-@kernel
-def _measure(
-    embedding: Embedding,
-    raw: Array,
-    query: Array,
-    coordinates: Array,
-    rows: Array,
-    source: int,
-    offsets: Array,
-    out: Array,
-) -> None:
-    """Write the upper triangle of the squared distances among n rows and the query, as row n."""
-    metric, n, span = embedding.metric, len(rows), _offset_width(embedding, source)
-    rank, width = metric.factor.shape[1], _padded(n + 2)
-    for i in range(n + 1):
-        own = offsets[i * span : (i + 1) * span]
-        position = embedding.coordinates[rows[i]] if i < n else coordinates
-        for j in range(rank):
-            own[rank + j] = position[j] - coordinates[j]
-        simd.multiply(own[rank : 2 * rank], metric.factor, own[:rank], lower=True)
-        if span > 2 * rank:
-            standardize(metric, raw[rows[i]] if i < n else query, own[2 * rank :])
-    for i in range(n):
-        a = offsets[i * span : (i + 1) * span]
-        for j in range(i + 1, n + 1):
-            b = offsets[j * span : (j + 1) * span]
-            squared = simd.squared_difference(a[:rank], b[:rank])
-            if span > 2 * rank:
-                plain = simd.squared_difference(a[2 * rank :], b[2 * rank :])
-                inside = simd.squared_difference(a[rank : 2 * rank], b[rank : 2 * rank])
-                squared += metric.residual * GRID * GRID * max(0.0, plain - inside)
-                squared = plain if source == GIVEN_EUCLIDEAN else squared
-            out[i * width + j] = min(squared, 1e36)
-
-
-@kernel
-def _covary(out: Array, n: int) -> None:
-    """Turn squared distances into covariances, in place."""
-    width, reach = _padded(n + 2), 0.0
-    for i in range(n):
-        reach += math.sqrt(out[i * width + n])
-        out[i * width + i] = 0.0
-    bandwidth = np.float32(max((BANDWIDTH * reach / n) ** 2, 1e-30))
-    for i in range(n * width):
-        out[i] = np.float32(1.0) + bandwidth / (bandwidth + out[i])
 
 
 @kernel
@@ -310,8 +449,11 @@ def _solve(
     A row that stands for several has that much less noise. The variance is that of a Gaussian
     process whose scale best fits the neighbours' targets.
     """
-    n, width = len(rows), _padded(len(rows) + 2)
-    fewest, mean, scale = np.inf, 0.0, 1e-300
+    n = len(rows)
+    width = padded(n + 2)
+    fewest = np.inf
+    mean = 0.0
+    scale = 1e-300
     for slot in rows:
         fewest = min(fewest, stands_for(slots, slot))
         mean += slots.target[slot] / n if len(slots.target) else 0.0
@@ -346,7 +488,8 @@ def _solve(
 @inline_kernel
 def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
     """Make the weights add up to 1, by giving the rest to the neighbours' mean."""
-    rest, total = 1.0, 0.0
+    rest = 1.0
+    total = 0.0
     for i in range(len(rows)):
         rest -= solved[i]
         total += stands_for(slots, rows[i])
@@ -364,7 +507,8 @@ def _average_ties(
     if untied:
         _add(slots, last, 1.0, out)
         return
-    slot, total = simd.find_at_most(gaps, 0, gaps[last]), 0.0
+    slot = simd.find_at_most(gaps, 0, gaps[last])
+    total = 0.0
     while slot < len(gaps):
         if _are_equal(embedding, gaps, slot, last):
             _add(slots, slot, stands_for(slots, slot), out)

@@ -1,11 +1,10 @@
-"""The local fit: kriging on a query's nearest rows, as the stream has tuned it."""
+"""The default way to predict: the local fits and the trend, as the stream has blended them."""
 
 import numpy as np
 
 from nearwise._kernels.simd import Array
-from nearwise.memory.slots import UNLABELLED
 from nearwise.prediction import kriging
-from nearwise.prediction.kriging import COARSE, GIVEN, GIVEN_EUCLIDEAN, SCANNED, Kriged
+from nearwise.prediction.kriging import COARSE, Kriged, Mix
 from nearwise.prediction.method import SPREAD, Estimates
 from nearwise.prediction.scope import Scope
 from nearwise.prediction.tuning import Tuning
@@ -15,51 +14,60 @@ class LocalFit:
     """The `Method` that kriges: on the rounded points where they suffice, else on exact ones."""
 
     def __init__(self, scope: Scope, tuning: Tuning) -> None:
-        engine = scope.engine
-        if tuning.horizon:
-            allowed = engine.memory.newest(tuning.horizon, among=scope.allowed)
-            scope = scope._replace(allowed=allowed)
-        self._scope = scope
         self._tuning = tuning
-        self._rounded = not (scope.euclidean or engine.published.residual)
+        self._mix = tuning.blend.mix
+        if scope.filtered or scope.euclidean:  # The trend knows all rows, and ranks the metric.
+            self._mix = tuning.blend.without(trend=scope.filtered, ranks=scope.euclidean)
+        if tuning.lag.starts:
+            counted = scope.visible() & tuning.lag.counted(scope.engine.memory)
+            scope = scope._replace(allowed=counted) if counted.any() else scope
+        self._scope = scope
+        self._rounded = not (scope.euclidean or scope.engine.published.residual)
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
-        fit = self._scan(queries, explain) if self._rounded else self._measure(queries, explain)
-        scores = fit.scores[:, 0]
-        if self._scope.engine.memory.numbers:
-            scores[:, SPREAD] *= self._tuning.spread
-        return Estimates(fit.neighbors, fit.weights, scores, fit.winners)
+        memory = self._scope.engine.memory
+        blend = self._tuning.blend
+        fit = self._fit(queries, self._mix.explained() if explain else self._mix, explain)
+        if memory.numbers:
+            scores = fit.scores[:, 0]
+            scores[:, SPREAD] *= blend.spread
+            trend = scores - fit.scores[:, -1]
+        else:
+            codes = memory.codes()
+            scores = blend.probabilities(fit.scores[:, 0, codes])
+            trend = fit.scores[:, 0, codes] - fit.scores[:, -1, codes]
+        weights = fit.weights if explain else np.empty(fit.neighbors.shape)
+        return Estimates(fit.winners, scores, fit.neighbors, weights, trend)
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
+        tuning = self._tuning
+        scope = self._scope
+        if tuning.drift.horizon:
+            inside, near = tuning.drift.divide(scope.engine, scope.visible(), query[None])
+            scope = scope._replace(allowed=inside) if near.item() else scope
         if self._rounded:
-            engine, allowed, _ = self._scope
-            memory = engine.memory
-            none = kriging.shapes(kriging.size_for(memory), memory.score_count)
-            winner, value, spread = kriging.fit(
-                engine.state(), allowed, SCANNED, query[None], self._tuning.ridge, *none
-            )
-            if winner >= UNLABELLED:
-                return winner, value, spread * self._tuning.spread
-        fit = self._measure(query[None], False)
+            winner, value, spread = kriging.krige_one(scope, tuning.trend, self._mix, query)
+            if winner != COARSE:
+                return winner, value, spread * tuning.blend.spread
+        fit = kriging.krige(scope, tuning.trend, self._mix, query[None], exact=True)
         value, spread = np.resize(fit.scores, 2).tolist()
-        return fit.winners.item(), value, spread * self._tuning.spread
+        return fit.winners.item(), value, spread * tuning.blend.spread
 
-    def probabilities(self, scores: Array) -> Array:
-        return self._tuning.probabilities(scores)
-
-    def _scan(self, queries: Array, explain: bool) -> Kriged:
-        engine, allowed, _ = self._scope
-        fit = kriging.krige(engine, queries, allowed, self._tuning.ridge, weights=explain)
-        if COARSE in fit.winners.tolist():
-            coarse = fit.winners == COARSE
-            for whole, part in zip(fit, self._measure(queries[coarse], explain), strict=True):
-                if len(part):
-                    whole[coarse] = part
+    def _fit(self, queries: Array, mix: Mix, explain: bool) -> Kriged:
+        scope = self._scope
+        drift = self._tuning.drift
+        if not drift.horizon:
+            return self._fit_among(scope, queries, mix, explain)
+        inside, near = drift.divide(scope.engine, scope.visible(), queries)
+        fit = Kriged.empty(scope.engine.memory, len(queries), len(mix.shares), explain)
+        fit.put(near, self._fit_among(scope._replace(allowed=inside), queries[near], mix, explain))
+        fit.put(~near, self._fit_among(scope, queries[~near], mix, explain))
         return fit
 
-    def _measure(self, queries: Array, explain: bool) -> Kriged:
-        engine, allowed, euclidean = self._scope
-        found, _ = self._scope.nearest(queries, kriging.size_for(engine.memory))
-        source = GIVEN_EUCLIDEAN if euclidean else GIVEN
-        ridge = self._tuning.ridge
-        return kriging.krige(engine, queries, allowed, ridge, 0, explain, source, found)
+    def _fit_among(self, scope: Scope, queries: Array, mix: Mix, explain: bool) -> Kriged:
+        trend = self._tuning.trend
+        fit = kriging.krige(scope, trend, mix, queries, explain, exact=not self._rounded)
+        if COARSE in fit.winners.tolist():
+            coarse = fit.winners == COARSE
+            fit.put(coarse, kriging.krige(scope, trend, mix, queries[coarse], explain, exact=True))
+        return fit

@@ -2,31 +2,35 @@
 
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from nearwise._kernels.simd import Array
 
 VALUE, SPREAD = range(2)  # A number's scores.
-NO_WEIGHTS = np.empty((0, 0))
 
 
 class Estimates(NamedTuple):
-    """A method's results, with a row for each query."""
+    """A method's results, with a row for each query.
 
-    neighbors: Array  # Slots, nearest first; NONE where there are too few.
-    weights: Array  # The neighbours', if asked for. They add up to 1.
-    scores: Array  # One under each label's code, or a number and its spread.
-    winners: Array  # The code with the highest score; UNLABELLED where there is no neighbour.
+    Attributes:
+        winners: The likeliest label's code; UNLABELLED where no row has a label or a number.
+        scores: The probability of each of `Memory.codes`, or a number and its spread.
+        neighbors: Slots, with NONE where there are too few. One may be there several times.
+        weights: The neighbours'. Without `explain` they mean nothing.
+        trend: The trend's part in each of the scores. NaN for a method that has none. Without
+            `explain` it means nothing.
+    """
+
+    winners: Array
+    scores: Array
+    neighbors: Array
+    weights: Array
+    trend: Array
 
 
 class Method(Protocol):
     """A way to predict from a learner's stored rows. It is good until the learner changes."""
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
-        """Answer many queries; with `explain`, give the neighbours' weights too."""
+        """Answer many queries."""
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
         """Return one query's winner, number and spread, with less overhead."""
-
-    def probabilities(self, scores: Array) -> Array:
-        """Turn rows of scores, one for each stored label, into probabilities."""

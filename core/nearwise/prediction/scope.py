@@ -8,15 +8,26 @@ import numpy as np
 from nearwise._kernels.simd import Array
 from nearwise.learners.engine import Engine
 from nearwise.memory import search
-from nearwise.memory.slots import NONE
+from nearwise.memory.slots import NONE, UNLABELLED
 
 
 class Scope(NamedTuple):
-    """The labelled rows in the `allowed` slots, by learned or by standardised distance."""
+    """The labelled rows in the `allowed` slots, by learned or by standardised distance.
+
+    It is `filtered` if the caller has chosen a kind of rows, and the others must have no say.
+    """
 
     engine: Engine
     allowed: Array = search.EVERY_SLOT
     euclidean: bool = False
+    filtered: bool = False
+
+    def visible(self) -> Array:
+        """Return which slots hold those rows. One that has no value at all is left out."""
+        memory = self.engine.memory
+        slots = memory.slots
+        visible = (slots.label[: len(memory)] != UNLABELLED) & ~slots.blank[: len(memory)]
+        return np.asarray(visible & self.allowed if len(self.allowed) else visible)
 
     def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
         """Return exactly the k nearest slots and their distances; NONE where there are too few."""
@@ -35,9 +46,7 @@ class Scope(NamedTuple):
         engine = self.engine
         slots = engine.memory.slots
         k = found.shape[1]
-        labelled = slots.label[: len(engine.memory)]
-        if len(self.allowed):
-            labelled = labelled * self.allowed
+        labelled = slots.label[: len(engine.memory)] * self.visible()
         for i, query in enumerate(queries):
             squares = search.plain_distances(
                 engine.published, engine.embedding, slots.raw, query, labelled

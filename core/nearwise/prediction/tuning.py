@@ -1,202 +1,244 @@
-"""How the local fit is tuned to a stream: its ridge, its horizon, its probabilities and its spread.
+"""How predictions keep up with a stream.
 
-Now and then, the newest labelled rows are predicted from the rows before them, under each
-candidate setting. The losses are summed, with older ones fading, and the least decides. This runs
-on a schedule that counts rows, so a query never changes it.
+Now and then, some newly labelled rows are predicted from the rows that were known when they
+arrived, before the metric or the trend has shown what it learned from them. The results set the
+blend, the horizon and the scale of novelty. This runs on a schedule that counts rows, so a query
+never changes it.
 """
 
-import math
+import dataclasses
+from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 from nearwise.learners.engine import Engine
-from nearwise.learners.persistence import Header, require, take
-from nearwise.memory.slots import COUNT, LABELLED, Slots
-from nearwise.prediction.kriging import krige
+from nearwise.learners.persistence import Header, require
+from nearwise.memory.slots import COUNT, NEXT_SERIAL, UNLABELLED
+from nearwise.prediction import drift, gaps, kriging, novelty
+from nearwise.prediction.blend import Blend
+from nearwise.prediction.drift import Drift
+from nearwise.prediction.lag import Lag
 from nearwise.prediction.method import SPREAD, VALUE
+from nearwise.prediction.novelty import Novelty
+from nearwise.prediction.sampling import stratified
+from nearwise.prediction.scope import Scope
+from nearwise.prediction.trend import FLAT, Trend
 from nearwise.snapshot import Arrays
 
-TESTED = 12  # Rows in one test.
-LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Rows between tests,
-SCANNED_ROWS = 8192  # for up to this many stored rows. A test scans them all, so more wait longer.
-FADE, DRIFT_FADE = 0.95, 0.85  # What is left of earlier losses after a test.
+FEWEST_ROWS = 16  # Labelled, before anything is tuned.
+FEWEST_TESTED, MOST_TESTED = 8, 24  # Rows in one test.
+YOUNG = 256  # Up to this many labels, every row is tested.
+WAIT = 0.2  # Later, the labels grow by this share between tests.
+LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Lessons between tests,
+SCANNED_ROWS = 24_576  # for up to this many stored rows. A test scans all, so more wait longer.
+# The trend is fitted again when the rows have grown by a share between these two: the second if it
+# is costly and no answer rests on it. More rows than the third count as that many.
+LEAST_GROWTH, MOST_GROWTH = 0.15, 3.0
+STEADY_ROWS = 32_768
+AMENDED = 0.02  # It is also fitted again when this share of its rows is corrected or removed.
 
-RIDGES = np.array([0.02, 0.06, 0.15, 0.5, 1.5, 5.0])
-RIDGE_PRIOR = 0.1 * abs(np.arange(6) - 2)  # A handicap, which the evidence soon outweighs.
-# A score s becomes a probability in proportion to ((s + sqrt(s^2 + softness^2)) / 2) ^ power.
-POWERS = np.tile([0.7, 1.0, 1.4, 2.0, 2.8, 4.0], 3)
-SOFTNESSES = np.repeat([0.003, 0.03, 0.3], 6)
-SHAPE_PRIOR = 4.0 * np.log(POWERS / 1.4) ** 2 + 0.2 * np.log(SOFTNESSES / 0.03) ** 2
 
-HORIZONS = (16, 64, 256, 1024)  # How many of each label's newest rows may count.
-DRIFT_NEIGHBORS, DRIFT_RIDGE = 6, np.array([0.5])  # A small fit is enough to compare horizons.
-ADOPT, KEEP = 3.0, 1.0  # A horizon's gain, in standard errors.
-LEAST_GAIN = 0.15  # As a share of the loss with the whole memory.
-RECENT, FEWEST_RUNS = 64, 4
+@dataclass
+class Schedule:
+    """The counts that the tests and the trend's fits run on."""
 
-# The parts of `evidence`.
-ROWS, RIDGE_LOSS, SHAPE_LOSS, SQUARED_SCORES = 0, slice(1, 7), slice(7, 25), 25
-FULL_LOSS, GAIN, SQUARED_GAIN = 26, slice(27, 31), slice(31, 35)
-FIT, DRIFT, EVIDENCE = slice(0, 26), slice(26, 35), 35
+    waiting: int = 0  # Rows, labels and constraints since the last test.
+    untested: int = 0  # The first serial that no test has been offered.
+    fitted: int = 0  # The labelled rows when the trend was fitted,
+    unfitted: int = 0  # the labels that have come since,
+    amended: int = 0  # and the rows that have been corrected or removed since.
 
 
 class Tuning:
-    """An engine's `Follower`: the evidence so far, and the settings that it favours."""
+    """An engine's `Follower`: all that predictions know beside the stored rows and the metric."""
 
-    def __init__(self) -> None:
-        self.evidence = np.zeros(EVIDENCE)
-        self.horizon = 0  # 0 is the whole memory.
-        self.waiting = 0  # Rows and labels that have arrived since the last test.
-        self.tested = 0  # The first serial that has not been tested.
-        self._choose()
-
-    def probabilities(self, scores: Array) -> Array:
-        """Turn rows of scores, one for each label, into probabilities."""
-        softness = SOFTNESSES[self._shape]
-        odds = (scores + np.sqrt(scores * scores + softness * softness)) ** POWERS[self._shape]
-        return np.asarray(odds / odds.sum(-1, keepdims=True))
+    def __init__(self, numbers: bool) -> None:
+        self.blend = Blend(numbers)
+        self.trend = FLAT
+        self.drift = Drift()
+        self.lag = Lag()
+        self.novelty = Novelty()
+        self._schedule = Schedule()
+        self._owed: list[int] = []  # Serials of earlier rows, whose labels no test has had.
 
     def count(self, lessons: int) -> None:
-        self.waiting += lessons
+        self._schedule.waiting += lessons
 
-    def dump(self, engine: Engine) -> tuple[Header, Arrays]:
-        counts = [self.horizon, self.waiting, self.tested]
-        return {"calibration": counts}, {"evidence": self.evidence}
+    def relabelled(self, engine: Engine, slot: int, corrected: bool) -> None:
+        self._schedule.amended += corrected
+        serial = engine.memory.slots.serial.item(slot)
+        if serial < self._schedule.untested and engine.settings.vote == "local":
+            self._owed.append(serial)
 
-    def restore(self, engine: Engine, header: Header, arrays: Arrays) -> None:
-        counts = header["calibration"]
-        require(all(type(n) is int and 0 <= n < 2**53 for n in counts), "calibration")
-        self.horizon, self.waiting, self.tested = counts
-        require(self.horizon in (0, *HORIZONS), "calibration")
-        self.evidence = take(arrays, "evidence", float, (EVIDENCE,), 1e307).copy()
-        require(np.delete(self.evidence, GAIN).min() >= 0, "evidence")
-        self._choose()
+    def forget_columns(self) -> None:
+        self.trend = FLAT
+        self._schedule.amended += self._schedule.fitted
+
+    def removed(self, engine: Engine, rows: int) -> None:
+        """Note that rows have been taken out, which the trend must then forget."""
+        self._schedule.amended += rows
+        if self.trend.labels and not engine.memory.counts().keys() >= set(self.trend.labels):
+            self._schedule.amended += self._schedule.fitted  # Its text may be a removed row's own.
+        self._amend(engine)
 
     def review(self, engine: Engine) -> None:
-        """Test the newest rows, if it is time."""
-        if engine.settings.vote != "local":
+        memory = engine.memory
+        if self.lag.starts and not memory.slots.groups[UNLABELLED, COUNT]:
+            self.lag = Lag()
+        self._amend(engine)
+        if engine.settings.vote != "local" or self._schedule.waiting < self._wait(engine):
             return
-        slots, longest = engine.memory.slots, LONGEST_WAIT
-        if self.horizon or max(self.evidence[GAIN].tolist()) > 0.0:
-            longest = DRIFTING_WAIT
+        self._schedule.waiting = 0
+        was_lagging = bool(self.lag.starts)
+        self.lag = Lag.measure(memory)
+        labelled = Scope(engine).visible()
+        counted = labelled & self.lag.counted(memory)
+        if self.lag.starts and not was_lagging:
+            self._start_again(memory.slots.serial[: len(memory)][labelled & ~counted])
+            self._amend(engine)
+        rows = np.flatnonzero(counted)
+        if len(rows) < FEWEST_ROWS or not len(engine.published.mean):
+            self._owed.clear()
+            return
+        fresh = self._take_fresh(engine, labelled, counted)
+        if len(fresh) and self.trend.table.size:
+            self._test(engine, counted, fresh)
+        if len(fresh) and engine.settings.drift and len(rows) >= drift.RECENT:
+            self._test_horizons(engine, counted, rows)
+        if self._is_trend_stale():
+            self._fit_trend(engine, rows)
+
+    def _amend(self, engine: Engine) -> None:
+        """Fit the trend again at once, if much of what it was fitted to has changed."""
+        schedule = self._schedule
+        if schedule.fitted and schedule.amended >= AMENDED * schedule.fitted:
+            counted = Scope(engine).visible() & self.lag.counted(engine.memory)
+            self._fit_trend(engine, np.flatnonzero(counted))
+
+    def _fit_trend(self, engine: Engine, rows: Array) -> None:
+        enough = len(rows) >= FEWEST_ROWS
+        self.trend = Trend.fit(engine, rows) if enough else FLAT
+        self._schedule.fitted = len(rows) if enough else 0
+        self._schedule.unfitted = 0
+        self._schedule.amended = 0
+        if not enough:
+            self.blend.forget_trend()
+
+    def _start_again(self, withheld: Array) -> None:
+        """Drop what early labels have taught, and test their rows again once they count."""
+        self._owed += withheld.tolist()
+        self.blend.discount(0.0)
+        self.drift = Drift()
+        self._schedule.amended += self._schedule.fitted
+
+    def _wait(self, engine: Engine) -> int:
+        """Return the lessons between tests."""
+        longest = DRIFTING_WAIT if self.drift.is_suspected else LONGEST_WAIT
         longest = max(longest, longest * len(engine.memory) // SCANNED_ROWS)
-        if self.waiting < max(TESTED, min(longest, engine.clock.seen // 8)):
-            return
-        self.waiting = 0
-        labelled = slots.labelled[: slots.sizes[LABELLED]]
-        serials = slots.serial[labelled]
-        newest = np.argpartition(-serials, min(RECENT, len(serials)) - 1)[:RECENT]
-        recent = labelled[newest[np.argsort(serials[newest])]]
-        rows = recent[-TESTED:][slots.serial[recent[-TESTED:]] >= self.tested]
-        if len(rows) and len(recent) >= 2 * TESTED:
-            self.tested = int(slots.serial[rows[-1]]) + 1
-            codes = engine.memory.codes()  # In an order that a snapshot keeps, for rounding's sake.
-            self._test_fit(engine, rows, codes)
-            if engine.settings.drift:
-                self._test_horizons(engine, rows, codes, recent)
-            self._choose()
+        labelled = engine.clock.seen - int(engine.memory.slots.groups[UNLABELLED, COUNT])
+        if labelled < YOUNG:
+            return max(FEWEST_TESTED, labelled // 12)
+        return min(longest, int(WAIT * labelled))
 
-    def _choose(self) -> None:
-        evidence = self.evidence
-        handicap = 1.0 + RIDGE_PRIOR / np.sqrt(1.0 + evidence[ROWS])
-        self._ridge = int(np.argmin((evidence[RIDGE_LOSS] + 1e-300) * handicap))
-        self._shape = int(np.argmin(evidence[SHAPE_LOSS] + SHAPE_PRIOR))
-        self.ridge = RIDGES[self._ridge : self._ridge + 1]
-        # Errors over the fit's own spread should have a mean square of 1.
-        self.spread = float(np.sqrt((evidence[SQUARED_SCORES] + 12.0) / (evidence[ROWS] + 12.0)))
+    def _is_trend_stale(self) -> bool:
+        schedule = self._schedule
+        rows = min(schedule.fitted, STEADY_ROWS)
+        growth = min(MOST_GROWTH, LEAST_GROWTH / (2.0 * self.blend.trend_share**2 + 1e-9))
+        terms = np.count_nonzero(self.trend.coefficients.any(0))
+        cost = 100 + terms**2 / 4  # In rows learned.
+        return bool(schedule.unfitted >= max(LEAST_GROWTH * rows, min(growth * rows, cost)))
 
-    def _test_fit(self, engine: Engine, rows: Array, codes: Array) -> None:
-        slots, evidence = engine.memory.slots, self.evidence
-        allowed = engine.memory.newest(self.horizon, int(slots.serial[rows[0]]))
-        scores = krige(engine, slots.raw[rows], allowed, RIDGES).scores
-        evidence[FIT] *= FADE
-        evidence[ROWS] += len(rows)
-        evidence[RIDGE_LOSS] += _losses(slots, rows, codes, scores).sum(0)
-        scores = scores[:, self._ridge]
-        if engine.memory.numbers:
-            errors = abs(scores[:, VALUE] - slots.target[rows])
-            errors /= np.maximum(scores[:, SPREAD], errors / 5.0 + 1e-300)
-            evidence[SQUARED_SCORES] += errors @ errors
-        else:
-            truths, totals = slots.label[rows], np.empty(len(POWERS))
-            _add_log_losses(scores.copy(), codes, truths, totals, evidence[SHAPE_LOSS])
+    def _take_fresh(self, engine: Engine, labelled: Array, counted: Array) -> Array:
+        """Return the slots of the rows that have begun to count since the last test.
 
-    def _test_horizons(self, engine: Engine, rows: Array, codes: Array, recent: Array) -> None:
-        """Compare predictions from each label's newest rows with those from all of them.
-
-        A short horizon is as good as a look at the answer when rows come sorted or in bursts. So
-        the run that the tested rows continue is hidden, and a stream of long runs is not tested.
-        A run is rows of one label, or of numbers that only rise or only fall.
+        Each row is offered once, whenever its label came, so early labels get no more say.
         """
-        memory, slots, evidence = engine.memory, engine.memory.slots, self.evidence
-        runs = np.diff(slots.target[recent]) >= 0.0 if memory.numbers else slots.label[recent]
-        starts = recent[-len(runs) :][1:][runs[1:] != runs[:-1]]
-        earlier = slots.serial[starts][slots.serial[starts] <= slots.serial[rows[0]]]
-        if len(starts) < FEWEST_RUNS or not len(earlier):
+        schedule = self._schedule
+        slots = engine.memory.slots
+        serials = slots.serial[: len(labelled)]
+        fresh = labelled & (serials >= schedule.untested)
+        schedule.unfitted += int(np.count_nonzero(fresh))
+        if self._owed:
+            late = labelled & np.isin(serials, self._owed)
+            schedule.unfitted += int(np.count_nonzero(late & counted))
+            fresh |= late
+        elif not self.lag.starts and labelled.all():  # The published metric has learned the rest.
+            fresh &= serials >= engine.clock.seen - max(FEWEST_TESTED, engine.clock.seen // 16)
+        self._owed = serials[fresh & ~counted].tolist()
+        schedule.untested = int(slots.sizes[NEXT_SERIAL])
+        return np.flatnonzero(fresh & counted)
+
+    def _test(self, engine: Engine, counted: Array, fresh: Array) -> None:
+        memory = engine.memory
+        slots = memory.slots
+        if self.drift.horizon:
+            fresh = fresh[np.argsort(slots.serial[fresh])[-drift.TESTED :]]
+        rows, weights = stratified(memory, fresh, MOST_TESTED)
+        whole = ~gaps.matter(self.trend, slots.raw[rows])
+        rows = rows[whole]
+        weights = weights[whole]
+        if not len(rows):
             return
+        queries = slots.raw[rows]
 
-        queries, before = slots.raw[rows], int(earlier[-1])
+        # Had labels been as late then as now, a row would have been predicted from those before.
+        serials = slots.serial[: len(memory)]
+        delay = engine.clock.seen - 1 - serials[counted].max()
+        before = serials[rows] - np.minimum(delay, serials[rows] // 8)
+        scope = Scope(engine, counted)
+        if self.drift.horizon:
+            inside = self.drift.inside(memory, counted & (serials < before.min()))
+            fit = kriging.krige(Scope(engine, inside), self.trend, self.blend.trial(), queries)
+            nearest = novelty.nearest(scope, queries, before)
+        else:
+            fit = kriging.krige(scope, self.trend, self.blend.trial(), queries, before=before)
+            nearest = fit.neighbors
+        self.novelty.add(engine, queries, nearest)
+        answered = fit.winners != UNLABELLED
+        if not answered.any():
+            return
+        scores = fit.scores[answered]
+        rows = rows[answered]
+        weights = weights[answered]
+        if memory.numbers:
+            targets = slots.target[rows]
+            self.blend.add_numbers(scores[..., VALUE], scores[:, 0, SPREAD], targets, weights)
+        else:
+            codes = memory.codes()  # In an order that a snapshot keeps, for rounding's sake.
+            truths = (slots.label[rows, None] == codes).argmax(1)
+            self.blend.add_labels(scores[..., codes], truths, weights)
 
-        def loss(horizon: int) -> Array:
-            allowed = memory.newest(horizon, before)
-            fit = krige(engine, queries, allowed, DRIFT_RIDGE, DRIFT_NEIGHBORS)
-            return _losses(slots, rows, codes, fit.scores)[:, 0]
+    def _test_horizons(self, engine: Engine, counted: Array, rows: Array) -> None:
+        serials = engine.memory.slots.serial[rows]
+        newest = np.argpartition(-serials, min(drift.RECENT, len(rows)) - 1)[: drift.RECENT]
+        had_horizon = bool(self.drift.horizon)
+        self.drift.test(engine, counted, rows[newest[np.argsort(serials[newest])]])
+        if bool(self.drift.horizon) != had_horizon:
+            self.blend.discount(0.25)
 
-        full, most = loss(0), slots.groups[1:, COUNT].max()
-        gains = full - [loss(horizon) if 2 * horizon <= most else full for horizon in HORIZONS]
-        evidence[DRIFT] *= DRIFT_FADE
-        evidence[SQUARED_GAIN] *= DRIFT_FADE
-        evidence[FULL_LOSS] += full.sum()
-        evidence[GAIN] += gains.sum(1)
-        evidence[SQUARED_GAIN] += (gains * gains).sum(1)
-        errors = np.sqrt(evidence[SQUARED_GAIN]) * (KEEP if self.horizon else ADOPT)
-        clear = evidence[GAIN] > np.maximum(errors, LEAST_GAIN * evidence[FULL_LOSS])
-        self.horizon = HORIZONS[np.argmax(evidence[GAIN] * clear)] if clear.any() else 0
+    def dump(self, engine: Engine) -> tuple[Header, Arrays]:
+        header = {
+            "schedule": dataclasses.asdict(self._schedule),
+            "horizon": self.drift.horizon,
+            "lag": [self.lag.starts, self.lag.kept, self.lag.quartiles],
+            "early_labels": self.lag.early,
+            "trend_labels": self.trend.labels,
+            "owed": list(self._owed),
+            "novelty": len(self.novelty),
+        }
+        arrays: Arrays = {}
+        for part in (self.blend, self.trend, self.drift, self.novelty):
+            arrays |= part.dump()
+        return header, arrays
 
-
-def _losses(slots: Slots, rows: Array, codes: Array, scores: Array) -> Array:
-    """Return each row's loss under each ridge: a number's absolute error, or the Brier score."""
-    if len(slots.target):
-        return np.asarray(abs(scores[..., VALUE] - slots.target[rows, None]))
-    losses = np.zeros(scores.shape[:2])
-    _add_brier_scores(scores, codes, slots.label[rows], losses)
-    return losses
-
-
-@kernel
-def _add_brier_scores(scores: Array, codes: Array, truths: Array, losses: Array) -> None:
-    """Take the squares of the positive scores for odds, since a large ridge makes scores timid."""
-    for i in range(len(scores)):
-        for j in range(scores.shape[1]):
-            own, total = scores[i, j], 1e-300
-            for code in codes:
-                total += own[code] * own[code] * (own[code] > 0.0)
-            for code in codes:
-                error = own[code] * own[code] * (own[code] > 0.0) / total - (code == truths[i])
-                losses[i, j] += error * error
-
-
-@kernel
-def _add_log_losses(
-    scores: Array, codes: Array, truths: Array, totals: Array, losses: Array
-) -> None:
-    """Add up the rows' losses under each shape of `probabilities`. `totals` is scratch."""
-    for i in range(len(scores)):
-        unscored = 0  # Most labels, which are all alike.
-        for shape in range(len(totals)):
-            totals[shape] = 0.0
-        for code in codes:
-            unscored += scores[i, code] == 0.0
-            for shape in range(len(totals) if scores[i, code] else 0):
-                totals[shape] += _odds(scores[i, code], shape)
-        for shape in range(len(totals)):
-            total = totals[shape] + unscored * _odds(0.0, shape)
-            losses[shape] += math.log(total / _odds(scores[i, truths[i]], shape))
-
-
-@inline_kernel
-def _odds(score: float, shape: int) -> float:
-    softness = SOFTNESSES[shape]
-    return float((score + math.sqrt(score * score + softness * softness)) ** POWERS[shape])
+    def restore(self, engine: Engine, header: Header, arrays: Arrays) -> None:
+        counts = [*header["schedule"].values(), header["horizon"], *header["owed"]]
+        require(all(type(count) is int and 0 <= count < 2**53 for count in counts), "schedule")
+        self._schedule = Schedule(**header["schedule"])
+        self._owed = list(header["owed"])
+        self.lag = Lag.restore(header["early_labels"], *header["lag"])
+        self.trend = Trend.restore(engine, header["trend_labels"], arrays)
+        self.blend.restore(arrays)
+        self.drift.restore(header["horizon"], arrays)
+        self.novelty.restore(header["novelty"], arrays)

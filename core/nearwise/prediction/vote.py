@@ -15,7 +15,7 @@ VOTERS = 5
 class Vote:
     """The `Method` in which k rows vote. The nearer row's label wins a tie."""
 
-    def __init__(self, scope: Scope, k: int = VOTERS) -> None:
+    def __init__(self, scope: Scope, k: int) -> None:
         self._scope = scope
         self._memory = scope.engine.memory
         self._k = min(k, max(1, len(self._memory)))
@@ -25,21 +25,20 @@ class Vote:
         weights = np.zeros(found.shape)
         scores = np.zeros((len(found), self._memory.score_count))
         winners = np.empty(len(found), np.int64)
-        for i, lengths in enumerate(distances.tolist()):
-            votes = _votes(lengths)
+        for i, lengths in enumerate(distances):
+            votes = self._votes(found[i], lengths)
             weights[i, : len(votes)] = votes
             winners[i] = self._count(found[i, : len(votes)], votes, scores[i])
-        return Estimates(found, weights, scores, winners)
+        if not self._memory.numbers:
+            scores = scores[:, self._memory.codes()]
+        return Estimates(winners, scores, found, weights, np.full(scores.shape, np.nan))
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
         found, distances = self._scope.nearest(query[None], self._k)
-        votes = _votes(distances[0].tolist())
+        votes = self._votes(found[0], distances[0])
         scores = np.zeros(max(2, self._memory.score_count))
         winner = self._count(found[0, : len(votes)], votes, scores)
         return winner, scores.item(VALUE), scores.item(SPREAD)
-
-    def probabilities(self, scores: Array) -> Array:
-        return scores
 
     def _count(self, voters: Array, votes: list[float], scores: Array) -> int:
         """Write one query's scores, and return its winner."""
@@ -54,9 +53,17 @@ class Vote:
             scores[code] += vote
         return max(codes, key=scores.item, default=UNLABELLED)
 
+    def _votes(self, voters: Array, distances: Array) -> list[float]:
+        """Weigh rows by the inverse of their distance. Exact matches take the whole vote.
 
-def _votes(distances: list[float]) -> list[float]:
-    """Weigh rows by the inverse of their distance. Exact matches take the whole vote."""
-    votes = [distances[0] / length if length else 1.0 for length in distances if length < math.inf]
-    total = sum(votes)
-    return [vote / total for vote in votes]
+        A row that is left of a label's thinned past also votes for those that have gone.
+        """
+        lengths = distances.tolist()
+        masses = self._memory.slots.mass[voters].tolist() if lengths[0] < math.inf else []
+        votes = [
+            mass * (lengths[0] / length if length else 1.0)
+            for mass, length in zip(masses, lengths, strict=False)
+            if length < math.inf
+        ]
+        total = sum(votes)
+        return [vote / total for vote in votes]
