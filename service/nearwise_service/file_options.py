@@ -50,6 +50,7 @@ class ReadOptions:
     resample: Annotated[
         str | None, "For a monitor: a row every 10s, 5min or 1h, with each tag's latest value."
     ] = None
+    asset: Annotated[str | None, "For a fleet: the column that names each line's unit."] = None
 
 
 OPTIONS = {name: get_args(hint) for name, hint in ReadOptions.__annotations__.items()}

@@ -79,7 +79,7 @@ def test_an_accepted_drift_is_normal_from_then_on_until_it_is_removed(drifting):
 
 def test_there_is_no_drift_without_a_baseline(monitor):
     monitor.send(normal(3))
-    assert "no baseline" in monitor("GET", "/drift", status=409)
+    assert "no baseline" in monitor("GET", "/drift", status=404)
     assert "no drift" in monitor("POST", "/drift/accept", status=409)
     assert monitor.readings(expected=True)[0]["expected"] == {}
 

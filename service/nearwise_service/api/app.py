@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
 from nearwise_service import dashboard
-from nearwise_service.api import health, openapi
+from nearwise_service.api import fleets, health, openapi
 from nearwise_service.api.guard import Guard
 from nearwise_service.api.models import observations, queries, uploads
 from nearwise_service.api.models import routes as models
@@ -19,11 +19,14 @@ from nearwise_service.api.monitors import alarms, baselines, labels, readings, s
 from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.outcomes import Outcomes
 from nearwise_service.demo import plant, segments
+from nearwise_service.fleets.resource import Fleet
+from nearwise_service.fleets.sharing import share
 from nearwise_service.models.resource import Model
 from nearwise_service.monitors import rescoring
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.sensors import learning
 from nearwise_service.notices.courier import Courier
+from nearwise_service.notices.fleets import merge
 from nearwise_service.runtime.registry import Job, Runtime
 from nearwise_service.runtime.resource import Resource
 from nearwise_service.settings import Settings
@@ -39,8 +42,8 @@ async def _catch_up(runtime: Runtime, name: str) -> None:
     await rescoring.run(runtime, name)
 
 
-KINDS: list[type[Resource]] = [Model, Monitor]
 JOBS: dict[type[Resource], Job] = {Monitor: _catch_up}
+KINDS: list[type[Resource]] = [Model, Monitor, Fleet]
 # Paths are tried in order, so the busiest come first.
 ROUTERS = [
     queries.router,
@@ -53,6 +56,7 @@ ROUTERS = [
     labels.router,
     alarms.router,
     sensors.router,
+    fleets.router,
     health.router,
 ]
 DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]
@@ -71,7 +75,7 @@ class Application(Starlette):
 def create_app(settings: Settings) -> Starlette:
     """The service as an ASGI application. `app.state.runtime` holds its resources."""
     runtime = Runtime(settings, KINDS, JOBS, _take_up)
-    courier = Courier(runtime, settings)
+    courier = Courier(runtime, settings, merge)
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
@@ -79,7 +83,12 @@ def create_app(settings: Settings) -> Starlette:
         await asyncio.to_thread(runtime.open_store)
         if settings.demo:
             await segments.learn(runtime)
-        chores = [Runtime.keep_house, Runtime.take_over_jobs, *(DEMOS if settings.demo else [])]
+        chores = [
+            Runtime.keep_house,
+            Runtime.take_over_jobs,
+            share,
+            *(DEMOS if settings.demo else []),
+        ]
         tasks = [asyncio.create_task(chore(runtime)) for chore in chores]
         tasks.append(asyncio.create_task(courier.run()))
         for task in tasks:

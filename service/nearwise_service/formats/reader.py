@@ -1,9 +1,11 @@
 """The one reader. It goes through a file twice, so that no guess rests on the first rows alone."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
+from math import inf
 from typing import IO, Any
 
 import numpy as np
@@ -11,14 +13,14 @@ import numpy as np
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
-from nearwise_service.formats.columns.convert import Converter
+from nearwise_service.formats.columns.convert import Converter, texts_of
 from nearwise_service.formats.columns.pivot import LongForm, parse_period, resampled
 from nearwise_service.formats.columns.roles import Layout, RoleFinder
 from nearwise_service.formats.columns.survey import Survey
 from nearwise_service.formats.export import Export
 from nearwise_service.formats.limits import Limits
 from nearwise_service.formats.sources import Source, open_source
-from nearwise_service.formats.table import Cell, Finding, FormatError, Notes, Table
+from nearwise_service.formats.table import Cell, Chunk, Chunks, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
@@ -101,7 +103,40 @@ class Reader:
 
     def tables(self) -> Iterator[Table]:
         """The rows in parts of bounded size, which all have the same columns."""
-        tables = self._converted()
+        if self.layout.asset:
+            raise FormatError("`asset` is for a fleet's readings. Send the file to a fleet.")
+        return self._tables(self._converted(self._chunks()))
+
+    def by_asset(self, most: float = inf) -> dict[str, Table]:
+        """All the rows of each asset, read as if it had a file of its own."""
+        assert self.layout.asset
+        chunks = defaultdict[str, list[Chunk]](list)
+        for chunk in self._chunks():
+            places = defaultdict[str, list[int]](list)
+            for place, asset in enumerate(texts_of(chunk, self.layout.asset)):
+                places[asset].append(place)
+            if nameless := places.pop("", None):
+                message = f"Line {chunk.lines[nameless[0]]} names no asset, and is left out."
+                self._notes.count("no asset", message, len(nameless))
+            if len(chunks.keys() | places.keys()) > most:
+                raise FormatError(
+                    f"The column {quoted(self.layout.asset)} names more than {most:,} assets. "
+                    "Set `asset=NAME` to the column that names the units."
+                )
+            for asset, own in places.items():
+                chunks[asset].append(Chunk([], {}).extended(chunk, own))
+        if not chunks:
+            raise FormatError(f"The column {quoted(self.layout.asset)} names no asset.")
+        tables = {}
+        rows = 0
+        for asset, parts in chunks.items():
+            table = Table.join(list(self._tables(self._converted(iter(parts)))))
+            tables[asset] = replace(table, roles=self.layout.roles(self.columns))
+            rows += len(table)
+            self._limits.check(rows=rows, columns=len(table.names))
+        return tables
+
+    def _tables(self, tables: Iterator[Table]) -> Iterator[Table]:
         rows = 0
         if self._period:
             tables = resampled(tables, self._period)
@@ -124,9 +159,11 @@ class Reader:
                 "hold each value until its next, as with `resample=1min`.",
             )
 
-    def _converted(self) -> Iterator[Table]:
+    def _chunks(self) -> Chunks:
+        return iter([self._only]) if self._only else self._source.chunks(Notes())
+
+    def _converted(self, chunks: Chunks) -> Iterator[Table]:
         converter = Converter(self.layout, self._profiles, self._options, self._notes, self._timed)
-        chunks = iter([self._only]) if self._only else self._source.chunks(Notes())
         if self.layout.tag:
             long_form = LongForm(self.layout, self._limits, self._notes)
             yield from long_form.tables(chunks, converter, self._timed)
@@ -142,7 +179,7 @@ class Reader:
         if self.rows is None:
             return None
         columns: dict[str, list[Cell]] = {name: [] for name in self.columns}
-        for chunk in [self._only] if self._only else self._source.chunks(Notes()):
+        for chunk in self._chunks():
             for name, cells in columns.items():
                 cells.extend(chunk.cells(name))
         return columns
@@ -174,8 +211,8 @@ class ExportReader(Reader):
         self.layout = export.layout
         self.columns = export.columns
 
-    def _converted(self) -> Iterator[Table]:
-        return self._export.tables()
+    def tables(self) -> Iterator[Table]:
+        return self._tables(self._export.tables())
 
     def cells(self) -> None:
         """Its values are exact as they are read."""
@@ -190,6 +227,7 @@ def _with_known(options: ReadOptions, known: ReadOptions, columns: Collection[st
         feature=[*(options.feature or ()), *(free - levels).intersection(known.feature or ())],
         categorical=[*(options.categorical or ()), *levels],
         target=options.target or known.target,
+        asset=options.asset or known.asset,
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearwise.data.times import iso
 from nearwise.monitor import ProcessMonitor
-from nearwise_service.errors import Conflict
+from nearwise_service.errors import NotFound
 from nearwise_service.monitors import alarms, trends
 from nearwise_service.monitors.records import (
     READINGS,
@@ -89,7 +89,7 @@ def drift(
 ) -> Drift:
     """The present offsets, and each tag's median deviation in slices of a range."""
     if process.baseline is None:
-        raise Conflict("The monitor has no baseline to measure a drift from. Set one first.")
+        raise NotFound("The monitor has no baseline to measure a drift from. Set one first.")
     names = stored_tags(history)
     wanted = set(names if tags is None else tags).difference(process.baseline.inputs)
     columns = _columns(process, wanted)

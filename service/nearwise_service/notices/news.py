@@ -112,10 +112,10 @@ def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
 
 
 def _about_alarm(name: str, notice: Notice) -> Item:
-    tags = ", ".join(map(_plain, notice["tags"][:LEADING_TAGS])) or "none"
+    tags = ", ".join(map(plain, notice["tags"][:LEADING_TAGS])) or "none"
     details = (
-        f"Likely fault: {_plain(notice['fault'])}. Leading tags: {tags}. "
-        f"Severity {notice['severity']:,.1f} times the limit, at {_clock(notice['time'])}."
+        f"Likely fault: {plain(notice['fault'])}. Leading tags: {tags}. "
+        f"Severity {notice['severity']:,.1f} times the limit, at {clock(notice['time'])}."
     )
     headline = f"{name} {HEADLINES[notice['notice']]}"
     page = f"monitors/{name}?alarm={notice['alarm']}"
@@ -126,15 +126,15 @@ def _about_readings(name: str, summary: Summary, before: Heard, after: Heard) ->
     change = before.readings, after.readings
     if change in (("flowing", "stopped"), ("stopped", "flowing")):
         kind = "stopped" if after.readings == "stopped" else "resumed"
-        details = f"The newest is from {_clock(iso(summary['newest']))}."
+        details = f"The newest is from {clock(iso(summary['newest']))}."
         yield Item(name, kind, f"The readings of {name} have {kind}", details, f"monitors/{name}")
 
 
-def _clock(time: str) -> str:
+def clock(time: str) -> str:
     return f"{time[:10]} {time[11:19]} UTC"
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """A user's text on one line, so that it cannot pass for another part of the message."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     return MENTION.sub("@\N{ZERO WIDTH SPACE}", printable)

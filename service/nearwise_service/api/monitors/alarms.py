@@ -20,6 +20,12 @@ from nearwise_service.schemas.monitors.requests import span_between
 router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])
 
 AlarmId = Annotated[int, Path(ge=1, lt=2**63, description="The alarm's id.", examples=[1])]
+OfKind = Annotated[answers.Kind | None, Query(description="Only those of this kind.")]
+Acknowledged = Annotated[
+    bool | None, Query(description="Only those that are, or are neither that nor marked as normal.")
+]
+Order = Annotated[alarms.Order, Query(description="The latest or highest comes first.")]
+Superseded = Annotated[bool, Query(description="Include those that a rescore retired.")]
 
 
 @router.get("/alarms", **described(answer=answers.AlarmPage))
@@ -28,17 +34,12 @@ async def list_alarms(
     request: Request,
     start: Start = None,
     end: End = None,
-    kind: Annotated[answers.Kind | None, Query(description="Only those of this kind.")] = None,
-    acknowledged: Annotated[
-        bool | None,
-        Query(description="Only those that are, or that are neither that nor marked as normal."),
-    ] = None,
+    kind: OfKind = None,
+    acknowledged: Acknowledged = None,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="A page's `next`.")] = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
-    order: Annotated[
-        alarms.Order, Query(description="The latest or highest comes first.")
-    ] = "start",
-    superseded: Annotated[bool, Query(description="Include those that a rescore retired.")] = False,
+    order: Order = "start",
+    superseded: Superseded = False,
 ) -> Response:
     """The alarms that overlap a range of time."""
     page = partial(

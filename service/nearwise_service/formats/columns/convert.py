@@ -84,11 +84,11 @@ class Converter:
 
     def tags(self, chunk: Chunk) -> list[str]:
         """The tag of each line in long form. Several columns give a name like pump1.flow."""
-        parts = [_texts(chunk, name) for name in self._layout.tag]
+        parts = [texts_of(chunk, name) for name in self._layout.tag]
         return [".".join(filter(None, names)) for names in zip(*parts, strict=True)]
 
     def _badly_rated(self, chunk: Chunk, name: str) -> list[int]:
-        texts = _texts(chunk, name)
+        texts = texts_of(chunk, name)
         bad = set(filter(Ratings(name, self._profiles[name]).is_bad, set(texts)))
         rows = [row for row, text in enumerate(texts) if text in bad]
         if rows:
@@ -158,7 +158,7 @@ class Converter:
         return instants, texts
 
     def _ids(self, chunk: Chunk, name: str) -> list[str | None]:
-        texts = _texts(chunk, name)
+        texts = texts_of(chunk, name)
         seen: set[str] = set()
         for text, line in zip(texts, chunk.lines, strict=True):
             if text and text in seen and not self._strict:
@@ -172,13 +172,13 @@ class Converter:
 
     def _meta_cells(self, chunk: Chunk, name: str) -> list[Any]:
         """A column of plain numbers stays one, so that a filter can compare them."""
-        texts, found = _texts(chunk, name), self._profiles[name]
+        texts, found = texts_of(chunk, name), self._profiles[name]
         if found.numbers < found.filled or found.marks == {","}:
             return texts
         return [orjson.loads(text) if _PLAIN.fullmatch(text) else text for text in texts]
 
     def _levels(self, chunk: Chunk, name: str) -> list[str | None]:
-        texts = _texts(chunk, name)
+        texts = texts_of(chunk, name)
         blank = {"", *self._missing, *filter(ERROR_VALUE.fullmatch, set(texts))}
         return [None if text in blank else self._without_zero(text, name) for text in texts]
 
@@ -192,7 +192,7 @@ class Converter:
         if mark := self._layout.target_mark:
             numbers = self._numbers(chunk, name, mark).tolist()
             return [number if isfinite(number) else None for number in numbers]
-        texts = _texts(chunk, name)
+        texts = texts_of(chunk, name)
         labels: dict[str, str | None] = {}
         for text, line in zip(texts, chunk.lines, strict=True):
             if text not in labels:
@@ -213,7 +213,7 @@ class Converter:
         return text
 
 
-def _texts(chunk: Chunk, name: str) -> list[str]:
+def texts_of(chunk: Chunk, name: str) -> list[str]:
     column = chunk.cells(name)
     cells = column.tolist() if isinstance(column, np.ndarray) else column
     texts = {cell: unguard(as_text(cell)) for cell in set(cells)}

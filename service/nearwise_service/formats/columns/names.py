@@ -107,7 +107,8 @@ def listed(option: str, options: ReadOptions, names: Collection[str]) -> list[st
 
 def mentioned(options: ReadOptions, names: Collection[str]) -> set[str]:
     """Every column that an option gives a role."""
-    texts = filter(None, [options.label, options.id, options.time, options.tag, options.value])
+    given = (options.label, options.id, options.time, options.tag, options.value, options.asset)
+    texts = filter(None, given)
     single = {lookup(part, names) or "" for text in texts for part in [text, *text.split(",")]}
     return single.union(*(listed(option, options, names) for option in LIST_ROLES))
 

@@ -34,6 +34,7 @@ class Layout:
     label: str | None = None
     target_mark: str | None = None
     id: str | None = None
+    asset: str | None = None
     time_columns: list[str] = field(default_factory=list)
     time: TimeFormat | None = None
     tag: list[str] = field(default_factory=list)
@@ -47,6 +48,7 @@ class Layout:
         """Each column's role, in the file's order."""
         groups: dict[str, Iterable[str | None]] = {
             "id": [self.id],
+            "asset": [self.asset],
             "label": [self.label],
             "time": self.time_columns,
             "tag": self.tag,
@@ -85,6 +87,7 @@ class RoleFinder:
     def find(self, separator: str) -> Layout:
         layout = self._layout
         free = self._free
+        layout.asset = self._options.asset and self._take("asset")
         layout.label = self._take("label")
         layout.id = self._take_id()
         self._take_time()
@@ -192,6 +195,8 @@ class RoleFinder:
                 f"each a tag, set `tag={','.join(telling + tags)}` and "
                 f"`value={','.join(values[:20]) or 'NAME'}`. If the lines are all one series, set "
                 f"`ignore={','.join(telling)}`; a second value for one time is then left out."
+                + f" If each is a like unit, send the file to a fleet, with `asset={telling[0]}`."
+                * (not self._for_model and len(telling) == 1)
             )
         is_asked = options.tag or options.value
         if not (tags and values and self._layout.time) or set(values) & set(tags):
@@ -231,7 +236,7 @@ class RoleFinder:
         # A model keeps such a column in its rows, unless the lines are to be gathered by time.
         if not layout.time or (self._for_model and not (tags or self._times_repeat())):
             return []
-        return series.telling_columns(self._sample, layout.time, columns, tags)
+        return series.telling_columns(self._sample, layout.time, columns, [*self._asset, *tags])
 
     def _is_long(self, tags: list[str], numeric: list[str], *, by_name: bool) -> bool:
         """Whether each line holds one tag's value, by the names or else by the shape."""
@@ -255,12 +260,16 @@ class RoleFinder:
             return named and (tag.startswith(("tag", "var")) or (alone and not self._for_model))
         return named or (alone and (is_value or self._times_repeat()))
 
+    @property
+    def _asset(self) -> list[str]:
+        return [self._layout.asset] if self._layout.asset else []
+
     def _times_repeat(self) -> bool:
         return self._count() < 0.6 * len(self._sample.lines)
 
     def _count(self, *columns: str) -> int:
         """How many lines of the sample differ in their time or in these columns."""
-        cells = map(self._sample.cells, [*self._layout.time_columns, *columns])
+        cells = map(self._sample.cells, [*self._layout.time_columns, *self._asset, *columns])
         return len(set(zip(*cells, strict=True)))
 
     def _check_tags_have_one_unit(self) -> None:

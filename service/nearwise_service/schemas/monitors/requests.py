@@ -146,14 +146,15 @@ class TimeRange(Strict):
         return span_between(self.start, self.end)
 
 
+Ranges = Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR]
+
+
 class NewBaseline(Strict):
     """Stretches of normal operation: some `ranges`, those of an earlier baseline, or both."""
 
     model_config = example({"ranges": [{"start": START, "end": END}]})
 
-    ranges: Annotated[list[TimeRange], Field(max_length=1000), FIRST_ERROR] = Field(
-        default_factory=list
-    )
+    ranges: Ranges = Field(default_factory=list)
     id: Id | None = Field(None, description="The earlier baseline's.")
 
 

@@ -1,0 +1,147 @@
+"""Alarms across monitors: the list of them all, and those that have a common cause.
+
+Half of a fleet seldom breaks at once. If it alarms at once, something that all its members share
+has changed, such as the weather, a supply or a sensor.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from statistics import median
+
+from nearwise.errors import InputError
+from nearwise_service.fleets import members
+from nearwise_service.fleets.members import Stored
+from nearwise_service.fleets.resource import Fleet, fleet_of
+from nearwise_service.monitors import alarms
+from nearwise_service.runtime.replica import not_found
+from nearwise_service.schemas.fleets import AllAlarms, CommonCause, MemberAlarm
+from nearwise_service.schemas.monitors.answers import Kind
+from nearwise_service.schemas.monitors.times import Span, joined, key_of_iso
+from nearwise_service.store import Address, Store
+
+FEWEST_MEMBERS = 3
+# Alarms open "at once" within the longer of so many periods and so many seconds.
+AT_ONCE_PERIODS = 10
+AT_ONCE_SECONDS = 60
+LONGEST_CHAIN = 4  # In those windows: how far from a span the start of a cause is looked for.
+REPORTED_TAGS = 5
+
+Rank = tuple[float, int, str]
+
+
+def find(fleet: Sequence[Stored], span: Span) -> list[CommonCause]:
+    """The common causes among the sudden alarms that opened in or near a span, oldest first."""
+    watching = [each for each in fleet if each.summary["limit"] is not None]
+    quorum = max(FEWEST_MEMBERS, len(watching) / 2)
+    if len(watching) < quorum:
+        return []
+    window = _window(watching)
+    around = Span(span.start - LONGEST_CHAIN * window, span.end + window)
+    found = [alarm for each in watching for alarm in _alarms(each, around, ["sudden"])]
+    opened = sorted((alarm for alarm in found if around.holds(alarm["start"])), key=_start)
+    crowded = []
+    recent = Counter[str]()
+    first = 0
+    for last, alarm in enumerate(opened):
+        recent[alarm["monitor"]] += 1
+        while _start(alarm) - _start(opened[first]) > window:
+            recent -= Counter([opened[first]["monitor"]])
+            first += 1
+        if len(recent) >= quorum:
+            crowded.append(Span(first, last))
+    causes = [_cause(opened[first : last + 1]) for first, last in joined(crowded)]
+    return [cause for cause in causes if Span.of(cause).overlaps(span)]
+
+
+def page(
+    store: Store,
+    span: Span,
+    count: int,
+    *,
+    fleet: str | None,
+    order: alarms.Order,
+    before: str | None,
+    kinds: Sequence[Kind],
+    acknowledged: bool | None,
+    superseded: bool,
+) -> AllAlarms:
+    """The first `count` alarms of all monitors, or of a fleet's, after the place `before`."""
+
+    def rank(alarm: MemberAlarm) -> Rank:
+        value = _start(alarm) if order == "start" else alarm["severity"]
+        return value, alarm["id"], alarm["monitor"]
+
+    fleets = members.stored(store)
+    if fleet is not None and fleet not in fleets:
+        raise not_found(Address(Fleet.kind, fleet))
+    monitors = [each for name in fleets if fleet in (None, name) for each in fleets[name]]
+    last = None if before is None else _rank(before)
+    if last is not None and order == "start":
+        span = Span(span.start, int(max(span.start, min(span.end, last[0]))))
+    lists = (_alarms(each, span, kinds, acknowledged, superseded) for each in monitors)
+    merged = heapq.merge(*lists, key=rank, reverse=True)
+    later = (alarm for alarm in merged if last is None or rank(alarm) < last)
+    if order == "start":
+        best = list(islice(later, count + 1))
+    else:
+        best = heapq.nlargest(count + 1, later, key=rank)
+    shown = best[:count]
+    for name in fleets.keys() - {None}:
+        _mark(fleets[name], [alarm for alarm in shown if fleet_of(alarm["monitor"]) == name])
+    return {"alarms": shown, "next": "~".join(map(str, rank(best[-2]))) if best[count:] else None}
+
+
+def _mark(fleet: Sequence[Stored], shown: Sequence[MemberAlarm]) -> None:
+    """Give some of a fleet's alarms the common cause that each is part of."""
+    if shown:
+        starts = list(map(_start, shown))
+        for cause in find(fleet, Span(min(starts), max(starts))):
+            for alarm in shown:
+                if alarm["id"] in cause["alarms"].get(alarm["monitor"], ()):
+                    alarm["common_cause"] = cause["start"]
+
+
+def _alarms(
+    monitor: Stored,
+    span: Span,
+    kinds: Sequence[Kind],
+    acknowledged: bool | None = None,
+    superseded: bool = False,
+) -> Iterator[MemberAlarm]:
+    found = alarms.overlapping(monitor.history, span, kinds, superseded)
+    for alarm in alarms.having(found, acknowledged):
+        yield {**alarm, "monitor": monitor.name, "common_cause": None}
+
+
+def _cause(together: Sequence[MemberAlarm]) -> CommonCause:
+    ids: dict[str, list[int]] = {}
+    for alarm in together:
+        ids.setdefault(alarm["monitor"], []).append(alarm["id"])
+    leading = Counter(filter(None, map(alarms.leading_tag, together)))
+    return {
+        "start": together[0]["start"],
+        "end": together[-1]["start"],
+        "alarms": ids,
+        "severity": max(alarm["severity"] for alarm in together),
+        "unacknowledged": sum(map(alarms.needs_attention, together)),
+        "tags": [{"tag": tag, "alarms": n} for tag, n in leading.most_common(REPORTED_TAGS)],
+    }
+
+
+def _window(fleet: Sequence[Stored]) -> int:
+    period = median(each.summary["period"] or 0 for each in fleet)
+    return round(1e6 * max(AT_ONCE_PERIODS * period, AT_ONCE_SECONDS))
+
+
+def _start(alarm: MemberAlarm) -> int:
+    return key_of_iso(alarm["start"])
+
+
+def _rank(place: str) -> Rank:
+    try:
+        value, id, monitor = place.split("~")
+        return float(value), int(id), monitor
+    except ValueError:
+        raise InputError("'before' is not a page's `next`. Send that as you got it.") from None

@@ -1,0 +1,42 @@
+"""One item in the place of a fleet's alarms that have a common cause."""
+
+from nearwise_service.fleets import causes, members
+from nearwise_service.fleets.resource import fleet_of
+from nearwise_service.notices.news import LEADING_TAGS, Item, clock, plain
+from nearwise_service.schemas.fleets import CommonCause
+from nearwise_service.schemas.monitors.times import Span, key_of
+from nearwise_service.store import Store
+
+# An alarm starts some readings before its notice, and those of one cause start at various times.
+LOOK_BACK = 86_400 * 10**6
+
+
+def merge(store: Store, items: list[Item]) -> list[Item]:
+    """The first few alarms of a common cause may have been told before it showed."""
+    fleets = members.stored(store)
+    for name in fleets.keys() - {None}:
+        opened = {
+            place: item.notice
+            for place, item in enumerate(items)
+            if item.notice and item.kind == "alarm" and fleet_of(item.subject) == name
+        }
+        if name is None or not opened:
+            continue
+        times = [key_of(notice["time"]) for notice in opened.values()]
+        for cause in causes.find(fleets[name], Span(min(times) - LOOK_BACK, max(times))):
+            for place, notice in opened.items():
+                if notice["alarm"] in cause["alarms"].get(items[place].subject, ()):
+                    items[place] = _about(name, len(fleets[name]), cause)
+    return list({item.once or place: item for place, item in enumerate(items)}.values())
+
+
+def _about(fleet: str, size: int, cause: CommonCause) -> Item:
+    tags = ", ".join(plain(each["tag"]) for each in cause["tags"][:LEADING_TAGS]) or "none"
+    return Item(
+        subject=fleet,
+        kind="alarm",
+        headline=f"{len(cause['alarms']):,} of the {size:,} units of {fleet} are in alarm at once",
+        details=f"Look for a common cause. Leading tags: {tags}. From {clock(cause['start'])}.",
+        page=f"fleets/{fleet}",
+        once=f"{fleet} {cause['start']}",
+    )
