@@ -15,11 +15,14 @@ __all__ = [
     "Capacity",
     "ConstraintScore",
     "Contribution",
+    "Estimate",
     "Excursion",
     "FaultLibrary",
     "HardRow",
+    "Influence",
     "KNNClassifier",
     "KNNRegressor",
+    "LabSample",
     "LabelScore",
     "Learner",
     "Match",
@@ -33,7 +36,9 @@ __all__ = [
     "ProcessMonitor",
     "Row",
     "Scorecard",
+    "SensorErrors",
     "Signature",
+    "SoftSensor",
     "Verdict",
     "Written",
     "load",
@@ -69,6 +74,7 @@ _EXPORTS = {
     "prediction.predictor": ["Prediction"],
     "prediction.scorecard": ["LabelScore", "Scorecard"],
     "regressor": ["KNNRegressor"],
+    "sensor": ["Estimate", "Influence", "LabSample", "SensorErrors", "SoftSensor"],
     "snapshot": ["load"],
 }
 
@@ -100,6 +106,7 @@ if TYPE_CHECKING:
     from nearwise.prediction.predictor import Prediction
     from nearwise.prediction.scorecard import LabelScore, Scorecard
     from nearwise.regressor import KNNRegressor
+    from nearwise.sensor import Estimate, Influence, LabSample, SensorErrors, SoftSensor
     from nearwise.snapshot import load
 else:
 

@@ -18,14 +18,14 @@ from nearwise.errors import NewerFormatError, SnapshotError
 
 VERSION = 3
 HEADER = "header.json"
-KINDS = ("OnlineLDML", "OnlineITML", "LEGO", "ProcessMonitor")
+KINDS = ("OnlineLDML", "OnlineITML", "LEGO", "ProcessMonitor", "SoftSensor")
 
 Arrays = dict[str, NDArray[Any]]
 File = str | os.PathLike[str] | IO[bytes]
 
 
 def load(path: File) -> Any:
-    """Open a learner or a monitor that `save` wrote.
+    """Open a learner, a monitor or a soft sensor that `save` wrote.
 
     A snapshot holds only JSON and numbers, and they are checked, so it is safe to open one from
     elsewhere.

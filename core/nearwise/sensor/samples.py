@@ -57,6 +57,11 @@ class SensorErrors(NamedTuple):
     error: float
     holding_error: float
 
+    @property
+    def better(self) -> bool:
+        """Whether the sensor's error is the smaller by a tenth or more."""
+        return self.error < 0.9 * self.holding_error
+
 
 def believed(samples: Sequence[LabSample]) -> NDArray[np.bool_]:
     """Tell which samples, in time order, are not mistyped.
