@@ -85,13 +85,13 @@ class Visitor:
             self.dialog.get_by_label(label, exact=True).fill(text)
         self.press(action, self.dialog)
 
-    def drop(self, *files):
+    def drop(self, *files, at=(200, 200)):
         """Drop files from the disk on the page, through the browser's own input events."""
         session = self.page.context.new_cdp_session(self.page)
         data = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
         for step in ("dragEnter", "dragOver", "drop"):
             session.send(
-                "Input.dispatchDragEvent", {"type": step, "x": 200, "y": 200, "data": data}
+                "Input.dispatchDragEvent", {"type": step, "x": at[0], "y": at[1], "data": data}
             )
         session.detach()
 

@@ -14,6 +14,8 @@ def test_the_simulated_plant_has_a_known_fault_and_an_unknown_one(tmp_path):
             monitor.alarms(start=taught + later, end=taught + later)
             for later in (plant.LEAK.stop - plant.FOULING.stop, plant.CYCLE)
         )
+        wait_until(lambda: monitor("GET", "/sensors/viscosity")["estimate"], "an estimate")
+        wait_until(lambda: monitor("GET", "/sensors/viscosity")["better"], "the sensor")
         with monitor.events() as events:
             verdict = next(data for _, kind, data in events if kind == "verdict")
     assert (fouling["fault"], fouling["tags"][0]["tag"][:7]) == ("fouled cooler", "coolant")

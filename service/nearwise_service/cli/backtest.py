@@ -42,13 +42,13 @@ def backtest(
     file: TableFile,
     options: ReadOptions,
     normal: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar="FROM..TO",
             help="When the process ran well: 2026-03-01..2026-03-07, or rows 1..500. "
             "Repeat it for several stretches.",
         ),
-    ],
+    ] = None,
     false_alarm_rate: Annotated[
         float, typer.Option(help="The share of normal rows that may pass the limit.")
     ] = 0.01,
@@ -80,6 +80,22 @@ def backtest(
     frozen_after: Annotated[int | None, _setting("Equal values that make a tag frozen.")] = None,
     memory: Annotated[int | None, _setting("The most rows kept for naming faults.")] = None,
     seed: Annotated[int | None, _setting("Seeds the learner that names faults.")] = None,
+    sensor: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Try a soft sensor for this lab value, not a monitor."),
+    ] = None,
+    lab: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="The lab's file, if FILE lacks that column."
+        ),
+    ] = None,
+    lab_delay: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long the lab takes: 4h, or rows.")
+    ] = None,
+    lab_every: Annotated[
+        int | None, typer.Option(min=1, help="Learn one lab value in so many, and judge on all.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a monitor over a file of history, and report its alarms.
@@ -89,11 +105,14 @@ def backtest(
     import numpy as np
 
     from nearwise_service.cli.inputs import opened, read_all, seekable
+    from nearwise_service.cli.sensor import LabFlags, try_sensor
     from nearwise_service.formats.columns import names
     from nearwise_service.studies import backtest as study
     from nearwise_service.studies.history import History
     from nearwise_service.studies.plot import write_plot
 
+    labs = LabFlags(sensor or "", lab, lab_delay, lab_every)
+    labs.check(has_normal=bool(normal))
     if period is not None and not 1e-6 <= period <= 1e8:
         raise typer.BadParameter("Give a positive number of seconds.", param_hint="--period")
     if not all("=" in text for text in treatment or ()):
@@ -135,9 +154,12 @@ def backtest(
             "tag": names.require("running", tag, history.tags),
             "above" if sign == ">" else "below": float(threshold),
         } | ({} if settle is None else {"settle": settle})
+    if sensor:
+        try_sensor(history, options, labs, flags.get("running"), plot, as_json)
+        return
     settings = {name: value for name, value in flags.items() if value is not None}
     baseline = np.zeros(len(history.times), bool)
-    for stretch in normal:
+    for stretch in normal or ():
         baseline[history.stretch(stretch)] = True
     if baseline.all():
         raise ValueError("The normal stretch covers the whole file, which leaves nothing to watch.")

@@ -1,8 +1,8 @@
 """The monitor `simulated-plant`, fed by a simulated cooled tank. No real process is behind it.
 
 Every five minutes the cooler fouls, a fault that the monitor has been taught, and later the tank
-leaks, which it has not. A reading depends on its second alone, so workers that share a store send
-the same readings, and each counts once.
+leaks, which it has not. A lab measures the product's viscosity, for a soft sensor. A reading
+depends on its second alone, so workers that share a store send the same ones, and each counts once.
 """
 
 import asyncio
@@ -17,8 +17,10 @@ from nearwise.data.features import NamedMatrix
 from nearwise_service.errors import Refusal, Unavailable
 from nearwise_service.monitors import baselines, intake, labels
 from nearwise_service.monitors.resource import Monitor, default_config
+from nearwise_service.monitors.sensors import samples
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
+from nearwise_service.schemas.monitors.sensors import SensorSettings
 from nearwise_service.schemas.monitors.times import Span, key_of
 from nearwise_service.settings import Limits
 
@@ -30,6 +32,9 @@ CYCLE = 300
 FOULING, LEAK = range(60, 110), range(200, 240)
 ONSET_SECONDS = 8
 BASELINE_CYCLES = 4
+LAB_VALUE = "viscosity"
+LAB_EVERY = 20
+LAB_DELAY = 10
 # tag: the deviation of its sensor's noise
 SENSORS = {
     "feed_valve": 0.15,
@@ -82,11 +87,22 @@ def simulate(second: int, faulty: bool = True) -> list[float]:
     return readings
 
 
+def viscosity(second: int) -> float:
+    """What the lab finds. It follows the feed's flow after 3 seconds, and its heat after 12."""
+    flow = dict(zip(SENSORS, simulate(second - 3), strict=True))["feed_flow"]
+    heat = dict(zip(SENSORS, simulate(second - 12), strict=True))["feed_temperature"]
+    noise = np.random.default_rng([second, 1]).normal(scale=0.15)
+    return round(30 + 2 * (flow - 12) - 1.5 * (heat - 70) + noise, 2)
+
+
 async def feed(runtime: Runtime) -> None:
     """Give a new monitor a past, then send a reading each second until cancelled."""
     limits, now = runtime.limits, int(time.time())
     await runtime.write(Monitor, NAME, partial(_teach, now=now, limits=limits), create=CONFIG)
+    runtime.start_job(Monitor, NAME)
     while True:
+        if now % LAB_EVERY == LAB_DELAY:
+            runtime.start_job(Monitor, NAME)
         await asyncio.sleep(1 - time.time() % 1)
         last, now = now, int(time.time())
         seconds = range(max(last + 1, now - CYCLE), now + 1)
@@ -102,6 +118,7 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     first_cycle = now - now % CYCLE - 2 * CYCLE
     normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
     taught = range(first_cycle, first_cycle + LEAK.start)
+    samples.set_up(monitor, transaction, LAB_VALUE, SensorSettings(), limits)
     _send(monitor, transaction, normal, limits, faulty=False)
     history = transaction.history
     choice = baselines.Choice([_span(normal)])
@@ -122,6 +139,10 @@ def _send(
         NamedMatrix(tuple(SENSORS), values), [key_of(second) for second in seconds]
     )
     intake.take(monitor, transaction, batch, limits, verdicts=False)
+    if LAB_VALUE in monitor.sensors.named:
+        sampled = [second - LAB_DELAY for second in seconds if second % LAB_EVERY == LAB_DELAY]
+        found = {key_of(second): viscosity(second) for second in sampled}
+        samples.add(monitor, transaction, LAB_VALUE, found, limits)
 
 
 def _span(seconds: range) -> Span:

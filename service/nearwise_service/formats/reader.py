@@ -25,6 +25,7 @@ from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
 UNLIMITED = Limits()
+SPARSE = "Missing from most rows"  # It opens a warning that does not concern a lab's values.
 
 
 class Reader:
@@ -155,7 +156,7 @@ class Reader:
         if sparse := list(compress(table.names, np.isnan(table.values).mean(axis=0) > 0.5)):
             self._notes.count(
                 "sparse",
-                f"Missing from most rows: {quoted(*sparse)}. If tags are logged when they change, "
+                f"{SPARSE}: {quoted(*sparse)}. If tags are logged when they change, "
                 "hold each value until its next, as with `resample=1min`.",
             )
 

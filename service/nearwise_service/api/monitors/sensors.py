@@ -23,6 +23,7 @@ from nearwise_service.api.routing import Router
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.formats import Table
 from nearwise_service.formats.columns import names
+from nearwise_service.formats.reader import SPARSE
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.sensors import learning, samples
 from nearwise_service.runtime.limits import check_shape
@@ -177,4 +178,4 @@ def _from_table(
     place = table.names.index(names.require("column", column, table.names))
     keys = [key_of(moment) for moment in table.times.tolist()]
     values, warnings = samples.by_time(keys, table.values[:, place].tolist())
-    return values, [*table.warnings, *warnings]
+    return values, [each for each in table.warnings if not each.startswith(SPARSE)] + warnings

@@ -32,7 +32,6 @@ from nearwise_service.store import History
 MEMORY = 800  # The newest lab values that a sensor learns from.
 MOST_SENSORS = 16
 BYTES_A_TAG = 1 << 20
-CLEAR_GAIN = 0.9  # An error that is more than this share of holding's is no real gain.
 
 
 def stream(name: str) -> str:
@@ -120,7 +119,7 @@ def describe(monitor: Monitor, name: str, history: History) -> SensorState:
         judged=errors.samples if errors else 0,
         error=errors.error if errors else None,
         holding_error=errors.holding_error if errors else None,
-        better=errors.error < CLEAR_GAIN * errors.holding_error if errors else None,
+        better=errors.better if errors else None,
         tags=[
             Influence(tag=str(tag), share=share, delay=delay)
             for tag, share, delay in (learned.influences if learned else ())

@@ -59,10 +59,14 @@ class SensorState(TypedDict):
 
 
 class SensorList(TypedDict):
+    """A monitor's sensors, by name."""
+
     sensors: list[SensorState]
 
 
 class SampleCounts(TypedDict):
+    """What became of the lab values of a request."""
+
     accepted: Annotated[int, about("Lab values stored for new times.")]
     corrected: Annotated[int, about("Those that replaced another value for their time.")]
     repeated: Annotated[int, about("Those that were stored already.")]
@@ -85,5 +89,7 @@ class Sample(TypedDict):
 
 
 class SamplePage(TypedDict):
+    """Lab values, newest first."""
+
     samples: list[Sample]
     next: Annotated[str | None, about("Send it as `before` for the next page.")]

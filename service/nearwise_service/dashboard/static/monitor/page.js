@@ -13,13 +13,14 @@ import { driftCard } from "./drift.js";
 import { labelsCard } from "./labels.js";
 import { reportCard } from "./report.js";
 import { rescoringBanner } from "./rescoring.js";
+import { sensorsCard } from "./sensors.js";
 import { editSettings } from "./settings.js";
 import { shelve } from "./shelving.js";
 import { statusCards } from "./status.js";
 import { timelineCard } from "./timeline.js";
 
 // The cards below the chart and the alarms. Each takes the monitor, and gives {element, update}.
-const DETAILS = [alarmCard, driftCard, labelsCard, baselineCard, reportCard];
+const DETAILS = [alarmCard, sensorsCard, driftCard, labelsCard, baselineCard, reportCard];
 // The buttons beside the title, with what each does to the monitor.
 const TOOLS = { Settings: editSettings, Shelve: shelve };
 // After these events, anything that was fetched of the history may be out of date.
