@@ -15,6 +15,7 @@ from tests.servers import free_port
 
 COMMANDS = [
     "serve",
+    "sample",
     "evaluate",
     "backtest",
     "send",

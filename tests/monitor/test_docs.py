@@ -1,11 +1,7 @@
 """The examples of the two pages, run as they stand."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +12,7 @@ from nearwise_service.monitors.resource import default_config
 from nearwise_service.schemas.monitors.requests import MonitorSettings
 from tests.monitor.client import MonitorClient
 from tests.monitor.rig import normal
-from tests.pages import blocks
+from tests.pages import blocks, run_shell
 from tests.servers import in_process, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -33,22 +29,9 @@ def export(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run_shell(page, http):
-    if shutil.which("curl") is None:
-        pytest.skip("curl is not installed")
-    url = str(http.base_url).rstrip("/")
-    script = "".join(blocks(DOCS / page, "sh")).replace("http://127.0.0.1:8000", url)
-    script = re.sub(r"curl --no-buffer .*", "", script)  # An event stream has no end.
-    script = script.replace("curl ", "curl --silent --fail-with-body --noproxy '*' ")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = os.environ | {"NEARWISE_URL": url, "PATH": path}
-    result = subprocess.run(["sh", "-ec", script], env=variables, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-1000:] + result.stderr
-
-
 def test_from_an_export_to_a_live_alarm(export):
     with in_process("nearwise.db") as http:
-        run_shell("monitoring.md", http)
+        run_shell("docs/monitoring.md", http)
         state = MonitorClient(http, "pump")("GET")
     assert list(state["labels"]) == ["worn impeller", "leak"]
     assert (state["last"]["missing"], state["seen"]) == ([], 3 * 720 + 1)
@@ -63,7 +46,7 @@ def test_the_routes_page(tmp_path):
     with in_process(tmp_path / "nearwise.db", demo=True) as http:
         monitor = MonitorClient(http, plant.NAME)
         wait_until(lambda: http.get(monitor.url).is_success, "the plant")
-        run_shell("monitor-api.md", http)
+        run_shell("docs/monitor-api.md", http)
         assert monitor("GET", "/alarms/2")["label"] == "tank leak"
 
 

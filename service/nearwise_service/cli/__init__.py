@@ -19,6 +19,7 @@ from nearwise_service.cli import (
     notify,
     output,
     predict,
+    sample,
     send,
     serve,
 )
@@ -36,6 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(serve.serve)
+app.command()(sample.sample)
 app.command()(evaluate.evaluate)
 app.command()(backtest.backtest)
 app.command()(send.send)

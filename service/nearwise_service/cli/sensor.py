@@ -82,14 +82,15 @@ def _show(result: dict[str, Any]) -> None:
     def length(delay: float) -> str:
         if result["unit"] == "rows":
             return f"{delay:,.0f} rows"
-        return str(timedelta(seconds=round(delay, 3)))
+        return f"{delay:.3g} s" if delay < 60 else str(timedelta(seconds=round(delay)))
 
     share = "Each" if result["every"] == 1 else f"One in {result['every']:,}"
     when = f"{length(result['delay'])} after its sample" if result["delay"] else "at once"
     output.say(
-        f"Lab values of {result['sensor']}: {result['samples']:,}. {share} is learned, {when}."
-        + " --lab-delay gives the time that the lab takes." * (not result["delay"])
+        f"Lab values of {result['sensor']}: {result['samples']:,}. {share} is learned {when}."
     )
+    if not result["delay"]:
+        output.say("If the lab takes time, give it with --lab-delay.")
     if result["doubted"]:
         output.say(f"Set aside as mistyped: {len(result['doubted']):,}. --json lists them.")
     output.table(
