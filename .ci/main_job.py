@@ -5,11 +5,14 @@ With `--extras`, use each optional dependency too.
 
 import csv
 import importlib
+import os
 import random
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.metadata import version
 from pathlib import Path
+from threading import Thread
 
 from servers import serving
 
@@ -25,9 +28,9 @@ rows = [[rng.gauss(4 * hot, 1), rng.gauss(0, 50), hot] for hot in [0, 1] * 200]
 query = {"point": {"heat": 4, "noise": 0}, "k": 3}
 
 
-def command(*words):
+def command(*words, **variables):
     program = Path(sys.executable).with_name("nearwise")
-    return subprocess.run([program, *words], check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.check_output([program, *words], env=os.environ | variables, text=True)
 
 
 def learn(server, file):
@@ -49,6 +52,21 @@ def monitor(server):
     assert send(range(500, 510), 20)["verdicts"][-1]["state"] == "alarm"
 
 
+def tell_a_webhook():
+    heard = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Webhook) as hook:
+        Thread(target=hook.handle_request, daemon=True).start()
+        command("test-notify", NEARWISE_NOTIFY=f"json://127.0.0.1:{hook.server_port}")
+    assert b"nearwise" in heard[0], heard
+
+
 def use_extras(server):
     import openpyxl
     import pyarrow.csv
@@ -65,6 +83,7 @@ def use_extras(server):
     learn(server, "oven.xlsx")
     points, labels = [row[:2] for row in rows], [row[2] for row in rows]
     assert ITML().fit_transform(points, labels).shape == (len(rows), 2)
+    tell_a_webhook()
     for module in ("bridges.mqtt.bridge", "bridges.opcua.bridge", "store.postgres"):
         importlib.import_module(f"nearwise_service.{module}")
 

@@ -10,7 +10,7 @@ import pytest
 from tests.pages import ROOT, blocks
 from tests.servers import in_process
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_the_readmes_python_example(capsys):

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, load
-from nearwise.prediction.scorecard import Scorecard
+from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, Scorecard, load
 
 
 @cache

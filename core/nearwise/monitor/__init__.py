@@ -8,7 +8,7 @@ from nearwise.monitor.faults.library import FaultLibrary, Match
 from nearwise.monitor.faults.signature import Signature
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.recording import baseline_runs
-from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.settings import MonitorSettings, is_off
 from nearwise.monitor.stream.accepted import AcceptedDrift
 from nearwise.monitor.stream.evidence import Candidate, Contribution
 from nearwise.monitor.stream.verdict import Alarm, Kind, Notice, Reason, State, Verdict
@@ -38,6 +38,7 @@ __all__ = [
     "Verdict",
     "baseline_runs",
     "fit_baseline",
+    "is_off",
     "rows_needed",
     "shortest_gap",
 ]

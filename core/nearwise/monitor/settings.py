@@ -60,13 +60,16 @@ class MonitorSettings:
         return replace(self, **changes)
 
     def only(self, names: tuple[str, ...]) -> dict[str, Any]:
+        """Return the settings of these names."""
         return {name: getattr(self, name) for name in names}
 
     def to_json(self) -> dict[str, Any]:
+        """Return the settings in a form that keeps each tag's type through JSON."""
         return asdict(self) | {"treatments": list(self.treatments.items())}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Undo `to_json`."""
         given = dict(saved)
         given["treatments"] = {from_json(tag): how for tag, how in given["treatments"]}
         if given.get("running"):

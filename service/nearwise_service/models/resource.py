@@ -14,7 +14,6 @@ from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import as_text
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError, NewerFormatError, SnapshotError
-from nearwise.learners.settings import AUTO_BYTES, FEWEST_AUTO_ROWS
 from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
 from nearwise_service.labels import YES_OR_NO, respelt
@@ -28,7 +27,8 @@ NOT_A_CATEGORY = (
     "this is not a number. Send a number, or null if it is missing. Text needs a model that was "
     "created with the feature among its `categorical`."
 )
-AUTO_MODEL_BYTES = 2.2 * AUTO_BYTES  # Rows with labels, rows without, and the metric.
+WIDE = 1000  # So many features fill all the bytes of an automatic memory.
+SMALL_MEMORY = 8192
 PLACE = re.compile(r"0|[1-9][0-9]{0,8}")
 FORMAT = 3  # Of `Model.dump`.
 
@@ -295,8 +295,8 @@ def default_config(limits: Limits) -> Mapping[str, Any]:
 
 @cache
 def _default_config(most_bytes: int) -> Mapping[str, Any]:
-    """Under a low limit, an automatic memory could outgrow it, so the memory is the least."""
-    memory = "auto" if most_bytes >= AUTO_MODEL_BYTES else FEWEST_AUTO_ROWS
+    """Under a low limit, an automatic memory could outgrow it, so the memory is small."""
+    memory = "auto" if OnlineLDML().max_nbytes(WIDE) <= most_bytes else SMALL_MEMORY
     return Model.create({"algorithm": "ldml", "memory": memory}).config
 
 

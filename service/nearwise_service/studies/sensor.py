@@ -13,8 +13,7 @@ from plotly import graph_objects as go
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise.monitor import shortest_gap
-from nearwise.monitor.settings import is_off
+from nearwise.monitor import is_off, shortest_gap
 from nearwise.sensor import MOST_TAGS, SensorErrors, SoftSensor
 from nearwise_service.formats.reader import SPARSE
 from nearwise_service.formats.table import Floats

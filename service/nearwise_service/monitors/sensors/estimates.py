@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from nearwise.data.features import NamedMatrix
-from nearwise.monitor.settings import is_off
+from nearwise.monitor import is_off
 from nearwise_service.monitors.records import READINGS, Floats, severities_and_values
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import Stretch
