@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements/pins.txt
 PUBLIC := nearwise nearwise.monitor nearwise.batch nearwise.errors \
 	nearwise_service.client nearwise_service.schemas.models.answers \
-	nearwise_service.schemas.monitors.answers
+	nearwise_service.schemas.monitors.answers nearwise_service.schemas.fleets
 
 .PHONY: run kernels test lint reference benchmarks pins
 

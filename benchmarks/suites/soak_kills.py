@@ -1,4 +1,4 @@
-"""Kill workers that write, fit, rescore, rename and delete, and count what is lost."""
+"""Kill workers that write, fit, rescore, rename, delete and feed a fleet, and count the losses."""
 
 import random
 import time
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from benchmarks.bench import Bench, BenchmarkError
-from tests.ops.ledger import Administrator, Audit, Ledger, Operator, over_and_over
+from tests.ops.ledger import Administrator, Audit, FleetKeeper, Ledger, Operator, over_and_over
 from tests.ops.workers import working
 from tests.servers import POSTGRES_PROGRAMS, postgres
 
@@ -29,7 +29,9 @@ def run(bench: Bench) -> None:
     if any(row["wrong scores"] for row in rows):
         raise BenchmarkError("a rescore that was killed left other scores than one that was not")
     if any(row["wrong counts"] for row in rows):
-        raise BenchmarkError("a retry was lost or doubled after a rename or a deletion")
+        raise BenchmarkError(
+            "a retry was lost or doubled after a rename or a deletion, or in a fleet"
+        )
 
 
 def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
@@ -43,7 +45,9 @@ def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
         operator = Operator(ledger, *(worker.http for worker in workers))
         clients = (workers[n % count].http for n in range(CLIENTS))
         administrator = Administrator(*(worker.http for worker in workers))
+        keeper = FleetKeeper(*(worker.http for worker in workers))
         with (
+            over_and_over(keeper.take_turn),
             over_and_over(operator.correct),
             over_and_over(administrator.take_turn),
             ledger.writing(*clients) as advance,
@@ -60,13 +64,15 @@ def survive(bench: Bench, store: str | None, count: int) -> dict[str, Any]:
         rescores, wrong_scores = operator.rescores, operator.wrong_scores(workers[0].http)
         workers[0].restart()
         audit = ledger.audit(workers[0].http)
+        wrong_members = keeper.wrong_members()
     return {
         "kills": KILLS + KILLS_IN_LAST_RESCORE,
         "baselines and rescores": rescores,
         "renames and deletions": administrator.renames + administrator.deletions,
+        "requests to a fleet": keeper.requests,
         "writes cut off and retried": len(ledger.cut_off),
         "rows acknowledged": sum(len(serials) for _, serials in ledger.acknowledged),
         **{f"rows {fault}": rows for fault, rows in audit._asdict().items()},
         "wrong scores": wrong_scores,
-        "wrong counts": administrator.wrong,
+        "wrong counts": administrator.wrong + wrong_members,
     }

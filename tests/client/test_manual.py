@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from nearwise.monitor import State
-from nearwise_service.client import Model, Monitor
+from nearwise_service.client import Fleet, Model, Monitor
 from nearwise_service.schemas.monitors import answers
 from tests.pages import ROOT, blocks
 from tests.servers import in_process
@@ -20,7 +20,7 @@ def test_the_examples_hold(tmp_path):
         exec(compile(script, PAGE, "exec"), {})
 
 
-@pytest.mark.parametrize("kind", [Model, Monitor])
+@pytest.mark.parametrize("kind", [Model, Monitor, Fleet])
 def test_the_page_lists_every_method(kind):
     sections = (ROOT / PAGE).read_text("utf-8").split("\n## ")
     (section,) = [text for text in sections if text.startswith(f"A {kind.__name__.lower()}")]

@@ -236,6 +236,64 @@ class Administrator:
         self.deletions += 3
 
 
+class FleetKeeper:
+    """Sends a fleet readings that span its members, and has one member teach the others.
+
+    The readings have no times, so only their keys keep a retry from doubling them.
+    """
+
+    URL = "/v1/fleets/units"
+    ASSETS = ("a", "b", "c")
+
+    def __init__(self, *clients):
+        self.requests = 0
+        self._clients = itertools.cycle(clients)
+        self._serials = range(0)
+        self._send("PUT", self.URL, {"treatments": {"serial": "ignore"}, "period": 3600})
+        self._feed(BASELINE_ROWS)
+        self._always = {"start": "2000-01-01T00:00:00Z", "end": "2200-01-01T00:00:00Z"}
+        assert not self._send("PUT", f"{self.URL}/baseline", {"ranges": [self._always]})["failed"]
+
+    def take_turn(self):
+        for _ in range(5):
+            self._feed(2)
+        # Each label replaces the last, since it has the same name and start.
+        self._send("POST", "/v1/monitors/units.a/labels", self._always | {"label": "fault"})
+
+    def wrong_members(self):
+        """Count the members whose readings are not those sent, once all have adopted the label."""
+        (label,) = self._send("GET", "/v1/monitors/units.a/labels")["labels"]
+
+        def adopted(asset):
+            state = self._send("GET", f"/v1/monitors/units.{asset}")
+            return [each["label_id"] for each in state["adopted"]] == [label["id"]]
+
+        wait_until(lambda: all(map(adopted, self.ASSETS[1:])), "the shared fault")
+        return sum(self._stored(asset) != list(self._serials) for asset in self.ASSETS)
+
+    def _feed(self, rows):
+        serials = range(self._serials.stop, self._serials.stop + rows)
+        readings = [
+            {"asset": asset, "values": dict(zip(COLUMNS, row, strict=True))}
+            for row in sensor_rows(serials).tolist()
+            for asset in self.ASSETS
+        ]
+        self._send("POST", f"{self.URL}/readings", readings)
+        self._serials = range(serials.stop)
+        self.requests += 1
+
+    def _stored(self, asset):
+        url, serials, after = f"/v1/monitors/units.{asset}/readings", [], 0
+        while after is not None:
+            page = self._send("GET", f"{url}?limit=10000&after={after}")
+            serials += [reading["values"]["serial"] for reading in page["readings"]]
+            after = page["next"]
+        return serials
+
+    def _send(self, method, url, body=None):
+        return insist(self._clients, method, url, body).raise_for_status().json()
+
+
 def insist(clients, method, url, body=None, key=None):
     """Send a request with one key to each of the clients in turn, until it is answered."""
     headers = {"Idempotency-Key": key or uuid.uuid4().hex}

@@ -5,7 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.ops.ledger import ROUTES, Administrator, Audit, Ledger, Operator
+from tests.ops.ledger import (
+    ROUTES,
+    Administrator,
+    Audit,
+    FleetKeeper,
+    Ledger,
+    Operator,
+    over_and_over,
+)
 from tests.ops.relay import SWAPPED, relaying
 from tests.ops.workers import working
 from tests.servers import wait_until
@@ -34,6 +42,15 @@ def test_retries_count_once_through_renames_and_deletions(store):
         for administrator in (Administrator(one.http, two.http), Administrator(alone.http)):
             administrator.take_turn()
             assert administrator.wrong == 0
+
+
+def test_a_fleets_readings_count_once_and_its_faults_are_shared_through_a_kill(store):
+    with working(store) as one, working(store) as two:
+        keeper = FleetKeeper(one.http, two.http)
+        with over_and_over(keeper.take_turn):
+            wait_until(lambda: keeper.requests > 8, "some requests")
+            one.restart()
+        assert keeper.wrong_members() == 0
 
 
 def test_a_rescore_outlasts_the_worker_that_began_it(store):

@@ -18,7 +18,7 @@ from nearwise_service.api.models import routes as models
 from nearwise_service.api.monitors import alarms, baselines, labels, readings, sensors
 from nearwise_service.api.monitors import routes as monitors
 from nearwise_service.api.outcomes import Outcomes
-from nearwise_service.demo import plant, segments
+from nearwise_service.demo import plant, pumps, segments
 from nearwise_service.fleets.resource import Fleet
 from nearwise_service.fleets.sharing import share
 from nearwise_service.models.resource import Model
@@ -59,7 +59,7 @@ ROUTERS = [
     fleets.router,
     health.router,
 ]
-DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed]
+DEMOS: list[Callable[[Runtime], Coroutine[Any, Any, None]]] = [plant.feed, pumps.feed]
 
 
 class Application(Starlette):

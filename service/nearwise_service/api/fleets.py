@@ -191,7 +191,7 @@ async def list_all_alarms(
 
 
 def _from_file(reader: Reader) -> tuple[dict[str, Batch], list[str]]:
-    tables = reader.by_asset(members.MOST_ASSETS)
+    tables = reader.by_asset()
     return {asset: Batch.of_file(table) for asset, table in tables.items()}, reader.warnings
 
 

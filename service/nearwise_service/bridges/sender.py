@@ -1,16 +1,17 @@
-"""Deliver the spool's rows to a monitor, in order, for as long as it takes."""
+"""Deliver the spool's rows to a monitor or a fleet, in order, for as long as it takes."""
 
 import threading
 from concurrent.futures import Future
 from http import HTTPStatus
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import orjson
 
 from nearwise.data.times import iso
 from nearwise_service.bridges.daemon import Backoff, Counts, log
-from nearwise_service.bridges.spool import Pending, Spool
-from nearwise_service.client import Monitor, ServiceError
+from nearwise_service.bridges.spool import Pending, Spool, note_of
+from nearwise_service.client import Fleet, Monitor, ServiceError
+from nearwise_service.client.resource import combined
 from nearwise_service.schemas.monitors.answers import Alarm, Intake, Verdict
 
 MOST_ROWS = 500
@@ -35,7 +36,10 @@ class AlarmState(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    """Rows that the service has stored, and what it made of them."""
+    """Rows that the service has stored, and what it made of them.
+
+    For a fleet, each verdict and alarm has its `asset` too.
+    """
 
     rows: list[Pending]
     verdicts: list[Verdict]
@@ -49,8 +53,8 @@ class Sender:
     halved until the row at fault stands alone, and that row is set aside.
     """
 
-    def __init__(self, monitor: Monitor, url: str, spool: Spool, counts: Counts) -> None:
-        self._monitor = monitor
+    def __init__(self, target: Monitor | Fleet, url: str, spool: Spool, counts: Counts) -> None:
+        self._target = target
         self._url = url
         self.spool = spool
         self.counts = counts
@@ -59,7 +63,7 @@ class Sender:
         self._rows: list[Pending] = []
         self._size = MOST_ROWS
         self._checked = False
-        self._alarms: dict[str, AlarmState] = {}  # The last of each kind.
+        self._alarms: dict[str, AlarmState] = {}  # The last of each kind, by its note.
 
     def step(self) -> Delivery | None:
         """Move on without blocking. `confirm` a delivery before the next step."""
@@ -85,7 +89,7 @@ class Sender:
         times = [row.time for row in delivery.rows]
         self.spool.note("reached", max(self.spool.recall("reached", times[0]), *times))
         for alarm in delivery.alarms:
-            id_note, alarm_note = NOTES[_kind(alarm)]
+            id_note, alarm_note = _notes(alarm)
             self.spool.note(id_note, alarm["id"] if alarm["end"] is None else None)
             self.spool.note(alarm_note, alarm)
         self.spool.commit()
@@ -95,43 +99,50 @@ class Sender:
         rows = self._rows = self.spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
         reached = self.spool.recall("reached")
+        readings = [orjson.loads(row.body) for row in rows]
         open_alarms = [
-            self.spool.recall(alarm_note, {"id": alarm_id, "fault": None})
+            self.spool.recall(note_of(alarm_note, asset), {"id": alarm_id, "fault": None})
+            for asset in {reading.get("asset", "") for reading in readings}
             for id_note, alarm_note in NOTES.values()
-            if (alarm_id := self.spool.recall(id_note))
+            if (alarm_id := self.spool.recall(note_of(id_note, asset)))
         ]
+        since = min([row.time for row in rows] + [reached] * (reached is not None), default=0)
 
         def send() -> None:
             try:
-                request.set_result(self._post(rows, reached, open_alarms))
+                request.set_result(self._post(readings, since, open_alarms))
             except Exception as error:
                 request.set_exception(error)
 
         threading.Thread(target=send, daemon=True).start()
 
-    def _post(self, rows: list[Pending], reached: int | None, open_alarms: list[Alarm]) -> Intake:
-        answer = self._monitor.send([orjson.loads(row.body) for row in rows])
+    def _post(self, readings: list[Any], since: int, open_alarms: list[Alarm]) -> Intake:
+        answer: Any = self._target.send(readings)
         if not isinstance(answer, dict) or "accepted" not in answer:
             raise ServiceError(f"{self._url} does not answer like nearwise.", 200)
+        parts = answer.get("members", [answer])
+        for part in parts:
+            asset = part.get("asset", "")
+            own = [alarm for alarm in open_alarms if alarm.get("asset", "") == asset]
+            self._complete(part, asset, since, own)
+            for message in (*part["verdicts"], *part["alarms"]) if asset else ():
+                message["asset"] = asset
+        return cast(Intake, combined(parts) if parts else answer)
+
+    def _complete(self, answer: Intake, asset: str, since: int, open_alarms: list[Alarm]) -> None:
+        """Add to one monitor's answer the news of alarms that it lacks."""
         if answer["repeated"]:
             # The answer that told of these rows' alarms may have been lost.
-            since = min(row.time for row in rows) if reached is None else reached
-            answer["alarms"] = list(self._monitor.alarms(iso(since)))[::-1]
+            answer["alarms"] = list(self._monitor(asset).alarms(iso(since)))[::-1]
         told = [alarm["id"] for alarm in answer["alarms"]]
         for alarm in open_alarms:
             if answer["verdicts"] and alarm["id"] not in told:
                 # Something other than these rows has closed it: a new baseline, say.
-                answer["alarms"].insert(0, self._outcome(alarm, answer["verdicts"][0]["time"]))
-        return answer
+                now = answer["verdicts"][0]["time"]
+                answer["alarms"].insert(0, _outcome(self._monitor(asset), alarm, now))
 
-    def _outcome(self, alarm: Alarm, now: str) -> Alarm:
-        """What became of an open alarm. Listeners must hear of its end, even if it was deleted."""
-        try:
-            return self._monitor.alarm(alarm["id"])
-        except ServiceError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            return cast(Alarm, {**alarm, "end": now, "reason": "rescore"})
+    def _monitor(self, asset: str) -> Monitor:
+        return self._target.member(asset) if isinstance(self._target, Fleet) else self._target
 
     def _failed(self, error: ServiceError) -> None:
         if self._rows and error.status in ABOUT_THE_ROWS:
@@ -171,13 +182,26 @@ class Sender:
 
     def _has_changed(self, alarm: Alarm) -> bool:
         state = AlarmState(alarm["id"], alarm["end"] is None, alarm["fault"], alarm.get("notices"))
-        if state == self._alarms.get(_kind(alarm)):
+        note, _ = _notes(alarm)
+        if state == self._alarms.get(note):
             return False
-        self._alarms[_kind(alarm)] = state
+        self._alarms[note] = state
         word = "open" if state.is_open else "closed"
-        log.info("Alarm %d is %s (fault: %s).", state.id, word, state.fault)
+        whose = f" of {alarm.get('asset')!r}" * ("asset" in alarm)
+        log.info("Alarm %d%s is %s (fault: %s).", state.id, whose, word, state.fault)
         return True
 
 
-def _kind(alarm: Alarm) -> str:
-    return str(alarm.get("kind", "sudden"))
+def _notes(alarm: Alarm) -> tuple[str, ...]:
+    asset = str(alarm.get("asset", ""))
+    return tuple(note_of(name, asset) for name in NOTES[alarm.get("kind", "sudden")])
+
+
+def _outcome(monitor: Monitor, alarm: Alarm, now: str) -> Alarm:
+    """What became of an open alarm. Listeners must hear of its end, even if it was deleted."""
+    try:
+        return monitor.alarm(alarm["id"])
+    except ServiceError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return cast(Alarm, {**alarm, "end": now, "reason": "rescore"})

@@ -52,8 +52,9 @@ class Spool:
         self._database.commit()
 
     def add(self, rows: Iterable[Row]) -> None:
-        for time, values, serial in rows:
-            body = orjson.dumps({"time": iso(time), "values": values})
+        for time, values, serial, asset in rows:
+            reading = {"time": iso(time), "values": values}
+            body = orjson.dumps(reading | {"asset": asset} if asset else reading)
             self._database.execute(
                 "INSERT INTO readings VALUES (NULL, ?, ?, ?)", (serial, time, body)
             )
@@ -107,6 +108,11 @@ class Spool:
     def recall(self, name: str, default: Any = None) -> Any:
         found = self._database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return orjson.loads(found[0]) if found else default
+
+
+def note_of(name: str, asset: str) -> str:
+    """The name of a note of which each asset of a fleet has its own."""
+    return f"{name}: {asset}" if asset else name
 
 
 @contextmanager

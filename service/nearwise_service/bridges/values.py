@@ -19,6 +19,7 @@ class Row(NamedTuple):
     time: int
     values: Values
     serial: int = 0
+    asset: str = ""  # Only for a fleet.
 
 
 def now() -> int:

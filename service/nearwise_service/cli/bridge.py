@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -125,6 +126,10 @@ def mqtt(
     output_qos: Annotated[
         int, typer.Option(min=0, max=1, help="The QoS of what it publishes.")
     ] = 1,
+    asset_level: Annotated[
+        int | None,
+        typer.Option(min=1, help="Feed the fleet MONITOR: this level of a topic names the asset."),
+    ] = None,
 ) -> None:
     """Send MQTT messages to a monitor as readings, and publish its verdicts and alarms.
 
@@ -147,7 +152,8 @@ def mqtt(
     output = (output or f"nearwise/{monitor}").rstrip("/")
     quality = Quality(good_quality or (), ignore_quality)
     payloads = Payloads(time, _zone(timezone), ignore_time, name_by or (), quality)
-    topics = Topics(output, rows or (), tags or (), strip, _renames(rename or []), payloads)
+    renames = _renames(rename or [])
+    topics = Topics(output, rows or (), tags or (), strip, renames, payloads, asset_level)
     host, port, tls = locate(broker, ca, certificate, private_key, private_key_password)
     password = _password(username, password, password_file)
     client_id = client_id or f"nearwise-{monitor}"
@@ -158,9 +164,9 @@ def mqtt(
     stop = daemon.start()
     if password and not tls:
         daemon.log.warning("Without mqtts://, the password crosses the network in the clear.")
-    with _delivering("mqtt", monitor, state, max_pending, url, key) as sender:
-        assembler = Assembler(sender.counts, period, hold, wait)
-        inbox = Inbox(topics, assembler, sender.spool, sender.counts)
+    with _delivering("mqtt", monitor, state, max_pending, url, key, bool(asset_level)) as sender:
+        new_assembler = partial(Assembler, sender.counts, period, hold, wait)
+        inbox = Inbox(topics, new_assembler, sender.spool, sender.counts)
         MqttBridge(peer, topics, inbox, sender, ack_early).run(stop)
 
 
@@ -225,7 +231,13 @@ def opcua(
 
 @contextmanager
 def _delivering(
-    command: str, monitor: str, state: Path | None, max_pending: int, url: str, key: str | None
+    command: str,
+    monitor: str,
+    state: Path | None,
+    max_pending: int,
+    url: str,
+    key: str | None,
+    is_fleet: bool = False,
 ) -> Iterator["Sender"]:
     from nearwise_service.bridges.daemon import Counts, log
     from nearwise_service.bridges.sender import Sender
@@ -233,13 +245,15 @@ def _delivering(
     from nearwise_service.client import Client, route
 
     state = state or Path(f"nearwise-{command}-{route(monitor)}.db")
+    owner = f"{command} {monitor}" + " --asset-level" * is_fleet
     with (
         Client(url, key, retries=0) as client,
-        open_spool(state, f"{command} {monitor}", max_pending) as spool,
+        open_spool(state, owner, max_pending) as spool,
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)
         counts = Counts()
-        yield Sender(client.monitor(monitor), client.url, spool, counts)
+        target = client.fleet(monitor) if is_fleet else client.monitor(monitor)
+        yield Sender(target, client.url, spool, counts)
         counts.report()
 
 

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import tzinfo
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -42,3 +43,13 @@ def read_all(reader: Reader) -> Table:
         table = reader.read(done)
     table.warnings.extend(each.message for each in table.findings if each.kind == "running_number")
     return table
+
+
+def read_assets(
+    path: Path, options: ReadOptions
+) -> tuple[dict[str, Table], list[str], tzinfo | None]:
+    """A fleet's file as a table for each asset, with its warnings and its zone."""
+    known = ReadOptions(asset="asset")
+    with seekable(path) as stream, opened(stream, options, timed=True, known=known) as reader:
+        tables = reader.by_asset()
+        return tables, reader.warnings, reader.layout.time.zone if reader.layout.time else None

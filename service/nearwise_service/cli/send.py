@@ -1,13 +1,17 @@
 """`nearwise send`."""
 
 import hashlib
-from typing import IO, Annotated, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nearwise_service.cli import output
 from nearwise_service.cli.options import DEFAULT_URL, AsJson, Key, TableFile, Url, reads_file
 from nearwise_service.file_options import ReadOptions
+
+if TYPE_CHECKING:
+    from nearwise_service.client import Fleet
 
 COUNTS = {
     "new": "new",
@@ -30,6 +34,9 @@ def send(
     ] = None,
     monitor: Annotated[
         str | None, typer.Option(metavar="NAME", help="The monitor that takes the readings.")
+    ] = None,
+    fleet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The fleet that takes each asset's readings.")
     ] = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="Store nothing, and say what would happen.")
@@ -57,9 +64,9 @@ def send(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stream a file of any size to a model or a monitor. Run it again if it is interrupted."""
-    if bool(model) == bool(monitor):
-        raise typer.BadParameter("Give either --model NAME or --monitor NAME.")
+    """Send a file of any size to a model, monitor or fleet. Run it again if it is interrupted."""
+    if sum(map(bool, (model, monitor, fleet))) != 1:
+        raise typer.BadParameter("Give either --model NAME or --monitor NAME, or --fleet NAME.")
     flags = {
         "shuffle": shuffle,
         "id_prefix": id_prefix,
@@ -69,7 +76,7 @@ def send(
         "source": source,
     }
     given = {name: value for name, value in flags.items() if value}
-    if monitor and given:
+    if given and not model:
         raise typer.BadParameter(f"--{next(iter(given)).replace('_', '-')} is for a model.")
 
     from nearwise_service.cli.inputs import content_of, opened, seekable
@@ -77,6 +84,9 @@ def send(
     from nearwise_service.client import Client
 
     with Client(url, key) as client:
+        if fleet:
+            _send_to_fleet(client.fleet(fleet), file, options, preview=preview, as_json=as_json)
+            return
         resource = client.model(model) if model else client.monitor(monitor or "")
         if preview:
             answer = resource.upload(content_of(file), preview=True, **vars(options), **given)
@@ -95,6 +105,34 @@ def send(
                     typer.echo(f"Interrupted. {transfer.standing}", err=True)
                     raise
     output.report({"model" if model else "monitor": resource.name} | result, as_json, _show)
+
+
+def _send_to_fleet(
+    fleet: "Fleet", file: Path, options: ReadOptions, *, preview: bool, as_json: bool
+) -> None:
+    from nearwise_service.cli.inputs import content_of, read_assets
+
+    if preview:
+        answer = fleet.upload(content_of(file), preview=True, **vars(options))
+        new = {member["asset"]: member["accepted"] for member in answer["members"]}
+        warnings = answer["warnings"]
+    else:
+        tables, warnings, _ = read_assets(file, options)
+        new = {}
+        with output.progress("Sending assets", len(tables)) as done:
+            for asset, table in tables.items():
+                taken = fleet.member(asset).observe_many(
+                    table.values, table.times, columns=table.names, verdicts=False
+                )
+                new[asset] = taken["accepted"]
+                warnings += [f"{asset}: {warning}" for warning in taken["warnings"]]
+                done(len(new))
+
+    def show(_: object) -> None:
+        outcome = "Nothing was stored. There would be" if preview else "Stored"
+        output.say(f"{outcome} {sum(new.values()):,} new readings of {len(new):,} assets.")
+
+    output.report({"fleet": fleet.name, "new": new, "warnings": warnings}, as_json, show)
 
 
 def _digest(stream: IO[bytes], options: ReadOptions) -> str:

@@ -19,7 +19,7 @@ def serve(
         ),
     ] = None,
     demo: Annotated[
-        bool, Option("--demo", help="Add an example model and a simulated plant.")
+        bool, Option("--demo", help="Add an example model, a simulated plant and a fleet.")
     ] = False,
     no_auth: Annotated[
         bool, Option("--no-auth", help="Serve other machines even without a key.")

@@ -1,17 +1,33 @@
-"""A Python client for the service's models and monitors.
+"""A Python client for the service's models, monitors and fleets.
 
 Answers are the HTTP API's JSON, typed as the dicts in `nearwise_service.schemas`.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
+from nearwise.data.times import Time
+from nearwise_service.client.fleets import Fleet
 from nearwise_service.client.models import Model
 from nearwise_service.client.monitors import Monitor
 from nearwise_service.client.resource import Resource
-from nearwise_service.client.sensors import Sensor
+from nearwise_service.client.sensors import Sensor, span
 from nearwise_service.client.transport import ServiceError, Transport, route
+from nearwise_service.schemas.fleets import FleetBrief, MemberAlarm
 from nearwise_service.schemas.models.answers import ModelBrief
 from nearwise_service.schemas.monitors.answers import MonitorBrief
 
-__all__ = ["Client", "Model", "Monitor", "Resource", "Sensor", "ServiceError", "Transport", "route"]
+__all__ = [
+    "Client",
+    "Fleet",
+    "Model",
+    "Monitor",
+    "Resource",
+    "Sensor",
+    "ServiceError",
+    "Transport",
+    "route",
+]
 
 
 class Client(Transport):
@@ -48,6 +64,10 @@ class Client(Transport):
         """Return the monitor of this name. It need not exist: the first write creates it."""
         return Monitor(self, name)
 
+    def fleet(self, name: str) -> Fleet:
+        """Return the fleet of this name. It need not exist: the first write creates it."""
+        return Fleet(self, name)
+
     def models(self) -> list[ModelBrief]:
         """Return every model, with its counts."""
         return list(self.call("GET", "models")["models"])
@@ -55,3 +75,25 @@ class Client(Transport):
     def monitors(self) -> list[MonitorBrief]:
         """Return every monitor, with its state."""
         return list(self.call("GET", "monitors")["monitors"])
+
+    def fleets(self) -> list[FleetBrief]:
+        """Return every fleet, with the count of its members in each state."""
+        return list(self.call("GET", "fleets")["fleets"])
+
+    def alarms(
+        self, start: Time | None = None, end: Time | None = None, **filters: Any
+    ) -> Iterator[MemberAlarm]:
+        """Yield the alarms of every monitor that overlap a range, newest first.
+
+        Args:
+            start: The range's start, if it has one.
+            end: Its end, if it has one.
+            **filters: `fleet`, and those of `Monitor.alarms`.
+        """
+        params = span(start, end) | filters
+        while True:
+            page = self.call("GET", "alarms", params=params)
+            yield from page["alarms"]
+            if page["next"] is None:
+                return
+            params["before"] = page["next"]

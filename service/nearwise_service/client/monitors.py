@@ -1,6 +1,6 @@
 """A monitor in the service."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from numbers import Integral
@@ -80,10 +80,7 @@ class Monitor(Resource[answers.MonitorState]):
 
     def send(self, readings: Sequence[Mapping[str, Any]]) -> answers.Intake:
         """Store and score readings of the form `{"time", "values"}` in one request, all or none."""
-        # The service knows a reading by its time, so those that have one are safe to repeat.
-        key = False if all(reading.get("time") is not None for reading in readings) else None
-        body = [_with_floats(reading) for reading in readings]
-        return cast(answers.Intake, self._call("POST", "/readings", body, idempotency_key=key))
+        return cast(answers.Intake, send_readings(self._call, readings))
 
     def upload(self, file: File | bytes, **options: Any) -> answers.Intake:
         """Send a CSV, Excel, Parquet or JSON lines file, with options such as `timezone="CET"`."""
@@ -305,6 +302,12 @@ def _times_of(table: Table) -> str | Iterable[Time]:
     if table.length and not (len(index) and isinstance(index[0], datetime)):
         raise ValueError("The readings have no column `time`. Give `times`: a name, or the times.")
     return index
+
+
+def send_readings(call: Callable[..., Any], readings: Sequence[Mapping[str, Any]]) -> Any:
+    """The service knows a reading by its time, so those that have one need no key."""
+    key = False if all(reading.get("time") is not None for reading in readings) else None
+    return call("POST", "/readings", list(map(_with_floats, readings)), idempotency_key=key)
 
 
 def _with_floats(reading: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,4 +1,4 @@
-"""What models and monitors have in common."""
+"""What models, monitors and fleets have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +16,8 @@ BATCH_ROWS = 2000
 BINARY = {"Content-Type": "application/octet-stream"}
 
 
-class Resource(Generic[State]):
-    """A model or a monitor, by its name. Every method raises `ServiceError` if it is refused."""
+class Named(Generic[State]):
+    """Something in the service, by its name. A method raises `ServiceError` if it is refused."""
 
     _collection: ClassVar[str]
 
@@ -45,14 +45,6 @@ class Resource(Generic[State]):
         """Change the given settings, and leave the others."""
         return cast(State, self._call("PATCH", body=settings))
 
-    def rename(self, name: str) -> State:
-        """Give it another name, which this object then goes by."""
-        path = route(self._collection, name)
-        state = self._call("POST", "/rename", {"name": name})
-        self.name = name
-        self._path = path
-        return cast(State, state)
-
     def delete(self) -> None:
         """Remove it, with all that it stores. It is no error if it does not exist."""
         try:
@@ -60,18 +52,6 @@ class Resource(Generic[State]):
         except ServiceError as error:
             if error.status != HTTPStatus.NOT_FOUND:  # As it is after an answer was lost.
                 raise
-
-    def save(self, file: File) -> None:
-        """Write its snapshot, which `nearwise.load` reads. The file is replaced once whole."""
-
-        def download() -> None:
-            with (
-                self._client.stream("GET", f"{self._path}/snapshot") as reply,
-                replacing(file) as stream,
-            ):
-                stream.writelines(reply.iter_bytes())
-
-        self._client.retrying(download)
 
     def _call(self, method: str, path: str = "", body: Any = None, **options: Any) -> Any:
         return self._client.call(method, f"{self._path}{path}", body, **options)
@@ -92,6 +72,30 @@ class Resource(Generic[State]):
             if page["next"] is None:
                 return
             params = params | {cursor: page["next"]}
+
+
+class Resource(Named[State]):
+    """A model or a monitor."""
+
+    def rename(self, name: str) -> State:
+        """Give it another name, which this object then goes by."""
+        path = route(self._collection, name)
+        state = self._call("POST", "/rename", {"name": name})
+        self.name = name
+        self._path = path
+        return cast(State, state)
+
+    def save(self, file: File) -> None:
+        """Write its snapshot, which `nearwise.load` reads. The file is replaced once whole."""
+
+        def download() -> None:
+            with (
+                self._client.stream("GET", f"{self._path}/snapshot") as reply,
+                replacing(file) as stream,
+            ):
+                stream.writelines(reply.iter_bytes())
+
+        self._client.retrying(download)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, Damaged, NotFound, Refusal, Unavailable
 from nearwise_service.fleets.resource import LONGEST_NAME, Fleet, fleet_of, monitor_of
+from nearwise_service.formats.reader import MOST_ASSETS
 from nearwise_service.monitors import alarms, descriptions, intake
 from nearwise_service.monitors.resource import Config, Monitor, default_config
 from nearwise_service.runtime.cleaning import summaries
@@ -32,7 +33,6 @@ from nearwise_service.store import History, Store
 T = TypeVar("T")
 
 AT_ONCE = 4  # Members that one request works on, so that it leaves threads for others.
-MOST_ASSETS = 1_000  # In one request.
 WORST_FIRST = ("alarm", "drift", "no_data", "no_baseline", "normal", "off")
 
 

@@ -37,11 +37,15 @@ async def share(runtime: Runtime) -> None:
         await asyncio.sleep(POLL_SECONDS)
         with _trying_again("The fleets"):
             if await runtime.summaries(Fleet):
-                for fleet, monitors in (await runtime.survey(members.stored)).items():
-                    await _catch_up(runtime, monitors, is_fleet=fleet is not None)
+                await catch_up(runtime)
 
 
-async def _catch_up(runtime: Runtime, monitors: list[members.Stored], *, is_fleet: bool) -> None:
+async def catch_up(runtime: Runtime) -> None:
+    for fleet, monitors in (await runtime.survey(members.stored)).items():
+        await _share_among(runtime, monitors, is_fleet=fleet is not None)
+
+
+async def _share_among(runtime: Runtime, monitors: list[members.Stored], *, is_fleet: bool) -> None:
     teachers = {
         name: (history.incarnation, summary["teaches"])
         for name, summary, history in monitors

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
-from math import inf
 from typing import IO, Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from nearwise_service.formats.times.zones import parse_zone
 DETECT = ReadOptions()
 UNLIMITED = Limits()
 SPARSE = "Missing from most rows"  # It opens a warning that does not concern a lab's values.
+MOST_ASSETS = 1_000
 
 
 class Reader:
@@ -108,7 +108,7 @@ class Reader:
             raise FormatError("`asset` is for a fleet's readings. Send the file to a fleet.")
         return self._tables(self._converted(self._chunks()))
 
-    def by_asset(self, most: float = inf) -> dict[str, Table]:
+    def by_asset(self) -> dict[str, Table]:
         """All the rows of each asset, read as if it had a file of its own."""
         assert self.layout.asset
         chunks = defaultdict[str, list[Chunk]](list)
@@ -119,9 +119,9 @@ class Reader:
             if nameless := places.pop("", None):
                 message = f"Line {chunk.lines[nameless[0]]} names no asset, and is left out."
                 self._notes.count("no asset", message, len(nameless))
-            if len(chunks.keys() | places.keys()) > most:
+            if len(chunks.keys() | places.keys()) > MOST_ASSETS:
                 raise FormatError(
-                    f"The column {quoted(self.layout.asset)} names more than {most:,} assets. "
+                    f"The column {quoted(self.layout.asset)} names over {MOST_ASSETS:,} assets. "
                     "Set `asset=NAME` to the column that names the units."
                 )
             for asset, own in places.items():

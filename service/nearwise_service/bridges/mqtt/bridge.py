@@ -3,7 +3,9 @@
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import orjson
 from paho.mqtt.client import MQTTMessage
@@ -198,10 +200,13 @@ class MqttBridge:
             self._announce(connection, delivery)
 
     def _announce(self, connection: Connection, delivery: Delivery) -> None:
+        def topic(message: Mapping[str, Any], kind: str) -> str:
+            return "/".join(filter(None, [self._topics.output, message.get("asset"), kind]))
+
         for verdict in delivery.verdicts:
-            connection.publish(f"{self._topics.output}/verdicts", orjson.dumps(verdict))
+            connection.publish(topic(verdict, "verdicts"), orjson.dumps(verdict))
         for alarm in delivery.alarms:
-            connection.publish(f"{self._topics.output}/alarms", orjson.dumps(alarm), retain=True)
+            connection.publish(topic(alarm, "alarms"), orjson.dumps(alarm), retain=True)
 
     def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> int:
         """Acknowledge what is safe, in the order of arrival as MQTT requires, and count it."""

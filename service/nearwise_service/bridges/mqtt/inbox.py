@@ -4,6 +4,8 @@ A message gets a serial number and a receipt. Both are committed with the rows t
 after a kill it is either unknown, and taken afresh, or known by its receipt, and not taken again.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -17,11 +19,12 @@ from nearwise_service.bridges.mqtt.payloads import Sample
 from nearwise_service.bridges.mqtt.times import YEAR_2000
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.paces import Pace
-from nearwise_service.bridges.spool import Spool
+from nearwise_service.bridges.spool import Spool, note_of
 from nearwise_service.bridges.values import MOST_TAGS, SECOND, Row, now
 
 # In messages: far more than a window, but too few for the 65,535 packet ids to come round.
 RECEIPT_LIFE = 60_000
+MOST_ASSETS = 1_000
 
 
 class Source(NamedTuple):
@@ -32,24 +35,27 @@ class Source(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, topics: Topics, assembler: Assembler, spool: Spool, counts: Counts) -> None:
+    """Each asset of a fleet has an assembler of its own. A monitor's is that of the asset ""."""
+
+    def __init__(
+        self, topics: Topics, new_assembler: Callable[[], Assembler], spool: Spool, counts: Counts
+    ) -> None:
         self._topics = topics
-        self._assembler = assembler
+        self._new_assembler = new_assembler
         self._spool = spool
         self._counts = counts
-        paces = spool.recall("paces", {})
-        assembler.paces.by_tag = {tag: Pace(**pace) for tag, pace in paces.items()}
+        self._assemblers = {asset: self._restored(asset) for asset in spool.recall("assets", [""])}
+        self._changed: set[str] = set()  # The assets whose assemblers are yet to be committed.
+        self.samples_by_period = bool(new_assembler().period)
         # Whether rows come in parts. Until that shows, each goes on at once.
-        self.assembles = bool(assembler.period or topics.tags or paces)
-        self.samples_by_period = bool(assembler.period)
+        has_paces = any(each.paces.by_tag for each in self._assemblers.values())
+        self.assembles = bool(self.samples_by_period or topics.tags or has_paces)
         self._next_serial: int = spool.recall("serial", 0)
         # When the last message came that had not waited at the broker, and when before this gap.
         self._heard: int | None = spool.recall("heard")
         self._gap_start = self._heard
         self._qos0_tags: set[str] = set(spool.recall("qos0", []))
-        self._sources: dict[str, Source] = {}
-        if state := spool.recall("assembly"):
-            assembler.restore(state)
+        self._sources = defaultdict[str, dict[str, Source]](dict)  # By asset, and then by tag.
 
     def note_gap(self) -> None:
         """Messages may have waited at the broker since the last was heard."""
@@ -58,7 +64,11 @@ class Inbox:
     def reconnected(self, session_kept: bool) -> None:
         """Let go of the held values whose changes the broker would not have kept."""
         self.note_gap()
-        if tags := self._assembler.forget(self._qos0_tags if session_kept else None):
+        unsure = self._qos0_tags if session_kept else None
+        if tags := sorted(
+            {tag for each in self._assemblers.values() for tag in each.forget(unsure)}
+        ):
+            self._changed.update(self._assemblers)
             log.info(
                 "These tags may have changed unseen, so they are missing until a retained or a new "
                 "message comes: %s.",
@@ -79,20 +89,38 @@ class Inbox:
         return [(message.mid, serial) for message, serial in serials if message.qos]
 
     def expire(self, seconds: float, held_up: bool) -> None:
-        if rows := self._assembler.expire(seconds, held_up):
-            self._spool.add(rows)
+        for asset, assembler in self._assemblers.items():
+            if rows := assembler.expire(seconds, held_up):
+                self._add(asset, rows)
+        if self._changed:
             self._commit()
 
     def unstored(self) -> int:
         """The lowest serial that is not yet safe: all the messages before it are dealt with."""
-        serials = [self._next_serial, *self._assembler.serials, self._spool.lowest_serial()]
+        held = (serial for each in self._assemblers.values() for serial in each.serials)
+        serials = [self._next_serial, *held, self._spool.lowest_serial()]
         return min(serial for serial in serials if serial is not None)
+
+    def _restored(self, asset: str) -> Assembler:
+        assembler = self._new_assembler()
+        paces = self._spool.recall(note_of("paces", asset), {})
+        assembler.paces.by_tag = {tag: Pace(**pace) for tag, pace in paces.items()}
+        if state := self._spool.recall(note_of("assembly", asset)):
+            assembler.restore(state)
+        return assembler
+
+    def _add(self, asset: str, rows: list[Row]) -> None:
+        self._changed.add(asset)
+        self._spool.add(row._replace(asset=asset) for row in rows)
 
     def _commit(self) -> None:
         self._spool.note("serial", self._next_serial)
-        self._spool.note("assembly", self._assembler.dump())
+        while self._changed:
+            asset = self._changed.pop()
+            self._spool.note(note_of("assembly", asset), self._assemblers[asset].dump())
+            if self.assembles:
+                self._spool.note(note_of("paces", asset), self._assemblers[asset].paces.by_tag)
         if self.assembles:
-            self._spool.note("paces", self._assembler.paces.by_tag)
             self._spool.note("heard", self._heard)
             self._spool.note("qos0", list(self._qos0_tags))
         self._spool.commit()
@@ -120,6 +148,7 @@ class Inbox:
     def _read(self, message: MQTTMessage, serial: int, backlog: bool) -> None:
         try:
             samples = self._topics.read(message.topic, bytes(message.payload))
+            asset = self._asset(message.topic) if samples else ""
         except ValueError as error:
             # The payload stays out of the log: a wide filter may catch someone's secret.
             self._counts.warn(
@@ -135,15 +164,30 @@ class Inbox:
             for tag, cause in sample.bad.items():
                 self._counts.bad(tag, cause)
             if sample.values:
-                self._note_source(message, sample)
+                self._note_source(message, sample, self._sources[asset])
                 self._check_time(message, sample, arrival)
-                self._spool.add(self._rows(message, sample, arrival, serial, backlog))
+                self._add(asset, self._rows(asset, message, sample, arrival, serial, backlog))
+
+    def _asset(self, topic: str) -> str:
+        asset, _ = self._topics.split(topic)
+        if asset not in self._assemblers:
+            if len(self._assemblers) > MOST_ASSETS:
+                raise ValueError(f"there are {MOST_ASSETS:,} assets already. Check --asset-level")
+            self._assemblers[asset] = self._new_assembler()
+            self._spool.note("assets", list(self._assemblers))
+        return asset
 
     def _rows(
-        self, message: MQTTMessage, sample: Sample, arrival: int, serial: int, backlog: bool
+        self,
+        asset: str,
+        message: MQTTMessage,
+        sample: Sample,
+        arrival: int,
+        serial: int,
+        backlog: bool,
     ) -> list[Row]:
         """The rows that a sample completes."""
-        assembler = self._assembler
+        assembler = self._assemblers[asset]
         self.assembles |= sample.partial
         if sample.time is None and (message.retain or backlog):
             # Nothing tells how old it is, and a retained one comes again at each subscription.
@@ -155,14 +199,16 @@ class Inbox:
         time = assembler.stamp(arrival) if sample.time is None else sample.time
         return [Row(time, sample.values, serial)]
 
-    def _note_source(self, message: MQTTMessage, sample: Sample) -> None:
+    def _note_source(
+        self, message: MQTTMessage, sample: Sample, sources: dict[str, Source]
+    ) -> None:
         """Keep track of where each tag comes from, and warn if two sources feed one."""
-        if len(self._sources) > MOST_TAGS:
-            self._sources.clear()
+        if len(sources) > MOST_TAGS:
+            sources.clear()
         source = Source(message.topic, sample.sender)
-        is_second_source = next(iter(self._sources.values()), source) != source
+        is_second_source = next(iter(sources.values()), source) != source
         for tag in sample.values:
-            first = self._sources.setdefault(tag, source)
+            first = sources.setdefault(tag, source)
             if first != source:
                 self._counts["mixed"] += 1
                 self._counts.warn_once(("mixed", tag), _mixed(tag, first, source))

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Topics:
-    """`rows` and `tags` are topic filters. The bridge publishes below `output`."""
+    """`rows` and `tags` are topic filters. The bridge publishes below `output`.
+
+    For a fleet, `asset_level` is the level of a topic, from 1, that names the asset.
+    """
 
     output: str
     rows: Sequence[str] = ()
@@ -20,6 +23,7 @@ class Topics:
     strip: str = ""
     rename: Mapping[str, str] = field(default_factory=dict)
     payloads: Payloads = field(default_factory=Payloads)
+    asset_level: int | None = None
 
     def __post_init__(self) -> None:
         if not self.filters:
@@ -39,11 +43,22 @@ class Topics:
     def filters(self) -> list[str]:
         return [*self.rows, *self.tags]
 
+    def split(self, topic: str) -> tuple[str, str]:
+        """A topic's asset, or "" for a monitor, and the part of it that names tags."""
+        if self.asset_level is None:
+            return "", topic
+        levels = topic.split("/")
+        place = self.asset_level - 1
+        if place >= len(levels) or not levels[place]:
+            raise ValueError(f"its topic has no level {self.asset_level} to name an asset")
+        return levels[place], "/".join(levels[place + 1 :] or levels[:place] or ["value"])
+
     def read(self, topic: str, payload: bytes) -> list[Sample]:
         """A message's values. An empty message, which clears a retained one, has none."""
         if not payload or topic.startswith(f"{self.output}/"):
             return []
-        name = topic.removeprefix(self.strip) or topic
+        _, rest = self.split(topic)
+        name = rest.removeprefix(self.strip) or rest
         if any(overlap(pattern, topic) for pattern in self.rows):
             samples = self.payloads.read_rows(payload)
             prefix = f"{name}/" if "topic" in self.payloads.name_by else ""

@@ -1,0 +1,80 @@
+"""The page's examples, the demo, the command line, and the one notice of a common cause."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearwise_service.client import Client
+from nearwise_service.demo import pumps
+from tests.fleets.conftest import FleetClient
+from tests.monitor.client import TAGS
+from tests.monitor.rig import biased, normal
+from tests.monitor.test_docs import DOCS, run_shell
+from tests.notices.listeners import webhook
+from tests.pages import blocks
+from tests.servers import in_process, wait_until
+
+
+@pytest.fixture
+def inverters(tmp_path, monkeypatch):
+    """Ten days of three inverters, of which the last loses power on the last day."""
+    times = pd.date_range("2026-05-01", periods=240, freq="h")
+    rng = np.random.default_rng(0)
+    weather = {
+        "time": times,
+        "irradiation": rng.uniform(0, 1, 240),
+        "ambient": rng.normal(20, 3, 240),
+    }
+    units = [pd.DataFrame(weather | {"inverter": f"inv {number}"}) for number in range(3)]
+    table = pd.concat(units, ignore_index=True)
+    table["power"] = 100 * table.irradiation + rng.normal(size=len(table))
+    table.loc[700:, "power"] -= 30
+    table.sort_values("time").round(3).to_csv(tmp_path / "inverters.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
+    with in_process("nearwise.db", demo=True) as http:
+        monkeypatch.setenv("NEARWISE_URL", str(http.base_url))
+        exec("".join(blocks(DOCS / "fleets.md", "python")), {})
+        assert capsys.readouterr().out.startswith("inv 2 alarm")
+        with Client() as client:
+
+            def named_elsewhere():
+                return [each["monitor"][-2:] for each in client.alarms() if each["learned_on"]]
+
+            assert set(wait_until(named_elsewhere, "the shared fault")) == {"p5"}
+            fleet = client.fleet(pumps.NAME)
+            weak = fleet.peers()[0]
+            assert (weak["asset"], weak["tags"][0]["tag"]) == ("p4", "flow")
+            assert {cause["tags"][0]["tag"] for cause in fleet.causes()} == {"suction"}
+            assert [each["name"] for each in client.fleets()] == [pumps.NAME, "solar"]
+        run_shell("fleets.md", http)
+
+
+def test_a_common_cause_is_announced_once(tmp_path):
+    with webhook() as hook, in_process(tmp_path / "nearwise.db", notify=hook.address) as http:
+        fleet, start = FleetClient(http, "pumps"), int(time.time()) - 340
+
+        def send(assets, rows, first):
+            readings = [
+                {
+                    "asset": asset,
+                    "time": start + second,
+                    "values": dict(zip(TAGS, row, strict=True)),
+                }
+                for asset in assets
+                for second, row in enumerate(rows.tolist(), first)
+            ]
+            fleet("POST", "/readings", readings)
+
+        send("abcdef", normal(300), 0)
+        fleet("PUT", "/baseline", {"ranges": [{"start": start, "end": start + 299}]})
+        send("abcd", biased(20, 1), 300)
+        wait_until(lambda: any("at once" in title for title in hook.titles(1)), "the cause")
+        told = len(hook.titles(1))
+        send("e", biased(20, 1), 300)
+        send("e", biased(20, 1, by=60), 320)
+        assert hook.titles(told + 1)[told:] == ["pumps.e has got worse"]
