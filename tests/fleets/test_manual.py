@@ -31,7 +31,7 @@ def inverters(tmp_path, monkeypatch):
     table = pd.concat(units, ignore_index=True)
     table["power"] = 100 * table.irradiation + rng.normal(size=len(table))
     table.loc[700:, "power"] -= 30
-    table.sort_values("time").round(3).to_csv(tmp_path / "inverters.csv", index=False)
+    table.sort_values("time").to_csv(tmp_path / "inverters.csv", index=False, float_format="%.3f")
     monkeypatch.chdir(tmp_path)
 
 
@@ -39,7 +39,7 @@ def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
     with in_process("nearwise.db", demo=True) as http:
         monkeypatch.setenv("NEARWISE_URL", str(http.base_url))
         exec("".join(blocks(DOCS / "fleets.md", "python")), {})
-        assert capsys.readouterr().out.startswith("inv 2 alarm")
+        assert capsys.readouterr().out.splitlines()[-3].startswith("inv 2 alarm")
         with Client() as client:
 
             def named_elsewhere():
@@ -56,7 +56,7 @@ def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
 
 def test_a_common_cause_is_announced_once(tmp_path):
     with webhook() as hook, in_process(tmp_path / "nearwise.db", notify=hook.address) as http:
-        fleet, start = FleetClient(http, "pumps"), int(time.time()) - 340
+        fleet, start = FleetClient(http, "pumps"), int(time.time()) - 350
 
         def send(assets, rows, first):
             readings = [
@@ -75,6 +75,6 @@ def test_a_common_cause_is_announced_once(tmp_path):
         send("abcd", biased(20, 1), 300)
         wait_until(lambda: any("at once" in title for title in hook.titles(1)), "the cause")
         told = len(hook.titles(1))
-        send("e", biased(20, 1), 300)
-        send("e", biased(20, 1, by=60), 320)
+        send("e", biased(30, 1), 300)
+        send("e", biased(20, 1, by=60), 330)
         assert hook.titles(told + 1)[told:] == ["pumps.e has got worse"]
