@@ -328,7 +328,6 @@ def test_a_tag_whose_unit_changes_in_a_column_of_its_own():
 def test_words_for_a_quality():
     table = timed("tag,value,quality", "a,1,Good", "a,2,Not Connected", "a,3,Comm Failure")
     assert_array_equal(table.values[:, 0], [1, nan, nan])
-    assert warned(timed("tag,value,quality", "a,1,0x07", "a,2,0x00"), "not known")
     assert read("oil,oil quality\n1,good\n2,bad\n").values.tolist() == [[1], [2]]
 
 

@@ -157,7 +157,6 @@ def test_doubt_names_its_remedy(content, expected):
     [
         (f"time,x\n{A}+01:00,1\n{B},2\n", {}, "those without are read as UTC"),
         (f"Time (UTC),x\n{A},1\n", {"timezone": "Europe/Berlin"}, "although"),
-        (f"time,what,x\n{A},a,1\n{B},b,2\n", {}, "tag=NAME"),
         ('{"x": [1, 2], "time": 1774425600}', {}, "one row"),
         ("time,x\n2026-03-25 08:00-09:00,1\n2026-03-26 08:00-09:00,2\n", {}, "If it is a period"),
     ],

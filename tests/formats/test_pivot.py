@@ -78,12 +78,6 @@ def test_bad_quality_is_missing(name, good, bad):
     assert warned(table, "Line 4", name)
 
 
-def test_unknown_quality_codes_are_reported_not_applied():
-    table = read("time,tag,value,status\n2025-01-01,a,1,0\n2025-01-01,b,2,1\n", timed=True)
-    assert table.values.tolist() == [[1, 2]]
-    assert warned(table, "'status'", "not known")
-
-
 def test_conflicts_and_tags_without_numbers_are_reported():
     table = read(
         "time,tag,value\n2025-01-01,a,1\n2025-01-01,a,2\n2025-01-01,mode,auto\n", timed=True

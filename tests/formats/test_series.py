@@ -150,5 +150,28 @@ def test_two_columns_name_series_that_have_times_of_their_own():
 
 def test_text_that_flickers_on_one_clock_is_no_series():
     pick = Random(0)
-    lines = [[at(600 * n), pick.choice(["N", "NE", "SW"]), pick.random()] for n in range(60)]
-    assert read(saved([["time", "wind", "x"], *lines]), timed=True).names == ("x",)
+    lines = [[at(600 * n), pick.choice(["N", "NE", "SW"]), pick.random(), 1] for n in range(60)]
+    assert read(saved([["time", "wind", "x", "y"], *lines]), timed=True).names == ("x", "y")
+
+
+@pytest.mark.parametrize(
+    ("time", "name", "others"),
+    [
+        (lambda series, step: 60 * step + 9000 * series, "FT-{}", []),
+        (lambda series, step: 3600 * (step // 5) + step % 5 * 10 + 60 * series, "FT-{}", [0.5]),
+        (CLOCKS["in turn"], "1{}", [0.5]),
+        (CLOCKS["at two rates"], "1{}", [0.5]),
+        (CLOCKS["on change"], "1{}", []),
+    ],
+)
+def test_series_under_a_heading_that_says_nothing(time, name, others):
+    noise = Random(0).random
+    points = sorted((time(k, n), k, 50 * k + noise()) for k in range(3) for n in range(30))
+    lines = [[at(second), name.format(k), value, *others] for second, k, value in points]
+    found = series_of(saved([["time", "Kanal", "x", "y"][: len(lines[0])], *lines]))
+    assert found >= {tuple(p[2] for p in points if p[1] == k) for k in range(3)}
+
+
+def test_the_calendar_is_no_series():
+    lines = [[at(21600 * n), n % 4, 50.5 * (n % 4), n / 7] for n in range(40)]
+    assert len(read(saved([["time", "Viertel", "x", "y"], *lines]), True)) == 40

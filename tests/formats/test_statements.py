@@ -45,6 +45,22 @@ def test_a_value_that_is_marked_bad_is_missing_in_every_layout(name, good, bad):
         assert_array_equal(table.values[:, 0], [1.5, nan])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        log("tag,value,quality", "x,1.5,1", "x,2.5,0"),
+        log("tag,value,status", "x,1.5,0x01", "x,2.5,0x00"),
+        log("x,x_quality", "1.5,1.0", "2.5,0.0"),
+        log("x,Quality,y,Quality", "1.5,1,3.5,0", "2.5,0,4.5,1"),
+        log("x,x_quality,y,y_quality", "1.5,1,3.5,1", "2.5,0,4.5,1"),
+    ],
+)
+def test_codes_that_could_mean_either_need_the_good_one(content):
+    assert "`good=0` or `good=1`" in refusal(content, timed=True)
+    assert_array_equal(read(content, timed=True, good=["1"]).values[:, 0], [1.5, nan])
+    assert_array_equal(read(content, timed=True, good=["0"]).values[:, 0], [nan, 2.5])
+
+
 def test_one_quality_rates_a_whole_reading():
     table = read(log("a,b,Quality", "1,2,192", "3,4,8"), timed=True)
     assert_array_equal(table.values, [[1, 2], [nan, nan]])

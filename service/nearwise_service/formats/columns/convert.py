@@ -42,6 +42,7 @@ class Converter:
         self._profiles = profiles
         self._notes = notes
         self._strict = timed or bool(layout.tag)
+        self._good = options.good
         self._missing = {as_text(code) for code in options.missing or ()}
         self._missing_numbers = {code: n for code in self._missing if (n := parse_number(code))}
         # Where values are held, infinity marks the end of one, and NaN only that there is no news.
@@ -89,7 +90,7 @@ class Converter:
 
     def _badly_rated(self, chunk: Chunk, name: str) -> list[int]:
         texts = texts_of(chunk, name)
-        bad = set(filter(Ratings(name, self._profiles[name]).is_bad, set(texts)))
+        bad = set(filter(Ratings(name, self._profiles[name], self._good).is_bad, set(texts)))
         rows = [row for row, text in enumerate(texts) if text in bad]
         if rows:
             self._notes.count(

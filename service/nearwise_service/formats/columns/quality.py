@@ -1,6 +1,7 @@
 """Columns in which a source says whether a value can be trusted."""
 
 import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from nearwise_service.formats.columns import names
@@ -21,9 +22,10 @@ class Ratings:
         subject: The rest of its name, as in 'flow quality'. None unless it is named like ratings.
         may_rate: Whether it has a word for good, or nothing but one scheme's codes.
         is_evident: Whether it can be nothing else. 'Pump status' may be, if it holds 'Fault'.
+        unknown_codes: Those of a quality that varies and fits no scheme, as 0 and 1 do.
     """
 
-    def __init__(self, name: str, found: Profile) -> None:
+    def __init__(self, name: str, found: Profile, good: Collection[str] | None = None) -> None:
         match = _AFTER_VALUE.fullmatch(names.key(name)) or _BEFORE_VALUE.fullmatch(names.key(name))
         self.subject = match["value"] if match else None
         self._field = match["field"] if match else ""
@@ -40,8 +42,16 @@ class Ratings:
         else:
             self.is_evident = has_known_words and all(map(quality.is_evident, words))
             self.may_rate = self.is_evident or self._has_good_words
+        self._good = set(map(_spelling, good or ()))
+        if self.is_known and self._good.isdisjoint(map(_spelling, levels)):
+            self._good = set()  # They are meant for another column.
+        is_quality = "quality" in self._field or (not self.subject and self._field != "good")
+        is_unknown = is_quality and len(codes) > 1 and not (self.is_known or words)
+        self.unknown_codes = sorted(codes) if is_unknown else []
 
     def is_bad(self, text: str) -> bool:
+        if text and self._good:
+            return _spelling(text) not in self._good
         if not text or (quality.code_of(text) is not None and not self._scheme):
             return False
         good = quality.is_good(text, self._scheme)
@@ -49,6 +59,11 @@ class Ratings:
             # Beside 'Good', any other quality is less. A status may be 'High', of a true value.
             return self._has_good_words and self._field not in ("status", "flag")
         return not good
+
+
+def _spelling(rating: str) -> int | str:
+    code = quality.code_of(rating)
+    return rating.casefold() if code is None else code
 
 
 def _scheme(field: str, codes: set[int]) -> tuple[str, bool]:
@@ -74,7 +89,8 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
     beside: dict[str, str] = {}
     for left, name in pairwise(["", *profiles]):
         ratings = Ratings(name, profiles[name])
-        if not (ratings.may_rate and (timed or profiles[name].is_numeric)):
+        may_rate = ratings.may_rate or (timed and ratings.unknown_codes in ([0, 1], [0, 1, 2]))
+        if not (may_rate and (timed or profiles[name].is_numeric)):
             continue
         follows_value = left and profiles[left].is_numeric and left not in named
         if ratings.subject and ratings.subject in numeric:

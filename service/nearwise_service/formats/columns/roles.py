@@ -175,8 +175,9 @@ class RoleFinder:
             name: found
             for name, found in free.items()
             if found.filled and name not in ratings and not quality.is_for_lines(name, found)
+            if not self._is_index(name)
         }
-        numeric = [name for name in others if free[name].is_numeric and not self._is_index(name)]
+        numeric = [name for name in others if free[name].is_numeric]
         if options.tag:
             tags = names.require_list("tag", options.tag, free)
         else:
@@ -296,11 +297,19 @@ class RoleFinder:
             alone = len(set(values) - set(of_lines)) == 1
             of_lines = [n for n in of_lines if quality.rates_line(n, free[n], of_one_value=alone)]
         layout.quality |= {name: [n for n in values if n not in of_lines] for name in of_lines}
+        is_rated = any(quality.Ratings(name, free[name]).is_known for name in of_lines)
         for name, rated in layout.quality.items():
             found = free.pop(name)
-            if quality.Ratings(name, found).is_known:
+            ratings = quality.Ratings(name, found)
+            if ratings.is_known or self._options.good:
                 message = f"{quoted(name)} is read as the quality of {quoted(*rated)}. "
                 self._notes.count("rating", message + f"If it is not, set `{_undo(name, found)}`.")
+            elif ratings.unknown_codes and not is_rated:
+                choices = " or ".join(f"`good={code}`" for code in ratings.unknown_codes[:4])
+                raise FormatError(
+                    f"Sources differ on which of the codes in {quoted(name)} mark a good value. "
+                    f"Set {choices}. If it holds no qualities, set `ignore={name[:200]}`."
+                )
             elif found.levels - {"0"}:
                 self._notes.say(f"The codes in {quoted(name)} are not known, and rate no value.")
 
@@ -429,12 +438,6 @@ class RoleFinder:
                     f"{quoted(*kept)}."
                 )
         elif rest:
-            named = [name for name in rest if self._free[name].texts]
-            if named and not layout.tag and len(layout.numbers) == 1:
-                notes.say(
-                    f"If each line holds the tag that {quoted(named[0])} names, "
-                    "set `tag=NAME` and `value=NAME`."
-                )
             why = "beside the tag and its value" if layout.tag else "as they hold text, not numbers"
             notes.say(f"Columns left out, {why}: {quoted(*rest)}.")
 

@@ -19,6 +19,7 @@ from nearwise_service.formats.times.format import TimeFormat
 
 MOST_CANDIDATES = 8
 MOST_MEASUREMENTS = 20
+LONGEST_ROUND = 23 * 3600  # Hours, shifts and weekdays take turns too, but no faster than daily.
 
 _DEVICE = r"(device|machine|asset|equipment|node|station|host|meter|probe|logger|turbine|inverter)"
 _DEVICE_NAME = re.compile(rf"{_DEVICE}(name|id|no|nr|number)?")
@@ -26,7 +27,10 @@ _HINT = re.compile(
     rf"({_DEVICE}|unit|site|location|pump|sensor|channel|series|source|serial|addr|address|mac)"
     r"(name|id|no|nr|number)?|name|id"
 )
-_STATE_NAME = re.compile(r"^day|(day|shift|state|status|mode|tariff)$")
+_STATE_NAME = re.compile(
+    r"^day|(day|shift|state|status|mode|tariff|timezone|"
+    r"operator|batch|product|note|comment|label)s?$"
+)
 
 
 class Lines:
@@ -50,9 +54,16 @@ class Lines:
 
     @property
     def is_even(self) -> bool:
-        """Whether most lines follow the last of their series by one usual step."""
-        usual = np.median(self.steps)
-        return bool(np.mean(np.abs(self.steps - usual) <= usual / 20) >= 0.75)
+        """Whether most lines follow the last of their series by the same step as that one did."""
+        is_same = np.abs(np.diff(self.steps)) <= self.steps[1:] / 20
+        return 0 < 0.7 * len(is_same) <= is_same.sum()
+
+    def go_round(self, apart: "Lines") -> bool:
+        """Whether these series come in a fixed order, as when a logger polls its channels."""
+        count = (apart.series.max() + 1) // (self.series.max() + 1)
+        turns = apart.series[self.order]
+        is_repeated = turns[count:] == turns[:-count]
+        return bool(is_repeated.mean() >= 0.9 and np.median(apart.steps) < LONGEST_ROUND)
 
     @property
     def repeated(self) -> int:
@@ -93,7 +104,7 @@ def telling_columns(
     for name in kept * 2:
         if name not in sure:
             others = [values[other] for other in values if other != name]
-            if _takes_turns(name, free[name], lines_by(*sure), lines_by(*sure, name), others):
+            if _is_series(name, free[name], lines_by(*sure), lines_by(*sure, name), others):
                 sure.append(name)
     # Series overlap until all their columns are used, so start from all, and leave out what can be.
     for name in kept[::-1]:
@@ -141,25 +152,31 @@ def _overlap(mixed: Lines, apart: Lines, is_likely: bool) -> bool:
     )
 
 
-def _takes_turns(
+def _is_series(
     name: str, found: Profile, mixed: Lines, apart: Lines, values: Collection[Floats]
 ) -> bool:
-    """Series that have times of their own take turns. So may states, so more is needed."""
+    """Whether a column parts series that have times of their own, and is no state."""
     moved = _moved(mixed, apart)
+    if _STATE_NAME.search(names.key(name)) or found.is_switch or not moved:
+        return False
+    # A monitor is for several tags, so a file with only one is more likely to have them in turn.
+    is_only_tag = len(values) == 1 and not mixed.series.any()
+    if is_only_tag and _is_text(found):
+        return True
     switches = np.count_nonzero(mixed.changes(apart.series))
     returns = switches - (apart.series.max() - mixed.series.max())
-    is_state = _STATE_NAME.search(names.key(name)) or found.is_switch
-    if is_state or not (moved and len(apart.steps)):
+    if returns <= 0:
         return False
-    if returns < 0.5 * moved or switches < 0.75 * moved:
-        return False
-    hints = _hints(name, found)
+    signs = _hints(name, found) + mixed.go_round(apart)
     # Series that are polled in a burst wait far longer than one round of the usual step.
     one_round = np.median(mixed.steps) * (apart.series.max() + 1) / (mixed.series.max() + 1)
     is_one_clock = mixed.is_even and np.quantile(apart.steps, 0.75) <= 2 * one_round
     own_clocks = 0 if is_one_clock else 1 + apart.is_even
     is_smoother = any(2 * _mean(apart.changes(it)) < _mean(mixed.changes(it)) for it in values)
-    return hints + own_clocks + (hints > 0 and is_smoother) >= 2
+    if returns < 0.5 * moved or switches < 0.75 * moved:  # Turns of several lines.
+        return is_smoother and signs > 0 and signs + own_clocks >= 2
+    # A measurement in whole numbers smooths those that follow it, so that needs some other sign.
+    return signs + own_clocks + (is_smoother and (signs > 0 or is_only_tag)) >= 2
 
 
 def _may_name(name: str, found: Profile) -> bool:
