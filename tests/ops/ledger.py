@@ -225,6 +225,8 @@ class Administrator:
         send("POST", f"{old}/{route}", rows, "rows", then=[120, None])
         send("POST", f"{old}/rename", {"name": new_name}, "rename", then=[None, 120])
         send("POST", f"{new}/{route}", rows, "rows", then=[None, 120])
+        send("POST", f"{old}/{route}", rows, "rows", then=[None, 120])
+        send("PUT", old, {}, "anew", then=[0, 120])
         send("POST", f"{old}/{route}", rows, "rows", then=[120, 120])
         send("POST", f"{old}/rename", {"name": new_name}, "rename", then=[120, 120])
         send("DELETE", new, None, "delete", then=[120, None])

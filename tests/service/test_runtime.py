@@ -112,7 +112,11 @@ async def test_a_repeated_delete_spares_the_successor(location):
 async def test_a_key_follows_its_resource_and_goes_with_it(location):
     async with worker(location) as runtime:
         await add(runtime, "x", key=keyed("k"))
-        await runtime.rename(Tally, "t", "u")
+        for old, new in ("tv", "vu"):
+            await runtime.rename(Tally, old, new)
+            assert await add(runtime, "x", key=keyed("k")) == 1
+            assert list(await runtime.summaries(Tally)) == [new]
+        await runtime.write(Tally, "t", lambda *_: None, create={})
         for name in ("t", "u") * 2:
             assert await add(runtime, "x", name, keyed("k")) == 1
             assert await items(runtime, name) == ["x"]

@@ -27,6 +27,7 @@ from nearwise_service.store import (
     LostRace,
     PendingHistory,
     PendingReceipts,
+    Receipt,
     Record,
 )
 
@@ -249,12 +250,22 @@ class Writer:
             )
 
     def _answer_again(self, write: Write) -> bool:
-        if write.key is None or self._replica.resource is None:
+        key = write.key
+        if key is None:
             return False
-        receipt = self._begin(write).receipts.get(write.key.key)
+        if self._replica.resource is None:
+            receipt = self._receipt_before_rename(key)
+        else:
+            receipt = self._begin(write).receipts.get(key.key)
         if receipt is not None:
-            write.settle(write.key.answer(receipt))
+            write.settle(key.answer(receipt))
         return receipt is not None
+
+    def _receipt_before_rename(self, key: RequestKey) -> Receipt | None:
+        """A retry must not make anew the resource that it went to. A file sent again may."""
+        address = self._replica.address
+        receipt = None if key.series else self._replica.store.receipt_sent_to(address, key.key)
+        return receipt if receipt and receipt.digest == key.digest(address.name) else None
 
     def _begin(self, write: Write) -> Transaction:
         replica = self._replica

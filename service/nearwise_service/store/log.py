@@ -251,6 +251,15 @@ class Store:
     def receipts(self, owner: int) -> Receipts:
         return Receipts(self.database, owner)
 
+    def receipt_sent_to(self, address: Address, key: str) -> Receipt | None:
+        """That of a request to this name, whatever name its resource has now."""
+        sql = (
+            "SELECT owner FROM nearwise_resources JOIN nearwise_receipts AS sent"
+            " ON owner = incarnation AND key = ? WHERE kind = ? AND sent.name = ?"
+        )
+        owners = self.database.query(f"{sql} ORDER BY arrived DESC", key, *address)
+        return self.receipts(owners[0][0]).get(key) if owners else None
+
     def rename(self, address: Address, name: str, receipts: dict[str, Receipt]) -> bool:
         """Move a resource to a free name, and say whether it was done."""
         sql = f"UPDATE nearwise_resources SET name = ? WHERE {AT} AND NOT EXISTS ({HEAD})"
