@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, Scorecard, load
+from nearwise.monitor import Archive
+from nearwise.prediction.scorecard import Scorecard
 
 
 @cache
@@ -23,6 +25,7 @@ def warm_up() -> None:
     OnlineLDML(target="number").learn_many(rows, rows[:, 0])  # Enough rows to test for drift.
     OnlineLDML().learn_many(rows, rows[:, 0] > 1.5, scorecard=Scorecard())  # A rare label.
     _use_a_monitor(rows)
+    Archive(rows).search(0, 99)
 
 
 def _use_a_learner(rows: NDArray[Any], rank: int) -> None:

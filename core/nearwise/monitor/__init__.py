@@ -4,6 +4,7 @@ from nearwise.monitor.anomaly import AnomalyDetector
 from nearwise.monitor.baseline.model import Band, Excursion
 from nearwise.monitor.baseline.screening import rows_needed
 from nearwise.monitor.baseline.value import Baseline, Mode, fit_baseline
+from nearwise.monitor.faults.archive import Archive, SearchResult, Stretch
 from nearwise.monitor.faults.library import FaultLibrary, Match
 from nearwise.monitor.faults.signature import Signature
 from nearwise.monitor.process import ProcessMonitor
@@ -20,6 +21,7 @@ __all__ = [
     "AcceptedDrift",
     "Alarm",
     "AnomalyDetector",
+    "Archive",
     "Band",
     "Baseline",
     "Candidate",
@@ -33,8 +35,10 @@ __all__ = [
     "Notice",
     "ProcessMonitor",
     "Reason",
+    "SearchResult",
     "Signature",
     "State",
+    "Stretch",
     "Verdict",
     "baseline_runs",
     "fit_baseline",

@@ -204,6 +204,25 @@ class Monitor(Resource[answers.MonitorState]):
             state = self.state()
         return state
 
+    def search(
+        self,
+        subject: Range | int,
+        k: int = 5,
+        *,
+        tags: Sequence[str] | None = None,
+        fleet: bool = False,
+    ) -> answers.Matches:
+        """Return the stretches of the whole history that are most like one, nearest first.
+
+        Args:
+            subject: A range, or an alarm's id.
+            k: The most matches to return.
+            tags: The tags to compare. By default, all that are not ignored.
+            fleet: Whether to search every member of the monitor's fleet.
+        """
+        body = _subject(subject) | {"k": k, "fleet": fleet, "tags": tags and list(tags)}
+        return cast(answers.Matches, self._ask("/search", body))
+
     def similar(self, subject: Range | int, k: int = 5) -> list[answers.SimilarEpisode]:
         """Return the `k` past episodes most like a range, or like the alarm with this id."""
         return list(self._ask("/similar", _subject(subject) | {"k": k})["episodes"])

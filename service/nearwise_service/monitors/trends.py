@@ -1,9 +1,12 @@
-"""Summaries of the readings, from which a plot of any range is drawn in about the same time.
+"""Summaries of the readings, from which any range is plotted or searched in little time.
 
 A summary stands for a run of consecutive readings, and holds the extremes of the severity and of
 each tag, with their times. A summary of the first level covers about 64 readings, and one of each
 higher level about 8 summaries of the level below. Each level covers the history without a break,
 from its start up to some time. Past that time, the level below is read instead.
+
+A summary's record ends with its outline for searches: a cell for about every 16 readings at the
+first level, and above it a cell for each summary of the level below.
 """
 
 import struct
@@ -16,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearwise.monitor import shortest_gap
+from nearwise.monitor.faults.outline import CELL_ROWS, Cells
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,
@@ -33,7 +37,8 @@ SUMMARIES = tuple(f"summaries{level}" for level in range(1, 6))  # By their last
 STREAMS = (READINGS, *SUMMARIES)
 RUN = 64
 RUN_OF_SUMMARIES = 8
-HEAD = struct.Struct("<3q")  # `first`, `period` and `covered`.
+HEAD = struct.Struct("<5q")  # `first`, `period`, `covered`, the tags, and the longest cell's time.
+OUTLINE_BYTES_AT_ONCE = 2**20
 
 
 class Summary(NamedTuple):
@@ -53,8 +58,8 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> "Summary":
         payload = payload_of(record)
-        peaks, keys = np.frombuffer(payload, "<i8", offset=HEAD.size).reshape(2, -1)
-        first, period, covered = HEAD.unpack_from(payload)
+        first, period, covered, tags, _ = HEAD.unpack_from(payload)
+        peaks, keys = np.frombuffer(payload[HEAD.size : _outline_at(tags)], "<i8").reshape(2, -1)
         return cls(first, record.key, period, covered, peaks.view("<f8"), keys)
 
     @classmethod
@@ -90,9 +95,15 @@ class Summary(NamedTuple):
         period = median_low(part.period for part in parts)
         return cls(parts[0].first, parts[-1].last, period, covered, peaks, keys)
 
-    def record(self) -> Record:
+    def record(self, cells: Cells) -> Record:
+        tags = cells.moments.shape[2]
+        longest = (cells.last - cells.first).max()
+        head = HEAD.pack(self.first, self.period, self.covered, tags, longest)
+        stored = np.empty(len(cells.rows), _cell_type(tags))
+        for name, field in cells._asdict().items():
+            stored[name] = field
         arrays = self.peaks.astype("<f8").tobytes() + self.keys.astype("<i8").tobytes()
-        return sealed(self.last, HEAD.pack(self.first, self.period, self.covered) + arrays)
+        return sealed(self.last, head + arrays + stored.tobytes())
 
 
 def summarize(
@@ -126,10 +137,11 @@ def summarize(
         for run in range(runs):
             some = parts[run * len(parts) // runs : (run + 1) * len(parts) // runs]
             if below == READINGS:
-                summary = _of_run(some, tags, at_hand)
+                record = _of_run(some, tags, at_hand)
             else:
-                summary = Summary.joined(list(map(Summary.of, some)), tags)
-            history.put(stream, [summary.record()])
+                cells = Cells.chained([_cells_of(each, tags).merged(1) for each in some])
+                record = Summary.joined(list(map(Summary.of, some)), tags).record(cells)
+            history.put(stream, [record])
     return whole
 
 
@@ -160,14 +172,68 @@ def thinned(history: History, span: Span, tags: int, shown: Sequence[int], count
     return sorted(islice(ranked, count))
 
 
-def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) -> Summary:
+def outline(
+    history: History, span: Span, tags: int, longest: int, level: int = len(SUMMARIES)
+) -> Iterator[Cells]:
+    """Cells that cover a span, from the highest level at which none lasts over `longest`."""
+    if not level:
+        records = history.scan(READINGS, *span)
+        while some := list(islice(records, OUTLINE_BYTES_AT_ONCE // (24 * tags + 200) + 1)):
+            keys = np.array([key for key, _ in some])
+            yield Cells.of_readings(keys, severities_and_values(some, tags)[1])
+        return
+    start, skipped = span.start, False
+    held, held_tags = bytearray(), tags
+    for record in history.scan(STREAMS[level], *span):
+        payload = payload_of(record)
+        first, _, _, its_tags, its_longest = HEAD.unpack_from(payload)
+        if its_longest > longest:
+            skipped = True
+            continue
+        if held and (skipped or its_tags != held_tags or len(held) > OUTLINE_BYTES_AT_ONCE):
+            yield _unpacked(held, held_tags, tags)
+            held = bytearray()
+        if skipped:
+            yield from outline(history, Span(start, first - 1), tags, longest, level - 1)
+        held += payload[_outline_at(its_tags) :]
+        start, skipped, held_tags = record.key + 1, False, its_tags
+    if held:
+        yield _unpacked(held, held_tags, tags)
+    yield from outline(history, Span(start, span.end), tags, longest, level - 1)
+
+
+def _outline_at(tags: int) -> int:
+    return HEAD.size + 16 * (1 + 2 * tags)
+
+
+def _cell_type(tags: int) -> np.dtype[np.void]:
+    times = [("first", "<i8"), ("last", "<i8"), ("rows", "<i8")]
+    return np.dtype([*times, ("moments", "<f4", (3, tags))])
+
+
+def _unpacked(data: bytes | bytearray, its_tags: int, tags: int) -> Cells:
+    stored = np.frombuffer(data, _cell_type(its_tags))
+    first, last, rows = (stored[name].copy() for name in ("first", "last", "rows"))
+    return Cells(first, last, rows, stored["moments"].astype(float)).over(range(tags))
+
+
+def _cells_of(record: Record, tags: int) -> Cells:
+    payload = payload_of(record)
+    *_, its_tags, _ = HEAD.unpack_from(payload)
+    return _unpacked(payload[_outline_at(its_tags) :], its_tags, tags)
+
+
+def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) -> Record:
     """Readings that were just written need no decoding."""
     keys = [key for key, _ in records]
-    if not all(map(at_hand.__contains__, keys)):
-        return Summary.of_readings(records, tags)
-    readings = [at_hand[key] for key in keys]
-    severities = np.array([verdict and verdict["severity"] for _, _, verdict in readings], float)
-    return Summary.of_values(keys, severities, padded([each.values for each in readings], tags))
+    if all(map(at_hand.__contains__, keys)):
+        readings = [at_hand[key] for key in keys]
+        severities = np.array([verdict and verdict["severity"] for *_, verdict in readings], float)
+        values = padded([each.values for each in readings], tags)
+    else:
+        severities, values = severities_and_values(records, tags)
+    cells = Cells.of_readings(np.array(keys), values).merged(max(len(keys) // CELL_ROWS, 1))
+    return Summary.of_values(keys, severities, values).record(cells)
 
 
 def _shortest_gap(period: int) -> float:

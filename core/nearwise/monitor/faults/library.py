@@ -71,6 +71,7 @@ class FaultLibrary:
 
     Attributes:
         labels: The faults that it can name.
+        relevance: For each tag, how much it tells of the faults, as a factor about 1.
     """
 
     def __init__(
@@ -97,6 +98,7 @@ class FaultLibrary:
         rows = np.concatenate([np.empty((0, 2, self._width)), *groups])
         sizes = [len(group) for group in groups]
         self._projection = _learn(rows[:, 0], np.repeat(range(len(sizes)), sizes), seed)
+        self.relevance = dict(zip(tags, _relevance(groups, len(tags)).tolist(), strict=True))
         self._arrays = (
             simd.pad(self._projection.T, np.float32),
             simd.pad((rows[:, 0] @ self._projection).T, np.float32),
@@ -189,6 +191,13 @@ def _learn(features: Floats, labels: Array, seed: int) -> Floats:
     count = DIRECTIONS * (1 + labels.max() // 32)
     directions: Floats = np.linalg.eigh(points.T @ points).eigenvectors[:, -count:]
     return linear @ directions
+
+
+def _relevance(groups: Sequence[Floats], tags: int) -> Floats:
+    """Half is the same for all tags, and half follows their parts in the faults' patterns."""
+    parts = sum((group[:, 1, :tags].mean(axis=0) for group in groups), np.full(tags, 1e-9))
+    relevance: Floats = (1 + parts / parts.mean()) / 2
+    return relevance
 
 
 @kernel

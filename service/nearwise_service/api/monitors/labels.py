@@ -5,13 +5,21 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
+from nearwise.errors import InputError
 from nearwise_service.api.http import Name, request_key, respond, runtime_of
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
-from nearwise_service.monitors import descriptions, labels, previews, similar
+from nearwise_service.fleets import members
+from nearwise_service.fleets.resource import fleet_of
+from nearwise_service.monitors import descriptions, labels, previews, search, similar
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.monitors import answers
-from nearwise_service.schemas.monitors.requests import LabelChange, NewLabel, SimilarQuery
+from nearwise_service.schemas.monitors.requests import (
+    LabelChange,
+    NewLabel,
+    SearchQuery,
+    SimilarQuery,
+)
 
 router = Router(prefix="/v1/monitors/{name}", tags=["labels"])
 
@@ -74,6 +82,28 @@ async def remove_label(name: Name, id: LabelId, request: Request) -> Response:
     lesson = partial(labels.removing, id=id)
     await labels.teach(runtime_of(request), name, lesson, request_key(request), id)
     return Response(status_code=204)
+
+
+@router.post("/search", **described(answer=answers.Matches, read_only=True))
+async def search_history(name: Name, body: SearchQuery, request: Request) -> Response:
+    """The stretches most like this one in the whole history, whether or not they alarmed.
+
+    They come nearest first, and overlap neither the stretch asked about nor each other.
+    """
+    runtime = runtime_of(request)
+    trial = await runtime.read(Monitor, name, Monitor.copy)
+    others = {}
+    if body.fleet:
+        fleets = await runtime.survey(members.stored)
+        others = {each.name: each.history for each in fleets.get(fleet_of(name) or "", [])}
+        if others.pop(name, None) is None:
+            raise InputError(f"The monitor {name!r} is in no fleet. Search without 'fleet'.")
+    found = await runtime.work(Monitor, name, partial(search.find, name, trial, body, others))
+    for match in found["matches"]:
+        match["label"] = await runtime.read(
+            Monitor, match["monitor"], partial(search.label_of, match)
+        )
+    return respond(found)
 
 
 @router.post("/similar", **described(answer=answers.SimilarEpisodes, read_only=True))

@@ -393,6 +393,19 @@ class SimilarEpisodes(TypedDict):
     episodes: list[SimilarEpisode]
 
 
+class Match(StoredRange):
+    """A stretch of readings like the one asked about."""
+
+    monitor: str
+    distance: Annotated[float, about("0 for an exact repeat; about 1 if little is in common.")]
+    label: Annotated[str | None, about("The fault that it is labelled with.")]
+
+
+class Matches(TypedDict):
+    matches: list[Match]
+    weights: Annotated[dict[str, float], about("By tag, its share in the distances.")]
+
+
 class Event(TypedDict):
     """A `verdict`, an `alarm`, a `notice`, `shelved`, `rescored`, `sensor`, or a `reset`."""
 

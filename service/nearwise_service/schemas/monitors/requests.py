@@ -227,6 +227,18 @@ class SimilarQuery(RangeOrAlarm):
     k: Annotated[int, Field(ge=1)] = 5
 
 
+class SearchQuery(RangeOrAlarm):
+    """The readings between `start` and `end`, or those of an alarm, and where to look for more."""
+
+    model_config = example({"start": START, "end": END}, {"alarm": 1, "k": 3})
+
+    k: Annotated[int, Field(ge=1, le=100)] = 5
+    tags: Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description="The tags to compare. By default, all that are not ignored."
+    )
+    fleet: bool = Field(False, description="Search every member of the monitor's fleet.")
+
+
 def span_between(start: int | None, end: int | None) -> Span:
     """A range that is open at any end not given."""
     span = Span(ALWAYS.start if start is None else start, ALWAYS.end if end is None else end)
