@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from nearwise import KNNClassifier, OnlineLDML, ProcessMonitor, Scorecard, load
 from nearwise.monitor import Archive
-from nearwise.prediction.scorecard import Scorecard
 
 
 @cache

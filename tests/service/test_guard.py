@@ -11,7 +11,7 @@ from tests.servers import in_process
 from tests.service.rows import observations
 
 API_KEY, READ_KEY = "a" * 32, "r" * 32
-QUERIES = ("distance", "neighbors", "predict", "predictions", "transform", "similar")
+QUERIES = ("distance", "neighbors", "predict", "predictions", "transform", "similar", "search")
 
 
 def bearer(key):
