@@ -34,12 +34,17 @@ def precision(method: Method, train: Dataset, test: Dataset) -> float:
     return 100 * float(np.mean(train.y[nearest] == test.y[:, None]))
 
 
-def run(bench: Bench) -> None:
+def read(bench: Bench) -> tuple[Dataset, Dataset]:
+    """The rows to learn, and those held out."""
     if bench.data is None or not (bench.data / FILE).exists():
-        raise BenchmarkError(f"embeddings reads {FILE}: pass --data FOLDER")
+        raise BenchmarkError(f"{bench.suite} reads {FILE}: pass --data FOLDER")
     with np.load(bench.data / FILE) as arrays:
         data = Dataset(arrays["X"].astype(float), pd.factorize(arrays["label"])[0])
         held_out = arrays["is_test"].astype(bool)
-    train, test = data.take(~held_out).shuffled(), data.take(held_out)
+    return data.take(~held_out).shuffled(), data.take(held_out)
+
+
+def run(bench: Bench) -> None:
+    train, test = read(bench)
     found = pd.Series({name: precision(method, train, test) for name, method in METHODS.items()})
     bench.table("benchmarks.md", "embeddings", [scores.row("set", "banking77", found)])
