@@ -287,7 +287,9 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def relabel_many(
         self, ids: Iterable[Hashable], y: Any, *, scorecard: Scorecard | None = None
     ) -> list[Hashable]:
-        """Give each stored row its label, as `relabel` would, and publish once.
+        """Give each stored row its label, as `relabel` would, in the order of the rows' arrival.
+
+        It publishes at the end, and before that only as often as the labelled rows grow by a third.
 
         Args:
             ids: The rows' ids. Those that are not stored are passed over, with a warning.
@@ -310,8 +312,15 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
                 f"{quoted(*absent)}. If they left the memory too soon, raise `waiting`.",
                 stacklevel=2,
             )
+        memory = self._engine.memory
+        changes = [change for change in zip(keys, labels, strict=True) if change[0] in self]
+        changes.sort(key=lambda change: memory.slots.serial.item(memory.slot_of[change[0]]))
+        published = self.labelled
         with self._engine.one_publication():
-            for id, label in zip(keys, labels, strict=True):
+            for id, label in changes:
+                if self.labelled > max(MANY_LABELS, published + published // 3):
+                    published = self.labelled
+                    self._engine.publish()
                 if id in self:  # An earlier label may also have pushed it out of a full memory.
                     self._relabel(id, label, scorecard)
         return absent

@@ -179,3 +179,23 @@ def test_boolean_labels_are_text_and_an_infinite_one_is_refused(model):
         model.learn_many(X, [1, 2, np.inf, 4])
     with pytest.raises(ValueError, match="must be a list"):
         model.remove_many(labels="True")
+
+
+def test_pairs_give_a_model_a_score_and_a_pair_a_probability(client):
+    random = np.random.default_rng(0)
+    things = random.normal(size=(150, 4))
+    records = np.vstack([random.normal(things, [0.02, 0.02, 2, 2]) for _ in range(2)])
+    model = client.model("matcher")
+    model.learn_many(records, ids=range(300))
+    assert model.state()["constraint_score"] is None
+    assert "match_probability" not in model.distance(0, 1)
+
+    model.learn_constraints(("similar", i, 150 + i) for i in range(100))
+    state = model.state()
+    assert state["constraint_score"]["learned"] > 0.95 > state["constraint_score"]["euclidean"]
+    assert state["warnings"] == []
+    twins, strangers = model.distance_many([(120, 270), (120, 271)])
+    even = twins["match_probability"]
+    assert even > 0.9 > 0.1 > strangers["match_probability"]
+    rare = model.distance(120, 270, prior=0.01)["match_probability"]
+    assert rare / (1 - rare) == pytest.approx(even / (1 - even) / 99)

@@ -174,3 +174,21 @@ def test_a_gain_is_claimed_only_beyond_chance(user, learned, verdict, words):
     with user.page.route("**/v1/models/parts", lambda route: route.fulfill(json=state)):
         user.page.evaluate("dispatchEvent(new Event('datachange'))")
         expect(user.page.get_by_text(words)).to_be_visible()
+
+
+def test_a_rare_label_and_a_model_of_pairs_have_scores_of_their_own(user):
+    call = user.server.call
+    rows = [{"features": {"x": n * 37 % 101}, "id": n} for n in range(202)]
+    call("POST", "models/twins/observations", rows)
+    pairs = [{"kind": "similar", "points": [n, n + 101]} for n in range(30)]
+    call("POST", "models/twins/constraints", pairs)
+    user.open("models/twins")
+    score = call("GET", "models/twins")["constraint_score"]["learned"]
+    expect(user.stat("Learned: constraints right")).to_have_text(f"{score:.1%}")
+    expect(user.card("Neighbours")).to_contain_text("It is at the same point")
+
+    labels = [{"id": row["id"], "label": row["features"]["x"] > 90} for row in rows]
+    call("PATCH", "models/twins/observations", labels)
+    (rare,) = call("GET", "models/twins")["accuracy"]["rare"]
+    shares = [f"{rare[name]:.1%}" for name in ("share", "precision", "recall")]
+    assert wait_until(lambda: user.rows("Accuracy")) == [["true", *shares, str(rare["rows"])]]

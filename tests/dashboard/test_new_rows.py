@@ -79,7 +79,7 @@ def test_a_typed_row_gets_its_prediction_its_neighbours_and_why(user, classes):
     for feature, text in {"water": "17150", "kind": "Slug", "age": ""}.items():
         classes.get_by_label(feature, exact=True).fill(text)
     user.press("Predict")
-    for doubt in ("never seen “Slug” in kind", "taken as average: age", "No stored row is like"):
+    for doubt in ("never seen “Slug” in kind", "so guessed: age", "No stored row is like"):
         expect(classes).to_contain_text(doubt)
 
 
@@ -147,7 +147,7 @@ def test_a_file_of_new_rows_comes_back_with_predictions(user, classes, tmp_path)
     expect(user.dialog.locator("tbody .chip")).to_have_text(["strong", "weak"])
     first, second = user.dialog.locator("tbody tr").all()
     expect(first).to_contain_text(re.compile(r"mixes\.csv, line \d+.*007"))
-    expect(second).to_contain_text(re.compile(r"taken as average: age.*soon"))
+    expect(second).to_contain_text(re.compile(r"so guessed: age.*soon"))
     with user.page.expect_download() as download:
         user.submit("Download")
     assert download.value.suggested_filename == "new-predictions.csv"

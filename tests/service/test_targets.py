@@ -182,7 +182,7 @@ def test_k_or_the_setting_keeps_the_vote_by_distance(trained):
     )
     assert len(trained("POST", "/predict", point | {"explain": True})["neighbors"]) > 5
     trained("PATCH", body={"vote": "distance"})
-    assert trained("POST", "/predict", point | {"explain": True}) == voted
+    assert trained("POST", "/predict", point | {"explain": True}) == voted | {"novelty": None}
 
 
 def test_a_stored_row_can_be_judged_by_the_others(trained):
@@ -206,12 +206,12 @@ def test_a_file_comes_back_with_predictions(lab):
     answer = lab("POST", "/predictions", content=text, headers=CSV)
     assert answer["columns"] == [
         *("line", "name", "A", "Grade", "distance"),
-        *("prediction", "spread", "nearest", "distance (added)", "warning"),
+        *("prediction", "spread", "nearest", "distance (added)", "novelty", "warning"),
     ]
     first, blank, third = answer["rows"]
     alone = lab("POST", "/predict", {"point": {"a": 1, "grade": "y"}})
     assert first[:7] == [2, "=cmd()", 1, "y", 5, alone["value"], alone["spread"]]
-    assert blank == [4, "blank", None, None, 6, None, None, None, None, blank[-1]]
+    assert blank == [4, "blank", None, None, 6, *[None] * 5, blank[-1]]
     assert blank[-1].startswith("No prediction")
     assert third[5] == pytest.approx(0, abs=0.3)
     assert any("'distance'" in warning for warning in answer["warnings"])
@@ -254,7 +254,7 @@ def test_a_predicted_file_doubts_what_a_single_prediction_does(lab):
     warnings = [row["warning"] for row in predicted_csv(lab, text)]
     asked = lab("POST", "/predict", [{"point": point, "explain": True} for point in points])
     assert warnings == [" ".join(answer["doubts"]) for answer in asked]
-    causes = ["never seen “Slug” in grade", "No stored row is like", "taken as average: a"]
+    causes = ["never seen “Slug” in grade", "No stored row is like", "so guessed: a"]
     assert all(cause in warning for cause, warning in zip(causes, warnings, strict=True))
 
 
@@ -283,3 +283,35 @@ def test_a_gain_within_chance_is_called_level(model, http):
     accuracy = noisy("GET")["accuracy"]
     assert accuracy["verdict"] == "better"
     assert 0 < accuracy["margin"] < accuracy["learned"] - accuracy["euclidean"]
+
+
+def test_late_labels_are_scored_as_prompt_ones_are_and_a_rare_one_by_itself(model, http):
+    rows = np.random.default_rng(0).normal(size=(450, 3))
+    labels = np.where(rows[:, 0] > 1.3, "fraud", "fine").tolist()
+    table = {"columns": [*"abc"], "rows": rows.tolist(), "ids": [*range(450)]}
+    prompt = ModelClient(http)
+    prompt("POST", "/observations", table | {"labels": labels})
+    model("POST", "/observations", table)
+    by_label = np.argsort(labels).tolist()
+    model("PATCH", "/observations", [{"id": i, "label": labels[i]} for i in by_label])
+    for state in (prompt("GET"), model("GET")):
+        (fraud,) = state["accuracy"]["rare"]
+        assert (fraud["label"], fraud["rows"]) == ("fraud", labels[-150:].count("fraud"))
+        assert min(fraud["precision"], fraud["recall"]) > 0.8
+        assert state["warnings"] == []
+
+
+def test_a_prediction_has_its_novelty_and_adds_up_from_the_trend_and_the_rows(model):
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    rows[:, 2] = rows[:, 1] + 0.02 * rows[:, 2]
+    model("PUT", body={"target": "number"}, status=201)
+    table = {"columns": [*range(3)], "rows": rows.tolist(), "labels": rows[:, 0].tolist()}
+    model("POST", "/observations", table)
+    asked = [{"point": point, "explain": True} for point in ([0.5, 0, 0], [0.5, 9, -9])]
+    usual, odd = model("POST", "/predict", asked)
+    assert usual["novelty"] < 0.9 < 0.99 < odd["novelty"]
+    assert (usual["doubts"], len(odd["doubts"])) == ([], 1)
+    local = sum(near["weight"] * near["label"] for near in usual["neighbors"])
+    assert usual["value"] == pytest.approx(usual["trend"] + local)
+    (row,) = predicted_csv(model, '"0","1","2",note\n0.5,0,0,x\n')
+    assert float(row["novelty"]) == pytest.approx(usual["novelty"])

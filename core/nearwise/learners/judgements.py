@@ -181,9 +181,12 @@ def _standardized(metric: MetricArrays, pairs: deque[Array]) -> Array:
 
 
 def _distinct(gaps: Array) -> Array:
-    """A pair that is given again tells nothing new of the scatter, and would flatter the score."""
+    """A pair that is given again tells nothing new of the scatter, and would flatter the score.
+
+    Pairs of equal rows are common among true matches, so they all stay.
+    """
     lengths = (gaps * gaps * np.linspace(1.0, 2.0, gaps.shape[1])).sum(1)
-    return gaps[np.sort(np.unique(lengths, return_index=True)[1])]
+    return gaps[np.union1d(np.unique(lengths, return_index=True)[1], np.flatnonzero(lengths == 0))]
 
 
 def _random_gaps(metric: MetricArrays, rows: Array) -> Array:

@@ -48,7 +48,10 @@ class Novelty:
         if len(self._ratios) < FEWEST:
             return np.full(len(queries), np.nan)
         found = self._relative(_remoteness(scope.engine, queries, nearest(scope, queries)))
-        ranks = np.searchsorted(np.sort(self._ratios), found) / (len(self._ratios) + 1)
+        ratios = np.sort(self._ratios)
+        # Beyond them all, the rank goes on towards 1, or a young learner's could never pass 0.99.
+        beyond = 1.0 - (ratios[-1] / np.maximum(found, ratios[-1] + 1e-100)) ** 2
+        ranks = (np.searchsorted(ratios, found) + beyond * (found > ratios[-1])) / (len(ratios) + 1)
         return np.where(np.isnan(queries).all(1), 1.0, ranks)
 
     def _relative(self, remoteness: Array) -> Array:

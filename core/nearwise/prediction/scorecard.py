@@ -21,7 +21,8 @@ from nearwise.prediction.scope import Scope
 from nearwise.prediction.tuning import Tuning
 
 RIVALS = ("learned", "euclidean", "last_label")
-EVERY_ROW = 512  # Up to this many labels, all are tested. After that, one in labels / this.
+EVERY_ROW = 2048  # Up to this many labels, all are tested. After that, one in labels / this,
+COSTLY = 16_384  # and fewer still from here, since a test scans the memory.
 LONGEST_STRIDE = 256
 NEWEST = 1 / 3  # The share of the stream's labels that the scores describe,
 FEWEST_LABELS, MOST_LABELS = 50, 200 * LONGEST_STRIDE  # within these bounds.
@@ -204,7 +205,9 @@ class Scorecard:
         (suspect,) = self._suspects(tuning, query[None], [label])
         weight = self._count(memory.numbers, label, suspect)
         if weight:
-            self._test(engine, tuning, query, label, memory.slots.serial.item(slot), weight)
+            serial = memory.slots.serial.item(slot)
+            self._last_label = _label_before(engine, tuning, serial)
+            self._test(engine, tuning, query, label, serial, weight)
         self._last_label = label
 
     def to_dict(self) -> dict[str, Any]:
@@ -272,7 +275,7 @@ class Scorecard:
             self._skips[kind] = skips - 1
             return 0.0
         kinds = max(FEWEST_KINDS, len(self._counts))
-        stride = min(self._labels, kinds * count) / EVERY_ROW
+        stride = min(self._labels, kinds * count) / EVERY_ROW * max(1.0, self._labels / COSTLY)
         stride = min(max(stride, 1.0), LONGEST_STRIDE)
         # Uneven steps keep the sample from locking onto a stream that repeats itself.
         step = 1 + round((stride - 1.0) * (0.5 + count * GOLDEN % 1.0))
@@ -316,6 +319,15 @@ class Scorecard:
         oldest = self._labels - min(max(NEWEST * self._labels, FEWEST_LABELS), MOST_LABELS)
         del self._trials[: bisect_right(self._trials, oldest, key=lambda each: each.at)]
         self._accuracy = None
+
+
+def _label_before(engine: Engine, tuning: Tuning, serial: int) -> Hashable:
+    """Return the label that is nearest before a row in the stream, whenever the labels came."""
+    counted = np.flatnonzero(Scope(engine).visible() & tuning.lag.counted(engine.memory))
+    if not len(counted):
+        return None
+    serials = engine.memory.slots.serial[counted]
+    return engine.memory.label(counted[np.argmax(serials * (serials < serial))])
 
 
 def _trial(at: int, serial: int, weight: float, truth: Any, guess: Any, outcomes: Any) -> Trial:

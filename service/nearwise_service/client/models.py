@@ -160,7 +160,7 @@ class Model(Resource[answers.ModelState]):
             k: Take a vote among this many neighbours, in place of the model's own method.
             where: Only go by rows whose meta match, as for `neighbors`.
             exclude: Ids to leave out, such as the point's own.
-            explain: Whether to give the neighbours behind it, with their weights.
+            explain: Whether to give the neighbours behind it, their weights and the trend's part.
         """
         query = given(point=point(x), k=k, where=where, exclude=exclude, explain=explain)
         return cast(answers.Prediction, self._ask("/predict", query))
@@ -174,10 +174,27 @@ class Model(Resource[answers.ModelState]):
         answer = self._upload("/predictions", file, options, idempotency_key=False)
         return cast(answers.PredictedFile, answer)
 
-    def distance(self, a: Point, b: Point, *, explain: bool = False) -> answers.Distance:
-        """Return the distance between two points, and with `explain` each feature's share."""
-        query = {"a": point(a), "b": point(b), "explain": explain}
+    def distance(
+        self, a: Point, b: Point, *, explain: bool = False, prior: float | None = None
+    ) -> answers.Distance:
+        """Return two points' distance and, once pairs are taught, their `match_probability`.
+
+        Args:
+            a: A point.
+            b: Another.
+            explain: Whether to give each feature's share of the distance.
+            prior: The share of matches among the pairs that you ask about.
+        """
+        query = given(a=point(a), b=point(b), explain=explain, prior=prior)
         return cast(answers.Distance, self._ask("/distance", query))
+
+    def distance_many(
+        self, pairs: Iterable[Sequence[Point]], **query: Any
+    ) -> list[answers.Distance]:
+        """Return `distance` for each pair of points, with the same arguments."""
+        return self._ask_all(
+            "/distance", [{"a": point(a), "b": point(b), **query} for a, b in pairs]
+        )
 
     def transform_one(self, x: Point) -> answers.Embedding:
         """Return a point's vector. The Euclidean distance between two is the learned one."""
@@ -279,7 +296,9 @@ class Model(Resource[answers.ModelState]):
         self._client.retrying(upload)
 
     def _ask_many(self, path: str, X: Any, query: dict[str, Any]) -> list[Any]:
-        queries = [{"point": point(row), **query} for row in Table(X).records()]
+        return self._ask_all(path, [{"point": point(row), **query} for row in Table(X).records()])
+
+    def _ask_all(self, path: str, queries: list[dict[str, Any]]) -> list[Any]:
         parts = in_batches(len(queries), lambda part: self._ask(path, queries[part]))
         return [answer for part in parts for answer in part]
 

@@ -165,7 +165,7 @@ def amend(
 def not_stored(ids: Sequence[str]) -> str:
     return (
         f"No stored row has the id {quoted(*ids)}. If it had, the row has been removed or has left "
-        "the memory: send it again, or raise `memory`."
+        "the memory: send it again, or raise `memory` or `waiting`."
     )
 
 

@@ -21,12 +21,12 @@ Columns = Mapping[str, Sequence[Any]]
 
 PART = 1_000  # Rows that are predicted at a time.
 TYPICAL_DISTANCE = 1.0
+NOVEL = 0.99
 MOST_NAMED = 4
 MADE_UP_ID = re.compile(r"[0-9a-f]{12}-\d+|\d+-[0-9a-f]{10}")  # By the service, or `nearwise send`.
 NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 UNLIKE = (
-    "No stored row is like this one: the nearest is further off than two rows typically are. "
-    "Check the values and their units."
+    "No stored row is like this one. Check the values and their units: it may be of a new kind."
 )
 
 
@@ -49,8 +49,9 @@ class Doubts:
         if unseen:
             doubts.append(f"The model has never seen {_some_of(unseen)}. Check the spelling.")
         if missing:
-            doubts.append(f"Missing, and taken as average: {_some_of(missing)}.")
-        if prediction.neighbors and prediction.neighbors[0].distance > TYPICAL_DISTANCE:
+            doubts.append(f"Missing, and so guessed: {_some_of(missing)}.")
+        far = prediction.neighbors and prediction.neighbors[0].distance > TYPICAL_DISTANCE
+        if far or (prediction.novelty or 0.0) > NOVEL:  # A new or voting model has no novelty.
             doubts.append(UNLIKE)
         return doubts
 
@@ -67,6 +68,7 @@ class Added(NamedTuple):
     probability: float | None = None
     nearest: str | None = None
     distance: float | None = None
+    novelty: float | None = None
     warning: str | None = None
 
 
@@ -130,6 +132,7 @@ def _added(learner: Learner, prediction: Prediction, doubts: list[str]) -> Added
         probability=prediction.spread if number else prediction.probabilities[prediction.label],
         nearest=_known_as(learner, nearest),
         distance=nearest.distance,
+        novelty=prediction.novelty,
         warning=" ".join(doubts) or None,
     )
 

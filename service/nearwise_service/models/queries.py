@@ -1,6 +1,7 @@
 """Questions about points. Each function answers a list of them under one version of the metric."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeVar, cast
 
@@ -33,11 +34,17 @@ def distances(model: Model, pairs: Sequence[DistanceQuery], limits: Limits) -> l
     learner = model.learner
     _check_count(len(pairs), len(learner.feature_set), "features", limits)
     _check_names(sum(pair.explain for pair in pairs), learner.feature_set, limits)
+    constrained = learner.constraint_score is not None
 
     def measure(pair: DistanceQuery) -> Distance:
         a = model.features(pair.a)
         b = model.features(pair.b)
         answer = Distance(distance=learner.distance(a, b), version=model.version)
+        if pair.prior is not None:
+            answer["match_probability"] = learner.match_probability(a, b, pair.prior)
+        elif constrained:
+            with suppress(InputError):  # Triplets alone give none.
+                answer["match_probability"] = learner.match_probability(a, b)
         if pair.explain:
             answer["shares"] = cast(dict[str, float], learner.metric.explain(a, b))
         return answer
@@ -84,7 +91,7 @@ def predictions(
     doubts = Doubts(learner) if any(question.explain for question in questions) else None
 
     def answer(place: int, prediction: Prediction) -> answers.Prediction:
-        told = answers.Prediction(version=model.version)
+        told = answers.Prediction(novelty=prediction.novelty, version=model.version)
         if warnings[place]:
             told["warnings"] = warnings[place]["warnings"]
         if learner.target == "number":
@@ -94,6 +101,7 @@ def predictions(
             told["label"] = cast(str | None, prediction.label)
             told["probabilities"] = _complete(prediction, labels)
         if doubts and questions[place].explain:
+            told["trend"] = prediction.trend
             weighted = zip(shown[place], prediction.weights, strict=True)
             told["neighbors"] = [{**near, "weight": weight} for near, weight in weighted]
             told["doubts"] = doubts.about(model.features(questions[place].point), prediction)

@@ -23,6 +23,7 @@ WILD = 5  # Times as far from the middle as nine rows in ten.
 
 def state(model: Model) -> answers.ModelReport:
     learner = model.learner
+    judged = learner.constraint_score
     return answers.ModelReport(
         config=model.config,
         features=cast(list[str], list(learner.features)),
@@ -33,6 +34,7 @@ def state(model: Model) -> answers.ModelReport:
         stored=learner.stored,
         version=model.version,
         accuracy=accuracy(model),
+        constraint_score=cast(answers.ConstraintScore, judged._asdict()) if judged else None,
         undo=model.checkpoint.upload if model.checkpoint else None,
         warnings=_warnings(model),
     )
@@ -43,6 +45,7 @@ def accuracy(model: Model) -> answers.ComparedAccuracy | None:
     scores = model.scorecard.accuracy
     if scores is None:
         return None
+    scores["rare"] = [label._asdict() for label in model.scorecard.rare]
     return cast(answers.ComparedAccuracy, scores | compare(np.array(model.scorecard.gains)))
 
 
@@ -70,8 +73,8 @@ def _warnings(model: Model) -> list[str]:
     scored = accuracy is not None and accuracy["rows"] >= ENOUGH_SCORED and varied
     many = label_warnings(learner.labels)
     causes = {
-        "No stored row has a label, so only constraints teach the metric. Send labels too.": (
-            learner.stored and not learner.labelled
+        "No stored row has a label. Send labels, or constraints such as pairs that match.": (
+            learner.stored and not learner.labelled and not learner.constraint_score
         ),
         "All labelled rows have one label, so they teach nothing. Send a second.": len(counts) == 1,
         "No label has two rows, so they teach nothing. Is the label really an id?": (

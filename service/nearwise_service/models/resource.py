@@ -150,7 +150,7 @@ class Model(Resource):
             case "reset", {"settings": settings}:
                 self._adopt(self.create(settings))
             case "relabel_many", {"ids": ids, "labels": labels}:
-                learner.relabel_many(ids, labels)
+                learner.relabel_many(ids, labels, scorecard=self.scorecard)
             case "set_meta", {"id": id, "meta": meta}:
                 learner.set_meta(id, meta)
             case "remove_many", {"ids": ids}:

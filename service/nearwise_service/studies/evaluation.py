@@ -97,9 +97,6 @@ class _Trial:
             tested.append(test)
             if sum(map(len, tested)) >= MOST_TESTED:
                 break
-        if self._k and target.kind == "label" and not self.warnings:
-            counts = np.bincount(target.groups[train])
-            self.warnings += _memory_notes(counts, learners["learned"].labels)
         joined = {method: np.concatenate(parts) for method, parts in outcomes.items()}
         return {
             "tested": sum(map(len, tested)),
@@ -278,17 +275,3 @@ def _labelled_rows(table: Table) -> tuple[Rows, list[str]]:
         rows = rows[np.argsort(table.times[rows], kind="stable")]
     warning = f"Rows left out, as they lack a label or any value: {len(table) - len(rows):,}."
     return rows, [warning] if len(rows) < len(table) else []
-
-
-def _memory_notes(counts: Rows, stored: dict[Any, int]) -> list[str]:
-    """A full memory is shared evenly among the labels, which moves the vote to the rare ones."""
-    commonest, room = int(counts.argmax()), sum(stored.values())
-    in_file, in_memory = counts[commonest] / counts.sum(), stored.get(commonest, 0) / room
-    if in_memory > 0.8 * in_file:
-        return []
-    return [
-        f"A default model stores {room:,} of these {counts.sum():,} rows, and keeps rare labels "
-        f"first: the commonest has {in_file:.0%} of the rows, but {in_memory:.0%} of those that "
-        "vote. If rare labels matter, judge by the mean over labels. If accuracy does, give the "
-        "model a larger `memory`."
-    ]

@@ -26,11 +26,30 @@ class Accuracy(TypedDict):
     rows: int
 
 
+class LabelScore(TypedDict):
+    """How well one label has been predicted on those rows."""
+
+    label: str
+    share: Annotated[float, about("That of the rows which have it.")]
+    precision: Annotated[float | None, about("Of the rows given it, the share that have it.")]
+    recall: Annotated[float, about("Of the rows that have it, the share that were given it.")]
+    rows: Annotated[int, about("The tested rows that have it.")]
+
+
+class ConstraintScore(TypedDict):
+    """The share of held-out constraints that are judged rightly. A guess gets 0.5."""
+
+    learned: float
+    euclidean: float
+    constraints: int
+
+
 class ComparedAccuracy(Accuracy):
     """Shares of recent rows that were predicted rightly before they were learned."""
 
     margin: Annotated[float, about("Two standard errors of the gain over `euclidean`.")]
     verdict: Annotated[str, about("`better` or `worse` if the gain is beyond that, or `level`.")]
+    rare: Annotated[list[LabelScore], about("For each rare label, the rarest first.")]
 
 
 class _Counts(Versioned):
@@ -67,6 +86,7 @@ class ModelReport(_Counts):
 
     config: dict[str, Any]
     accuracy: ComparedAccuracy | None
+    constraint_score: ConstraintScore | None
     features: list[str]
     columns: Annotated[list[str], about("Those of the last file, in its order.")]
     categories: Annotated[dict[str, list[str]], about("The levels of each, up to 1,000.")]
@@ -174,6 +194,7 @@ class Distance(Versioned):
     """The distance between two points, where 1 is typical of two stored rows."""
 
     distance: Annotated[float, about("1 is typical of two stored rows.")]
+    match_probability: NotRequired[Annotated[float | None, about("Once pairs have been taught.")]]
     shares: NotRequired[Annotated[dict[str, float] | None, about("With `explain`; largest first.")]]
 
 
@@ -193,7 +214,7 @@ class Neighbors(Versioned, Filtered):
 
 
 class WeightedNeighbor(Neighbor):
-    weight: Annotated[float, about("They add up to 1. In the local fit, some are negative.")]
+    weight: Annotated[float, about("They add up to 1 less the trend's share. Some are negative.")]
 
 
 class Prediction(Versioned, Filtered):
@@ -203,6 +224,8 @@ class Prediction(Versioned, Filtered):
     probabilities: NotRequired[dict[str, float] | None]
     value: NotRequired[float | None]
     spread: NotRequired[Annotated[float | None, about("The standard deviation of its error.")]]
+    novelty: Annotated[float | None, about("About one ordinary point in 100 passes 0.99.")]
+    trend: NotRequired[Annotated[float | None, about("With `explain`: its part in the answer.")]]
     neighbors: NotRequired[Annotated[list[WeightedNeighbor] | None, about("With `explain`.")]]
     doubts: NotRequired[Annotated[list[str] | None, about("With `explain`: why to trust it less.")]]
 

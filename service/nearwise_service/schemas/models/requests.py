@@ -311,6 +311,9 @@ class DistanceQuery(Strict):
     a: Point
     b: Point
     explain: bool = Field(False, description="Give each feature's share of the distance too.")
+    prior: float | None = Field(
+        None, gt=0, lt=1, description="The share of matches among the pairs that you ask about."
+    )
 
 
 class PointQuery(Strict):

@@ -1,10 +1,11 @@
 // Learned against Euclidean accuracy, over the model's life.
 
 import { axis, chart, color } from "../lib/chart.js";
-import { h } from "../lib/dom.js";
-import { percent } from "../lib/format.js";
-import { card, empty } from "../lib/widgets.js";
+import { h, region } from "../lib/dom.js";
+import { count, percent } from "../lib/format.js";
+import { card, empty, scrolling, table } from "../lib/widgets.js";
 
+const MOST_RARE = 8;
 const SERIES = [
   { key: "learned", name: "Learned", tone: "accent", width: 2.5 },
   { key: "euclidean", name: "Euclidean", tone: "series-1", width: 2 },
@@ -15,12 +16,25 @@ export function accuracyCard(model) {
   const plot = chart(model.signal);
   const nothing = empty("Nothing is scored yet", "Send more rows, with labels that differ.");
   const about = h("span");
-  const element = card({ title: "Accuracy", about, span: 7 }, plot.element, nothing);
+  const rare = region();
+  const element = card({ title: "Accuracy", about, span: 7 }, plot.element, nothing, rare.element);
+
+  function rareTable(scores) {
+    const rows = scores.map(({ label, share, precision, recall, rows }) => [
+      model.labels.chip(label),
+      percent(share),
+      precision == null ? "never named" : percent(precision),
+      percent(recall),
+      count(rows),
+    ]);
+    return scrolling(table(["Rare label", "#Of rows", "#Precision", "#Recall", "#Tested"], rows));
+  }
 
   async function update() {
     const { accuracy, seen } = model.state;
     const measure = model.numeric ? "The share of the variance explained" : "The share right";
     about.textContent = `${measure}, when each row is predicted before it is learned.`;
+    rare.show(accuracy?.rare.length > 0 && rareTable(accuracy.rare.slice(0, MOST_RARE)));
     const past = (await model.get("accuracy")).history.filter((point) => point.seen < seen);
     const history = accuracy ? [...past, { ...accuracy, seen }] : past;
     nothing.hidden = history.length > 0;

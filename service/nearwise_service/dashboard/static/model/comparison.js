@@ -1,7 +1,7 @@
 // A point's nearest stored rows, and why one of them is as far as it is.
 
 import { h } from "../lib/dom.js";
-import { someOf } from "../lib/format.js";
+import { percent, someOf } from "../lib/format.js";
 import { bar, button, empty, scrolling, table } from "../lib/widgets.js";
 import { apart, exact } from "./values.js";
 
@@ -51,7 +51,7 @@ export async function comparison(model, { features, nearest, compared, compare }
 }
 
 async function explain(model, features, id) {
-  const [other, { distance, shares }] = await Promise.all([
+  const [other, { distance, shares, match_probability: match }] = await Promise.all([
     model.get(["observations", id]),
     model.ask("distance", { a: features, b: id, explain: true }),
   ]);
@@ -69,6 +69,7 @@ async function explain(model, features, id) {
   ]);
   const same = [...own.keys()].filter(agrees);
   const remarks = [
+    match != null && `Among pairs like those taught, ${percent(match)} of those this near match.`,
     same.length > 0 && `They agree in ${someOf(same)}.`,
     largest.some(([feature]) => !own.has(feature) || !its.has(feature)) &&
       "A missing value (–) counts as the average.",

@@ -113,10 +113,19 @@ function derived(state) {
 
 function summary({ state, numeric }) {
   const { accuracy, seen, stored, features, categories, labels, config, version } = state;
-  const sample = accuracy ? `on ${plural(accuracy.rows, "recent row")}` : "needs labelled rows";
   const target = numeric ? "a number to predict" : plural(Object.keys(labels).length, "label");
   const metric = `${config.algorithm.toUpperCase()}, version ${count(version)}`;
   const texts = Object.keys(categories).length;
+  const judged = state.constraint_score;
+  return [
+    ...(judged && !accuracy ? constraintStats(judged) : accuracyStats(accuracy, numeric)),
+    stat("Rows seen", count(seen), `${target}, ${count(stored)} stored`),
+    stat("Features", count(features.length), texts ? `${count(texts)} of text; ${metric}` : metric),
+  ];
+}
+
+function accuracyStats(accuracy, numeric) {
+  const sample = accuracy ? `on ${plural(accuracy.rows, "recent row")}` : "needs labelled rows";
   const [learned, euclidean] = ["Learned", "Euclidean"].map((name) =>
     numeric ? `${name}: variance explained` : `${name} accuracy`,
   );
@@ -124,8 +133,14 @@ function summary({ state, numeric }) {
   return [
     stat(learned, percent(accuracy?.learned), accuracy ? comparison(accuracy) : sample, tone),
     stat(euclidean, percent(accuracy?.euclidean), sample),
-    stat("Rows seen", count(seen), `${target}, ${count(stored)} stored`),
-    stat("Features", count(features.length), texts ? `${count(texts)} of text; ${metric}` : metric),
+  ];
+}
+
+function constraintStats({ learned, euclidean, constraints }) {
+  const sample = `of ${plural(constraints, "constraint")}, held out`;
+  return [
+    stat("Learned: constraints right", percent(learned), sample),
+    stat("Euclidean: constraints right", percent(euclidean), "a guess gets 50%"),
   ];
 }
 

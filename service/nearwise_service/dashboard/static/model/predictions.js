@@ -10,7 +10,7 @@ import { estimate } from "./values.js";
 
 const ROWS_SHOWN = 50;
 const COLUMNS_SHOWN = 30;
-const ADDED = 5; // The last columns of the answer are the model's.
+const ADDED = 6; // The last columns of the answer are the model's.
 
 export function choosePredictions(model) {
   const input = h("input", { type: "file", onchange: () => predictFile(model, input.files[0]) });
@@ -32,7 +32,7 @@ export function predictFile(model, file) {
     const doubted = rows.some((cells) => cells.at(-1));
     const own = (cells) => cells.slice(1, -ADDED).slice(0, COLUMNS_SHOWN);
     const line = (cells, at) => {
-      const [prediction, certainty, nearest, distance, warning] = cells.slice(-ADDED);
+      const [prediction, certainty, nearest, distance, novelty, warning] = cells.slice(-ADDED);
       const id = ids[at];
       return [
         cells[0],
@@ -41,12 +41,13 @@ export function predictFile(model, file) {
           : [prediction != null && model.labels.chip(prediction), percent(certainty)]),
         id != null && rowLink({ id }, () => inspect(id), "Show that row", nearest),
         distance?.toPrecision(3),
+        percent(novelty),
         ...(doubted ? [warning && h("div", { class: "doubt" }, warning)] : []),
         ...own(cells).map((cell) => String(cell ?? "")),
       ];
     };
     const certainty = model.numeric ? "#Give or take" : "#Probability";
-    const titles = ["#Line", "Prediction", certainty, "Nearest", "#Distance"];
+    const titles = ["#Line", "Prediction", certainty, "Nearest", "#Distance", "#Novelty"];
     if (doubted) titles.push("Warning");
     const names = own(columns).map((name) => ` ${name}`); // A name may begin with "#".
     const rest = rows.length > ROWS_SHOWN && ` The first ${ROWS_SHOWN} are shown.`;

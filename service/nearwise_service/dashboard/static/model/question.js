@@ -9,6 +9,7 @@ import { choosePredictions, predictFile } from "./predictions.js";
 import { estimate, readCells, readNumber } from "./values.js";
 
 const MOST_LABELS = 5;
+const LEAST_SHARE = 0.005;
 
 export function questionCard(model) {
   const inputs = new Map(); // By feature, in the order of the form.
@@ -164,7 +165,7 @@ export function questionCard(model) {
     ];
   }
 
-  function verdict({ label, probabilities, value, spread, neighbors }) {
+  function verdict({ label, probabilities, value, spread, neighbors, trend, novelty }) {
     const likely = ([name, share], at) =>
       h(at ? "span" : "strong", { class: "chip" }, model.labels.chip(name), " ", percent(share));
     const [figure, margin] = estimate(value, spread);
@@ -175,13 +176,18 @@ export function questionCard(model) {
           ? [h("strong", {}, figure), spread != null && `give or take ${margin}`]
           : ranked(probabilities).slice(0, MOST_LABELS).map(likely);
     const without = source ? ", without the one that you started from" : "";
-    const basis = `From the ${plural(neighbors.length, "nearest labelled row")}${without}.`;
+    const own = 1 - neighbors.reduce((sum, near) => sum + near.weight, 0);
+    const basis = [
+      `From the ${plural(neighbors.length, "nearest labelled row")}${without}.`,
+      trend != null && own > LEAST_SHARE && `The trend of all rows has ${percent(own)} of the say.`,
+      novelty != null && `It is more unusual than ${percent(novelty)} of recent rows.`,
+    ];
     return h(
       "div",
       { class: "row subject prediction" },
       h("span", { class: "muted" }, "Prediction"),
       h("div", { class: "row", role: "group", "aria-label": "Prediction" }, shown),
-      neighbors.length > 0 && h("span", { class: "muted" }, basis),
+      neighbors.length > 0 && h("span", { class: "muted" }, basis.filter(Boolean).join(" ")),
     );
   }
 
