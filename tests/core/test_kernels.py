@@ -39,36 +39,17 @@ def test_gaps_on_the_grid_do_not_overflow(rows, width):
 
 
 @pytest.mark.parametrize("edge", [2000, 16383])
-@pytest.mark.parametrize(("rows", "width"), [(1, 1), (64, 5), (64, 32), (150, 71)])
-def test_a_scan_of_tiles_gives_the_same_gaps_up_to_a_ceiling(rows, width, edge):
-    points = simd.pad(np.random.default_rng(0).integers(-edge, edge + 1, (rows, width)), np.int16)
-    points[0, :width], points[-1, :width] = -edge, edge
-    out = np.zeros(simd.padded(rows, simd.TILE), np.float32)
-    tiles = np.zeros((len(out) // simd.TILE, (width + 1) // 2, 2 * simd.TILE), np.int16)
-    for i, point in enumerate(points):
-        simd.store_in_tile(point, tiles, i)
-    expected = ((points - points[-1].astype(float)) ** 2).sum(1).clip(max=2**31)
-    for backwards in (0, 1):
-        out[:] = -1
-        simd.scan_tiles(tiles, points[-1], out, backwards)
-        np.testing.assert_allclose(out[:rows], expected, rtol=1e-6)
-
-
-@pytest.mark.parametrize(("length", "count"), [(16, 1), (64, 20), (64, 40), (4096, 20)])
-def test_a_bound_on_the_least_values(length, count):
-    random = np.random.default_rng(length)
-    values = random.integers(0, 1000, length).astype(np.float32)
-    values[random.random(length) < 0.5] = np.nan
-    limit = simd.bound_least(values, count, np.zeros(64, np.float32))
-    groups = np.pad(np.nan_to_num(values, nan=np.inf), (0, -length % 64), constant_values=np.inf)
-    assert limit == np.sort(groups.reshape(-1, 64).min(0))[count - 1]
-
-
-def test_find_at_most():
-    values = np.random.default_rng(0).random(64, np.float32)
-    for start in range(65):
-        expected = next((i for i in range(start, 64) if values[i] <= 0.1), 64)
-        assert simd.find_at_most(values, start, 0.1) == expected
+@pytest.mark.parametrize("width", [2, 6, 72])
+def test_a_scan_of_a_tile_gives_the_same_gaps_up_to_a_ceiling(width, edge):
+    points = np.random.default_rng(0).integers(-edge, edge + 1, (simd.TILE, width), np.int16)
+    points[0], points[-1] = -edge, edge
+    tile = points.reshape(simd.TILE, -1, 2).transpose(1, 0, 2).reshape(width // 2, -1).copy()
+    expected = ((points - points[-1].astype(int)) ** 2).sum(1).clip(max=simd.FARTHEST)
+    out = np.zeros(simd.TILE, np.uint32)
+    for limit in (0, int(np.median(expected)), simd.FARTHEST):
+        bits = simd.scan_tile(tile, tile, points[-1], limit, out)
+        assert [bits >> i & 1 for i in range(simd.TILE)] == (expected <= limit).tolist()
+        np.testing.assert_array_equal(out, expected)
 
 
 def test_rounding_to_the_grid():

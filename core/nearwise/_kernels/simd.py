@@ -23,7 +23,8 @@ Array = NDArray[Any]
 LINE = 64  # The bytes in a cache line.
 WIDTH = 16  # The numbers in a chunk.
 GRID_WIDTH = 32  # The 16-bit integers in the same 64 bytes.
-TILE = 4 * WIDTH  # The points in a tile; see `scan_tiles`.
+TILE = 4 * WIDTH  # The points in a tile; see `scan_tile`.
+FARTHEST = 2**31 - 1  # A gap that is summed in integers stops here.
 
 
 def padded(width: int, count: int = WIDTH) -> int:
@@ -206,85 +207,79 @@ def _four_gaps(points: Array, point: Array, i: int) -> Any:
 
 
 @inline_kernel
-def store_in_tile(point: Array, tiles: Array, index: int) -> None:
-    """Write one point among the tiles."""
-    tile, place = tiles[index // TILE], 2 * (index % TILE)
-    for pair in range(len(tile)):
-        tile[pair, place], tile[pair, place + 1] = point[2 * pair], point[2 * pair + 1]
+def scan_tile(tile: Array, following: Array, point: Array, limit: int, out: Array) -> int:
+    """Return a bit for each point of a tile whose `squared_gap` is within a limit; write the gaps.
 
-
-@kernel
-def scan_tiles(tiles: Array, point: Array, out: Array, backwards: int = 0) -> None:
-    """Write the `squared_gap` from a point to each of many, in whole tiles, as far as `out` goes.
-
-    A tile holds 64 points. Its first row has the first two coordinates of each, its second row the
-    next two, and so on. Each point thus keeps its place in a chunk, and no chunk has to be added
-    up, which is most of the work in `squared_gaps`. The sums are integers, so a gap stops at 2^31.
-
-    Callers go `backwards` every other time, and so begin with the tiles that are still cached.
+    A tile holds 64 points. Its first row has two coordinates of each, its second row the next two,
+    and so on. Each point thus keeps its place in a chunk, and no chunk has to be added up. The scan
+    stops once all are beyond the limit, and fetches as much of the following tile as it has read.
     """
-    count, next_tile = len(out) // TILE, (-2 if backwards else 2) * TILE * tiles.shape[1]
-    for turn in range(count):
-        i = count - 1 - turn if backwards else turn
-        a = b = c = d = zero_integers()
-        for pair in range(tiles.shape[1]):
-            row, repeated = tiles[i, pair], repeat_pair(point, 2 * pair)
-            prefetch(row, next_tile)  # Line by line, as loops are not unrolled.
-            prefetch(row, next_tile + GRID_WIDTH)
-            prefetch(row, next_tile + 2 * GRID_WIDTH)
-            prefetch(row, next_tile + 3 * GRID_WIDTH)
-            a = add_squared_gaps(load_grid(row, 0), repeated, a)
-            b = add_squared_gaps(load_grid(row, GRID_WIDTH), repeated, b)
-            c = add_squared_gaps(load_grid(row, 2 * GRID_WIDTH), repeated, c)
-            d = add_squared_gaps(load_grid(row, 3 * GRID_WIDTH), repeated, d)
-        store(out, i * TILE, as_floats(a))
-        store(out, i * TILE + WIDTH, as_floats(b))
-        store(out, i * TILE + 2 * WIDTH, as_floats(c))
-        store(out, i * TILE + 3 * WIDTH, as_floats(d))
+    limits = repeat(limit, out)
+    a = b = c = d = zero_integers()
+    for pair in range(len(tile)):
+        row, repeated = tile[pair], repeat_pair(point, 2 * pair)
+        prefetch(following[pair], 0)  # Line by line, as loops are not unrolled.
+        prefetch(following[pair], GRID_WIDTH)
+        prefetch(following[pair], 2 * GRID_WIDTH)
+        prefetch(following[pair], 3 * GRID_WIDTH)
+        a = add_squared_gaps(load_grid(row, 0), repeated, a)
+        b = add_squared_gaps(load_grid(row, GRID_WIDTH), repeated, b)
+        c = add_squared_gaps(load_grid(row, 2 * GRID_WIDTH), repeated, c)
+        d = add_squared_gaps(load_grid(row, 3 * GRID_WIDTH), repeated, d)
+        if pair % 4 == 3 and not at_most(minimum(minimum(a, b), minimum(c, d)), limits):
+            return 0
+    store(out, 0, a)
+    store(out, WIDTH, b)
+    store(out, 2 * WIDTH, c)
+    store(out, 3 * WIDTH, d)
+    low = at_most(a, limits) | at_most(b, limits) << WIDTH
+    high = at_most(c, limits) | at_most(d, limits) << WIDTH
+    return int(low | high << 2 * WIDTH)
 
 
 @inline_kernel
-def find_at_most(values: Array, start: int, limit: float) -> int:
-    """Return the first index from `start` of a padded vector's value within a limit, or its end."""
-    limits, skipped = repeat(limit, values), start % WIDTH
-    for chunk in range(start // WIDTH, len(values) // WIDTH):
-        bits = at_most(load(values, chunk * WIDTH), limits) >> skipped << skipped
-        if bits:
-            return int(chunk * WIDTH + trailing_zeros(bits))
-        skipped = 0
-    return len(values)
+def box_gaps(boxes: Array, point: Array) -> Any:
+    """Return a chunk of the `squared_gap` from a point to the nearest point of each of 16 boxes.
 
-
-@kernel
-def bound_least(values: Array, count: int, least: Array) -> Any:
-    """Return a limit that `count` of a padded vector's values are within, and few more.
-
-    The values are dealt into groups, one for each place in the padded `least`, which is scratch.
-    The limit is the `count`-th smallest of the groups' minima, or infinite. NaN is left out.
+    As in a tile, a row has two coordinates: of each box's low corner, and then of its high one.
     """
-    groups = len(least) // WIDTH
-    for group in range(groups):
-        lows = repeat(np.inf, values)
-        for chunk in range(group, len(values) // WIDTH, groups):
-            lows = minimum(load(values, chunk * WIDTH), lows)
-        store(least, group * WIDTH, lows)
-    limits, ones = repeat(np.inf, values), repeat(1.0, values)
-    for group in range(groups):
-        lows, within = load(least, group * WIDTH), zero_chunk()
-        for low in least:
-            within = add(within, where_below(lows, repeat(low, least), zero_chunk(), ones))
-        limits = where_below(within, repeat(count, least), limits, minimum(lows, limits))
-    store(least, 0, limits)
-    limit = least[0]
-    for low in least[:WIDTH]:
-        limit = low if low < limit else limit
-    return limit
+    total = zero_integers()
+    for pair in range(len(boxes)):
+        row, repeated = boxes[pair], repeat_pair(point, 2 * pair)
+        inside = minimum(maximum(repeated, load_grid(row, 0)), load_grid(row, GRID_WIDTH))
+        total = add_squared_gaps(inside, repeated, total)
+    return total
+
+
+@inline_kernel
+def find_least(values: Array) -> int:
+    """Return the first index of the least of a padded vector's integers."""
+    lows = load(values, 0)
+    for chunk in range(1, len(values) // WIDTH):
+        lows = minimum(load(values, chunk * WIDTH), lows)
+    lows = repeat(least_of(lows), values)
+    start = 0
+    while not at_most(load(values, start), lows):
+        start += WIDTH
+    return start + first_bit(at_most(load(values, start), lows))
+
+
+@inline_kernel
+def first_bit(bits: int) -> int:
+    """Return the place of the lowest bit that is set."""
+    return int(trailing_zeros(bits))
 
 
 @inline_kernel
 def minimum(a: Any, b: Any) -> Any:
     """Return the lesser numbers of two chunks, and those of `b` where `a` has NaN."""
     return where_below(a, b, a, b)
+
+
+@inline_kernel
+def maximum(a: Any, b: Any) -> Any:
+    """Return the greater numbers of two chunks."""
+    return where_below(b, a, a, b)
 
 
 # The operations on one chunk. Each takes numba's typing context and its arguments' types, and
@@ -324,6 +319,12 @@ def _pick(builder: Any, vector: Any, places: Any) -> Any:
     return builder.shuffle_vector(vector, vector, _mask(places))
 
 
+def _compare(builder: Any, kind: _Chunk, test: str, a: Any, b: Any) -> Any:
+    if isinstance(kind.dtype, types.Float):
+        return builder.fcmp_ordered(test, a, b)
+    return (builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned)(test, a, b)
+
+
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -335,7 +336,8 @@ def load(_: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, start: Any, chunk: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, values[:2]), align=1)
+        address = _address(context, builder, array, values[:2], chunk.width)
+        builder.store(values[2], address, align=1)
 
     return (types.void(array, types.intp, chunk), emit) if array.layout == "C" else None
 
@@ -407,7 +409,7 @@ def add(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def where_below(_: Any, chunk: Any, limits: Any, then: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *values[:2]), *values[2:])
+        return builder.select(_compare(builder, chunk, "<", *values[:2]), *values[2:])
 
     return chunk(chunk, chunk, chunk, chunk), emit
 
@@ -422,6 +424,28 @@ def add_up(_: Any, chunk: Any) -> Any:
         return builder.extract_element(total, _INDEX(0))
 
     return chunk.dtype(chunk), emit
+
+
+@intrinsic
+def least_of(_: Any, chunk: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        least = values[0]
+        while half := least.type.count // 2:
+            low, high = (_pick(builder, least, range(i, i + half)) for i in (0, half))
+            least = builder.select(_compare(builder, chunk, "<", low, high), low, high)
+        return builder.extract_element(least, _INDEX(0))
+
+    return chunk.dtype(chunk), emit
+
+
+@intrinsic
+def shift_in(_: Any, previous: Any, chunk: Any) -> Any:
+    """Move a chunk's numbers up by one place, and put the last of the previous chunk first."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.shuffle_vector(*values, _mask(range(WIDTH - 1, 2 * WIDTH - 1)))
+
+    return chunk(chunk, chunk), emit
 
 
 def _folding(run: int) -> Any:
@@ -449,7 +473,7 @@ def at_most(_: Any, chunk: Any, limits: Any) -> Any:
     """Return a bit for each number that is within its limit."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<=", *values), ir.IntType(WIDTH))
+        bits = builder.bitcast(_compare(builder, chunk, "<=", *values), ir.IntType(WIDTH))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(chunk, chunk), emit
@@ -459,7 +483,7 @@ def at_most(_: Any, chunk: Any, limits: Any) -> Any:
 def add_squared_gaps(_: Any, a: Any, b: Any, total: Any) -> Any:
     """Add the squared differences of 32 short integers, in pairs, to a chunk of sums.
 
-    Sums in int32 are quicker than in float32, and stop at the largest that it holds.
+    Sums in integers are quicker than in float32, and stop at FARTHEST.
     """
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -467,8 +491,8 @@ def add_squared_gaps(_: Any, a: Any, b: Any, total: Any) -> Any:
         squares = builder.mul(gaps, gaps)
         even, odd = (_pick(builder, squares, range(i, GRID_WIDTH, 2)) for i in (0, 1))
         pairs = builder.add(even, odd)
-        if total.dtype == types.int32:
-            sums, most = builder.add(values[2], pairs), ir.Constant(pairs.type, [2**31 - 1] * WIDTH)
+        if total.dtype == types.uint32:
+            sums, most = builder.add(values[2], pairs), ir.Constant(pairs.type, [FARTHEST] * WIDTH)
             return builder.select(builder.icmp_unsigned("<", sums, most), sums, most)
         return builder.fadd(values[2], builder.sitofp(pairs, values[2].type))
 
@@ -494,37 +518,42 @@ def store_rounded(_: Any, array: Any, start: Any, chunk: Any, edges: Any) -> Any
 
 
 @intrinsic
-def reserve(_: Any, length: Any, like: Any) -> Any:
-    """Make a vector of the dtype of `like`, which starts on a cache line and holds anything.
+def reserve(_: Any, shape: Any, like: Any) -> Any:
+    """Make a vector or a matrix that starts on a cache line and holds anything.
 
-    `np.empty` takes far longer to compile.
+    Its dtype is that of `like`, an array or a number. `np.empty` takes far longer to compile.
     """
-    return _vector(like, zeroed=False)
+    return _array(shape, like, zeroed=False)
 
 
 @intrinsic
-def allocate(_: Any, length: Any, like: Any) -> Any:
-    """Do `reserve`, and fill the vector with zeros."""
-    return _vector(like, zeroed=True)
+def allocate(_: Any, shape: Any, like: Any) -> Any:
+    """Do `reserve`, and fill the array with zeros."""
+    return _array(shape, like, zeroed=True)
 
 
-def _vector(like: Any, zeroed: bool) -> Any:
-    kind = types.Array(like.dtype, 1, "C")
+def _array(shape: Any, like: Any, zeroed: bool) -> Any:
+    dtype = like.dtype if isinstance(like, types.Array) else like
+    is_matrix = isinstance(shape, types.BaseTuple)
+    kind = types.Array(dtype, 1 + is_matrix, "C")
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         array = context.make_array(kind)(context, builder)
-        item = values[0].type(like.dtype.bitwidth // 8)
-        size = builder.mul(values[0], item)
+        lengths = cgutils.unpack_tuple(builder, values[0]) if is_matrix else values[:1]
+        strides = [lengths[0].type(dtype.bitwidth // 8)]
+        for length in reversed(lengths):
+            strides.insert(0, builder.mul(length, strides[0]))
+        size = strides.pop(0)
         owner = context.nrt.meminfo_alloc_aligned(builder, size, LINE)
         data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
         if zeroed:
             cgutils.memset(builder, data, size, 0)
         context.populate_array(
-            array, data=data, shape=values[:1], strides=[item], itemsize=item, meminfo=owner
+            array, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=owner
         )
         return array._getvalue()
 
-    return kind(types.intp, like), emit
+    return kind(types.UniTuple(types.intp, 2) if is_matrix else types.intp, like), emit
 
 
 @intrinsic
@@ -537,12 +566,4 @@ def zero_chunk(_: Any) -> Any:
 
 @intrinsic
 def zero_integers(_: Any) -> Any:
-    return _Chunk(types.int32)(), lambda *_: ir.Constant(ir.VectorType(_INDEX, WIDTH), None)
-
-
-@intrinsic
-def as_floats(_: Any, chunk: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], ir.VectorType(ir.FloatType(), WIDTH))
-
-    return _Chunk(types.float32)(chunk), emit
+    return _Chunk(types.uint32)(), lambda *_: ir.Constant(ir.VectorType(_INDEX, WIDTH), None)

@@ -19,6 +19,7 @@ _TYPE: list[Any] = []  # numba's type of a `KernelState`, which is the same for 
 class KernelState(NamedTuple):
     metric: Any
     embedding: Any
+    index: Any
     slots: Any
     trainer: Any
     pool: Any

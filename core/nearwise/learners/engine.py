@@ -28,6 +28,7 @@ from nearwise.learners.settings import Settings
 from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
 from nearwise.memory.embedding import Embedding
+from nearwise.memory.index import Index
 from nearwise.metric import Metric
 from nearwise.snapshot import Arrays
 
@@ -116,8 +117,9 @@ class Engine:
         """Return what the kernels that search and learn work on."""
         arrays, cached = self.memory.slots, self._state
         if cached is None or cached[0] is not arrays:
-            fields = self.embedding, arrays, self.trainer, *self._rooms, self.working.statistics
-            cached = self._state = arrays, pack(KernelState(self.published, *fields))
+            searched = self.published, self.embedding, self.index, arrays
+            learning = self.trainer, *self._rooms, self.working.statistics
+            cached = self._state = arrays, pack(KernelState(*searched, *learning))
         return cached[1]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -126,7 +128,7 @@ class Engine:
         twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
         twin.follower = copy.deepcopy(self.follower, memo)
         twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
-        twin.use(self.embedding.copy())
+        twin.use(self.embedding.copy(), self.index.copy())
         return twin
 
     @property
@@ -275,7 +277,7 @@ class Engine:
             return
         code = memory.code(label)
         if None in (old, label):
-            memory.make_room(code, 1, self.random, self.embedding.move)
+            memory.make_room(code, 1, self.random, self._move)
         slot = memory.find(id)
         memory.relabel(slot, code)
         if memory.numbers:
@@ -286,7 +288,11 @@ class Engine:
 
     def remove(self, id: Hashable) -> None:
         """Take a row out of the memory."""
-        self.memory.remove(self.memory.find(id), self.embedding.move)
+        self.memory.remove(self.memory.find(id), self._move)
+
+    def _move(self, source: int, target: int) -> None:
+        self.embedding.move(source, target)
+        self.index.move(source, target)
 
     def vacate_levels(self) -> None:
         """Forget the levels that no stored row has, whose text may be a removed row's own."""
@@ -343,7 +349,7 @@ class Engine:
 
     def _fit_memory(self) -> None:
         capacity = self.settings.capacity_for(len(self.columns.names))
-        self.memory.resize(capacity, self.random, self.embedding.move)
+        self.memory.resize(capacity, self.random, self._move)
 
     def publish(self, points: Array | None = None) -> None:
         """Make what has been learned the metric that queries and partner search use."""
@@ -402,11 +408,14 @@ class Engine:
             self.embedding = embedded  # The rooms still fit.
             self._build_trainer()
         else:
-            self.use(embedded)
+            pairs = -(-len(embedded.metric.factor) // 2)
+            self.use(embedded, Index.empty(len(embedded.points), pairs))
+        self.index.refresh(embedded.points, len(self.memory))
 
-    def use(self, embedded: Embedding) -> None:
-        """Have the kernels work on this embedding."""
+    def use(self, embedded: Embedding, index: Index) -> None:
+        """Have the kernels work on this embedding and its index."""
         self.embedding = embedded
+        self.index = index
         z = np.zeros(simd.padded(len(embedded.metric.mean)), np.float32)
         coordinates, image = simd.zeros(2, len(embedded.metric.factor), np.float32)
         self._rooms = selection.empty_pool(embedded.points.shape[1]), (z, coordinates, image)
@@ -451,6 +460,8 @@ class Engine:
             self.working.renormalize(self.working.matrix(), self.settings, clock.seen)
             self._build_trainer()
             self._restart_countdowns(clock.publication)
+            if self.index.is_untidy(len(self.memory)):
+                self.index.refresh(self.embedding.points, len(self.memory))
         else:
             self.publish()
 

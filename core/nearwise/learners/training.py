@@ -22,8 +22,9 @@ from nearwise.learners.rules import (
     Trainer,
 )
 from nearwise.learners.selection import Pool
+from nearwise.memory import index
 from nearwise.memory.embedding import Embedding, embed_slots
-from nearwise.memory.slots import COUNT, LABELLED, NONE, UNLABELLED, Slots, admit, charge
+from nearwise.memory.slots import COUNT, LABELLED, NONE, STORED, UNLABELLED, Slots, admit, charge
 
 
 @kernel
@@ -42,6 +43,7 @@ def learn_rows(packed: Array, rows: Array, codes: Array, targets: Array) -> None
             if len(targets):
                 slots.target[slot] = targets[i]
             embed_slots(embedding, slots.raw, slot, slot + 1, state.room)
+            index.put(state.index, embedding.points[slot], slot, slots.sizes[STORED])
         train_on_triplets(state.trainer, slots, embedding, slot, state.pool)
 
 

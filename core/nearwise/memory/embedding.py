@@ -1,4 +1,4 @@
-"""Stored rows under the published metric, in the compact forms that kernels scan."""
+"""Stored rows under the published metric, in the compact forms that kernels read."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._kernels import simd
 from nearwise._kernels.distance import MetricArrays, Scratch, scratch, standardize
 from nearwise._kernels.jit import allocating_kernel, kernel
-from nearwise._kernels.simd import TILE, Array
+from nearwise._kernels.simd import Array
 
 GRID = 2048.0  # Grid steps in a distance of 1.
 PLAIN_GRID = 512.0  # The same for standardised rows: steps in one deviation.
@@ -18,7 +18,6 @@ class Embedding(NamedTuple):
     metric: MetricArrays  # In float32, with the factor in grid steps.
     coordinates: Array  # Each row in the basis: what the update rules work on.
     points: Array  # Each row's image, rounded to 16 bits: a quarter of the bytes to read.
-    tiles: Array  # The same points, laid out for `simd.scan_tiles`.
     plain: Array  # Each standardised row in 16 bits; only if the metric has a residual.
 
     def copy(self) -> "Embedding":
@@ -32,8 +31,6 @@ class Embedding(NamedTuple):
         """Copy a row from one slot to another."""
         for array in (self.coordinates, self.points, self.plain):
             array[target] = array[source]
-        tile, place = self.tiles[target // TILE], 2 * (target % TILE)
-        tile[:, place : place + 2] = self.points[source, : 2 * len(tile)].reshape(-1, 2)
 
 
 def build(
@@ -65,12 +62,10 @@ def _sizes(metric: MetricArrays) -> tuple[int, int]:
 
 def _allocate(metric: MetricArrays, capacity: int) -> Embedding:
     rank, width = _sizes(metric)
-    count, pairs = -(-capacity // TILE), -(-rank // 2)
     return Embedding(
         metric,
         coordinates=simd.zeros(capacity, rank, np.float32),
         points=simd.zeros(capacity, rank, np.int16),
-        tiles=simd.zeros(count * pairs, 2 * TILE, np.int16).reshape(count, pairs, 2 * TILE),
         plain=simd.zeros(capacity, width, np.int16) if width else np.zeros((capacity, 0), np.int16),
     )
 
@@ -93,7 +88,6 @@ def embed_slots(embedding: Embedding, rows: Array, start: int, stop: int, room: 
     """Embed stored rows. A row's result does not depend on when, or with which others."""
     for i in range(start, stop):
         embed(embedding.metric, rows[i], embedding.coordinates[i], embedding.points[i], room)
-        simd.store_in_tile(embedding.points[i], embedding.tiles, i)
         if embedding.plain.shape[1]:
             simd.round_to_grid(room[0], PLAIN_GRID, EDGE, embedding.plain[i])
 

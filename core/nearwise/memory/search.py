@@ -1,4 +1,4 @@
-"""Exact nearest neighbours: scan the rounded points for lower bounds, then measure a few rows.
+"""Exact nearest neighbours: take lower bounds from the rounded points, then measure a few rows.
 
 A row's *gap* is its squared distance from the query on the grid of rounded points. But for a known
 error it is never above the true one, so a row with a large gap need not be measured.
@@ -19,13 +19,17 @@ from nearwise._kernels.distance import (
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import TILE, Array, allocate, reserve
+from nearwise._kernels.simd import FARTHEST, Array, allocate, reserve
 from nearwise._kernels.state import unpack
+from nearwise.memory import probes
 from nearwise.memory.embedding import EDGE, GRID, PLAIN_GRID, Embedding, embed
-from nearwise.memory.slots import NONE, STORED
+from nearwise.memory.index import SLOT_BITS
+from nearwise.memory.probes import ANY_SERIAL, LIMIT, RANKED, SLACK, Probes, gap_of, slot_of
+from nearwise.memory.slots import NONE
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
 EVERY_SLOT = np.empty(0, bool)  # As `allowed`, it filters nothing out.
+BATCH = 32  # Queries that pass over the index together.
 
 
 class Query(NamedTuple):
@@ -37,13 +41,11 @@ class Query(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The best rows so far, in order. Older rows win ties."""
+    """The nearest rows so far, in order. Older rows win ties."""
 
     slots: Array
-    scores: Array
-    serial: Array  # By slot, as is `label`.
-    label: Array
-    wanted: Array  # Which labels' codes may enter.
+    squares: Array
+    serial: Array  # By slot.
 
 
 @allocating_kernel
@@ -62,107 +64,103 @@ def nearest(
     radius. When too few rows do, the other distances are infinite.
     """
     state = unpack(packed)
-    metric, embedding, slots = state.metric, state.embedding, state.slots
-    stored, fine, coarse = slots.sizes[STORED], scratch(metric), scratch(embedding.metric)
-    coordinates, point = coarse[1], allocate(embedding.points.shape[1], embedding.points)
-    gaps = reserve(stored + -stored % TILE, coordinates)
-    plain = allocate(embedding.plain.shape[1], point)
-    pending = reserve(len(gaps) if len(plain) else 0, gaps)
+    embedding = state.embedding
+    slots = state.slots
+    k = found.shape[1]
+    size = min(BATCH, len(queries))
+    batch = probes.prepare(state.index, slots, False, wanted, allowed, size, k)
+    shortlist = reserve(batch.rankings.shape[1], found)
+    fine = scratch(state.metric)
+    coarse = scratch(embedding.metric)
+    point = allocate(embedding.points.shape[1], embedding.points)
+    coordinates = allocate((size, len(coarse[1])), coarse[1])
+    plain = allocate((size, embedding.plain.shape[1]), point)
+    errors = reserve(size, distances)
     beyond = (radius * (1.0 + ROUNDING)) ** 2 + 1e-300
-    for i in range(len(queries)):
-        query, best = queries[i], Ranking(found[i], distances[i], slots.serial, slots.label, wanted)
-        embed(embedding.metric, query, coordinates, point, coarse)
-        scan(embedding.tiles, stored, allowed, point, gaps, i)
-        error = _grid_error(embedding.metric.factor, coordinates)
-        limit = _reach(beyond, error)
-        _shortlist(best, gaps, limit)
-        if len(plain):
-            simd.round_to_grid(coarse[0], PLAIN_GRID, EDGE, plain)
-            forms = Query(query, coordinates, plain)
-            _add_residuals(best, gaps, pending, error, limit, embedding, slots.raw, forms)
-        _measure(best, gaps, error, beyond, metric, slots.raw, query, fine)
-        for j in range(found.shape[1]):
-            distance = math.sqrt(distances[i, j])
-            distances[i, j] = distance if distance <= radius else np.inf
+    start = 0
+    while start < len(queries):
+        size = min(size, len(queries) - start)
+        for i in range(size):
+            embed(embedding.metric, queries[start + i], coordinates[i], point, coarse)
+            if plain.shape[1]:
+                simd.round_to_grid(coarse[0], PLAIN_GRID, EDGE, plain[i])
+            errors[i] = _grid_error(embedding.metric.factor, coordinates[i])
+            slack = int(min(2.0 * errors[i] + 1.0, 4.0 * EDGE))
+            probes.aim(batch, i, point, k, slack, _reach(beyond, errors[i]), ANY_SERIAL)
+        probes.run(batch, 0, size)
+        for i in range(size):
+            query = Query(queries[start + i], coordinates[i], plain[i])
+            best = Ranking(found[start + i], distances[start + i], slots.serial)
+            error = errors[i]
+            widest = _reach(beyond, error)
+            listed, count = _shortlist(batch, i, widest, embedding, slots.raw, query, shortlist)
+            for j in range(k):
+                best.slots[j] = NONE
+                best.squares[j] = beyond
+            sure = shortlist[: min(k, count)]
+            _measure(best, sure, NONE, error, state.metric, slots.raw, query.raw, fine)
+            reach = _reach(best.squares[-1], error)
+            if reach > listed:  # The bounds were loose, as they are beyond the edge of the grid.
+                count = probes.extend(batch, i, listed, reach, count)
+            others = batch.found[:count]
+            _measure(
+                best, others, shortlist[k - 1], error, state.metric, slots.raw, query.raw, fine
+            )
+            for j in range(k):
+                distance = math.sqrt(best.squares[j])
+                best.squares[j] = distance if distance <= radius else np.inf
+        start += size
 
 
 @kernel
-def scan(tiles: Array, stored: int, allowed: Array, point: Array, gaps: Array, turn: int) -> None:
-    """Write each stored row's gap from a point, in whole tiles.
+def _shortlist(
+    batch: Probes, i: int, widest: int, embedding: Embedding, raw: Array, query: Query, out: Array
+) -> tuple[int, int]:
+    """List the rows that may be nearest, and rank their lower bounds in `out`.
 
-    The padding, and rows that are not `allowed`, get NaN, which no comparison admits.
+    Returns the gap up to which all rows are listed, and how many they are. A residual is added to
+    the bounds, which raises them, so that a wider band of gaps has to be listed.
     """
-    simd.scan_tiles(tiles, point, gaps, turn % 2)
-    for slot in range(len(allowed)):
-        gaps[slot] = gaps[slot] if allowed[slot] else np.float32(np.nan)
-    for slot in range(stored, len(gaps)):
-        gaps[slot] = np.nan
-
-
-@kernel
-def _shortlist(best: Ranking, gaps: Array, limit: float) -> None:
-    """Rank the rows with the smallest gaps under a limit."""
-    _clear(best, limit)
-    slot = simd.find_at_most(gaps, 0, limit)
-    while slot < len(gaps):
-        if best.wanted[best.label[slot]]:
-            _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
-        slot = simd.find_at_most(gaps, slot + 1, best.scores[-1] - 1.0)  # Gaps are whole numbers.
-
-
-@kernel
-def _add_residuals(
-    best: Ranking,
-    gaps: Array,
-    pending: Array,
-    error: float,
-    limit: float,
-    embedding: Embedding,
-    raw: Array,
-    query: Query,
-) -> None:
-    """Add what lies outside the basis to the gaps that might be the smallest, and rank by that.
-
-    This costs far less than to measure a row, and leaves few to measure that are not nearest.
-    Rows are taken in bands of rising gaps, so that the first bands rule most of the later ones out.
-    """
-    simd.copy(gaps, pending)
-    band = best.scores[-1]
-    _clear(best, limit)
-    for share in (0.2, 0.3, 0.5, 1.0, 0.0):
-        slot = simd.find_at_most(pending, 0, band)
-        while slot < len(gaps):
-            pending[slot] = np.nan
-            if best.wanted[best.label[slot]]:
-                enough = _reach(best.scores[-1] / GRID**2, 2.0 * error) - gaps[slot]
-                gaps[slot] += _residual(embedding, raw, query, slot, enough)
-                _offer(best, len(best.slots), slot, np.float64(gaps[slot]))
-            slot = simd.find_at_most(pending, slot + 1, band)
-        band += share * (_reach(best.scores[-1] / GRID**2, 2.0 * error) - band)
+    keys = batch.found
+    last = batch.terms[i, RANKED] - 1
+    band = batch.terms[i, LIMIT]
+    bar = widest  # What a row's bound must be within.
+    listed = -1
+    count = 0
+    probes.clear(out)
+    while listed < band:
+        first = count
+        count = probes.extend(batch, i, listed, band, count)
+        for j in range(first, count):
+            if len(query.plain) and gap_of(keys[j]) <= bar:
+                simd.prefetch_row(embedding.plain[slot_of(keys[min(j + 1, count - 1)])])
+                keys[j] = _with_residual(embedding, raw, query, keys[j], bar)
+            if keys[j] < out[last]:
+                simd.prefetch(raw[slot_of(keys[j])], 0)
+                probes.enter(out, keys[j])
+                bar = min(bar, probes.widened(gap_of(out[last]), batch.terms[i, SLACK]))
+        listed = band
+        band = bar
+    return listed, count
 
 
 @kernel
 def _measure(
     best: Ranking,
-    gaps: Array,
+    keys: Array,
+    after: int,
     error: float,
-    beyond: float,
     metric: MetricArrays,
     raw: Array,
     query: Array,
     room: Scratch,
 ) -> None:
-    """Rank by true squared distances: those of the shortlist, and of all rows that may beat it."""
-    for j in range(len(best.slots)):
-        slot, best.scores[j] = best.slots[j], beyond
-        if slot != NONE:
-            best.slots[j], gaps[slot] = NONE, np.nan
-            _offer(best, j + 1, slot, squared_distance(metric, query, raw[slot], room))
-    slot = simd.find_at_most(gaps, 0, _reach(best.scores[-1], error))
-    while slot < len(gaps):
-        if best.wanted[best.label[slot]]:
-            _offer(best, len(best.slots), slot, squared_distance(metric, query, raw[slot], room))
-        slot = simd.find_at_most(gaps, slot + 1, _reach(best.scores[-1], error))
+    """Rank by their true squared distances the rows that may be nearest, of those after a key."""
+    for j in range(len(keys)):
+        if keys[j] > after and gap_of(keys[j]) <= _reach(best.squares[-1], error):
+            slot = slot_of(keys[j])
+            places = j + 1 if after == NONE else len(best.slots)
+            _offer(best, places, slot, squared_distance(metric, query, raw[slot], room))
 
 
 @allocating_kernel
@@ -184,9 +182,10 @@ def plain_distances(
 
 
 @inline_kernel
-def _reach(squared: float, error: float) -> float:
+def _reach(squared: float, error: float) -> int:
     """Return the largest gap on the grid that allows a squared distance this small."""
-    return ((math.sqrt(squared) * GRID + error) * (1.0 + ROUNDING)) ** 2
+    steps = (math.sqrt(squared) * GRID + error) * (1.0 + ROUNDING)
+    return int(min(steps * steps, 1.0 * FARTHEST))
 
 
 @kernel
@@ -197,6 +196,14 @@ def _grid_error(factor: Array, coordinates: Array) -> float:
         size += simd.dot(factor[i], factor[i])
     length = math.sqrt(size * simd.dot(coordinates, coordinates))
     return 1.01 * math.sqrt(len(factor)) + 0.1 * ROUNDING * length
+
+
+@kernel
+def _with_residual(embedding: Embedding, raw: Array, query: Query, key: int, limit: int) -> int:
+    """Add to a key's gap what lies outside the basis, which costs far less than to measure."""
+    slot = slot_of(key)
+    gap = gap_of(key) + _residual(embedding, raw, query, slot, 1.0 * limit - gap_of(key))
+    return int(min(gap, 1.0 * FARTHEST)) << SLOT_BITS | slot
 
 
 @kernel
@@ -218,17 +225,10 @@ def _residual(embedding: Embedding, raw: Array, query: Query, slot: int, enough:
     return weight * (total - inside) if total > inside else 0.0
 
 
-@inline_kernel
-def _clear(best: Ranking, limit: float) -> None:
-    """Empty a ranking, so that only scores under a limit can enter it."""
-    for place in range(len(best.slots)):
-        best.slots[place], best.scores[place] = NONE, limit
-
-
 @kernel
 def _offer(best: Ranking, places: int, slot: int, score: float) -> None:
     """Enter a row in the first places of a ranking, if it beats the last of them."""
-    slots, scores, serial, place = best.slots, best.scores, best.serial, places
+    slots, scores, serial, place = best.slots, best.squares, best.serial, places
     while place and score <= scores[place - 1]:
         rival = slots[place - 1]
         if score == scores[place - 1] and (rival == NONE or serial[rival] < serial[slot]):

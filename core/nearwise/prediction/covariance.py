@@ -41,14 +41,14 @@ def offset_width(embedding: Embedding, euclidean: bool) -> int:
 
 @kernel
 def read_gaps(points: Array, gaps: Array, rows: Array, out: Array) -> None:
-    """Do `measure` on the rounded points, which is several times quicker."""
+    """Do `measure` on the rounded points, given their gaps from the query: far quicker."""
     n = len(rows)
     width = padded(n + 2)
     for i in range(n):
         point = points[rows[i]]
         for j in range(i + 1, n):
             out[i * width + j] = simd.squared_gap(point, points[rows[j]])
-        out[i * width + n] = gaps[rows[i]]
+        out[i * width + n] = gaps[i]
 
 
 @kernel

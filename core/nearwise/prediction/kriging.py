@@ -15,34 +15,25 @@ from nearwise._kernels import simd
 from nearwise._kernels.distance import scratch
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import (
-    TILE,
+    FARTHEST,
     WIDTH,
     Array,
     allocate,
     load,
     multiply_add,
     repeat,
-    reserve,
     store,
     zero_chunk,
 )
 from nearwise._kernels.state import unpack
-from nearwise.memory import Memory, search
+from nearwise.memory import Memory, probes
 from nearwise.memory.embedding import EDGE, Embedding, embed
-from nearwise.memory.slots import (
-    COUNT,
-    LABELLED,
-    NEXT_SERIAL,
-    NONE,
-    STORED,
-    UNLABELLED,
-    Slots,
-    stands_for,
-)
+from nearwise.memory.probes import ANY_SERIAL, BEFORE, LIMIT, Probes, gap_of, slot_of
+from nearwise.memory.slots import COUNT, NONE, UNLABELLED, Slots, stands_for
 from nearwise.prediction import covariance
 from nearwise.prediction.covariance import padded
 from nearwise.prediction.method import SPREAD, VALUE
-from nearwise.prediction.nearby import ANY_TIME, hide_later
+from nearwise.prediction.nearby import ANY_TIME
 from nearwise.prediction.ramps import RAMPED
 from nearwise.prediction.scope import Scope
 from nearwise.prediction.trend import Trend, evaluate, extension, soften
@@ -175,7 +166,6 @@ def _fit(  # noqa: C901
     embedding = state.embedding
     slots = state.slots
     metric = embedding.metric
-    stored = slots.sizes[STORED]
     size = neighbors.shape[1]
     count = scores.shape[2]
     tried = ridges.shape[1]
@@ -188,11 +178,13 @@ def _fit(  # noqa: C901
     coordinates = room[1]
     point = allocate(embedding.points.shape[1], embedding.points)
     found = allocate(size, neighbors)
-    gaps = reserve(stored + -stored % TILE, coordinates)
+    probe = probes.prepare(state.index, slots, True, allowed[:0], allowed, 1, size)
+    marks = simd.reserve(probe.stored // 64 + 1, found)
     singles = allocate((2 * width + RAMPED + 3) * width, coordinates)
+    gaps, singles = _split(singles, width)
     covariances, singles = _split(singles, width * width)
     system, singles = _split(singles, width * width)
-    best, ranks = _split(singles, 2 * width)
+    best, ranks = _split(singles, width)
     offsets = best
     if not rounded:
         offsets = allocate((size + 1) * covariance.offset_width(embedding, euclidean), coordinates)
@@ -212,18 +204,15 @@ def _fit(  # noqa: C901
     for i in range(len(queries)):
         query = queries[i]
         embed(metric, query, coordinates, point, room)
-        search.scan(embedding.tiles, stored, allowed, point, gaps, slots.sizes[NEXT_SERIAL] + i)
-        for slot in range(stored if slots.sizes[LABELLED] < stored else 0):
-            gaps[slot] = gaps[slot] if slots.label[slot] != UNLABELLED else np.float32(np.nan)
-        if len(before):
-            hide_later(slots.serial[:stored], before[i], gaps)
+        latest = before[i] if len(before) else ANY_SERIAL
+        probes.aim(probe, 0, point, size, 0, FARTHEST, latest)
         rows = neighbors[i] if len(neighbors) else found
-        untied = source == SCANNED and _select(gaps, slots, embedding.points, rows, best)
+        untied = source == SCANNED and _select(probe, embedding.points, rows, gaps)
         n = _found(rows)
         winner = UNLABELLED
         if n:
             rows = rows[:n]
-            _average_ties(slots, embedding, gaps, rows[n - 1], untied, tied)
+            _average_ties(slots, embedding, probe, marks, rows[n - 1], untied, tied)
             agreed = _agree(slots, rows, tied)  # Then any weights give the same scores.
             for kind in range(0 if agreed and len(weights) == 0 else KINDS):
                 if not _has_share(shares, 1 + kind * tried, tried):
@@ -274,7 +263,7 @@ def _fit(  # noqa: C901
                 if agreed:
                     answer[slots.label[rows[0]]] = local
                 else:
-                    _score(slots, embedding, gaps, rows, own, tied, answer)
+                    _score(slots, embedding, rows, own, tied, answer)
                 if len(slots.target):
                     there = trend_there[:n]
                     _add_number(shares[j], solved, variances, trend_here, there, steps, answer)
@@ -282,7 +271,7 @@ def _fit(  # noqa: C901
                     _add_labels(slots, codes, shares[j, 0], local, trend_here, answer)
             answer = scores[i, 0] if len(scores) else last_answer[:count]
             winner = _winner(slots.label, rows, answer, len(slots.target))
-            if source == SCANNED and _is_coarse(point, gaps[rows[n - 1]], len(metric.factor)):
+            if source == SCANNED and _is_coarse(point, gaps[n - 1], len(metric.factor)):
                 winner = COARSE
         if len(winners):
             winners[i] = winner
@@ -378,39 +367,35 @@ def _add_labels(
 
 
 @kernel
-def _select(gaps: Array, slots: Slots, points: Array, rows: Array, best: Array) -> bool:
-    """Write the slots with the smallest gaps, in order, and prefetch them. Older rows win ties.
+def _select(probe: Probes, points: Array, rows: Array, gaps: Array) -> bool:
+    """Write the nearest slots by their gaps, and those, and prefetch them. Older rows win ties.
 
     Returns whether the last of them is the only row with its gap.
     """
     size = len(rows)
-    n = 0
-    runner_up = np.float32(np.inf)
-    serial = slots.serial
-    limit = simd.bound_least(gaps, size, best)
+    serial = probe.serial
+    probes.run(probe, 0, 1)
+    count = probes.extend(probe, 0, -1, probe.terms[0, LIMIT], 0)
     for j in range(size):
         rows[j] = NONE
-    slot = simd.find_at_most(gaps, 0, limit)
-    while slot < len(gaps):
-        gap = gaps[slot]
+    n = 0
+    for key in probe.found[:count]:
+        slot = slot_of(key)
+        gap = np.float32(gap_of(key))
         place = n
         simd.prefetch_row(points[slot])
-        simd.prefetch(slots.label, slot)
-        if n == size:
-            runner_up = limit
+        simd.prefetch(probe.label, slot)
         while place and (
-            gap < best[place - 1]
-            or (gap == best[place - 1] and serial[slot] < serial[rows[place - 1]])
+            gap < gaps[place - 1]
+            or (gap == gaps[place - 1] and serial[slot] < serial[rows[place - 1]])
         ):
             if place < size:
-                rows[place], best[place] = rows[place - 1], best[place - 1]
+                rows[place], gaps[place] = rows[place - 1], gaps[place - 1]
             place -= 1
         if place < size:
-            rows[place], best[place] = slot, gap
+            rows[place], gaps[place] = slot, gap
         n += n < size
-        limit = best[size - 1] if n == size else limit
-        slot = simd.find_at_most(gaps, slot + 1, limit)
-    return bool(n > 1 and best[n - 2] < best[n - 1] < runner_up)
+    return bool(1 < n == count and gaps[n - 2] < gaps[n - 1])
 
 
 @inline_kernel
@@ -499,39 +484,51 @@ def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
 
 @kernel
 def _average_ties(
-    slots: Slots, embedding: Embedding, gaps: Array, last: int, untied: bool, out: Array
+    slots: Slots,
+    embedding: Embedding,
+    probe: Probes,
+    marks: Array,
+    last: int,
+    untied: bool,
+    out: Array,
 ) -> None:
-    """Write the mean scores of all rows that equal the last neighbour, however many they are."""
+    """Write the mean scores of all rows that equal the last neighbour, however many they are.
+
+    They are added in the order of their slots, which `marks` has a bit for, since the order in
+    which the index finds them does not survive a snapshot.
+    """
     for code in range(len(out)):
         out[code] = 0.0
-    if untied:
+    probes.aim(probe, 0, embedding.points[last], 0, 0, 0, probe.terms[0, BEFORE])
+    count = 1 if untied else probes.extend(probe, 0, -1, 0, 0)
+    if count == 1:
         _add(slots, last, 1.0, out)
         return
-    slot = simd.find_at_most(gaps, 0, gaps[last])
+    for word in range(len(marks)):
+        marks[word] = 0
+    for key in probe.found[:count]:
+        marks[slot_of(key) // 64] |= 1 << slot_of(key) % 64
     total = 0.0
-    while slot < len(gaps):
-        if _are_equal(embedding, gaps, slot, last):
-            _add(slots, slot, stands_for(slots, slot), out)
-            total += stands_for(slots, slot)
-        slot = simd.find_at_most(gaps, slot + 1, gaps[last])
+    for word in range(len(marks)):
+        bits = marks[word]
+        while bits:
+            slot = 64 * word + simd.first_bit(bits)
+            bits &= bits - 1
+            if _are_equal(embedding, slot, last):
+                _add(slots, slot, stands_for(slots, slot), out)
+                total += stands_for(slots, slot)
     for code in range(len(out)):
         out[code] /= total
 
 
 @kernel
 def _score(
-    slots: Slots,
-    embedding: Embedding,
-    gaps: Array,
-    rows: Array,
-    weights: Array,
-    tied: Array,
-    scores: Array,
+    slots: Slots, embedding: Embedding, rows: Array, weights: Array, tied: Array, scores: Array
 ) -> None:
     """Add up the weights. Those of the last neighbour and its equals go to the `tied` scores."""
     pooled = 0.0
     for i in range(len(rows)):
-        if _are_equal(embedding, gaps, rows[i], rows[len(rows) - 1]):
+        if _are_equal(embedding, rows[i], rows[len(rows) - 1]):
             pooled += weights[i]
         else:
             _add(slots, rows[i], weights[i], scores)
@@ -540,9 +537,10 @@ def _score(
 
 
 @inline_kernel
-def _are_equal(embedding: Embedding, gaps: Array, a: int, b: int) -> bool:
-    coordinates = embedding.coordinates
-    return bool(gaps[a] == gaps[b] and simd.squared_difference(coordinates[a], coordinates[b]) == 0)
+def _are_equal(embedding: Embedding, a: int, b: int) -> bool:
+    if simd.squared_gap(embedding.points[a], embedding.points[b]):  # These are in the cache.
+        return False
+    return simd.squared_difference(embedding.coordinates[a], embedding.coordinates[b]) == 0
 
 
 @inline_kernel

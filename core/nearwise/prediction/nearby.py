@@ -1,18 +1,18 @@
-"""A query's nearest rows among nested sets of the stored ones, from one scan."""
+"""A query's nearest rows among nested sets of the stored ones."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._kernels import simd
 from nearwise._kernels.distance import scratch
 from nearwise._kernels.jit import allocating_kernel, inline_kernel
-from nearwise._kernels.simd import TILE, Array, allocate, reserve
+from nearwise._kernels.simd import FARTHEST, Array, allocate
 from nearwise._kernels.state import unpack
 from nearwise.learners.engine import Engine
-from nearwise.memory import search
+from nearwise.memory import probes
 from nearwise.memory.embedding import embed
-from nearwise.memory.slots import NONE, STORED
+from nearwise.memory.probes import ANY_SERIAL, LIMIT, gap_of, slot_of
+from nearwise.memory.slots import NONE
 
 NEAREST = 6
 RANKED = 2  # The place, from 0, of the neighbour whose rank is found.
@@ -35,7 +35,7 @@ def find(engine: Engine, queries: Array, tiers: Array, sets: int, before: Array)
     """
     shape = len(queries), sets, NEAREST
     found = Nearby(np.full(shape, NONE), np.full(shape, np.inf, np.float32), np.ones(shape[:2]))
-    _find(engine.state(), queries, tiers, tiers != HIDDEN, before, *found)
+    _find(engine.state(), queries, tiers, tiers == 0, tiers != HIDDEN, before, *found)
     return found
 
 
@@ -44,50 +44,48 @@ def _find(
     packed: Array,
     queries: Array,
     tiers: Array,
+    innermost: Array,
     allowed: Array,
     before: Array,
     found: Array,
     least: Array,
     ranks: Array,
 ) -> None:
+    """Find how far the smallest set's nearest rows reach, and sort out all rows within that."""
     state = unpack(packed)
     embedding = state.embedding
-    stored = state.slots.sizes[STORED]
     room = scratch(embedding.metric)
     point = allocate(embedding.points.shape[1], embedding.points)
-    gaps = reserve(stored + -stored % TILE, embedding.coordinates)
+    inner = probes.prepare(state.index, state.slots, False, allowed[:0], innermost, 1, NEAREST)
+    outer = probes.prepare(state.index, state.slots, False, allowed[:0], allowed, 1, 0)
     for i in range(len(queries)):
         embed(embedding.metric, queries[i], room[1], point, room)
-        search.scan(embedding.tiles, stored, allowed, point, gaps, i)
-        if len(before):
-            hide_later(state.slots.serial[:stored], before[i], gaps)
-        slot = simd.find_at_most(gaps, 0, np.inf)
-        while slot < len(gaps):
-            tier = int(np.int64(tiers[slot]))
-            while tier < least.shape[1] and gaps[slot] < least[i, tier, NEAREST - 1]:
-                _insert(found[i, tier], least[i, tier], slot, gaps[slot])
-                tier += 1
-            slot = simd.find_at_most(gaps, slot + 1, least[i, 0, NEAREST - 1] - 1.0)
+        latest = before[i] if len(before) else ANY_SERIAL
+        probes.aim(inner, 0, point, NEAREST, 0, FARTHEST, latest)
+        probes.run(inner, 0, 1)
+        probes.aim(outer, 0, point, 0, 0, FARTHEST, latest)
+        keys = outer.found[: probes.extend(outer, 0, -1, inner.terms[0, LIMIT], 0)]
+        for key in keys:
+            for tier in range(tiers[slot_of(key)], least.shape[1]):
+                if not _insert(found[i, tier], least[i, tier], slot_of(key), gap_of(key)):
+                    break
         for tier in range(least.shape[1] - 1):
             nearer = 0
-            for slot in range(stored):
-                nearer += gaps[slot] <= least[i, tier, RANKED]
+            for key in keys:
+                nearer += np.float32(gap_of(key)) <= least[i, tier, RANKED]
             ranks[i, tier] = max(1, nearer)
 
 
 @inline_kernel
-def hide_later(serials: Array, before: int, gaps: Array) -> None:
-    """Keep a search from the rows whose serial is not under a bound."""
-    for slot in range(len(serials)):
-        gaps[slot] = gaps[slot] if serials[slot] < before else np.float32(np.nan)
-
-
-@inline_kernel
-def _insert(slots: Array, gaps: Array, slot: int, gap: float) -> None:
-    place = len(slots) - 1
-    while place and gap < gaps[place - 1]:
-        slots[place] = slots[place - 1]
-        gaps[place] = gaps[place - 1]
+def _insert(slots: Array, gaps: Array, slot: int, whole_gap: int) -> bool:
+    """Enter a row among the nearest, and tell whether it is one. The lower slot wins a tie."""
+    gap = np.float32(whole_gap)
+    place = len(slots)
+    while place and (gap < gaps[place - 1] or (gap == gaps[place - 1] and slot < slots[place - 1])):
         place -= 1
-    slots[place] = slot
-    gaps[place] = gap
+        if place + 1 < len(slots):
+            slots[place + 1] = slots[place]
+            gaps[place + 1] = gaps[place]
+        slots[place] = slot
+        gaps[place] = gap
+    return place < len(slots)
