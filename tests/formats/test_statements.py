@@ -22,6 +22,7 @@ def log(header, *lines):
         ("Quality", 100, 0),
         ("Quality", 128, 0),
         ("Quality", "valid", "stale"),
+        ("Quality", "\uff27ood", "\uff22ad"),
         ("Quality", "Good", "Uncertain_LastUsableValue"),
         ("Quality", "Good", "Pt Created"),
         ("StatusCode", 0, 0x40000000),
@@ -50,6 +51,7 @@ def test_a_value_that_is_marked_bad_is_missing_in_every_layout(name, good, bad):
     [
         log("tag,value,quality", "x,1.5,1", "x,2.5,0"),
         log("tag,value,status", "x,1.5,0x01", "x,2.5,0x00"),
+        log("x,x_flag", "1.5,1", "2.5,0"),
         log("x,x_quality", "1.5,1.0", "2.5,0.0"),
         log("x,Quality,y,Quality", "1.5,1,3.5,0", "2.5,0,4.5,1"),
         log("x,x_quality,y,y_quality", "1.5,1,3.5,1", "2.5,0,4.5,1"),

@@ -5,6 +5,7 @@ lower case and without punctuation. An uncertain value counts as bad.
 """
 
 import re
+from unicodedata import normalize
 
 VALIDITY_FIELDS = frozenset({"validity", "valid", "isvalid", "good", "isgood"})
 DOUBT_FIELDS = frozenset({"questionable", "isquestionable", "isbad"})
@@ -91,4 +92,4 @@ def code_of(rating: object) -> int | None:
 
 def _words(rating: object) -> str:
     """'BadNoData' gives 'bad no data', and '{down,stale}' gives 'down stale'."""
-    return " ".join(_WORD.findall(str(rating)[:200])).lower()
+    return " ".join(_WORD.findall(normalize("NFKC", str(rating)[:200]))).lower()

@@ -45,7 +45,8 @@ class Ratings:
         self._good = set(map(_spelling, good or ()))
         if self.is_known and self._good.isdisjoint(map(_spelling, levels)):
             self._good = set()  # They are meant for another column.
-        is_quality = "quality" in self._field or (not self.subject and self._field != "good")
+        # 'Pump status' is more likely the pump's, and 'good' a count of parts.
+        is_quality = self._field not in (("status", "good", "q") if self.subject else ("good",))
         is_unknown = is_quality and len(codes) > 1 and not (self.is_known or words)
         self.unknown_codes = sorted(codes) if is_unknown else []
 
