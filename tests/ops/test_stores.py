@@ -145,7 +145,9 @@ def test_a_full_disk_refuses_writes_answers_queries_and_heals(small_disk, crampe
 
 
 @pytest.mark.parametrize("filled_by", ["the service", "another program"])
-def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(small_disk, filled_by):
+def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(
+    small_disk, cramped_store, filled_by
+):
     def send(name, first):
         rows = np.random.default_rng(first).normal(size=(1000, 100)).tolist()
         body = {
@@ -155,7 +157,7 @@ def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(small_disk, f
         }
         return worker.http.post(f"/v1/monitors/{name}/readings?verdicts=false", json=body)
 
-    with working(small_disk / "nearwise.db") as worker, ExitStack() as stack:
+    with working(cramped_store) as worker, ExitStack() as stack:
         send("kept", 1000).raise_for_status()
         for first in range(0, 100_000 if filled_by == "the service" else 10_000, 1000):
             if not send("large", first).is_success:

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from nearwise_service.errors import Damaged, Unavailable
 
@@ -41,6 +41,8 @@ CREATE TABLE nearwise_history (
 CREATE INDEX nearwise_history_by_arrival ON nearwise_history (incarnation, stream, arrived)
 """
 STORED_FORMAT = "SELECT max(version) FROM nearwise_format"
+
+T = TypeVar("T")
 
 
 class Cursor(Protocol):
@@ -115,6 +117,10 @@ class Database(ABC):
 
     def admit(self, nbytes: int, uses_reserve: bool) -> None:  # noqa: B027
         """Raise `Unavailable` if the disk is known to have no room for a write."""
+
+    def deleting(self, work: Callable[[], T]) -> T:
+        """Do the writes of a deletion, for which a full disk has room in reserve."""
+        return work()
 
     def _before_write(self, connection: Connection) -> None:  # noqa: B027
         """Prepare a connection, once it is its turn to write."""

@@ -131,6 +131,12 @@ class Store:
 
     def commit(self, address: Address, head: Head, commit: Commit) -> None:
         """Append the entry after `head`, or raise `LostRace`. After seq 0, create the resource."""
+        if commit.uses_reserve:
+            self.database.deleting(lambda: self._commit(address, head, commit))
+        else:
+            self._commit(address, head, commit)
+
+    def _commit(self, address: Address, head: Head, commit: Commit) -> None:
         data, previous = commit.snapshot or (b"", 0)
         self.database.admit(
             len(commit.entry) + commit.history.nbytes + len(data), commit.uses_reserve
@@ -271,7 +277,8 @@ class Store:
             "UPDATE nearwise_resources"
             f" SET kind = ?, name = CAST(incarnation AS TEXT), summary = ?, format = ? WHERE {AT}"
         )
-        return self._vacate(address, receipts, sql, DELETED, b"{}", FORMAT, *address)
+        parameters = DELETED, b"{}", FORMAT, *address
+        return self.database.deleting(lambda: self._vacate(address, receipts, sql, *parameters))
 
     def _vacate(
         self, address: Address, receipts: dict[str, Receipt], sql: str, *parameters: object

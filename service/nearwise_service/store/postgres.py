@@ -1,6 +1,6 @@
 """The store in a PostgreSQL database, which any number of workers can share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -8,7 +8,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from nearwise_service.errors import Damaged, Unavailable
-from nearwise_service.store.database import SETUP_LOCK, Cursor, Database
+from nearwise_service.store.database import SETUP_LOCK, Cursor, Database, T
+from nearwise_service.store.disk import RESERVE_BYTES
 from nearwise_service.threads import repeating
 
 # A database that vanishes without closing its sockets is noticed within about 15 seconds.
@@ -39,6 +40,12 @@ HEARTBEAT_SECONDS = 2.0
 VACUUM = """
 VACUUM (SKIP_LOCKED) nearwise_log, nearwise_snapshots, nearwise_receipts, nearwise_history
 """
+# Even a deletion must be written before it frees any room, so a table of blanks holds some back.
+MAKE_RESERVE = "CREATE UNLOGGED TABLE IF NOT EXISTS nearwise_reserve (blanks CHAR(400))"
+FILL_RESERVE = f"""
+INSERT INTO nearwise_reserve
+SELECT '' FROM generate_series(pg_relation_size('nearwise_reserve'), {RESERVE_BYTES} - 1, 450)
+"""
 HAS_TABLES = """
 SELECT 1 FROM pg_tables
 WHERE tablename = 'nearwise_format' AND schemaname = ANY (current_schemas(false))
@@ -48,6 +55,10 @@ SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(ARRAY[
     'nearwise_resources', 'nearwise_log', 'nearwise_snapshots', 'nearwise_receipts',
     'nearwise_history']) AS name
 """
+
+
+class _DiskFull(Unavailable):
+    """A table could not grow."""
 
 
 class _Connection:
@@ -125,10 +136,29 @@ class PostgreSQL(Database):
             return super().unlocked(key)
         return "pg_try_advisory_xact_lock(?)", (key,)
 
+    def claim(self) -> None:
+        self._fill_reserve()
+
+    def deleting(self, work: Callable[[], T]) -> T:
+        with suppress(_DiskFull):
+            return work()
+        with self._connection() as connection:
+            connection.execute("TRUNCATE nearwise_reserve")
+        return work()
+
     def reclaim(self) -> bool:
+        self.deleting(self._vacuum)
+        self._fill_reserve()
+        return True
+
+    def _vacuum(self) -> None:
         with self._connection() as connection:
             connection.execute(VACUUM)
-        return True
+
+    def _fill_reserve(self) -> None:
+        with self._connection() as connection, suppress(psycopg.Error):
+            connection.execute(MAKE_RESERVE)
+            connection.execute(FILL_RESERVE)
 
     def size(self) -> int:
         return int(self.query(SIZE)[0][0])
@@ -162,4 +192,5 @@ class PostgreSQL(Database):
         cause = str(error).partition("\n")[0].rstrip(".")
         if isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted):
             return Damaged(f"PostgreSQL cannot read the store: {cause}. Restore it from a backup.")
-        return Unavailable(f"PostgreSQL cannot be used: {cause}.")
+        kind = _DiskFull if isinstance(error, psycopg.errors.DiskFull) else Unavailable
+        return kind(f"PostgreSQL cannot be used: {cause}.")
