@@ -56,6 +56,16 @@ def metric(name, value, milliseconds):
     return {"fields": {"x": value}, "name": name, "tags": {}, "timestamp": MS + milliseconds}
 
 
+def test_a_second_series_never_feeds_the_first_ones_tag(mqtt, broker):
+    bridge = mqtt("--rows", "telegraf")
+    broker.plant.publish([("telegraf", [metric("a", 1, 0), metric("b", 2, 0)])])
+    assert bridge.values(1) == [{"fields.x": 1, "b.x": 2}]
+    bridge.stop()
+    bridge.start().says("Subscribed")
+    broker.plant.publish([("telegraf", [metric("b", 4, 1000), metric("a", 3, 1000)])])
+    assert bridge.values(2)[1] == {"fields.x": 3, "b.x": 4}
+
+
 @pytest.mark.parametrize(
     ("heard_before", "flags"), [(0, []), (3, ["--protocol", "3.1.1"]), (3, ["--period", 1])]
 )
@@ -95,7 +105,7 @@ def test_telegrafs_backlog_is_scored_whole(mqtt, broker, service, monitor, heard
 
 @pytest.mark.parametrize(("form", "lag"), [(line, 7), (metric, 0)])
 def test_telegrafs_message_for_each_node(mqtt, broker, form, lag):
-    bridge = mqtt("--rows", "telegraf")
+    bridge = mqtt("--rows", "telegraf", *["--name-by", "series"] * (form is metric))
     rows = [{f"{name}.x": 10 * n + place for place, name in enumerate("abc")} for n in range(5)]
     broker.plant.publish(
         ("telegraf", form(tag[0], value, 1000 * second + lag * place))
@@ -127,7 +137,8 @@ def test_opc_ua_pubsub_and_arrays(mqtt, broker):
     header = {"MessageId": "7", "MessageType": "ua-data", "PublisherId": "plc"}
     bridge = mqtt("--rows", "ua")
     broker.plant.publish([("ua", header | {"Messages": [data_set(1, first), data_set(2, second)]})])
-    row = {"plc.1.Flow": 1.5, "plc.2.Flow": 2.5, "plc.2.Zones[0]": 3, "plc.2.Zones[1]": 4}
+    row = {"plc.1.Flow.Value": 1.5, "plc.2.Flow.Body": 2.5}
+    row |= {"plc.2.Zones[0]": 3, "plc.2.Zones[1]": 4}
     assert bridge.values(1) == [row]
     assert bridge.readings()[0]["time"] == "2026-01-01T00:00:00Z"
     bridge.says("'plc.2.Wave' is missing: it is an array of more than 128 values.")

@@ -194,9 +194,10 @@ def test_other_text_is_no_row(payload):
         read_rows(payload)
 
 
-def test_a_metric_is_named_by_its_series_alone_or_in_a_batch():
+def test_a_metric_is_named_by_its_series_in_a_batch_or_on_request():
     metric = {"name": "cpu", "tags": {"host": "a"}, "fields": {"load": 2}, "timestamp": MS}
-    assert tags(metric) == tags({"metrics": [metric]}) == {"cpu.a.load": 2}
+    assert tags(metric) == tags([metric]) == {"fields.load": 2}
+    assert tags({"metrics": [metric]}) == {"cpu.a.load": 2}
     assert tags(metric, name_by=["series"]) == {"cpu.a.load": 2}
 
 
@@ -238,6 +239,25 @@ def test_numbers_in_arrays_are_tags(payload, values):
 )
 def test_an_array_with_times_is_a_series(payload, tag):
     assert read_rows(payload) == [(NEW_YEAR, {tag: 1}), (NEW_YEAR + 1000, {tag: None})]
+
+
+def test_a_data_set_alone_is_named_by_its_paths():
+    data_set = {"DataSetWriterId": 1, "Payload": {"a": {"Value": 2}, "b": {"Type": 6, "Body": 3}}}
+    assert tags(data_set) == {"Payload.a.Value": 2, "Payload.b.Body": 3}
+    assert tags({"Messages": [data_set]}) == {"1.a.Value": 2, "1.b.Body": 3}
+
+
+def test_numbers_beside_a_value_are_tags():
+    envelope = {"seq": 9, "t": MS, "volts": 3, "a": 7, "values": {"a": 1}}
+    assert tags(envelope) == {"volts": 3, "message.a": 7, "a": 1}
+    assert tags({"tagname": "a", "value": 1, "v": 230}) == {"a": 1, "a.v": 230}
+    payload = orjson.dumps({"value": 1, "rssi": -70, "t": 21.5, "q": 3.5, "id": 4, "ts": MS})
+    assert read_tag("a", payload) == [(NEW_YEAR, {"a": 1, "a.rssi": -70, "a.t": 21.5, "a.q": 3.5})]
+
+
+def test_senml_names_each_value():
+    pack = [{"bn": "d/", "bt": MS / 1000, "n": "a", "v": 1}, {"n": "b", "vb": True, "t": 2}]
+    assert read_rows(pack) == [(NEW_YEAR, {"d/a": 1}), (NEW_YEAR + 2_000_000, {"d/b": 1})]
 
 
 def test_a_topic_may_carry_an_array():

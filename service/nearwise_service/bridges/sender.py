@@ -22,8 +22,8 @@ MISHAPS = {
     "merged": "Rows that were scored before all their values had come",
     "conflicts": "Values not stored because their tag has another for that time",
 }
-# One alarm of each kind can be open. The state file has its id, and what was last said of it.
-NOTES = {"sudden": ("open", "announced"), "drift": ("open drift", "announced drift")}
+# One alarm of each kind can be open. The state file has what was last said of it.
+NOTES = {"sudden": "sudden alarm", "drift": "drift alarm"}
 
 
 class AlarmState(NamedTuple):
@@ -89,9 +89,7 @@ class Sender:
         times = [row.time for row in delivery.rows]
         self.spool.note("reached", max(self.spool.recall("reached", times[0]), *times))
         for alarm in delivery.alarms:
-            id_note, alarm_note = _notes(alarm)
-            self.spool.note(id_note, alarm["id"] if alarm["end"] is None else None)
-            self.spool.note(alarm_note, alarm)
+            self.spool.note(_note(alarm), alarm if alarm["end"] is None else None)
         self.spool.commit()
 
     def _start(self) -> None:
@@ -100,12 +98,9 @@ class Sender:
         request = self._request = Future()
         reached = self.spool.recall("reached")
         readings = [orjson.loads(row.body) for row in rows]
-        open_alarms = [
-            self.spool.recall(note_of(alarm_note, asset), {"id": alarm_id, "fault": None})
-            for asset in {reading.get("asset", "") for reading in readings}
-            for id_note, alarm_note in NOTES.values()
-            if (alarm_id := self.spool.recall(note_of(id_note, asset)))
-        ]
+        assets = {reading.get("asset", "") for reading in readings}
+        notes = [note_of(name, asset) for asset in assets for name in NOTES.values()]
+        open_alarms = list(filter(None, map(self.spool.recall, notes)))
         since = min([row.time for row in rows] + [reached] * (reached is not None), default=0)
 
         def send() -> None:
@@ -181,8 +176,8 @@ class Sender:
         return Delivery(self._rows, answer["verdicts"], alarms)
 
     def _has_changed(self, alarm: Alarm) -> bool:
-        state = AlarmState(alarm["id"], alarm["end"] is None, alarm["fault"], alarm.get("notices"))
-        note, _ = _notes(alarm)
+        state = AlarmState(alarm["id"], alarm["end"] is None, alarm["fault"], alarm["notices"])
+        note = _note(alarm)
         if state == self._alarms.get(note):
             return False
         self._alarms[note] = state
@@ -192,9 +187,8 @@ class Sender:
         return True
 
 
-def _notes(alarm: Alarm) -> tuple[str, ...]:
-    asset = str(alarm.get("asset", ""))
-    return tuple(note_of(name, asset) for name in NOTES[alarm.get("kind", "sudden")])
+def _note(alarm: Alarm) -> str:
+    return note_of(NOTES[alarm["kind"]], str(alarm.get("asset", "")))
 
 
 def _outcome(monitor: Monitor, alarm: Alarm, now: str) -> Alarm:

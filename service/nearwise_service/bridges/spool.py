@@ -12,7 +12,7 @@ from nearwise.data.times import iso
 from nearwise_service.bridges.values import Row
 
 APPLICATION_ID = int.from_bytes(b"nwbr")
-VERSION = 1
+VERSION = 2
 SCHEMA = f"""
     BEGIN;
     CREATE TABLE readings (id INTEGER PRIMARY KEY, serial INTEGER, time INTEGER, body BLOB);
@@ -150,3 +150,8 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
     database.execute("PRAGMA synchronous = FULL")
     if not tables:
         database.executescript(SCHEMA)
+    elif version < VERSION:
+        # The migrations load the library's kernels, which a bridge otherwise does without.
+        from nearwise_service.store.migrations.bridge_state import to_version_2
+
+        to_version_2(database)

@@ -55,6 +55,8 @@ class Inbox:
         self._heard: int | None = spool.recall("heard")
         self._gap_start = self._heard
         self._qos0_tags: set[str] = set(spool.recall("qos0", []))
+        self._owners: dict[str, str] = spool.recall("owners", {})
+        self._noted_owners = len(self._owners)
         self._sources = defaultdict[str, dict[str, Source]](dict)  # By asset, and then by tag.
 
     def note_gap(self) -> None:
@@ -115,6 +117,9 @@ class Inbox:
 
     def _commit(self) -> None:
         self._spool.note("serial", self._next_serial)
+        if self._noted_owners < len(self._owners):
+            self._spool.note("owners", self._owners)
+            self._noted_owners = len(self._owners)
         while self._changed:
             asset = self._changed.pop()
             self._spool.note(note_of("assembly", asset), self._assemblers[asset].dump())
@@ -147,7 +152,7 @@ class Inbox:
 
     def _read(self, message: MQTTMessage, serial: int, backlog: bool) -> None:
         try:
-            samples = self._topics.read(message.topic, bytes(message.payload))
+            samples = self._topics.read(message.topic, bytes(message.payload), self._owners)
             asset = self._asset(message.topic) if samples else ""
         except ValueError as error:
             # The payload stays out of the log: a wide filter may catch someone's secret.

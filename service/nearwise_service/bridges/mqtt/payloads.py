@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearwise.data.messages import quoted
 from nearwise_service.bridges.mqtt import influx, shapes, times
@@ -24,6 +24,13 @@ ELEMENT_NAME_FIELDS = (*shapes.TAG_FIELDS, *shapes.SENDER_FIELDS, "channel", "ke
 SERIES_NAME_FIELDS = tuple(name for name in ELEMENT_NAME_FIELDS if name != "id")
 
 
+class Series(NamedTuple):
+    """The start of some tags' names, by their `path` in the message and by their series' `name`."""
+
+    path: str
+    name: str
+
+
 @dataclass
 class Sample:
     """Tags' values at one time.
@@ -35,6 +42,7 @@ class Sample:
         sender: What a row calls its sender, which is not in the tags' names.
         partial: Whether the rest of its row may come in other objects.
         zoneless: Whether its time had no offset, and was taken for UTC.
+        series: For a metric or a data set that came alone, how else its tags could be named.
     """
 
     time: int | None
@@ -43,6 +51,7 @@ class Sample:
     sender: str = ""
     partial: bool = False
     zoneless: bool = False
+    series: Series | None = None
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,17 @@ class Payloads:
     def read_rows(self, payload: bytes) -> list[Sample]:
         """JSON with rows, records, metrics or data sets, or Influx line protocol."""
         text = _text(payload)
-        content = _json(text) if text.startswith(("{", "[")) else influx.parse(text)
+        is_json = text.startswith(("{", "["))
+        content = _json(text) if is_json else influx.parse(text)
+        settings = self if is_json else replace(self, name_by=["series"])
         listed = isinstance(content, list)
         samples = []
-        for item in content if listed else [content]:
+        for item in shapes.from_senml(content) if listed else [content]:
             if not isinstance(item, dict):
                 raise ValueError(
                     "it is not a JSON object; for one tag a topic, subscribe with --tags"
                 )
-            samples += Walk(self).message(item, listed)
+            samples += Walk(settings).message(item, listed)
         return _checked(samples, "it holds no numbers") if content != [] else []
 
     def read_tag(self, tag: str, payload: bytes) -> list[Sample]:
@@ -80,7 +91,7 @@ class Payloads:
         names = shapes.VALUE_FIELDS if shapes.find(content, ("q", "t")) else ("value",)
         has_value = shapes.find(content, names)
         samples = Walk(self).tag(tag, content)
-        if not has_value and not any(sample.bad for sample in samples):
+        if not has_value and not any(tag in sample.bad for sample in samples):
             raise ValueError("it has no field 'value'; for many tags, subscribe with --rows")
         return _checked(samples, "its value is not a number")
 
@@ -110,7 +121,7 @@ class Walk:
         self._quality = settings.quality
         self._samples: list[Sample] = []
         self._time_field = (settings.time_field or "").lower()
-        # A topic is not in the payload, and a metric is always named by its series.
+        self._by_series = "series" in settings.name_by
         self._name_fields = [name for name in settings.name_by if name not in ("topic", "series")]
 
     def message(self, item: Object, listed: bool) -> list[Sample]:
@@ -118,17 +129,28 @@ class Walk:
         if tag := self._tag_of(item, listed, wrapped=False):
             self._named_record(tag, item, top)
         elif shapes.is_metric(item):
-            self._metric(item, top)
+            name = f"{shapes.series_of(item)}."
+            owner = "" if self._by_series else self._owner(item)
+            series = Series(name if self._by_series else f"{owner}fields.", owner + name)
+            self._metric(series.path, item, top, owner=name if self._by_series else owner)
+            self._mark(series)
         elif data_sets := shapes.data_sets(item):
-            for data_set in data_sets:
-                self._data_set(data_set, shapes.get(item, ("publisherid",)), top)
+            for path, data_set in data_sets:
+                name = shapes.writer_of(item, data_set)
+                series = Series(path if path and not self._by_series else name, name)
+                self._data_set(series.path, data_set, top)
+                self._mark(series)
         else:
             self._row(item)
         return self._finished()
 
     def tag(self, tag: str, item: Object) -> list[Sample]:
-        self._record(tag, item, Scope(Sample(None)))
+        self._whole_record(tag, item, Scope(Sample(None)))
         return self._finished()
+
+    def _mark(self, series: Series) -> None:
+        for sample in self._samples:
+            sample.series = sample.series or series
 
     def _finished(self) -> list[Sample]:
         samples = [sample for sample in self._samples if sample.values or sample.bad]
@@ -152,31 +174,41 @@ class Walk:
             own.time = listed[-1].time
 
     def _named_record(self, tag: str, item: Object, scope: Scope) -> None:
-        tag = (scope.owner or self._owner(item)) + tag
+        self._whole_record((scope.owner or self._owner(item)) + tag, item, scope)
+
+    def _whole_record(self, tag: str, item: Object, scope: Scope) -> None:
         scope = self._record(tag, item, scope)
-        described = shapes.RECORD_FIELDS | shapes.BOOKKEEPING_FIELDS
-        for name, value in item.items():
-            if shapes.key_of(name) not in described:
-                self._value(f"{tag}.{name}", value, scope)
+        self._rest(f"{tag}.", item, scope)
 
     def _record(self, tag: str, item: Object, scope: Scope) -> Scope:
+        """Take an object's value, with its time and its rating."""
+        measurements = {} if self._time_field == "t" else shapes.take_measurements(item)
         scope = self._dated(self._take_time(item, RECORD_TIME_FIELDS), scope)
         ratings = self._quality.take(item, of_one_value=True)
         scope = replace(scope, bad=next(iter(ratings.values()), scope.bad))
-        if scope.bad or shapes.find(item, shapes.VALUE_FIELDS):
-            value = shapes.get(item, shapes.VALUE_FIELDS)
+        name = shapes.find(item, shapes.VALUE_FIELDS)
+        if scope.bad or name:
+            value: Any = item.pop(name) if name else None
+            if shapes.is_typed(value):
+                value = value["Body"]
             self._value(tag, None if scope.bad and isinstance(value, str) else value, scope)
+        item.update(measurements)
         return scope
 
-    def _metric(self, item: Object, scope: Scope) -> None:
-        scope = self._dated(item.get(shapes.find(item, TIME_FIELDS) or ""), scope)
-        bad = self._quality.take(item.get("tags", {}), of_one_value=False).get("", scope.bad)
-        self._fields(f"{shapes.series_of(item)}.", item["fields"], replace(scope, bad=bad))
+    def _rest(self, path: str, item: Object, scope: Scope) -> None:
+        """The numbers beside an object's main content, unless they describe the message."""
+        for name, value in item.items():
+            if not shapes.is_bookkeeping(name, value):
+                self._value(path + name, value, scope)
 
-    def _data_set(self, item: Object, publisher: Any, scope: Scope) -> None:
+    def _metric(self, path: str, item: Object, scope: Scope, owner: str) -> None:
+        scope = self._dated(_pop(item, TIME_FIELDS), scope)
+        bad = self._quality.take(item.pop("tags", {}), of_one_value=False).get("", scope.bad)
+        self._fields(path, item.pop("fields"), replace(scope, bad=bad))
+        self._rest(owner, item, scope)
+
+    def _data_set(self, path: str, item: Object, scope: Scope) -> None:
         """Its own time keeps its fields in one row, as theirs are those of their last changes."""
-        names = publisher, shapes.get(item, shapes.WRITER_FIELDS)
-        path = "".join(f"{name}." for name in names if name is not None)
         scope = self._dated(self._take_time(item, TIME_FIELDS), scope)
         bad = self._quality.take(item, of_one_value=True).get("")
         payload = _unpacked(shapes.get(item, ("payload",)))
@@ -184,14 +216,16 @@ class Walk:
             if isinstance(value, dict) and shapes.find(value, ("value", "statuscode", "status")):
                 if scope.sample.time is not None:
                     _pop(value, RECORD_TIME_FIELDS)
-                self._record(path + name, value, scope)
+                inner = shapes.find(value, ("value",)) or "Value"
+                inner += ".Body" * shapes.is_typed(value.get(inner))
+                self._record(f"{path}{name}.{inner}", value, scope)
             else:
                 self._value(path + name, value, replace(scope, bad=bad))
 
     def _value(self, name: str, value: Any, scope: Scope) -> None:
         value = _unpacked(value)
-        if isinstance(value, dict) and value.keys() - {"Dimensions"} == {"Type", "Body"}:
-            value = value["Body"]  # OPC UA's JSON for a value with its type.
+        if shapes.is_typed(value):
+            value = {"Body": value["Body"]}
         if not isinstance(value, dict | list):
             with suppress(ValueError):  # Text is no measurement.
                 _add(scope, name, shapes.number(value))
@@ -207,7 +241,7 @@ class Walk:
     def _fields(self, path: str, item: Object, scope: Scope, is_row: bool = False) -> None:
         """An object's fields, named by their paths. A rating covers the objects inside.
 
-        A row may have its tags under `values`. A number beside that describes the message.
+        A row may have its tags under `values`, which is then no part of their names.
         """
         shapes.name_columns(item)
         self._columns(path, item, scope, is_row)
@@ -220,8 +254,8 @@ class Walk:
             if is_envelope and name == "values":
                 self._fields(path, value, inner)
             elif is_envelope:
-                if isinstance(value, dict | list):
-                    self._value(path + name, value, inner)
+                is_taken = name in item["values"]
+                self._rest(path + "message." * is_taken, {name: value}, inner)
             elif not (one_value and shapes.key_of(name) in RECORD_TIME_FIELDS):
                 self._value(path + name, value, inner)
 
@@ -263,7 +297,8 @@ class Walk:
         if not isinstance(element, dict):
             return False
         if shapes.is_metric(element):
-            self._metric(element, scope)
+            name = f"{shapes.series_of(element)}."
+            self._metric(name, element, scope, owner=name)
         elif tag := self._tag_of(element, listed=True, wrapped=True):
             self._named_record(tag, element, scope)
         else:

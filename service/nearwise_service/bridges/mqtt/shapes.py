@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from nearwise_service.bridges.mqtt.times import is_time
 from nearwise_service.bridges.values import measured
 from nearwise_service.signals.epochs import LEAST_SECONDS
 from nearwise_service.signals.quality import FIELDS as QUALITY_FIELDS
@@ -26,7 +27,9 @@ WRITER_FIELDS = ("datasetwritername", "datasetwriterid")
 RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
 # Numbers beside a record's value that describe the message, and measure nothing.
 BOOKKEEPING_FIELDS = {"alias", "datatype", "type", "uatype", "seq", "sequencenumber"}
-BOOKKEEPING_FIELDS |= {"sourcepicoseconds", "serverpicoseconds", "dimensions"}
+BOOKKEEPING_FIELDS |= {"sourcepicoseconds", "serverpicoseconds"}
+BOOKKEEPING_FIELDS |= RECORD_FIELDS - {*VALUE_FIELDS, "t", "q", "status", "good"}
+SENML_FIELDS = {"bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut"}
 
 Object = dict[str, Any]
 
@@ -71,16 +74,67 @@ def series_of(metric: Object) -> str:
     return ".".join([metric["name"], *(str(tags[key]) for key in sorted(tags))])
 
 
-def data_sets(item: Object) -> list[Object]:
-    """The data sets in a message of OPC UA PubSub, which may itself be one. Others have none."""
+def data_sets(item: Object) -> list[tuple[str, Object]]:
+    """The data sets in a message of OPC UA PubSub, which may itself be one. Others have none.
+
+    One that is in no array comes with the path of its payload.
+    """
     if find(item, WRITER_FIELDS) and find(item, ("payload", "messagetype")):
-        return [item]
-    messages = get(item, ("messages",))
+        return [(f"{find(item, ('payload',))}.", item)]
+    name = find(item, ("messages",))
+    messages = item.get(name or "")
+    is_list = isinstance(messages, list)
     return [
-        part
+        ("" if is_list else f"{name}.{find(part, ('payload',))}.", part)
         for part in (messages if isinstance(messages, list) else [messages])
         if isinstance(part, dict) and (find(part, WRITER_FIELDS) or "Payload" in part)
     ]
+
+
+def writer_of(message: Object, data_set: Object) -> str:
+    names = get(message, ("publisherid",)), get(data_set, WRITER_FIELDS)
+    return "".join(f"{name}." for name in names if name is not None)
+
+
+def is_bookkeeping(name: str, value: Any) -> bool:
+    key = key_of(name)
+    if isinstance(value, dict | list):
+        return key == "dimensions"
+    return key in BOOKKEEPING_FIELDS or (key == "t" and is_time(value))
+
+
+def is_typed(value: Any) -> bool:
+    """Whether it is OPC UA's JSON for a value with its type."""
+    return isinstance(value, dict) and value.keys() - {"Dimensions"} == {"Type", "Body"}
+
+
+def from_senml(items: list[Any]) -> list[Any]:
+    """SenML (RFC 8428) as records, and any other array as it is. Relative times are left out."""
+    is_pack = all(isinstance(item, dict) and item.keys() <= SENML_FIELDS for item in items)
+    if not (is_pack and any(isinstance(item.get("n", item.get("bn")), str) for item in items)):
+        return items
+    records = []
+    latest: Object = {}
+    for item in items:
+        latest |= item
+        time = (number(latest.get("bt")) or 0) + (number(item.get("t")) or 0)
+        value = item.get("v", item.get("vb", item.get("s")))
+        if "v" in item and _is_number(value):
+            value = (number(value) or 0) + (number(latest.get("bv")) or 0)
+        record = {"tagname": f"{latest.get('bn', '')}{item.get('n', '')}", "value": value}
+        if value is not None:
+            records.append(record | {"time": time if time >= LEAST_SECONDS else None})
+    return records
+
+
+def take_measurements(record: Object) -> Object:
+    """Remove a `t` that is too small for a time, and a `q` that is no code."""
+    time = record.get("t")
+    is_measured = {
+        "t": isinstance(time, int | float) and time < LEAST_SECONDS,
+        "q": isinstance(record.get("q"), float) and not record["q"].is_integer(),
+    }
+    return {name: record.pop(name) for name in is_measured if is_measured[name]}
 
 
 def text_of(item: Object, keys: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from nearwise_service.bridges.mqtt.payloads import Payloads, Sample
 
 T = TypeVar("T")
+MOST_OWNERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,14 @@ class Topics:
             raise ValueError(f"its topic has no level {self.asset_level} to name an asset")
         return levels[place], "/".join(levels[place + 1 :] or levels[:place] or ["value"])
 
-    def read(self, topic: str, payload: bytes) -> list[Sample]:
-        """A message's values. An empty message, which clears a retained one, has none."""
+    def read(self, topic: str, payload: bytes, owners: dict[str, str]) -> list[Sample]:
+        """A message's values. An empty message, which clears a retained one, has none.
+
+        `owners` has the series that came first with each tag that is named by its path.
+        """
         if not payload or topic.startswith(f"{self.output}/"):
             return []
-        _, rest = self.split(topic)
+        asset, rest = self.split(topic)
         name = rest.removeprefix(self.strip) or rest
         if any(overlap(pattern, topic) for pattern in self.rows):
             samples = self.payloads.read_rows(payload)
@@ -68,6 +72,7 @@ class Topics:
         else:
             return []
         for sample in samples:
+            _keep_apart(sample, owners, f"{asset}/{prefix}")
             sample.values = self._named(sample.values, prefix)
             sample.bad = self._named(sample.bad, prefix)
             sample.partial |= bool(self.payloads.name_by)
@@ -78,6 +83,22 @@ class Topics:
         if len(named) < len(by_tag):
             raise ValueError("--rename gives one of its tags the name of another")
         return named
+
+
+def _keep_apart(sample: Sample, owners: dict[str, str], place: str) -> None:
+    """A tag that another series has already is named by its own series."""
+    series = sample.series
+    if series is None or series.path == series.name:
+        return
+    for tag in {**sample.values, **sample.bad}:
+        if len(owners) < MOST_OWNERS:
+            owners.setdefault(place + tag, series.name)
+        if owners.get(place + tag) != series.name:
+            own = series.name + tag.removeprefix(series.path)
+            if tag in sample.values:
+                sample.values[own] = sample.values.pop(tag)
+            if tag in sample.bad:
+                sample.bad[own] = sample.bad.pop(tag)
 
 
 def overlap(first: str, second: str) -> bool:
