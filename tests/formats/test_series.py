@@ -114,6 +114,7 @@ def test_a_series_that_starts_far_down_a_long_file(small_chunks, second):
         ("pump", lambda n: ["ON", "OFF"][n % 2]),
         ("weekday", lambda n: "MTWHFSU"[n % 7]),
         ("note", lambda n: ["checked", "cleaned"][n % 2] * (n % 5 == 0)),
+        ("Marks", lambda n: "{ }" if n % 25 else "{start}"),
         ("rpm", lambda n: 1480 + Random(n).randrange(3)),
         ("label", lambda n: ["ok", "leak"][Random(n).random() < 0.3]),
     ],

@@ -161,7 +161,8 @@ def _is_series(
         return False
     # A monitor is for several tags, so a file with only one is more likely to have them in turn.
     is_only_tag = len(values) == 1 and not mixed.series.any()
-    if is_only_tag and _is_text(found):
+    is_rare = moved < max(2, len(mixed.series) / 10)  # As a mark on a log's first line is.
+    if is_only_tag and _is_text(found) and not is_rare:
         return True
     switches = np.count_nonzero(mixed.changes(apart.series))
     returns = switches - (apart.series.max() - mixed.series.max())
