@@ -114,7 +114,8 @@ def test_a_series_that_starts_far_down_a_long_file(small_chunks, second):
         ("pump", lambda n: ["ON", "OFF"][n % 2]),
         ("weekday", lambda n: "MTWHFSU"[n % 7]),
         ("note", lambda n: ["checked", "cleaned"][n % 2] * (n % 5 == 0)),
-        ("Marks", lambda n: "{ }" if n % 25 else "{start}"),
+        ("Marks", lambda n: "{ }" if n else "{start}"),
+        ("Trend Flags", lambda n: "{ }" if n % 5 else "{start}"),
         ("rpm", lambda n: 1480 + Random(n).randrange(3)),
         ("label", lambda n: ["ok", "leak"][Random(n).random() < 0.3]),
     ],
@@ -171,6 +172,11 @@ def test_series_under_a_heading_that_says_nothing(time, name, others):
     lines = [[at(second), name.format(k), value, *others] for second, k, value in points]
     found = series_of(saved([["time", "Kanal", "x", "y"][: len(lines[0])], *lines]))
     assert found >= {tuple(p[2] for p in points if p[1] == k) for k in range(3)}
+
+
+def test_text_that_seldom_changes_does_not_come_round():
+    lines = [[at(60 * n), "calm" if n % 40 else "gust", n / 7, 1.5] for n in range(120)]
+    assert read(saved([["time", "wind", "x", "y"], *lines]), timed=True).names == ("x", "y")
 
 
 def test_the_calendar_is_no_series():

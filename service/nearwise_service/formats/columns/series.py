@@ -29,7 +29,7 @@ _HINT = re.compile(
 )
 _STATE_NAME = re.compile(
     r"^day|(day|shift|state|status|mode|tariff|timezone|"
-    r"operator|batch|product|note|comment|label)s?$"
+    r"operator|batch|product|flag|note|comment|label)s?$"
 )
 
 
@@ -62,7 +62,7 @@ class Lines:
         """Whether these series come in a fixed order, as when a logger polls its channels."""
         count = (apart.series.max() + 1) // (self.series.max() + 1)
         turns = apart.series[self.order]
-        is_repeated = turns[count:] == turns[:-count]
+        is_repeated = (turns[count:] == turns[:-count]) & (np.diff(turns)[count - 1 :] != 0)
         return bool(is_repeated.mean() >= 0.9 and np.median(apart.steps) < LONGEST_ROUND)
 
     @property
