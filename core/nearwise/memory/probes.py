@@ -111,7 +111,7 @@ def run(probes: Probes, start: int, stop: int) -> None:
             store(bounds, block * WIDTH, simd.box_gaps(index.group_boxes[block], probes.points[i]))
         for group in range(groups, len(bounds)):
             bounds[group] = OPENED
-        for turn in range(NEAREST_FIRST):
+        for turn in range(min(groups, NEAREST_FIRST)):
             group = simd.find_least(bounds)
             if bounds[group] > probes.terms[i, LIMIT]:
                 break
