@@ -23,7 +23,7 @@ from nearwise.data.features import (
     names_columns_by_text,
     require_aligned,
 )
-from nearwise.data.keys import as_json, as_key, as_keys, as_list
+from nearwise.data.keys import as_json, as_key, as_keys, as_list, as_text
 from nearwise.data.messages import quoted
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
@@ -157,6 +157,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.waiting = waiting
         self.eviction = eviction
         self.pairs = pairs
+        self.dropped: frozenset[str] = frozenset()
         self._tuning = Tuning(target == "number")
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
 
@@ -182,7 +183,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         text = None if meta is None else as_json(meta, "`meta`")
         vector = engine.columns.complete(x)
         if vector is None:
-            engine.learn(engine.columns.encode_rows([x], self.categorical), [label], [key], [text])
+            row = engine.columns.encode_rows([x], self.categorical).without(self.dropped)
+            engine.learn(row, [label], [key], [text])
         else:
             engine.learn_row(vector, label, key, text)
         if engine.clock.seen == MANY_LABELS:
@@ -212,7 +214,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         Raises:
             InputError: A value cannot be used; the message names its row.
         """
-        engine, matrix = self._engine, self._engine.columns.encode(X, self.categorical)
+        engine = self._engine
+        matrix = engine.columns.encode(X, self.categorical).without(self.dropped)
         rows = len(matrix.values)
         for values, what in ((y, "labels"), (ids, "ids"), (meta, "meta")):
             require_aligned(X, values, what)
@@ -235,17 +238,18 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Learn that two points are alike, or are not. A point is a row or a stored row's id."""
         if not isinstance(similar, Hashable) or similar not in {True, False}:
             raise InputError(f"`similar` must be True or False, not {similar!r:.60}.")
-        self._engine.constrain(
-            *as_constraint(self._engine, ("similar" if similar else "dissimilar", a, b))
-        )
+        self._constrain(("similar" if similar else "dissimilar", a, b))
 
     def learn_triplet(self, anchor: Point, near: Point, far: Point) -> None:
         """Learn that the anchor is closer to `near` than to `far`. Each is a row or an id."""
-        self._engine.constrain(*as_constraint(self._engine, ("triplet", anchor, near, far)))
+        self._constrain(("triplet", anchor, near, far))
 
     def learn_quadruplet(self, a: Point, b: Point, c: Point, d: Point) -> None:
         """Learn that a is closer to b than c is to d. Each is a row or a stored row's id."""
-        self._engine.constrain(*as_constraint(self._engine, ("quadruplet", a, b, c, d)))
+        self._constrain(("quadruplet", a, b, c, d))
+
+    def _constrain(self, constraint: Sequence[Any]) -> None:
+        self._engine.constrain(*as_constraint(self._engine, constraint, self.dropped))
 
     def learn_constraints(self, constraints: Iterable[Sequence[Any]]) -> None:
         """Learn many constraints, all or none, and publish once, at the end.
@@ -262,7 +266,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         checked = []
         for i, constraint in enumerate(_listed(constraints, "constraints")):
             try:
-                checked.append(as_constraint(self._engine, constraint))
+                checked.append(as_constraint(self._engine, constraint, self.dropped))
             except (InputError, UnknownIdError) as error:
                 raise type(error)(f"Constraint {i}: {error}") from None
         with self._engine.one_publication():
@@ -350,11 +354,14 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             self._tuning.removed(self._engine, len(stored))
         return len(stored)
 
-    def drop_features(self, names: Iterable[Hashable]) -> None:
+    def drop_features(
+        self, names: Iterable[Hashable], *, scorecard: Scorecard | None = None
+    ) -> None:
         """Take features out of the stored rows and the metric, which learns to do without them.
 
         Args:
-            names: The features. If a later row has one of them, it comes back as a new feature.
+            names: The features. Later rows may have them, and they play no part.
+            scorecard: One to fill afresh, by learning the newest stored rows again without them.
 
         Raises:
             InputError: One has not been learned, none would be left, or the learner is frozen.
@@ -368,8 +375,15 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             raise InputError("At least one feature must stay. To drop all, make a new learner.")
         if self.frozen:
             raise InputError("This would change a frozen metric. Set `frozen` to False first.")
-        if features:
-            self._engine.drop(features)
+        if not features:
+            return
+        self._engine.drop(features)
+        # An array that has lost its last columns is narrower, and may be widened again.
+        width = self._engine.columns.width or math.inf
+        texts = map(as_text, features)
+        self.dropped |= {name for name in texts if not name.isdecimal() or int(name) < width}
+        if scorecard is not None:
+            scorecard.start_again(self._engine)
 
     def publish(self) -> None:
         """Show the latest steps to queries now, unless the learner is frozen."""
@@ -845,7 +859,12 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """
         header, arrays = persistence.dump(self._engine)
         kind = next(c for c in type(self).__mro__ if c.__module__ == "nearwise")
-        return {"kind": kind.__name__, "parameters": self.parameters, **header}, arrays
+        own = {
+            "kind": kind.__name__,
+            "parameters": self.parameters,
+            "dropped": sorted(self.dropped),
+        }
+        return own | header, arrays
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: snapshot.Arrays) -> Self:
@@ -857,6 +876,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _restore(self, header: dict[str, Any], arrays: snapshot.Arrays) -> None:
         persistence.restore(self._engine, header, arrays)
+        self.dropped = frozenset(map(str, header["dropped"]))
 
 
 class _TextKeyed(dict[Any, float]):

@@ -112,3 +112,15 @@ def test_dropping_a_category_keeps_the_levels_of_the_others():
     kept = table.drop(columns=["a", "age"], index=[0, 90, 180])
     assert [stored.features for stored in reloaded(learner).rows()] == kept.to_dict("records")
     assert len(learner.categories["b"]) == 89
+
+
+def test_later_rows_do_not_bring_a_dropped_feature_back():
+    table = TABLE.assign(shop=[f"s{i % 90}" for i in range(200)])
+    learner = fitted(OnlineLDML(categorical="auto"), table, y)
+    learner.drop_features(["shop", "age"])
+    learner, kept = reloaded(learner), learner.features
+    first, second = table[:2].to_dict("records")
+    learner.learn_many(table, y)
+    learner.learn_one(first, y[0])
+    learner.learn_pair(first, second)
+    assert learner.features == kept

@@ -129,3 +129,20 @@ def test_an_id_that_has_left_does_not_fail_a_batch_of_labels(model):
     assert "'0', '1'" in answer["warnings"][0]
     assert model("GET")["labels"] == {"a": 5, "b": 5}
     model("PATCH", "/observations/0", {"label": "a"}, 404)
+
+
+def test_a_feature_that_gave_the_label_away_stays_dropped_and_flatters_no_more(model):
+    chance = np.random.default_rng(0)
+    rows = [
+        {"features": {"noise": chance.normal(), "refunded": "ny"[label]}, "label": label}
+        for label in chance.integers(2, size=330).tolist()
+    ]
+    model("PUT", body={"categorical": "auto"}, status=201)
+    model("POST", "/observations", rows[:300])
+    assert model("GET")["accuracy"]["learned"] == 1
+    accuracy = model("POST", "/features/delete", {"features": ["refunded"]})["accuracy"]
+    assert (accuracy["rows"], accuracy["learned"]) == (100, pytest.approx(0.5, abs=0.15))
+    assert model("POST", "/observations", rows[300:])["warnings"] == []
+    upload(model, "noise,refunded,label\n0.1,y,1\n")
+    assert model("POST", "/predict", {"point": rows[0]["features"]})["label"] in "01"
+    assert (model("GET")["features"], model("GET")["dropped"]) == (["noise"], ["refunded"])

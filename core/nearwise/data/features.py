@@ -4,7 +4,7 @@ import array
 import math
 import operator
 import struct
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -41,6 +41,18 @@ class NamedMatrix(NamedTuple):
         """Return some of the rows."""
         categories = {name: texts[rows] for name, texts in self.categories.items()}
         return NamedMatrix(self.names, self.values[rows], categories)
+
+    def without(self, features: Collection[str]) -> "NamedMatrix":
+        """Return all columns but those of the features with these names, as text."""
+        if not features:
+            return self
+        owners = (name.feature if isinstance(name, Level) else name for name in self.names)
+        kept = [place for place, owner in enumerate(owners) if as_text(owner) not in features]
+        categories = {
+            name: texts for name, texts in self.categories.items() if as_text(name) not in features
+        }
+        names = tuple(self.names[place] for place in kept)
+        return NamedMatrix(names, self.values.take(kept, axis=1), categories)
 
     @classmethod
     def from_dicts(

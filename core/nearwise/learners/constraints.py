@@ -1,6 +1,6 @@
 """Users' constraints, checked and turned into the rows of their one or two pairs."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from typing import Any, NamedTuple
 
 from nearwise.data.features import Features, NamedMatrix
@@ -31,8 +31,8 @@ def is_id(point: Point) -> bool:
     return not hasattr(point, "items") and isinstance(point, Hashable)
 
 
-def as_constraint(engine: Engine, constraint: Any) -> Constraint:
-    """Check a kind and its points."""
+def as_constraint(engine: Engine, constraint: Any, dropped: Set[str]) -> Constraint:
+    """Check a kind and its points, and leave out the features that have been dropped."""
     match constraint:
         case [str(kind), *given] if kind in PAIRS and len(given) == max(PAIRS[kind]) + 1:
             points = [given[i] for i in PAIRS[kind]]
@@ -47,5 +47,5 @@ def as_constraint(engine: Engine, constraint: Any) -> Constraint:
         matrix = NamedMatrix(columns.names, memory.slots.raw[slots])
     else:
         rows = [memory.row(memory.find(p), columns).features if is_id(p) else p for p in points]
-        matrix = columns.encode_rows(rows, engine.settings.categorical)
+        matrix = columns.encode_rows(rows, engine.settings.categorical).without(dropped)
     return Constraint(matrix, kind != "dissimilar", slots[0] if is_id(points[0]) else None)

@@ -36,7 +36,7 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 
 def _to_3(header: Header, arrays: Arrays) -> State:
     """Add each row's mass, an array's width, late levels, strays, the pairs and the blend."""
-    header, arrays = _with_blend(header | {"width": 0, "late_levels": []}, arrays)
+    header, arrays = _with_blend(header | {"width": 0, "late_levels": [], "dropped": []}, arrays)
     return header, arrays | {
         "statistics": np.pad(arrays["statistics"], ((0, 0), (0, 1))),
         "similar": np.zeros((0, len(header["features"]))),

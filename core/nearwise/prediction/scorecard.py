@@ -31,6 +31,7 @@ FEWEST_KINDS = 4  # A kind of row with less than its share among this many is te
 MOST_KINDS = 64  # Later labels share one.
 SUSPICION = 2.0  # How many times its usual probability the trend gives the rare labels.
 RARE = 0.2  # A rare label has less than this share of the rows, and less than half an even one.
+RELEARNED = 32_768  # The most rows that it starts again from.
 POINTS = 200  # The longest history; beyond it, every other point goes.
 
 
@@ -194,6 +195,18 @@ class Scorecard:
             replaced += learn_up_to(stop)
             start = stop
         return replaced
+
+    def start_again(self, source: Engine) -> None:
+        """Forget all tests, and follow a new engine as it learns the source's newest rows."""
+        vars(self).update(vars(Scorecard()))
+        memory = source.memory
+        tuning = Tuning(memory.numbers)
+        engine = Engine(source.rule, source.settings, tuning)
+        slots = np.flatnonzero(Scope(source).visible())
+        slots = slots[np.argsort(memory.slots.serial[slots])[-RELEARNED:]]
+        table = NamedMatrix(source.columns.names, memory.slots.raw[slots])
+        labels = list(map(memory.label, slots.tolist()))
+        self.follow(engine, tuning, table, labels, [None] * len(slots), [None] * len(slots))
 
     def follow_label(self, engine: Engine, tuning: Tuning, id: Hashable, label: Hashable) -> None:
         """Test a stored row that is about to get its first label, if a test is due."""

@@ -43,7 +43,8 @@ def check_widths(model: Model, widths: Collection[int]) -> None:
 def mismatch(model: Model, names: Collection[str]) -> str | None:
     """Why these columns look renamed: they lack a feature, and bring an unknown one."""
     features = model.learner.feature_set
-    unknown = [name for name in names if name not in features]
+    dropped = model.learner.dropped
+    unknown = [name for name in names if name not in features and name not in dropped]
     absent = sorted(map(str, features - set(names))) if unknown else []
     if not absent:
         return None

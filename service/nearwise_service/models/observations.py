@@ -148,6 +148,7 @@ def _as_texts(cells: Sequence[Any]) -> list[str | None]:
 def admit(model: Model, rows: Observations, limits: Limits) -> tuple[Observations, list[str]]:
     """Give rows the model's types, check that there is room for them, and warn of new features."""
     learner = model.learner
+    rows = rows._replace(matrix=rows.matrix.without(learner.dropped))
     if learner.target == "number":
         rows = rows._replace(labels=as_targets(rows.labels))
     elif not YES_OR_NO.isdisjoint(rows.labels):

@@ -42,6 +42,8 @@ def preview(model: Model | None, upload: Upload, limits: Limits) -> answers.Prev
     ]
     known = model.learner.feature_set
     renamed = case_twins(known, upload.rows.names) if upload.options.ignore_case else {}
+    roles = dict(_roles(upload, rows))
+    roles |= dict.fromkeys(model.learner.dropped.intersection(roles), "ignored")
     return answers.Preview(
         exists=exists,
         rows=len(rows.ids),
@@ -52,7 +54,7 @@ def preview(model: Model | None, upload: Upload, limits: Limits) -> answers.Prev
         skipped=len(rows.ids) - len(planned.order),
         columns=[
             answers.Column(name=name, role=role, known=renamed.get(name, name) in known)
-            for name, role in _roles(upload, rows).items()
+            for name, role in roles.items()
         ],
         absent=sorted(map(str, known - set(rows.names))),
         sample=[

@@ -27,6 +27,7 @@ def state(model: Model) -> answers.ModelReport:
     return answers.ModelReport(
         config=model.config,
         features=cast(list[str], list(learner.features)),
+        dropped=sorted(learner.dropped),
         columns=model.columns,
         categories={str(name): each[:MOST_SHOWN] for name, each in learner.categories.items()},
         labels=cast(dict[str, int], learner.labels),

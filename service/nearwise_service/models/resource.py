@@ -158,7 +158,7 @@ class Model(Resource):
             case "constrain_many", {"constraints": constraints}:
                 learner.learn_constraints(constraints)
             case "drop_features", {"names": names}:
-                learner.drop_features(names)
+                learner.drop_features(names, scorecard=self.scorecard)
                 self.width = 0 if any(map(is_place, names)) else self.width
             case "configure", settings:
                 learner.mutate(dict(settings))
@@ -264,6 +264,8 @@ class Model(Resource):
         if isinstance(point, str):
             return self.learner.row(point).features
         features = as_features(point)
+        if dropped := self.learner.dropped:
+            features = {name: value for name, value in features.items() if name not in dropped}
         known = self.learner.feature_set
         if has_text(features.values()):
             categories = self.learner.categories
@@ -274,7 +276,7 @@ class Model(Resource):
             return features
         if not known:
             raise InputError("The model has learned no features yet. Send it rows first.")
-        if features is not point and not all(name in features for name in known):
+        if not isinstance(point, dict) and not all(name in features for name in known):
             named = not all(map(is_place, known))
             raise InputError(
                 f"The point is an array of {len(point)}, but the model has {len(known)} features: "

@@ -88,6 +88,7 @@ class ModelReport(_Counts):
     accuracy: ComparedAccuracy | None
     constraint_score: ConstraintScore | None
     features: list[str]
+    dropped: Annotated[list[str], about("Features that were taken out, and are ignored in rows.")]
     columns: Annotated[list[str], about("Those of the last file, in its order.")]
     categories: Annotated[dict[str, list[str]], about("The levels of each, up to 1,000.")]
     labels: Annotated[dict[str, int], about("Stored rows for each label.")]

@@ -20,7 +20,7 @@ export function importanceCard(model) {
   async function drop(feature) {
     const effect =
       "It leaves every stored row and the metric. This cannot be undone. " +
-      "Leave it out of later uploads, or it comes back.";
+      "Later uploads may have it, and it plays no part. The accuracy is measured again.";
     const done = await dialog({
       title: `Drop the feature ${feature}?`,
       content: h("p", {}, effect),
