@@ -66,3 +66,9 @@ def test_a_wide_stream_is_learned_in_a_basis():
     assert accuracy(learned, X[2000:], y[2000:]) > accuracy(plain, X[2000:], y[2000:]) + 0.08
     assert learned.transform_many(X).shape == (2500, 200)
     assert fitted(OnlineLDML(residual_weight=0), X, y).transform_many(X).shape == (2500, 64)
+
+
+def test_two_features_that_tell_only_together_are_found_among_many():
+    X = np.random.default_rng(0).normal(size=(4500, 200))
+    y = X[:, 5] * X[:, 170] > 0
+    assert accuracy(fitted(OnlineLDML(), X[:4000], y[:4000]), X[4000:], y[4000:]) > 0.8

@@ -51,6 +51,15 @@ def test_a_few_hundred_pairs_find_most_duplicates(X, wrong):
     assert found(learner, X) > 0.85
 
 
+def test_an_error_code_in_some_pairs_leaves_its_feature_its_weight():
+    X = twice()
+    spoilt = X.copy()
+    spoilt[:THINGS][np.random.default_rng(1).random((THINGS, 12)) < 0.03] = -999
+    learner = fitted(OnlineITML(), spoilt)
+    learner.learn_constraints(judgements())
+    assert found(learner, X) > 0.85
+
+
 def test_pairs_of_rows_that_are_not_stored_teach_as_well_however_they_are_saved():
     X = twice()
     steady, restless = OnlineLDML(), OnlineLDML()

@@ -24,6 +24,7 @@ CHANCE[2000:] = 1
         pytest.param(X[:, 0] + 1e12 * (AGE > 1500), id="a late shift"),
         pytest.param(X[:, 0] + 1e6 * (AGE < 1000), id="a shift back"),
         pytest.param(X[:, 0] * np.where(AGE < 800, 1e4, 1), id="another unit"),
+        pytest.param(X[:, 0] * np.where(abs(AGE - 800) < 70, 1e6, 1), id="a spell of junk"),
     ],
 )
 def test_the_scale_is_that_of_todays_real_values(column):
@@ -46,6 +47,14 @@ def test_the_scale_is_that_of_todays_real_values(column):
 def test_a_sound_feature_keeps_its_deviation(column):
     gain = fitted(OnlineLDML(), np.c_[column, X], y).metric.to_dict()["gain"][0]
     assert gain == pytest.approx(1 / column.std(), rel=0.2)
+
+
+def test_a_change_to_a_smaller_unit_is_not_taken_for_junk_where_zeros_break_it_up():
+    column = X[:, 1].clip(0)
+    rows = np.c_[X[:, 0], column * np.where(AGE < 1000, 1, 1000)]
+    learner = fitted(OnlineLDML(), rows[:2000], y[:2000])
+    assert learner.metric.to_dict()["gain"][1] == pytest.approx(1e-3 / column.std(), rel=0.2)
+    assert accuracy(learner, rows[2000:], y[2000:]) > 0.95
 
 
 OTHER = np.random.default_rng(2).uniform(1, 100, 2400)

@@ -7,6 +7,9 @@ import numpy as np
 
 from nearwise._kernels.simd import Array
 
+PARTNER_GROUPS = 8
+CLEAR = 6.0  # In standard errors, which none of a million pairs should pass by chance.
+
 
 @dataclass
 class IncrementalSVD:
@@ -89,6 +92,26 @@ def discriminants(rows: Array, groups: Array, svd: IncrementalSVD, most: int) ->
     strengths, mixes = np.linalg.eigh(whitened @ means.T)
     best = np.flatnonzero(strengths > 1e-9)[::-1][: min(most, freedom)]
     return np.asarray((whitened * kept).T @ mixes[:, best])
+
+
+def partners(rows: Array, groups: Array, candidates: Array, most: int) -> Array:
+    """Return those of some columns that part the groups only two at a time, as in exclusive or.
+
+    For each two, it compares how often their signs agree in one group and in the others.
+    """
+    signs = np.where(rows[:, candidates] > 0.0, 1.0, -1.0).astype(np.float32)
+    codes, counts = np.unique(groups, return_counts=True)
+    whole = signs.T @ signs
+    clearest = np.zeros(len(candidates))
+    for place in np.argsort(-counts, kind="stable")[: min(PARTNER_GROUPS, len(codes) - 1)]:
+        own = signs[groups == codes[place]]
+        others = len(signs) - len(own)
+        inside = own.T @ own
+        gaps = inside / len(own) - (whole - inside) / others
+        errors = abs(gaps).max(1, initial=0.0) / math.sqrt(1.0 / len(own) + 1.0 / others)
+        clearest = np.maximum(clearest, errors)
+    best = np.argsort(-clearest, kind="stable")[:most]
+    return np.asarray(candidates[best[clearest[best] > CLEAR]])
 
 
 def carry(matrix: Array, overlap: Array) -> Array:

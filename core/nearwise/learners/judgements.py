@@ -23,7 +23,7 @@ WIDEST = 1024  # Beyond this many features, the basis is sought among fewer dire
 FEWEST_DISSIMILAR = 16  # With fewer, random pairs of rows stand in for them.
 HALF_STRENGTH = 1.0  # The similar pairs that have half of their full say,
 ROWS_A_PAIR = 16.0  # and the labelled rows that have as much say as one of them.
-CLIP = 32.0  # In deviations: the most that one value's difference counts for.
+JUNK = 32.0  # In deviations: a larger difference in one value says nothing of the pair.
 WINDOW = 300  # The comparisons that a score is of.
 # Entries of `results`: of the triplets and quadruplets; of the pairs; and of the match's odds.
 COMPARED, HELD_OUT, LINE, UNIT = slice(0, 3), slice(3, 6), slice(6, 8), 8
@@ -177,7 +177,11 @@ def stacked(pairs: deque[Array], width: int) -> Array:
 
 def _standardized(metric: MetricArrays, pairs: deque[Array]) -> Array:
     with np.errstate(over="ignore"):
-        return np.asarray((stacked(pairs, len(metric.gain)) * metric.gain).clip(-CLIP, CLIP))
+        return _without_junk(stacked(pairs, len(metric.gain)) * metric.gain)
+
+
+def _without_junk(gaps: Array) -> Array:
+    return np.where(abs(gaps) <= JUNK, gaps, 0.0)
 
 
 def _distinct(gaps: Array) -> Array:
@@ -200,7 +204,7 @@ def _random_gaps(metric: MetricArrays, rows: Array) -> Array:
     gaps = [
         drawn - np.roll(drawn, 1 + turn, 0) for turn in range(min(8, RANDOM_PAIRS // len(drawn)))
     ]
-    return np.vstack(gaps).clip(-CLIP, CLIP)
+    return _without_junk(np.vstack(gaps))
 
 
 def _gaps(metric: MetricArrays, differences: Array) -> Gaps:

@@ -1,7 +1,8 @@
 """Finds the features whose running scale comes from junk, or from rows unlike today's.
 
 A running deviation never forgets. An error code among the first rows, a change of unit or a level
-shift would inflate it, and so hide the feature for good.
+shift would inflate it, and so hide the feature for good. And its guard against junk would take a
+change to a smaller unit for junk, and leave that feature to decide everything.
 """
 
 import numpy as np
@@ -35,7 +36,8 @@ def remeasure(statistics: Array, memory: Memory) -> Array:
     """Measure such features again from the stored rows, and return which they were.
 
     The fewer rows that a sample covers, the stronger its evidence must be. So all stored rows are
-    tried, then the newest third, and then the very newest, which show only a shift.
+    tried, then the newest third, and then the very newest, which show only a shift
+    or that most values are out of reach.
     """
     serials = memory.slots.serial[: len(memory)]
     ages = serials.max(initial=0) - serials
@@ -67,13 +69,16 @@ def _remeasure(statistics: Array, columns: Array, ratio: float, rows: int, chang
         shifted = apart > SHIFT_RATIO * max(high - low, feature[HIGH] - feature[LOW])
         inflated = np.sqrt(feature[VARIANCE]) > ratio * (high - low)
         mean = variance = 0.0
-        unusual = 0
+        unusual = strays = 0
+        reach = scaling.JUNK * np.sqrt(feature[VARIANCE])
         for value in body:
             mean += (value - low) / len(body)
             unusual += value != body[len(body) // 2]
+            strays += not feature[LOW] - reach <= value <= feature[HIGH] + reach
         for value in body:
             variance += (value - low - mean) ** 2 / len(body)
-        if (inflated or (shifted and ratio == np.inf)) and unusual >= FEWEST_UNUSUAL:
+        grown = 2 * strays > unusual and variance > reach**2
+        if (inflated or ((shifted or grown) and ratio == np.inf)) and unusual >= FEWEST_UNUSUAL:
             feature[COUNT] = min(feature[COUNT], rows)
             feature[MEAN] = low + mean
             feature[VARIANCE] = variance

@@ -9,7 +9,7 @@ from nearwise._kernels.distance import MetricArrays, standardize_rows, typical_s
 from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
 from nearwise.learners import rescaling, scaling
-from nearwise.learners.basis import IncrementalSVD, carry, discriminants
+from nearwise.learners.basis import IncrementalSVD, carry, discriminants, partners
 from nearwise.learners.judgements import Judgements
 from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING, TRIPLETS
 from nearwise.learners.settings import Settings
@@ -22,6 +22,7 @@ FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come
 CEILING = 1e4  # No rule holds down a direction in which rows never differ.
 LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must not be magnified.
 SAMPLED_ROWS = 8192  # The most that the directions between labels are found from.
+MOST_SILENT, PARTNER_ROWS = 1024, 2048  # The features and rows in which partners are sought.
 QUANTILES = 8  # Of a number target, which stand in for labels there.
 FEW_ROWS = 32  # Fewer stored rows cannot set the scale and the basis by themselves.
 NO_MATRIX = simd.zeros(0, 0, float)
@@ -141,7 +142,11 @@ class WorkingMetric:
             slots, groups = _grouped(memory)
             sample = _standardized(metric, memory.slots.raw[slots])
             telling = discriminants(sample, groups, self.svd, rank)
-            directions = np.hstack([telling, directions])[:, :rank]
+            silent = np.flatnonzero(~telling.any(1))[:MOST_SILENT]
+            step = -(-len(slots) // PARTNER_ROWS)
+            paired = partners(sample[::step], groups[::step], silent, rank // 8)
+            axes = np.arange(width)[:, None] == paired
+            directions = np.hstack([telling, axes, directions])[:, :rank]
         old = np.eye(len(self.factor)) if self.basis is None else self.basis
         self.basis = np.linalg.qr(directions)[0]
         return np.asarray(self.basis[: len(old)].T @ old)
