@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from nearwise import Learner
 from tests.pages import ROOT, blocks
 from tests.servers import in_process
 
@@ -37,6 +38,13 @@ def test_the_library_page(tmp_path, monkeypatch):
     names = {}
     exec("".join(blocks("docs/library.md", "python")), names)
     assert names["nearest"].label == "path"
+
+
+def test_the_library_page_lists_a_learners_public_names_and_no_others():
+    page = (ROOT / "docs/library.md").read_text()
+    table = page.partition("| To | Call |")[2].partition("\n\n")[0]
+    listed = set(re.findall(r"`(\w+)[(`]", table))
+    assert listed == {name for name in [*vars(Learner), "dropped"] if name[0] != "_"} - {"metric"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,11 +1,11 @@
-"""The online learners: their public interface, and the checks on what it is given."""
+"""The online learners: their public interface, which joins an engine to its predictions."""
 
 import copy
 import dataclasses
 import math
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
-from typing import Any, ClassVar, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
@@ -13,24 +13,29 @@ from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 from nearwise import snapshot
 from nearwise._exported import exported
 from nearwise._kernels.distance import distance
-from nearwise._kernels.simd import Array
 from nearwise.data.encoding import OTHER
 from nearwise.data.features import (
     Features,
     NamedMatrix,
-    as_target,
-    blank_rows,
     names_columns_by_text,
     require_aligned,
 )
-from nearwise.data.keys import as_json, as_key, as_keys, as_list, as_text
+from nearwise.data.keys import as_json, as_key, as_keys, as_list, as_text, listed, listed_keys
 from nearwise.data.messages import quoted
 from nearwise.data.parameters import LEARNER, MUTABLE, Number, as_count, checked
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.learners import persistence, rules
-from nearwise.learners.constraints import Point, as_constraint, is_id
+from nearwise.learners.constraints import Point, as_constraint
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.judgements import ConstraintScore
+from nearwise.learners.labels import MANY_LABELS, as_label, as_labels, warn_of_numbers
+from nearwise.learners.queries import (
+    allowed_slots,
+    as_queries,
+    as_query,
+    find_neighbors,
+    label_mask,
+)
 from nearwise.learners.settings import Settings
 from nearwise.memory import Capacity, Neighbor, Row
 from nearwise.memory.filters import Where
@@ -44,8 +49,7 @@ from nearwise.prediction.scope import Scope
 from nearwise.prediction.scorecard import Scorecard
 from nearwise.prediction.tuning import Tuning
 
-MANY_LABELS = 100  # The rows after which labels that are really numbers are pointed out.
-RADIUS = Number(0, 1e150)
+FEW_LABELS = 100  # Fewer first labels are not worth a publication of their own.
 PRIOR = Number(0, 1, also=(None,), above=True, below=True)
 
 
@@ -179,7 +183,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             InputError: A value cannot be used. Nothing has changed.
         """
         engine = self._engine
-        label, key = self._label(y), None if id is None else as_key(id, "An id")
+        label = as_label(y, self.target)
+        key = None if id is None else as_key(id, "An id")
         text = None if meta is None else as_json(meta, "`meta`")
         vector = engine.columns.complete(x)
         if vector is None:
@@ -188,7 +193,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         else:
             engine.learn_row(vector, label, key, text)
         if engine.clock.seen == MANY_LABELS:
-            self._warn_of_numbers()
+            warn_of_numbers(self.labels)
 
     def learn_many(  # type: ignore[override]
         self,
@@ -222,7 +227,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         texts = as_list(meta, rows, "meta values")
         if meta is not None:
             texts = [as_json(value, f"Row {i}: `meta`") for i, value in enumerate(texts)]
-        batch = matrix, self._labels(y, rows), as_keys(ids, rows, "id"), texts
+        batch = matrix, as_labels(y, rows, self.target), as_keys(ids, rows, "id"), texts
         seen, stored = self.seen, self.stored
         if scorecard is None:
             replaced = engine.learn(*batch)
@@ -230,7 +235,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             replaced = scorecard.follow(engine, self._tuning, *batch)
         self._text_columns = names_columns_by_text(X)
         if seen < MANY_LABELS <= self.seen:
-            self._warn_of_numbers()
+            warn_of_numbers(self.labels)
         new = self.seen - seen - replaced
         return Written(new, rows - new - replaced, replaced, stored + new - self.stored)
 
@@ -264,7 +269,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             UnknownIdError: An id is not stored.
         """
         checked = []
-        for i, constraint in enumerate(_listed(constraints, "constraints")):
+        for i, constraint in enumerate(listed(constraints, "constraints")):
             try:
                 checked.append(as_constraint(self._engine, constraint, self.dropped))
             except (InputError, UnknownIdError) as error:
@@ -281,7 +286,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             y: Its label or its number.
             scorecard: Where to record how it was predicted, if this is its first label.
         """
-        self._relabel(id, self._label(y), scorecard)
+        self._relabel(id, as_label(y, self.target), scorecard)
 
     def _relabel(self, id: Hashable, label: Hashable, scorecard: Scorecard | None) -> None:
         if scorecard is not None:
@@ -307,8 +312,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             InputError: A label cannot be used. Nothing has changed.
         """
         require_aligned(ids, y, "labels")
-        keys = _keys(ids, "ids")
-        labels = self._labels(_listed(y, "y"), len(keys))
+        keys = listed_keys(ids, "ids")
+        labels = as_labels(listed(y, "y"), len(keys), self.target)
         absent = [id for id in keys if id not in self]
         if absent:
             warnings.warn(
@@ -322,7 +327,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         published = self.labelled
         with self._engine.one_publication():
             for id, label in changes:
-                if self.labelled > max(MANY_LABELS, published + published // 3):
+                if self.labelled > max(FEW_LABELS, published + published // 3):
                     published = self.labelled
                     self._engine.publish()
                 if id in self:  # An earlier label may also have pushed it out of a full memory.
@@ -346,7 +351,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def remove_many(self, ids: Iterable[Hashable]) -> int:
         """Take out those of these rows that are stored, and return how many they were."""
-        stored = [id for id in dict.fromkeys(_keys(ids, "ids")) if id in self]
+        stored = [id for id in dict.fromkeys(listed_keys(ids, "ids")) if id in self]
         for id in stored:
             self._engine.remove(id)
         if stored:
@@ -366,7 +371,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         Raises:
             InputError: One has not been learned, none would be left, or the learner is frozen.
         """
-        features = set(_keys(names, "names"))
+        features = set(listed_keys(names, "names"))
         if unknown := features - self.feature_set:
             raise InputError(
                 f"{quoted(*unknown)} has not been learned. Drop any of {quoted(*self.features)}."
@@ -393,26 +398,6 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Give the published metric another version, as when going back to an earlier copy."""
         self._engine.metric = self._engine.metric.numbered(as_count(version, "version", 0))
 
-    def _label(self, y: Any) -> Hashable:
-        return as_target(y, "A target") if self.target == "number" else as_key(y, "A label")
-
-    def _labels(self, y: Any, rows: int) -> list[Hashable]:
-        if self.target == "label":
-            return as_keys(y, rows, "label")
-        targets = as_list(y, rows, "targets")
-        return [as_target(value, f"Row {i}: the target") for i, value in enumerate(targets)]
-
-    def _warn_of_numbers(self) -> None:
-        labels = self.labels
-        if len(labels) >= 30 and all(isinstance(label, int | float) for label in labels):
-            fractions = any(label != int(label) for label in cast(dict[float, int], labels))
-            if fractions or len(labels) > 0.9 * self.labelled:
-                warnings.warn(
-                    f"The labels are {len(labels):,} different numbers, and each counts as a class "
-                    'of its own. To predict a number, use target="number" and KNNRegressor.',
-                    stacklevel=3,
-                )
-
     # Measuring and searching. Nothing from here to the parameters changes the learner.
 
     @property
@@ -438,7 +423,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             UnknownIdError: An id is not stored.
         """
         engine = self._engine
-        gap = distance(engine.published, self._query(a)[0], self._query(b)[0])
+        gap = distance(engine.published, as_query(engine, a)[0], as_query(engine, b)[0])
         chance = engine.working.judgements.match_probability(gap, PRIOR.check("prior", prior))
         if chance is None:
             raise InputError(
@@ -514,7 +499,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             >>> [near.id for near in learner.neighbors(3, k=2, where={"price": {"gte": 70}})]
             [7, 8]
         """
-        return self._search(self._query(x), k, self._mask(labels), where, radius, exclude)[0]
+        query = as_query(self._engine, x)
+        return find_neighbors(self._engine, query, k, labels, where, radius, exclude)[0]
 
     def neighbors_many(
         self,
@@ -527,8 +513,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> list[list[Neighbor]]:
         """Return the `neighbors` of each row of a data frame or an array."""
-        queries = self._queries(X)
-        return self._search(queries, k, self._mask(labels), where, radius, exclude)
+        queries = as_queries(self._engine, X)
+        return find_neighbors(self._engine, queries, k, labels, where, radius, exclude)
 
     def predict(
         self,
@@ -562,7 +548,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             ('large', 7)
         """
         predictor = self.predictor(k, where=where, exclude=exclude)
-        return predictor.predictions(self._query(x), explain)[0]
+        return predictor.predictions(as_query(self._engine, x), explain)[0]
 
     def predict_many(
         self,
@@ -574,7 +560,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         explain: bool = True,
     ) -> list[Prediction]:
         """Do `predict` for each row of a data frame or an array."""
-        queries = self._queries(X)
+        queries = as_queries(self._engine, X)
         return self.predictor(k, where=where, exclude=exclude).predictions(queries, explain)
 
     def predictor(
@@ -586,67 +572,13 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> Predictor:
         """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
-        scope = Scope(self._engine, self._allowed(where, exclude), False, bool(where))
+        allowed = allowed_slots(self._engine.memory, where, exclude)
+        scope = Scope(self._engine, allowed, False, bool(where))
         if k is None:
             return Predictor.named(vote or self.vote, scope, self._tuning)
         if vote == "local":
             raise InputError("The local fit chooses its own neighbours: leave their number out.")
         return Predictor.voting(as_count(k, "k", 1), scope, self._tuning)
-
-    def _query(self, x: Point) -> Array:
-        engine = self._engine
-        if is_id(x):
-            query = engine.memory.slots.raw[engine.memory.find(x)][None]
-        else:
-            query = engine.columns.vector(cast(Features, x))[None]
-        if self._blanks(query):
-            raise InputError(
-                f"The query has no values. Give at least one of {quoted(*self.features)}."
-            )
-        return query  # type: ignore[no-any-return]
-
-    def _queries(self, X: Any) -> Array:
-        queries = self._engine.columns.select(X)
-        if blanks := self._blanks(queries):
-            warnings.warn(
-                f"These rows have no values, and so no neighbours: {quoted(*blanks)}.", stacklevel=3
-            )
-        return queries
-
-    def _blanks(self, queries: Array) -> list[int]:
-        """Return the queries that have no values by mistake. A text may have only new words."""
-        return [] if self._engine.columns.tokens or not queries.size else blank_rows(queries)
-
-    def _allowed(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
-        excluded = None if exclude is None else _keys(exclude, "exclude")
-        return self._engine.memory.searchable(where, excluded)
-
-    def _search(
-        self,
-        queries: Array,
-        k: int,
-        wanted: Array,
-        where: Where | None = None,
-        radius: float | None = None,
-        exclude: Iterable[Hashable] | None = None,
-    ) -> list[list[Neighbor]]:
-        memory, allowed = self._engine.memory, self._allowed(where, exclude)
-        radius = math.inf if radius in (None, math.inf) else float(RADIUS.check("radius", radius))
-        slots, distances = self._engine.nearest(
-            queries, as_count(k, "k", 1), wanted, allowed, radius
-        )
-        for row in blank_rows(queries):
-            distances[row] = math.inf
-        return list(map(memory.neighbors, slots.tolist(), distances.tolist()))
-
-    def _mask(self, labels: Iterable[Hashable] | None) -> Array:
-        memory = self._engine.memory
-        if labels is None:
-            return memory.full_mask
-        keys = _keys(labels, "labels")
-        if memory.numbers and any(key is not None for key in keys):
-            raise InputError("The labels here are numbers, which cannot serve as a filter.")
-        return memory.mask(keys)
 
     # The memory
 
@@ -745,14 +677,15 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """
         after = -1 if after is None else as_count(after, "after", -1)
         stop = None if limit is None else as_count(limit, "limit", 0)
-        return self._rows(self._engine.memory.select(self._mask(labels), where, after)[:stop])
+        memory = self._engine.memory
+        return self._rows(memory.select(label_mask(memory, labels), where, after)[:stop])
 
     def ids(
         self, labels: Iterable[Hashable] | None = None, where: Where | None = None
     ) -> list[Hashable]:
         """Return the ids of the stored `rows` with these labels and this meta, oldest first."""
         memory = self._engine.memory
-        return [memory.ids[slot] for slot in memory.select(self._mask(labels), where)]
+        return [memory.ids[slot] for slot in memory.select(label_mask(memory, labels), where)]
 
     def matching(self, X: Any) -> list[Hashable]:
         """Return the ids of the stored rows whose values equal those of some row of a table."""
@@ -886,13 +819,3 @@ class _TextKeyed(dict[Any, float]):
         if isinstance(key, int):
             return self[str(key)]
         raise KeyError(key)
-
-
-def _listed(values: Any, name: str) -> list[Any]:
-    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
-        raise InputError(f"`{name}` must be a list, such as [{values!r:.60}].")
-    return list(values)
-
-
-def _keys(values: Any, name: str) -> list[Hashable]:
-    return [as_key(value, f"Each of `{name}`") for value in _listed(values, name)]

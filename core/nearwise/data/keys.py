@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,18 @@ def as_key(value: Any, what: str) -> Hashable:
 def as_text(key: object) -> str:
     """Return a key as text, which is the same for 1, 1.0 and "1"."""
     return str(int(key) if isinstance(key, float) and key.is_integer() else key)
+
+
+def listed(values: Any, name: str) -> list[Any]:
+    """Return the argument with this name as a list. One text is not a list of its letters."""
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
+        raise InputError(f"`{name}` must be a list, such as [{values!r:.60}].")
+    return list(values)
+
+
+def listed_keys(values: Any, name: str) -> list[Hashable]:
+    """Return the argument with this name as a list of keys."""
+    return [as_key(value, f"Each of `{name}`") for value in listed(values, name)]
 
 
 def as_list(values: Any, rows: int, what: str) -> list[Any]:
