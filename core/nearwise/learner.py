@@ -809,7 +809,9 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _restore(self, header: dict[str, Any], arrays: snapshot.Arrays) -> None:
         persistence.restore(self._engine, header, arrays)
-        self.dropped = frozenset(map(str, header["dropped"]))
+        dropped = header["dropped"]
+        persistence.require(dropped == sorted(map(str, dropped)), "dropped features")
+        self.dropped = frozenset(dropped)
 
 
 class _TextKeyed(dict[Any, float]):

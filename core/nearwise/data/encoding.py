@@ -51,7 +51,7 @@ def are_tokens(mean: Array, gain: Array, indicators: Array) -> bool:
     absent_is_zero = (mean == 0.0) & (gain == 1.0)
     always_there = (gain == 0.0) & (mean > 0.0) & (mean <= MOST_REPEATS)
     always_there &= (mean <= 1.0) | (mean % 1.0 == 0.0)
-    return 2 * np.count_nonzero((absent_is_zero | always_there) & ~indicators) > len(mean)
+    return 2 * int(np.count_nonzero((absent_is_zero | always_there) & ~indicators)) > len(mean)
 
 
 class Encoder(Columns):

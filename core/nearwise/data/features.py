@@ -295,7 +295,7 @@ def blank_rows(values: Array) -> list[int]:
     """Return which rows have no value at all."""
     if len(values) == 1 and values.size and not math.isnan(values.item(0)):  # The usual query.
         return []
-    return np.flatnonzero(np.isnan(values).all(1)).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(np.isnan(values).all(1)).tolist()
 
 
 def like(X: Any, names: Sequence[Any], values: Array) -> Any:

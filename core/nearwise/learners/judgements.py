@@ -160,7 +160,7 @@ class Judgements:
         self.results[LINE] = scatter.log_odds_line(trial.near, trial.far)
 
         change = scatter.reshaping(similar, others, hidden).weakened(trial.strength, others)
-        triangle = np.linalg.qr((metric.factor[:, :rank] @ change.factor).T, mode="r").T
+        triangle = np.linalg.qr((metric.factor[:, :rank] @ change.factor).T).R.T
         factor = simd.pad(triangle * np.where(np.diag(triangle) < 0.0, -1.0, 1.0), float)
         return metric._replace(factor=factor, residual=metric.residual * change.outside)
 
