@@ -10,7 +10,8 @@ from scipy.signal import lfilter
 from nearwise import ProcessMonitor, snapshot
 from nearwise.errors import InputError
 from nearwise.monitor import Baseline, baseline_runs, fit_baseline, recording
-from nearwise.monitor.baseline.modes import effective_samples, find_modes
+from nearwise.monitor.baseline.modes import find_modes
+from nearwise.monitor.baseline.wandering import effective_samples
 from tests.core.streams import reloaded, saved
 from tests.monitor.rig import biased, fitted, flagged, normal
 

@@ -38,7 +38,7 @@ def _position_to_3(fields: Header, arrays: Arrays) -> State:
         return new, arrays
     rows, alarmed = fields["recent"]
     new["counts"] |= {"run": fields["run"], "rows": rows, "alarmed": alarmed}
-    new |= {"discounted": False, "sudden": None, "escalation": None, "drift": None}
+    new |= {"leeway": 1.0, "discounted": False, "sudden": None, "escalation": None, "drift": None}
     tags = len(arrays["causes"])
     added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(3), "shift": np.zeros(tags)}
     if (alarm := fields["candidate"]) is not None:

@@ -92,6 +92,13 @@ class Recording:
     def nbytes(self) -> int:
         return self.values.nbytes + self.times.nbytes
 
+    @property
+    def seconds(self) -> float:
+        """How long the stretches last in all, at a second a row if they came without times."""
+        return float(
+            sum(np.ptp(times) for times in np.split(self.times, self.breaks) if len(times))
+        )
+
     def stretches(self, tags: Sequence[Tag]) -> list[Floats]:
         return np.split(Columns(tags).matrix(NamedMatrix(self.tags, self.values)), self.breaks)
 

@@ -10,13 +10,14 @@ from nearwise.monitor.baseline.calibration import CAP, FittedModes, Windows, cal
 from nearwise.monitor.baseline.gaussian import window_ends, windows_at
 from nearwise.monitor.baseline.inputs import Relation, fit_relation
 from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel, Region, bands_of
-from nearwise.monitor.baseline.modes import drift_variances, find_modes, within_modes
+from nearwise.monitor.baseline.modes import find_modes, within_modes
 from nearwise.monitor.baseline.screening import Screening, screen, tag_warnings, without_holes
 from nearwise.monitor.baseline.sensitivity import blindness
 from nearwise.monitor.baseline.signals import is_on_grid
+from nearwise.monitor.baseline.wandering import wandering
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import MonitorSettings
-from nearwise.monitor.terms import Floats, Integers, Tag
+from nearwise.monitor.terms import Flags, Floats, Integers, Tag
 
 # A fault shows first in the directions of least variance, so the ridge is a low noise floor.
 RIDGE = 1e-5
@@ -45,7 +46,7 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
     values = np.nanmedian(np.concatenate(normal.stretches(constant)), axis=0)
     tags, moving, depth = found.tags + constant, len(found.tags), found.lags + 1
 
-    relation, signals = _given_inputs(found)
+    relation, signals = _given_inputs(found, normal.breaks)
     mean = np.nanmean(signals, axis=0)
     spread = np.maximum(
         np.nanstd(signals, axis=0), LEAST_RESIDUAL * np.nanstd(found.signals, axis=0)
@@ -55,14 +56,18 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
     residuals = within_modes(rows, modes)
     within = np.maximum(residuals.std(axis=0), LEAST_SCALE)
     free = np.array([tag not in settings.treatments for tag in found.tags]) & ~found.differenced
-    drift = drift_variances(residuals / within) * free
+    room = np.zeros((len(tags), len(tags)))
+    if free.any():
+        places = np.ix_(free.nonzero()[0], free.nonzero()[0])
+        room[places] = wandering((residuals / within)[:, free], normal.seconds)
+    drifts = _drifts(residuals / within, room[:moving, :moving])
     del residuals
 
     def padded(of_moving: Floats, of_constant: Floats | float) -> Floats:
         return np.concatenate([of_moving, np.broadcast_to(of_constant, len(constant))])
 
     # An offset is the same at every lag. One least move of a constant tag weighs as all columns.
-    extra = np.tile(np.diag(padded(drift, 0)), (depth, depth))
+    extra = np.tile(room, (depth, depth))
     extra += np.diag(np.tile(padded(np.full(moving, RIDGE), 1 / (moving * depth + 10)), depth))
     rows = np.pad(rows / within, ((0, 0), (0, len(constant))))
     ends = window_ends(found.lengths, found.lags)
@@ -84,7 +89,9 @@ def fit(normal: Recording, settings: MonitorSettings) -> tuple[NormalModel, Find
         tags=found.tags,
         constant=constant,
         drifting=tuple(
-            tag for tag, its in zip(found.tags, drift, strict=True) if its or tag in found.unbounded
+            tag
+            for tag, its in zip(found.tags, drifts, strict=True)
+            if its or tag in found.unbounded
         ),
         limit=fitted.limit,
         lags=found.lags,
@@ -118,7 +125,14 @@ def most_regions(width: int, wanted: int) -> int:
     return min(max(MOST_PRECISION_CELLS // width**2, 2), wanted)
 
 
-def _given_inputs(found: Screening) -> tuple[Relation | None, Floats]:
+def _drifts(residuals: Floats, room: Floats) -> Flags:
+    """The tags whose own shifts the room for wandering hides: they must be twice as large."""
+    covariance = residuals.T @ residuals / len(residuals) + RIDGE * np.eye(len(room))
+    before, after = (np.diag(np.linalg.inv(each)) for each in (covariance, covariance + room))
+    return np.asarray(before > 4 * after)
+
+
+def _given_inputs(found: Screening, breaks: tuple[int, ...]) -> tuple[Relation | None, Floats]:
     """The signals, less what the inputs explain of them."""
     if not found.inputs:
         return None, found.signals
@@ -127,7 +141,8 @@ def _given_inputs(found: Screening) -> tuple[Relation | None, Floats]:
     mean = np.nanmean(both, axis=0)
     spread = np.nanstd(both, axis=0) + 1e-150
     filled = np.where(np.isnan(both), mean + spread * without_holes((both - mean) / spread), both)
-    relation, residuals = fit_relation(tuple(found.inputs), filled[:, :count], filled[:, count:])
+    values, signals = np.hsplit(filled, [count])
+    relation, residuals = fit_relation(tuple(found.inputs), values, signals, breaks)
     unknown = np.isnan(found.signals) | np.isnan(both[:, :count]) @ relation.needs
     unknown &= ~unknown.all(axis=0)
     return relation, np.where(unknown, np.nan, residuals)

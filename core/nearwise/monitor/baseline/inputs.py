@@ -1,15 +1,21 @@
 """How inputs, such as load and weather, set the other tags' level and spread.
 
-Each is a ridge regression on the inputs, on ramps between their quantiles, and on their products.
-All tags share those terms, so a tight relation between two tags holds between their residuals too.
+A level is a ridge regression on the inputs, on ramps along them, and on their products. All tags
+share those terms, so a tight relation between two tags holds between their residuals too.
+A variance is a broken line over the tag's level.
+
+A row also gets a *leeway*, which divides its whole distance: while the levels move, since a process
+lags its inputs, and where an input is beyond its range.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
 
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.gaussian import Gaussian
 from nearwise.monitor.terms import Flags, Floats, Integers, Tag
 
@@ -19,17 +25,23 @@ FOLDS = 10
 # The ridges on the curved terms, of which the best on held-out rows is taken.
 RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1e3)
 STRAIGHT_RIDGE = 1e-6
-SPREAD_RIDGE = 1e-2
 # A row is left out of the second fit when a residual is this many times its tag's mean size.
 WILD = 12
-# A tag's spread is at least this share of its mean spread.
-LEAST_SPREAD = 0.3
+# A variance is set at so many levels, each as if this share of the rows had shown the mean there,
+SPREAD_KNOTS = 6
+SPREAD_PRIOR = 0.01
+# and is at least this share of the mean.
+LEAST_VARIANCE = 0.15
 # Beyond an input's range, the effect that its straight line gives may be wrong by this share,
 SLOPE_DOUBT = 0.3
 # and a deviation of the input may have this many deviations of an effect that was never seen.
 UNSEEN_EFFECT = 0.2
+# That multiplies a variance by no more than this, or a new season would hide all faults.
+MOST_DOUBT = 4.0
 # The lines of `Relation.scaling`.
 LOWEST, HIGHEST, MEAN, DEVIATION, DOUBT = range(5)
+# The columns of `Relation.spreads`, before the variances at the knots.
+FIRST_KNOT, KNOT_STEP, MOVE, VARIANCES = range(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +55,8 @@ class Relation:
         knots: Where each input's ramps start.
         precision: That of the standardised inputs, to fill in a missing one from the others.
         levels: For each tag, the weights of the terms in its level.
-        spreads: The same for its spread, as a share of its mean spread.
+        spreads: For each tag, where its knots lie, the weight of its move, and its variance at each
+            knot, as a share of its mean variance.
         slopes: For each tag, its straight line on the inputs, which goes on beyond their range.
         needs: For each input, the tags that cannot be judged without it.
     """
@@ -57,18 +70,19 @@ class Relation:
     slopes: Floats
     needs: Flags
 
-    def explain(self, values: Floats, levels: Floats, spreads: Floats) -> bool:
-        """Write the tags' levels and spreads at these inputs; tell if any is outside or missing.
+    def explain(self, values: Floats, levels: Floats, spreads: Floats) -> tuple[float, bool]:
+        """Write the tags' levels and spreads. Return the leeway, and if any input is odd.
 
-        The level of a tag that needs a missing input is NaN.
+        `levels` holds those of the row before, or NaN. A tag that needs a missing input gets NaN.
         """
         terms = np.empty(self.levels.shape[1])
         fit = self.scaling, self.knots, self.levels, self.spreads, self.slopes
-        doubt = _explain(values, *fit, terms, levels, spreads)
+        moves, doubt = _explain(values, *fit, terms, levels, spreads)
+        is_odd = doubt != 0
         if math.isnan(doubt):
-            _explain(self.filled(values[None])[0], *fit, terms, levels, spreads)
+            moves, doubt = _explain(self.filled(values[None])[0], *fit, terms, levels, spreads)
             levels[self.needs[np.isnan(values)].any(axis=0)] = np.nan
-        return doubt != 0
+        return (1 + moves) * min(1 + doubt, MOST_DOUBT), is_odd
 
     def filled(self, rows: Floats) -> Floats:
         """Rows of inputs, with a missing one's likeliest value in its place."""
@@ -83,7 +97,7 @@ class Relation:
 
 
 def fit_relation(
-    inputs: tuple[Tag, ...], values: Floats, signals: Floats
+    inputs: tuple[Tag, ...], values: Floats, signals: Floats, breaks: Sequence[int]
 ) -> tuple[Relation, Floats]:
     """Return the relation, and each signal's residual over its spread. Neither may have holes.
 
@@ -107,8 +121,7 @@ def fit_relation(
         levels, residuals = min(fits, key=lambda fit: _log_error(fit[1][kept]))
         sizes = np.maximum(np.abs(residuals[kept]).mean(axis=0), 1e-4 * signals.std(axis=0))
         kept = (np.abs(residuals) <= WILD * sizes).all(axis=1)
-    shares = np.minimum(np.abs(residuals) / sizes, WILD)
-    spreads, _ = _regress(terms, shares, straight, SPREAD_RIDGE, folds, np.ones_like(kept))
+    spreads, variances = _fit_spreads(terms @ levels.T, residuals / sizes, breaks)
 
     slopes = _regress(terms[:, :straight], signals, straight, 0, folds, kept)[0][:, 1:]
     strengths = np.abs(slopes / sizes[:, None]).max(axis=0)
@@ -119,7 +132,7 @@ def fit_relation(
     relation = Relation(
         inputs, np.array(scaling), knots, precision, levels, spreads, slopes.copy(), needs
     )
-    return relation, residuals / np.maximum(terms @ spreads.T, LEAST_SPREAD)
+    return relation, residuals / np.sqrt(variances)
 
 
 def term_count(inputs: int) -> int:
@@ -142,6 +155,31 @@ def _regress(
         weights = np.linalg.solve(gram - own.T @ own, moments - own.T @ targets[inside & kept])
         residuals[inside] = targets[inside] - terms[inside] @ weights
     return np.linalg.solve(gram, moments).T.astype(float, order="C"), residuals
+
+
+def _fit_spreads(levels: Floats, residuals: Floats, breaks: Sequence[int]) -> tuple[Floats, Floats]:
+    """`Relation.spreads`, and the variances in the rows. A residual's mean size is 1."""
+    squares = np.minimum(np.abs(residuals), WILD) ** 2
+    squares /= squares.mean(axis=0) + 1e-300
+    first, last = np.quantile(levels, [0.01, 0.99], axis=0)
+    steps = np.where(last > first, (last - first) / (SPREAD_KNOTS - 1), 1.0)
+    places = np.clip((levels - first) / steps, 0, SPREAD_KNOTS - 1)
+    prior = SPREAD_PRIOR * len(levels)
+    lines = []
+    variances = np.empty_like(squares)
+    for tag, place in enumerate(places.T):
+        hats = np.maximum(1 - np.abs(place[:, None] - np.arange(SPREAD_KNOTS)), 0)
+        gram = hats.T @ hats + prior * np.eye(SPREAD_KNOTS)
+        line = np.maximum(np.linalg.solve(gram, squares[:, tag] @ hats + prior), LEAST_VARIANCE)
+        variances[:, tag] = hats @ line
+        lines.append(line)
+
+    moves = (np.diff(levels, axis=0, prepend=levels[:1]) / steps) ** 2
+    moves[list(breaks)] = 0
+    terms = np.column_stack([np.ones(len(moves)), moves.mean(axis=1)])
+    (still, moving), _ = nnls(terms, (squares / variances).mean(axis=1))
+    weights = np.full(len(steps), moving / max(still, LEAST_VARIANCE) / len(steps))
+    return np.column_stack([first, steps, weights, lines]), variances
 
 
 def _log_error(residuals: Floats) -> float:
@@ -185,33 +223,43 @@ def _explain(
     scaling: Floats,
     knots: Floats,
     level_weights: Floats,
-    spread_weights: Floats,
+    spread_lines: Floats,
     slopes: Floats,
     terms: Floats,
     levels: Floats,
     spreads: Floats,
-) -> float:
-    """Return the variance that inputs beyond their range add to all spreads, as a share.
-
-    One factor for all tags leaves the relations between them as they are.
-    """
-    for tag in range(len(levels)):
-        levels[tag] = 0.0
-    doubt = 0.0
+) -> tuple[float, float]:
+    """Return the leeways for moves and for doubt, less 1. They are NaN if an input is missing."""
     for i in range(len(values)):
         if math.isnan(values[i]):
-            return math.nan
+            return math.nan, math.nan
+    for tag in range(len(levels)):
+        spreads[tag] = 0.0  # It gathers the level at first.
+    doubt = 0.0
+    for i in range(len(values)):
         inside = min(max(values[i], scaling[LOWEST, i]), scaling[HIGHEST, i])
         terms[1 + i] = (inside - scaling[MEAN, i]) / scaling[DEVIATION, i]
         beyond = min(max((values[i] - inside) / scaling[DEVIATION, i], -1e6), 1e6)
         doubt += (beyond * scaling[DOUBT, i]) ** 2
         for tag in range(len(levels)):
-            levels[tag] += beyond * slopes[tag, i]
+            spreads[tag] += beyond * slopes[tag, i]
     _expand(knots, terms)
+    moves = 0.0
     for tag in range(len(levels)):
-        spread = 0.0
+        line = spread_lines[tag]
+        level = spreads[tag]
         for term in range(len(terms)):
-            levels[tag] += level_weights[tag, term] * terms[term]
-            spread += spread_weights[tag, term] * terms[term]
-        spreads[tag] = max(spread, LEAST_SPREAD) * math.sqrt(1 + doubt)
-    return doubt
+            level += level_weights[tag, term] * terms[term]
+        if not math.isnan(levels[tag]):
+            moves += line[MOVE] * min(abs(level - levels[tag]) / line[KNOT_STEP], 1e6) ** 2
+        levels[tag] = level
+        spreads[tag] = math.sqrt(_variance(line, level))
+    return moves, doubt
+
+
+@inline_kernel
+def _variance(line: Floats, level: float) -> float:
+    place = min(max((level - line[FIRST_KNOT]) / line[KNOT_STEP], 0.0), SPREAD_KNOTS - 1.0)
+    knot = min(int(place), SPREAD_KNOTS - 2)
+    low, high = line[VARIANCES + knot], line[VARIANCES + knot + 1]
+    return float(low + (place - knot) * (high - low))

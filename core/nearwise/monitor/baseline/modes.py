@@ -1,4 +1,4 @@
-"""Find a baseline's operating modes, and how far its tags may wander within them."""
+"""Find a baseline's operating modes."""
 
 import numpy as np
 
@@ -12,11 +12,6 @@ DWELL = 20
 SHARED = 0.5
 # A tag with more values than this lies on its sensor's grid, whose steps are no gaps.
 SET_POINTS = 3
-
-DRIFT_BLOCKS = 4
-DRIFT_SHARE = 0.2
-# A tag has shown its range once it has given this many independent samples.
-ENOUGH_SAMPLES = 15
 
 
 def find_modes(rows: Floats, most: int) -> Integers:
@@ -46,31 +41,6 @@ def within_modes(rows: Floats, modes: Integers) -> Floats:
     for mode in np.unique(modes):
         residuals[modes == mode] -= rows[modes == mode].mean(axis=0)
     return residuals
-
-
-def drift_variances(residuals: Floats) -> Floats:
-    """The variance of the standing offset that each tag may yet take on, being slow.
-
-    A tag drifts when the means of the baseline's quarters explain much of its variance. With s
-    effective samples, its deviation is then taken to be `(15 / s)^2` times what it has shown.
-    """
-    blocks = np.array_split(residuals, DRIFT_BLOCKS)
-    between = sum(len(block) * block.mean(axis=0) ** 2 for block in blocks)
-    variances = residuals.var(axis=0)
-    widening = np.ones(len(variances))
-    for tag in np.flatnonzero(between > DRIFT_SHARE * len(residuals) * (variances + 1e-12)):
-        widening[tag] = max(1, (ENOUGH_SAMPLES / effective_samples(residuals[:, tag])) ** 2)
-    drift: Floats = (widening**2 - 1) * variances
-    return drift
-
-
-def effective_samples(values: Floats) -> float:
-    """`n / (2 sum(r) - 1)`, over the autocorrelations r before the first that is not positive."""
-    size = 2 ** (2 * len(values)).bit_length()
-    spectrum = np.fft.rfft(values - values.mean(), size)
-    covariances = np.fft.irfft(spectrum * spectrum.conj(), size)[: len(values)]
-    leading = covariances[np.logical_and.accumulate(covariances > 0)]
-    return float(len(values) / (2 * leading.sum() / covariances[0] - 1))
 
 
 def _best_split(rows: Floats, grid: Floats, fewest: int) -> tuple[float, Flags]:

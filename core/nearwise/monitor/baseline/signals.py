@@ -11,6 +11,8 @@ from nearwise.monitor.terms import Floats, Tag
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
 FARTHEST = 1e6
+# A row stays in the window, so this share of its leeway passes to the next.
+LEEWAY_KEPT = 0.6
 # Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
 # table, with these lines.
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
@@ -22,6 +24,8 @@ class Standardizer:
     Attributes:
         table: What kernels need to know of each watched tag. Its means and scales are those of
             the last row's inputs.
+        explained: The levels that those inputs set, or NaN before the first row.
+        leeway: What the distance of the window is to be divided by, for its inputs.
         outside: The inputs of the last row that were beyond their range.
         absent: Those that it lacked.
     """
@@ -30,6 +34,7 @@ class Standardizer:
         self._model = model
         self._moving = len(model.tags)
         self._tags = len(model.watched)
+        self.leeway = 1.0
         self.outside: tuple[Tag, ...] = ()
         self.absent: tuple[Tag, ...] = ()
         table = self.table = np.zeros((COARSEST + 1, self._tags))
@@ -41,7 +46,8 @@ class Standardizer:
         table[HIGHEST] = model.highest
         table[FINEST] = model.finest_steps
         table[COARSEST] = 10 * (model.highest - model.lowest)
-        self._levels, self._spreads = np.zeros((2, self._moving))
+        self.explained = np.full(self._moving, np.nan)
+        self._spreads = np.zeros(self._moving)
 
     def push(self, row: Floats, latest: Floats, window: Floats) -> bool:
         """Tell if the window then has holes. `latest` has each tag's last reading."""
@@ -49,10 +55,12 @@ class Standardizer:
         if model.relation is not None:
             inputs = row[self._tags :]
             self.outside = self.absent = ()
-            if model.relation.explain(inputs, self._levels, self._spreads):
+            leeway, is_odd = model.relation.explain(inputs, self.explained, self._spreads)
+            self.leeway = max(leeway, 1 + LEEWAY_KEPT * (self.leeway - 1))
+            if is_odd:
                 self.outside = tuple(compress(model.inputs, model.relation.outside(inputs)))
                 self.absent = tuple(compress(model.inputs, np.isnan(inputs)))
-            _recenter(self._levels, self._spreads, model.mean, model.scale, self.table)
+            _recenter(self.explained, self._spreads, model.mean, model.scale, self.table)
         return _push(row, self.table, latest, window, self._moving)
 
 

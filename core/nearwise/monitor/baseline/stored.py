@@ -8,7 +8,15 @@ import numpy as np
 from nearwise.data.bounds import LARGEST
 from nearwise.migrations import Header
 from nearwise.monitor.baseline.gaussian import Gaussian
-from nearwise.monitor.baseline.inputs import KNOTS, Relation, term_count
+from nearwise.monitor.baseline.inputs import (
+    KNOT_STEP,
+    KNOTS,
+    MOVE,
+    SPREAD_KNOTS,
+    VARIANCES,
+    Relation,
+    term_count,
+)
 from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel, Region
 from nearwise.monitor.stored import MODEST, require, require_finite, stored_floats, stored_tags
 from nearwise.monitor.terms import Floats, Tag
@@ -99,12 +107,15 @@ def _load_relation(inputs: tuple[Tag, ...], arrays: Arrays, tags: int) -> Relati
         knots=read("knots", count, KNOTS),
         precision=read("precision", count, count),
         levels=read("levels", tags, term_count(count), most=MODEST * LARGEST),
-        spreads=read("spreads", tags, term_count(count)),
+        spreads=read("spreads", tags, VARIANCES + SPREAD_KNOTS, most=MODEST * LARGEST),
         slopes=read("slopes", tags, count, most=MODEST * LARGEST),
         needs=read("needs", count, tags) != 0,
     )
     lowest, highest, mean, deviation, doubt = relation.scaling
     reach = np.maximum(abs(highest - mean), abs(lowest - mean))
     require((deviation > reach / MODEST).all() and (abs(doubt) < MODEST).all(), "inputs")
+    weights = relation.spreads[:, MOVE:]
+    require((relation.spreads[:, KNOT_STEP] > 0).all(), "inputs")
+    require((weights >= 0).all() and (weights < MODEST).all() and weights[:, 1:].all(), "inputs")
     np.linalg.cholesky(relation.precision - np.eye(count) / MODEST)
     return relation

@@ -2,6 +2,7 @@
 
 import math
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,17 @@ SHARE, VALUE, EXPECTED = range(3)
 SCORE, CALM, UNCAPPED = 0, 1, -1
 
 
+class Filters(NamedTuple):
+    """What a detector carries from one row to the next."""
+
+    state: Floats
+    offsets: Floats
+    levels: Floats
+    explained: Floats
+    leeway: float
+    discounted: bool
+
+
 class Detector:
     """Scores rows whose tags are a model's `columns`.
 
@@ -79,7 +91,6 @@ class Detector:
         patience[self._moving :] = np.inf
         self._table[PATIENCE] = patience
 
-        # Whatever carries over from one row to the next is in the offsets, or a view of `state`.
         self.offsets = Offsets(model, settings.smoothing)
         tags = len(model.watched)
         width = tags * (model.lags + 1)
@@ -115,24 +126,24 @@ class Detector:
     def restart(self) -> None:
         """Forget the rows so far, but not their resolution or offsets. The lags start as holes."""
         self._filters[:] = np.array([np.nan, np.nan, 0, 0, 1])[:, None]
-        self._window[:] = np.nan
+        self._window[:] = self.standardizer.explained[:] = np.nan
         self.state[[SCORE, CALM, UNCAPPED]] = self.model.typical, CALM_ROWS, self.model.typical
         self._tracking[ANCHOR] = [band.value for band in self.model.bands]
+        self.standardizer.leeway = 1.0
         self.discounted = False
         self.offsets.restart()
 
-    def resume(self, state: Floats, offsets: Floats, levels: Floats, discounted: bool) -> None:
+    def position(self) -> Filters:
+        offsets = self.offsets
+        arrays = self.state, offsets.both, offsets.levels, self.standardizer.explained
+        state, both, levels, explained = (array.copy() for array in arrays)
+        return Filters(state, both, levels, explained, self.standardizer.leeway, self.discounted)
+
+    def resume(self, filters: Filters) -> None:
         """Go on from the `position` of a detector under the same baseline."""
-        self.state[:] = state
-        self.offsets.both[:] = offsets
-        self.offsets.levels[:] = levels
-        self.discounted = discounted
+        self._restore(filters)
         if self.is_sound():
             self._allow_for_rounding()
-
-    def position(self) -> tuple[Floats, Floats, Floats, bool]:
-        offsets = self.offsets
-        return self.state.copy(), offsets.both.copy(), offsets.levels.copy(), self.discounted
 
     def rebase(self, moves: Floats) -> None:
         """Go on from the position of a detector whose tags' usual levels were so much lower."""
@@ -176,8 +187,9 @@ class Detector:
 
         locator, offsets = self.locator, self.offsets
         locator.place(holes)
-        self.distance = locator.distance
-        offsets.follow(locator, in_alarm)
+        leeway = self.standardizer.leeway
+        self.distance = locator.distance / leeway
+        offsets.follow(locator, leeway, in_alarm)
         discounted = offsets.size > TELLING_OFFSET and (in_alarm or offsets.evidence > 0)
         if discounted:
             locator.discount(offsets.slow)
@@ -203,7 +215,7 @@ class Detector:
         locator = self.locator
         before = self.position()
         severity = 0.0 if self.step(row) is None else self.severity
-        self.state[:], self.offsets.both[:], self.offsets.levels[:], self.discounted = before
+        self._restore(before)
         self.locator = locator
         return severity
 
@@ -224,6 +236,14 @@ class Detector:
             self.contributions,
             self.largest,
         )
+
+    def _restore(self, filters: Filters) -> None:
+        self.state[:] = filters.state
+        self.offsets.both[:] = filters.offsets
+        self.offsets.levels[:] = filters.levels
+        self.standardizer.explained[:] = filters.explained
+        self.standardizer.leeway = filters.leeway
+        self.discounted = filters.discounted
 
     def _allow_for_rounding(self) -> None:
         steps = np.where(self._tracking[GRID_RUNS] >= GRID_EVIDENCE, self._tracking[STEPS], 0)

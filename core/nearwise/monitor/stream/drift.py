@@ -41,7 +41,7 @@ class Offsets:
     def __init__(self, model: NormalModel, smoothing: float) -> None:
         self.rows = max(SLOW_SHARE * model.rows, FEWEST_SLOW_ROWS)
         fast_rows = max(FAST_SHARE * model.rows, FEWEST_FAST_ROWS)
-        self._constants = model.limit, smoothing, 1 / self.rows, 1 / fast_rows
+        self._constants = smoothing, 1 / self.rows, 1 / fast_rows
         self._limit = model.limit
         self._typical = model.typical / model.limit
         self.lines = simd.zeros(3, len(model.watched), float)
@@ -71,7 +71,7 @@ class Offsets:
         self.both -= moves
         self.levels[AVERAGE] = self._typical
 
-    def follow(self, locator: Locator, held: bool) -> None:
+    def follow(self, locator: Locator, leeway: float, held: bool) -> None:
         """Take the row that was just measured. The slow offset is `held` during a sudden alarm."""
         marginal = locator.marginal
         self.sudden, self.evidence, self.average, self.fresh, self.size = _follow(
@@ -81,6 +81,7 @@ class Offsets:
             marginal.folded,
             marginal.holes,
             held,
+            self._limit * leeway,
             *self._constants,
             self.lines,
             self.levels,

@@ -31,7 +31,7 @@ def expectations(model: NormalModel, rows: Floats) -> Expectations:
     standardizer, locator, blame = Standardizer(model), Locator(model, window), Blame(model)
     fitting, centers, means, scales = np.full((4, len(rows), len(window)), np.nan)
     for place, row in enumerate(np.ascontiguousarray(rows)):
-        latest[:] = np.nan
+        latest[:] = standardizer.explained[:] = np.nan
         holes = standardizer.push(row, latest, window)
         if holes and 2 * np.isnan(latest[:moving]).sum() > moving:
             continue

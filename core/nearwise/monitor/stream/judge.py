@@ -77,7 +77,7 @@ class Stream:
         """Go on from the same position, with a new detector for the model under this shift."""
         detector = Detector(self._model.shifted(shift), self.settings)
         if self.detector is not None:
-            detector.resume(*self.detector.position())
+            detector.resume(self.detector.position())
         self.detector = detector
         self.shift = shift
         return detector

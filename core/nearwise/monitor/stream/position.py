@@ -10,6 +10,7 @@ from nearwise.migrations import Header, State
 from nearwise.migrations.monitors import POSITION_FORMAT
 from nearwise.monitor.stored import FINITE, MODEST, require, require_finite, stored_floats
 from nearwise.monitor.stream.alarms import Annunciator, Counts
+from nearwise.monitor.stream.detector import Filters
 from nearwise.monitor.stream.evidence import COLUMNS, Evidence
 from nearwise.monitor.stream.judge import Stream
 from nearwise.monitor.stream.notices import Escalation
@@ -35,11 +36,17 @@ def dump_position(stream: Stream) -> State:
     }
     if stream.detector is None:
         return fields, arrays
-    arrays["filters"], arrays["offsets"], arrays["levels"], discounted = stream.detector.position()
+    filters = stream.detector.position()
+    arrays["filters"] = filters.state
+    arrays["offsets"] = filters.offsets
+    arrays["levels"] = filters.levels
+    if stream.detector.model.inputs:
+        arrays["explained"] = filters.explained
     arrays["shift"] = stream.shift
     arrays["causes"] = annunciator.causes.copy()
     return fields | {
-        "discounted": discounted,
+        "leeway": filters.leeway,
+        "discounted": filters.discounted,
         "escalation": annunciator.escalation and _dump_numbers(annunciator.escalation),
         "sudden": annunciator.pending and _dump_alarm(annunciator.pending, arrays),
         "drift": annunciator.drift and _dump_alarm(annunciator.drift, arrays),
@@ -68,7 +75,14 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
     require(arrays["filters"].shape == detector.state.shape, "filters")
     offsets = stored_floats(arrays, "offsets", (2, len(tags)), MODEST)
     levels = stored_floats(arrays, "levels", (3,), MODEST)
-    detector.resume(arrays["filters"], offsets, levels, bool(fields["discounted"]))
+    explained = detector.standardizer.explained
+    if detector.model.inputs:
+        require(arrays["explained"].shape == explained.shape, "inputs")
+        explained = arrays["explained"]
+    discounted = bool(fields["discounted"])
+    leeway = float(fields["leeway"])
+    require(1 <= leeway < FINITE, "inputs")
+    detector.resume(Filters(arrays["filters"], offsets, levels, explained, leeway, discounted))
     require(detector.is_sound(), "stream")
     annunciator.counts = counts
     annunciator.causes = stored_floats(arrays, "causes", (len(tags),), FINITE)
