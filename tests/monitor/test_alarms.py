@@ -47,7 +47,7 @@ def test_an_alarm_sums_up_its_rows():
     verdicts = fitted().observe_many(rows)
     over = [verdict for verdict in verdicts if verdict.score > verdict.limit]
     alarm = verdicts[50].alarm
-    assert (alarm.id, alarm.start, alarm.fault) == (1, over[0].time, "unknown")
+    assert (alarm.id, alarm.start, alarm.fault) == (1, 20, "unknown")
     assert alarm.end == max(verdict.time for verdict in verdicts if verdict.alarm) + 1 < 85
     assert alarm.peak == max(verdict.score for verdict in over)
     assert 45 <= alarm.peak_time <= 47

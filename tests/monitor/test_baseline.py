@@ -82,7 +82,7 @@ def test_a_warm_up_is_an_excursion_and_one_mark_restores_it():
 
 def test_a_shift_by_the_sensitivity_is_over_the_limit_half_of_the_time():
     monitor = fitted(rows=4000)
-    for tag, shift in monitor.baseline.sensitivity.items():
+    for tag, shift in monitor.baseline.sensitivity_alone.items():
         assert over(monitor, biased(600, tag, 0.5 * shift)) < 0.25
         assert 0.35 < over(monitor, biased(600, tag, shift)) < 0.75
         assert over(monitor, biased(600, tag, -1.6 * shift)) > 0.95

@@ -35,7 +35,7 @@ def test_a_large_fault_is_explained_in_the_state_that_the_plant_is_in(tag):
     rows[:, 4] += 2
     leading = marked.observe_many(rows)[-1].tags[0]
     assert leading.tag == tag
-    assert leading.usual.value == pytest.approx(np.median(biased(40, 4)[2:, tag]))
+    assert leading.usual.value == pytest.approx(np.median(biased(40, 4)[:, tag]))
 
 
 def test_stepping_into_a_marked_state_and_out_of_it_raises_no_alarm():
@@ -48,14 +48,13 @@ def test_stepping_into_a_marked_state_and_out_of_it_raises_no_alarm():
 @pytest.mark.parametrize("holes", [0, 0.1])
 @pytest.mark.parametrize("load", [0, 9, 16])
 def test_the_distance_is_the_least_from_the_baseline_and_from_the_mark(holes, load):
-    marked, rows = normal(100, seed=2) + 9, normal(20, seed=3) + load
+    marked, rows = np.full((100, 6), 59.0), normal(20, seed=3) + load
     rows[np.random.default_rng(0).random(rows.shape) < holes] = np.nan
     monitor = fitted()
     monitor.mark_normal(marked)
-    # Every sum of a baseline's offset and a marked window has the mark's mean and covariance.
     training = windows(NORMAL)
-    sums = (windows(marked)[:, None] + training - training.mean(axis=0)).reshape(-1, 18)
-    least = [min(distance(each, training), distance(each, sums)) for each in windows(rows)]
+    moved = training - training.mean(axis=0) + windows(marked)[0]
+    least = [min(distance(each, training), distance(each, moved)) for each in windows(rows)]
     scores = [verdict.score for verdict in monitor.observe_many(rows)]
     assert scores[2:] == pytest.approx(smoothed(least, scores[1], 2 * monitor.baseline.limit))
 
@@ -120,3 +119,39 @@ def test_a_mark_of_three_rows_quiets_them():
     rows[30:33, 4] += [30, 10, 20]
     monitor.mark_normal(rows[30:33])
     assert not any(verdict.alarm for verdict in monitor.observe_many(rows))
+
+
+@pytest.mark.parametrize("blip", [[4], [4, 4, 4], [30, -10, 20], [2, 5, 9, 5, 2]])
+def test_a_mark_of_a_whole_short_alarm_quiets_it_and_no_other_tag(blip):
+    monitor, rows = fitted(), normal(80, seed=2)
+    rows[30 : 30 + len(blip), 4] += blip
+    alarm = monitor.copy().observe_many(rows)[35].alarm
+    monitor.mark_normal(rows[int(alarm.start) : int(alarm.end) + 1])
+    assert not any(verdict.alarm for verdict in monitor.observe_many(rows))
+    assert over(monitor, biased(100, 1, by=0.8)) == 1
+
+
+@pytest.mark.parametrize("start", [[], [20, 60, 95], [300, 180, 130]])
+def test_a_mark_of_a_standby_pumps_run_quiets_its_start_and_its_stop(start):
+    def run(seed):
+        current = np.r_[np.zeros(30), start, np.random.default_rng(seed).normal(110, 2, 60)]
+        current = np.r_[current, np.zeros(30)]
+        return np.c_[normal(len(current), seed=seed), current]
+
+    monitor = ProcessMonitor()
+    monitor.fit_baseline(np.c_[normal(1000), np.zeros(1000)])
+    alarm = monitor.copy().observe_many(run(1))[40].alarm
+    monitor.mark_normal(run(1)[int(alarm.start) : int(alarm.end) + 1])
+    assert not any(verdict.alarm for verdict in monitor.observe_many(np.vstack([run(1), run(2)])))
+
+
+def test_sensitivity_and_a_warning_tell_of_a_tag_that_a_mark_has_blinded():
+    monitor = fitted()
+    before = monitor.baseline
+    monitor.mark_normal(biased(60, 1, by=6))
+    after = monitor.baseline
+    assert over(monitor, biased(200, 1, by=6, seed=2)) < 0.05
+    assert over(monitor, biased(200, 1, by=1.05 * after.sensitivity[1], seed=2)) > 0.9
+    assert after.sensitivity[1] > 6 > before.sensitivity[1]
+    assert after.sensitivity_alone[3] == pytest.approx(before.sensitivity_alone[3], rel=0.1)
+    assert (before.warnings, after.warnings[0][-8:]) == ((), "in: '1'.")

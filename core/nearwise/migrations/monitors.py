@@ -40,7 +40,7 @@ def _position_to_3(fields: Header, arrays: Arrays) -> State:
     new["counts"] |= {"run": fields["run"], "rows": rows, "alarmed": alarmed}
     new |= {"leeway": 1.0, "discounted": False, "sudden": None, "escalation": None, "drift": None}
     tags = len(arrays["causes"])
-    added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(3), "shift": np.zeros(tags)}
+    added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(4), "shift": np.zeros(tags)}
     if (alarm := fields["candidate"]) is not None:
         added["levels"][0] = arrays["filters"][0] / alarm["limit"]
         added["evidence.sudden"] = worst_readings(arrays["evidence"])

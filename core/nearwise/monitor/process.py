@@ -20,7 +20,7 @@ from nearwise.migrations.monitors import MONITOR_FORMAT
 from nearwise.monitor.baseline.value import Baseline, fit_baseline
 from nearwise.monitor.faults.library import FaultLibrary, Match
 from nearwise.monitor.faults.signature import Signature, read_signature
-from nearwise.monitor.recording import Recording, as_table
+from nearwise.monitor.recording import RUN_ROWS, Recording, as_table
 from nearwise.monitor.settings import (
     FITTED,
     LEARNED,
@@ -36,7 +36,7 @@ from nearwise.monitor.stream.expected import Expectations, expectations
 from nearwise.monitor.stream.judge import Stream
 from nearwise.monitor.stream.position import dump_position, load_position
 from nearwise.monitor.stream.verdict import Alarm, Verdict
-from nearwise.monitor.teaching import Teaching
+from nearwise.monitor.teaching import Example, Teaching
 from nearwise.monitor.terms import Floats, Label, Tag
 from nearwise.monitor.timing import all_seconds, increasing_seconds, later
 
@@ -265,18 +265,20 @@ class ProcessMonitor:
         if library.source == self._teaching.digest(self._baseline, self.parameters):
             self._library = library
 
-    def add_episode(self, X: Any, label: Label, times: Any = None) -> int:
+    def add_episode(self, X: Any, label: Label, times: Any = None, before: Any = None) -> int:
         """Teach a fault by rows in time order, before or after the baseline.
 
         Args:
             X: The rows, as for `fit_baseline`. They teach whether they are over the limit or not.
             label: The fault's name.
             times: As for `fit_baseline`.
+            before: Healthy rows from before, best from over a tenth of the baseline's length. The
+                fault is then the change from those, apart from any drift.
 
         Returns:
             The episode's id.
         """
-        return self._teach(self._teaching.with_episode(label, self._recording(X, times)))
+        return self._teach(self._teaching.with_episode(label, self._example(X, times, before)))
 
     def signature(self, id: int) -> Signature:
         """Return how the episode with this `id` shows under the baseline, for others to `adopt`."""
@@ -296,7 +298,7 @@ class ProcessMonitor:
             self._baseline.require_tags(signature.tags)
         return self._teach(self._teaching.with_episode(signature.label, signature))
 
-    def mark_normal(self, X: Any, times: Any = None) -> int:
+    def mark_normal(self, X: Any, times: Any = None, before: Any = None) -> int:
         """Quiet rows like these from now on, under this baseline and later ones.
 
         The limit does not move, and a fault in the marked state still alarms.
@@ -304,16 +306,17 @@ class ProcessMonitor:
         Args:
             X: The rows, as for `fit_baseline`: those of a false alarm, say, or of a new load.
             times: As for `fit_baseline`.
+            before: For a sudden alarm, as for `add_episode`. The mark is then of the change, and
+                not of a drift beneath it. For a whole alarm, its last rows serve by default.
 
         Returns:
             An id among the episodes', by which `remove_episode` undoes the mark.
         """
-        marked = self._recording(X, times)
+        id = self._teach(self._teaching.with_mark(self._example(X, times, before)))
         if self._baseline is not None:
-            shift = self._teaching.shift(self._baseline, marked)
-            self._adjust(self._baseline.with_mark(marked, shift), self.parameters)
+            self._adjust(self._teaching.marked_by(id, self._baseline), self.parameters)
             self._stream.annunciator.forget_recent()
-        return self._teach(self._teaching.with_mark(marked))
+        return id
 
     def accept_drift(
         self, offsets: Mapping[Any, float] | None = None, since: Time | None = None
@@ -425,7 +428,7 @@ class ProcessMonitor:
 
         def read(rows: Any) -> Signature:
             recording = Recording.of(rows, needed=self._stream.columns.index)
-            model = baseline.model.shifted(self._teaching.shift(baseline, recording))
+            model = baseline.model.shifted(self._teaching.shift(baseline, Example(recording)))
             return read_signature(model, self.parameters, recording, abnormal=True)
 
         signatures = {
@@ -564,7 +567,7 @@ class ProcessMonitor:
             found[:, chosen] = expectations(shifted, rows[chosen, : len(model.columns)])
         return rows[:, : len(model.watched)], Expectations(*found)
 
-    def _recording(self, X: Any, times: Any) -> Recording:
+    def _example(self, X: Any, times: Any, before: Any) -> Example:
         settings = self.parameters
         needed = NeededTags(settings) if self._baseline is None else self._stream.columns.index
         recording = Recording.of(X, times, settings.period, needed)
@@ -572,4 +575,6 @@ class ProcessMonitor:
             raise InputError("An episode needs at least one row, and these have no values.")
         if self._baseline is not None:
             self._baseline.require_tags(recording.tags)
-        return recording
+        if before is None:
+            return Example(recording)
+        return Example(recording, Recording.of(before, needed=needed).thinned(RUN_ROWS))

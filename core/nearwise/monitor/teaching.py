@@ -6,24 +6,56 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from nearwise.data.keys import as_key, from_json
 from nearwise.errors import InputError, UnknownIdError
 from nearwise.migrations import Header
+from nearwise.monitor.baseline.marks import resting_rows
 from nearwise.monitor.baseline.value import Baseline
 from nearwise.monitor.faults.signature import Signature, read_signature
 from nearwise.monitor.recording import Recording
 from nearwise.monitor.settings import FITTED, LEARNED, MonitorSettings
 from nearwise.monitor.stored import require
 from nearwise.monitor.stream.accepted import AcceptedDrift, Shifts, checked_drift
+from nearwise.monitor.stream.expected import standing_offsets
 from nearwise.monitor.terms import UNKNOWN, Floats, Label
 from nearwise.snapshot import Arrays
+
+
+class Example(NamedTuple):
+    """The rows of a fault or a mark, and maybe some from before, to show how far it had drifted."""
+
+    rows: Recording
+    before: Recording | None = None
+
+    @property
+    def digest(self) -> str:
+        return "".join(part.digest for part in self if part)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self if part)
+
+    def dump(self, arrays: Arrays, id: int) -> Header:
+        before = self.before and self.before.dump(arrays, f"episode.{id}.before")
+        return self.rows.dump(arrays, f"episode.{id}") | {"id": id, "before": before}
+
+    @classmethod
+    def load(cls, saved: Header, arrays: Arrays) -> "Example":
+        name = f"episode.{saved['id']}"
+        before = saved.get("before")
+        rows = Recording.load(saved, arrays, name)
+        return cls(
+            rows, None if before is None else Recording.load(before, arrays, f"{name}.before")
+        )
 
 
 class Episode(NamedTuple):
     """A fault's label, with its rows or, if it was adopted, with its signature."""
 
     label: Label
-    example: Recording | Signature
+    example: Example | Signature
 
 
 class Acceptance(NamedTuple):
@@ -38,7 +70,7 @@ class Teaching:
     """The episodes, marks and accepted drifts by id, oldest first. A change gives a new one."""
 
     episodes: Mapping[int, Episode] = field(default_factory=dict)
-    marks: Mapping[int, Recording] = field(default_factory=dict)
+    marks: Mapping[int, Example] = field(default_factory=dict)
     acceptances: Mapping[int, Acceptance] = field(default_factory=dict)
     last_id: int = 0
 
@@ -54,12 +86,12 @@ class Teaching:
             raise UnknownIdError(f"There is no episode {id!r}.")
         return self.episodes[id]
 
-    def with_episode(self, label: Label, example: Recording | Signature) -> Self:
+    def with_episode(self, label: Label, example: Example | Signature) -> Self:
         id = self.last_id + 1
         episode = Episode(_as_label(label), example)
         return replace(self, episodes={**self.episodes, id: episode}, last_id=id)
 
-    def with_mark(self, marked: Recording) -> Self:
+    def with_mark(self, marked: Example) -> Self:
         id = self.last_id + 1
         return replace(self, marks={**self.marks, id: marked}, last_id=id)
 
@@ -86,18 +118,31 @@ class Teaching:
             if baseline is not None and rows == baseline.source.normal.digest
         }
 
-    def shift(self, baseline: Baseline, recording: Recording, id: float = math.inf) -> Floats:
-        """The drift that had been accepted by some rows' time, when they were given an id."""
+    def shift(self, baseline: Baseline, example: Example, id: float = math.inf) -> Floats:
+        """How far the tags had drifted by an example's time: what was accepted, and the rest."""
         earlier = [drift for own, drift in self.accepted(baseline).items() if own < id]
-        start = recording.times[0] if len(recording.times) else 0
-        return Shifts(baseline.model, earlier).at(start)
+        start = example.rows.times[0] if len(example.rows.times) else 0
+        shift = Shifts(baseline.model, earlier).at(start)
+        if example.before is None:
+            return shift
+        model = baseline.model.shifted(shift)
+        before = example.before.while_running(baseline.source.settings.running)
+        return shift + standing_offsets(model, np.concatenate(before.stretches(model.columns)))
 
     def marked(self, baseline: Baseline) -> Baseline:
         """A baseline with these marks, and no others."""
         baseline = baseline.without_marks()
-        for id, marked in self.marks.items():
-            baseline = baseline.with_mark(marked, self.shift(baseline, marked, id))
+        for id in self.marks:
+            baseline = self.marked_by(id, baseline)
         return baseline
+
+    def marked_by(self, id: int, baseline: Baseline) -> Baseline:
+        marked = self.marks[id]
+        shift = self.shift(baseline, marked, id)
+        if marked.before is None:
+            model = baseline.model.shifted(shift)
+            shift = shift + standing_offsets(model, resting_rows(model, marked.rows))
+        return baseline.with_mark(marked.rows, shift)
 
     def signature(
         self, id: int, baseline: Baseline, settings: MonitorSettings, abnormal: bool = False
@@ -106,7 +151,7 @@ class Teaching:
         if isinstance(example, Signature):
             return replace(example, label=label)
         model = baseline.model.shifted(self.shift(baseline, example, id))
-        return read_signature(model, settings, example, label, abnormal)
+        return read_signature(model, settings, example.rows, label, abnormal)
 
     def digest(self, baseline: Baseline, settings: MonitorSettings) -> str:
         """Equal for monitors that would learn the same fault library."""
@@ -123,9 +168,9 @@ class Teaching:
                 saved, samples = example.to_state(f"episode.{id}")
                 arrays.update(samples)
             else:
-                saved = example.dump(arrays, f"episode.{id}")
+                saved = example.dump(arrays, id)
             episodes.append(saved | {"id": id, "label": label})
-        marks = [{"id": id} | each.dump(arrays, f"episode.{id}") for id, each in self.marks.items()]
+        marks = [each.dump(arrays, id) for id, each in self.marks.items()]
         accepted = [
             {"id": id, "offsets": list(drift.offsets.items()), "since": drift.since, "rows": rows}
             for id, (drift, rows) in self.acceptances.items()
@@ -140,18 +185,16 @@ class Teaching:
     @classmethod
     def load(cls, header: Header, arrays: Arrays) -> Self:
         """Undo `dump`."""
-
-        def rows(saved: Header) -> Recording:
-            return Recording.load(saved, arrays, f"episode.{saved['id']}")
-
         episodes = {
             int(saved["id"]): Episode(
                 _as_label(from_json(saved["label"])),
-                Signature.from_state(saved, arrays) if "samples" in saved else rows(saved),
+                Signature.from_state(saved, arrays)
+                if "samples" in saved
+                else Example.load(saved, arrays),
             )
             for saved in header["episodes"]
         }
-        marks = {int(saved["id"]): rows(saved) for saved in header["marks"]}
+        marks = {int(saved["id"]): Example.load(saved, arrays) for saved in header["marks"]}
         acceptances = {
             int(saved["id"]): Acceptance(
                 checked_drift({from_json(tag): by for tag, by in saved["offsets"]}, saved["since"]),

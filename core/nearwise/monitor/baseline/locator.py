@@ -46,27 +46,43 @@ class Locator:
             self.window[self._tags :] = np.nan
             self._place(holes=True)
 
+    def relocate(self, offsets: Floats, holes: bool) -> None:
+        """Measure the window in the region that is nearest to it less a standing offset."""
+        if len(self.model.regions) > 1:
+            self._measure_in(self.model.regions[self._find(self._less(offsets), holes)], holes)
+
     def discount(self, offsets: Floats) -> None:
         """Measure the window again, less a standing offset of each tag. `filled` keeps that."""
-        window = (self.window.reshape(-1, self._tags) - offsets).ravel()
+        window = self._less(offsets)
         if self.marginal is not self.region.whole:
             window = self.marginal.fill(window)
         self._measure(window)
 
+    def _less(self, offsets: Floats) -> Floats:
+        return (self.window.reshape(-1, self._tags) - offsets).ravel()
+
+    def _find(self, window: Floats, holes: bool) -> int:
+        absent = np.isnan(window).nonzero()[0] if holes else NO_HOLES
+        scratch = self.centered, np.empty((len(absent), len(absent) + 1))
+        return _nearest(window, absent, *self.model.stacked, self._nearest, *scratch)
+
     def _place(self, holes: bool) -> None:
-        model, window = self.model, self.window
+        model = self.model
         if len(model.regions) > 1:
-            absent = np.isnan(window).nonzero()[0] if holes else NO_HOLES
-            scratch = self.centered, np.empty((len(absent), len(absent) + 1))
-            self._nearest = _nearest(window, absent, *model.stacked, self._nearest, *scratch)
+            self._nearest = self._find(self.window, holes)
         self._measure_in(model.regions[self._nearest], holes)
-        if self._nearest >= model.modes and self.distance > CAP * model.limit:
-            # A mark is wider than a mode, and so is nearest to any large fault. The score is at
-            # its cap either way, so take a mode if one faulty tag explains the window better there.
-            regions = (self.region, *model.regions[: model.modes])
-            best = min(regions, key=lambda region: region.distance_but_for_one_tag(self.filled))
-            if best is not self.region:
-                self._measure_in(best, holes)
+        if self._has_marks and self.distance > CAP * model.limit:
+            self._measure_in(model.regions[self._nearest_but_for_one_tag()], holes)
+
+    def _nearest_but_for_one_tag(self) -> int:
+        """A large fault can be nearest to any mark. The score is at its cap whichever is taken."""
+        centers, _, precisions = self.model.stacked
+        offsets = self.filled - centers
+        gradients = (offsets[:, None] @ precisions)[:, 0, : len(self.filled)]
+        by_tag = gradients.reshape(len(centers), -1, self._tags).sum(axis=1)
+        weights = np.array([region.shift_weights for region in self.model.regions])
+        left = (offsets * gradients).sum(axis=1) - (by_tag**2 / weights).max(axis=1)
+        return int(left.argmin())
 
     def _measure_in(self, region: Region, holes: bool) -> None:
         self.region = region

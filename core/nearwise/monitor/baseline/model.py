@@ -96,13 +96,6 @@ class Region:
         """For each tag j, `1'P_jj 1`: the distance that a standing shift of 1 adds."""
         return np.diag(self.whole.folded)
 
-    def distance_but_for_one_tag(self, window: Floats) -> float:
-        """The least distance of a window that a standing shift of any one tag can leave."""
-        offset = window - self.gaussian.center
-        gradient = self.gaussian.precision @ offset
-        by_tag = gradient.reshape(-1, len(self.bands)).sum(axis=0)
-        return float(offset @ gradient - (by_tag**2 / self.shift_weights).max())
-
     @cached_property
     def naming_weights(self) -> Floats:
         """Times a centred window, these give each tag's surprise, given all other columns."""

@@ -13,7 +13,7 @@ from nearwise.migrations.monitors import BASELINE_FORMAT
 from nearwise.monitor.baseline import fitting
 from nearwise.monitor.baseline.marks import with_mark
 from nearwise.monitor.baseline.model import Band, Excursion, Findings, NormalModel
-from nearwise.monitor.baseline.sensitivity import least_shifts
+from nearwise.monitor.baseline.sensitivity import blinded_by_marks, joint_shifts, lone_shifts
 from nearwise.monitor.baseline.stored import dump_fit, load_fit
 from nearwise.monitor.recording import Recording, most_rows
 from nearwise.monitor.settings import FITTED, MonitorSettings, NeededTags
@@ -86,12 +86,17 @@ class Baseline:
 
     @cached_property
     def sensitivity(self) -> Mapping[Tag, float | None]:
-        """For each tag, the least standing shift that keeps the score over the limit.
+        """For each tag, the standing shift beyond which the score is mostly over the limit.
 
-        It is in the tag's units, and for the mode or mark in which it is hardest to see. It is
-        None for a tag that is scored by its changes, whose shifts are not seen at all.
+        It holds however the other tags move with it, in every mode, and with the marks. It is in
+        the tag's units, or None for a tag that is scored by its changes, whose shifts are not seen.
         """
-        return least_shifts(self.model)
+        return joint_shifts(self.model)
+
+    @cached_property
+    def sensitivity_alone(self) -> Mapping[Tag, float | None]:
+        """As `sensitivity`, for a tag that shifts while the others stay, as a bad sensor does."""
+        return lone_shifts(self.model)
 
     @property
     def nbytes(self) -> int:
@@ -111,7 +116,9 @@ class Baseline:
         """Return this baseline with more rows taken as normal, less the drift accepted by then."""
         shifted = with_mark(self.model.shifted(shift), self.source.settings, marked)
         unmoved = {name: getattr(self.model, name) for name in ("mean", "bands")}
-        return replace(self, model=replace(shifted.shifted(-shift), **unmoved))
+        model = replace(shifted.shifted(-shift), **unmoved)
+        warnings = self.source.findings.warnings + blinded_by_marks(model, self.source.model)
+        return replace(self, model=model, warnings=warnings)
 
     def without_marks(self) -> "Baseline":
         """Return this baseline as it was fitted."""

@@ -42,7 +42,8 @@ class Annunciator:
     """Opens an alarm after a run of rows over the limit, and closes it after a run well under.
 
     Attributes:
-        pending: The sudden alarm that gathers evidence, from the first row over the limit on.
+        pending: The sudden alarm that gathers evidence, from the first row that is over the limit
+            by itself. The score, being smoothed, may follow only after a spike has gone.
         escalation: What follows it, once it is open.
         drift: The open drift.
         causes: Each tag's summed shares of the recent rows over the limit.
@@ -83,7 +84,7 @@ class Annunciator:
         """Take the row that a detector has scored, and return what is to be announced."""
         counts = self.counts
         notice = None
-        if self.pending is not None or detector.offsets.sudden > 1:
+        if self.pending is not None or detector.offsets.evidence > 0 or detector.offsets.sudden > 1:
             notice = self._follow_sudden(time, detector, settings)
         if self.drift is not None or detector.offsets.average > 1:
             notice = self._follow_drift(time, score, detector, settings) or notice
@@ -101,8 +102,17 @@ class Annunciator:
             self.causes = self.causes / 2
         return notice
 
+    def blame(self, time: float, detector: Detector) -> None:
+        """Add the tags of a row that is over the limit by itself to its alarm, if there is one."""
+        alarm = self.pending or self.drift
+        if alarm is not None:
+            alarm.evidence.add(time, detector, self.causes)
+            if detector.distance > alarm.evidence.farthest:
+                alarm.evidence.farthest = detector.distance
+                alarm.peak_time = time
+
     def gather(self, score: float, verdict: Verdict, detector: Detector) -> None:
-        """Add a row whose score is over the limit to the alarm that it belongs to, if any."""
+        """Add a row whose score is over the limit to its alarm, if there is one."""
         alarm = self.pending or self.drift
         if alarm is None or (alarm is self.pending and detector.offsets.sudden <= 1):
             return
@@ -110,13 +120,7 @@ class Annunciator:
             alarm.peak = score
         if detector.severity > alarm.severity:
             alarm.severity = detector.severity
-        evidence = alarm.evidence
-        if detector.distance > evidence.farthest:
-            evidence.farthest = detector.distance
-            alarm.peak_time = verdict.time
-        if detector.locator.distance > detector.limit or not evidence.votes:
-            evidence.add(verdict.time, detector, self.causes)
-        alarm.fault = evidence.vote(verdict.fault, verdict.candidates, alarm.fault)
+        alarm.fault = alarm.evidence.vote(verdict.fault, verdict.candidates, alarm.fault)
 
     def close_sudden(self, time: float | None, reason: Reason) -> None:
         if self.pending is not None:
@@ -151,9 +155,9 @@ class Annunciator:
                 worse = self.escalation.is_worse(detector.severity, offsets.fresh, settings)
                 return "worse" if worse else None
             offsets.levels[EVIDENCE] = 0
-        elif offsets.sudden > 1:
+        elif offsets.sudden > 1 or offsets.evidence > 0:
             self.pending = self.pending or self._new("sudden", time, detector.limit)
-            counts.run += 1
+            counts.run = counts.run + 1 if offsets.sudden > 1 else 0
             if not is_established(counts.run, offsets.evidence, settings):
                 return None
             self.escalation = Escalation(detector.severity, offsets.fresh)

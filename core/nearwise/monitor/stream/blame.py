@@ -3,6 +3,7 @@
 One tag is tried first, and may be wrong by any amount at each lag. Failing that, tags are given
 standing corrections one after another. Where several have moved together, correcting any one
 of them gains nothing, so the next is chosen by its own distance from its usual level too.
+The first choice can be a healthy tag that two faulty ones both contradict, so others are tried.
 """
 
 import math
@@ -16,13 +17,16 @@ from nearwise.monitor.baseline.model import NormalModel
 from nearwise.monitor.terms import Floats
 
 LARGEST_SET = 32
+# A set of up to so many tags is sought again from so many other first choices.
+RETRIED_SET = 6
+RETRIES = 6
 # A tag joins the set, and stays, only if it accounts for this much distance: three deviations.
 TELLING = 9.0
 # A row is explained once this share of its distance is left, if it is not normal before.
 REMAINDER = 0.05
 # The lines of `Blame.findings`, and of its room to work.
 SHARE, CORRECTION = range(2)
-PULL, WEIGHT, OWN = range(3)
+PULL, OWN, MERIT, PULL_LEFT, WEIGHT_LEFT = range(5)
 MEMBER, SOLVED = range(2)
 
 
@@ -39,7 +43,7 @@ class Blame:
         self.findings = np.zeros((2, tags))
         self._normal = (model.typical + model.limit) / 2
         self._room = (
-            simd.zeros(3, tags, float),
+            simd.zeros(5, tags, float),
             simd.zeros(most, tags, float),
             np.zeros((2 + most, most)),
         )
@@ -101,14 +105,24 @@ def _blame_several(
     """Blame a set of tags or, if none accounts for half the `excess`, each by its own amounts."""
     tags = len(folded)
     for tag in range(tags):
-        work[PULL, tag] = 0.0
+        pull = 0.0
         for place in range(tag, len(gradient), tags):
-            work[PULL, tag] += gradient[place]
+            pull += gradient[place]
         present = findings[SHARE, tag] >= 0
-        work[WEIGHT, tag] = folded[tag, tag] if present else 0.0
-        work[OWN, tag] = centered[tag] ** 2 * inverse_variances[tag] if present else 0.0
-        findings[SHARE, tag] = max(findings[SHARE, tag], 0.0) + work[OWN, tag]
-    count, explained = _choose(excess, folded, work, factor, small)
+        own = centered[tag] ** 2 * inverse_variances[tag]
+        work[PULL, tag] = pull
+        work[OWN, tag] = own if present else -math.inf
+        work[MERIT, tag] = pull * pull / folded[tag, tag] + own if present else -1.0
+        findings[SHARE, tag] = findings[SHARE, tag] + own if present else 0.0
+    first = _take_best(work[MERIT], tags)
+    count, explained = _choose(first, len(factor), excess, folded, work, factor, small)
+    if 2 < count <= RETRIED_SET:
+        for _ in range(RETRIES):
+            other = _take_best(work[MERIT], tags)
+            size, gain = _choose(other, count - 1, excess, folded, work, factor, small)
+            if gain >= excess:
+                first, count = other, size
+        count, explained = _choose(first, count, excess, folded, work, factor, small)
     if 2 * explained >= excess:
         _weigh(count, factor, small, findings)
     total = 1e-300
@@ -119,22 +133,29 @@ def _blame_several(
 
 
 @inline_kernel
+def _take_best(merits: Floats, tags: int) -> int:
+    """The tag of most merit that has not been taken, or -1."""
+    best = 0
+    for tag in range(tags):
+        if merits[tag] > merits[best]:
+            best = tag
+    merit = merits[best]
+    merits[best] = -1.0
+    return best if merit >= 0 else -1
+
+
+@kernel
 def _choose(
-    excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
+    best: int, most: int, excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
 ) -> tuple[int, float]:
-    """Take tags into the set by a pivoted Cholesky factorisation. Return how many, and the gain."""
-    pull, weight, own = work[PULL], work[WEIGHT], work[OWN]
+    """Take `best` and further tags, by a pivoted Cholesky factorisation: how many, and the gain."""
+    pull, weight, own = work[PULL_LEFT], work[WEIGHT_LEFT], work[OWN]
+    for tag in range(len(folded)):
+        pull[tag] = work[PULL, tag]
+        weight[tag] = folded[tag, tag]
     count = 0
     explained = 0.0
-    while count < len(factor) and explained < excess:
-        best, most = -1, TELLING if count else 0.0
-        for tag in range(len(folded)):
-            if weight[tag] > 1e-12 * folded[tag, tag]:
-                merit = pull[tag] * pull[tag] / weight[tag] + own[tag]
-                if merit > most:
-                    best, most = tag, merit
-        if best < 0:
-            break
+    while best >= 0 and count < most and explained < excess:
         line = factor[count]
         simd.copy(folded[best], line)
         for earlier in range(count):
@@ -149,6 +170,13 @@ def _choose(
         small[MEMBER, count], small[SOLVED, count] = best, solved
         explained += solved * solved
         count += 1
+        best = -1
+        highest = TELLING
+        for tag in range(len(folded)):
+            if weight[tag] > 1e-12 * folded[tag, tag]:
+                merit = pull[tag] * pull[tag] / weight[tag] + own[tag]
+                if merit > highest:
+                    best, highest = tag, merit
     return count, explained
 
 

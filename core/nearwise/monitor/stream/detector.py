@@ -27,7 +27,7 @@ from nearwise.monitor.baseline.signals import (
 )
 from nearwise.monitor.settings import MonitorSettings
 from nearwise.monitor.stream import blame
-from nearwise.monitor.stream.drift import Offsets
+from nearwise.monitor.stream.drift import SIZE, Offsets
 from nearwise.monitor.stream.sensors import (
     ANCHOR,
     BIAS,
@@ -76,6 +76,7 @@ class Detector:
         severity: Its smoothed score over the limit, with no cap.
         missing, frozen: As in a `Verdict`.
         discounted: Whether it is a sudden change on top of a drift, and is told apart from that.
+        is_loud: Whether it is over the limit by itself, less that drift.
         bias, energy: The running mean of each tag's surprise, given all else, and of its square.
             They are a fault's *signature*: which tags keep disagreeing, and which way.
     """
@@ -107,6 +108,7 @@ class Detector:
         self.contributions = np.zeros((3, tags))
         self.largest = np.zeros((REPORTED_TAGS, 4))
         self.distance = self.severity = 0.0
+        self.is_loud = False
         self.missing: tuple[Tag, ...] = ()
         self.frozen: tuple[Tag, ...] = ()
         self.reset()
@@ -189,7 +191,9 @@ class Detector:
         locator.place(holes)
         leeway = self.standardizer.leeway
         self.distance = locator.distance / leeway
-        offsets.follow(locator, leeway, in_alarm)
+        if self.distance > self.limit and offsets.levels[SIZE] > TELLING_OFFSET:
+            locator.relocate(offsets.slow, holes)
+        offsets.follow(locator, self.distance, leeway, in_alarm)
         discounted = offsets.size > TELLING_OFFSET and (in_alarm or offsets.evidence > 0)
         if discounted:
             locator.discount(offsets.slow)
@@ -197,6 +201,7 @@ class Detector:
                 self.bias[:] = 0
                 self.energy[:] = 1
         self.discounted = discounted
+        self.is_loud = locator.distance > self.limit * leeway
         score, self.severity = _smooth(
             self.distance,
             self.limit,

@@ -20,7 +20,7 @@ FAST_SHARE, FEWEST_FAST_ROWS = 0.01, 5
 # One row adds to the evidence of a sudden change at most as a distance of this many limits.
 EVIDENCE_CAP = 4.0
 SLOW, FAST, PULL = range(3)
-SUDDEN, EVIDENCE, AVERAGE = range(3)
+SUDDEN, EVIDENCE, AVERAGE, SIZE = range(4)
 
 
 class Offsets:
@@ -30,7 +30,7 @@ class Offsets:
         rows: About how many rows the slow offset averages over.
         lines: The slow and the fast offsets, padded, and room to work.
         both, slow: Views of the two, and of the first.
-        levels: What carries over of `sudden`, `evidence` and `average`.
+        levels: What carries over of `sudden`, `evidence`, `average` and `size`.
         sudden: The smoothed lesser of the distances with and without the slow offset.
         evidence: The sum of that distance's excess over the limit, since the sum was last 0.
         average: The slow average of the capped distance, over the rows that the offset followed.
@@ -47,12 +47,12 @@ class Offsets:
         self.lines = simd.zeros(3, len(model.watched), float)
         self.both = self.lines[:PULL, : len(model.watched)]
         self.slow = self.both[SLOW]
-        self.levels = np.zeros(3)
+        self.levels = np.zeros(4)
         self.sudden = self.evidence = self.average = self.fresh = self.size = 0.0
         self.reset()
 
     def reset(self) -> None:
-        self.lines[:] = 0
+        self.lines[:] = self.levels[SIZE] = 0
         self.levels[AVERAGE] = self._typical
         self.restart()
 
@@ -64,6 +64,7 @@ class Offsets:
     def seed(self, offsets: Floats, folded: Floats) -> None:
         self.both[:] = offsets
         size = float(offsets @ folded[:, : len(offsets)] @ offsets) / self._limit
+        self.levels[SIZE] = size
         self.levels[AVERAGE] = min(self._typical + size, CAP)
 
     def rebase(self, moves: Floats) -> None:
@@ -71,10 +72,14 @@ class Offsets:
         self.both -= moves
         self.levels[AVERAGE] = self._typical
 
-    def follow(self, locator: Locator, leeway: float, held: bool) -> None:
-        """Take the row that was just measured. The slow offset is `held` during a sudden alarm."""
+    def follow(self, locator: Locator, least: float, leeway: float, held: bool) -> None:
+        """Take the row that was just measured, and its `least` distance from any region.
+
+        The slow offset is `held` during a sudden alarm.
+        """
         marginal = locator.marginal
         self.sudden, self.evidence, self.average, self.fresh, self.size = _follow(
+            least / self._limit,
             locator.distance,
             locator.centered,
             locator.gradient,
@@ -98,6 +103,7 @@ def _squared(offset: Floats, folded: Floats) -> float:
 
 @kernel
 def _follow(
+    least: float,
     distance: float,
     centered: Floats,
     gradient: Floats,
@@ -119,16 +125,16 @@ def _follow(
     for start in range(tags, len(gradient), tags):
         for tag in range(tags):
             pull[tag] += gradient[start + tag]
-    size = _squared(slow, folded) / limit
+    size = levels[SIZE] = _squared(slow, folded) / limit
     raw = distance / limit
-    step = max(min(raw, raw - 2 * simd.dot(slow, pull) / limit + size), 0.0)
+    step = max(min(least, raw - 2 * simd.dot(slow, pull) / limit + size), 0.0)
     less_fast = raw + (_squared(fast, folded) - 2 * simd.dot(fast, pull)) / limit
 
     sudden = levels[SUDDEN] = kept * levels[SUDDEN] + (1 - kept) * min(step, CAP)
     evidence = levels[EVIDENCE] = max(levels[EVIDENCE] + min(step, EVIDENCE_CAP) - 1, 0.0)
     if held or sudden > 1 or evidence > 0:
         slow_rate = 0.0
-    levels[AVERAGE] += slow_rate * (min(raw, CAP) - levels[AVERAGE])
+    levels[AVERAGE] += slow_rate * (min(least, CAP) - levels[AVERAGE])
     for tag in range(tags):
         if not holes[tag]:
             slow[tag] += slow_rate * (centered[tag] - slow[tag])

@@ -59,7 +59,7 @@ class Candidate(NamedTuple):
 
 @dataclass(eq=False)
 class Evidence:
-    """Sums over an alarm's rows over the limit.
+    """Sums over an alarm's rows that are over the limit.
 
     Every row counts alike: the farthest is often a transient that involves all tags.
     """

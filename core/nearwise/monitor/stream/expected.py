@@ -54,3 +54,17 @@ def expectations(model: NormalModel, rows: Floats) -> Expectations:
         return np.where(model.differenced, np.nan, means + scales * signals)
 
     return Expectations(readings(fitting), readings(centers))
+
+
+def standing_offsets(model: NormalModel, rows: Floats) -> Floats:
+    """How far each tag that moves is from its usual level in most of these rows.
+
+    Offsets that are well within the normal noise are no drift, and count as 0.
+    """
+    deviations = rows[:, : len(model.watched)] - expectations(model, rows).centers
+    known = [column[~np.isnan(column)] for column in deviations.T[: len(model.tags)]]
+    offsets = np.zeros(len(model.watched))
+    offsets[: len(known)] = [np.median(column) if len(column) else 0.0 for column in known]
+    signals = offsets / model.scale
+    size = signals @ model.regions[0].whole.folded[:, : len(signals)] @ signals
+    return offsets if size > (model.limit - model.typical) / 2 else np.zeros(len(offsets))

@@ -109,13 +109,15 @@ class Stream:
             return Verdict(time, "no_baseline")
         if self._shifts.starts:
             self._follow_shifts(time, last)
-        detector, annunciator = self.detector, self.annunciator
-        limit = detector.limit
         if self.settings.running is not None:
-            if unscored := self._follow_running(row, time, detector):
+            if unscored := self._follow_running(row, time, self.detector):
                 return unscored
             row = row[: len(self._model.columns)]
+        return self._judge(name, row, time, self.detector)
 
+    def _judge(self, name: Namer, row: Floats, time: float, detector: Detector) -> Verdict:
+        annunciator = self.annunciator
+        limit = detector.limit
         score = detector.step(row, annunciator.escalation is not None)
         state: State = "no_data"
         fault = notice = severity = None
@@ -127,8 +129,13 @@ class Stream:
             state = (
                 "alarm" if annunciator.escalation else "drift" if annunciator.drift else "normal"
             )
-            if score > limit or state != "normal":
+            is_named = score > limit or state != "normal"
+            is_loud = detector.is_loud or notice == "drift"
+            if is_named or is_loud:
                 detector.explain()
+            if is_loud:
+                annunciator.blame(time, detector)
+            if is_named:
                 fault, candidates = name(detector)
                 tags = largest_parts(detector, time)
         verdict = Verdict(

@@ -74,7 +74,7 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
         detector = stream.move_to(shift)
     require(arrays["filters"].shape == detector.state.shape, "filters")
     offsets = stored_floats(arrays, "offsets", (2, len(tags)), MODEST)
-    levels = stored_floats(arrays, "levels", (3,), MODEST)
+    levels = stored_floats(arrays, "levels", (4,), FINITE)
     explained = detector.standardizer.explained
     if detector.model.inputs:
         require(arrays["explained"].shape == explained.shape, "inputs")

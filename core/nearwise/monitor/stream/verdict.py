@@ -20,7 +20,7 @@ class Alarm:
 
     Attributes:
         id: Its number, from 1.
-        start: The time at which the score went over the limit, or a drift was announced.
+        start: The time of its first row over the limit, or at which a drift was announced.
         end: The time at which it closed, or None while it is open.
         limit: The limit that it passed.
         peak: The highest score.
