@@ -155,12 +155,12 @@ def test_a_mark_of_a_blip_does_not_take_in_the_drift_beneath_it(drifted, before)
 
 def test_a_year_of_seasons_leaves_the_relations_between_tags_tight():
     def year(seed, hot=0):
-        rng, hours = np.random.default_rng(seed), np.arange(0, 8760, 2)
+        rng, hours = np.random.default_rng(seed), np.arange(0, 8760, 6)
         air = 15 - 10 * np.cos(2 * np.pi * hours / 8760) + rng.normal(size=len(hours))
         return np.c_[air, air + 40 + hot + rng.normal(0, 0.5, len(hours))]
 
     monitor = ProcessMonitor()
-    assert monitor.fit_baseline(year(0)).drifting == ()
+    assert monitor.fit_baseline(year(0), 3600 * np.arange(0, 8760, 6)).drifting == ()
     assert np.mean([v.state == "normal" for v in monitor.observe_many(year(1))]) > 0.98
     assert {v.state for v in monitor.observe_many(year(2, hot=5))[10:]} == {"alarm"}
 

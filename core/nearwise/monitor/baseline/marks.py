@@ -32,7 +32,9 @@ COVERED = 0.9
 WORTH_SPLITTING = 10
 # An alarm that has closed by itself ends in about so many rows at rest.
 RESTING_ROWS = range(8, 25)
-# The multiples of the marked rows' own covariance that a region may take.
+# A region takes on its rows' own variance up to this many times the mode's, as room to wander,
+WANDERING = 16.0
+# and beyond that only the least of these multiples of it that will do.
 WIDTHS = np.geomspace(1e-3, 1e3, 61)
 
 
@@ -42,14 +44,14 @@ class _Cloud(NamedTuple):
     Attributes:
         rows: Their places.
         mode: The one nearest to them.
-        width: The multiple of their own covariance.
-        room: The log of the region's volume over the mode's.
+        axes: What they add to its covariance is `axes' axes`.
+        room: The log of the region's volume over what wandering alone may take.
         side: Which of them lie beyond their mean, along their longest axis.
     """
 
     rows: Integers
     mode: Region
-    width: float
+    axes: Floats
     room: float
     side: Flags
 
@@ -65,8 +67,7 @@ def with_mark(model: NormalModel, settings: MonitorSettings, marked: Recording) 
     marks = list(model.regions[model.modes :])
     for cloud in _clouds(model, windows, np.flatnonzero(loud)):
         members = cloud.mode.gaussian.fill(windows[cloud.rows])
-        own = np.atleast_2d(np.cov(members.T, bias=True))
-        covariance = cloud.mode.gaussian.covariance() + cloud.width * own
+        covariance = cloud.mode.gaussian.covariance() + cloud.axes.T @ cloud.axes
         gaussian = Gaussian.from_moments(members.mean(axis=0), covariance)
         marks.append(Region(gaussian, bands_of(levels[cloud.rows], cloud.mode.bands)))
     while len(marks) > most_regions(windows.shape[1], MOST_REGIONS):
@@ -147,14 +148,19 @@ def _cloud(model: NormalModel, windows: Floats, rows: Integers) -> _Cloud:
     members = windows[rows]
     modes = model.regions[: model.modes]
     mode = min(modes, key=lambda mode: mode.gaussian.distances(members).mean())
-    whitened = mode.gaussian.fill(members) @ np.linalg.cholesky(mode.gaussian.precision)
-    axes, lengths, _ = np.linalg.svd(whitened - whitened.mean(axis=0), full_matrices=False)
-    variances = 1 + np.outer(lengths**2 / len(rows), WIDTHS)
-    distances = (axes * lengths) ** 2 @ (1 / variances) / model.limit
+    factor = np.linalg.cholesky(mode.gaussian.precision)
+    whitened = mode.gaussian.fill(members) @ factor
+    places, lengths, axes = np.linalg.svd(whitened - whitened.mean(axis=0), full_matrices=False)
+    own = lengths[:, None] ** 2 / len(rows)
+    added = np.maximum(own * WIDTHS, np.minimum(own, WANDERING))
+    distances = (places * lengths) ** 2 @ (1 / (1 + added)) / model.limit
     enough = (np.quantile(distances, COVERED, axis=0) <= QUIET) & (distances.max(axis=0) <= CAP)
-    choice = enough.argmax() if enough.any() else -1
-    room = np.log(variances[:, choice]).sum() / 2
-    return _Cloud(rows, mode, WIDTHS[choice], room, axes[:, 0] > 0)
+    variances = added[:, enough.argmax() if enough.any() else -1]
+    if rows[-1] == len(windows) - 1:  # The state goes on after the mark, and may well go further.
+        variances = np.maximum(variances, own[:, 0])
+    axes = np.linalg.solve(factor.T, axes.T * np.sqrt(variances)).T
+    room = np.log1p((variances - WANDERING).clip(0) / (1 + WANDERING)).sum() / 2
+    return _Cloud(rows, mode, axes, room, places[:, 0] > 0)
 
 
 def _merge_nearest(marks: list[Region], metric: Gaussian) -> None:

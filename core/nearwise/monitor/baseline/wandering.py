@@ -12,7 +12,7 @@ SLOW_SHARE = 0.2
 # It has shown its range once it has given this many independent samples.
 ENOUGH_SAMPLES = 15
 # A baseline of so many rows, or seconds, has shown which tags wander together.
-LONG_ROWS = 2000
+LONG_ROWS = 5000
 LONG_SECONDS = 7 * 86_400
 # Its slow directions get up to this many times the deviation that they have shown.
 MOST_WIDENING = 2.0

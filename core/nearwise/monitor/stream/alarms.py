@@ -16,6 +16,8 @@ from nearwise.monitor.terms import Label, Tag
 # The share of time in alarm is taken over about this many recent rows, and from this many on.
 RECENT_ROWS = 2000
 FEWEST_ROWS = 200
+# A score that stays over the limit for this share of the slow offset's rows is a drift too.
+DRIFT_RUN = 0.2
 
 
 @dataclass(slots=True)
@@ -86,7 +88,7 @@ class Annunciator:
         notice = None
         if self.pending is not None or detector.offsets.evidence > 0 or detector.offsets.sudden > 1:
             notice = self._follow_sudden(time, detector, settings)
-        if self.drift is not None or detector.offsets.average > 1:
+        if self.drift is not None or score > detector.limit:
             notice = self._follow_drift(time, score, detector, settings) or notice
         else:
             counts.drift_run = 0
@@ -102,9 +104,9 @@ class Annunciator:
             self.causes = self.causes / 2
         return notice
 
-    def blame(self, time: float, detector: Detector) -> None:
+    def blame(self, time: float, detector: Detector, notice: Notice | None) -> None:
         """Add the tags of a row that is over the limit by itself to its alarm, if there is one."""
-        alarm = self.pending or self.drift
+        alarm = self.drift if notice == "drift" else self.pending or self.drift
         if alarm is not None:
             alarm.evidence.add(time, detector, self.causes)
             if detector.distance > alarm.evidence.farthest:
@@ -113,13 +115,18 @@ class Annunciator:
 
     def gather(self, score: float, verdict: Verdict, detector: Detector) -> None:
         """Add a row whose score is over the limit to its alarm, if there is one."""
-        alarm = self.pending or self.drift
-        if alarm is None or (alarm is self.pending and detector.offsets.sudden <= 1):
+        severity = detector.severity
+        if detector.offsets.sudden > 1:
+            alarm = self.pending
+        else:
+            alarm = self.drift
+            severity = min(severity, 1 + detector.offsets.size)  # A spike is no part of a drift.
+        if alarm is None:
             return
         if score > alarm.peak:
             alarm.peak = score
-        if detector.severity > alarm.severity:
-            alarm.severity = detector.severity
+        if severity > alarm.severity:
+            alarm.severity = severity
         alarm.fault = alarm.evidence.vote(verdict.fault, verdict.candidates, alarm.fault)
 
     def close_sudden(self, time: float | None, reason: Reason) -> None:
@@ -173,10 +180,11 @@ class Annunciator:
         """A drift is announced only on a row over the limit that is no sudden change."""
         counts, offsets = self.counts, detector.offsets
         severity = score / detector.limit
-        shows = severity > 1 and self.pending is None
+        shows = severity > 1 and offsets.sudden <= 1 and self.escalation is None
         if self.drift is None:
-            counts.drift_run = counts.drift_run + 1 if severity > 1 else 0
-            if not shows or counts.drift_run < settings.open_after:
+            counts.drift_run = counts.drift_run + 1 if self.escalation is None else 0
+            lasts = offsets.average > 1 or counts.drift_run >= DRIFT_RUN * offsets.rows
+            if not (shows and lasts and counts.drift_run >= settings.open_after):
                 return None
             self.drift = self._new("drift", time, detector.limit)
             counts.drift_run = 0

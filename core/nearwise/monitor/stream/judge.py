@@ -109,11 +109,14 @@ class Stream:
             return Verdict(time, "no_baseline")
         if self._shifts.starts:
             self._follow_shifts(time, last)
+        unscored = None
         if self.settings.running is not None:
-            if unscored := self._follow_running(row, time, self.detector):
-                return unscored
+            unscored = self._follow_running(row, time, self.detector)
             row = row[: len(self._model.columns)]
-        return self._judge(name, row, time, self.detector)
+        verdict = unscored or self._judge(name, row, time, self.detector)
+        if self._shifts.starts:
+            self._follow_shifts(self._next_instant(), time)
+        return verdict
 
     def _judge(self, name: Namer, row: Floats, time: float, detector: Detector) -> Verdict:
         annunciator = self.annunciator
@@ -134,7 +137,7 @@ class Stream:
             if is_named or is_loud:
                 detector.explain()
             if is_loud:
-                annunciator.blame(time, detector)
+                annunciator.blame(time, detector, notice)
             if is_named:
                 fault, candidates = name(detector)
                 tags = largest_parts(detector, time)
