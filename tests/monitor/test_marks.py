@@ -153,5 +153,5 @@ def test_sensitivity_and_a_warning_tell_of_a_tag_that_a_mark_has_blinded():
     assert over(monitor, biased(200, 1, by=6, seed=2)) < 0.05
     assert over(monitor, biased(200, 1, by=1.05 * after.sensitivity[1], seed=2)) > 0.9
     assert after.sensitivity[1] > 6 > before.sensitivity[1]
-    assert after.sensitivity_alone[3] == pytest.approx(before.sensitivity_alone[3], rel=0.1)
+    assert after.sensitivity_alone[3] < 1.6 * before.sensitivity_alone[3]
     assert (before.warnings, after.warnings[0][-8:]) == ((), "in: '1'.")

@@ -86,7 +86,7 @@ def test_a_short_alarm_that_is_marked_goes(monitor):
     monitor.send(rows)
     monitor.set_baseline(0, 349)
     alarm = alarm_at(monitor, 409)
-    assert alarm["start"] > iso(400)
+    assert alarm["start"] == iso(400)
     monitor("POST", "/labels", {"alarm": alarm["id"], "normal": True}, 201)
     monitor.rescore()
     assert alarm_at(monitor, 409) is None
