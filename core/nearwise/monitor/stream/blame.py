@@ -3,7 +3,9 @@
 One tag is tried first, and may be wrong by any amount at each lag. Failing that, tags are given
 standing corrections one after another. Where several have moved together, correcting any one
 of them gains nothing, so the next is chosen by its own distance from its usual level too.
-The first choice can be a healthy tag that two faulty ones both contradict, so others are tried.
+Tags that have left their usual levels are tried before all others: when a line stops, its few
+still tags could be "corrected" to fit too. Among all tags, the first choice can be a healthy one
+that two faulty ones both contradict, so others are tried.
 """
 
 import math
@@ -22,6 +24,8 @@ RETRIED_SET = 6
 RETRIES = 6
 # A tag joins the set, and stays, only if it accounts for this much distance: three deviations.
 TELLING = 9.0
+# A tag has left its usual level at this much distance of its own: two deviations.
+MOVED = 4.0
 # A row is explained once this share of its distance is left, if it is not normal before.
 REMAINDER = 0.05
 # The lines of `Blame.findings`, and of its room to work.
@@ -114,15 +118,14 @@ def _blame_several(
         work[OWN, tag] = own if present else -math.inf
         work[MERIT, tag] = pull * pull / folded[tag, tag] + own if present else -1.0
         findings[SHARE, tag] = findings[SHARE, tag] + own if present else 0.0
-    first = _take_best(work[MERIT], tags)
-    count, explained = _choose(first, len(factor), excess, folded, work, factor, small)
-    if 2 < count <= RETRIED_SET:
-        for _ in range(RETRIES):
-            other = _take_best(work[MERIT], tags)
-            size, gain = _choose(other, count - 1, excess, folded, work, factor, small)
-            if gain >= excess:
-                first, count = other, size
-        count, explained = _choose(first, count, excess, folded, work, factor, small)
+    farthest = 0
+    for tag in range(tags):
+        if work[OWN, tag] > work[OWN, farthest]:
+            farthest = tag
+    first = farthest if work[OWN, farthest] > MOVED else -1
+    count, explained = _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
+    if explained < excess:
+        count, explained = _choose_among_all(excess, folded, work, factor, small)
     if 2 * explained >= excess:
         _weigh(count, factor, small, findings)
     total = 1e-300
@@ -130,6 +133,22 @@ def _blame_several(
         total += findings[SHARE, tag]
     for tag in range(tags):
         findings[SHARE, tag] /= total
+
+
+@kernel
+def _choose_among_all(
+    excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
+) -> tuple[int, float]:
+    first = _take_best(work[MERIT], len(folded))
+    count, explained = _choose(first, len(factor), 0.0, excess, folded, work, factor, small)
+    if not 2 < count <= RETRIED_SET:
+        return count, explained
+    for _ in range(RETRIES):
+        other = _take_best(work[MERIT], len(folded))
+        size, gain = _choose(other, count - 1, 0.0, excess, folded, work, factor, small)
+        if gain >= excess:
+            first, count = other, size
+    return _choose(first, count, 0.0, excess, folded, work, factor, small)
 
 
 @inline_kernel
@@ -146,7 +165,14 @@ def _take_best(merits: Floats, tags: int) -> int:
 
 @kernel
 def _choose(
-    best: int, most: int, excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
+    best: int,
+    most: int,
+    least_own: float,
+    excess: float,
+    folded: Floats,
+    work: Floats,
+    factor: Floats,
+    small: Floats,
 ) -> tuple[int, float]:
     """Take `best` and further tags, by a pivoted Cholesky factorisation: how many, and the gain."""
     pull, weight, own = work[PULL_LEFT], work[WEIGHT_LEFT], work[OWN]
@@ -173,7 +199,7 @@ def _choose(
         best = -1
         highest = TELLING
         for tag in range(len(folded)):
-            if weight[tag] > 1e-12 * folded[tag, tag]:
+            if own[tag] >= least_own and weight[tag] > 1e-12 * folded[tag, tag]:
                 merit = pull[tag] * pull[tag] / weight[tag] + own[tag]
                 if merit > highest:
                     best, highest = tag, merit
