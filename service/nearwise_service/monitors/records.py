@@ -8,20 +8,24 @@ any, as compressed JSON. A verdict is stored without its alarm, which is found b
 import math
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from nearwise import monitor as library
 from nearwise.data.features import NamedMatrix
 from nearwise.data.times import iso
 from nearwise_service.errors import Damaged
+from nearwise_service.monitors import views
 from nearwise_service.schemas.monitors.answers import Verdict
 from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store import History, Record
+from nearwise_service.store.history import as_record
 
 READINGS = "readings"  # By time.
 EVENTS = "events"  # A run of events, by the number of its last.
@@ -35,6 +39,10 @@ READING_FORMAT = 2
 CHECKSUM = struct.Struct("<I")
 # The encoding and the count of the values; the state; the score, limit and severity, or NaN.
 HEAD = struct.Struct("<BIB3d")
+JUDGED = struct.Struct("<B3d")  # The part of that which a rescore changes.
+# Where a reading's record has its format with its encoding and count, and where its values begin.
+LAYOUT = slice(CHECKSUM.size, CHECKSUM.size + 6)
+VALUES_AT = CHECKSUM.size + 1 + HEAD.size
 STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off", "drift")
 NUMBERS = ("score", "limit", "severity")
 # Each encoding is used only for a reading whose values it gives back exactly. A decimal is a word
@@ -43,6 +51,7 @@ FLOAT64, FLOAT32, DECIMAL = range(3)
 DTYPES = (np.dtype("<f8"), np.dtype("<f4"), np.dtype("<i4"))
 MOST_DIGITS = 2**27 - 1
 MISSING = -(2**31)
+WINDOW_BITS = 10  # Of the compression. A verdict is short, and a wide window is slow to set up.
 POWERS = np.array([float(10**places) for places in range(16)])
 # The rest of a verdict, with the values that need not be stored.
 REST: dict[str, Any] = {
@@ -70,7 +79,7 @@ class Reading(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> "Reading":
         (encoding, _, state, *numbers), encoded, rest = _parts(record)
-        values = _decoded(encoded, encoding)
+        values = _decoded(np.frombuffer(encoded, DTYPES[encoding]), encoding)
         if not state:
             return cls(record.key, values, None)
         verdict = {"time": iso(record.key), "state": STATES[state], **REST}
@@ -89,24 +98,53 @@ def reading_records(readings: Sequence[Reading]) -> list[Record]:
     for (key, _, verdict), encoding, row in zip(readings, *_encoded(values), strict=True):
         payload = HEAD.pack(encoding, width, *_head_of(verdict)) + row
         if verdict is not None and any(map(verdict.get, REST)):
-            rest = {name: value for name, value in verdict.items() if value and name in REST}
-            payload += zlib.compress(orjson.dumps(rest), 1)
+            payload += _rest_of(verdict)
         records.append(sealed(key, payload, READING_FORMAT))
     return records
 
 
+def rejudged(records: Sequence[Record], verdicts: Sequence[library.Verdict]) -> list[Record]:
+    """Records that have been checked, with other verdicts. Their values and estimates stay."""
+    renewed = []
+    for (key, data), verdict in zip(records, verdicts, strict=True):
+        layout = data[LAYOUT]
+        end = _values_end(layout)
+        score = math.nan if verdict.score is None else verdict.score
+        severity = math.nan if verdict.severity is None else verdict.severity
+        judged = JUDGED.pack(STATES.index(verdict.state), score, verdict.limit, severity)
+        content = layout + judged + data[VALUES_AT:end]
+        # Tags, candidates and notices come only with a fault.
+        flagged = verdict.fault is not None or verdict.missing or verdict.frozen or verdict.outside
+        if flagged or len(data) > end:
+            shown = views.shown_verdict(verdict, iso(key))
+            shown["estimates"] = _estimates_in(data[end:])
+            content += _rest_of(shown)
+        renewed.append(as_record((key, CHECKSUM.pack(zlib.crc32(content)) + content)))
+    return renewed
+
+
 def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
     """Decode many readings at once. A tag that came later than a reading is missing from it."""
-    severities = []
+    stored = [data for _, data in records]
+    checksums = np.array([zlib.crc32(data[4:]) for data in stored], CHECKSUM.format)
+    if checksums.tobytes() != b"".join([data[:4] for data in stored]):
+        for record in records:
+            payload_of(record, READING_FORMAT)  # It says which is damaged.
+    severities = np.empty(len(records))
     values = np.full((len(records), tags), np.nan)
-    alike = defaultdict[tuple[int, int], dict[int, bytes]](dict)
-    for row, ((encoding, count, *_, severity), encoded, _) in enumerate(map(_parts, records)):
-        alike[encoding, count][row] = encoded
-        severities.append(severity)
-    for (encoding, count), rows in alike.items():
-        decoded = _decoded(b"".join(rows.values()), encoding).reshape(len(rows), count)
-        values[list(rows), :count] = decoded[:, :tags]
-    return np.array(severities), values
+    layouts = [data[LAYOUT] for data in stored]
+    order = sorted(range(len(records)), key=layouts.__getitem__)
+    for _, alike in groupby(order, layouts.__getitem__):
+        rows = list(alike)
+        (encoding, count, *_), encoded, _ = _parts(records[rows[0]])
+        severity_and_values = slice(VALUES_AT - 8, VALUES_AT + len(encoded))
+        joined = b"".join([stored[row][severity_and_values] for row in rows])
+        fields = np.frombuffer(
+            joined, [("severity", "<f8"), ("values", DTYPES[encoding], (count,))]
+        )
+        severities[rows] = fields["severity"]
+        values[rows, :count] = _decoded(fields["values"][:, :tags], encoding)
+    return severities, values
 
 
 def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
@@ -161,10 +199,11 @@ def _encoded(values: Floats) -> tuple[list[int], list[bytes]]:
     return chosen, [forms[encoding][row].tobytes() for row, encoding in enumerate(chosen)]
 
 
-def _decoded(data: bytes, encoding: int) -> Floats:
-    values: NDArray[Any] = np.frombuffer(data, DTYPES[encoding])
+def _decoded(values: NDArray[Any], encoding: int) -> Floats:
     if encoding == DECIMAL:
-        return np.where(values == MISSING, np.nan, (values >> 4) / POWERS[values & 15])
+        decoded: Floats = (values >> 4) / POWERS.take(values & 15)
+        decoded[values == MISSING] = np.nan
+        return decoded
     return values.astype(float)
 
 
@@ -178,6 +217,22 @@ def _head_of(verdict: Verdict | None) -> tuple[int, float, float, float]:
         math.nan if verdict["limit"] is None else verdict["limit"],
         math.nan if verdict["severity"] is None else verdict["severity"],
     )
+
+
+@lru_cache
+def _values_end(layout: bytes) -> int:
+    _, encoding, count = struct.unpack("<BBI", layout)
+    return VALUES_AT + int(count * DTYPES[encoding].itemsize)
+
+
+def _rest_of(verdict: Verdict) -> bytes:
+    rest = {name: value for name, value in verdict.items() if value and name in REST}
+    return zlib.compress(orjson.dumps(rest), 1, WINDOW_BITS) if rest else b""
+
+
+def _estimates_in(rest: bytes) -> dict[str, Any]:
+    text = zlib.decompress(rest) if rest else b""
+    return orjson.loads(text).get("estimates", {}) if b"estimates" in text else {}
 
 
 def _parts(record: Record) -> tuple[tuple[Any, ...], bytes, bytes]:

@@ -1,16 +1,19 @@
 """Judge stored readings again, a step at a time, while live ones keep arriving.
 
-A step judges some hundred readings on a copy of the monitor, outside its queue. A short write then
+A step judges some thousand readings on a copy of the monitor, outside its queue. A short write then
 stores their verdicts, puts the alarms that have closed in place of the old ones, and logs how far
 the rescore has come, so any worker can carry on from there. If the last step reaches the newest
 reading, the live stream continues from where the rescore stands.
 """
 
 import asyncio
+from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+
+import numpy as np
 
 from nearwise.data.times import iso
 from nearwise.monitor import ProcessMonitor
@@ -20,13 +23,14 @@ from nearwise_service.monitors.alarms import leading_tag, span_of
 from nearwise_service.monitors.journal import Journal, follows
 from nearwise_service.monitors.records import (
     READINGS,
+    Floats,
     Reading,
-    reading_records,
+    rejudged,
     stored_tags,
     table_of,
 )
 from nearwise_service.monitors.resource import Monitor, Rescore
-from nearwise_service.monitors.views import found_alarm, judge
+from nearwise_service.monitors.views import found_alarm
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.runtime.resource import Command
@@ -35,8 +39,8 @@ from nearwise_service.schemas.monitors.answers import Alarm, Description, FoundA
 from nearwise_service.schemas.monitors.times import ALWAYS, Span
 from nearwise_service.store import History, PendingHistory, Record
 
-STEP_READINGS = 1000
-STEP_VALUES = 50_000
+STEP_READINGS = 4000
+STEP_VALUES = 200_000
 # A warm-up must let the offsets settle, which takes a share of the baseline's rows.
 WARM_UP_SHARE = 0.3
 FEWEST_WARM_UP_READINGS = 200
@@ -51,13 +55,15 @@ class Step:
     Attributes:
         records: The readings that were next, as they were stored.
         readings: Those of them that were judged, with their new verdicts.
+        severities: Those of the new verdicts.
         carried: The alarms that were open before the first.
         closed: The alarms that have closed since.
         process: What has judged them.
     """
 
     records: list[Record]
-    readings: list[Reading]
+    readings: list[Record]
+    severities: Floats
     carried: list[FoundAlarm]
     closed: list[FoundAlarm]
     process: ProcessMonitor
@@ -140,18 +146,21 @@ def next_step(trial: Monitor, history: History) -> Step:
         process.restart()
     else:
         process.resume(rescore.stream, rescore.arrays)
-    step = Step(_upcoming(trial, history), [], _open_alarms(process), [], process)
-    rows = table_of(stored_tags(history), step.records)
-    keys = [record.key for record in step.records]
-    judged = judge(process, keys, rows)
-    for (key, _, old), values in zip(map(Reading.of, step.records), rows.values, strict=True):
-        if key > rescore.end and not process.open_alarms:
-            break
-        _, verdict, news = next(judged)
-        verdict["estimates"] = {} if old is None else old["estimates"]
-        step.readings.append(Reading(key, values, verdict))
-        step.closed.extend(alarm for alarm in news if alarm["end"] is not None)
-    return step
+    carried = _open_alarms(process)
+    seen = {alarm.id: alarm for alarm in process.open_alarms}
+    records = _upcoming(trial, history)
+    keys = [key for key, _ in records]
+    each = process.observe_each(table_of(stored_tags(history), records), np.divide(keys, 1e6))
+    verdicts = list(islice(each, bisect_right(keys, rescore.end)))
+    while len(verdicts) < len(keys) and process.open_alarms:
+        verdicts.append(next(each))
+    for verdict in verdicts:
+        if verdict.alarm is not None:
+            seen |= {alarm.id: alarm for alarm in (verdict.alarm, verdict.drift) if alarm}
+    closed = [found_alarm(alarm) for alarm in seen.values() if alarm.end is not None]
+    readings = rejudged(records[: len(verdicts)], verdicts)
+    severities = np.array([verdict.severity for verdict in verdicts], float)
+    return Step(records, readings, severities, carried, closed, process)
 
 
 def _upcoming(monitor: Monitor, history: History) -> list[Record]:
@@ -161,7 +170,8 @@ def _upcoming(monitor: Monitor, history: History) -> list[Record]:
     count = min(STEP_READINGS, STEP_VALUES // max(len(monitor.tags), 1) + 1)
     start = rescore.warm_up if rescore.cursor is None else rescore.cursor + 1
     warm_up = list(islice(history.scan(READINGS, start, rescore.start - 1), count))
-    return warm_up or list(islice(history.scan(READINGS, start, monitor.ledger.newest), count))
+    later = history.scan(READINGS, start, monitor.ledger.newest, size=count)
+    return warm_up or list(islice(later, count))
 
 
 def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: Step) -> bool:
@@ -172,7 +182,7 @@ def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: St
         return True
     if rescore.place != trial.rescore.place:
         return rescore.cursor is None
-    if rescore.end != trial.rescore.end or step.records != _upcoming(monitor, history):
+    if rescore.end != trial.rescore.end or step.records != _upcoming(monitor, history.stored):
         step = next_step(monitor.copy(), history)
     if step.closed or step.process.open_alarms:  # Naming them had the faults learned.
         monitor.process.take_faults(step.process.fault_library)
@@ -207,10 +217,10 @@ def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: S
     if step.readings:
         for kind in alarms.KINDS:
             end = max(end, _replace_alarms(monitor, history, journal, step, kind, span, takes_over))
-        history.put(READINGS, reading_records(step.readings))
-        journal.summarize(span, step.readings)
+        trends.renew_severities(history, [key for key, _ in step.readings], step.severities)
+        history.put(READINGS, step.readings)
     if takes_over:
-        last = ledger.last = step.readings[-1].verdict
+        last = ledger.last = Reading.of(step.readings[-1]).verdict
         assert last is not None
         last["alarm"] = next((alarm["id"] for alarm in ledger.open_alarms), None)
         ledger.state = last["state"]

@@ -10,8 +10,10 @@ first level, and above it a cell for each summary of the level below.
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice, pairwise
+from operator import itemgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -149,6 +151,46 @@ def covered(history: History, span: Span) -> int:
     """The time for which a span has readings, without the gaps between them."""
     parts = list(_cover(history, len(SUMMARIES), span, 0, span.start, span.end - span.start + 1))
     return Summary.joined(parts, 0).covered if parts else 0
+
+
+def renew_severities(history: PendingHistory, keys: Sequence[int], severities: Floats) -> None:
+    """Put into the summaries the new severities of consecutive readings whose values stay."""
+    span = Span(keys[0], keys[-1])
+    peaks = list(
+        zip(keys, np.where(np.isnan(severities), -np.inf, severities).tolist(), strict=True)
+    )
+    for below, stream in pairwise(STREAMS):
+        last = history.first(stream, span.end)
+        records = list(history.scan(stream, span.start, last and last.key))
+        summaries = [each for each in map(Summary.of, records) if each.first <= span.end]
+        if not summaries:
+            return
+        whole = Span(summaries[0].first, summaries[-1].last)
+        earlier = _highest(history, below, Span(whole.start, span.start - 1))
+        later = _highest(history, below, Span(span.end + 1, whole.end))
+        parts = [*earlier, *peaks, *later]
+        edges = [0, *(bisect_right(parts, (each.last, np.inf)) for each in summaries)]
+        peaks = [max(parts[first:stop], key=itemgetter(1)) for first, stop in pairwise(edges)]
+        history.put(stream, map(_with_severity, records, summaries, peaks))
+        span = whole
+
+
+def _highest(history: History, stream: str, span: Span) -> list[tuple[int, float]]:
+    """The time and the value of the highest severity in each summary, or in all the readings."""
+    records = list(history.scan(stream, *span))
+    if stream == READINGS and records:
+        summaries = [Summary.of_readings(records, 0)]
+    else:
+        summaries = list(map(Summary.of, records))
+    return [(int(each.keys[0]), float(each.peaks[0])) for each in summaries]
+
+
+def _with_severity(record: Record, summary: Summary, peak: tuple[int, float]) -> Record:
+    payload = bytearray(payload_of(record))
+    key, severity = peak
+    struct.pack_into("<d", payload, HEAD.size, severity)
+    struct.pack_into("<q", payload, HEAD.size + summary.peaks.nbytes, key)
+    return sealed(record.key, bytes(payload))
 
 
 def thinned(history: History, span: Span, tags: int, shown: Sequence[int], count: int) -> list[int]:

@@ -47,7 +47,7 @@ def judge(
                 changed = [each[0] for each in present if each not in known]
                 news = list(map(found_alarm, closed + changed))
                 known = present
-        yield Judged(key, _verdict(verdict, time, shelved), news)
+        yield Judged(key, shown_verdict(verdict, time, shelved), news)
 
 
 def found_alarm(alarm: library.Alarm) -> FoundAlarm:
@@ -94,7 +94,7 @@ def baseline(
     }
 
 
-def _verdict(verdict: library.Verdict, time: str, shelved: bool) -> Verdict:
+def shown_verdict(verdict: library.Verdict, time: str, shelved: bool = False) -> Verdict:
     """Most readings are normal, so an empty field costs no call."""
     return {
         "time": time,

@@ -2,13 +2,17 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 from operator import attrgetter
 from typing import NamedTuple
 
 from nearwise_service.store.database import Connection, Database
 
 FIRST, LAST = -(2**63), 2**63 - 1
+FIRST_PAGE = 32
 PAGE = 2_000
+RECORDS_A_STATEMENT = 250
 KEYS_A_QUERY = 500
 ROW_BYTES = 100  # What a record takes beside its data, with its places in two indexes.
 IN_STREAM = "FROM nearwise_history WHERE incarnation = ? AND stream = ?"
@@ -20,6 +24,9 @@ class Record(NamedTuple):
 
     key: int
     data: bytes
+
+
+as_record = partial(tuple.__new__, Record)  # Several times as fast as `Record._make`.
 
 
 def bounds(start: int | None, end: int | None) -> tuple[int, int]:
@@ -36,16 +43,20 @@ class History:
         self.incarnation = incarnation
 
     def scan(
-        self, stream: str, start: int | None = None, end: int | None = None, reverse: bool = False
+        self,
+        stream: str,
+        start: int | None = None,
+        end: int | None = None,
+        reverse: bool = False,
+        size: int = FIRST_PAGE,
     ) -> Iterator[Record]:
-        """The records of a range, fetched in growing pages as they are consumed."""
+        """The records of a range, fetched as they are consumed, in pages that grow from `size`."""
         start, end = bounds(start, end)
         order = "DESC" if reverse else "ASC"
         sql = f"SELECT key, data {IN_RANGE} ORDER BY key {order} LIMIT ?"
-        size = 32
         while start <= end:
             page = self.database.query(sql, self.incarnation, stream, start, end, size)
-            yield from map(Record._make, page)
+            yield from map(as_record, page)
             if len(page) < size:
                 return
             if reverse:
@@ -102,13 +113,18 @@ class PendingHistory(History):
             del self._records[stream][record.key]
 
     def scan(
-        self, stream: str, start: int | None = None, end: int | None = None, reverse: bool = False
+        self,
+        stream: str,
+        start: int | None = None,
+        end: int | None = None,
+        reverse: bool = False,
+        size: int = FIRST_PAGE,
     ) -> Iterator[Record]:
         pending = sorted(self._pending(stream, start, end), key=attrgetter("key"), reverse=reverse)
         replaced = {record.key for record in pending}
         stored = (
             record
-            for record in super().scan(stream, start, end, reverse)
+            for record in super().scan(stream, start, end, reverse, size)
             if record.key not in replaced and not self._is_deleted(stream, record.key)
         )
         return iter(heapq.merge(stored, pending, key=attrgetter("key"), reverse=reverse))
@@ -136,12 +152,15 @@ class PendingHistory(History):
         for stream, start, end in self._deleted:
             connection.execute(f"DELETE {IN_RANGE}", (self.incarnation, stream, start, end))
         for stream, records in self._records.items():
-            connection.executemany(
-                "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data)"
-                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (incarnation, stream, key)"
-                " DO UPDATE SET data = excluded.data",
-                ((self.incarnation, stream, now, *record) for record in records.values()),
-            )
+            each = iter(records.values())
+            while fields := list(chain.from_iterable(islice(each, RECORDS_A_STATEMENT))):
+                rows = ", ".join(["(?, ?)"] * (len(fields) // 2))
+                connection.execute(
+                    "INSERT INTO nearwise_history (incarnation, stream, arrived, key, data)"
+                    f" SELECT ?, ?, ?, column1, column2 FROM (VALUES {rows}) AS sent WHERE TRUE"
+                    " ON CONFLICT (incarnation, stream, key) DO UPDATE SET data = excluded.data",
+                    (self.incarnation, stream, now, *fields),
+                )
 
     def _pending(self, stream: str, start: int | None, end: int | None) -> list[Record]:
         start, end = bounds(start, end)
