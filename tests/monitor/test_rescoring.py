@@ -317,3 +317,14 @@ def test_a_rescore_survives_a_kill(tmp_path):
         alarms = monitor.alarms(superseded=True)
     assert [alarm["id"] for alarm in alarms] == ids
     assert [alarm["fault"] for alarm in alarms] == ["leak", "unknown", "leak"] * 21
+
+
+def test_a_rescore_leaves_the_summaries_that_its_readings_would_make(judged):
+    judged.set_baseline(380, 800)
+    judged("POST", "/rescore", span(130, 700), 202)
+    wait_until(lambda: not judged("GET")["rescoring"], "the rescore")
+    for first, last in [(0, 899), (0, 390), (100, 200), (470, 550), (630, 899)]:
+        whole = judged.readings(**span(first, last))
+        worst = max(whole, key=lambda reading: reading["severity"] or 0)
+        plot = judged.readings(**span(first, last), points=6, tags="a")
+        assert worst["time"] in [reading["time"] for reading in plot]

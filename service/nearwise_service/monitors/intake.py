@@ -183,6 +183,7 @@ def _store(monitor: Monitor, history: PendingHistory, journal: Journal, outcome:
     history.put(READINGS, reading_records(readings))
     runs = ledger.seen // trends.RUN
     ledger.seen += len(outcome.added)
+    ledger.amendments += outcome.amends
     if keys[0] <= outcome.newest:
         journal.outdate("readings")
     if outcome.amends or ledger.seen // trends.RUN > runs:

@@ -109,6 +109,7 @@ class Journal:
         stored = alarms.overlapping(self._history, span, superseded=True)
         for alarm in ({alarm["id"]: alarm for alarm in stored} | self.alarms).values():
             self.keep(alarm | {"tags": events.tags_outside(alarm, [span])})
+        self._ledger.amendments += 1
         self._ledger.deleted = [*self._ledger.deleted, list(span)]
         self._events = list(map(partial(events.erased, span=span), self._events))
         events.erase(self._history, span)

@@ -9,8 +9,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import groupby
+from operator import add, attrgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -39,19 +38,30 @@ READING_FORMAT = 2
 CHECKSUM = struct.Struct("<I")
 # The encoding and the count of the values; the state; the score, limit and severity, or NaN.
 HEAD = struct.Struct("<BIB3d")
-JUDGED = struct.Struct("<B3d")  # The part of that which a rescore changes.
-# Where a reading's record has its format with its encoding and count, and where its values begin.
-LAYOUT = slice(CHECKSUM.size, CHECKSUM.size + 6)
-VALUES_AT = CHECKSUM.size + 1 + HEAD.size
+# A reading's record as far as its values, for many at once.
+HEADS = np.dtype(
+    [
+        ("checksum", "<u4"),
+        ("format", "u1"),
+        ("encoding", "u1"),
+        ("count", "<u4"),
+        ("state", "u1"),
+        ("score", "<f8"),
+        ("limit", "<f8"),
+        ("severity", "<f8"),
+    ]
+)
+VALUES_AT = HEADS.itemsize
 STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off", "drift")
+CODES = {state: code for code, state in enumerate(STATES)}
 NUMBERS = ("score", "limit", "severity")
 # Each encoding is used only for a reading whose values it gives back exactly. A decimal is a word
 # with up to eight digits in its high 28 bits, and in its low 4 how many come after the point.
 FLOAT64, FLOAT32, DECIMAL = range(3)
 DTYPES = (np.dtype("<f8"), np.dtype("<f4"), np.dtype("<i4"))
+SIZES = np.array([dtype.itemsize for dtype in DTYPES])
 MOST_DIGITS = 2**27 - 1
 MISSING = -(2**31)
-WINDOW_BITS = 10  # Of the compression. A verdict is short, and a wide window is slow to set up.
 POWERS = np.array([float(10**places) for places in range(16)])
 # The rest of a verdict, with the values that need not be stored.
 REST: dict[str, Any] = {
@@ -105,46 +115,43 @@ def reading_records(readings: Sequence[Reading]) -> list[Record]:
 
 def rejudged(records: Sequence[Record], verdicts: Sequence[library.Verdict]) -> list[Record]:
     """Records that have been checked, with other verdicts. Their values and estimates stay."""
-    renewed = []
-    for (key, data), verdict in zip(records, verdicts, strict=True):
-        layout = data[LAYOUT]
-        end = _values_end(layout)
-        score = math.nan if verdict.score is None else verdict.score
-        severity = math.nan if verdict.severity is None else verdict.severity
-        judged = JUDGED.pack(STATES.index(verdict.state), score, verdict.limit, severity)
-        content = layout + judged + data[VALUES_AT:end]
+    heads = _heads(records)
+    heads["state"] = [CODES[verdict.state] for verdict in verdicts]
+    for name in NUMBERS:
+        heads[name] = np.array(list(map(attrgetter(name), verdicts)), float)
+    tails = [data[VALUES_AT:] for _, data in records]
+    sizes = (heads["count"] * SIZES[heads["encoding"]]).tolist()
+    for row, verdict in enumerate(verdicts):
         # Tags, candidates and notices come only with a fault.
         flagged = verdict.fault is not None or verdict.missing or verdict.frozen or verdict.outside
-        if flagged or len(data) > end:
-            shown = views.shown_verdict(verdict, iso(key))
-            shown["estimates"] = _estimates_in(data[end:])
-            content += _rest_of(shown)
-        renewed.append(as_record((key, CHECKSUM.pack(zlib.crc32(content)) + content)))
-    return renewed
+        if flagged or len(tails[row]) > sizes[row]:
+            shown = views.shown_verdict(verdict, iso(records[row].key))
+            shown["estimates"] = _estimates_in(tails[row][sizes[row] :])
+            tails[row] = tails[row][: sizes[row]] + _rest_of(shown)
+    starts = heads.view(f"V{CHECKSUM.size},V{VALUES_AT - CHECKSUM.size}")["f1"].tolist()
+    contents = list(map(add, starts, tails))
+    renewed = map(add, map(CHECKSUM.pack, map(zlib.crc32, contents)), contents)
+    return list(map(as_record, zip([key for key, _ in records], renewed, strict=True)))
 
 
 def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
     """Decode many readings at once. A tag that came later than a reading is missing from it."""
-    stored = [data for _, data in records]
-    checksums = np.array([zlib.crc32(data[4:]) for data in stored], CHECKSUM.format)
-    if checksums.tobytes() != b"".join([data[:4] for data in stored]):
+    checksums = [zlib.crc32(data[CHECKSUM.size :]) for _, data in records]
+    stored = b"".join([data[: CHECKSUM.size] for _, data in records])
+    if np.array(checksums, CHECKSUM.format).tobytes() != stored:
         for record in records:
             payload_of(record, READING_FORMAT)  # It says which is damaged.
-    severities = np.empty(len(records))
+    heads = _heads(records)
+    layouts = 256 * (256 * heads["count"].astype(int) + heads["encoding"]) + heads["format"]
     values = np.full((len(records), tags), np.nan)
-    layouts = [data[LAYOUT] for data in stored]
-    order = sorted(range(len(records)), key=layouts.__getitem__)
-    for _, alike in groupby(order, layouts.__getitem__):
-        rows = list(alike)
+    for layout in set(layouts.tolist()):
+        rows = np.flatnonzero(layouts == layout).tolist()
         (encoding, count, *_), encoded, _ = _parts(records[rows[0]])
-        severity_and_values = slice(VALUES_AT - 8, VALUES_AT + len(encoded))
-        joined = b"".join([stored[row][severity_and_values] for row in rows])
-        fields = np.frombuffer(
-            joined, [("severity", "<f8"), ("values", DTYPES[encoding], (count,))]
-        )
-        severities[rows] = fields["severity"]
-        values[rows, :count] = _decoded(fields["values"][:, :tags], encoding)
-    return severities, values
+        end = VALUES_AT + len(encoded)
+        joined = b"".join([records[row].data[VALUES_AT:end] for row in rows])
+        words = np.frombuffer(joined, DTYPES[encoding]).reshape(len(rows), count)
+        values[rows, :count] = _decoded(words[:, :tags], encoding)
+    return heads["severity"].copy(), values
 
 
 def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
@@ -212,22 +219,24 @@ def _head_of(verdict: Verdict | None) -> tuple[int, float, float, float]:
     if verdict is None:
         return 0, math.nan, math.nan, math.nan
     return (
-        STATES.index(verdict["state"]),
+        CODES[verdict["state"]],
         math.nan if verdict["score"] is None else verdict["score"],
         math.nan if verdict["limit"] is None else verdict["limit"],
         math.nan if verdict["severity"] is None else verdict["severity"],
     )
 
 
-@lru_cache
-def _values_end(layout: bytes) -> int:
-    _, encoding, count = struct.unpack("<BBI", layout)
-    return VALUES_AT + int(count * DTYPES[encoding].itemsize)
+def _heads(records: Sequence[Record]) -> NDArray[np.void]:
+    return np.frombuffer(bytearray().join([data[:VALUES_AT] for _, data in records]), HEADS)
 
 
 def _rest_of(verdict: Verdict) -> bytes:
+    """It is short, and zlib's usual tables would take far longer to set up than to use."""
     rest = {name: value for name, value in verdict.items() if value and name in REST}
-    return zlib.compress(orjson.dumps(rest), 1, WINDOW_BITS) if rest else b""
+    if not rest:
+        return b""
+    compressor = zlib.compressobj(1, wbits=10, memLevel=4)
+    return compressor.compress(orjson.dumps(rest)) + compressor.flush()
 
 
 def _estimates_in(rest: bytes) -> dict[str, Any]:

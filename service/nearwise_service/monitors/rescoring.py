@@ -182,7 +182,7 @@ def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: St
         return True
     if rescore.place != trial.rescore.place:
         return rescore.cursor is None
-    if rescore.end != trial.rescore.end or step.records != _upcoming(monitor, history.stored):
+    if rescore.end != trial.rescore.end or _is_outdated(step, monitor, trial, history.stored):
         step = next_step(monitor.copy(), history)
     if step.closed or step.process.open_alarms:  # Naming them had the faults learned.
         monitor.process.take_faults(step.process.fault_library)
@@ -191,6 +191,15 @@ def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: St
     else:
         _store(monitor, transaction, rescore, step)
     return True
+
+
+def _is_outdated(step: Step, monitor: Monitor, trial: Monitor, history: History) -> bool:
+    """Whether other readings are next by now. They are read again only if that can be so."""
+    is_behind = bool(step.records) and step.records[-1].key != trial.ledger.newest
+    is_amended = monitor.ledger.amendments != trial.ledger.amendments
+    if is_behind and not is_amended and monitor.retention_days is None:
+        return False
+    return step.records != _upcoming(monitor, history)
 
 
 def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: Step) -> Rescore:

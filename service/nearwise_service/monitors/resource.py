@@ -58,6 +58,7 @@ class Ledger:
     A field's value is replaced, never changed in place, since logged commands share it.
 
     Attributes:
+        amendments: Counts the writes that did more to the readings than add newer ones.
         newest: The time of the last reading that was scored.
         open_alarms: At most one of each kind, the sudden one first.
         deleted: The spans deleted while those were open, whose values they must not show.
@@ -69,6 +70,7 @@ class Ledger:
     """
 
     seen: int = 0
+    amendments: int = 0
     events: int = 0
     notices: int = 0
     newest: int | None = None
