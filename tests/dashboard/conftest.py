@@ -44,7 +44,7 @@ def open_server():
 @pytest.fixture
 def server(open_server):
     """A service with no key and nothing in it."""
-    for kind in ("models", "monitors"):
+    for kind in ("models", "fleets", "monitors"):
         for resource in open_server.call("GET", kind)[kind]:
             open_server.call("DELETE", f"{kind}/{resource['name']}")
     return open_server

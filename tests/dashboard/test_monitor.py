@@ -94,8 +94,15 @@ def test_a_dragged_range_is_labelled_searched_and_zoomed(user):
 
     user.drag(0.805, 0.855)
     user.press("Find similar")
-    expect(user.dialog).to_contain_text("drifting meter")
-    user.submit("Close")
+    found = user.card("Similar stretches")
+    expect(found.locator("tbody tr").nth(1)).to_contain_text("drifting meter")
+    for match in (2, 3):
+        found.get_by_label(f"Match {match}").uncheck()
+    wait_until(lambda: len(user.traces("Similar stretches")) == 2 * 3, "two stretches of 3 tags")
+    user.press("Label the 2 ticked")
+    user.submit("Save")
+    expect(user.toast).to_contain_text("Saved 1 label")
+    assert user.server.call("GET", "monitors/pump/alarms/3")["label"] == "drifting meter"
     user.press("Zoom in")
     wait_until(lambda: 48 <= len(drawn(user)["score"]["y"]) <= 52, "the zoom")
 

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.samples import observations, watched_pump
+from tests.dashboard.samples import observations, readings, watched_pump
 from tests.dashboard.visitor import Visitor
 
 SCRIPT = "<script>alert(1)</script>"
@@ -35,7 +35,7 @@ def test_a_monitors_tags_and_faults_stay_text(user):
     user.press("Label alarm 3")
     user.submit("Save", Label=SCRIPT)
     expect(user.card("Alarm details")).to_contain_text(f"Alarm 3: {SCRIPT}")
-    chart = user.page.locator(".chart")
+    chart = user.page.locator(".brush .chart")
     expect(chart).to_contain_text(SCRIPT[:16])
     expect(chart).to_contain_text(LINK)
     user.page.mouse.move(*user.on_timeline(0.7))
@@ -62,14 +62,19 @@ def test_empty_and_missing_things_say_what_to_do(user):
         expect(user.page.locator(".error:visible")).to_have_count(0)
 
 
-def test_a_long_overview_is_filtered_by_name(user):
-    for number in range(12):
+def test_a_long_watch_list_begins_with_the_worst_and_is_filtered(user):
+    watched_pump(user.server)
+    user.server.call("POST", "monitors/pump/readings", readings(1000, 1030, "speed"))
+    for number in range(26):
         user.server.call("PUT", f"monitors/line-{number}", {})
     user.open()
-    tiles = user.page.locator(".resources strong")
-    expect(tiles).to_have_count(12)
-    user.page.get_by_label("Filter by name").fill("LINE-1")
-    expect(tiles).to_have_text(["line-1", "line-10", "line-11"])
+    names = user.card("Monitors").get_by_role("link")
+    expect(names).to_have_text(["pump", *(f"line-{number}" for number in range(24))])
+    assert "speed, since 2025-03-01 16:4" in user.rows("Monitors")[0][3]
+    expect(user.page).to_have_title("1 IN ALARM · nearwise")
+    user.press("No baseline 26")
+    user.page.get_by_label("Filter by name").fill("LINE-2")
+    expect(names).to_have_text(["line-2", *(f"line-{number}" for number in range(20, 26))])
 
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/static/main.js", "/static/plotly.min.js"])

@@ -68,9 +68,9 @@ def test_from_an_empty_service_to_a_baseline_and_an_alarm(user, tmp_path):
     assert [minute_of(span["start"]), minute_of(span["end"])] == pytest.approx([50, 449], abs=1)
 
     user.page.get_by_role("link", name="Overview").click()
-    tile = user.page.get_by_role("link", name="Pump-7")
-    expect(tile).to_contain_text("Alarm")
-    tile.click()
+    row = user.card("Monitors").locator("tbody tr")
+    expect(row).to_contain_text("Alarm")
+    row.get_by_role("link").click()
     expect(user.stat("State")).to_have_text("Alarm")
     user.drop(save(tmp_path / "later.csv", readings(500, 540)))
     user.submit("Upload")

@@ -25,7 +25,7 @@ def stored(fleet):
 @pytest.mark.parametrize("layout", [WIDE, LONG])
 def test_one_file_makes_a_monitor_for_each_asset_whatever_its_name(fleet, layout):
     file = layout.format(iso(0), iso(1))
-    assert "no column 'asset'" in fleet.upload(file, 422)
+    assert "names the units, set `asset=Unit`" in fleet.upload(file, 422)
     preview = fleet.upload(file, asset="unit", preview=True)
     assert (preview["accepted"], preview["members"][0]["roles"]["Unit"]) == (3, "asset")
     fleet("GET", status=404)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
 from nearwise.data.messages import quoted
@@ -27,7 +28,7 @@ from nearwise_service.schemas.fleets import (
     MemberIntake,
     MemberState,
 )
-from nearwise_service.schemas.monitors.answers import Intake
+from nearwise_service.schemas.monitors.answers import Intake, MonitorBrief, Standing
 from nearwise_service.store import History, Store
 
 T = TypeVar("T")
@@ -42,6 +43,13 @@ class Stored(NamedTuple):
     name: str
     summary: Mapping[str, Any]
     history: History
+
+    def standing(self) -> Standing:
+        alarm = None
+        if self.summary["alarm"] is not None:
+            with suppress(NotFound):  # Its record may have expired.
+                alarm = alarms.find(self.history, self.summary["alarm"])
+        return descriptions.standing(self.summary, alarm)
 
 
 def stored(store: Store) -> dict[str | None, list[Stored]]:
@@ -59,6 +67,12 @@ async def survey(runtime: Runtime, name: str, query: Callable[[Fleet, list[Store
     """Run a query, in a thread, on a fleet and its members."""
     fleet = await runtime.read(Fleet, name, copy, quick=True)
     return await runtime.survey(lambda store: query(fleet, stored(store)[name]))
+
+
+def monitors(store: Store) -> list[MonitorBrief]:
+    """How every monitor stands, whether or not it is of a fleet, by name."""
+    everyone = sorted(chain(*stored(store).values()), key=lambda monitor: monitor.name)
+    return [{"name": monitor.name, **monitor.standing()} for monitor in everyone]
 
 
 def briefs(store: Store) -> list[FleetBrief]:
@@ -193,11 +207,7 @@ async def _attempt(
 
 
 def _state(fleet: Fleet, member: Stored) -> MemberState:
-    alarm = None
-    if member.summary["alarm"] is not None:
-        with suppress(NotFound):  # Its record may have expired.
-            alarm = alarms.find(member.history, member.summary["alarm"])
-    return {**fleet.member(member.name), **descriptions.standing(member.summary), "alarm": alarm}
+    return {**fleet.member(member.name), **member.standing()}
 
 
 def _rank(member: MemberState) -> tuple[int, float]:

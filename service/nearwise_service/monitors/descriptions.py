@@ -9,6 +9,7 @@ from nearwise.data.times import iso
 from nearwise_service.monitors import views
 from nearwise_service.monitors.resource import Monitor, Rescore, in_force
 from nearwise_service.schemas.monitors.answers import (
+    Alarm,
     Baseline,
     BaselineBrief,
     Description,
@@ -22,7 +23,7 @@ PERIOD_TOLERANCE = 2  # As a factor, either way.
 NORMAL_WORDS = {"normal", "ok", "okay", "good", "healthy", "no fault", "false alarm"}
 
 
-def standing(summary: Mapping[str, Any]) -> Standing:
+def standing(summary: Mapping[str, Any], alarm: Alarm | None) -> Standing:
     newest = summary["newest"]
     return {
         "state": summary["state"],
@@ -33,6 +34,8 @@ def standing(summary: Mapping[str, Any]) -> Standing:
         "shelved": in_force(summary["shelved"], time.time()),
         "unacknowledged": summary["unacknowledged"],
         "awaiting_reading": summary["state"] == "no_data" and not summary["missing"],
+        "period": summary["period"],
+        "alarm": alarm,
     }
 
 
@@ -43,13 +46,11 @@ def describe(monitor: Monitor) -> Description:
         if each["label"] is not None:
             rows[each["label"]] += each["rows"]
     return {
-        **standing(monitor.summary()),
+        **standing(monitor.summary(), next(iter(ledger.open_alarms), None)),
         "config": monitor.config,
         "tags": list(monitor.tags),
         "last": ledger.last,
-        "period": monitor.process.period,
         "baseline": baseline(monitor),
-        "alarm": next(iter(ledger.open_alarms), None),
         "drift": ledger.open_alarm("drift"),
         "labels": dict(rows),
         "sensors": sorted(monitor.sensors.named),

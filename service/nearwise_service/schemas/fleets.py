@@ -55,8 +55,6 @@ class Failure(Member):
 class MemberState(Member, Standing):
     """How one member stands."""
 
-    alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
-
 
 class FleetBrief(TypedDict):
     name: str

@@ -14,6 +14,7 @@ from nearwise_service.api.http import (
 )
 from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
+from nearwise_service.fleets import members
 from nearwise_service.monitors import baselines, commands, descriptions, reports, rescoring
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.runtime.registry import Runtime
@@ -33,10 +34,7 @@ router = Router(prefix="/v1/monitors", tags=["monitors"])
 @router.get("", **described(answer=answers.MonitorList))
 async def list_monitors(request: Request) -> Response:
     """Every monitor, by name."""
-    summaries = await runtime_of(request).summaries(Monitor)
-    monitors: list[answers.MonitorBrief] = [
-        {"name": name, **descriptions.standing(summary)} for name, summary in summaries.items()
-    ]
+    monitors = await runtime_of(request).survey(members.monitors)
     return respond(answers.MonitorList(monitors=monitors))
 
 

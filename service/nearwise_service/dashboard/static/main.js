@@ -1,5 +1,7 @@
 // The entry point: shows the page that the address names.
 
+import { alarmsPage } from "./alarms.js";
+import { fleetPage } from "./fleet/page.js";
 import { get } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { forgetKey, storedKey } from "./lib/key.js";
@@ -10,8 +12,8 @@ import { overviewPage } from "./overview.js";
 import { receiverWarnings } from "./receivers.js";
 import { acceptDrops, chooseFile } from "./upload.js";
 
-const PAGES = { models: modelPage, monitors: monitorPage };
-const ADDRESS = /^#\/(models|monitors)\/(\w[\w.-]*)(\?.*)?$/;
+const PAGES = { models: modelPage, monitors: monitorPage, fleets: fleetPage };
+const ADDRESS = /^#\/(models|monitors|fleets)\/(\w[\w.-]*)(\?.*)?$/;
 
 const main = document.querySelector("main");
 const forget = document.querySelector("#forget");
@@ -29,6 +31,8 @@ function show() {
   document.title = name ? `${name} · nearwise` : "nearwise";
   if (kind) {
     main.replaceChildren(PAGES[kind](name, visit.signal, query));
+  } else if (location.hash === "#/alarms") {
+    main.replaceChildren(alarmsPage(visit.signal));
   } else if (location.hash.length <= 2) {
     main.replaceChildren(overviewPage(visit.signal));
   } else {

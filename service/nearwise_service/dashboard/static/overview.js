@@ -1,52 +1,60 @@
-// Every monitor and model, or the first steps when there is none.
+// The watch list of monitors, the fleets and the models, or the first steps when there is none.
 
 import { get } from "./lib/api.js";
 import { h, region } from "./lib/dom.js";
-import { count, percent, plural, times } from "./lib/format.js";
+import { count, percent, plural } from "./lib/format.js";
 import { storedKey } from "./lib/key.js";
 import { live } from "./lib/live.js";
-import { ago } from "./lib/time.js";
 import { button } from "./lib/widgets.js";
-import { stateBadges } from "./monitor/status.js";
 import { chooseFile } from "./upload.js";
+import { watchHeadline, watchList } from "./watchlist.js";
 
 const FILTER_FROM = 12;
-// `kind` is a list's route, and the field that holds it. `order` sorts it, if not by name.
+// Each is a list of tiles. `kind` is its route, and the field that holds it.
 const SECTIONS = [
-  { kind: "monitors", title: "Monitors", tile: monitorTile, order: mostUrgentFirst },
+  { kind: "fleets", title: "Fleets", tile: fleetTile },
   { kind: "models", title: "Models", tile: modelTile },
 ];
 
 export function overviewPage(signal) {
-  const lists = region();
-  const filter = h("input", {
-    type: "search",
-    placeholder: "Filter by name",
-    "aria-label": "Filter by name",
-    hidden: true,
-    oninput: () => draw(),
-  });
+  const monitors = watchList("Monitors");
+  const sections = SECTIONS.map(section);
+  const start = region({ class: "stack" });
+  const list = async (kind) => (await get([kind]))[kind];
   const page = live(signal, async () => {
-    listed = await Promise.all(SECTIONS.map(async ({ kind }) => (await get([kind]))[kind]));
-    filter.hidden = listed.flat().length < FILTER_FROM && !filter.value;
-    draw();
+    const [watched, ...listed] = await Promise.all(["monitors", ...SECTIONS.map(({ kind }) => kind)].map(list));
+    if (signal.aborted) return;
+    document.title = [watchHeadline(watched), "nearwise"].filter(Boolean).join(" · ");
+    sections.forEach((each, at) => each.show(listed[at]));
+    start.show(invitation(watched.length + listed.flat().length === 0));
+    await monitors.show(watched, listed[0].map(({ name }) => name));
   });
-  let listed;
+  const [fleets, ...others] = sections;
+  const parts = [fleets, monitors, ...others, start].map((part) => part.element);
+  return h("div", { class: "page" }, h("h1", {}, "Overview"), page.problem, parts);
+}
 
-  function section({ title, tile, order = () => 0 }, all) {
-    const matches = ({ name }) => name.toLowerCase().includes(filter.value.toLowerCase());
-    const tiles = all.filter(matches).sort(order).map(tile);
-    const list = tiles.length ? h("ul", { class: "resources" }, tiles) : h("p", {}, "No name matches.");
-    return all.length > 0 && [h("h2", {}, title), list];
-  }
+function section({ kind, title, tile }) {
+  const name = `Filter the ${kind}`;
+  const filter = h("input", { type: "search", placeholder: name, "aria-label": name, oninput: draw });
+  const tiles = region({ class: "resources" }, "ul");
+  const heading = h("div", { class: "spread" }, h("h2", {}, title), filter);
+  const element = h("section", { class: "stack", hidden: true }, heading, tiles.element);
+  let all;
 
   function draw() {
-    const sections = SECTIONS.map((each, at) => section(each, listed[at]));
-    lists.show(sections, invitation(listed.flat().length === 0));
+    const matching = all.filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()));
+    tiles.show(matching.length > 0 ? matching.map(tile) : h("li", {}, "No name matches."));
   }
 
-  const heading = h("div", { class: "heading" }, h("h1", {}, "Overview"), filter);
-  return h("div", { class: "page" }, heading, page.problem, lists.element);
+  function show(listed) {
+    all = listed;
+    element.hidden = all.length === 0;
+    filter.hidden = all.length < FILTER_FROM && !filter.value;
+    draw();
+  }
+
+  return { element, show };
 }
 
 function tile(kind, name, badge, ...lines) {
@@ -59,22 +67,11 @@ function tile(kind, name, badge, ...lines) {
   return h("li", {}, link);
 }
 
-/** Alarms before drifts; of each, those that nobody has seen; and then the more severe. */
-function mostUrgentFirst(a, b) {
-  const rank = ({ state, shelved, unacknowledged }) => {
-    if (shelved) return 0;
-    if (state === "alarm") return unacknowledged.includes("sudden") ? 4 : 3;
-    return unacknowledged.length > 0 ? 2 : Number(state === "drift");
-  };
-  return rank(b) - rank(a) || (rank(a) && b.severity - a.severity);
-}
-
-function monitorTile(monitor) {
-  const { name, state, severity, seen, last_time } = monitor;
-  const newest = last_time ? `Newest reading ${ago(last_time)}` : "No readings stored";
-  const isAbnormal = state === "alarm" || state === "drift";
-  const worst = isAbnormal && severity ? `, severity ${times(severity)}` : "";
-  return tile("monitors", name, stateBadges(monitor), newest, plural(seen, "reading") + worst);
+function fleetTile({ name, states }) {
+  const units = Object.values(states).reduce((sum, size) => sum + size, 0);
+  const badge = (size, text, tone) => size > 0 && h("span", { class: `badge ${tone}` }, `${count(size)} ${text}`);
+  const badges = [badge(states.alarm, "in alarm", "bad"), badge(states.drift, "drifting", "warn")];
+  return tile("fleets", name, h("span", { class: "row" }, badges), plural(units, "unit"));
 }
 
 function modelTile({ name, algorithm, accuracy, seen, stored }) {
@@ -94,7 +91,7 @@ function invitation(first) {
       "section",
       { class: "dropzone write" },
       h("h2", {}, first ? "Drop a file here to begin" : "Drop a file anywhere to upload it"),
-      h("p", {}, "Rows with labels make a model. Readings with times make a monitor."),
+      h("p", {}, "Rows with labels make a model. Readings with times make a monitor, or a fleet."),
       h("p", { class: "muted" }, "CSV, TSV, Excel, JSON Lines, Parquet or Arrow"),
       button("Choose a file", () => chooseFile({})),
       first && h("p", { class: "muted" }, "Or send a row from a program:"),

@@ -1,4 +1,4 @@
-// Sending a dropped or chosen file to a model or a monitor, once its preview is in order.
+// Sending a dropped or chosen file to a model, a monitor or a fleet, once its preview is in order.
 
 import { get, send } from "./lib/api.js";
 import { dialog, report } from "./lib/dialog.js";
@@ -8,11 +8,12 @@ import { NAME_INPUT } from "./lib/resource.js";
 import { choice, field, note, toast } from "./lib/widgets.js";
 import { undoUpload } from "./model/uploads.js";
 import { fileOptions, latestAnswer, sendFile } from "./upload/options.js";
-import { effects, findingNotice, findingsOf, gist, roleTable, summary } from "./upload/preview.js";
+import { effects, findingNotice, findingsOf, gist, pooled, roleTable, summary } from "./upload/preview.js";
 
 const KINDS = {
   models: { title: "A model", about: "Learns from rows with labels", path: "observations" },
   monitors: { title: "A monitor", about: "Watches readings over time", path: "readings" },
+  fleets: { title: "A fleet", about: "Watches several like units", path: "readings" },
 };
 
 /** Take files dropped anywhere. `place()` gives the kind and name of what is on screen. */
@@ -48,7 +49,7 @@ export function chooseFile(place) {
 async function upload(file, place) {
   let { kind } = place;
   const waived = new Set(); // The kinds of finding that the user has let stand.
-  const options = fileOptions(refresh);
+  const options = fileOptions(refresh, (other) => name.form.querySelector(`[value=${other}]`).click());
   const outcome = latestAnswer(render, options.refusal);
   const name = h("input", {
     ...NAME_INPUT,
@@ -80,7 +81,8 @@ async function upload(file, place) {
   async function post(query, headers) {
     const own = kind === "models" ? { source: file.name } : { verdicts: false };
     const path = [kind, name.value, KINDS[kind].path];
-    return (await sendFile(path, file, { ...options.query(), ...own, ...query }, headers)).json();
+    const response = await sendFile(path, file, { ...options.query(), ...own, ...query }, headers);
+    return pooled(await response.json());
   }
 
   async function fetchPreview() {
@@ -170,15 +172,15 @@ function announce(preview, answer) {
 
 /** Readings are deleted by their times, so an upload can be undone only if it has those to itself. */
 function readingsUndo(
-  { name, exists, start, end },
+  { kind, name, exists, start, end },
   { accepted, repeated, merged, late, conflicts },
 ) {
-  if (!accepted || (exists && (repeated || merged || late || conflicts))) return;
+  if (!accepted || (exists && (kind === "fleets" || repeated || merged || late || conflicts))) return;
   return async () => {
     if (exists) {
       await send("DELETE", ["monitors", name, "readings"], undefined, { query: { start, end } });
     } else {
-      await send("DELETE", ["monitors", name]);
+      await send("DELETE", [kind, name]);
       location.hash = "#/";
     }
     dispatchEvent(new Event("datachange"));

@@ -87,7 +87,7 @@ class RoleFinder:
     def find(self, separator: str) -> Layout:
         layout = self._layout
         free = self._free
-        layout.asset = self._options.asset and self._take("asset")
+        layout.asset = self._take_asset()
         layout.label = self._take("label")
         layout.id = self._take_id()
         self._take_time()
@@ -123,6 +123,18 @@ class RoleFinder:
         if name is not None:
             del self._free[name]
         return name
+
+    def _take_asset(self) -> str | None:
+        wanted = self._options.asset
+        if not wanted:
+            return None
+        offers = [f"`asset={name}`" for name, found in self._free.items() if found.texts]
+        if offers and names.lookup(wanted, self._free) is None:
+            raise FormatError(
+                f"The file has no column {quoted(wanted)}. To say which one names the units, "
+                f"set {' or '.join(offers[:5])}."
+            )
+        return self._take("asset")
 
     def _take_id(self) -> str | None:
         """A column named id holds ids only if they tell rows apart. Id is also a current."""

@@ -284,6 +284,8 @@ class Standing(TypedDict):
     shelved: Shelved | None
     unacknowledged: Annotated[list[Kind], about("The kinds of open alarm that nobody has seen.")]
     awaiting_reading: Annotated[bool, about("Whether `no_data` means that none has come yet.")]
+    period: Annotated[float | None, about("The usual seconds between readings.")]
+    alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
 
 
 class MonitorBrief(Standing):
@@ -302,9 +304,7 @@ class Description(Standing):
     config: dict[str, Any]
     tags: Annotated[list[str], about("Every tag that has had a value.")]
     last: Verdict | None
-    period: Annotated[float | None, about("The usual seconds between readings.")]
     baseline: Baseline | None
-    alarm: Annotated[Alarm | None, about("The open sudden alarm, or else the open drift.")]
     drift: Annotated[Alarm | None, about("The open drift, also beneath a sudden alarm.")]
     labels: Annotated[dict[str, int], about("The rows that carry each label.")]
     sensors: Annotated[list[str], about("The names of its soft sensors.")]

@@ -3,13 +3,13 @@
 const present = (children) =>
   children.flat(Infinity).filter((child) => child != null && child !== false);
 
-/** An element. `on…` attributes are handlers, `style` is an object, and false or null is absent. */
+/** An element. `on…` attributes are handlers, `style` is text or an object, and false or null is absent. */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (value == null || value === false) continue;
     if (name.startsWith("on")) element[name] = value;
-    else if (name === "style") Object.assign(element.style, value);
+    else if (name === "style" && typeof value === "object") Object.assign(element.style, value);
     else element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...present(children));

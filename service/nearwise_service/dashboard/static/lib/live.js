@@ -33,6 +33,7 @@ export function live(signal, refresh) {
         refreshed = Date.now();
         problem.show();
       } catch (error) {
+        if (error.status === undefined) console.error(error); // The page is at fault.
         const age = refreshed && ` What is shown dates from ${stamp(refreshed)}.`;
         problem.show(error.message, age, " This page keeps trying.");
       }

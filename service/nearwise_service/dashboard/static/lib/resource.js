@@ -1,10 +1,12 @@
-// The frame of a model's or a monitor's page.
+// The frame of the page of a model, a monitor or a fleet.
 
 import { ask, get, send } from "./api.js";
 import { dialog } from "./dialog.js";
 import { h, region } from "./dom.js";
 import { live } from "./live.js";
 import { button, empty, field, note, toast } from "./widgets.js";
+
+const LOSSES = { fleet: "The monitor of every unit goes too, with its history." };
 
 /** Queries under a resource's path. Once its page is left, they are neither sent nor answered. */
 export function queries(path, signal) {
@@ -25,13 +27,13 @@ export const NAME_INPUT = {
  * Shows `cards`, and keeps calling `update` with the resource's state. See `live`.
  * `tools` go beside the title, and `banner` above the cards.
  */
-export function resourcePage({ path, noun, signal, tools, banner, cards, update }) {
+export function resourcePage({ path, noun, signal, tools, banner, cards, update, renamable = true }) {
   const [kind, name] = path;
   const body = h("div", { class: "cards", hidden: true }, cards);
   const absence = region();
   const tool = (text, act) =>
     button(text, act, { class: "quiet write", "aria-label": `${text} ${noun}` });
-  const own = [tool("Rename", rename), tool("Delete", remove)];
+  const own = [renamable && tool("Rename", rename), tool("Delete", remove)];
   const actions = h("div", { class: "row", hidden: true }, tools, own);
   const page = live(signal, async () => {
     const state = await get(path).catch((error) => {
@@ -62,7 +64,7 @@ export function resourcePage({ path, noun, signal, tools, banner, cards, update 
   async function remove() {
     const deleted = await dialog({
       title: `Delete the ${noun} ${name}?`,
-      content: h("p", {}, "All that it has stored and learned goes too. This cannot be undone."),
+      content: h("p", {}, `${LOSSES[noun] ?? "All that it has stored and learned goes too."} This cannot be undone.`),
       action: "Delete",
       danger: true,
       submit: () => send("DELETE", path),

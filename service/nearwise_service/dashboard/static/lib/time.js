@@ -46,10 +46,15 @@ export function between({ start, end }) {
   return `${from} to ${to.startsWith(from.slice(0, 10)) ? to.slice(11) : to}`;
 }
 
+/** The unit in which to give a length of time: its name, and its milliseconds. */
+export function unitOf(milliseconds) {
+  const [unit, seconds] = UNITS.find(([, size]) => milliseconds >= 2000 * size) ?? UNITS.at(-1);
+  return [unit, 1000 * seconds];
+}
+
 export function duration(milliseconds) {
-  const seconds = Math.max(0, milliseconds / 1000);
-  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
-  return `${Math.round(seconds / size).toLocaleString("en")} ${unit}`;
+  const [unit, size] = unitOf(milliseconds);
+  return `${Math.round(Math.max(0, milliseconds) / size).toLocaleString("en")} ${unit}`;
 }
 
 export function ago(instant) {

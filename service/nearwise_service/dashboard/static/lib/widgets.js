@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { percent } from "./format.js";
-import { restamped } from "./time.js";
+import { isLocal, restamped, setLocal } from "./time.js";
 
 const TOAST_MS = 8000;
 let toastTimer;
@@ -71,6 +71,16 @@ export const fold = (title, ...content) =>
 export function menu(options, chosen, attributes = {}) {
   const option = ([value, text]) => h("option", { value, selected: value === chosen }, text);
   return h("select", attributes, options.map(option));
+}
+
+/** The choice of UTC or local times. `refresh` draws the page in them. */
+export function zoneChoice(refresh) {
+  const onchange = ({ target }) => {
+    setLocal(target.value === "local");
+    refresh();
+  };
+  const zones = Object.entries({ UTC: "Times in UTC", local: "Local times" });
+  return menu(zones, isLocal() ? "local" : "UTC", { "aria-label": "Time zone", onchange });
 }
 
 /** A radio button in a box, with a title and a line about it. */

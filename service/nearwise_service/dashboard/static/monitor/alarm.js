@@ -1,5 +1,6 @@
 // One alarm in full: its name, the tags behind it, and the past episodes that it resembles.
 
+import { causeBadge, causesOf } from "../fleet/causes.js";
 import { h, region } from "../lib/dom.js";
 import { number, percent, plural, times } from "../lib/format.js";
 import { between, isLocal, stamp } from "../lib/time.js";
@@ -24,7 +25,7 @@ const REASONS = {
 
 export function alarmCard(monitor) {
   const details = region({ class: "stack" });
-  const similar = region({ class: "scroll" });
+  const similar = region({ class: "scroll stack" });
   const parts = [details.element, similar.element];
   const element = h("section", { class: "card span-6", "aria-label": "Alarm details" }, parts);
   let searched = {};
@@ -57,7 +58,13 @@ export function alarmCard(monitor) {
             markNormal(monitor, { alarm: id }),
           ),
         ];
-    return h("div", { class: "row" }, acknowledgement(monitor, alarm, "primary"), tools);
+    // An open alarm goes on after this button is drawn.
+    const find = () => {
+      const { start, end } = monitor.alarm;
+      monitor.search({ start, end: end ?? monitor.state.last_time });
+    };
+    const finder = button("Search the history", find, { class: "small" });
+    return h("div", { class: "row" }, acknowledgement(monitor, alarm, "primary"), tools, finder);
   }
 
   function circumstances(alarm) {
@@ -69,6 +76,10 @@ export function alarmCard(monitor) {
       kind === "drift" && ["Drift", "These tags have crept away from the baseline."],
       hasWorsened(alarm) && ["Got worse", `${plural(notices - 1, "time")}, last at `, lastNotice],
       likeliest && ["Most like", h("span", { class: "guess" }, likeliest), doubt],
+      alarm.learned_on.length > 0 && [
+        "Learned on",
+        h("div", { class: "row" }, alarm.learned_on.map((name) => h("a", { href: `#/monitors/${name}` }, name))),
+      ],
       follows && ["Follows", alarmLink(monitor, follows), ", which a gap in the readings closed."],
       reason && ["Closed", REASONS[reason]],
       superseded && ["Superseded", "A rescore found no alarm here. A person's word on it is kept."],
@@ -107,7 +118,8 @@ export function alarmCard(monitor) {
     }
     if (searching || key === searched.key || monitor.state.rescoring) return;
     searching = true;
-    const found = await similarEpisodes(monitor, { alarm: id }).catch(() => null);
+    const lookups = [commonCause(monitor, monitor.alarm), similarEpisodes(monitor, id)];
+    const found = await Promise.all(lookups).catch(() => null);
     searching = false;
     if (id !== searched.id) return search();
     if (!found) return; // The page reports the outage, and its next refresh tries again.
@@ -128,6 +140,12 @@ export function alarmCard(monitor) {
   }
 
   return { element, update };
+}
+
+async function commonCause({ fleet, state }, { id, start }) {
+  const causes = await causesOf(fleet ? [{ monitor: state.name, id, start }] : []);
+  const advice = " Half of the fleet alarmed at once. Look first at what the units share.";
+  return causes.size > 0 && h("p", {}, causeBadge(), advice);
 }
 
 /** The smallest difference that a tag's figures must show. One far under its range is noise. */

@@ -47,7 +47,7 @@ export function driftCard(monitor) {
     body.show(
       h("div", { class: "scroll tall drifts" }, table(["Tag", "Trend", "#Now"], lines)),
       span && note(`${span}. The blue band is as wide as the tag's usual range.`),
-      drift && h("div", { class: "row end" }, acceptButton(monitor)),
+      Object.values(offsets).some(Boolean) && h("div", { class: "row end" }, acceptButton(monitor)),
     );
   }
 

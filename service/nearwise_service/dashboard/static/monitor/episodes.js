@@ -1,4 +1,4 @@
-// Past episodes that resemble an alarm or a range of time, and links to them.
+// Past episodes that resemble an alarm, and links to them.
 
 import { number } from "../lib/format.js";
 import { between, stamp } from "../lib/time.js";
@@ -24,10 +24,10 @@ export const stretchLink = (monitor, stretch, text = between(stretch)) =>
 export const alarmLink = (monitor, id, text = `alarm ${id}`) =>
   link(text, `Show alarm ${id}`, () => monitor.inspect(id), id);
 
-/** `subject` is {start, end} or {alarm}. A refusal is shown in the table's place. */
-export async function similarEpisodes(monitor, subject) {
+/** A refusal is shown in the table's place. */
+export async function similarEpisodes(monitor, alarm) {
   try {
-    const { episodes } = await monitor.work("POST", "similar", { ...subject, k: EPISODES });
+    const { episodes } = await monitor.work("POST", "similar", { alarm, k: EPISODES });
     if (episodes.length === 0) return note("No other episode is known. Label faults as they come.");
     const rows = episodes.map((episode) => [
       episode.label !== null

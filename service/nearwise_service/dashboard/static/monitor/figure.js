@@ -15,8 +15,7 @@ export function figure(view) {
   const { state, labels, alarm, range, readings, alarms, width } = view;
   const inView = ({ start, end }) => ms(start) <= range.end && ms(end) >= range.start;
   const drawn = panels(view);
-  const room = width - MARGIN.l - MARGIN.r;
-  const { layout, traces, titles, shapes } = stack(drawn, room, range);
+  const { layout, traces, titles, shapes } = stack(drawn, width, range);
   const stretches = [
     ...(state.baseline?.ranges ?? []).map((each) => ({ ...each, tone: "good", text: "baseline" })),
     ...(state.baseline?.excursions ?? []).map((each) => ({
@@ -52,21 +51,23 @@ export function figure(view) {
       hovermode: "x unified",
       hoversubplots: "axis",
       shapes: [...shapes, ...stretches.map((each) => (each.slow ? ribbon(each) : shade(each)))],
-      annotations: [...titles, ...captions(stretches, range, room)],
-      xaxis: axis({
-        type: "date",
-        range: [wall(range.start), wall(range.end)],
-        anchor: traces.at(-1).yaxis,
-        hoverformat: "%Y-%m-%d %H:%M:%S",
-        showgrid: false,
-        showline: true,
-        automargin: false,
-        spikethickness: 1,
-        spikecolor: color("faint"),
-      }),
+      annotations: [...titles, ...captions(stretches, range, width - MARGIN.l - MARGIN.r)],
+      xaxis: { ...timeAxis(range), anchor: traces.at(-1).yaxis },
     },
   ];
 }
+
+export const timeAxis = (range) =>
+  axis({
+    type: "date",
+    range: [wall(range.start), wall(range.end)],
+    hoverformat: "%Y-%m-%d %H:%M:%S",
+    showgrid: false,
+    showline: true,
+    automargin: false,
+    spikethickness: 1,
+    spikecolor: color("faint"),
+  });
 
 /** A row of "unknown fault" would say nothing, so an alarm without a name goes by its number. */
 const alarmCaption = (alarm) =>
@@ -90,8 +91,8 @@ function offStretches(readings) {
   return stretches;
 }
 
-/** Panels one above another, `room` pixels wide, on one axis of time. */
-function stack(panels, room, range) {
+/** Panels one above another, on one axis. Their rings and flags are drawn within `range`. */
+export function stack(panels, width, range) {
   const total = panels.reduce((sum, panel) => sum + PIXELS.title + panel.height, 0);
   const layout = { height: total + MARGIN.t + MARGIN.b };
   const isShown = (time) => range.start <= ms(time) && ms(time) <= range.end;
@@ -113,7 +114,7 @@ function stack(panels, room, range) {
       ...panel.axis,
     });
     traces.push(...panel.traces.map((trace) => ({ ...trace, yaxis: yref })));
-    const letters = room / PIXELS.letter;
+    const letters = (width - MARGIN.l - MARGIN.r) / PIXELS.letter;
     titles.push(note(shortened(title, letters), "text", { xref: "paper", x: 0, y: top }));
     if (remark && title.length + remark.length < letters) {
       titles.push(note(remark, "muted", { xref: "paper", x: 1, xanchor: "right", y: top }));

@@ -3,9 +3,9 @@
 
 import { askForLabel, dialog, report } from "../lib/dialog.js";
 import { h, region } from "../lib/dom.js";
-import { count, plural } from "../lib/format.js";
+import { count, plural, someOf } from "../lib/format.js";
 import { between, stamp } from "../lib/time.js";
-import { button, card, empty, table } from "../lib/widgets.js";
+import { button, card, empty, note, table } from "../lib/widgets.js";
 import { largestMoves } from "./drift.js";
 import { stretchLink } from "./episodes.js";
 import { faultName } from "./faults.js";
@@ -14,7 +14,11 @@ const MOVES_NAMED = 3;
 
 const nounOf = ({ accepted, normal }) => (accepted ? "acceptance" : normal ? "mark" : "label");
 const forget = (monitor, id) => monitor.change("DELETE", ["labels", id]);
-const knownNames = (monitor) => Object.keys(monitor.state.labels);
+
+/** Its own faults' names, and those of its fleet. */
+export const knownNames = ({ state }) => [
+  ...new Set([...Object.keys(state.labels), ...state.adopted.map(({ label }) => label)]),
+];
 
 export async function labelFault(monitor, subject, value) {
   const saved = await askForLabel({
@@ -85,11 +89,17 @@ export function labelsCard(monitor) {
     h("div", { class: "row end" }, labelTools(monitor, given)),
   ];
 
+  function adoption([label, taught]) {
+    const teachers = [...new Set(taught.map((each) => each.monitor))];
+    return note(faultName({ label }), ` was learned on ${someOf(teachers)}.`);
+  }
+
   function update() {
     body.show(
       monitor.labels.length
         ? table(["Label", "Start", "#Readings", "#"], monitor.labels.map(line))
         : empty("No faults are labelled", "Drag over one on the chart, or label an alarm."),
+      [...Map.groupBy(monitor.state.adopted, ({ label }) => label)].map(adoption),
     );
   }
 

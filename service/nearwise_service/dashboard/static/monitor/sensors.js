@@ -6,7 +6,7 @@ import { h, region } from "../lib/dom.js";
 import { figure, number, plural } from "../lib/format.js";
 import { NAME_INPUT } from "../lib/resource.js";
 import { duration, ms, wall } from "../lib/time.js";
-import { bar, button, card, empty, facts, field, menu, note } from "../lib/widgets.js";
+import { bar, button, card, facts, field, menu, note } from "../lib/widgets.js";
 import { notices, table, toast } from "../lib/widgets.js";
 import { fileOptions, sendFile } from "../upload/options.js";
 import { recentReport } from "./recent.js";
@@ -64,7 +64,7 @@ export function sensorsCard(monitor) {
     );
     plot.element.hidden = recent.menu.hidden = !name;
     const advice = "Drop a lab's file on this card: the time of each sample, and what was found.";
-    if (!name) return body.show(empty("No soft sensor", advice));
+    if (!name) return body.show(note("No soft sensor yet. ", advice));
     const [sensor, { readings }] = await Promise.all([monitor.get(["sensors", name]), recent.get()]);
     const start = recent.menu.value ? readings[0]?.time : null;
     const { samples } = await monitor.get(["sensors", name, "samples"], { start });

@@ -1,9 +1,10 @@
 // A monitor's settings, in the words of process control.
 
-import { dialog } from "../lib/dialog.js";
+import { failures } from "../fleet/baseline.js";
+import { dialog, report } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { duration } from "../lib/time.js";
-import { field, fold, menu, note, table, toast } from "../lib/widgets.js";
+import { field, fold, menu, note, table } from "../lib/widgets.js";
 import { ofTag } from "./bands.js";
 
 // A setting's `unit` is "%" for a share, and "readings" for a count of them.
@@ -66,6 +67,7 @@ const ROLES = {
   ignore: "Not at all",
 };
 
+/** Of a monitor, or of a fleet, whose answer names the units that it `failed` to change. */
 export async function editSettings(monitor) {
   const { state } = monitor;
   const numbers = (settings) =>
@@ -108,7 +110,7 @@ export async function editSettings(monitor) {
       return changed.length > 0 && monitor.change("PATCH", [], changes);
     },
   });
-  if (saved) toast("The settings are saved.");
+  if (saved) report("The settings are saved", [], failures(saved.failed ?? []));
 }
 
 /** Drops the digits that scaling a binary fraction adds. */

@@ -22,12 +22,17 @@ const LEAST_SILENCE_MS = 30_000;
 
 const standing = ({ state, awaiting_reading }) => (awaiting_reading ? WAITING : STATES[state]);
 
+/** Whether its readings have stopped, so that its state is only that of the newest. */
+export const isSilent = ({ last_time, period }) =>
+  last_time !== null &&
+  Date.now() - ms(last_time) > Math.max(LEAST_SILENCE_MS, SILENT_PERIODS * 1000 * (period ?? 0));
+
 export function stateBadges(state) {
   const { title, tone } = standing(state);
   const badge = (text, kind) => h("span", { class: `badge ${kind}` }, text);
   const isUnseen = state.unacknowledged.length > 0;
   const remark = state.shelved ? badge("Shelved", "warn") : isUnseen && badge("New", `solid ${tone}`);
-  return h("span", { class: "row" }, remark, badge(title, tone));
+  return h("span", { class: "row" }, remark, badge(title, tone === "good" && isSilent(state) ? "" : tone));
 }
 
 export function statusCards(monitor) {
@@ -37,10 +42,9 @@ export function statusCards(monitor) {
   const spoken = region({ class: "unseen", role: "status" });
 
   function update() {
-    const { alarm, last, last_time, baseline, period, tags, seen, shelved } = monitor.state;
+    const { alarm, last, last_time, baseline, tags, seen, shelved } = monitor.state;
     const { title, tone, detail } = standing(monitor.state);
-    const patience = Math.max(LEAST_SILENCE_MS, SILENT_PERIODS * 1000 * (period ?? 0));
-    const silent = last_time !== null && Date.now() - ms(last_time) > patience;
+    const silent = isSilent(monitor.state);
     const dated = silent && tone === "good";
     const scored = baseline ? `${count(Object.keys(baseline.sensitivity).length)} scored` : "none scored";
     const inputs = baseline?.inputs.length > 0 && `, ${plural(baseline.inputs.length, "input")}`;

@@ -67,5 +67,5 @@ export function tagPicker(monitor) {
   }
 
   const element = h("div", { class: "row trends" }, chips.element, adder, viewer);
-  return { element, update, reset, showing, showDrift };
+  return { element, update, current, reset, showing, showDrift };
 }

@@ -1,10 +1,10 @@
 // The score and the tags over a window of time, and the choice of that window and those tags.
 
+import { brush } from "../lib/brush.js";
 import { chart } from "../lib/chart.js";
 import { h, region } from "../lib/dom.js";
 import { iso, ms } from "../lib/time.js";
 import { button, card, empty } from "../lib/widgets.js";
-import { brush } from "./brush.js";
 import { figure, MARGIN } from "./figure.js";
 import { selectionBar } from "./selection.js";
 import { tagPicker } from "./tags.js";
@@ -177,5 +177,5 @@ export function timelineCard(monitor) {
   /** Once the alarm with this id is on show, draw its tags, and move to it if it is hard to see. */
   const follow = (id) => (wanted = id);
 
-  return { element, update, reveal, showDrift, follow };
+  return { element, update, reveal, showDrift, follow, trends: tags.current };
 }

@@ -8,10 +8,12 @@ import { button, field, menu } from "../lib/widgets.js";
 
 const SWITCH = ["true", "false"];
 const ROWS = ["models", "predictions"];
+const READINGS = ["monitors", "fleets"];
 // The service's messages name these options, so each is shown under its own name.
 // `list` is what parts the items of one that repeats, and `uses` limits where it applies.
 const OPTIONS = [
-  { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", common: ["monitors"] },
+  { name: "asset", hint: "The column that names the units", usual: "asset", uses: ["fleets"], common: ["fleets"] },
+  { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", common: READINGS },
   { name: "missing", hint: "Codes for no value: -200; 999", usual: "none", list: ";" },
   { name: "good", hint: "Codes of a good quality: 0; 1", list: ";" },
   { name: "dayfirst", hint: "Is 03/04 the 3rd of April?", choices: SWITCH },
@@ -22,7 +24,7 @@ const OPTIONS = [
   { name: "header", hint: "Line of the names; 0 for none" },
   { name: "sheet", hint: "Sheet of a workbook" },
   { name: "skip", hint: "Skip rows of units or totals?", choices: SWITCH },
-  { name: "resample", hint: "A row every 10s, 5min or 1h", usual: "no", uses: ["monitors"] },
+  { name: "resample", hint: "A row every 10s, 5min or 1h", usual: "no", uses: READINGS },
   { name: "label", hint: "The column of labels", uses: ROWS },
   { name: "target", hint: "What the labels are", choices: ["label", "number"], uses: ["models"] },
   { name: "id", hint: "The column of ids", uses: ROWS },
@@ -46,7 +48,7 @@ const OPTIONS = [
     { name: "ignore_case", hint: "Is Flow the same as flow?", choices: ["true"] },
   ].map((option) => ({ ...option, usual: "no", uses: ["models"] })),
 ];
-const ROLE_OPTIONS = "label id time tag value feature categorical meta ignore".split(" ");
+const ROLE_OPTIONS = "label id asset time tag value feature categorical meta ignore".split(" ");
 const REPEATED = OPTIONS.filter((option) => option.list).map((option) => option.name);
 
 /** Post a file to a path under /v1/, and give the response. */
@@ -60,8 +62,11 @@ export async function sendFile(path, file, query, headers) {
   });
 }
 
-/** Options that call `onChange` when the user changes one. Call `use` to say what they are for. */
-export function fileOptions(onChange) {
+/**
+ * Options that call `onChange` when the user changes one. Call `use` to say what they are for.
+ * `redirect(purpose)`, if given, is called when they press advice that is for another purpose.
+ */
+export function fileOptions(onChange, redirect) {
   const values = {};
   const controls = OPTIONS.map(control);
   const fields = OPTIONS.map(({ name, hint }, at) => field(name, controls[at], hint));
@@ -95,7 +100,7 @@ export function fileOptions(onChange) {
     return button(`${name}=${text}`, () => set({ [name]: "" }), attributes);
   }
 
-  /** `purpose` is "models", "monitors" or "predictions". */
+  /** `purpose` is "models", "monitors", "fleets" or "predictions". */
   function use(purpose) {
     usable = OPTIONS.filter(({ uses }) => uses?.includes(purpose) ?? true).map(({ name }) => name);
     OPTIONS.forEach(({ name, common }, at) => {
@@ -135,8 +140,13 @@ export function fileOptions(onChange) {
       .map((part, at) => {
         if (at % 2 === 0) return part;
         const [, name, value] = part.match(/^(\w+)=(?!NAME$|X$|N$)(.+)$/) ?? [];
-        if (!usable.includes(name)) return h("code", {}, part);
-        return button(part, () => set({ [name]: value }), { class: "link" });
+        const isForFleet = name === "asset" && redirect && !usable.includes(name);
+        if (!usable.includes(name) && !isForFleet) return h("code", {}, part);
+        const take = () => {
+          set({ [name]: value });
+          if (isForFleet) redirect("fleets");
+        };
+        return button(part, take, { class: "link" });
       });
   }
 

@@ -7,6 +7,7 @@ import { button, menu, note, table } from "../lib/widgets.js";
 import { exact } from "../model/values.js";
 
 const MOST_COLUMNS = 400;
+const MOST_WARNINGS = 8;
 const LIKE_LABEL = /^(target|class|outcome|result|y)$/i;
 // Each role's title, and the options that give it to a column.
 const ROLES = {
@@ -28,6 +29,7 @@ const ROLES = {
     ignored: ["Left out", (name) => ({ ignore: name })],
   },
 };
+ROLES.fleets = { asset: ["Names of units", (name) => ({ asset: name })], ...ROLES.monitors };
 // What a fix's button says, by its option.
 const FIXES = {
   id_prefix: () => "Keep both",
@@ -58,6 +60,7 @@ const WAIVERS = {
 
 /** The service's findings, and those that only matter to someone who can be asked. */
 export function findingsOf(preview) {
+  if (preview.kind === "fleets") return [];
   if (preview.kind === "monitors") {
     const { filled, tags, new_tags: added } = preview;
     const known = tags.length - added.length;
@@ -110,6 +113,26 @@ export function findingNotice({ kind, message, fixes }, { options, waive, elsewh
   );
 }
 
+/** A fleet's answer, with its members' summed up under the names that a monitor's has. */
+export function pooled(answer) {
+  const { members } = answer;
+  if (!members) return answer;
+  const all = (field) => [...new Set(members.flatMap((member) => member[field] ?? []))];
+  const sum = (field) => [field, members.reduce((total, member) => total + member[field], 0)];
+  const tags = all("tags");
+  return {
+    ...answer,
+    ...Object.fromEntries(["repeated", "merged", "conflicts", "late"].map(sum)),
+    tags,
+    // Every tag is new to a new unit, so a tag is new only if no unit has it.
+    new_tags: tags.filter((tag) => members.every((member) => !member.tags.includes(tag) || member.new_tags.includes(tag))),
+    roles: members[0].roles,
+    start: all("start").sort()[0],
+    end: all("end").sort().at(-1),
+    warnings: [...answer.warnings, ...all("warnings").slice(0, MOST_WARNINGS)],
+  };
+}
+
 /** What happens to the rows, as sentences. It reads a preview, or the answer to the upload itself. */
 export function effects(kind, answer) {
   const sentences =
@@ -134,13 +157,14 @@ export function summary(preview) {
   const [noun, added] =
     kind === "models"
       ? ["model", plural(preview.new, "new row")]
-      : ["monitor", plural(preview.accepted, "new reading")];
+      : [preview.members ? "fleet" : "monitor", plural(preview.accepted, "new reading")];
   const title = exists
     ? `Adds ${added} to ${name}.`
     : `Creates the ${noun} ${name}, with ${added}.`;
   const details = [
     ...effects(kind, preview),
     preview.columns && task(preview.columns),
+    preview.members && `${plural(preview.members.length, "unit")}: ${someOf(preview.members.map(({ asset }) => asset))}.`,
     preview.start && `${plural(preview.tags.length, "tag")}, from ${between(preview)}.`,
     preview.absent?.length && `The file lacks ${someOf(preview.absent)}.`,
   ];

@@ -2,8 +2,8 @@
 //
 // plotly's own selection is lost at each redraw, covers one panel, and stops a phone scrolling.
 
-import { h } from "../lib/dom.js";
-import { offAxis, onAxis } from "../lib/time.js";
+import { h } from "./dom.js";
+import { offAxis, onAxis } from "./time.js";
 
 const LEAST_DRAG_PIXELS = 4;
 
