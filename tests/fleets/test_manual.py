@@ -8,12 +8,12 @@ import pytest
 
 from nearwise_service.client import Client
 from nearwise_service.demo import pumps
+from nearwise_service.notices import courier, fleets
 from tests.fleets.conftest import FleetClient
 from tests.monitor.client import TAGS
 from tests.monitor.rig import biased, normal
-from tests.monitor.test_docs import DOCS, run_shell
 from tests.notices.listeners import webhook
-from tests.pages import blocks
+from tests.pages import blocks, run_shell
 from tests.servers import in_process, wait_until
 
 
@@ -38,7 +38,7 @@ def inverters(tmp_path, monkeypatch):
 def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
     with in_process("nearwise.db", demo=True) as http:
         monkeypatch.setenv("NEARWISE_URL", str(http.base_url))
-        exec("".join(blocks(DOCS / "fleets.md", "python")), {})
+        exec("".join(blocks("docs/fleets.md", "python")), {})
         assert capsys.readouterr().out.splitlines()[-3].startswith("inv 2 alarm")
         with Client() as client:
 
@@ -51,10 +51,12 @@ def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
             assert (weak["asset"], weak["tags"][0]["tag"]) == ("p4", "flow")
             assert {cause["tags"][0]["tag"] for cause in fleet.causes()} == {"suction"}
             assert [each["name"] for each in client.fleets()] == [pumps.NAME, "solar"]
-        run_shell("fleets.md", http)
+        run_shell("docs/fleets.md", http)
 
 
-def test_a_common_cause_is_announced_once(tmp_path):
+def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(courier, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
     with webhook() as hook, in_process(tmp_path / "nearwise.db", notify=hook.address) as http:
         fleet, start = FleetClient(http, "pumps"), int(time.time()) - 350
 
@@ -72,9 +74,12 @@ def test_a_common_cause_is_announced_once(tmp_path):
 
         send("abcdef", normal(300), 0)
         fleet("PUT", "/baseline", {"ranges": [{"start": start, "end": start + 299}]})
-        send("abcd", biased(20, 1), 300)
-        wait_until(lambda: any("at once" in title for title in hook.titles(1)), "the cause")
-        told = len(hook.titles(1))
-        send("e", biased(30, 1), 300)
+        for asset in "abcd":  # One by one, with time for a message in between.
+            send(asset, biased(20, 1), 305)
+            time.sleep(0.1)
+        monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
+        wait_until(lambda: hook.heard, "the cause")
+        send("e", biased(30, 1), 300)  # It comes last, and yet began first.
         send("e", biased(20, 1, by=60), 330)
-        assert hook.titles(told + 1)[told:] == ["pumps.e has got worse"]
+        cause = "4 of the 6 units of pumps are in alarm at once"
+        assert hook.titles(2) == [cause, "pumps.e has got worse"]

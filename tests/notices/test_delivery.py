@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from typer.testing import CliRunner
 
-from nearwise_service.api import app
 from nearwise_service.cli import app as command
 from nearwise_service.notices import courier, news, outbox
 from nearwise_service.notices.messages import compose
@@ -155,20 +154,6 @@ def test_of_several_workers_one_sends(database, hook):
             Plant(http, f"pump{number}").alarm()
             wait_until(lambda n=number: states(workers[0])[0]["messages"] >= n, "a message", 60)
     assert hook.titles(3) == [f"pump{number} is in alarm" for number in (1, 2, 3)]
-
-
-def test_alarms_with_a_common_cause_are_announced_once(file, hook, monkeypatch):
-    def merge(store, items):
-        storm = {"headline": "The pumps are in alarm", "once": "storm"}
-        return [item._replace(**storm) if "pump" in item.subject else item for item in items]
-
-    monkeypatch.setattr(app, "Courier", lambda *given: courier.Courier(*given[:2], merge))
-    with notifying(file, hook) as http:
-        Plant(http, "pump1").alarm()
-        hook.titles(1)
-        for name in ("pump2", "boiler"):
-            Plant(http, name).alarm()
-        assert hook.titles(2) == ["The pumps are in alarm", "boiler is in alarm"]
 
 
 def test_five_messages_go_at_once_and_then_one_a_minute():

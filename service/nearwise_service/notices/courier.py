@@ -89,13 +89,15 @@ class Courier:
             if changes or delivery.failures:
                 await self._commit(name, delivery.cleared(), changes)
             return
+        if any(item.due > time.time() for item in items):
+            return
         claim = await self._commit(name, delivery.claimed(time.time()), {})
         if claim is None:
             return
         message = compose(items, self._url)
         error = await asyncio.wrap_future(thread.submit(receiver.send, message))
         if error is None:
-            keys = [item.once for item in items if item.once]
+            keys = [item.once[0] for item in items if item.once]
             await self._commit(name, claim.sent(time.time(), keys), changes)
         else:
             logger.warning(
@@ -121,7 +123,8 @@ class Courier:
                 changes[str(incarnation)] = after
         if items and self._merge is not None:
             items = self._merge(store, items)
-        return [item for item in items if not outbox.delivery.has_told(item.once, now)], changes
+        has_told = partial(outbox.delivery.has_told, now=now)
+        return [item for item in items if not any(map(has_told, item.once))], changes
 
     async def _commit(self, name: str, delivery: Delivery, changes: Changes) -> Delivery | None:
         """Store the next state and return it, unless another worker has had this turn."""

@@ -1,14 +1,19 @@
 """One item in the place of a fleet's alarms that have a common cause."""
 
+import time
+
 from nearwise_service.fleets import causes, members
 from nearwise_service.fleets.resource import fleet_of
 from nearwise_service.notices.news import LEADING_TAGS, Item, clock, plain
 from nearwise_service.schemas.fleets import CommonCause
-from nearwise_service.schemas.monitors.times import Span, key_of
+from nearwise_service.schemas.monitors.times import Span, key_of, seconds
 from nearwise_service.store import Store
 
 # An alarm starts some readings before its notice, and those of one cause start at various times.
 LOOK_BACK = 86_400 * 10**6
+# A fleet's members commit one by one. So its alarms wait until no more have come for a while.
+QUIET_SECONDS = 5
+LONGEST_WAIT_SECONDS = 30
 
 
 def merge(store: Store, items: list[Item]) -> list[Item]:
@@ -20,14 +25,20 @@ def merge(store: Store, items: list[Item]) -> list[Item]:
             for place, item in enumerate(items)
             if item.notice and item.kind == "alarm" and fleet_of(item.subject) == name
         }
-        if name is None or not opened:
+        if name is None or not opened or len(fleets[name]) < causes.FEWEST_MEMBERS:
             continue
         times = [key_of(notice["time"]) for notice in opened.values()]
         for cause in causes.find(fleets[name], Span(min(times) - LOOK_BACK, max(times))):
+            about = _about(name, len(fleets[name]), cause)
             for place, notice in opened.items():
                 if notice["alarm"] in cause["alarms"].get(items[place].subject, ()):
-                    items[place] = _about(name, len(fleets[name]), cause)
-    return list({item.once or place: item for place, item in enumerate(items)}.values())
+                    items[place] = about
+        announced = [seconds(key_of(notice["announced"])) for notice in opened.values()]
+        due = min(max(announced) + QUIET_SECONDS, min(announced) + LONGEST_WAIT_SECONDS)
+        if due < time.time() + LONGEST_WAIT_SECONDS:  # Otherwise a clock is wrong.
+            for place in opened:
+                items[place] = items[place]._replace(due=due)
+    return list({item.once[:1] or place: item for place, item in enumerate(items)}.values())
 
 
 def _about(fleet: str, size: int, cause: CommonCause) -> Item:
@@ -38,5 +49,5 @@ def _about(fleet: str, size: int, cause: CommonCause) -> Item:
         headline=f"{len(cause['alarms']):,} of the {size:,} units of {fleet} are in alarm at once",
         details=f"Look for a common cause. Leading tags: {tags}. From {clock(cause['start'])}.",
         page=f"fleets/{fleet}",
-        once=f"{fleet} {cause['start']}",
+        once=tuple(f"{name} {id}" for name, ids in cause["alarms"].items() for id in ids),
     )

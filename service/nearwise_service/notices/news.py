@@ -33,7 +33,9 @@ class Item(NamedTuple):
         kind: "alarm", "worse", "drift", "stopped" or "resumed".
         headline: It holds no text of users' but names.
         page: What follows the dashboard's `#/`.
-        once: If set, a receiver hears of only one item with this key in a day.
+        once: The keys of what it stands for. It is dropped if, within a day, an item was told
+            whose first key is among them.
+        due: The epoch seconds before which nothing is sent, as more is likely to follow.
     """
 
     subject: str
@@ -42,7 +44,8 @@ class Item(NamedTuple):
     details: str
     page: str
     notice: Notice | None = None
-    once: str | None = None
+    once: tuple[str, ...] = ()
+    due: float = 0
 
 
 @dataclass(frozen=True)

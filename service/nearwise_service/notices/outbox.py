@@ -27,7 +27,7 @@ class Delivery:
         wait_until: No worker sends before this: another is at it, or it failed, or much was sent.
         paced_until: When the messages so far would have ended, had they all kept the pace.
         failures: Tries that have failed in a row, and `error` says how the last did.
-        told: When each item's `once` key was sent.
+        told: When the first of each item's `once` keys was sent.
     """
 
     since: float
@@ -45,7 +45,7 @@ class Delivery:
         """A wait that is longer than any comes from a clock that has been set back."""
         return not 0 < self.wait_until - now <= 2 * LONGEST_WAIT_SECONDS
 
-    def has_told(self, key: str | None, now: float) -> bool:
+    def has_told(self, key: str, now: float) -> bool:
         return key in self.told and now < self.told[key] + ONCE_SECONDS
 
     def claimed(self, now: float) -> Self:
