@@ -42,13 +42,18 @@ def history(member: int) -> pd.DataFrame:
 def measure(server: Server, size: int) -> dict[str, Any]:
     worker = psutil.Process(server.process.pid)
     empty = worker.memory_info().rss
-    file = pd.concat(map(history, range(size))).to_csv(index=False).encode()
+    groups = [range(first, first + SIZES[0]) for first in range(0, size, SIZES[0])]
+    files = [pd.concat(map(history, group)).to_csv(index=False).encode() for group in groups]
     fault = EPOCH + PERIOD * BASELINE_ROWS
     end = fault + PERIOD * FAULT_ROWS
     values = dict(zip(TAGS, biased(1, 1, tags=len(TAGS))[0], strict=True))
     readings = [{"asset": f"p{member}", "time": end, "values": values} for member in range(size)]
     with Client(server.url, timeout=600) as client:
         fleet = client.fleet("pumps")
+
+        def upload() -> None:
+            for file in files:
+                fleet.upload(file, verdicts=False)
 
         def teach() -> None:
             fleet.member("p0").label((fault, end), "leak")
@@ -63,7 +68,7 @@ def measure(server: Server, size: int) -> dict[str, Any]:
             return 100 * busy / IDLE_SECONDS
 
         return {
-            "Store the file, s": seconds(lambda: fleet.upload(file, verdicts=False)),
+            "Store their files, s": seconds(upload),
             "Set all baselines, s": seconds(lambda: fleet.set_baseline((EPOCH, fault - 1))),
             "A reading for each, in one request, s": seconds(lambda: fleet.send(readings)),
             "The watch list, s": best(fleet.state, 2),
