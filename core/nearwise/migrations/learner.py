@@ -62,6 +62,8 @@ def _with_blend(header: Header, arrays: Arrays) -> State:
     return header | {
         "schedule": {
             "waiting": waiting,
+            "unwatched": waiting,
+            "watched": untested,
             "untested": untested,
             "fitted": 0,
             "unfitted": 0,

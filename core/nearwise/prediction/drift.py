@@ -20,7 +20,7 @@ RECENT = 64  # which are the last of this many.
 FEWEST_RUNS = 4
 FEWEST_KEPT = 4  # Of any label, under any horizon.
 FADE = 0.85  # What is left of the evidence after a test.
-ADOPT, KEEP = 3.0, 1.0  # A horizon's gain, in standard errors.
+SUSPECT, ADOPT, KEEP = 0.7, 3.0, 1.0  # A horizon's gain, in standard errors.
 UNSEEN_MISS = 2.0  # Adds to its variance: the rows that would show it up may be rare.
 LEAST_GAIN = 0.15  # As a share of the loss with the whole memory.
 FAR = 4.0  # A query is far from a horizon's rows if they rank this many times lower than usual.
@@ -45,8 +45,9 @@ class Drift:
 
     @property
     def is_suspected(self) -> bool:
-        """Whether any horizon is ahead, if only by chance."""
-        return bool(self.horizon) or max(self._evidence.gain.tolist()) > 0.0
+        """Whether any horizon is ahead, if not yet clearly."""
+        sums = zip(self._evidence.gain.tolist(), self._evidence.squared_gain.tolist(), strict=True)
+        return bool(self.horizon) or any(gain > SUSPECT * squares**0.5 for gain, squares in sums)
 
     def test(self, engine: Engine, counted: Array, recent: Array) -> None:
         """Predict the last of the `recent` slots from each horizon's rows, and from all `counted`.

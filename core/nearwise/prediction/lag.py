@@ -149,6 +149,10 @@ def _arrived(
     """
     last = min(period + 2, len(counts) - 2)  # Labels may still be short just beyond the split.
     rates = counts[last + 1 :].sum(0) / (bounds[-1] - bounds[last + 1])
+    if counts.sum(0)[slowest] >= counts.sum(0).max() / 2:  # It cannot have just died out.
+        stop = youngest
+    else:
+        stop = min(youngest, bounds[last + 1])
     counts = counts[: last + 1]
     bounds = bounds[: last + 2]
     expected = np.diff(bounds.clip(youngest)) * rates[slowest] + 1e-9
@@ -158,4 +162,4 @@ def _arrived(
     kept = kept / min(1.0, prompt)
     kept[kept >= CAUGHT_UP] = 1.0
     later = bounds[1:] > youngest
-    return np.append(min(youngest, bounds[-1]), bounds[1:][later]), np.append(0.0, kept[later])
+    return np.append(stop, bounds[1:][later]), np.append(0.0, kept[later])

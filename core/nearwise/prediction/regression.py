@@ -8,6 +8,7 @@ from nearwise.prediction.ramps import FIRST_VALUE, RAMPED
 
 BLOCK = 256  # Rows whose terms are held at once.
 RIDGES = 10.0 ** np.arange(-4.0, 4.1, 0.5)
+ROWS_A_CURVE = 16  # With few rows, only the first columns get their ramps.
 FREEDOM = 1.2  # What a degree of freedom costs in choosing the ridge; 1 tends to overfit.
 
 
@@ -44,8 +45,10 @@ class Regression:
 
     def _solve(self) -> None:
         rows = self._rows
-        varied = np.flatnonzero(self._gram.diagonal() > 1e-7)
-        strengths, axes = np.linalg.eigh(self._gram[np.ix_(varied, varied)])
+        used = self._gram.diagonal() > 1e-7
+        used[:FIRST_VALUE].reshape(-1, RAMPED)[:, rows // ROWS_A_CURVE :] = False
+        varied = np.flatnonzero(used)
+        strengths, axes = np.linalg.eigh(self._gram.take(varied, 0).take(varied, 1))
         strengths = strengths.clip(0.0)
         along = axes.T @ self._moments[varied]
         damped = strengths + RIDGES[:, None]

@@ -35,7 +35,6 @@ from nearwise.prediction.regression import Regression
 from nearwise.prediction.sampling import evenly, stratified
 from nearwise.snapshot import Arrays
 
-MOST_ROWS = 4096
 TABULATED_ROWS = 384
 MOST_LABELS = 64  # With more there is no trend: it would be slow, and could not part them.
 FENCE = 3.0  # A target counts as at most this many ranges outside the range of nearly all.
@@ -79,11 +78,11 @@ class Trend:
         return cls(table, np.zeros((0, FIRST_VALUE + table.shape[1])), np.zeros(0), [], np.zeros(0))
 
     @classmethod
-    def fit(cls, engine: Engine, rows: Array) -> Self:
-        """Fit a sample of the labelled rows in these slots."""
+    def fit(cls, engine: Engine, rows: Array, most: int) -> Self:
+        """Fit up to `most` of the labelled rows in these slots."""
         memory = engine.memory
         slots = memory.slots
-        rows, weights = stratified(memory, rows, MOST_ROWS)
+        rows, weights = stratified(memory, rows, most)
         weights /= weights.mean()
         sample = slots.raw[evenly(rows, TABULATED_ROWS)]
         table = ramps.tabulate(engine.published, sample)

@@ -27,15 +27,15 @@ from nearwise.prediction.trend import FLAT, Trend
 from nearwise.snapshot import Arrays
 
 FEWEST_ROWS = 16  # Labelled, before anything is tuned.
-FEWEST_TESTED, MOST_TESTED = 8, 24  # Rows in one test.
-YOUNG = 256  # Up to this many labels, every row is tested.
-WAIT = 0.2  # Later, the labels grow by this share between tests.
-LONGEST_WAIT, DRIFTING_WAIT = 512, 128  # Lessons between tests,
+FEWEST_TESTED, MOST_TESTED = 16, 32  # Rows in one test of the blend.
+WAIT, LONGEST_WAIT = 0.2, 2048  # Lessons between those, as a share of the labels and at the most.
+STEADY_WAIT, DRIFTING_WAIT = 512, 128  # The most between tests of the horizons,
 SCANNED_ROWS = 24_576  # for up to this many stored rows. A test scans all, so more wait longer.
 # The trend is fitted again when the rows have grown by a share between these two: the second if it
 # is costly and no answer rests on it. More rows than the third count as that many.
 LEAST_GROWTH, MOST_GROWTH = 0.15, 3.0
 STEADY_ROWS = 32_768
+TREND_ROWS, IDLE_TREND_ROWS = 4096, 1024  # The most that it is fitted to.
 AMENDED = 0.02  # It is also fitted again when this share of its rows is corrected or removed.
 
 
@@ -43,7 +43,9 @@ AMENDED = 0.02  # It is also fitted again when this share of its rows is correct
 class Schedule:
     """The counts that the tests and the trend's fits run on."""
 
-    waiting: int = 0  # Rows, labels and constraints since the last test.
+    waiting: int = 0  # Rows, labels and constraints since the blend was tested,
+    unwatched: int = 0  # and since the horizons were.
+    watched: int = 0  # The serial after the newest row on which they were.
     untested: int = 0  # The first serial that no test has been offered.
     fitted: int = 0  # The labelled rows when the trend was fitted,
     unfitted: int = 0  # the labels that have come since,
@@ -63,7 +65,9 @@ class Tuning:
         self._owed: list[int] = []  # Serials of earlier rows, whose labels no test has had.
 
     def count(self, lessons: int) -> None:
-        self._schedule.waiting += lessons
+        schedule = self._schedule
+        schedule.waiting += lessons
+        schedule.unwatched += lessons
 
     def relabelled(self, engine: Engine, slot: int, corrected: bool) -> None:
         self._schedule.amended += corrected
@@ -87,9 +91,14 @@ class Tuning:
         if self.lag.starts and not memory.slots.groups[UNLABELLED, COUNT]:
             self.lag = Lag()
         self._amend(engine)
-        if engine.settings.vote != "local" or self._schedule.waiting < self._wait(engine):
+        if engine.settings.vote != "local":
             return
-        self._schedule.waiting = 0
+        schedule = self._schedule
+        blend_wait, horizon_wait = self._waits(engine)
+        is_blend_due = schedule.waiting >= blend_wait
+        is_horizon_due = schedule.unwatched >= horizon_wait
+        if not (is_blend_due or is_horizon_due):
+            return
         was_lagging = bool(self.lag.starts)
         self.lag = Lag.measure(memory)
         labelled = Scope(engine).visible()
@@ -99,15 +108,20 @@ class Tuning:
             self._amend(engine)
         rows = np.flatnonzero(counted)
         if len(rows) < FEWEST_ROWS or not len(engine.published.mean):
+            schedule.waiting = schedule.unwatched = 0
             self._owed.clear()
             return
-        fresh = self._take_fresh(engine, labelled, counted)
-        if len(fresh) and self.trend.table.size:
-            self._test(engine, counted, fresh)
-        if len(fresh) and engine.settings.drift and len(rows) >= drift.RECENT:
-            self._test_horizons(engine, counted, rows)
-        if self._is_trend_stale():
-            self._fit_trend(engine, rows)
+        if is_blend_due:
+            schedule.waiting = 0
+            fresh = self._take_fresh(engine, labelled, counted)
+            if len(fresh) and self.trend.table.size:
+                self._test(engine, counted, fresh)
+            if self._is_trend_stale():
+                self._fit_trend(engine, rows)
+        if is_horizon_due:
+            schedule.unwatched = 0
+            if engine.settings.drift and len(rows) >= drift.RECENT:
+                self._test_horizons(engine, counted, rows)
 
     def _amend(self, engine: Engine) -> None:
         """Fit the trend again at once, if much of what it was fitted to has changed."""
@@ -118,7 +132,8 @@ class Tuning:
 
     def _fit_trend(self, engine: Engine, rows: Array) -> None:
         enough = len(rows) >= FEWEST_ROWS
-        self.trend = Trend.fit(engine, rows) if enough else FLAT
+        most = TREND_ROWS if self.blend.trend_share else IDLE_TREND_ROWS
+        self.trend = Trend.fit(engine, rows, most) if enough else FLAT
         self._schedule.fitted = len(rows) if enough else 0
         self._schedule.unfitted = 0
         self._schedule.amended = 0
@@ -132,14 +147,15 @@ class Tuning:
         self.drift = Drift()
         self._schedule.amended += self._schedule.fitted
 
-    def _wait(self, engine: Engine) -> int:
-        """Return the lessons between tests."""
-        longest = DRIFTING_WAIT if self.drift.is_suspected else LONGEST_WAIT
-        longest = max(longest, longest * len(engine.memory) // SCANNED_ROWS)
-        labelled = engine.clock.seen - int(engine.memory.slots.groups[UNLABELLED, COUNT])
-        if labelled < YOUNG:
-            return max(FEWEST_TESTED, labelled // 12)
-        return min(longest, int(WAIT * labelled))
+    def _waits(self, engine: Engine) -> tuple[float, float]:
+        """Return the lessons between tests of the blend, and between those of the horizons."""
+        memory = engine.memory
+        labels = engine.clock.seen - memory.slots.groups.item(UNLABELLED, COUNT)
+        slower = max(1.0, len(memory) / SCANNED_ROWS)
+        watch = (DRIFTING_WAIT if self.drift.is_suspected else STEADY_WAIT) * slower
+        longest = watch if self.drift.horizon else LONGEST_WAIT * slower
+        blend_wait = max(FEWEST_TESTED, min(longest, WAIT * labels))
+        return blend_wait, max(drift.RECENT, min(watch, 2 * WAIT * labels))
 
     def _is_trend_stale(self) -> bool:
         schedule = self._schedule
@@ -212,6 +228,9 @@ class Tuning:
     def _test_horizons(self, engine: Engine, counted: Array, rows: Array) -> None:
         serials = engine.memory.slots.serial[rows]
         newest = np.argpartition(-serials, min(drift.RECENT, len(rows)) - 1)[: drift.RECENT]
+        if serials.max() < self._schedule.watched:
+            return
+        self._schedule.watched = int(serials.max()) + 1
         had_horizon = bool(self.drift.horizon)
         self.drift.test(engine, counted, rows[newest[np.argsort(serials[newest])]])
         if bool(self.drift.horizon) != had_horizon:
