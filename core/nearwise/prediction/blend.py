@@ -1,8 +1,9 @@
 """How the parts of a prediction are weighed, and how the result is calibrated.
 
 The parts are the trend; the local fits, of two kinds and under each of a few ridges; and, for a
-number, the trend plus those fits of its residuals. Each kind keeps the ridge that has done best on
-rows that it had not seen, and the parts get the shares that would have erred least together.
+number, the trend plus those fits of its residuals. Each kind takes a mean of the ridges, weighted by
+how well they did on rows that they had not seen, and the parts get the shares that would have erred
+least together.
 """
 
 import math
@@ -18,15 +19,11 @@ from nearwise.snapshot import Arrays
 
 RIDGES = np.array([0.02, 0.1, 0.5, 3.0])
 FIRST_RIDGE = 0.15
-RIDGE_HANDICAP = np.array([0.1, 0.0, 0.1, 0.2])  # The evidence soon outweighs it.
+DECISIVE = 0.08  # A ridge loses this much of its log odds for each row's worth of extra error.
 FITS = KINDS * len(RIDGES)
 PARTS = 1 + 2 * FITS  # The trend, the fits of the targets, and the fits of its residuals.
-FADE = 0.95  # What is left of the evidence after a test.
-# These, in rows' worth of error, hold each share towards the others while there is little evidence.
-# Where they err alike, a fit of residuals beats a fit of targets, because it can extrapolate.
-DOUBT = 3.0
-DOUBT_OF_PLAIN_NUMBERS = 12.0
-LEAST_SHARE = 0.08  # A part with less is not worth its time.
+DOUBT = 12.0  # In rows' worth of error. It keeps the shares alike while there is little evidence.
+LEAST_SHARE = 0.15  # A part with less is not worth its time.
 SWEEPS = 40  # In the search for the best shares.
 WILD = 5.0  # No row's error counts for more than this many times what is usual.
 
@@ -94,8 +91,7 @@ class Blend:
     def trial(self) -> Mix:
         """Return a mix that gives the present blend, as nearly as it can, and then each part."""
         parts = _TRIED_PARTS
-        places = abs(np.log(RIDGES / self.ridges[:, None])).argmin(1)
-        present = self.shares @ parts[_parts_at(places)]
+        present = self.shares @ _parts_with(self.ridges) @ parts
         rows = np.vstack([present, parts if self._numbers else parts[: 1 + FITS]])
         return Mix(np.array([RIDGES] * KINDS), rows)
 
@@ -104,7 +100,7 @@ class Blend:
         errors = values - targets[:, None]
         sizes = abs(errors[:, 0])
         scores = sizes / np.maximum(spreads, sizes / WILD + 1e-300)
-        self._fade(weights)
+        self._count(weights)
         self._evidence.squared_errors[0] += weights @ scores**2
         # An error that all parts make is the target's own, and must not drown the other rows.
         least = abs(errors).min(1)
@@ -115,7 +111,7 @@ class Blend:
 
     def add_labels(self, scores: Array, truths: Array, weights: Array) -> None:
         """Take in a `trial`'s scores for some rows, with the place of each one's true label."""
-        self._fade(weights)
+        self._count(weights)
         blended = np.ascontiguousarray(scores[:, 0])
         totals = np.empty(len(POWERS))
         _add_log_losses(blended, truths, weights, totals, self._evidence.shape_losses)
@@ -126,9 +122,10 @@ class Blend:
         self._choose()
 
     def discount(self, share: float) -> None:
-        """Keep only this share of the evidence."""
+        """Weigh the evidence so far by this share, beside what is to come."""
         for sums in self._evidence:
             np.multiply(sums, share, out=sums)
+        self._evidence.weight[1] *= share
 
     def forget_trend(self) -> None:
         """Give the trend and the rank fit no share, until there is a trend again."""
@@ -156,11 +153,8 @@ class Blend:
         require(shares[1:].sum() > 0.0, "blend_shares")
         self._adopt(ridges.copy(), shares.copy())
 
-    def _fade(self, weights: Array) -> None:
-        self.discount(FADE)
-        sums = self._evidence.weight
-        sums[0] += weights.sum()
-        sums[1] = FADE * sums[1] + weights @ weights
+    def _count(self, weights: Array) -> None:
+        self._evidence.weight[:] += weights.sum(), weights @ weights
 
     def _rows(self) -> tuple[float, float]:
         """Return how many rows of equal weight the evidence is worth, and the weight of each."""
@@ -173,18 +167,16 @@ class Blend:
         losses = products.diagonal()[TARGETS]
         if self._numbers:
             losses = np.minimum(losses, products.diagonal()[RESIDUALS])
-        handicap = 1.0 + RIDGE_HANDICAP / math.sqrt(1.0 + rows)
-        places = ((losses.reshape(KINDS, -1) + 1e-300) * handicap).argmin(1)
-        parts = _parts_at(places)[: None if self._numbers else 1 + KINDS]
-        doubts = np.full(len(parts), DOUBT)
-        if self._numbers:
-            doubts[1 : 1 + KINDS] = DOUBT_OF_PLAIN_NUMBERS
+        losses = losses.reshape(KINDS, -1) + 1e-300
+        odds = np.exp(-DECISIVE * rows * (losses / losses.min(1, keepdims=True) - 1.0))
+        ridges = np.exp(odds @ np.log(RIDGES) / odds.sum(1))
+        parts = _parts_with(ridges)[: None if self._numbers else 1 + KINDS]
         shares = np.zeros(1 + 2 * KINDS)
-        _find_shares(products.take(parts, 0).take(parts, 1), doubts / max(1.0, rows), shares)
+        _find_shares(parts @ products @ parts.T, DOUBT / max(1.0, rows), shares)
         shares[shares < LEAST_SHARE] = 0.0
         if not shares[1:].any():
             shares[1] = 1e-9  # A local fit still gives the spread, and the rows to show.
-        self._adopt(RIDGES[places], shares / shares.sum())
+        self._adopt(ridges, shares / shares.sum())
 
     def _adopt(self, ridges: Array, shares: Array) -> None:
         self.ridges = ridges
@@ -204,18 +196,25 @@ _CHOSEN_PARTS = _mixing(KINDS)
 _TRIED_PARTS = _mixing(FITS)
 
 
-def _parts_at(places: Array) -> Array:
-    """Return the indices of the trend and of the fits with these places among the ridges."""
-    fits = 1 + len(RIDGES) * np.arange(KINDS) + places
-    return np.concatenate([[0], fits, FITS + fits])
+def _parts_with(ridges: Array) -> Array:
+    """Return the trend and the fits with these ridges, as sums of the parts that are tried."""
+    places = np.arange(len(RIDGES))
+    between = np.interp(np.log(ridges), np.log(RIDGES), places)
+    nearness = np.maximum(0.0, 1.0 - abs(between[:, None] - places))
+    parts = np.zeros((1 + 2 * KINDS, PARTS))
+    parts[0, 0] = 1.0
+    for fit in range(2 * KINDS):
+        first = 1 + fit * len(RIDGES)
+        parts[1 + fit, first : first + len(RIDGES)] = nearness[fit % KINDS]
+    return parts
 
 
 @kernel
-def _find_shares(products: Array, doubts: Array, shares: Array) -> None:
-    """Write the shares s, none negative and 1 in all, that make s'(products + doubts)s least.
+def _find_shares(products: Array, doubt: float, shares: Array) -> None:
+    """Write the shares s, none negative and 1 in all, that make s'(products + doubt I)s least.
 
-    The doubts are in units of the least of the products' diagonal, to which they are added. From
-    the best part alone, each pair of parts in turn trades as much as helps.
+    The doubt is in units of the least of the products' diagonal. From the best part alone, each
+    pair of parts in turn trades as much as helps.
     """
     parts = len(products)
     best = 0
@@ -223,7 +222,7 @@ def _find_shares(products: Array, doubts: Array, shares: Array) -> None:
         best = i if products[i, i] < products[best, best] else best
     unit = products[best, best]
     for i in range(parts):
-        products[i, i] += doubts[i] * unit
+        products[i, i] += doubt * unit
     shares[best] = 1.0
     for _ in range(SWEEPS):
         for i in range(parts):

@@ -29,6 +29,7 @@ from nearwise.snapshot import Arrays
 FEWEST_ROWS = 16  # Labelled, before anything is tuned.
 FEWEST_TESTED, MOST_TESTED = 16, 32  # Rows in one test of the blend.
 WAIT, LONGEST_WAIT = 0.2, 2048  # Lessons between those, as a share of the labels and at the most.
+LEAST_FADING = 0.05  # At a test, older evidence fades by the share that is new, or by this.
 STEADY_WAIT, DRIFTING_WAIT = 512, 128  # The most between tests of the horizons,
 SCANNED_ROWS = 24_576  # for up to this many stored rows. A test scans all, so more wait longer.
 # The trend is fitted again when the rows have grown by a share between these two: the second if it
@@ -115,6 +116,7 @@ class Tuning:
             schedule.waiting = 0
             fresh = self._take_fresh(engine, labelled, counted)
             if len(fresh) and self.trend.table.size:
+                self.blend.discount(1.0 - min(WAIT, max(LEAST_FADING, blend_wait / len(rows))))
                 self._test(engine, counted, fresh)
             if self._is_trend_stale():
                 self._fit_trend(engine, rows)
