@@ -56,6 +56,10 @@ def _with_blend(header: Header, arrays: Arrays) -> State:
     rows, ridge_losses, shape_losses, squared_errors, full_loss, gain, squared_gain = parts
     handicaps = 1.0 + 0.1 * abs(np.arange(6) - 2) / np.sqrt(1.0 + abs(rows))
     ridge = [0.02, 0.06, 0.15, 0.5, 1.5, 5.0][np.argmin((ridge_losses + 1e-300) * handicaps)]
+    powers = np.tile([0.7, 1.0, 1.4, 2.0, 2.8, 4.0], 3)
+    softnesses = np.repeat([0.003, 0.03, 0.3], 6)
+    prior = 4.0 * np.log(powers / 1.4) ** 2 + 0.2 * np.log(softnesses / 0.03) ** 2
+    shape = np.argmin(shape_losses + prior)
     drift = np.zeros((5, 6))
     drift[1] = full_loss
     drift[2:4, :4] = gain, squared_gain
@@ -78,11 +82,12 @@ def _with_blend(header: Header, arrays: Arrays) -> State:
     }, arrays | {
         "blend_weight": np.repeat(rows, 2),
         "blend_products": np.zeros((17, 17)),
-        "blend_shape_losses": shape_losses,
+        "blend_shape_losses": np.zeros(18),
+        "blend_shape": np.array([powers[shape], softnesses[shape]]),
         "blend_squared_errors": squared_errors,
         "blend_ridges": np.full(2, ridge),
         "blend_shares": np.eye(5)[1],
-        "trend_table": np.zeros((25, 0)),
+        "trend_table": np.zeros((27, 0)),
         "trend_coefficients": np.zeros((0, 96)),
         "trend_intercepts": np.zeros(0),
         "trend_shares": np.zeros(0),

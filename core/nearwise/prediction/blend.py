@@ -28,9 +28,12 @@ SWEEPS = 40  # In the search for the best shares.
 WILD = 5.0  # No row's error counts for more than this many times what is usual.
 
 # A score s becomes a probability in proportion to ((s + sqrt(s^2 + softness^2)) / 2) ^ power.
-POWERS = np.tile([0.7, 1.0, 1.4, 2.0, 2.8, 4.0], 3)
-SOFTNESSES = np.repeat([0.003, 0.03, 0.3], 6)
-SHAPE_PRIOR = 4.0 * np.log(POWERS / 1.4) ** 2 + 0.2 * np.log(SOFTNESSES / 0.03) ** 2
+# A higher power makes a rare label rarer and more softness makes it commoner, so they go together.
+POWERS = np.repeat([0.8, 1.0, 1.25, 1.6, 2.2, 3.5], 3)
+SOFTNESSES = np.ravel(np.outer([0.004, 0.01, 0.02, 0.05, 0.08, 0.1], [0.3, 1.0, 4.0]))
+SHAPE_PRIOR = np.log(POWERS) ** 2 + np.tile([0.1, 0.0, 0.1], 6)
+SHAPE_DECISIVE = 10.0
+FIRST_SHAPE = 1.4, 0.03
 PRIOR_ROWS = 12.0  # That say that the fit's own spread is right.
 
 TARGETS = slice(1, 1 + FITS)
@@ -69,6 +72,7 @@ class Blend:
     def __init__(self, numbers: bool) -> None:
         self._numbers = numbers
         self._evidence = Evidence(*map(np.zeros, SHAPES))
+        self._shape = np.array(FIRST_SHAPE)
         self._adopt(np.full(KINDS, FIRST_RIDGE), np.eye(1 + 2 * KINDS)[1])
 
     @property
@@ -115,6 +119,9 @@ class Blend:
         blended = np.ascontiguousarray(scores[:, 0])
         totals = np.empty(len(POWERS))
         _add_log_losses(blended, truths, weights, totals, self._evidence.shape_losses)
+        losses = self._evidence.shape_losses / self._rows()[1] + SHAPE_PRIOR
+        odds = np.exp(SHAPE_DECISIVE * (losses.min() - losses))
+        self._shape = np.exp(np.log([POWERS, SOFTNESSES]) @ odds / odds.sum())
         errors = np.ascontiguousarray(scores[:, 1:].swapaxes(0, 1))
         errors[:, np.arange(len(truths)), truths] -= 1.0
         errors = (errors * np.sqrt(weights)[:, None]).reshape(len(errors), -1)
@@ -133,13 +140,14 @@ class Blend:
 
     def probabilities(self, scores: Array) -> Array:
         """Turn rows of scores, one for each label, into probabilities."""
-        softness = SOFTNESSES[self._shape]
-        odds = (scores + np.sqrt(scores * scores + softness * softness)) ** POWERS[self._shape]
+        power, softness = self._shape.tolist()
+        odds = (scores + np.sqrt(scores * scores + softness * softness)) ** power
         return np.asarray(odds / odds.sum(-1, keepdims=True))
 
     def dump(self) -> Arrays:
         """Return the state."""
-        state = self._evidence._asdict() | {"ridges": self.ridges, "shares": self.shares}
+        choices = {"ridges": self.ridges, "shares": self.shares, "shape": self._shape}
+        state = self._evidence._asdict() | choices
         return {f"blend_{name}": array for name, array in state.items()}
 
     def restore(self, arrays: Arrays) -> None:
@@ -151,6 +159,7 @@ class Blend:
         ridges = take(arrays, "blend_ridges", float, (KINDS,), 100, least=0.001)
         shares = take(arrays, "blend_shares", float, (1 + 2 * KINDS,), 1, least=0)
         require(shares[1:].sum() > 0.0, "blend_shares")
+        self._shape = take(arrays, "blend_shape", float, (2,), 10, least=0.001).copy()
         self._adopt(ridges.copy(), shares.copy())
 
     def _count(self, weights: Array) -> None:
@@ -182,10 +191,8 @@ class Blend:
         self.ridges = ridges
         self.shares = shares
         self.mix = self._mix(shares)
-        evidence = self._evidence
         rows, weight = self._rows()
-        self._shape = int(np.argmin(evidence.shape_losses / weight + SHAPE_PRIOR))
-        squares = evidence.squared_errors[0] / weight
+        squares = self._evidence.squared_errors[0] / weight
         self.spread = math.sqrt((squares + PRIOR_ROWS) / (rows + PRIOR_ROWS))
 
     def _mix(self, shares: Array) -> Mix:

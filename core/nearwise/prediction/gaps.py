@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._kernels.simd import Array
 from nearwise.memory.slots import NONE, UNLABELLED
 from nearwise.prediction.method import SPREAD, VALUE, Estimates, Method
-from nearwise.prediction.ramps import COLUMN, STAKE
+from nearwise.prediction.ramps import CENTRE, COLUMN, GAIN, REACH, STAKE
 from nearwise.prediction.sampling import evenly
 from nearwise.prediction.scope import Scope
 from nearwise.prediction.trend import Trend
@@ -15,6 +15,8 @@ from nearwise.prediction.trend import Trend
 LEAST_STAKE = 0.1
 DONORS = 12
 CANDIDATES = 40 * DONORS
+MOST_INPUTS = 8
+CHANCE = 3.5  # A correlation, in standard errors.
 
 
 def matter(trend: Trend, queries: Array) -> Array:
@@ -34,8 +36,10 @@ class GapFiller:
         self._method = method
         self._scope = scope
         self._trend = trend
+        self._categories = scope.engine.columns.columns_of.values() if trend.table.size else ()
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
+        queries = self._without_new_levels(queries)
         found = self._method.estimate(queries, explain)
         missing = np.isnan(queries)
         if not missing.any():
@@ -58,6 +62,8 @@ class GapFiller:
         return found
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
+        if self._categories and not self._has_known_levels(query):
+            query = self._without_new_levels(query[None])[0]
         if not math.isnan(query.dot(query)):
             return self._method.estimate_one(query)
         if not (np.isnan(query).all() or matter(self._trend, query[None]).item()):
@@ -79,13 +85,40 @@ class GapFiller:
         shares = np.bincount(memory.slots.label[rows], weights, len(memory.labels))[codes]
         return codes[shares.argmax()], shares
 
+    def _has_known_levels(self, query: Array) -> bool:
+        indicators = query[self._scope.engine.columns.indicators]
+        return np.count_nonzero(indicators == 1.0) == len(self._categories)
+
+    def _without_new_levels(self, queries: Array) -> Array:
+        """Make a level that no row has had a gap: it may act like any of the known ones."""
+        for columns in self._categories:
+            new = ~(abs(queries[:, columns]) > 0.0).any(1)
+            if new.any():
+                queries = queries.copy()
+                queries[np.ix_(new, columns)] = np.nan
+        return queries
+
     def _filled(self, query: Array, candidates: Array) -> Array:
-        """Return copies of a query with others' values, which span its most telling gap."""
-        columns = self._trend.table[COLUMN].astype(int)
-        column = columns[np.argmax(np.isnan(query[columns]) * self._trend.table[STAKE])]
-        ranked = np.argsort(candidates[:, column], kind="stable")
-        known = ranked[: max(1, np.count_nonzero(~np.isnan(candidates[:, column])))]
-        return np.where(np.isnan(query), candidates[evenly(known, DONORS)], query)
+        """Return copies of a query with others' values, which span its most telling gap.
+
+        Those values are first moved by what the query's other columns say of them.
+        """
+        table = self._trend.table
+        columns = table[COLUMN].astype(int)
+        missing = np.isnan(query)
+        column = columns[np.argmax(missing[columns] * table[STAKE])]
+        if np.isnan(candidates[:, column]).all():
+            return query[None]
+        candidates = candidates[~np.isnan(candidates[:, column])]
+        known = ~missing[columns] & (table[GAIN] > 0.0)
+        inputs = np.vstack([candidates, query])[:, columns[known]]
+        inputs = (inputs - table[CENTRE, known]) * table[GAIN, known]
+        inputs = np.where(abs(inputs) <= REACH, inputs, 0.0)
+        place = int(np.count_nonzero(missing[:column]))
+        values = _moved(candidates[:, missing], place, inputs[:-1], inputs[-1])
+        copies = np.tile(query, (min(DONORS, len(values)), 1))
+        copies[:, missing] = values[evenly(np.argsort(values[:, place], kind="stable"), DONORS)]
+        return copies
 
     def _average(self, answers: Estimates, out: Estimates, i: int) -> None:
         memory = self._scope.engine.memory
@@ -100,6 +133,26 @@ class GapFiller:
             out.scores[i, SPREAD] = math.sqrt(variance)
         elif out.winners[i] != UNLABELLED:
             out.winners[i] = memory.codes()[out.scores[i].argmax()]
+
+
+def _moved(values: Array, column: int, inputs: Array, to: Array) -> Array:
+    """Return rows' values as a linear fit says they would be, were their inputs `to`.
+
+    The fit is on the few inputs that go with one column of the values by more than chance. It
+    counts a value as at most the range of nearly all, so that junk does not bend it.
+    """
+    filled = np.where(np.isnan(values), 0.0, values)
+    low, high = np.quantile(filled, [0.03, 0.97], axis=0)
+    targets = filled.clip(low, high)
+    targets = (targets - targets.mean(0)) * ~np.isnan(values).any(0)
+    centred = inputs - inputs.mean(0)
+    lengths = np.linalg.norm(centred, axis=0) * np.linalg.norm(targets[:, column])
+    likeness = abs(targets[:, column] @ centred) / (lengths + 1e-300)
+    best = np.argsort(-likeness, kind="stable")[: min(MOST_INPUTS, len(values) // 16)]
+    best = best[likeness[best] > CHANCE / math.sqrt(len(values))]
+    centred = centred[:, best]
+    slopes = np.linalg.solve(centred.T @ centred + np.eye(len(best)), centred.T @ targets)
+    return np.asarray(values + (to[best] - inputs[:, best]) @ slopes)
 
 
 def _widened(found: Estimates) -> Estimates:

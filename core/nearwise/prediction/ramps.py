@@ -26,18 +26,23 @@ MOST_COLUMNS = 128
 FIRST_VALUE = RAMPS * RAMPED  # A row's terms are its ramps, and then its standardised values.
 REACH = 16.0  # In deviations: the trend is flat beyond this,
 JUNK = 100.0  # and beyond this a value counts as missing.
+MARGIN = 1.0
 RANK_SPAN = 3.4  # From the lowest rank to the highest, so that ranks have a deviation of 1.
 
 # A table has a row for each of these fields, and a place in it for each column that is read.
-COLUMN, CENTRE, GAIN, STAKE, SLOPE, CHORD, KNOT = range(7)
+COLUMN, CENTRE, GAIN, LOW, HIGH, STAKE, SLOPE, CHORD, KNOT = range(9)
 STEEPNESS = KNOT + RAMPS + 1
 HEIGHT = STEEPNESS + RAMPS
 FIELDS = HEIGHT + RAMPS
 NO_TABLE = np.zeros((FIELDS, 0))
 
 
-def tabulate(metric: MetricArrays, sample: Array) -> Array:
-    """Return the table for rows like these. STAKE is each column's share of the metric."""
+def tabulate(metric: MetricArrays, sample: Array, extends: bool) -> Array:
+    """Return the table for rows like these. STAKE is each column's share of the metric.
+
+    Unless the trend `extends`, it is flat from just outside these rows' range. Log odds would
+    otherwise run off along any column that grows with time, whose slope is never quite 0.
+    """
     values = np.empty((len(sample), len(metric.mean)))
     standardize_rows(metric, sample, values)
     values[abs(values) > JUNK] = 0.0
@@ -49,6 +54,8 @@ def tabulate(metric: MetricArrays, sample: Array) -> Array:
     table[COLUMN, : len(columns)] = columns
     table[CENTRE, : len(columns)] = metric.mean[columns]
     table[GAIN, : len(columns)] = metric.gain[columns]
+    table[LOW, : len(columns)] = -REACH if extends else values.min(0)[columns] - MARGIN
+    table[HIGH, : len(columns)] = REACH if extends else values.max(0)[columns] + MARGIN
     table[STAKE, : len(columns)] = stakes[columns] / (stakes.sum() + 1e-300)
 
     columns = columns[:RAMPED]
@@ -135,7 +142,7 @@ def _standardize(table: Array, row: Array, columns: int, out: Array) -> None:
         out[i] = row[int(table[COLUMN, i])]
     for i in range(columns):
         value = (out[i] - table[CENTRE, i]) * table[GAIN, i]
-        out[i] = _clip(value if abs(value) <= JUNK else 0.0, -REACH, REACH)
+        out[i] = _clip(value if abs(value) <= JUNK else 0.0, table[LOW, i], table[HIGH, i])
 
 
 @inline_kernel

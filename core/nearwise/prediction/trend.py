@@ -1,8 +1,8 @@
 """The trend: one ridge regression over all rows, on each column and its ramps.
 
 Where the local fit sees a few dozen rows, the trend averages thousands, so it wins on small and
-noisy tables, and it alone can extrapolate. For labels, it regresses each label's indicator, and
-turns the results into probabilities as linear discriminant analysis does.
+noisy tables, and it alone can extrapolate. For a few labels it is a logistic regression, and for
+more a linear discriminant analysis.
 """
 
 import math
@@ -36,6 +36,7 @@ from nearwise.prediction.sampling import evenly, stratified
 from nearwise.snapshot import Arrays
 
 TABULATED_ROWS = 384
+FEW_LABELS = 8
 MOST_LABELS = 64  # With more there is no trend: it would be slow, and could not part them.
 FENCE = 3.0  # A target counts as at most this many ranges outside the range of nearly all.
 
@@ -85,7 +86,7 @@ class Trend:
         rows, weights = stratified(memory, rows, most)
         weights /= weights.mean()
         sample = slots.raw[evenly(rows, TABULATED_ROWS)]
-        table = ramps.tabulate(engine.published, sample)
+        table = ramps.tabulate(engine.published, sample, extends=memory.numbers)
         columns = table[COLUMN].astype(int)
         usual = np.isnan(sample[:, columns]).mean(0) < 0.5
         usual &= engine.working.statistics[columns, scaling.VARIANCE] > 0.0
@@ -101,7 +102,12 @@ class Trend:
             targets = (slots.label[rows, None] == codes).astype(float)
         regression = Regression(table, slots.raw, rows, targets, weights)
         table[STAKE] = usual * (table[STAKE] + regression.stakes())
-        coefficients, intercepts = regression.line() if memory.numbers else regression.logits()
+        if memory.numbers:
+            coefficients, intercepts = regression.line()
+        elif len(codes) <= FEW_LABELS:
+            coefficients, intercepts = regression.logistic()
+        else:
+            coefficients, intercepts = regression.discriminant()
         shares = (weights @ targets / len(rows))[: 0 if memory.numbers else None]
         labels = [] if memory.numbers else [memory.labels[code] for code in codes]
         return cls(table, np.ascontiguousarray(coefficients.T), intercepts, labels, shares)

@@ -145,7 +145,7 @@ class Tuning:
     def _start_again(self, withheld: Array) -> None:
         """Drop what early labels have taught, and test their rows again once they count."""
         self._owed += withheld.tolist()
-        self.blend.discount(0.0)
+        self.blend.discount(0.25)
         self.drift = Drift()
         self._schedule.amended += self._schedule.fitted
 
