@@ -179,6 +179,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     # An old baseline was only a description, without the rows and the model that today's has.
     "Baseline": lambda old: SimpleNamespace(**_attributes(old)),
     "Contribution": _contribution,
+    "Estimate": _unchanged,  # The working metric, whose name a soft sensor's answer now has.
     "Verdict": _verdict,
     "KNNClassifier": lambda old: _built(nearwise.KNNClassifier, {"vote": None} | _attributes(old)),
     "Metric": _metric,
