@@ -109,7 +109,8 @@ class Blend:
         # An error that all parts make is the target's own, and must not drown the other rows.
         least = abs(errors).min(1)
         errors *= np.minimum(1.0, WILD * (np.median(sizes) + 1e-300) / (least + 1e-300))[:, None]
-        errors = errors[:, 1:].clip(-1e140, 1e140)
+        # Nor must the tests from before the metric found its way, whose errors were larger.
+        errors = (errors[:, 1:] / (abs(errors[:, 0]).mean() + 1e-150)).clip(-1e6, 1e6)
         self._evidence.products[:] += errors.T * weights @ errors
         self._choose()
 

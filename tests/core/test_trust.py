@@ -1,0 +1,97 @@
+"""Predictions when labels come late, values are missing, or a row is of a new kind."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearwise import KNNClassifier, KNNRegressor, OnlineLDML, Scorecard
+from tests.core.streams import buried, fitted, reloaded, state
+
+
+def payments(rows, seed=0):
+    """Two telling columns and the weekday, the frauds, and each row's chance of being one."""
+    random = np.random.default_rng(seed)
+    X = np.c_[random.normal(size=(rows, 2)), np.arange(rows) // 500 % 7]
+    chances = 1 / (1 + np.exp(4 - 1.5 * X[:, 0] - 1.3 * X[:, 1]))
+    return X, random.random(rows) < chances, chances
+
+
+def labelled_late(X, y, delays, card=None, between=lambda learner: learner):
+    learner = OnlineLDML()
+    due = (np.arange(len(X)) + delays) // 500
+    for day in range(len(X) // 500):
+        ids = range(500 * day, 500 * day + 500)
+        learner.learn_many(X[ids], ids=ids)
+        ids = np.flatnonzero(due == day)
+        learner.relabel_many(ids.tolist(), y[ids], scorecard=card)
+        learner = between(learner)
+    return learner
+
+
+@pytest.mark.parametrize(("fraud", "other"), [(50, 2000), (2000, 50)])
+def test_labels_that_come_sooner_for_one_outcome_bias_nothing(fraud, other):
+    X, y, chances = payments(9000)
+    card = Scorecard()
+    delays = np.where(y, fraud, other)[:7000] * np.random.default_rng(1).uniform(0.7, 1.3, 7000)
+    learner = labelled_late(X[:7000], y[:7000], delays, card)
+    found = KNNClassifier(learner).predict_proba_many(X[7000:])[:, list(learner.labels).index(True)]
+    assert found.mean() == pytest.approx(chances[7000:].mean(), rel=0.35)
+    assert card.accuracy["learned"] == pytest.approx(np.mean((found > 0.5) == y[7000:]), abs=0.03)
+    assert card.rare[0].share == pytest.approx(y.mean(), rel=0.35)
+
+
+def test_withheld_labels_change_no_bit_across_a_snapshot():
+    X, y, _ = payments(4000)
+    whole = labelled_late(X, y, np.where(y, 50, 1500))
+    assert whole._tuning.lag.early == [True]
+    assert state(labelled_late(X, y, np.where(y, 50, 1500), between=reloaded)) == state(whole)
+
+
+def test_a_label_that_has_become_common_is_not_taken_for_an_early_one():
+    X, y, _ = payments(5000)
+    y[3500:] = X[3500:, 0] > 0.5
+    assert not labelled_late(X, y, np.full(5000, 300))._tuning.lag.early
+
+
+@pytest.mark.parametrize(("missing", "error"), [(0, 1.0), (1, 3.0), (2, 0.1)])
+def test_the_spread_is_what_a_missing_value_leaves_unknown(missing, error):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1300, 4))
+    X[:, 3] = X[:, 0] + 0.2 * X[:, 3]  # It tells the first column to within 0.2.
+    y = 5 * X[:, 0] + 3 * X[:, 1] + 0.1 * random.normal(size=1300)
+    model = KNNRegressor(fitted(OnlineLDML(target="number"), X[:1200], y[:1200]))
+    X[1200:, missing] = np.nan
+    values, spreads = model.predict_many(X[1200:], with_spread=True)
+    assert np.std(values - y[1200:]) == pytest.approx(error, rel=0.3)
+    assert spreads.mean() == pytest.approx(error, rel=0.3)
+
+
+@pytest.mark.parametrize("grade", [None, "never seen"])
+def test_an_unknown_level_may_be_any_of_the_known_ones(grade):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"flow": random.normal(size=600), "grade": random.choice(["a", "b"], 600)})
+    learner = fitted(
+        OnlineLDML(target="number", categorical="auto"), X, X.flow + 10 * (X.grade == "a")
+    )
+    query = {"flow": 0.0, "grade": grade}
+    answer = learner.predict(query)
+    assert (answer.value, answer.spread) == pytest.approx((5, 5), abs=1)
+    assert KNNRegressor(learner).predict_one(query) == answer.value
+    assert learner.predict({"flow": 0.0, "grade": "a"}).spread < 0.5
+
+
+def test_a_row_with_no_values_gets_the_labels_shares():
+    X, y = buried(400)
+    found = KNNClassifier(fitted(OnlineLDML(), X, y)).predict_proba_one({})
+    assert found == pytest.approx({label: np.mean(y == label) for label in range(3)})
+
+
+def test_novelty_is_uniform_on_ordinary_rows_and_high_on_a_new_kind():
+    learner = fitted(OnlineLDML(), *buried(3000))
+    queries = buried(500, seed=1)[0]
+    usual = np.array([answer.novelty for answer in learner.predict_many(queries, explain=False)])
+    np.testing.assert_allclose(np.quantile(usual, [0.1, 0.5, 0.9]), [0.1, 0.5, 0.9], atol=0.2)
+    assert np.mean(usual > 0.99) < 0.05
+    queries[:, 4] += 7  # No known label differs in this column.
+    odd = np.array([answer.novelty for answer in learner.predict_many(queries, explain=False)])
+    assert np.mean(odd > 0.95) > 0.9
