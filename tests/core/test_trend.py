@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML
 from nearwise.prediction import blend, kriging, ramps, regression
 from nearwise.prediction.blend import Blend
-from nearwise.prediction.ramps import COLUMN, FIRST_VALUE, HEIGHT, KNOT, RAMPED, RAMPS
+from nearwise.prediction.ramps import CENTRE, COLUMN, FIRST_VALUE, GAIN, HEIGHT, KNOT, RAMPED, RAMPS
 from nearwise.prediction.regression import Regression
 from nearwise.prediction.scope import Scope
 from tests.core.streams import buried, fitted, reloaded, row
@@ -91,11 +91,11 @@ def test_the_rank_fit_is_kriging_on_weighted_ranks():
     mix = kriging.Mix(np.array([[0.3], [0.3]]), np.array([[0, 0, 1, 0, 0, 0.0]]))
     query = np.full((1, 4), 0.2)
     fit = kriging.krige(Scope(learner._engine), trend, mix, query, weights=True)
-    points = learner.metric.standardize(np.vstack([X[fit.neighbors[0]], query]))
+    points = np.vstack([X[fit.neighbors[0]], query])
     ranks = np.transpose(
         [
             np.interp(
-                points[:, column],
+                (points[:, column] - table[CENTRE, place]) * table[GAIN, place],
                 table[KNOT : KNOT + RAMPS + 1, place],
                 np.cumsum([0, *table[HEIGHT:, place]]),
             )

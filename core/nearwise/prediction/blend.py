@@ -1,9 +1,9 @@
 """How the parts of a prediction are weighed, and how the result is calibrated.
 
 The parts are the trend; the local fits, of two kinds and under each of a few ridges; and, for a
-number, the trend plus those fits of its residuals. Each kind takes a mean of the ridges, weighted by
-how well they did on rows that they had not seen, and the parts get the shares that would have erred
-least together.
+number, the trend plus those fits of its residuals. Each kind takes a mean of the ridges, weighted
+by how well they did on rows that they had not seen, and the parts get the shares that would have
+erred least together.
 """
 
 import math
@@ -32,7 +32,7 @@ WILD = 5.0  # No row's error counts for more than this many times what is usual.
 POWERS = np.repeat([0.8, 1.0, 1.25, 1.6, 2.2, 3.5], 3)
 SOFTNESSES = np.ravel(np.outer([0.004, 0.01, 0.02, 0.05, 0.08, 0.1], [0.3, 1.0, 4.0]))
 SHAPE_PRIOR = np.log(POWERS) ** 2 + np.tile([0.1, 0.0, 0.1], 6)
-SHAPE_DECISIVE = 10.0
+SHAPE_DECISIVE = 10.0  # A shape loses this much of its log odds for each unit of extra log loss.
 FIRST_SHAPE = 1.4, 0.03
 PRIOR_ROWS = 12.0  # That say that the fit's own spread is right.
 

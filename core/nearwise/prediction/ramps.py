@@ -26,7 +26,7 @@ MOST_COLUMNS = 128
 FIRST_VALUE = RAMPS * RAMPED  # A row's terms are its ramps, and then its standardised values.
 REACH = 16.0  # In deviations: the trend is flat beyond this,
 JUNK = 100.0  # and beyond this a value counts as missing.
-MARGIN = 1.0
+MARGIN = 1.0  # How far outside the rows' range a trend that does not extend still slopes.
 RANK_SPAN = 3.4  # From the lowest rank to the highest, so that ranks have a deviation of 1.
 
 # A table has a row for each of these fields, and a place in it for each column that is read.

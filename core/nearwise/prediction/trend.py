@@ -36,7 +36,7 @@ from nearwise.prediction.sampling import evenly, stratified
 from nearwise.snapshot import Arrays
 
 TABULATED_ROWS = 384
-FEW_LABELS = 8
+FEW_LABELS = 8  # With more, a logistic regression takes too long.
 MOST_LABELS = 64  # With more there is no trend: it would be slow, and could not part them.
 FENCE = 3.0  # A target counts as at most this many ranges outside the range of nearly all.
 

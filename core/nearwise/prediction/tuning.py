@@ -29,13 +29,14 @@ from nearwise.snapshot import Arrays
 FEWEST_ROWS = 16  # Labelled, before anything is tuned.
 FEWEST_TESTED, MOST_TESTED = 16, 32  # Rows in one test of the blend.
 WAIT, LONGEST_WAIT = 0.2, 2048  # Lessons between those, as a share of the labels and at the most.
-LEAST_FADING = 0.05  # At a test, older evidence fades by the share that is new, or by this.
 STEADY_WAIT, DRIFTING_WAIT = 512, 128  # The most between tests of the horizons,
 SCANNED_ROWS = 24_576  # for up to this many stored rows. A test scans all, so more wait longer.
 # The trend is fitted again when the rows have grown by a share between these two: the second if it
 # is costly and no answer rests on it. More rows than the third count as that many.
 LEAST_GROWTH, MOST_GROWTH = 0.15, 3.0
 STEADY_ROWS = 32_768
+FADING = 1.5  # At a test, older evidence fades by this many times the share of rows that is new,
+LEAST_FADING = 0.05  # or by this.
 TREND_ROWS, IDLE_TREND_ROWS = 4096, 1024  # The most that it is fitted to.
 AMENDED = 0.02  # It is also fitted again when this share of its rows is corrected or removed.
 
@@ -114,16 +115,21 @@ class Tuning:
             return
         if is_blend_due:
             schedule.waiting = 0
-            fresh = self._take_fresh(engine, labelled, counted)
-            if len(fresh) and self.trend.table.size:
-                self.blend.discount(1.0 - min(WAIT, max(LEAST_FADING, blend_wait / len(rows))))
-                self._test(engine, counted, fresh)
-            if self._is_trend_stale():
-                self._fit_trend(engine, rows)
+            self._review_blend(engine, labelled, counted, new_share=blend_wait / len(rows))
         if is_horizon_due:
             schedule.unwatched = 0
             if engine.settings.drift and len(rows) >= drift.RECENT:
                 self._test_horizons(engine, counted, rows)
+
+    def _review_blend(
+        self, engine: Engine, labelled: Array, counted: Array, new_share: float
+    ) -> None:
+        fresh = self._take_fresh(engine, labelled, counted)
+        if len(fresh) and self.trend.table.size:
+            self.blend.discount(1.0 - max(LEAST_FADING, FADING * min(WAIT, new_share)))
+            self._test(engine, counted, fresh)
+        if self._is_trend_stale():
+            self._fit_trend(engine, np.flatnonzero(counted))
 
     def _amend(self, engine: Engine) -> None:
         """Fit the trend again at once, if much of what it was fitted to has changed."""
