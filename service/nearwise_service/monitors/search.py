@@ -10,7 +10,7 @@ from nearwise_service.monitors.records import stored_span, stored_tags
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.monitors.answers import Match, Matches
 from nearwise_service.schemas.monitors.requests import SearchQuery
-from nearwise_service.schemas.monitors.times import ALWAYS, Span
+from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store import History
 
 
@@ -21,7 +21,7 @@ class StoredSource(Source):
         self.history = history
         self.tags = stored_tags(history)
 
-    def extent(self, start: int = ALWAYS.start, end: int = ALWAYS.end) -> Span | None:
+    def extent(self, start: int, end: int) -> Span | None:
         return stored_span(self.history, Span(start, end))
 
     def cells(self, start: int, end: int, longest: int) -> Iterator[Cells]:

@@ -109,7 +109,7 @@ class Archive(Source):
         ]
         return SearchResult(matches, weights)
 
-    def extent(self, start: int = -(2**62), end: int = 2**62) -> tuple[int, int] | None:
+    def extent(self, start: int, end: int) -> tuple[int, int] | None:
         first, stop = self._keys.searchsorted([start, end + 1])
         return (int(self._keys[first]), int(self._keys[stop - 1])) if first < stop else None
 

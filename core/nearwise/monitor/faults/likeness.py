@@ -17,7 +17,6 @@ LEVEL, VARIANCE, ROUGHNESS, SHAPE = range(4)
 SHAPE_WEIGHT = 0.5
 # Two levels count as alike if they differ by a small share of their distance from the usual one.
 OFFSET_SHARE = 0.25
-MISSING = 1.0  # What a tag adds for the parts in which only the stretch asked about has it.
 TINY = 1e-60
 
 
@@ -42,14 +41,15 @@ class Ruler(NamedTuple):
         return profiles
 
 
-def unlikeness(asked: Floats, profiles: Floats, usual: Floats) -> Floats:
+def unlikeness(asked: Floats, profiles: Floats, usual: Floats) -> tuple[Floats, Floats]:
     """For each profile and tag, 0 if it is as the `asked` one, and about 1 for each way it is not.
 
-    It is NaN where the tag lacks most parts. `usual` is the profile of an ordinary stretch.
+    Beside that comes the share of the asked one's parts that could be compared. Where it is 0, the
+    first is NaN. `usual` is the profile of an ordinary stretch.
     """
-    found = np.empty((len(profiles), asked.shape[1]))
-    _compare(asked, profiles, usual, np.empty((6, asked.shape[1])), found)
-    return found
+    found = np.empty((2, len(profiles), asked.shape[1]))
+    _compare(asked, profiles, usual, np.empty((5, asked.shape[1])), found)
+    return found[0], found[1]
 
 
 @kernel
@@ -79,6 +79,8 @@ def _profile(
                     in_part[tag] += weight if mean == mean else 0.0
                     shape[tag] += weight * mean if mean == mean else 0.0
                     variance[tag] += weight * square if mean == mean else 0.0
+                # The step to a stretch's first reading lies outside it.
+                weight = weight - 1 if cell == bounds[stretch, 0] else weight
                 for tag in range(tags):
                     step = steps[tag]
                     stepped[tag] += weight if step == step else 0.0
@@ -140,5 +142,5 @@ def _compare(asked: Floats, profiles: Floats, usual: Floats, sums: Floats, found
             rough = ((r - s) / (r + s)) ** 2
             shape = (np.sqrt(ours[tag] * theirs[tag]) - both[tag]) / (shared[tag] * np.sqrt(v * w))
             total = level + size + (rough if rough == rough else size) + SHAPE_WEIGHT * shape
-            share = shared[tag] / wanted[tag]
-            found[stretch, tag] = share * total + (1 - share) * MISSING if share > 0.5 else np.nan
+            found[0, stretch, tag] = total
+            found[1, stretch, tag] = shared[tag] / max(wanted[tag], 1.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
-from nearwise.monitor.faults.likeness import LEVEL, MISSING, Ruler, unlikeness
+from nearwise.monitor.faults.likeness import LEVEL, Ruler, unlikeness
 from nearwise.monitor.faults.outline import CELL_ROWS, MEAN, Cells, Keys
 from nearwise.monitor.terms import Floats, Tag
 
@@ -21,13 +21,22 @@ ROUGH_PARTS = 8
 # A close look has up to so many parts, and tries so many starts, in a stretch's length.
 FINE_PARTS = 32
 FINE_STARTS = 128
+FINE_PART_ROWS = 8
 # So many places are looked at closely for each match, or as many as have so many readings.
 PLACES_A_MATCH = 5
-CLOSE_READINGS = 6000
+CLOSE_READINGS = 4000
+# A part of the outline must hold a stored cell, which may have a few more readings than the least.
+PART_ROWS = CELL_ROWS + 5
+# A stretch of few cells is sought in the readings themselves, while there are no more than these.
+FEW_READINGS = 50_000
+# So many ordinary stretches weigh the tags, and this share of their pairs count as alike.
 ORDINARY_STRETCHES = 24
+ALIKE = 0.25
 LEAST_UNLIKENESS = 0.05
-SHARPNESS = 1.0
+SHARPNESS = 1.5
+MISSING = 0.2  # A tag that is missing counts as it would in an ordinary stretch, and this more.
 VALUES_AT_ONCE = 30_000
+EVER = (-(2**61), 2**61)
 
 
 class Source(ABC):
@@ -36,7 +45,7 @@ class Source(ABC):
     tags: Sequence[Tag]
 
     @abstractmethod
-    def extent(self, start: int = -(2**62), end: int = 2**62) -> tuple[int, int] | None:
+    def extent(self, start: int, end: int) -> tuple[int, int] | None:
         """The times of the first and the last reading in a range, if it has any."""
 
     @abstractmethod
@@ -65,44 +74,55 @@ def search(
     `relevance` multiplies the weights of the tags that it names.
     """
     with warnings.catch_warnings(action="ignore"):  # NaN stands wherever a tag has no value.
-        query = _Query(sources[0], span, tags)
+        query = _Query(sources, span, tags)
         views = [_View(source, query) for source in sources]
-        weights = views[0].unusualness() * [relevance.get(tag, 1.0) for tag in query.tags]
-        weights /= weights.sum()
-        for view in views[1:]:
-            view.align(views[0])
-        count = max(PLACES_A_MATCH * k, CLOSE_READINGS // query.rows)
-        scans = (view.scan(views[0], weights, query.rough) for view in views)
-        reach = query.length // 2
-        rough = _best(enumerate(scans), count, reach, 2 * ROUGH_PARTS + 2)
+        measure = views[0].measure([relevance.get(tag, 1.0) for tag in query.tags])
+        count = max(PLACES_A_MATCH * k, CLOSE_READINGS // max(query.rows, 2 * PART_ROWS))
+        scans = (view.scan(measure, query.rough, *EVER) for view in views)
         margin = query.rough.longest + query.rough.stride
+        rough = _best(enumerate(scans), count, max(query.length // 2, margin), query.rough.stride)
         looks = (
-            (source, views[source].scan(views[0], weights, query.fine, start, margin))
+            (source, views[source].scan(measure, query.fine, start - margin, start + margin))
             for _, source, start in rough
         )
-        fine = _best(looks, k, query.length, 4 * FINE_STARTS + 4)
+        fine = _best(looks, k, query.length, query.fine.stride)
     places = [
-        Place(max(distance, 0) ** 0.5, source, *extent)
+        Place(distance**0.5, source, *extent)
         for distance, source, start in fine
         if (extent := sources[source].extent(start, start + query.length))
     ]
-    return places, dict(zip(query.tags, weights.tolist(), strict=True))
+    return places, dict(zip(query.tags, measure.weights.tolist(), strict=True))
 
 
 class _Grain(NamedTuple):
-    """How closely to look: in cells of at most `longest`, and at starts `stride` apart."""
+    """How closely to look: in cells of at most `longest`, and at starts `stride` apart.
+
+    What is compared begins `inset` after a stretch's start.
+    """
 
     longest: int
     stride: int
+    inset: int
     ruler: Ruler
     asked: Floats
+
+
+class _Measure(NamedTuple):
+    """What the first source's ordinary stretches tell. Each field has a column for each tag."""
+
+    weights: Floats
+    usual: Floats
+    wander: Floats
+    missing: Floats
 
 
 class _Query:
     """The stretch asked about, cut down to its readings and to the tags that it has."""
 
-    def __init__(self, source: Source, span: tuple[int, int], tags: Iterable[Tag] | None) -> None:
-        self.source = source
+    def __init__(
+        self, sources: Sequence[Source], span: tuple[int, int], tags: Iterable[Tag] | None
+    ) -> None:
+        self.source = source = sources[0]
         self.start, self.end = source.extent(*span) or (0, 0)
         self.length = self.end - self.start
         if not self.length:
@@ -118,24 +138,30 @@ class _Query:
             raise InputError("The stretch has no value of any tag to compare. Choose another.")
         self.tags = [source.tags[column] for column in columns]
         self.rows = int(cells.rows.sum())
-        period = self.length // (self.rows - 1)
-        whole = self.length + period
+        period = self.length / (self.rows - 1)
 
-        def grain(parts: int, longest: int, stride: int) -> _Grain:
-            edges = np.linspace(0, whole, parts + 1).astype(np.int64) - period // 2
+        def grain(rows: int, parts: int, longest: int, stride: int) -> _Grain:
+            """Compare so many rows, about the middle of the stretch."""
+            edges = ((np.linspace(0, rows, parts + 1) - 0.5) * period).astype(np.int64)
             ruler = Ruler(edges, means[columns])
-            asked = ruler.profiles(cells.over(columns), np.array([self.start]))[0]
-            return _Grain(longest, max(stride, 1), ruler, asked)
+            inset = round((self.rows - rows) // 2 * period)
+            first = self.start + min(inset, 0)
+            around = Cells.chained(list(source.cells(first, self.end - min(inset, 0), finest)))
+            asked = ruler.profiles(around.over(columns), np.array([self.start + inset]))[0]
+            return _Grain(longest, max(stride, 1), inset, ruler, asked)
 
-        parts = min(self.rows, max(self.rows // 4, 4), FINE_PARTS)
-        self.fine = grain(parts, finest, finest)
-        # A part must hold a stored cell, which may have a few more readings than the least.
-        rough_parts = min(self.rows // (CELL_ROWS + 5), ROUGH_PARTS)
-        stride = whole // (2 * ROUGH_PARTS)
-        if rough_parts > 1:
-            self.rough = grain(rough_parts, whole // rough_parts, stride)
+        parts = min(self.rows, max(self.rows // FINE_PART_ROWS, ROUGH_PARTS), FINE_PARTS)
+        self.fine = grain(self.rows, parts, finest, finest)
+        stride = self.length // (2 * ROUGH_PARTS)
+        extents = filter(None, (each.extent(*EVER) for each in sources))
+        is_brief = sum(last - first for first, last in extents) <= FEW_READINGS * period
+        # The ends are left out, so that a start which is a little off takes in nothing else.
+        if is_brief and self.rows < ROUGH_PARTS * CELL_ROWS:
+            self.rough = grain(self.rows - self.rows // ROUGH_PARTS, parts, finest, stride)
         else:
-            self.rough = grain(parts, finest, stride)
+            rows = max(self.rows - max(CELL_ROWS, self.rows // ROUGH_PARTS), 2 * PART_ROWS)
+            parts = min(rows // PART_ROWS, ROUGH_PARTS)
+            self.rough = grain(rows, parts, round(rows * period / parts), stride)
 
 
 class _View:
@@ -146,66 +172,61 @@ class _View:
         self.query = query
         places = {tag: column for column, tag in enumerate(source.tags)}
         self.columns = [places.get(tag, len(places)) for tag in query.tags]
-        self.shift = np.zeros(len(query.tags))
-        self.extent = source.extent()
         grain = query.rough
         samples = [np.full((1, *grain.asked.shape), np.nan)]
         for start in self._spread_starts():
-            if batches := list(source.cells(start, start + query.length, grain.longest)):
-                cells = Cells.chained(batches).over(self.columns)
-                samples.append(grain.ruler.profiles(cells, np.array([start])))
-        self.samples = np.concatenate(samples)
-        self.usual = np.nan_to_num(np.nanmedian(self.samples, axis=0))
+            if batches := list(self._cells(start, start, grain)):
+                samples.append(grain.ruler.profiles(Cells.chained(batches), np.array([start])))
+        profiles = np.concatenate(samples)
+        self.usual = np.nan_to_num(np.nanmedian(profiles, axis=0))
+        self.wander = np.nanmedian(np.abs(profiles[:, LEVEL] - self.usual[LEVEL]), axis=0)
+        self.samples = profiles if source is query.source else np.empty(0)  # A fleet has many.
 
-    def unusualness(self) -> Floats:
-        """How unlike the ordinary stretches each tag is, beside how unlike each other they are."""
+    def measure(self, relevance: Sequence[float]) -> _Measure:
+        """Weigh each tag by how unlike the ordinary stretches it is, beside two that are alike."""
         asked = self.query.rough.asked
-        own = np.nanmedian(unlikeness(asked, self.samples, self.usual), axis=0)
-        pairs = [unlikeness(sample, self.samples, self.usual) for sample in self.samples]
-        others = np.nanmedian(np.concatenate(pairs), axis=0)
-        ratios: Floats = (own + LEAST_UNLIKENESS) / (others + LEAST_UNLIKENESS)
-        return np.nan_to_num(ratios, nan=1.0) ** SHARPNESS
-
-    def align(self, home: "_View") -> None:
-        """Allow for a unit that sits at other levels, by more than its levels wander."""
-        gap = self.usual[LEVEL] - home.usual[LEVEL]
-        wander = sum(
-            np.nanmedian(np.abs(view.samples[:, LEVEL] - view.usual[LEVEL]), axis=0)
-            for view in (self, home)
-        )
-        self.shift = np.nan_to_num(gap**3 / (gap**2 + (2 * wander) ** 2))
+        own = np.nanmedian(unlikeness(asked, self.samples, self.usual)[0], axis=0)
+        pairs = [unlikeness(sample, self.samples, self.usual)[0] for sample in self.samples]
+        others = np.nanquantile(np.concatenate(pairs), ALIKE, axis=0)
+        ratios = np.nan_to_num((own + LEAST_UNLIKENESS) / (others + LEAST_UNLIKENESS), nan=1.0)
+        weights = ratios**SHARPNESS * relevance
+        missing = np.nan_to_num(own) + MISSING
+        return _Measure(weights / weights.sum(), self.usual, self.wander, missing)
 
     def scan(
-        self, home: "_View", weights: Floats, grain: _Grain, near: int | None = None, by: int = 0
+        self, measure: _Measure, grain: _Grain, first: int, last: int
     ) -> Iterator[tuple[Floats, Keys]]:
-        """Batches of squared distances and starts: of all stretches, or those `near` a start."""
-        if self.extent is None:
-            return
+        """Batches of squared distances and starts, of the stretches that start in a range."""
         query = self.query
-        first, last = self.extent if near is None else (near - by, near + by)
-        ruler = grain.ruler._replace(origin=grain.ruler.origin + self.shift)
-        batches = self.source.cells(first, last + query.length, grain.longest)
-        most = max(VALUES_AT_ONCE // len(weights), 1)
-        for cells, starts in _windows((each.over(self.columns) for each in batches), grain):
-            starts = starts[(first <= starts) & (starts <= last)]
+        # Allow for a unit that sits at other levels, by more than the levels wander.
+        gap = self.usual[LEVEL] - measure.usual[LEVEL]
+        shift = np.nan_to_num(gap**3 / (gap**2 + (2 * (self.wander + measure.wander)) ** 2))
+        ruler = grain.ruler._replace(origin=grain.ruler.origin + shift)
+        most = max(VALUES_AT_ONCE // len(shift), 1)
+        for cells, firsts in _windows(self._cells(first, last, grain), grain):
+            starts = firsts[(first <= firsts) & (firsts <= last)] - grain.inset
             if self.source is query.source:
                 starts = starts[np.abs(starts - query.start) > query.length]
             for place in range(0, len(starts), most):
                 some = starts[place : place + most]
-                by_tag = unlikeness(grain.asked, ruler.profiles(cells, some), home.usual)
-                lacking = np.isnan(by_tag)
-                by_tag[lacking] = MISSING
-                measured = lacking @ weights < 0.5
-                yield (by_tag @ weights)[measured], some[measured]
+                profiles = ruler.profiles(cells, some + grain.inset)
+                by_tag, shares = unlikeness(grain.asked, profiles, measure.usual)
+                filled = np.fmax(shares * by_tag, 0) + (1 - shares) * measure.missing
+                measured = shares @ measure.weights > 0.5
+                yield (filled @ measure.weights)[measured], some[measured]
+
+    def _cells(self, first: int, last: int, grain: _Grain) -> Iterator[Cells]:
+        """The cells of the stretches that start in a range."""
+        end = last + int(grain.ruler.edges[-1])
+        return (each.over(self.columns) for each in self.source.cells(first, end, grain.longest))
 
     def _spread_starts(self) -> Iterator[int]:
-        if self.extent is None:
-            return
-        first, last = self.extent
+        first, last = self.source.extent(*EVER) or (0, 0)
         latest = max(first, last - self.query.length)
         # Multiples of the golden ratio are evenly spread, and keep step with no daily cycle.
         shares = np.arange(ORDINARY_STRETCHES) * 0.6180339887 % 1
-        extents = (self.source.extent(first + int(share * (latest - first))) for share in shares)
+        times = (first + int(share * (latest - first)) for share in shares)
+        extents = (self.source.extent(time, last) for time in times)
         yield from sorted({extent[0] for extent in extents if extent})
 
 
@@ -229,12 +250,13 @@ def _windows(batches: Iterable[Cells], grain: _Grain) -> Iterator[tuple[Cells, K
 
 
 def _best(
-    scans: Iterable[tuple[int, Iterable[tuple[Floats, Keys]]]], count: int, reach: int, crowd: int
+    scans: Iterable[tuple[int, Iterable[tuple[Floats, Keys]]]], count: int, reach: int, stride: int
 ) -> list[tuple[float, int, int]]:
     """The least distances with their sources and starts, no two of a source within `reach`.
 
-    At most `crowd` starts lie within reach of one, so few need be kept while scanning.
+    Starts are about `stride` apart, and may come twice. So few need be kept while scanning.
     """
+    crowd = 4 * (reach // stride + 1)
     distances = np.empty(0)
     places = np.empty((0, 2), np.int64)
     for source, batches in scans:
