@@ -185,7 +185,8 @@ def test_a_rare_label_and_a_model_of_pairs_have_scores_of_their_own(user):
     user.open("models/twins")
     score = call("GET", "models/twins")["constraint_score"]["learned"]
     expect(user.stat("Learned: constraints right")).to_have_text(f"{score:.1%}")
-    expect(user.card("Neighbours")).to_contain_text("It is at the same point")
+    user.card("Neighbours").get_by_title("Explain this distance").nth(2).click()
+    expect(user.card("Neighbours")).to_contain_text("Chance of a match")
 
     labels = [{"id": row["id"], "label": row["features"]["x"] > 90} for row in rows]
     call("PATCH", "models/twins/observations", labels)

@@ -299,6 +299,8 @@ def test_late_labels_are_scored_as_prompt_ones_are_and_a_rare_one_by_itself(mode
         assert (fraud["label"], fraud["rows"]) == ("fraud", labels[-150:].count("fraud"))
         assert min(fraud["precision"], fraud["recall"]) > 0.8
         assert state["warnings"] == []
+    late, early = ([at["seen"] for at in m("GET", "/accuracy")["history"]] for m in (model, prompt))
+    assert late == early
 
 
 def test_a_prediction_has_its_novelty_and_adds_up_from_the_trend_and_the_rows(model):

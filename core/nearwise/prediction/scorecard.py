@@ -77,7 +77,8 @@ class Scorecard:
     grows. Rare labels, and rows that look like them, are tested more often and weigh less.
 
     Attributes:
-        history: The `accuracy` at up to 200 points of the stream, each with the rows `seen`.
+        history: The `accuracy` at up to 200 points of the stream, each with the rows `seen` before
+            the newest that had been tested.
 
     Examples:
         >>> from nearwise import OnlineLDML
@@ -314,7 +315,8 @@ class Scorecard:
         self._record(tuning, Trial(0, serial, weight, label, guesses[0], outcomes))
         self._tests += 1
         if self._tests % self._tests_a_point == 0 and self._trials:
-            self.history.append({"seen": engine.clock.seen} | (self.accuracy or {}))
+            seen = max(serial, self.history[-1]["seen"]) if self.history else serial
+            self.history.append({"seen": seen} | (self.accuracy or {}))
             if len(self.history) == POINTS:
                 self.history = self.history[1::2]
                 self._tests_a_point *= 2

@@ -40,11 +40,9 @@ def distances(model: Model, pairs: Sequence[DistanceQuery], limits: Limits) -> l
         a = model.features(pair.a)
         b = model.features(pair.b)
         answer = Distance(distance=learner.distance(a, b), version=model.version)
-        if pair.prior is not None:
-            answer["match_probability"] = learner.match_probability(a, b, pair.prior)
-        elif constrained:
+        if constrained:
             with suppress(InputError):  # Triplets alone give none.
-                answer["match_probability"] = learner.match_probability(a, b)
+                answer["match_probability"] = learner.match_probability(a, b, pair.prior)
         if pair.explain:
             answer["shares"] = cast(dict[str, float], learner.metric.explain(a, b))
         return answer

@@ -51,9 +51,10 @@ export async function comparison(model, { features, nearest, compared, compare }
 }
 
 async function explain(model, features, id) {
+  const prior = 1 / Math.max(2, model.state.stored); // The nearest of many rows is near by chance.
   const [other, { distance, shares, match_probability: match }] = await Promise.all([
     model.get(["observations", id]),
-    model.ask("distance", { a: features, b: id, explain: true }),
+    model.ask("distance", { a: features, b: id, explain: true, prior }),
   ]);
   if (distance === 0) return empty("It is at the same point", "Pick a neighbour further down.");
   const [own, its] = [features, other.features].map((values) => new Map(Object.entries(values)));
@@ -69,7 +70,7 @@ async function explain(model, features, id) {
   ]);
   const same = [...own.keys()].filter(agrees);
   const remarks = [
-    match != null && `Among pairs like those taught, ${percent(match)} of those this near match.`,
+    match != null && `Chance of a match: ${percent(match)}, if a row typically has one.`,
     same.length > 0 && `They agree in ${someOf(same)}.`,
     largest.some(([feature]) => !own.has(feature) || !its.has(feature)) &&
       "A missing value (–) counts as the average.",
