@@ -12,13 +12,22 @@ import numpy as np
 from nearwise.errors import InputError
 from nearwise_service.fleets.members import Stored
 from nearwise_service.fleets.resource import Fleet
-from nearwise_service.monitors.records import READINGS, Floats, Reading, stored_span, stored_tags
+from nearwise_service.monitors.records import (
+    READINGS,
+    Floats,
+    are_off,
+    severities_and_values,
+    stored_span,
+    stored_tags,
+)
 from nearwise_service.schemas.fleets import Difference, Peer, Peers
 from nearwise_service.schemas.monitors.times import Span
+from nearwise_service.store import Record
 
 FEWEST_PEERS = 3
 # The sample is runs of consecutive times from all over the range, and no more values than this.
 RUN_PERIODS = 32
+MOST_IN_RUN = 4 * RUN_PERIODS
 MOST_RUNS = 64
 MOST_VALUES = 2_000_000
 TRIMMED = 10  # The percentile at which a member's deviations are clipped, so that trips count less.
@@ -68,15 +77,20 @@ def _sample(member: Stored, tags: list[str], starts: list[int], period: int, ask
     """A member's values at each period of the runs, and NaN where it had none or was off."""
     own = stored_tags(member.history)
     places = np.array([own.index(tag) if tag in own else len(own) for tag in tags], int)
-    sample = np.full((len(starts), RUN_PERIODS, len(own) + 1), np.nan)
-    for run, start in zip(sample, starts, strict=True):
+    records: list[Record] = []
+    slots = []
+    for run, start in enumerate(starts):
         first = start - period // 2
         last = min(first + RUN_PERIODS * period - 1, asked.end)
-        records = member.history.scan(READINGS, max(first, asked.start), last)
-        for key, values, verdict in map(Reading.of, islice(records, 4 * RUN_PERIODS)):
-            if verdict is None or verdict["state"] != "off":
-                run[(key - first) // period, : len(values)] = values
-    return sample.reshape(-1, len(own) + 1)[:, places]
+        found = member.history.scan(READINGS, max(first, asked.start), last, size=MOST_IN_RUN)
+        some = list(islice(found, MOST_IN_RUN))
+        records += some
+        slots += [run * RUN_PERIODS + (key - first) // period for key, _ in some]
+    _, values = severities_and_values(records, len(own) + 1)
+    running = ~are_off(records)
+    sample = np.full((len(starts) * RUN_PERIODS, len(own) + 1), np.nan)
+    sample[np.array(slots, int)[running]] = values[running]
+    return sample[:, places]
 
 
 def _measure(values: Floats) -> tuple[Floats, Floats, Floats]:

@@ -154,6 +154,11 @@ def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats,
     return heads["severity"].copy(), values
 
 
+def are_off(records: Sequence[Record]) -> NDArray[np.bool_]:
+    off: NDArray[np.bool_] = _heads(records)["state"] == CODES["off"]
+    return off
+
+
 def table_of(tags: Sequence[str], records: Iterable[Record]) -> NamedMatrix:
     _, values = severities_and_values(list(records), len(tags))
     return NamedMatrix(tuple(tags), values)
