@@ -16,6 +16,10 @@ from tests.formats.samples import read, refusal, warned
         ("cp1252", "Größe (°C)", "Überhitzung"),
         ("cp1252", "caudal m³/h", "válvula dañada"),
         ("cp1252", "pressão µbar", "operação \u2013 9 €"),
+        ("cp1251", "температура", "утечка масла в насосе"),
+        ("cp932", "温度センサー", "ポンプの故障です"),
+        ("gb18030", "温度和压力", "设备正常运行中"),
+        ("cp949", "온도 센서", "펌프가 고장났습니다"),
     ],
 )
 def test_encodings_are_detected(encoding, name, label):
@@ -33,7 +37,6 @@ def test_an_accent_far_down_decides():
 
 def test_the_option_overrules():
     assert read("x,label\n1,č\n".encode("cp1250"), encoding="cp1250").labels == ["č"]
-    assert read("x,label\n1,温度\n".encode("cp932"), encoding="cp932").labels == ["温度"]
     assert "not utf-8" in refusal(b"x,label\n1,\xe9\n", encoding="utf-8")
 
 

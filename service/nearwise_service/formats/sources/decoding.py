@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
@@ -15,8 +16,10 @@ READ_BYTES = 1 << 20
 SAMPLE_BYTES = 1 << 22
 LONGEST_LINE = 1 << 22
 
-# With any other code page to choose, most Western exports are misread: digits drown the few words.
-_DETECTED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_DETECTED = [*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+# Lines of plain ASCII say nothing of the encoding, and their digits would drown the few words.
+_ASCII_LINES = re.compile(rb"(?<![^\r\n])[\x01-\x7f]{8}[\x00-\x7f]*(?![^\r\n])")
 _NOT_FOR_FILES = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
 
 
@@ -32,12 +35,8 @@ def detect_encoding(stream: IO[bytes], given: str | None, notes: Notes) -> str:
             ) from None
         return given
     stream.seek(0)
-    encoding = chardet.detect(
-        stream.read(SAMPLE_BYTES),
-        max_bytes=SAMPLE_BYTES,
-        include_encodings=_DETECTED,
-        compat_names=False,
-    )["encoding"]
+    sample = _ASCII_LINES.sub(b"", stream.read(SAMPLE_BYTES))
+    encoding = chardet.detect(sample, include_encodings=_DETECTED, compat_names=False)["encoding"]
     if not encoding:
         raise FormatError(
             "This is not a table. The formats are CSV, TSV, JSON Lines, xlsx, Parquet and Arrow. "
