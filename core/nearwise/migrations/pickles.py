@@ -139,8 +139,11 @@ def _metric(old: Any) -> Any:
 
 
 def _contribution(old: Any) -> Any:
-    extras = {"time": math.nan, "usual": nearwise.Band(math.nan, math.nan, math.nan)}
-    return nearwise.Contribution(*old._fields, **extras | _attributes(old))
+    unknown = nearwise.Band(math.nan, math.nan, math.nan)
+    extras = _attributes(old)
+    extras.setdefault("time", math.nan)
+    extras.setdefault("usual", unknown)
+    return nearwise.Contribution(*old._fields, **extras)
 
 
 def _verdict(old: Any) -> Any:
@@ -159,8 +162,9 @@ def _alarm(old: Any) -> Any:
         evidence = Evidence(tuple(blame), table, fields.pop("_votes"))
         return nearwise.Alarm(**fields, severity=old.peak / old.limit, evidence=evidence)
     parts = _attributes(old.evidence)
-    evidence = Evidence(**parts | {"table": worst_readings(parts["table"])})
-    return nearwise.Alarm(**fields | {"evidence": evidence})
+    parts["table"] = worst_readings(parts["table"])
+    fields["evidence"] = Evidence(**parts)
+    return nearwise.Alarm(**fields)
 
 
 def _scorecard(old: Any) -> Any:

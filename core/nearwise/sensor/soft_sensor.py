@@ -332,9 +332,8 @@ class SoftSensor:
         while some := list(islice(moments, MOMENTS_AT_ONCE)):
             times, windows, missing = map(np.array, zip(*some, strict=True))
             posterior = model.estimate(windows, missing, times)
-            for blind, value, deviation, squares in zip(
-                missing.all(axis=1), *posterior, strict=True
-            ):
+            blindness = np.asarray(missing.all(axis=1))
+            for blind, value, deviation, squares in zip(blindness, *posterior, strict=True):
                 spread = model.factor * float(deviation)
                 estimates.append(
                     None if blind else Estimate(float(value), spread, self._nearest(squares))

@@ -151,7 +151,7 @@ def _run(
 def write_plot(path: Path, title: str, history: History, lab: Lab, trial: Trial) -> None:
     """The estimate and its band, with the lab values on it."""
     rows = np.arange(0, len(history.times), math.ceil(len(history.times) / POINTS))
-    places = [history.when(row) for row in rows]
+    places = [history.when(row) for row in rows.tolist()]
     values = trial.values[rows]
     reach = 2 * trial.spreads[rows]
     edge = {"x": places, "mode": "lines", "line": {"width": 0.5, "color": "#9db8d2"}}

@@ -89,7 +89,7 @@ def _next_step(trial: Monitor, name: str, history: History) -> Step:
     sensor = trial.sensors.named[name]
     old = trial.sensors.learned.get(name)
     newest = ALWAYS.start if trial.ledger.newest is None else trial.ledger.newest
-    model = old and SoftSensor.from_state(old.header, old.arrays)
+    model = SoftSensor.from_state(old.header, old.arrays) if old else None
     known = {key_of(sample.time): sample.value for sample in model.samples} if model else {}
     reach = key_of(model.reach) if model else 0
     amended = [Span(start, end + reach) for start, end in sensor.amended]

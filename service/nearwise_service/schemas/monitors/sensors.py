@@ -25,10 +25,16 @@ class SensorSettings(Strict):
     model_config = example({"period": 60})
 
     tags: list[Text] | None = Field(
-        None, min_length=1, fail_fast=True, description="The tags to use, at most 256. Null is all."
+        default=None,
+        min_length=1,
+        fail_fast=True,
+        description="The tags to use, at most 256. Null is all.",
     )
     period: float | None = Field(
-        None, ge=1e-6, le=1e6, description="The finest delay to tell, in seconds. Null infers it."
+        default=None,
+        ge=1e-6,
+        le=1e6,
+        description="The finest delay to tell, in seconds. Null infers it.",
     )
 
 
