@@ -27,7 +27,7 @@ def run(bench: Bench) -> None:
 def compare(server: Server, history: str) -> dict[str, Any]:
     name = f"m{FAULT_ROWS[history]}"
     places = np.arange(READINGS)
-    times = EPOCH + places
+    times = float(EPOCH) + places
     rows = normal(READINGS, TAGS).round(3)
     is_faulty = (places >= BASELINE_ROWS) & (places % 1000 < FAULT_ROWS[history])
     rows[is_faulty, 1] += 2
