@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 
 from nearwise.data import times
+from nearwise_service.errors import Damaged
 from nearwise_service.monitors import trends
-from nearwise_service.monitors.records import Reading, reading_records, severities_and_values
+from nearwise_service.monitors.records import (
+    Reading,
+    reading_records,
+    sealed,
+    severities_and_values,
+)
 from nearwise_service.schemas.monitors.times import EARLIEST, iso_each
 from tests.monitor.client import at, iso, span
 from tests.servers import wait_until
@@ -35,6 +41,16 @@ def test_a_measured_value_takes_four_bytes(measured):
     (record,) = reading_records([Reading(at(0) * 10**6, values, verdict)])
     assert len(record.data) == 35 + 4 * 30
     assert Reading.of(record).verdict.items() >= verdict.items()
+
+
+def test_readings_that_are_decoded_together_are_each_checked():
+    (good,) = reading_records([Reading(0, np.ones(3), None)])
+    for bad, cause in [
+        (good._replace(data=good.data[:-1]), "damaged"),
+        (sealed(1, b""), "version"),
+    ]:
+        with pytest.raises(Damaged, match=cause):
+            severities_and_values([good, bad], 3)
 
 
 def test_many_times_are_written_as_one_is():

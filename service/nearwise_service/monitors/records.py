@@ -136,13 +136,14 @@ def rejudged(records: Sequence[Record], verdicts: Sequence[library.Verdict]) -> 
 
 def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
     """Decode many readings at once. A tag that came later than a reading is missing from it."""
-    checksums = [zlib.crc32(data[CHECKSUM.size :]) for _, data in records]
-    stored = b"".join([data[: CHECKSUM.size] for _, data in records])
-    if np.array(checksums, CHECKSUM.format).tobytes() != stored:
+    seals = np.empty(len(records), [("checksum", "<u4"), ("format", "u1")])
+    seals["checksum"] = [zlib.crc32(data[CHECKSUM.size :]) for _, data in records]
+    seals["format"] = READING_FORMAT
+    if seals.tobytes() != b"".join([data[: CHECKSUM.size + 1] for _, data in records]):
         for record in records:
-            payload_of(record, READING_FORMAT)  # It says which is damaged.
+            payload_of(record, READING_FORMAT)  # It says what is wrong.
     heads = _heads(records)
-    layouts = 256 * (256 * heads["count"].astype(int) + heads["encoding"]) + heads["format"]
+    layouts = len(DTYPES) * heads["count"].astype(int) + heads["encoding"]
     values = np.full((len(records), tags), np.nan)
     for layout in set(layouts.tolist()):
         rows = np.flatnonzero(layouts == layout).tolist()
