@@ -131,7 +131,13 @@ def test_a_fifth_of_the_labels_wrong(algorithm):
     wrong = np.random.default_rng(3).random(len(y)) < 0.2
     noisy = np.where(wrong, (y + 1 + np.arange(len(y)) % 2) % 3, y)
     learner = fitted(algorithm(), X, noisy)
-    assert accuracy(learner, *TEST) > accuracy(fitted(algorithm(step=0), X, noisy), *TEST)
+    # In a vote, so that the trend does not make up for the plain distance.
+    learned, plain = (
+        np.mean(KNNClassifier(each, 15).predict_many(TEST[0]) == TEST[1])
+        for each in (learner, fitted(algorithm(step=0), X, noisy))
+    )
+    assert learned > plain + 0.05
+    assert accuracy(learner, *TEST) > learned
     assert wrong[[hard.id for hard in learner.hardest(30)]].mean() > 0.75
 
 
