@@ -44,7 +44,7 @@ class Cells(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def cut(self, start: int, stop: int | None = None) -> Self:
-        return type(self)(*(field[start:stop] for field in self))
+        return self._make(field[start:stop] for field in self)
 
     def over(self, columns: Sequence[int]) -> Self:
         """The same with these columns of tags. One that it lacks is missing."""

@@ -180,13 +180,14 @@ class _View:
         profiles = np.concatenate(samples)
         self.usual = np.nan_to_num(np.nanmedian(profiles, axis=0))
         self.wander = np.nanmedian(np.abs(profiles[:, LEVEL] - self.usual[LEVEL]), axis=0)
-        self.samples = profiles if source is query.source else np.empty(0)  # A fleet has many.
+        # Only the first source's are needed again, and a fleet has many.
+        self.samples: Floats = profiles if source is query.source else profiles[:0].copy()
 
     def measure(self, relevance: Sequence[float]) -> _Measure:
         """Weigh each tag by how unlike the ordinary stretches it is, beside two that are alike."""
         asked = self.query.rough.asked
         own = np.nanmedian(unlikeness(asked, self.samples, self.usual)[0], axis=0)
-        pairs = [unlikeness(sample, self.samples, self.usual)[0] for sample in self.samples]
+        pairs = [unlikeness(each, self.samples, self.usual)[0] for each in self.samples]
         others = np.nanquantile(np.concatenate(pairs), ALIKE, axis=0)
         ratios = np.nan_to_num((own + LEAST_UNLIKENESS) / (others + LEAST_UNLIKENESS), nan=1.0)
         weights = ratios**SHARPNESS * relevance
