@@ -62,7 +62,7 @@ def test_labels_marks_and_a_new_name_change_the_history_and_outlast_a_restart(us
     user.server.start()
     page.reload()
     expect(faults(user)).to_have_text(["leak?", "leak"])
-    expect(details).to_contain_text("Most likeleak 100.0%")
+    expect(details).to_contain_text("Most likeleak")
     expect(labels.locator(".badge")).to_have_text(["leak", "marked normal"])
     expect(page.locator(".banner")).to_be_hidden()
     page.get_by_label("Superseded too").check()

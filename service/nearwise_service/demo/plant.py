@@ -16,13 +16,13 @@ from nearwise.data.features import NamedMatrix
 from nearwise_service.demo import tank
 from nearwise_service.demo.tank import LAB_VALUE, SENSORS
 from nearwise_service.errors import Refusal, Unavailable
-from nearwise_service.monitors import baselines, intake, labels
+from nearwise_service.monitors import baselines, intake, labels, rescoring
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.monitors.sensors import samples
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.monitors.sensors import SensorSettings
-from nearwise_service.schemas.monitors.times import Span, key_of
+from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of
 from nearwise_service.settings import Limits
 
 NAME = "simulated-plant"
@@ -47,7 +47,9 @@ def simulate(second: int, faulty: bool = True) -> list[float]:
 async def feed(runtime: Runtime) -> None:
     """Give a new monitor a past, then send a reading each second until cancelled."""
     limits, now = runtime.limits, int(time.time())
-    await runtime.write(Monitor, NAME, partial(_teach, now=now, limits=limits), create=CONFIG)
+    teach = partial(_teach, now=now, limits=limits)
+    if await runtime.write(Monitor, NAME, teach, create=CONFIG):
+        await rescoring.begin(runtime, NAME, ALWAYS, None)  # Or its page would ask for one.
     runtime.start_job(Monitor, NAME)
     while True:
         if now % LAB_EVERY == LAB_DELAY:
@@ -60,10 +62,10 @@ async def feed(runtime: Runtime) -> None:
             await runtime.write(Monitor, NAME, partial(_send, seconds=seconds, limits=limits))
 
 
-def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits) -> None:
-    """A normal stretch as the baseline, one labelled fouling, and then both faults once more."""
+def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits) -> bool:
+    """Give a new monitor a baseline, a labelled fouling and more faults. Tell if it was new."""
     if not transaction.created:
-        return
+        return False
     first_cycle = now - now % CYCLE - 2 * CYCLE
     normal = range(first_cycle - BASELINE_CYCLES * CYCLE, first_cycle)
     taught = range(first_cycle, first_cycle + LEAK.start)
@@ -78,6 +80,7 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     label = labels.label_command(monitor, KNOWN_FAULT, fouling, limits, history)
     labels.take(monitor, transaction, partial(labels.adding, command=label), limits)
     _send(monitor, transaction, range(taught.stop, now + 1), limits)
+    return True
 
 
 def _send(

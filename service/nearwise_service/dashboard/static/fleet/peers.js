@@ -43,6 +43,7 @@ export function peersCard(fleet) {
   const tools = h("div", { class: "row" }, whole, tagMenu.element);
   const parts = [selection, band, legend, findings].map((part) => part.element);
   const element = card({ title: "Peers", about, tools }, parts);
+  findings.show(note("Comparing the units…"));
   let fixed, chosenTag, drawn, busy;
 
   function fix(range) {

@@ -70,7 +70,9 @@ export function alarmCard(monitor) {
   function circumstances(alarm) {
     const { kind, fault, candidates, reason, follows, superseded, shelved, notices, noticed } = alarm;
     const lastNotice = stretchLink(monitor, { start: noticed, end: noticed }, stamp(noticed));
-    const likeliest = candidates.map(({ label, share }) => `${label} ${percent(share)}`).join(", ");
+    // The only taught fault has the whole share, whatever the alarm.
+    const named = ({ label, share }) => (candidates.length > 1 ? `${label} ${percent(share)}` : label);
+    const likeliest = candidates.map(named).join(", ");
     const doubt = fault === "unknown" && ", but too unlike to be given a name";
     return facts(
       kind === "drift" && ["Drift", "These tags have crept away from the baseline."],

@@ -134,7 +134,7 @@ function merit({ name, estimate, error, holding_error, judged, learned, learning
     facts(
       [`${name} now`, now],
       judged > 0 && ["Its error", figure(error, 3)],
-      judged > 0 && ["Holding the last lab value", figure(holding_error, 3)],
+      judged > 0 && ["Holding the last lab value", `an error of ${figure(holding_error, 3)}`],
       ["Learned from", plural(learned, "lab value"), learning && ", and still learning"],
     ),
     note(basis),
@@ -144,7 +144,7 @@ function merit({ name, estimate, error, holding_error, judged, learned, learning
 function causes({ tags }) {
   const line = ({ tag, share, delay }) => [tag, bar(share, tags[0].share), duration(1000 * delay)];
   const lines = tags.filter(({ share }) => share >= LEAST_SHARE).map(line);
-  const shown = table(["Tag that matters", "Share", "#Delay"], lines);
+  const shown = table(["Tag that matters", "#Share", "#Delay"], lines);
   return lines.length > 0 && h("div", { class: "scroll short" }, shown);
 }
 
