@@ -6,6 +6,8 @@ from nearwise.monitor.baseline.screening import rows_needed
 from nearwise.monitor.baseline.value import Baseline, Mode, fit_baseline
 from nearwise.monitor.faults.archive import Archive, SearchResult, Stretch
 from nearwise.monitor.faults.library import FaultLibrary, Match
+from nearwise.monitor.faults.outline import CELL_ROWS, Cells
+from nearwise.monitor.faults.search import Source, search
 from nearwise.monitor.faults.signature import Signature
 from nearwise.monitor.process import ProcessMonitor
 from nearwise.monitor.recording import baseline_runs
@@ -17,6 +19,7 @@ from nearwise.monitor.terms import UNKNOWN
 from nearwise.monitor.timing import shortest_gap
 
 __all__ = [
+    "CELL_ROWS",
     "UNKNOWN",
     "AcceptedDrift",
     "Alarm",
@@ -25,6 +28,7 @@ __all__ = [
     "Band",
     "Baseline",
     "Candidate",
+    "Cells",
     "Contribution",
     "Excursion",
     "FaultLibrary",
@@ -37,6 +41,7 @@ __all__ = [
     "Reason",
     "SearchResult",
     "Signature",
+    "Source",
     "State",
     "Stretch",
     "Verdict",
@@ -44,5 +49,6 @@ __all__ = [
     "fit_baseline",
     "is_off",
     "rows_needed",
+    "search",
     "shortest_gap",
 ]

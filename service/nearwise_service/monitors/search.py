@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from nearwise.errors import InputError
-from nearwise.monitor.faults.outline import Cells
-from nearwise.monitor.faults.search import Source, search
+from nearwise.monitor import Cells, Source, search
 from nearwise_service.monitors import alarms, trends
 from nearwise_service.monitors.records import stored_span, stored_tags
 from nearwise_service.monitors.resource import Monitor
@@ -39,10 +38,10 @@ def find(
     if sources[0].extent(*span) is None:
         raise InputError(f"No readings are stored from {span}. Choose another range.")
     treatments = trial.process.parameters.treatments
-    tags = query.tags or [tag for tag in sources[0].tags if treatments.get(tag) != "ignore"]
+    heeded = [tag for tag in sources[0].tags if treatments.get(tag) != "ignore"]
     library = trial.process.fault_library
     relevance = {} if library is None else library.relevance
-    places, weights = search(sources, span, query.k, tags, relevance)
+    places, weights = search(sources, span, query.k, query.tags or heeded, relevance)
     names = [name, *others]
     matches = [
         Match(monitor=names[source], **Span(start, end).to_json(), distance=distance, label=None)

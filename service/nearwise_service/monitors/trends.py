@@ -20,8 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise.monitor import shortest_gap
-from nearwise.monitor.faults.outline import CELL_ROWS, Cells
+from nearwise.monitor import CELL_ROWS, Cells, shortest_gap
 from nearwise_service.monitors.records import (
     READINGS,
     READINGS_AT_ONCE,

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise._exported import exported
 from nearwise._kernels.jit import kernel
 from nearwise.monitor.terms import Floats
 
@@ -16,6 +17,7 @@ LARGEST = 1e30  # A value beyond this counts as missing, so that cells fit singl
 Keys = NDArray[np.int64]  # Times, in microseconds.
 
 
+@exported
 class Cells(NamedTuple):
     """Consecutive runs of readings. A run may be a single reading.
 
@@ -33,6 +35,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of_readings(cls, keys: Keys, values: Floats) -> Self:
+        """A cell for each row of `values`, whose times are the `keys`."""
         moments = np.zeros((len(keys), 3, values.shape[1]))
         moments[:, MEAN] = np.where(np.abs(values) < LARGEST, values, np.nan)
         moments[:1, STEP] = np.nan
@@ -41,13 +44,16 @@ class Cells(NamedTuple):
 
     @classmethod
     def chained(cls, parts: Sequence["Cells"]) -> Self:
+        """The `parts`, one after another."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def cut(self, start: int, stop: int | None = None) -> Self:
-        return self._make(field[start:stop] for field in self)
+        """The cells from the one numbered `start`, up to but without `stop`."""
+        some = slice(start, stop)
+        return type(self)(self.first[some], self.last[some], self.rows[some], self.moments[some])
 
     def over(self, columns: Sequence[int]) -> Self:
-        """The same with these columns of tags. One that it lacks is missing."""
+        """The same with these `columns` of tags. One that it lacks is missing."""
         width = self.moments.shape[2]
         if list(columns) == list(range(width)):
             return self

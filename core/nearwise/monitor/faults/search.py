@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._exported import exported
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.monitor.faults.likeness import LEVEL, Ruler, unlikeness
@@ -39,6 +40,7 @@ VALUES_AT_ONCE = 30_000
 EVER = (-(2**61), 2**61)
 
 
+@exported
 class Source(ABC):
     """One unit's readings, wherever they are kept. Times are microseconds, with both ends in."""
 
@@ -46,11 +48,11 @@ class Source(ABC):
 
     @abstractmethod
     def extent(self, start: int, end: int) -> tuple[int, int] | None:
-        """The times of the first and the last reading in a range, if it has any."""
+        """The times of the first and the last reading from `start` to `end`, if there are any."""
 
     @abstractmethod
     def cells(self, start: int, end: int, longest: int) -> Iterator[Cells]:
-        """Cells that cover a range, in order, in batches. None of them lasts over `longest`."""
+        """Batches of cells from `start` to `end`, in order. None of them lasts over `longest`."""
 
 
 class Place(NamedTuple):
@@ -71,7 +73,14 @@ def search(
 ) -> tuple[list[Place], dict[Tag, float]]:
     """The `k` places most like a span of the first source, and each tag's share in the distance.
 
-    `relevance` multiplies the weights of the tags that it names.
+    This is for readings that are kept elsewhere. For rows in memory, use an `Archive`.
+
+    Args:
+        sources: The units to search.
+        span: The first and the last time of the stretch asked about.
+        k: The most places to return.
+        tags: The tags to compare, or None for all.
+        relevance: Multiplies the weights of the tags that it names.
     """
     with warnings.catch_warnings(action="ignore"):  # NaN stands wherever a tag has no value.
         query = _Query(sources, span, tags)
