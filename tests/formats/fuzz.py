@@ -16,13 +16,13 @@ import zipfile
 import numpy as np
 import orjson
 
-from nearwise_service.formats import FormatError, Limits
+from nearwise_service.formats import FileLimits, FormatError
 from tests.formats.samples import read
 from tests.formats.test_exports import EXPORTS
 from tests.formats.test_sources import FORMATS
 from tests.formats.test_sweep import variant
 
-LIMITS = Limits(bytes=1 << 22, rows=10_000, columns=1000)
+LIMITS = FileLimits(bytes=1 << 22, rows=10_000, columns=1000)
 SLOW_SECONDS = 2
 PIECES = [
     *'",;\t| \n\r\0.-+:/#%([{}])\'e_TZ²٣\ufeff\u2028',

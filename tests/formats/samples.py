@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from nearwise_service.formats import FormatError, Limits, ReadOptions, read_table
+from nearwise_service.formats import FileLimits, FormatError, ReadOptions, open_table
 
 NAMES = ("speed", "Füllstand", "load")
 VALUES = [
@@ -41,8 +41,13 @@ CLEAN = saved([HEADER, *rows()])
 
 def read(content, timed=False, limits=None, known=None, **options):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    settings = {"timed": timed, "limits": limits or Limits(), "known": ReadOptions(**known or {})}
-    return read_table(stream, ReadOptions(**options), **settings)
+    settings = {
+        "timed": timed,
+        "limits": limits or FileLimits(),
+        "known": ReadOptions(**known or {}),
+    }
+    with open_table(stream, ReadOptions(**options), **settings) as reader:
+        return reader.read()
 
 
 def assert_clean(content, **options):

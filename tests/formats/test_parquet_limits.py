@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearwise_service.formats import Limits
+from nearwise_service.formats import FileLimits
 from nearwise_service.formats.limits.parquet_limits import page_sizes
 from tests.formats.samples import read, refusal
 from tests.formats.test_sources import written
@@ -45,4 +45,4 @@ def test_a_page_that_claims_a_gigabyte_is_not_read(place, expected):
     # The first page's unpacked and packed sizes, both 8, follow the magic and the page's type.
     assert content[6:10] == b"\x15\x10\x15\x10"
     damaged = content[:place] + b"\x80\x80\x80\x80\x08" + content[place + 1 :]
-    assert expected in refusal(damaged, limits=Limits(bytes=1 << 20))
+    assert expected in refusal(damaged, limits=FileLimits(bytes=1 << 20))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearwise_service.formats import Limits, Table, open_table
+from nearwise_service.formats import FileLimits, Table, open_table
 from nearwise_service.formats.columns.pivot import in_time_order
 from tests.formats.samples import (
     LABELS,
@@ -148,4 +148,4 @@ def test_what_cannot_be_resampled():
     content = "time,x\n2025-01-01 08:00:10,1\n2025-02-01 08:00:10,2\n"
     assert "no period" in refusal(content, timed=True, resample="1m")
     assert "for a monitor" in refusal(content, resample="1h")
-    assert "100 rows" in refusal(content, timed=True, resample="1s", limits=Limits(rows=100))
+    assert "100 rows" in refusal(content, timed=True, resample="1s", limits=FileLimits(rows=100))

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearwise_service.extras import MissingExtraError
-from nearwise_service.formats import Limits, TooLargeError, open_table
+from nearwise_service.formats import FileLimits, TooLargeError, open_table
 from tests.formats.samples import (
     CLEAN,
     HEADER,
@@ -36,7 +36,7 @@ TYPED = [
     for moment, values, label in zip(MOMENTS, VALUES, LABELS, strict=True)
 ]
 FRAME = pd.DataFrame(TYPED, columns=HEADER)
-MEGABYTE = Limits(bytes=1 << 20)
+MEGABYTE = FileLimits(bytes=1 << 20)
 
 
 def written(write, *before, **options):
@@ -236,7 +236,7 @@ OVERSIZED = {
 @pytest.mark.parametrize("name", OVERSIZED)
 def test_too_much_of_one_thing_is_refused(name):
     make, expected = OVERSIZED[name]
-    assert expected in refusal(make(), limits=Limits(64 << 20, 100_000, 10_000))
+    assert expected in refusal(make(), limits=FileLimits(64 << 20, 100_000, 10_000))
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,9 @@ def test_too_many_rows_are_refused_before_the_end_of_the_file(small_chunks, line
     with (
         pytest.raises(TooLargeError),
         open_table(
-            io.BytesIO(content.encode()), limits=Limits(rows=100, columns=10), progress=done.append
+            io.BytesIO(content.encode()),
+            limits=FileLimits(rows=100, columns=10),
+            progress=done.append,
         ),
     ):
         pass
@@ -257,12 +259,12 @@ def test_too_many_rows_are_refused_before_the_end_of_the_file(small_chunks, line
 
 def test_long_form_may_have_more_lines_than_rows(small_chunks):
     lines = (f"03/25/25 08:{n // 10:02},tag{n % 10},1\n" for n in range(600))
-    table = read("time,tag,value\n" + "".join(lines), limits=Limits(rows=60, columns=10))
+    table = read("time,tag,value\n" + "".join(lines), limits=FileLimits(rows=60, columns=10))
     assert table.values.shape == (60, 10)
 
 
 def test_blank_rows_count_against_no_limit():
-    assert_clean(CLEAN + ",,,,\n" * 150_000, limits=Limits(64 << 20, 100, 10))
+    assert_clean(CLEAN + ",,,,\n" * 150_000, limits=FileLimits(64 << 20, 100, 10))
 
 
 # A pool must outlive every buffer that came from it.
@@ -271,8 +273,8 @@ POOLS = []
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_rows_and_columns_are_limited(name):
-    assert len(read(FORMATS[name], limits=Limits(rows=5, columns=3))) == 5
-    for limits in (Limits(rows=4), Limits(columns=2)):
+    assert len(read(FORMATS[name], limits=FileLimits(rows=5, columns=3))) == 5
+    for limits in (FileLimits(rows=4), FileLimits(columns=2)):
         with pytest.raises(TooLargeError):
             read(FORMATS[name], limits=limits)
 

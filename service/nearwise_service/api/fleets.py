@@ -15,15 +15,15 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
 )
-from nearwise_service.api.monitors.alarms import Acknowledged, OfKind, Order, Superseded
+from nearwise_service.api.monitors.alarms import Listing
 from nearwise_service.api.monitors.baselines import Preview, choose
-from nearwise_service.api.monitors.readings import End, Start, read_json, refuse_timezone
-from nearwise_service.api.openapi import described
+from nearwise_service.api.monitors.readings import DryRun, End, Start, Verdicts, refuse_timezone
+from nearwise_service.api.openapi import described, post_rows
 from nearwise_service.api.routing import Router
-from nearwise_service.api.uploads import is_file, open_upload
+from nearwise_service.api.uploads import is_file, open_upload, read_json
 from nearwise_service.fleets import causes, members, peers
 from nearwise_service.formats import Reader
-from nearwise_service.monitors import alarms, baselines, commands, rescoring
+from nearwise_service.monitors import baselines, commands, rescoring
 from nearwise_service.monitors.intake import Batch
 from nearwise_service.monitors.resource import default_config
 from nearwise_service.schemas import fleets as schemas
@@ -39,25 +39,15 @@ from nearwise_service.settings import Limits
 router = Router(prefix="/v1", tags=["fleets"])
 
 
-@router.post(  # A generated client cannot send both an array and bytes to one route.
-    "/fleets/{name}/readings/file",
-    name="upload_fleet_readings",
-    **described(answer=schemas.FleetIntake, write=True, files=True),
-)
-@router.post(
+@post_rows(
+    router,
     "/fleets/{name}/readings",
-    **described(
-        body=AssetReading | list[AssetReading] | AssetTable,
-        answer=schemas.FleetIntake,
-        write=True,
-        files=True,
-    ),
+    "upload_fleet_readings",
+    body=AssetReading | list[AssetReading] | AssetTable,
+    answer=schemas.FleetIntake,
 )
 async def add_fleet_readings(
-    name: Name,
-    request: Request,
-    verdicts: Annotated[bool, Query(description="False leaves them out of the answer.")] = True,
-    preview: Annotated[bool, Query(description="Store nothing, and tell what would be.")] = False,
+    name: Name, request: Request, verdicts: Verdicts = True, preview: DryRun = False
 ) -> Response:
     """Give each asset its readings. A new asset becomes a member, and a new name a fleet.
 
@@ -165,28 +155,12 @@ async def list_common_causes(
 @router.get("/alarms", **described(answer=schemas.AllAlarms))
 async def list_all_alarms(
     request: Request,
+    listing: Listing,
     fleet: Annotated[str | None, Query(description="Only those of this fleet.")] = None,
-    start: Start = None,
-    end: End = None,
-    kind: OfKind = None,
-    acknowledged: Acknowledged = None,
     before: Annotated[str | None, Query(description="A page's `next`.")] = None,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
-    order: Order = "start",
-    superseded: Superseded = False,
 ) -> Response:
     """The alarms of every monitor that overlap a range of time."""
-    page = partial(
-        causes.page,
-        span=span_between(start, end),
-        count=limit,
-        fleet=fleet,
-        order=order,
-        before=before,
-        kinds=alarms.KINDS if kind is None else [kind],
-        acknowledged=acknowledged,
-        superseded=superseded,
-    )
+    page = partial(causes.page, listing=listing, fleet=fleet, before=before)
     return await runtime_of(request).survey(lambda store: respond(page(store)))
 
 

@@ -22,11 +22,13 @@ from starlette.types import Message
 from nearwise.errors import InputError
 from nearwise_service.api.problems import describe
 from nearwise_service.errors import TooLarge
+from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
-from nearwise_service.runtime.resource import to_json
+from nearwise_service.runtime.resource import Resource, to_json
 from nearwise_service.runtime.retries import RequestKey
 from nearwise_service.schemas.common import NAME, NAME_RULE
 
+R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
 
 Name = Annotated[str, Path(pattern=f"^{NAME.pattern}$", description=NAME_RULE, examples=["demo"])]
@@ -203,6 +205,18 @@ def request_key(request: Request, body: bytes = b"") -> RequestKey | None:
     file = FILE_KEY.fullmatch(key)
     series, key = file.groups() if file else (None, key)
     return RequestKey(hashlib.sha256(key.encode()).hexdigest(), digest, series)
+
+
+async def write(
+    request: Request,
+    kind: type[R],
+    name: str,
+    change: Callable[[R, Transaction], T],
+    **options: Any,
+) -> T:
+    """`Runtime.write`, under the request's idempotency key."""
+    key = request_key(request)
+    return await runtime_of(request).write(kind, name, change, request_key=key, **options)
 
 
 def respond(answer: object, status: int = 200) -> Response:

@@ -1,10 +1,10 @@
 """The OpenAPI document, and what a route tells it beyond its function's arguments."""
 
 import json
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
@@ -14,9 +14,11 @@ from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute
 
 from nearwise_service.api.problems import MEDIA_TYPE
-from nearwise_service.api.routing import READ_ONLY
+from nearwise_service.api.routing import READ_ONLY, Router
 from nearwise_service.api.uploads import FILE_CONTENT, FILE_PARAMETERS
 from nearwise_service.schemas.common import EXAMPLES, Problem
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 DESCRIPTION = "Distances, neighbours and process monitoring under a metric learned online."
 REFERENCE = "#/components/schemas/{model}"
@@ -99,6 +101,23 @@ def described(
         "responses": responses,
         "openapi_extra": extra,
     }
+
+
+def post_rows(
+    router: Router, path: str, upload: str, *, body: Any, **options: Any
+) -> Callable[[Endpoint], Endpoint]:
+    """Add a route that writes a JSON `body` or a file. The `options` are those of `described`.
+
+    A generated client cannot send both an array and bytes to one route, so a second one, whose
+    operation is named `upload`, takes only files.
+    """
+    describe = partial(described, write=True, files=True, **options)
+
+    def add(endpoint: Endpoint) -> Endpoint:
+        router.post(path, **describe(body=body))(endpoint)
+        return router.post(f"{path}/file", name=upload, **describe())(endpoint)
+
+    return add
 
 
 def _problem(code: int) -> dict[str, Any]:

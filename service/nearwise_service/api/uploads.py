@@ -1,4 +1,4 @@
-"""A file as the body of a request, with its options in the query."""
+"""Rows as the body of a request: JSON, or a file with its options in the query."""
 
 from collections.abc import Callable, Mapping
 from io import BytesIO
@@ -9,11 +9,16 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from nearwise_service.api.http import header, runtime_of
+from nearwise_service.api.http import header, parse, runtime_of
 from nearwise_service.file_options import OPTIONS, REPEATABLE
-from nearwise_service.formats import FormatError, Limits, Reader, ReadOptions, Table, open_table
+from nearwise_service.formats import FileLimits, FormatError, Reader, ReadOptions, Table, open_table
+from nearwise_service.runtime.limits import check_shape
+from nearwise_service.schemas.common import Strict, one_or_many
+from nearwise_service.settings import Limits
 
 T = TypeVar("T")
+One = TypeVar("One", bound=Strict)
+Many = TypeVar("Many", bound=Strict)
 Options = TypeVar("Options", bound=BaseModel)
 
 MEDIA_TYPES = (
@@ -59,6 +64,20 @@ def from_query(options: type[Options], query: Mapping[str, str]) -> Options:
         raise RequestValidationError([first | {"loc": ("query", *first["loc"])}]) from None
 
 
+def read_json(body: bytes, limits: Limits, one: type[One], table: type[Many]) -> Many | list[One]:
+    """A body that is a `table`, or `one` row or an array of them."""
+
+    def validate(data: Any) -> Any:
+        tabular = type(data) is dict and ("rows" in data or "columns" in data)
+        rows = data.get("rows") if tabular else data
+        if type(rows) is list:
+            check_shape(len(rows), 0, limits)
+        return table.model_validate(data) if tabular else one_or_many(one)(data)
+
+    sent = parse(body, validate)
+    return sent if type(sent) in (table, list) else [sent]
+
+
 def _media_type(request: Request) -> str:
     return header(request, b"content-type").partition(";")[0].strip().lower()
 
@@ -87,7 +106,7 @@ async def open_upload(
             "curl --data-binary @FILE -H 'Content-Type: text/csv'."
         )
     allowed = runtime_of(request).limits
-    limits = Limits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
+    limits = FileLimits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
     options = _options(request)
 
     def work() -> T:

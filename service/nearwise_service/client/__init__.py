@@ -90,10 +90,4 @@ class Client(Transport):
             end: Its end, if it has one.
             **filters: `fleet`, and those of `Monitor.alarms`.
         """
-        params = span(start, end) | filters
-        while True:
-            page = self.call("GET", "alarms", params=params)
-            yield from page["alarms"]
-            if page["next"] is None:
-                return
-            params["before"] = page["next"]
+        return self.pages("alarms", "before", span(start, end) | filters)

@@ -65,13 +65,7 @@ class Named(Generic[State]):
         return self._call("POST", path, content=content, params=params, headers=BINARY, **options)
 
     def _pages(self, path: str, cursor: str, params: dict[str, Any]) -> Iterator[Any]:
-        """Yield the items of a list that comes in pages, each under the path's last name."""
-        while True:
-            page = self._call("GET", f"/{path}", params=params)
-            yield from page[path.rpartition("/")[2]]
-            if page["next"] is None:
-                return
-            params = params | {cursor: page["next"]}
+        return self._client.pages(f"{self._path}/{path}", cursor, params)
 
 
 class Resource(Named[State]):

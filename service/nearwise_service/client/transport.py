@@ -107,6 +107,21 @@ class Transport:
         reply = self.retrying(lambda: self.request(method, path, headers=headers, **options))
         return self.decode(reply.content)
 
+    def pages(self, path: str, cursor: str, params: Mapping[str, Any]) -> Iterator[Any]:
+        """Yield the items of a list that comes in pages.
+
+        Args:
+            path: The route, whose last part names the list in an answer.
+            cursor: The parameter that takes a page's `next`.
+            params: The other parameters.
+        """
+        while True:
+            page = self.call("GET", path, params=params)
+            yield from page[path.rpartition("/")[2]]
+            if page["next"] is None:
+                return
+            params = {**params, cursor: page["next"]}
+
     def find(self, path: str) -> dict[str, Any]:
         """Return the answer to a GET, or an empty dict for a 404."""
         try:

@@ -7,7 +7,7 @@ has changed, such as the weather, a supply or a sensor.
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain
 from statistics import median
 
 from nearwise.errors import InputError
@@ -17,7 +17,7 @@ from nearwise_service.fleets.resource import Fleet, fleet_of
 from nearwise_service.monitors import alarms
 from nearwise_service.runtime.replica import not_found
 from nearwise_service.schemas.fleets import AllAlarms, CommonCause, MemberAlarm
-from nearwise_service.schemas.monitors.answers import Kind
+from nearwise_service.schemas.monitors.answers import Alarm
 from nearwise_service.schemas.monitors.times import Span, joined, key_of_iso
 from nearwise_service.store import Address, Store
 
@@ -26,7 +26,6 @@ FEWEST_MEMBERS = 3
 AT_ONCE_PERIODS = 10
 AT_ONCE_SECONDS = 60
 LONGEST_CHAIN = 4  # In those windows: how far from a span the start of a cause is looked for.
-REPORTED_TAGS = 5
 
 Rank = tuple[float, int, str]
 
@@ -39,7 +38,9 @@ def find(fleet: Sequence[Stored], span: Span) -> list[CommonCause]:
         return []
     window = _window(watching)
     around = Span(span.start - LONGEST_CHAIN * window, span.end + window)
-    found = [alarm for each in watching for alarm in _alarms(each, around, ["sudden"])]
+    found = chain.from_iterable(
+        _named(each, alarms.overlapping(each.history, around, ["sudden"])) for each in watching
+    )
     opened = sorted((alarm for alarm in found if around.holds(alarm["start"])), key=_start)
     crowded = []
     recent = Counter[str]()
@@ -55,42 +56,24 @@ def find(fleet: Sequence[Stored], span: Span) -> list[CommonCause]:
     return [cause for cause in causes if Span.of(cause).overlaps(span)]
 
 
-def page(
-    store: Store,
-    span: Span,
-    count: int,
-    *,
-    fleet: str | None,
-    order: alarms.Order,
-    before: str | None,
-    kinds: Sequence[Kind],
-    acknowledged: bool | None,
-    superseded: bool,
-) -> AllAlarms:
-    """The first `count` alarms of all monitors, or of a fleet's, after the place `before`."""
+def page(store: Store, listing: alarms.Listing, fleet: str | None, before: str | None) -> AllAlarms:
+    """The alarms of all monitors, or of a fleet's, after the place `before`."""
 
     def rank(alarm: MemberAlarm) -> Rank:
-        value = _start(alarm) if order == "start" else alarm["severity"]
-        return value, alarm["id"], alarm["monitor"]
+        return *listing.rank(alarm), alarm["monitor"]
 
     fleets = members.stored(store)
     if fleet is not None and fleet not in fleets:
         raise not_found(Address(Fleet.kind, fleet))
     monitors = [each for name in fleets if fleet in (None, name) for each in fleets[name]]
     last = None if before is None else _rank(before)
-    if last is not None and order == "start":
-        span = Span(span.start, int(max(span.start, min(span.end, last[0]))))
-    lists = (_alarms(each, span, kinds, acknowledged, superseded) for each in monitors)
+    lists = (_named(each, listing.found(each.history, last)) for each in monitors)
     merged = heapq.merge(*lists, key=rank, reverse=True)
     later = (alarm for alarm in merged if last is None or rank(alarm) < last)
-    if order == "start":
-        best = list(islice(later, count + 1))
-    else:
-        best = heapq.nlargest(count + 1, later, key=rank)
-    shown = best[:count]
+    shown, more = listing.best(later, rank)
     for name in fleets.keys() - {None}:
         _mark(fleets[name], [alarm for alarm in shown if fleet_of(alarm["monitor"]) == name])
-    return {"alarms": shown, "next": "~".join(map(str, rank(best[-2]))) if best[count:] else None}
+    return {"alarms": shown, "next": "~".join(map(str, rank(shown[-1]))) if more else None}
 
 
 def _mark(fleet: Sequence[Stored], shown: Sequence[MemberAlarm]) -> None:
@@ -103,15 +86,8 @@ def _mark(fleet: Sequence[Stored], shown: Sequence[MemberAlarm]) -> None:
                     alarm["common_cause"] = cause["start"]
 
 
-def _alarms(
-    monitor: Stored,
-    span: Span,
-    kinds: Sequence[Kind],
-    acknowledged: bool | None = None,
-    superseded: bool = False,
-) -> Iterator[MemberAlarm]:
-    found = alarms.overlapping(monitor.history, span, kinds, superseded)
-    for alarm in alarms.having(found, acknowledged):
+def _named(monitor: Stored, found: Iterator[Alarm]) -> Iterator[MemberAlarm]:
+    for alarm in found:
         yield {**alarm, "monitor": monitor.name, "common_cause": None}
 
 
@@ -119,14 +95,13 @@ def _cause(together: Sequence[MemberAlarm]) -> CommonCause:
     ids: dict[str, list[int]] = {}
     for alarm in together:
         ids.setdefault(alarm["monitor"], []).append(alarm["id"])
-    leading = Counter(filter(None, map(alarms.leading_tag, together)))
     return {
         "start": together[0]["start"],
         "end": together[-1]["start"],
         "alarms": ids,
         "severity": max(alarm["severity"] for alarm in together),
         "unacknowledged": sum(map(alarms.needs_attention, together)),
-        "tags": [{"tag": tag, "alarms": n} for tag, n in leading.most_common(REPORTED_TAGS)],
+        "tags": alarms.leading_tags(together),
     }
 
 

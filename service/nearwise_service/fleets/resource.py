@@ -5,10 +5,9 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, Self
 
-from nearwise.errors import NewerFormatError
 from nearwise.snapshot import pack, unpack
 from nearwise_service.monitors.resource import Config
-from nearwise_service.runtime.resource import Command, Resource
+from nearwise_service.runtime.resource import Command, Resource, check_format
 from nearwise_service.schemas.fleets import Member
 
 FORMAT = 1
@@ -37,8 +36,7 @@ class Fleet(Resource):
     @classmethod
     def restore(cls, data: bytes) -> Self:
         header, _ = unpack(data)
-        if header["fleet"] > FORMAT:
-            raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+        check_format(header["fleet"], FORMAT)
         return cls(header["config"], header["assets"])
 
     def dump(self) -> bytes:

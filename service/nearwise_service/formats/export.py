@@ -22,7 +22,7 @@ from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import guard, unguard
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.sources.decoding import text_lines
 from nearwise_service.formats.table import Table, TooLargeError, chunk_rows
 
@@ -84,7 +84,7 @@ def _parts(heading: str) -> tuple[str, str | None]:
 class Export:
     """A file of which every line has the form of an export. Any other raises a ValueError."""
 
-    def __init__(self, stream: IO[bytes], options: ReadOptions, limits: Limits) -> None:
+    def __init__(self, stream: IO[bytes], options: ReadOptions, limits: FileLimits) -> None:
         self._stream, self._numbers, self.lines = stream, options.target == "number", 0
         kinds: dict[str, set[type]] = {}
         for _, id, label, features, _ in self._rows():
@@ -112,7 +112,7 @@ class Export:
 
     @classmethod
     def of(
-        cls, stream: IO[bytes], options: ReadOptions, known: ReadOptions, limits: Limits
+        cls, stream: IO[bytes], options: ReadOptions, known: ReadOptions, limits: FileLimits
     ) -> "Export | None":
         """None if the file is no export, or if the options ask for another reading of it."""
         stream.seek(0)

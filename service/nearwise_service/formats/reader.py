@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -17,13 +17,13 @@ from nearwise_service.formats.columns.pivot import LongForm, parse_period, resam
 from nearwise_service.formats.columns.roles import Layout, RoleFinder
 from nearwise_service.formats.columns.survey import Survey
 from nearwise_service.formats.export import Export
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.sources import Source, open_source
 from nearwise_service.formats.table import Cell, Chunk, Chunks, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
 DETECT = ReadOptions()
-UNLIMITED = Limits()
+UNLIMITED = FileLimits()
 SPARSE = "Missing from most rows"  # It opens a warning that does not concern a lab's values.
 MOST_ASSETS = 1_000
 
@@ -36,7 +36,7 @@ class Reader:
         source: Source,
         options: ReadOptions,
         timed: bool | None,
-        limits: Limits,
+        limits: FileLimits,
         notes: Notes,
         progress: Callable[[int], object],
         known: ReadOptions,
@@ -202,7 +202,7 @@ class Reader:
 class ExportReader(Reader):
     """A file from `nearwise export`, in which there is nothing to guess."""
 
-    def __init__(self, export: Export, limits: Limits) -> None:
+    def __init__(self, export: Export, limits: FileLimits) -> None:
         self._export = export
         self._limits = limits
         self._notes = Notes()
@@ -255,7 +255,7 @@ def open_table(
     options: ReadOptions = DETECT,
     *,
     timed: bool | None = False,
-    limits: Limits = UNLIMITED,
+    limits: FileLimits = UNLIMITED,
     progress: Callable[[int], object] = lambda lines: None,
     known: ReadOptions = DETECT,
 ) -> Iterator[Reader]:
@@ -274,9 +274,3 @@ def open_table(
             return
         source = open_source(stream, options, limits.before_layout(), notes, stack)
         yield Reader(source, options, timed, limits, notes, progress, known)
-
-
-def read_table(stream: IO[bytes], options: ReadOptions = DETECT, **settings: Any) -> Table:
-    """Read a whole file into memory. The settings are those of `open_table`."""
-    with open_table(stream, options, **settings) as reader:
-        return reader.read()

@@ -18,7 +18,7 @@ from nearwise.snapshot import pack, unpack
 from nearwise_service.errors import Conflict
 from nearwise_service.labels import YES_OR_NO, respelt
 from nearwise_service.runtime.points import Point, as_features, has_text
-from nearwise_service.runtime.resource import Command, Gauge, Resource
+from nearwise_service.runtime.resource import Command, Gauge, Resource, check_format
 from nearwise_service.schemas.models.answers import Filtered, UndoableUpload
 from nearwise_service.settings import Limits
 
@@ -71,8 +71,7 @@ class Model(Resource):
     @classmethod
     def restore(cls, data: bytes) -> Self:
         header, arrays = unpack(data)
-        if header["model"] > FORMAT:
-            raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+        check_format(header["model"], FORMAT)
         model = cls(load_learner(arrays["learner"]), Scorecard.from_dict(header["scorecard"]))
         model.columns = header["columns"]
         model.width = header["width"]

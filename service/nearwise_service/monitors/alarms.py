@@ -4,9 +4,12 @@ Alarms of one kind do not overlap, so an index of their ends also has them in or
 """
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from operator import itemgetter
+from typing import Any, Literal, TypeVar
 
 from nearwise_service.errors import NotFound
 from nearwise_service.monitors.records import json_of, json_record
@@ -15,12 +18,14 @@ from nearwise_service.schemas.monitors.answers import (
     AlarmPage,
     FoundAlarm,
     Kind,
+    LeadingTag,
     State,
     Verdict,
 )
 from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of_iso
 from nearwise_service.store import History, PendingHistory, Record
 
+A = TypeVar("A", bound=Alarm)
 Order = Literal["start", "severity"]
 
 KINDS: tuple[Kind, ...] = ("sudden", "drift")
@@ -30,6 +35,7 @@ ENDS = {kind: f"{kind}_ends" for kind in KINDS}  # By the end, which is `ALWAYS.
 SUPERSEDED = "superseded"  # By id, since these do overlap.
 STREAMS = (ALARMS, SUPERSEDED, *ENDS.values())
 ALARMS_AT_ONCE = 32
+LEADING_TAGS = 5
 # The kinds of alarm that a reading in each state can belong to.
 KINDS_OF: dict[State, Sequence[Kind]] = {
     "alarm": ["sudden"],
@@ -49,6 +55,12 @@ def span_of(alarm: FoundAlarm, newest: int | None = ALWAYS.end) -> Span:
 
 def leading_tag(alarm: FoundAlarm) -> str | None:
     return alarm["tags"][0]["tag"] if alarm["tags"] else None
+
+
+def leading_tags(alarms: Iterable[FoundAlarm]) -> list[LeadingTag]:
+    """The tags that lead the most alarms."""
+    counts = Counter(filter(None, map(leading_tag, alarms)))
+    return [{"tag": tag, "alarms": count} for tag, count in counts.most_common(LEADING_TAGS)]
 
 
 def needs_attention(alarm: Alarm) -> bool:
@@ -113,40 +125,54 @@ def overlapping(
     return iter(heapq.merge(*lists, key=_by_start, reverse=True))
 
 
-def having(alarms: Iterator[Alarm], acknowledged: bool | None) -> Iterator[Alarm]:
-    """Those that are acknowledged, those that need attention, or with None all."""
-    if acknowledged is None:
-        return alarms
-    return filter(_is_acknowledged if acknowledged else needs_attention, alarms)
+@dataclass(frozen=True)
+class Listing:
+    """Which alarms a page has, of one monitor or of several.
+
+    Attributes:
+        acknowledged: Whether only those that are, or only those that need attention.
+    """
+
+    span: Span
+    count: int
+    order: Order
+    kinds: Sequence[Kind]
+    acknowledged: bool | None
+    superseded: bool
+
+    def rank(self, alarm: Alarm) -> tuple[float, int]:
+        return _by_start(alarm) if self.order == "start" else (alarm["severity"], alarm["id"])
+
+    def found(self, history: History, last: Sequence[Any] | None) -> Iterator[Alarm]:
+        """Latest start first. Those above the rank `last` are spared where that is easy."""
+        span = self.span
+        if last is not None and self.order == "start":
+            span = Span(span.start, int(max(span.start, min(span.end, last[0]))))
+        alarms = overlapping(history, span, self.kinds, self.superseded)
+        if self.acknowledged is None:
+            return alarms
+        return filter(itemgetter("acknowledged") if self.acknowledged else needs_attention, alarms)
+
+    def best(self, found: Iterable[A], rank: Callable[[A], Any]) -> tuple[list[A], bool]:
+        """The page, and whether more follow it."""
+        if self.order == "start":
+            best = list(islice(found, self.count + 1))
+        else:
+            best = heapq.nlargest(self.count + 1, found, key=rank)
+        return best[: self.count], len(best) > self.count
 
 
-def page(
-    history: History,
-    span: Span,
-    count: int,
-    *,
-    order: Order = "start",
-    before: int | None = None,
-    kinds: Sequence[Kind] = KINDS,
-    acknowledged: bool | None = None,
-    superseded: bool = False,
-) -> AlarmPage:
-    """The first `count` alarms, highest in the order first, that come after the one `before`."""
-    rank = _by_start if order == "start" else _by_severity
+def page(history: History, listing: Listing, before: int | None) -> AlarmPage:
+    """The alarms that come after the one `before`, highest in the order first."""
     record = None if before is None else history.get(ALARMS, before)
-    last = None if record is None else rank(json_of(record))
-    if last is not None and order == "start":
-        span = Span(span.start, max(span.start, min(span.end, int(last[0]))))
-    alarms = having(overlapping(history, span, kinds, superseded), acknowledged)
+    last = None if record is None else listing.rank(json_of(record))
+    alarms = listing.found(history, last)
     if last is not None:
-        alarms = (alarm for alarm in alarms if rank(alarm) < last)
+        alarms = (alarm for alarm in alarms if listing.rank(alarm) < last)
     elif before is not None:
         alarms = (alarm for alarm in alarms if alarm["id"] < before)
-    if order == "start":
-        best = list(islice(alarms, count + 1))
-    else:
-        best = heapq.nlargest(count + 1, alarms, key=rank)
-    return {"alarms": best[:count], "next": best[-2]["id"] if len(best) > count else None}
+    shown, more = listing.best(alarms, listing.rank)
+    return {"alarms": shown, "next": shown[-1]["id"] if more else None}
 
 
 def name_alarms(history: History, verdicts: Iterable[tuple[int, Verdict]]) -> None:
@@ -183,13 +209,5 @@ def _indexed(history: History, stream: str, index: Iterator[Record], span: Span)
                 yield alarm
 
 
-def _is_acknowledged(alarm: Alarm) -> bool:
-    return alarm["acknowledged"]
-
-
 def _by_start(alarm: Alarm) -> tuple[float, int]:
     return key_of_iso(alarm["start"]), alarm["id"]
-
-
-def _by_severity(alarm: Alarm) -> tuple[float, int]:
-    return alarm["severity"], alarm["id"]

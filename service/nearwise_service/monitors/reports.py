@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice, pairwise
@@ -37,7 +36,6 @@ STALE_SECONDS = DAY
 CHATTER_ALARMS = 3
 CHATTER_SECONDS = 60
 CHATTER_PERIODS = 60
-REPORTED_TAGS = 5
 
 
 def first_time(history: History) -> str | None:
@@ -121,7 +119,6 @@ def alarm_load(history: History, asked: Span, period: float | None) -> AlarmRepo
     found = [] if span is None else list(alarms.overlapping(history, span))[::-1]
     sudden = [alarm for alarm in found if alarm["kind"] == "sudden"]
     spans = {alarm["id"]: alarms.span_of(alarm, span and span.end) for alarm in sudden}
-    leading = Counter(filter(None, map(alarms.leading_tag, sudden)))
     window = max(CHATTER_SECONDS, CHATTER_PERIODS * (period or 0))
     ids = list(spans)
     runs = (ids[first : first + CHATTER_ALARMS] for first in range(len(ids) - CHATTER_ALARMS + 1))
@@ -141,7 +138,7 @@ def alarm_load(history: History, asked: Span, period: float | None) -> AlarmRepo
         "alarms_per_day": rate,
         "chattering": sorted({id for run in brief for id in run}),
         "stale": [id for id, each in spans.items() if seconds(each.length) > STALE_SECONDS],
-        "tags": [{"tag": tag, "alarms": n} for tag, n in leading.most_common(REPORTED_TAGS)],
+        "tags": alarms.leading_tags(sudden),
     }
 
 

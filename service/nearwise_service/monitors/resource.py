@@ -15,7 +15,7 @@ from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS
 from nearwise_service.monitors.sensors.state import Sensors
 from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.monitors.trends import SUMMARIES
-from nearwise_service.runtime.resource import Command, Gauge, Resource
+from nearwise_service.runtime.resource import Command, Gauge, Resource, check_format
 from nearwise_service.schemas.monitors.answers import (
     AdoptedLabel,
     Alarm,
@@ -163,8 +163,7 @@ class Monitor(Resource):
         header, arrays = unpack(data)
         try:
             saved = header["service"]
-            if saved["format"] != FORMAT:
-                raise NewerFormatError("Another version of nearwise wrote it: upgrade nearwise.")
+            check_format(saved["format"], FORMAT)
             self = cls(ProcessMonitor.from_state(header, arrays), saved["retention_days"])
             self.tags = saved["tags"]
             self.baselines = saved["baselines"]

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from nearwise.errors import NewerFormatError
 from nearwise.snapshot import pack, unpack
 from nearwise_service.notices.news import Heard
-from nearwise_service.runtime.resource import Command, Resource
+from nearwise_service.runtime.resource import Command, Resource, check_format
 
 FORMAT = 1
 LEASE_SECONDS = 45  # Longer than a receiver may take.
@@ -95,8 +94,7 @@ class Outbox(Resource):
     @classmethod
     def restore(cls, data: bytes) -> Self:
         header, _ = unpack(data)
-        if header["outbox"] > FORMAT:
-            raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+        check_format(header["outbox"], FORMAT)
         outbox = cls.create(header["delivery"])
         outbox.apply(Command("change", header))
         return outbox

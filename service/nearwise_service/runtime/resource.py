@@ -88,6 +88,14 @@ def to_json(value: object) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
 
+def check_format(found: int, known: int) -> None:
+    """Refuse a state or an entry of any other format. Only the migrations read older ones."""
+    if found > known:
+        raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
+    if found < known:
+        raise SnapshotError("It could not be upgraded, as the service logged when it started.")
+
+
 def encode_entry(commands: Sequence[Command]) -> bytes:
     """The log entry for the commands of one commit."""
     listed = [[command.op, dict(command.fields), list(command.arrays)] for command in commands]
@@ -101,10 +109,7 @@ def encode_entry(commands: Sequence[Command]) -> bytes:
 
 def decode_entry(data: bytes, format: int = ENTRY_FORMAT) -> list[Command]:
     header, arrays = unpack(data)
-    if header["entry"] > format:
-        raise NewerFormatError("A newer version of nearwise wrote it: upgrade nearwise.")
-    if header["entry"] < format:
-        raise SnapshotError("It could not be upgraded, as the service logged when it started.")
+    check_format(header["entry"], format)
     return [
         Command(op, fields, {name: arrays[f"{place}.{name}"] for name in names})
         for place, (op, fields, names) in enumerate(header["commands"])

@@ -1,15 +1,14 @@
 """A model's stored rows: listing, relabelling and removing them; and direct constraints."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 import orjson
 from fastapi import Path, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from nearwise.errors import InputError
-from nearwise_service.api.http import Name, request_key, respond, runtime_of
+from nearwise_service.api.http import Name, respond, runtime_of, write
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
 from nearwise_service.errors import NotFound
@@ -25,8 +24,6 @@ from nearwise_service.schemas.models.requests import (
     RowChange,
     Selection,
 )
-
-T = TypeVar("T")
 
 
 class AnyText(PathConvertor):
@@ -74,7 +71,7 @@ async def change_observations(
     """Change the labels or the meta of many rows, and publish once. Unknown ids are `missing`."""
     changes = body if isinstance(body, list) else [body]
     amend = partial(commands.amend, changes=changes, limits=runtime_of(request).limits)
-    return respond(await _write(name, request, amend))
+    return respond(await write(request, Model, name, amend))
 
 
 @router.post("/observations/delete", **described(answer=answers.Removed, write=True))
@@ -90,7 +87,7 @@ async def remove_observations(
         find = partial(reports.removal, selection=body)
         return respond(await runtime_of(request).read(Model, name, find))
     remove = partial(commands.remove, selection=body, publish=publish)
-    return respond(await _write(name, request, remove))
+    return respond(await write(request, Model, name, remove))
 
 
 @router.get("/observations/{id:text}", **described(answer=answers.StoredObservation))
@@ -112,7 +109,7 @@ async def change_observation(name: Name, id: Id, body: RowChange, request: Reque
             raise NotFound(commands.not_stored([id]))
         return amend(model, transaction)
 
-    return respond(await _write(name, request, amend_if_stored))
+    return respond(await write(request, Model, name, amend_if_stored))
 
 
 @router.delete(
@@ -124,7 +121,7 @@ async def remove_observation(
     """Take a row out of memory. What the metric has learned from it stays."""
     selection = Selection.model_construct(ids=[id])
     remove = partial(commands.remove, selection=selection, publish=publish)
-    if not (await _write(name, request, remove))["deleted"]:
+    if not (await write(request, Model, name, remove))["deleted"]:
         raise NotFound(f"{commands.not_stored([id])} Whatever remains of it is being erased.")
     return Response(status_code=204)
 
@@ -137,11 +134,4 @@ async def add_constraints(
     constraints = body if isinstance(body, list) else [body]
     limits = runtime_of(request).limits
     learn = partial(commands.constrain, constraints=constraints, limits=limits)
-    return respond(await _write(name, request, learn, create=default_config(limits)))
-
-
-async def _write(
-    name: str, request: Request, change: Callable[[Model, Transaction], T], create: Any = None
-) -> T:
-    key = request_key(request)
-    return await runtime_of(request).write(Model, name, change, create=create, request_key=key)
+    return respond(await write(request, Model, name, learn, create=default_config(limits)))

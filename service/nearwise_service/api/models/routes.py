@@ -14,6 +14,7 @@ from nearwise_service.api.http import (
     respond,
     runtime_of,
     snapshot_body,
+    write,
 )
 from nearwise_service.api.models.observations import Publish
 from nearwise_service.api.openapi import SNAPSHOT, described
@@ -46,9 +47,7 @@ async def create_model(name: Name, body: ModelSettings, request: Request) -> Res
     given = body.model_dump(exclude_none=True)
     config = commands.checked(given, runtime.limits)
     confirm = partial(commands.confirm, config=config, given=given)
-    created, state = await runtime.write(
-        Model, name, confirm, create=config, request_key=request_key(request)
-    )
+    created, state = await write(request, Model, name, confirm, create=config)
     return respond({"name": name, **state}, 201 if created else 200)
 
 
@@ -66,7 +65,7 @@ async def change_model(
     runtime = runtime_of(request)
     changes = body.model_dump(exclude_none=True)
     configure = partial(commands.configure, changes=changes, publish=publish, limits=runtime.limits)
-    state = await runtime.write(Model, name, configure, request_key=request_key(request))
+    state = await write(request, Model, name, configure)
     return respond({"name": name, **state})
 
 
@@ -81,7 +80,7 @@ async def rename_model(name: Name, body: NewName, request: Request) -> Response:
 async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
     """Put a model back as it was before an `undoable` upload; 409 if it has changed since."""
     undo = partial(commands.undo, token=body.undo, limits=runtime_of(request).limits)
-    state = await runtime_of(request).write(Model, name, undo, request_key=request_key(request))
+    state = await write(request, Model, name, undo)
     return respond({"name": name, **state})
 
 
@@ -89,8 +88,7 @@ async def undo_upload(name: Name, body: Undo, request: Request) -> Response:
 async def drop_features(name: Name, body: FeatureNames, request: Request) -> Response:
     """Take features out of the stored rows and the metric, for good."""
     drop = partial(commands.drop_features, names=body.features)
-    key = request_key(request)
-    state = await runtime_of(request).write(Model, name, drop, request_key=key, long=True)
+    state = await write(request, Model, name, drop, long=True)
     return respond({"name": name, **state})
 
 

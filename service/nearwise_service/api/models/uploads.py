@@ -16,15 +16,20 @@ from nearwise_service.api.http import (
     Name,
     hold,
     off_loop,
-    parse,
     read_body,
     request_key,
     respond,
     runtime_of,
 )
-from nearwise_service.api.openapi import described
+from nearwise_service.api.openapi import post_rows
 from nearwise_service.api.routing import Router
-from nearwise_service.api.uploads import from_query, is_file, open_upload, query_parameters
+from nearwise_service.api.uploads import (
+    from_query,
+    is_file,
+    open_upload,
+    query_parameters,
+    read_json,
+)
 from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.formats import Reader
 from nearwise_service.models import commands, learning, previews, uploads
@@ -32,9 +37,7 @@ from nearwise_service.models.columns import is_numbered, widths_of
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.resource import Model, default_config
 from nearwise_service.models.uploads import Upload
-from nearwise_service.runtime.limits import check_shape
 from nearwise_service.runtime.points import has_text
-from nearwise_service.schemas.common import one_or_many
 from nearwise_service.schemas.models import answers
 from nearwise_service.schemas.models.requests import (
     NO_OPTIONS,
@@ -48,17 +51,15 @@ T = TypeVar("T")
 
 router = Router(prefix="/v1/models/{name}", tags=["observations"])
 
-_described = partial(
-    described,
+
+@post_rows(
+    router,
+    "/observations",
+    "upload_observations",
+    body=Observation | list[Observation] | ObservationTable,
     answer=answers.Accepted | answers.Preview,
-    write=True,
-    files=True,
     parameters=query_parameters(UploadOptions),
 )
-
-
-@router.post("/observations/file", name="upload_observations", **_described())
-@router.post("/observations", **_described(body=Observation | list[Observation] | ObservationTable))
 async def add_observations(name: Name, request: Request) -> Response:
     """Learn from rows, all or none. The first write to a new name creates the model.
 
@@ -116,28 +117,20 @@ async def read_file(
 
 
 def _from_json(body: bytes, options: UploadOptions, limits: Limits) -> Upload:
-    def validate(data: Any) -> Any:
-        tabular = type(data) is dict and ("rows" in data or "columns" in data)
-        rows = data.get("rows") if tabular else data
-        if type(rows) is list:
-            check_shape(len(rows), 0, limits)
-        return ObservationTable.model_validate(data) if tabular else one_or_many(Observation)(data)
-
-    sent = parse(body, validate)
-    if type(sent) is ObservationTable:
+    sent = read_json(body, limits, Observation, ObservationTable)
+    if isinstance(sent, ObservationTable):
         batch = _from_table(sent, limits).checked(limits)
         if is_numbered(sent.columns):
             return Upload(
                 batch, default_config(limits), options, widths=frozenset([len(sent.columns)])
             )
         return Upload(batch, default_config(limits), options, tabular=True)
-    rows = sent if type(sent) is list else [sent]
-    points = [row.features for row in rows]
+    points = [row.features for row in sent]
     batch = Observations(
         as_matrix(points, limits),
-        [row.label for row in rows],
-        [row.id for row in rows],
-        [row.meta for row in rows],
+        [row.label for row in sent],
+        [row.id for row in sent],
+        [row.meta for row in sent],
     )
     return Upload(batch.checked(limits), default_config(limits), options, widths=widths_of(points))
 

@@ -8,7 +8,7 @@ import orjson
 from fastapi import Depends, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from nearwise_service.api.http import Name, request_key, respond, runtime_of
+from nearwise_service.api.http import Name, respond, runtime_of, write
 from nearwise_service.api.monitors.readings import End, Start
 from nearwise_service.api.openapi import described
 from nearwise_service.api.routing import Router
@@ -20,38 +20,36 @@ from nearwise_service.schemas.monitors.requests import span_between
 router = Router(prefix="/v1/monitors/{name}", tags=["alarms"])
 
 AlarmId = Annotated[int, Path(ge=1, lt=2**63, description="The alarm's id.", examples=[1])]
-OfKind = Annotated[answers.Kind | None, Query(description="Only those of this kind.")]
 Acknowledged = Annotated[
     bool | None, Query(description="Only those that are, or are neither that nor marked as normal.")
 ]
-Order = Annotated[alarms.Order, Query(description="The latest or highest comes first.")]
-Superseded = Annotated[bool, Query(description="Include those that a rescore retired.")]
+
+
+async def _listing(
+    start: Start = None,
+    end: End = None,
+    kind: Annotated[answers.Kind | None, Query(description="Only those of this kind.")] = None,
+    acknowledged: Acknowledged = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    order: Annotated[alarms.Order, Query(description="The latest or highest is first.")] = "start",
+    superseded: Annotated[bool, Query(description="Include those that a rescore retired.")] = False,
+) -> alarms.Listing:
+    kinds = alarms.KINDS if kind is None else [kind]
+    return alarms.Listing(span_between(start, end), limit, order, kinds, acknowledged, superseded)
+
+
+Listing = Annotated[alarms.Listing, Depends(_listing)]
 
 
 @router.get("/alarms", **described(answer=answers.AlarmPage))
 async def list_alarms(
     name: Name,
     request: Request,
-    start: Start = None,
-    end: End = None,
-    kind: OfKind = None,
-    acknowledged: Acknowledged = None,
+    listing: Listing,
     before: Annotated[int | None, Query(ge=1, lt=2**63, description="A page's `next`.")] = None,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
-    order: Order = "start",
-    superseded: Superseded = False,
 ) -> Response:
     """The alarms that overlap a range of time."""
-    page = partial(
-        alarms.page,
-        span=span_between(start, end),
-        count=limit,
-        order=order,
-        before=before,
-        kinds=alarms.KINDS if kind is None else [kind],
-        acknowledged=acknowledged,
-        superseded=superseded,
-    )
+    page = partial(alarms.page, listing=listing, before=before)
     return await runtime_of(request).browse(Monitor, name, lambda history: respond(page(history)))
 
 
@@ -78,8 +76,7 @@ async def get_alarm(name: Name, id: AlarmId, request: Request) -> Response:
 async def acknowledge_alarm(name: Name, id: AlarmId, request: Request) -> Response:
     """Mark an alarm as seen, until its next notice. It stays open until the process is normal."""
     acknowledge = partial(commands.acknowledge, id=id)
-    key = request_key(request)
-    return respond(await runtime_of(request).write(Monitor, name, acknowledge, request_key=key))
+    return respond(await write(request, Monitor, name, acknowledge))
 
 
 async def _first_cursor(

@@ -1,7 +1,7 @@
 """A monitor's readings: sending, listing and deleting them."""
 
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from fastapi import Query, Request, Response
 
@@ -11,19 +11,17 @@ from nearwise_service.api.http import (
     Name,
     hold,
     off_loop,
-    parse,
     read_body,
     request_key,
     respond,
     runtime_of,
+    write,
 )
-from nearwise_service.api.openapi import described
+from nearwise_service.api.openapi import described, post_rows
 from nearwise_service.api.routing import Router
-from nearwise_service.api.uploads import is_file, read_upload
+from nearwise_service.api.uploads import is_file, read_json, read_upload
 from nearwise_service.monitors import commands, intake, reports
 from nearwise_service.monitors.resource import Monitor, default_config
-from nearwise_service.runtime.limits import check_shape
-from nearwise_service.schemas.common import one_or_many
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.schemas.monitors.requests import (
     NewReading,
@@ -34,37 +32,26 @@ from nearwise_service.schemas.monitors.requests import (
 from nearwise_service.settings import Limits
 from nearwise_service.store import History
 
-R = TypeVar("R", bound=NewReading)
-T = TypeVar("T", bound=ReadingTable)
-
 router = Router(prefix="/v1/monitors/{name}", tags=["readings"])
 
 Start = Annotated[Time | None, Query(description="The earliest time to include.")]
 End = Annotated[Time | None, Query(description="The latest time to include.")]
 Tags = Annotated[list[str] | None, Query(description="Show only these tags.")]
+Verdicts = Annotated[bool, Query(description="False leaves them out of the answer.")]
+DryRun = Annotated[bool, Query(description="Store nothing, and tell what would be.")]
 DEFAULTS = default_config()
 MOST_READINGS = 10_000
 
 
-@router.post(  # A generated client cannot send both an array and bytes to one route.
-    "/readings/file",
-    name="upload_readings",
-    **described(answer=answers.Intake, write=True, files=True),
-)
-@router.post(
+@post_rows(
+    router,
     "/readings",
-    **described(
-        body=NewReading | list[NewReading] | ReadingTable,
-        answer=answers.Intake,
-        write=True,
-        files=True,
-    ),
+    "upload_readings",
+    body=NewReading | list[NewReading] | ReadingTable,
+    answer=answers.Intake,
 )
 async def add_readings(
-    name: Name,
-    request: Request,
-    verdicts: Annotated[bool, Query(description="False leaves them out of the answer.")] = True,
-    preview: Annotated[bool, Query(description="Store nothing, and tell what would be.")] = False,
+    name: Name, request: Request, verdicts: Verdicts = True, preview: DryRun = False
 ) -> Response:
     """Store and judge readings, all or none. The first write to a new name creates the monitor.
 
@@ -152,25 +139,11 @@ async def delete_readings(
     if start is None and end is None:
         raise InputError("Give 'start', 'end' or both, to say which readings to delete.")
     delete = partial(commands.delete_readings, span=span_between(start, end))
-    key = request_key(request)
-    return respond(await runtime_of(request).write(Monitor, name, delete, request_key=key))
+    return respond(await write(request, Monitor, name, delete))
 
 
 def _process(monitor: Monitor) -> ProcessMonitor:
     return monitor.process.copy()
-
-
-def read_json(body: bytes, limits: Limits, one: type[R], table: type[T]) -> T | list[R]:
-    """A body that is a `table`, or `one` reading or many."""
-
-    def validate(data: Any) -> Any:
-        tabular = type(data) is dict and bool(data.keys() & {"columns", "rows"})
-        rows = data.get("rows") if tabular else data
-        check_shape(len(rows) if type(rows) is list else 1, 0, limits)
-        return table.model_validate(data) if tabular else one_or_many(one)(data)
-
-    sent = parse(body, validate)
-    return sent if type(sent) in (table, list) else [sent]
 
 
 def refuse_timezone(request: Request) -> None:

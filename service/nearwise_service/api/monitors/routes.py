@@ -11,13 +11,13 @@ from nearwise_service.api.http import (
     request_key,
     respond,
     runtime_of,
+    write,
 )
 from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
 from nearwise_service.fleets import members
 from nearwise_service.monitors import baselines, commands, descriptions, reports, rescoring
 from nearwise_service.monitors.resource import Monitor, default_config
-from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.common import NewName
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.schemas.monitors.requests import (
@@ -44,20 +44,17 @@ async def list_monitors(request: Request) -> Response:
 )
 async def create_monitor(name: Name, body: MonitorSettings, request: Request) -> Response:
     """Create a monitor: 201; 200 if it exists with these settings; 409 if it has others."""
-    runtime = runtime_of(request)
-    key = request_key(request)
-    config = default_config() | commands.checked(body, runtime.limits)
+    config = default_config() | commands.checked(body, runtime_of(request).limits)
     confirm = partial(commands.confirm, config=config)
-    created, state = await runtime.write(Monitor, name, confirm, create=config, request_key=key)
-    return respond(await _completed(runtime, name, state), 201 if created else 200)
+    created, state = await write(request, Monitor, name, confirm, create=config)
+    return await _show(request, name, state, 201 if created else 200)
 
 
 @router.get("/{name}", **described(answer=answers.MonitorState))
 async def get_monitor(name: Name, request: Request) -> Response:
     """A monitor's settings, baseline, last verdict and open alarm."""
-    runtime = runtime_of(request)
-    state = await runtime.read(Monitor, name, descriptions.describe)
-    return respond(await _completed(runtime, name, state))
+    state = await runtime_of(request).read(Monitor, name, descriptions.describe)
+    return await _show(request, name, state)
 
 
 @router.patch("/{name}", **described(answer=answers.MonitorState, write=True))
@@ -71,7 +68,7 @@ async def change_monitor(name: Name, body: MonitorChanges, request: Request) -> 
     key = request_key(request)
     given = commands.checked(body, runtime.limits)
     state = await baselines.change_settings(runtime, name, given, key)
-    return respond(await _completed(runtime, name, state))
+    return await _show(request, name, state)
 
 
 @router.delete("/{name}", response_class=Response, **described(status=204, write=True))
@@ -102,28 +99,24 @@ async def rescore_monitor(name: Name, body: NewRescore, request: Request) -> Res
     acknowledgements stay with their times. An old alarm that had one, and is not found again,
     stays as `superseded`.
     """
-    runtime = runtime_of(request)
-    key = request_key(request)
-    state = await rescoring.begin(runtime, name, span_between(body.start, body.end), key)
-    return respond(await _completed(runtime, name, state), 202)
+    span = span_between(body.start, body.end)
+    state = await rescoring.begin(runtime_of(request), name, span, request_key(request))
+    return await _show(request, name, state, 202)
 
 
 @router.post("/{name}/shelve", **described(answer=answers.MonitorState, write=True))
 async def shelve_monitor(name: Name, body: Shelving, request: Request) -> Response:
     """Announce no new alarm until a time. Readings are scored and alarms stored as ever."""
-    runtime = runtime_of(request)
-    key = request_key(request)
     shelve = partial(commands.shelve, shelving=body)
-    state = await runtime.write(Monitor, name, shelve, request_key=key)
-    return respond(await _completed(runtime, name, state))
+    state = await write(request, Monitor, name, shelve)
+    return await _show(request, name, state)
 
 
 @router.delete("/{name}/shelve", **described(answer=answers.MonitorState, write=True))
 async def unshelve_monitor(name: Name, request: Request) -> Response:
     """End the shelving now. An alarm that opened meanwhile, and is still open, is announced."""
-    runtime = runtime_of(request)
-    state = await runtime.write(Monitor, name, commands.unshelve, request_key=request_key(request))
-    return respond(await _completed(runtime, name, state))
+    state = await write(request, Monitor, name, commands.unshelve)
+    return await _show(request, name, state)
 
 
 @router.get("/{name}/snapshot", response_class=Response, **described(answer_content=SNAPSHOT))
@@ -134,9 +127,11 @@ async def export_monitor(name: Name, request: Request) -> Response:
     return download(name, file.getvalue())
 
 
-async def _completed(
-    runtime: Runtime, name: str, state: answers.Description
-) -> answers.MonitorState:
-    first_time = await runtime.browse(Monitor, name, reports.first_time)
+async def _show(
+    request: Request, name: str, state: answers.Description, status: int = 200
+) -> Response:
+    """Answer with a monitor's state, and what its history adds to that."""
+    first_time = await runtime_of(request).browse(Monitor, name, reports.first_time)
     last = None if first_time is None else state["last"]  # Its values expire with its reading.
-    return {"name": name, **state, "first_time": first_time, "last": last}
+    shown: answers.MonitorState = {"name": name, **state, "first_time": first_time, "last": last}
+    return respond(shown, status)

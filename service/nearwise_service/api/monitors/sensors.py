@@ -13,12 +13,12 @@ from nearwise_service.api.http import (
     off_loop,
     parse,
     read_body,
-    request_key,
     respond,
     runtime_of,
+    write,
 )
 from nearwise_service.api.monitors.readings import MOST_READINGS, End, Start
-from nearwise_service.api.openapi import described
+from nearwise_service.api.openapi import described, post_rows
 from nearwise_service.api.routing import Router
 from nearwise_service.api.uploads import is_file, read_upload
 from nearwise_service.formats import Table
@@ -44,14 +44,12 @@ from nearwise_service.schemas.monitors.times import key_of
 router = Router(prefix="/v1/monitors/{name}/sensors", tags=["sensors"])
 
 
-@router.post(  # A generated client cannot send both an array and bytes to one route.
-    "/{sensor}/samples/file",
-    name="upload_samples",
-    **described(answer=SampleIntake, write=True, files=True),
-)
-@router.post(
+@post_rows(
+    router,
     "/{sensor}/samples",
-    **described(body=NewSample | list[NewSample], answer=SampleIntake, write=True, files=True),
+    "upload_samples",
+    body=NewSample | list[NewSample],
+    answer=SampleIntake,
 )
 async def add_samples(
     name: Name,
@@ -78,7 +76,7 @@ async def add_samples(
         raise InputError(" ".join(["There is no lab value in this request.", *warnings]))
     check_shape(len(values), 1, runtime.limits)
     add = partial(samples.add, name=sensor, values=values, limits=runtime.limits)
-    counts = await runtime.write(Monitor, name, add, request_key=request_key(request))
+    counts = await write(request, Monitor, name, add)
     await learning.run(runtime, name)
     state = await _state(runtime, name, sensor)
     return respond(SampleIntake(**counts, sensor=state, warnings=warnings + state["warnings"]))
@@ -113,7 +111,7 @@ async def delete_samples(
         raise InputError("Give 'start', 'end' or both, to say which lab values to delete.")
     runtime = runtime_of(request)
     remove = partial(samples.remove, name=sensor, span=span_between(start, end))
-    answer = await runtime.write(Monitor, name, remove, request_key=request_key(request))
+    answer = await write(request, Monitor, name, remove)
     await learning.run(runtime, name)
     return respond(answer)
 
@@ -132,7 +130,7 @@ async def set_sensor(name: Name, sensor: Name, body: SensorSettings, request: Re
     """Create a sensor: 201. Or give one other settings, under which it learns anew: 200."""
     runtime = runtime_of(request)
     set_up = partial(samples.set_up, name=sensor, settings=body, limits=runtime.limits)
-    created = await runtime.write(Monitor, name, set_up, request_key=request_key(request))
+    created = await write(request, Monitor, name, set_up)
     await learning.run(runtime, name)
     return respond(await _state(runtime, name, sensor), 201 if created else 200)
 
@@ -147,7 +145,7 @@ async def get_sensor(name: Name, sensor: Name, request: Request) -> Response:
 async def delete_sensor(name: Name, sensor: Name, request: Request) -> Response:
     """Delete a sensor and its lab values. Stored readings keep the estimates that they got."""
     delete = partial(samples.delete, name=sensor)
-    await runtime_of(request).write(Monitor, name, delete, request_key=request_key(request))
+    await write(request, Monitor, name, delete)
     return Response(status_code=204)
 
 

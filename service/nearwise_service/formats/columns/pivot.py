@@ -17,7 +17,7 @@ from nearwise.data.messages import quoted
 from nearwise_service.formats.columns.convert import Converter
 from nearwise_service.formats.columns.roles import Layout
 from nearwise_service.formats.columns.text import Spellings
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.table import Chunks, Floats, FormatError, Notes, Table, chunk_rows
 from nearwise_service.signals.holding import Held, row_time
 
@@ -126,7 +126,7 @@ def _tables(rows: Iterator[_Row], names: tuple[str, ...], labelled: bool) -> Ite
 class LongForm:
     """Gathers the lines that share a time, wherever they are in the file."""
 
-    def __init__(self, layout: Layout, limits: Limits, notes: Notes) -> None:
+    def __init__(self, layout: Layout, limits: FileLimits, notes: Notes) -> None:
         self._layout = layout
         self._limits = limits
         self._notes = notes

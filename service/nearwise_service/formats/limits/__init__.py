@@ -11,16 +11,16 @@ MOST_CELLS = 2 * MOST_COLUMNS  # In one line, with the empty ones.
 
 
 @dataclass(frozen=True)
-class Limits:
+class FileLimits:
     """Bounds on a file once it is decompressed."""
 
     bytes: float = inf
     rows: float = inf
     columns: float = MOST_COLUMNS
 
-    def before_layout(self) -> "Limits":
+    def before_layout(self) -> "FileLimits":
         """Until roles are known, a line need not be a row, nor a column a feature."""
-        return Limits(self.bytes, inf, min(self.columns, MOST_COLUMNS) + SPARE_COLUMNS)
+        return FileLimits(self.bytes, inf, min(self.columns, MOST_COLUMNS) + SPARE_COLUMNS)
 
     def check(self, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
         # A cell takes two bytes of CSV at least, so no denser format can unfold further than CSV.

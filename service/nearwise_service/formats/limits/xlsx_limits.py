@@ -5,7 +5,7 @@ import zipfile
 from typing import IO
 from xml.parsers import expat
 
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.table import FormatError, TooLargeError
 
 SHEET_ROWS = 1 << 20
@@ -18,7 +18,7 @@ _NEVER_READ = re.compile(
 _RECORDS = {"si": 2, "row": 3}
 
 
-def check_archive(stream: IO[bytes], limits: Limits) -> None:
+def check_archive(stream: IO[bytes], limits: FileLimits) -> None:
     """`zipfile` never unpacks more than an entry declares, so those sizes bound the bytes."""
     with zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()

@@ -8,7 +8,7 @@ from math import inf
 from typing import IO, Protocol, cast
 
 from nearwise_service.file_options import ReadOptions
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.sources.decoding import READ_BYTES, detect_encoding, text_lines
 from nearwise_service.formats.sources.delimited import Delimited
 from nearwise_service.formats.sources.jsonlines import COMMENTS, JsonLines
@@ -41,7 +41,7 @@ class Source(Protocol):
 
 
 def open_source(
-    stream: IO[bytes], options: ReadOptions, limits: Limits, notes: Notes, stack: ExitStack
+    stream: IO[bytes], options: ReadOptions, limits: FileLimits, notes: Notes, stack: ExitStack
 ) -> Source:
     if _head(stream).startswith(b"\x1f\x8b"):
         stream = _gunzip(stream, limits, stack)
@@ -77,7 +77,7 @@ def _head(stream: IO[bytes]) -> bytes:
     return head
 
 
-def _check_lines(stream: IO[bytes], limits: Limits) -> None:
+def _check_lines(stream: IO[bytes], limits: FileLimits) -> None:
     """A line costs more to read than its bytes, and not even long form has such short ones."""
     if limits.bytes < inf:
         most = limits.bytes / SHORTEST_LINE + SPARE_LINES
@@ -91,7 +91,7 @@ def _check_lines(stream: IO[bytes], limits: Limits) -> None:
                 )
 
 
-def _gunzip(stream: IO[bytes], limits: Limits, stack: ExitStack) -> IO[bytes]:
+def _gunzip(stream: IO[bytes], limits: FileLimits, stack: ExitStack) -> IO[bytes]:
     """Unpack once and keep nothing, to find damage and excess before any row is used."""
     unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
     with library_errors("gzip"):

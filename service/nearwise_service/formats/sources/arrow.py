@@ -9,7 +9,7 @@ import numpy as np
 from nearwise.data.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.formats.columns.names import distinct_names
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.limits.arrow_limits import message_sizes
 from nearwise_service.formats.limits.parquet_limits import page_sizes
 from nearwise_service.formats.table import Chunk, Chunks, Column, Notes, chunk_rows, library_errors
@@ -30,7 +30,7 @@ class Columnar:
 
     separator = ","
 
-    def __init__(self, stream: IO[bytes], limits: Limits, *, parquet: bool) -> None:
+    def __init__(self, stream: IO[bytes], limits: FileLimits, *, parquet: bool) -> None:
         self._stream = stream
         self._limits = limits
         self._parquet = parquet

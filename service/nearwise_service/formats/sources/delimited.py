@@ -10,7 +10,7 @@ from typing import IO
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.limits import MOST_CELLS, Limits
+from nearwise_service.formats.limits import MOST_CELLS, FileLimits
 from nearwise_service.formats.sources.decoding import LONGEST_LINE, text_lines
 from nearwise_service.formats.sources.grid import SAMPLE_ROWS, Grid, sample_rows
 from nearwise_service.formats.sources.header import Row, is_value, trimmed
@@ -27,7 +27,12 @@ class Delimited:
     """A text file with a row a line."""
 
     def __init__(
-        self, stream: IO[bytes], encoding: str, options: ReadOptions, limits: Limits, notes: Notes
+        self,
+        stream: IO[bytes],
+        encoding: str,
+        options: ReadOptions,
+        limits: FileLimits,
+        notes: Notes,
     ) -> None:
         self._stream = stream
         self._encoding = encoding

@@ -7,7 +7,7 @@ from itertools import islice
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.limits import SPARE_COLUMNS, Limits
+from nearwise_service.formats.limits import SPARE_COLUMNS, FileLimits
 from nearwise_service.formats.sources.header import (
     CENSORED,
     COMMENT,
@@ -33,7 +33,7 @@ def _is_blank(row: Sequence[Cell]) -> bool:
     return not row or (row[0] == "" and row.count("") == len(row))
 
 
-def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: Limits) -> list[Row]:
+def sample_rows(rows: Iterator[Row], options: ReadOptions, limits: FileLimits) -> list[Row]:
     """Enough of the top to hold the header and some data."""
     sample: list[Row] = []
     cells = 0

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import IO, Any
 
 from nearwise_service.formats.columns.text import as_text, guard
-from nearwise_service.formats.limits import MOST_CELLS, Limits
+from nearwise_service.formats.limits import MOST_CELLS, FileLimits
 from nearwise_service.formats.sources.decoding import LONGEST_LINE, text_lines
 from nearwise_service.formats.table import (
     Cell,
@@ -28,7 +28,9 @@ class JsonLines:
 
     separator = ","
 
-    def __init__(self, stream: IO[bytes], encoding: str, limits: Limits, *, array: bool) -> None:
+    def __init__(
+        self, stream: IO[bytes], encoding: str, limits: FileLimits, *, array: bool
+    ) -> None:
         self._stream = stream
         self._encoding = encoding
         self._limits = limits

@@ -12,7 +12,7 @@ from nearwise.data.messages import quoted
 from nearwise_service.extras import needs_extra
 from nearwise_service.file_options import ReadOptions
 from nearwise_service.formats.columns.names import lookup
-from nearwise_service.formats.limits import Limits
+from nearwise_service.formats.limits import FileLimits
 from nearwise_service.formats.limits.xlsx_limits import SHEET_ROWS, check_archive
 from nearwise_service.formats.sources.grid import Grid, sample_rows
 from nearwise_service.formats.sources.header import NoHeaderError, Row, is_value, trimmed
@@ -30,7 +30,7 @@ class Workbook:
         self,
         stream: IO[bytes],
         options: ReadOptions,
-        limits: Limits,
+        limits: FileLimits,
         notes: Notes,
         stack: ExitStack,
     ) -> None:
@@ -59,7 +59,7 @@ class Workbook:
 
 
 def _choose(
-    sheets: list[Any], options: ReadOptions, limits: Limits, notes: Notes
+    sheets: list[Any], options: ReadOptions, limits: FileLimits, notes: Notes
 ) -> tuple[Any, Grid]:
     """The sheet that was named, or else the first visible one with a table of numbers."""
     titles = [sheet.title for sheet in sheets]
@@ -95,7 +95,7 @@ def _is_table(sample: list[Row], options: ReadOptions) -> bool:
     return 2 * sum(any(map(is_value, trimmed(row))) for _, row in sample) >= len(sample)
 
 
-def _rows(sheet: Any, limits: Limits) -> Iterator[Row]:
+def _rows(sheet: Any, limits: FileLimits) -> Iterator[Row]:
     # Many writers declare a wrong size, at which openpyxl would cut the sheet.
     sheet.reset_dimensions()
     size = 0
