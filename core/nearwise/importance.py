@@ -25,7 +25,7 @@ def sample_size(width: int) -> int:
     return min(SAMPLED_ROWS, max(PAIRED_ROWS, SAMPLED_CELLS // max(1, width)))
 
 
-class Sample(NamedTuple):
+class LabelledRows(NamedTuple):
     """Raw rows, and each one's number or the code of its label."""
 
     rows: Array
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     numbers: bool
 
 
-def telling(standardized: Array, embedded: Array, sample: Sample, owners: Array) -> Array:
+def telling(standardized: Array, embedded: Array, sample: LabelledRows, owners: Array) -> Array:
     """Return each column's score, which is 0 unless its feature does clearly better than chance.
 
     A linear fit gives Pratt's (1987) shares. What that leaves over is put down to the features in
@@ -77,7 +77,7 @@ def telling(standardized: Array, embedded: Array, sample: Sample, owners: Array)
     return np.asarray((scores / columns)[owners])
 
 
-def _outcomes(sample: Sample) -> Array:
+def _outcomes(sample: LabelledRows) -> Array:
     """Return the numbers, or an indicator for each label, centred, with a total variance of 1."""
     if sample.numbers:
         return _tamed(sample.outcomes[:, None], NUMBER_CLIP)

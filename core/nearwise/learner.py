@@ -36,7 +36,7 @@ from nearwise.learners.queries import (
     find_neighbors,
     label_mask,
 )
-from nearwise.learners.settings import Settings
+from nearwise.learners.settings import LearnerSettings
 from nearwise.memory import Capacity, Neighbor, Row
 from nearwise.memory.filters import Where
 from nearwise.memory.slots import LABELLED
@@ -741,9 +741,9 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def _mutable_attributes(self) -> set[str]:
         return set(MUTABLE)
 
-    def _settings(self, changes: dict[str, Any]) -> Settings:
+    def _settings(self, changes: dict[str, Any]) -> LearnerSettings:
         current = {name: getattr(self, name) for name in LEARNER}
-        return Settings(**checked(self._accepted, current | changes))
+        return LearnerSettings(**checked(self._accepted, current | changes))
 
     def copy(self) -> Self:
         """Return an independent learner that goes on exactly as this one would."""

@@ -12,7 +12,7 @@ from nearwise._kernels.distance import MetricArrays, distance, standardize_rows
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import Encoder
 from nearwise.data.features import Features, like
-from nearwise.importance import Sample, telling
+from nearwise.importance import LabelledRows, telling
 
 
 @exported
@@ -23,7 +23,7 @@ class Metric:
     """
 
     def __init__(
-        self, version: int, columns: Encoder, arrays: MetricArrays, telling: Sample | Array
+        self, version: int, columns: Encoder, arrays: MetricArrays, telling: LabelledRows | Array
     ) -> None:
         self._version = version
         self._columns = columns
@@ -129,7 +129,7 @@ class Metric:
     def column_scores(self) -> Array:
         """Return how well each of `features` tells the stored labels apart; 0 is by chance."""
         known = self._telling
-        if isinstance(known, Sample):
+        if isinstance(known, LabelledRows):
             rows = self._standardize(known.rows)
             places = {name: place for place, name in enumerate(self._columns.features)}
             owners = np.array([places[name] for name in self._columns.owners])

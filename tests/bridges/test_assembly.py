@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearwise_service.bridges.assembly import MOST_OPEN_TIMES, Assembler
-from nearwise_service.bridges.daemon import Counts
+from nearwise_service.bridges.daemon import Totals
 from nearwise_service.bridges.values import SECOND
 
 NOW = 1000 * SECOND
@@ -16,7 +16,7 @@ def values(rows):
 
 
 def test_a_scan_ends_when_a_tag_comes_again_or_all_is_quiet():
-    assembler = Assembler(Counts(), wait=1)
+    assembler = Assembler(Totals(), wait=1)
     scans = [("a", 1), ("b", 2), ("a", 3), ("b", 4)]
     rows = [row for tag, value in scans for row in assembler.add({tag: value}, None, NOW)]
     assert assembler.expire(0.9) == []
@@ -26,7 +26,7 @@ def test_a_scan_ends_when_a_tag_comes_again_or_all_is_quiet():
 
 
 def test_the_first_of_two_values_for_one_time_stands():
-    counts = Counts()
+    counts = Totals()
     assembler = Assembler(counts)
     for value in (1, 1, 2):
         assembler.add({"a": value}, NOW, NOW)
@@ -34,7 +34,7 @@ def test_the_first_of_two_values_for_one_time_stands():
 
 
 def test_a_clock_far_ahead_closes_no_other_row():
-    assembler = Assembler(Counts(), period=1)
+    assembler = Assembler(Totals(), period=1)
     assembler.add({"a": 1}, NOW, NOW)
     assert values(assembler.add({"b": 2}, 9 * NOW, NOW)) == [{"b": 2}]
     assembler.add({"c": 3}, NOW, NOW)
@@ -42,7 +42,7 @@ def test_a_clock_far_ahead_closes_no_other_row():
 
 
 def test_open_rows_are_bounded():
-    assembler = Assembler(Counts())
+    assembler = Assembler(Totals())
     times = range(MOST_OPEN_TIMES + 1)
     rows = [row for time in times for row in assembler.add({"a": time}, time, NOW)]
     assert [row.time for row in rows] == list(range(MOST_OPEN_TIMES // 2 + 1))
@@ -70,7 +70,7 @@ def test_tags_with_times_of_their_own_share_rows(offsets, span, first):
         for scan in range(12)
         for tag, offset in zip("abc", offsets, strict=True)
     ][first:]
-    assembler = Assembler(Counts(), wait=0.5)
+    assembler = Assembler(Totals(), wait=0.5)
     rows = feed(assembler, samples) + assembler.close(END)
     assert sum(len(row.values) for row in rows) == len(samples)
     for row in values(rows)[-8:-1]:
@@ -80,7 +80,7 @@ def test_tags_with_times_of_their_own_share_rows(offsets, span, first):
 
 @pytest.mark.parametrize("period", [None, 1])
 def test_a_row_waits_for_a_steady_tag_but_only_once_for_a_dead_one(period):
-    assembler = Assembler(Counts(), period, hold=0, wait=0.5)
+    assembler = Assembler(Totals(), period, hold=0, wait=0.5)
     feed(assembler, [(second, tag) for second in range(3) for tag in "ab"])
     assert feed(assembler, [(second, "a") for second in range(3, 9)]) == []
     assert assembler.serials == []
@@ -90,7 +90,7 @@ def test_a_row_waits_for_a_steady_tag_but_only_once_for_a_dead_one(period):
 
 
 def test_a_slow_tag_delays_no_row_and_brings_advice(caplog):
-    assembler = Assembler(Counts(), wait=0.5)
+    assembler = Assembler(Totals(), wait=0.5)
     feed(
         assembler, [(second, tag) for second in range(21) for tag in "ab"[: 2 - bool(second % 10)]]
     )
@@ -100,7 +100,7 @@ def test_a_slow_tag_delays_no_row_and_brings_advice(caplog):
 
 @pytest.mark.parametrize(("live", "held"), [(True, {"b": 7}), (False, {})])
 def test_a_value_that_is_sent_again_with_its_old_time_still_holds(live, held):
-    assembler = Assembler(Counts())
+    assembler = Assembler(Totals())
     for second in range(3):
         assembler.add({"b": 7}, 0, NOW, live=live)
         assembler.add({"a": second}, second * SECOND, NOW)
@@ -112,7 +112,7 @@ def test_a_value_that_is_sent_again_with_its_old_time_still_holds(live, held):
 @given(st.dictionaries(st.tuples(st.integers(1, 60), st.sampled_from("abc")), st.integers(0, 9)))
 def test_a_grid_equals_a_plain_search_though_restarted_at_every_value(samples):
     def fresh():
-        return Assembler(Counts(), period=5, hold=12)
+        return Assembler(Totals(), period=5, hold=12)
 
     assembler, rows = fresh(), []
     for (second, tag), value in sorted(samples.items()):

@@ -1,9 +1,9 @@
 from types import SimpleNamespace
 
-from nearwise_service.bridges.daemon import Counts
+from nearwise_service.bridges.daemon import Totals
 from nearwise_service.bridges.sender import Sender
 from nearwise_service.bridges.spool import open_spool
-from nearwise_service.bridges.values import Row
+from nearwise_service.bridges.values import BridgeRow
 from tests.servers import wait_until
 
 DRIFT = {"id": 1, "kind": "drift", "end": None, "fault": None, "notices": 1}
@@ -17,13 +17,13 @@ def test_two_open_alarms_are_each_announced_only_when_they_change(tmp_path):
 
     def announced(*alarms):
         answer["alarms"] = list(alarms)
-        spool.add([Row(0, {"a": 1})])
+        spool.add([BridgeRow(0, {"a": 1})])
         delivery = wait_until(sender.step)
         sender.confirm(delivery)
         return delivery.alarms
 
     with open_spool(tmp_path / "state", "mqtt pump", 9) as spool:
-        sender = Sender(monitor, "url", spool, Counts())
+        sender = Sender(monitor, "url", spool, Totals())
         assert announced(DRIFT, SUDDEN) == [DRIFT, SUDDEN]
         assert announced(DRIFT, SUDDEN) == []
         worse = SUDDEN | {"notices": 2}

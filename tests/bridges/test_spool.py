@@ -4,14 +4,14 @@ from contextlib import closing
 import pytest
 
 from nearwise_service.bridges.spool import open_spool
-from nearwise_service.bridges.values import Row
+from nearwise_service.bridges.values import BridgeRow
 
 
 def test_only_committed_rows_last(tmp_path):
     with open_spool(tmp_path / "state", "mqtt pump", 9) as spool:
-        spool.add([Row(0, {"a": 1.5}, serial=7)])
+        spool.add([BridgeRow(0, {"a": 1.5}, serial=7)])
         spool.commit()
-        spool.add([Row(1, {"a": 2.5})])
+        spool.add([BridgeRow(1, {"a": 2.5})])
     with open_spool(tmp_path / "state", "mqtt pump", 9) as spool:
         (row,) = spool.oldest(9)
         assert row.body == b'{"time":"1970-01-01T00:00:00Z","values":{"a":1.5}}'
@@ -42,7 +42,7 @@ def test_another_file_is_refused_and_left_alone(tmp_path, change, owner, message
 def test_the_open_alarm_of_an_older_file_is_still_followed(tmp_path, said):
     path = tmp_path / "state"
     with open_spool(path, "mqtt pump", 9) as spool:
-        spool.add([Row(0, {"a": 1.5})])
+        spool.add([BridgeRow(0, {"a": 1.5})])
         for name, value in {"open": 4, **said}.items():
             spool.note(name, value)
         spool.commit()

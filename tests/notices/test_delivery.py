@@ -157,7 +157,7 @@ def test_of_several_workers_one_sends(database, hook):
 
 
 def test_five_messages_go_at_once_and_then_one_a_minute():
-    delivery, times = outbox.Delivery(since=0), []
+    delivery, times = outbox.Sending(since=0), []
     for now in [*range(1000, 1200), *range(5000, 5010)]:
         if delivery.is_due(now):
             delivery = delivery.sent(now, [])

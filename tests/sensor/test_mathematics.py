@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from nearwise.sensor.likeness import Likeness, surprise
 from nearwise.sensor.readings import EDGES, WINDOWS, RecentReadings
-from nearwise.sensor.regression import Regression, Units
+from nearwise.sensor.regression import KernelRegression, Units
 
 TAGS = 2
 rng = np.random.default_rng(0)
@@ -39,7 +39,7 @@ def covariance():
 
 
 def regression():
-    made = Regression(Likeness(PARAMETERS), PLAIN, WINDOWED[:12], TIMES[:12])
+    made = KernelRegression(Likeness(PARAMETERS), PLAIN, WINDOWED[:12], TIMES[:12])
     for windows, time in zip(WINDOWED[12:20], TIMES[12:20], strict=True):
         made.append(windows, time)
     made.set_values(VALUES[:20])

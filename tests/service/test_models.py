@@ -8,7 +8,7 @@ import nearwise
 from nearwise.snapshot import pack, unpack
 from nearwise_service.runtime.resource import Command
 from nearwise_service.store.migrations.models import upgrade
-from nearwise_service.store.migrations.stored import Stored
+from nearwise_service.store.migrations.stored import OldResource
 from tests.core.streams import saved
 from tests.fixtures.make_store import ANSWERS, STORE
 from tests.servers import in_process
@@ -186,7 +186,7 @@ def test_a_released_model_keeps_its_vote_and_its_put(tmp_path):
 def test_a_log_of_the_first_release_is_replayed_as_it_learned():
     state = next(p["answer"] for p in json.loads(ANSWERS.read_text()) if "config" in p["answer"])
     released = nearwise.load(STORE.with_name("ldml.nearwise")).parameters
-    replayed = upgrade(Stored(None, iter([Command("create", state["config"])]), None)).config
+    replayed = upgrade(OldResource(None, iter([Command("create", state["config"])]), None)).config
     assert replayed == released | state["config"]
     assert replayed["vote"] == "distance"
 

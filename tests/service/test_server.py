@@ -149,7 +149,7 @@ def test_the_demo_prints_commands_that_work_and_a_stop_writes_snapshots(tmp_path
 def test_a_listener_that_reads_nothing_does_not_hold_up_a_stop(tmp_path, caplog, monkeypatch):
     async def flood(*_):
         while True:
-            yield [events.Event(events.Cursor(1, 1), "alarm", {"text": "x" * 100_000})]
+            yield [events.Event(events.EventCursor(1, 1), "alarm", {"text": "x" * 100_000})]
             sent.append(time.monotonic())
 
     sent = []

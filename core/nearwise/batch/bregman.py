@@ -16,7 +16,7 @@ PAIR = np.dtype(
 """A constraint on two rows: sign +1 holds them within the bound, and -1 beyond it."""
 
 
-class Problem(NamedTuple):
+class Workspace(NamedTuple):
     """The rows, the factor that is being solved for, and room to work."""
 
     rows: Array
@@ -26,7 +26,7 @@ class Problem(NamedTuple):
     image: Array
 
     @classmethod
-    def of(cls, rows: Array, factor: Array, slack: float) -> "Problem":
+    def of(cls, rows: Array, factor: Array, slack: float) -> "Workspace":
         return cls(rows, factor, float(slack), np.zeros(len(factor)), np.zeros(factor.shape[1]))
 
 
@@ -39,7 +39,7 @@ def new_pairs(similar: Array, bounds: tuple[float, float]) -> Array:
 
 
 @kernel
-def project(problem: Problem, pair: Array) -> float:
+def project(problem: Workspace, pair: Array) -> float:
     """Project onto one constraint, and return the pair's new squared distance.
 
     The metric and the pair's bound meet part of the way. A positive dual records the pull so
@@ -62,7 +62,7 @@ def project(problem: Problem, pair: Array) -> float:
 
 @kernel
 def introduce(
-    problem: Problem, triplets: Array, pairs: Array, weights: Weights | None, margin: float
+    problem: Workspace, triplets: Array, pairs: Array, weights: Weights | None, margin: float
 ) -> None:
     """Split each triplet into a similar and a dissimilar pair, and project onto both.
 
@@ -80,7 +80,7 @@ def introduce(
 
 
 @kernel
-def sweep(problem: Problem, pairs: Array, order: Array) -> float:
+def sweep(problem: Workspace, pairs: Array, order: Array) -> float:
     """Project onto every pair, and return the mean relative change of their bounds."""
     moved = 0.0
     for i in order:

@@ -91,7 +91,7 @@ class ITML(BatchLearner):
         validate_data(self, a, skip_check_array=True)
         rows = np.vstack([first, second])
         self._start(rows)
-        problem = bregman.Problem.of(self._scaled(rows), self._factor(), self.slack)
+        problem = bregman.Workspace.of(self._scaled(rows), self._factor(), self.slack)
         pairs = bregman.new_pairs(similar.astype(bool), self.bounds_)
         pairs["a"], pairs["b"] = np.arange(len(rows)).reshape(2, -1)
         self._solve(problem, pairs)
@@ -122,7 +122,7 @@ class ITML(BatchLearner):
         return np.percentile(squared[squared > 0] if squared.any() else [1.0], PERCENTILES)
 
     def _learn(self, task: Task, cycles: Iterator[Cycle]) -> list[Array]:
-        problem = bregman.Problem.of(task.rows, task.factor, self.slack)
+        problem = bregman.Workspace.of(task.rows, task.factor, self.slack)
         margin = float(self.absolute_margin or math.prod(map(math.sqrt, self.bounds_)))
         pairs = bregman.new_pairs(np.tile([True, False], sum(task.quotas)), self.bounds_)
         chosen, used = [], 0
@@ -133,7 +133,7 @@ class ITML(BatchLearner):
         self._solve(problem, pairs[:used])
         return chosen
 
-    def _solve(self, problem: bregman.Problem, pairs: Array) -> None:
+    def _solve(self, problem: bregman.Workspace, pairs: Array) -> None:
         for sweeps in range(1, self.max_iter + 1):
             self.n_iter_ = sweeps
             # In a fixed order, the sweeps needed grow with the number of pairs.

@@ -24,7 +24,7 @@ from nearwise.data.keys import same_json
 from nearwise.learners import rescaling, scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT, MEAN
-from nearwise.learners.settings import Settings
+from nearwise.learners.settings import LearnerSettings
 from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
 from nearwise.memory.embedding import Embedding
@@ -97,7 +97,7 @@ class Engine:
 
     _state: tuple[slots.Slots, Array] | None  # With the slots that it was made for.
 
-    def __init__(self, rule: int, settings: Settings, follower: Follower) -> None:
+    def __init__(self, rule: int, settings: LearnerSettings, follower: Follower) -> None:
         self.rule = rule
         self.settings = settings
         self.clock = Clock()
@@ -337,7 +337,7 @@ class Engine:
             self._count(len(run))
         self.publish()
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: LearnerSettings) -> None:
         """Go on with other settings."""
         self.settings = settings
         memory = self.memory

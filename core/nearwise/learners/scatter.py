@@ -53,7 +53,7 @@ class Reshaping(NamedTuple):
         return Reshaping(factor / math.sqrt(unit), change.outside / unit)
 
 
-class Trial(NamedTuple):
+class StrengthTrial(NamedTuple):
     """A strength, and the squared distances that it gives pairs under fits without them."""
 
     strength: float
@@ -141,7 +141,9 @@ def _power(matrix: Array, exponent: float) -> Array:
     return np.asarray(directions * values.clip(1e-12 * values[-1]) ** exponent @ directions.T)
 
 
-def best_trial(similar: Gaps, others: Gaps, dissimilar: Gaps, hidden: int, most: float) -> Trial:
+def best_trial(
+    similar: Gaps, others: Gaps, dissimilar: Gaps, hidden: int, most: float
+) -> StrengthTrial:
     """Return the strength, up to `most`, that ranks held-out similar pairs the nearest."""
     count = len(similar.inside)
     folds = []
@@ -154,7 +156,7 @@ def best_trial(similar: Gaps, others: Gaps, dissimilar: Gaps, hidden: int, most:
         changes = [(change.weakened(strength, others), tested) for change, tested in folds]
         near = np.concatenate([change.squares(tested) for change, tested in changes])
         far = np.concatenate([change.squares(dissimilar) for change, _ in changes])
-        trials.append(Trial(strength, near, far))
+        trials.append(StrengthTrial(strength, near, far))
     return min(trials, key=lambda trial: np.log(_ranks(trial.near, trial.far)).mean())
 
 

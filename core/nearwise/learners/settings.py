@@ -16,7 +16,7 @@ FEWEST_AUTO_ROWS = 8192  # unless that would leave it fewer rows than this.
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     """A learner's parameters, once checked. `Learner` describes them."""
 
     rank: int | Literal["auto"]

@@ -12,7 +12,7 @@ from nearwise.learners import rescaling, scaling
 from nearwise.learners.basis import IncrementalSVD, carry, discriminants, partners
 from nearwise.learners.judgements import Judgements
 from nearwise.learners.rules import LOG_RESIDUAL, LOG_RESIDUALS, LOG_SCALE, RUNNING, TRIPLETS
-from nearwise.learners.settings import Settings
+from nearwise.learners.settings import LearnerSettings
 from nearwise.memory import Memory
 from nearwise.memory.slots import LABELLED, OLDEST
 
@@ -45,15 +45,15 @@ class WorkingMetric:
         factor = self.factor.astype(float)
         return np.asarray(factor @ factor.T)
 
-    def lessons(self, settings: Settings) -> float:
+    def lessons(self, settings: LearnerSettings) -> float:
         """Return about how many labelled rows the factor has learned from."""
         return float(self.running[TRIPLETS]) / max(1, settings.triplets)
 
-    def follows_pairs(self, settings: Settings) -> bool:
+    def follows_pairs(self, settings: LearnerSettings) -> bool:
         """Tell whether the scatter of pairs has a part in the published metric."""
         return bool(self.judgements.similar) and settings.pairs == "scatter" and settings.step > 0
 
-    def renormalize(self, matrix: Array, settings: Settings, seen: int) -> None:
+    def renormalize(self, matrix: Array, settings: LearnerSettings, seen: int) -> None:
         """Adopt a matrix, rescaled so that triplets are about as large as they are unlearned.
 
         The rules ignore the overall scale, which drifts fast. Holding the trace instead would
@@ -72,7 +72,7 @@ class WorkingMetric:
             matrix = directions * weights.clip(FLOOR, CEILING) @ directions.T
         self.factor = simd.pad(np.linalg.cholesky(matrix), np.float32)
 
-    def forget_old_scales(self, memory: Memory, settings: Settings, seen: int) -> None:
+    def forget_old_scales(self, memory: Memory, settings: LearnerSettings, seen: int) -> None:
         """Mend scales that have gone wrong, and drop the weights that made up for them."""
         changed = rescaling.remeasure(self.statistics, memory)
         if changed.any() and settings.scale and self.basis is None:
@@ -83,7 +83,7 @@ class WorkingMetric:
             matrix[wrong, wrong] = 1.0
             self.renormalize(matrix, settings, seen)
 
-    def keep(self, columns: Array, settings: Settings, seen: int) -> None:
+    def keep(self, columns: Array, settings: LearnerSettings, seen: int) -> None:
         """Go on with only these columns, and what has been learned about them."""
         self.judgements.keep(columns, len(self.statistics))
         self.statistics = self.statistics[columns]
@@ -97,7 +97,12 @@ class WorkingMetric:
         self.renormalize(carry(self.matrix(), overlap), settings, seen)
 
     def advance(
-        self, settings: Settings, seen: int, indicators: Array, fresh: Array | None, memory: Memory
+        self,
+        settings: LearnerSettings,
+        seen: int,
+        indicators: Array,
+        fresh: Array | None,
+        memory: Memory,
     ) -> MetricArrays:
         """Bring the scale up to date, and the basis too if given fresh rows; return the metric."""
         width, matrix = len(self.statistics), self.matrix()
@@ -125,7 +130,7 @@ class WorkingMetric:
         return metric._replace(residual=metric.residual / typical)
 
     def _move_basis(
-        self, metric: MetricArrays, rows: Array, settings: Settings, memory: Memory
+        self, metric: MetricArrays, rows: Array, settings: LearnerSettings, memory: Memory
     ) -> Array:
         """Feed rows to the SVD, take its new basis, and return the overlap with the old one."""
         width, rank = len(metric.mean), settings.rank_for(len(metric.mean))

@@ -14,7 +14,7 @@ from nearwise._exported import exported
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import Encoder
 from nearwise.errors import UnknownIdError
-from nearwise.importance import Sample, sample_size
+from nearwise.importance import LabelledRows, sample_size
 from nearwise.memory import slots
 from nearwise.memory.filters import MetaIndex, Where
 from nearwise.memory.slots import (
@@ -343,13 +343,13 @@ class Memory:
             self.record_late(slot, tuple(level for level in levels if level[0] in features))
         self.rebuild(len(self.slots.raw))
 
-    def sample(self, width: int) -> Sample:
+    def sample(self, width: int) -> LabelledRows:
         """Return a copy of some labelled rows' first columns, with the labels about equal."""
         arrays = self.slots
         found = np.empty(sample_size(width), np.int64)
         found = found[: slots.sample_evenly(arrays, np.zeros(len(arrays.groups)), found)]
         outcomes = arrays.target if self.numbers else arrays.label
-        return Sample(arrays.raw[found, :width], outcomes[found], self.numbers)
+        return LabelledRows(arrays.raw[found, :width], outcomes[found], self.numbers)
 
     def contents(self) -> tuple[Contents, list[Hashable]]:
         """Return the stored rows, and the labels in use, which their codes now count through."""

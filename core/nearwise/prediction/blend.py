@@ -47,7 +47,7 @@ def _mixing(fits: int) -> Array:
     return rows
 
 
-class Evidence(NamedTuple):
+class BlendSums(NamedTuple):
     """Fading sums over the tested rows, each weighted by the rows that it stands for."""
 
     weight: Array  # Of the weights, and of their squares.
@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     squared_errors: Array  # In units of the fit's own spread.
 
 
-SHAPES = Evidence((2,), (PARTS, PARTS), POWERS.shape, (1,))  # type: ignore[arg-type]
+SHAPES = BlendSums((2,), (PARTS, PARTS), POWERS.shape, (1,))  # type: ignore[arg-type]
 
 
 class Blend:
@@ -71,7 +71,7 @@ class Blend:
 
     def __init__(self, numbers: bool) -> None:
         self._numbers = numbers
-        self._evidence = Evidence(*map(np.zeros, SHAPES))
+        self._evidence = BlendSums(*map(np.zeros, SHAPES))
         self._shape = np.array(FIRST_SHAPE)
         self._adopt(np.full(KINDS, FIRST_RIDGE), np.eye(1 + 2 * KINDS)[1])
 
@@ -153,9 +153,9 @@ class Blend:
 
     def restore(self, arrays: Arrays) -> None:
         """Undo `dump`."""
-        parts = zip(Evidence._fields, SHAPES, strict=True)
+        parts = zip(BlendSums._fields, SHAPES, strict=True)
         sums = [take(arrays, f"blend_{name}", float, shape, 1e307) for name, shape in parts]  # type: ignore[arg-type]
-        self._evidence = evidence = Evidence(*map(np.copy, sums))
+        self._evidence = evidence = BlendSums(*map(np.copy, sums))
         require(min(*evidence.weight, *evidence.squared_errors) >= 0.0, "blend")
         ridges = take(arrays, "blend_ridges", float, (KINDS,), 100, least=0.001)
         shares = take(arrays, "blend_shares", float, (1 + 2 * KINDS,), 1, least=0)

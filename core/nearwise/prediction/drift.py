@@ -26,7 +26,7 @@ LEAST_GAIN = 0.15  # As a share of the loss with the whole memory.
 FAR = 4.0  # A query is far from a horizon's rows if they rank this many times lower than usual.
 
 
-class Evidence(NamedTuple):
+class HorizonSums(NamedTuple):
     """Fading sums over the tested rows, with an entry for each horizon."""
 
     rows: Array
@@ -41,7 +41,7 @@ class Drift:
 
     def __init__(self) -> None:
         self.horizon = 0
-        self._evidence = Evidence(*np.zeros((len(Evidence._fields), len(HORIZONS))))
+        self._evidence = HorizonSums(*np.zeros((len(HorizonSums._fields), len(HORIZONS))))
 
     @property
     def is_suspected(self) -> bool:
@@ -107,8 +107,8 @@ class Drift:
 
     def restore(self, horizon: int, arrays: Arrays) -> None:
         """Undo `dump`."""
-        shape = len(Evidence._fields), len(HORIZONS)
-        evidence = Evidence(*take(arrays, "drift", float, shape, 1e307).copy())
+        shape = len(HorizonSums._fields), len(HORIZONS)
+        evidence = HorizonSums(*take(arrays, "drift", float, shape, 1e307).copy())
         require(min(evidence.rows.min(), evidence.squared_gain.min()) >= 0, "drift")
         require(horizon in (0, *HORIZONS.tolist()), "horizon")
         self.horizon = horizon

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._exported import exported
 from nearwise.sensor.readings import DELAYS
-from nearwise.sensor.regression import Regression
+from nearwise.sensor.regression import KernelRegression
 
 
 @exported
@@ -25,7 +25,9 @@ class Influence(NamedTuple):
     delay: float
 
 
-def influences(regression: Regression, tags: Sequence[Hashable], period: float) -> list[Influence]:
+def influences(
+    regression: KernelRegression, tags: Sequence[Hashable], period: float
+) -> list[Influence]:
     """Return the tags that have an effect, largest first."""
     sizes = regression.effects()
     come = np.sqrt(np.mean(regression.slopes() ** 2, axis=0)).cumsum(axis=1)

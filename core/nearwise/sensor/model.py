@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearwise.sensor.likeness import FARTHEST, Likeness, learn_likeness
 from nearwise.sensor.readings import WINDOWS, Floats
-from nearwise.sensor.regression import Posterior, Regression, Units
+from nearwise.sensor.regression import KernelRegression, Posterior, Units
 from nearwise.sensor.samples import RUN, LabSample, believed, has_shifted, spread_factor
 from nearwise.snapshot import Arrays
 
@@ -34,7 +34,7 @@ class LabModel:
         self.samples: list[LabSample] = []
         self.trusted: list[LabSample] = []
         self.factor = 1.0
-        self.regression: Regression | None = None
+        self.regression: KernelRegression | None = None
 
     @property
     def nbytes(self) -> int:
@@ -146,7 +146,7 @@ class LabModel:
         self.trusted = [sample for sample, flag in zip(self.samples, flags, strict=True) if flag]
         self.factor = spread_factor(self.trusted)
 
-    def _relearned(self) -> Regression:
+    def _relearned(self) -> KernelRegression:
         """Drop the oldest samples beyond the memory, and learn the likeness from the newest."""
         self.samples = self.samples[-self._memory :]
         self._windows = {sample.time: self._windows[sample.time] for sample in self.samples}
@@ -173,12 +173,12 @@ class LabModel:
         known = self.regression.likeness.parameters
         return [known, fresh] if len(self.trusted) < LEARNED_FROM else [known]
 
-    def _factored(self, likeness: Likeness, units: Units, count: int) -> Regression:
+    def _factored(self, likeness: Likeness, units: Units, count: int) -> KernelRegression:
         first = self.trusted[:count]
         times = np.array([sample.time for sample in first])
-        return Regression(likeness, units, self._stacked(first), times)
+        return KernelRegression(likeness, units, self._stacked(first), times)
 
-    def _regress(self, regression: Regression) -> None:
+    def _regress(self, regression: KernelRegression) -> None:
         """Bring a regression on the first of the trusted samples up to date, and use it."""
         for sample in self.trusted[len(regression.times) :]:
             regression.append(self._stacked([sample])[0], sample.time)

@@ -63,7 +63,7 @@ class Posterior(NamedTuple):
     squared_distances: Floats
 
 
-class Regression:
+class KernelRegression:
     """A Gaussian process's posterior (Rasmussen and Williams 2006, algorithm 2.1).
 
     It keeps the Cholesky factor L of the samples' covariance, packed by rows, so that one more

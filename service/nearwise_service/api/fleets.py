@@ -114,7 +114,7 @@ async def set_fleet_baseline(
     name: Name, body: FleetBaseline, request: Request, preview: Preview = False
 ) -> Response:
     """Give each member a baseline of its own readings in these ranges. Any that fail are named."""
-    choice = baselines.Choice([each.span for each in body.ranges])
+    choice = baselines.BaselineChoice([each.span for each in body.ranges])
     set_one = partial(choose, request, choice=choice, preview=preview)
     fleet, done, failed = await members.on_each(runtime_of(request), name, set_one)
     shown = [schemas.MemberBaseline(**fleet.member(each), baseline=done[each]) for each in done]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nearwise.data.messages import quoted
-from nearwise_service.bridges.daemon import Counts
+from nearwise_service.bridges.daemon import Totals
 from nearwise_service.bridges.paces import Paces
-from nearwise_service.bridges.values import MOST_TAGS, SECOND, Row, Values
+from nearwise_service.bridges.values import MOST_TAGS, SECOND, BridgeRow, Values
 from nearwise_service.signals.holding import Held, row_time
 
 FAR_AHEAD = 600 * SECOND
@@ -50,7 +50,7 @@ class Assembler:
     """
 
     def __init__(
-        self, counts: Counts, period: float | None = None, hold: float = math.inf, wait: float = 0
+        self, counts: Totals, period: float | None = None, hold: float = math.inf, wait: float = 0
     ) -> None:
         self.period = round(period * SECOND) if period else None
         self._counts = counts
@@ -77,7 +77,7 @@ class Assembler:
 
     def add(
         self, values: Values, time: int | None, arrival: int, serial: int = 0, live: bool = True
-    ) -> list[Row]:
+    ) -> list[BridgeRow]:
         """Take values in, and return the rows that this closes. A retained one is not `live`."""
         closed = []
         self._arrival = arrival
@@ -89,7 +89,7 @@ class Assembler:
             time = self._stamp if slot else self.stamp(arrival)
         elif time > arrival + FAR_AHEAD:
             # The service judges it alone: a wrong clock must not close the others' rows.
-            return [Row(time, values, serial)]
+            return [BridgeRow(time, values, serial)]
         else:
             values = {tag: values[tag] for tag in values if self._is_news(tag, time, values, live)}
             for tag, value in values.items():
@@ -133,7 +133,7 @@ class Assembler:
                 dropped.append(tag)
         return dropped
 
-    def expire(self, seconds: float, held_up: bool = False) -> list[Row]:
+    def expire(self, seconds: float, held_up: bool = False) -> list[BridgeRow]:
         """Let `seconds` pass, and return the rows that close.
 
         If the source was `held_up`, its silence tells nothing about the newest rows.
@@ -146,7 +146,7 @@ class Assembler:
             if slot.idle >= self._timeout(time, is_newest=time == times[-1]):
                 due = time
         self._awaits_a_tag = False
-        closed: list[Row] = []
+        closed: list[BridgeRow] = []
         if due is None:
             return closed
         for scan in self._scans(times):
@@ -162,7 +162,7 @@ class Assembler:
             self._open[self._touched].idle = 0
         return closed
 
-    def close(self, through: int) -> list[Row]:
+    def close(self, through: int) -> list[BridgeRow]:
         """Close the rows up to a time."""
         times = sorted(time for time in self._open if time <= through)
         return [self._finish(scan) for scan in self._scans(times)]
@@ -251,7 +251,7 @@ class Assembler:
         waited = (idle - self._timeout(time, is_newest=len(self._open) == 1)) * SECOND
         return self.paces.awaits(scan.tags, time, reach, waited)
 
-    def _finish(self, scan: Scan) -> Row:
+    def _finish(self, scan: Scan) -> BridgeRow:
         time = scan.times[-1]
         slots = [self._open.pop(each) for each in scan.times]
         values = self._held.at(time)
@@ -264,7 +264,7 @@ class Assembler:
                 self._held.add(tag, when, value)
         if not self.period:
             self._advise(values)
-        return Row(time, values, min(slot.serial for slot in slots))
+        return BridgeRow(time, values, min(slot.serial for slot in slots))
 
     def _advise(self, values: Values) -> None:
         lacking = self._held.newest.keys() - values.keys()

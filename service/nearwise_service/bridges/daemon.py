@@ -23,7 +23,7 @@ class Misconfigured(ConnectionError):
     """A failure that a wrong option would explain. At the start, it ends the bridge."""
 
 
-class Counts(Counter[str]):
+class Totals(Counter[str]):
     """What became of the input since the start. The totals are logged once a minute."""
 
     def __init__(self) -> None:

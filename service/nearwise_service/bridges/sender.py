@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import orjson
 
 from nearwise.data.times import iso
-from nearwise_service.bridges.daemon import Backoff, Counts, log
+from nearwise_service.bridges.daemon import Backoff, Totals, log
 from nearwise_service.bridges.spool import Pending, Spool, note_of
 from nearwise_service.client import Fleet, Monitor, ServiceError
 from nearwise_service.client.resource import combined
@@ -53,7 +53,7 @@ class Sender:
     halved until the row at fault stands alone, and that row is set aside.
     """
 
-    def __init__(self, target: Monitor | Fleet, url: str, spool: Spool, counts: Counts) -> None:
+    def __init__(self, target: Monitor | Fleet, url: str, spool: Spool, counts: Totals) -> None:
         self._target = target
         self._url = url
         self.spool = spool

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from nearwise.data.times import iso
-from nearwise_service.bridges.values import Row
+from nearwise_service.bridges.values import BridgeRow
 
 APPLICATION_ID = int.from_bytes(b"nwbr")
 VERSION = 2
@@ -51,7 +51,7 @@ class Spool:
     def commit(self) -> None:
         self._database.commit()
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, rows: Iterable[BridgeRow]) -> None:
         for time, values, serial, asset in rows:
             reading = {"time": iso(time), "values": values}
             body = orjson.dumps(reading | {"asset": asset} if asset else reading)

@@ -13,7 +13,7 @@ TOO_LONG = f"it is an array of more than {MOST_ELEMENTS} values"
 Values = dict[str, float | None]
 
 
-class Row(NamedTuple):
+class BridgeRow(NamedTuple):
     """A reading for the service. `serial` numbers the earliest message that has a part in it."""
 
     time: int

@@ -108,7 +108,7 @@ def backtest(
     from nearwise_service.cli.sensor import LabFlags, try_sensor
     from nearwise_service.formats.columns import names
     from nearwise_service.studies import backtest as study
-    from nearwise_service.studies.history import History
+    from nearwise_service.studies.history import FileHistory
     from nearwise_service.studies.plot import write_plot
 
     labs = LabFlags(sensor or "", lab, lab_delay, lab_every)
@@ -129,7 +129,7 @@ def backtest(
         raise ValueError(f"The folder {plot.parent} does not exist.")
     with seekable(file) as stream, opened(stream, options, timed=None) as reader:
         zone = reader.layout.time.zone if reader.layout.time else None
-        history = History.of(read_all(reader), zone, period)
+        history = FileHistory.of(read_all(reader), zone, period)
     treatments = {
         names.require("treatment", tag, history.tags): how
         for tag, _, how in (text.rpartition("=") for text in treatment or ())

@@ -239,7 +239,7 @@ def _delivering(
     key: str | None,
     is_fleet: bool = False,
 ) -> Iterator["Sender"]:
-    from nearwise_service.bridges.daemon import Counts, log
+    from nearwise_service.bridges.daemon import Totals, log
     from nearwise_service.bridges.sender import Sender
     from nearwise_service.bridges.spool import open_spool
     from nearwise_service.client import Client, route
@@ -251,7 +251,7 @@ def _delivering(
         open_spool(state, owner, max_pending) as spool,
     ):
         log.info("Feeding %r at %s. Rows pending in %s: %d.", monitor, url, state, spool.pending)
-        counts = Counts()
+        counts = Totals()
         target = client.fleet(monitor) if is_fleet else client.monitor(monitor)
         yield Sender(target, client.url, spool, counts)
         counts.report()

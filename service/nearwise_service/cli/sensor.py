@@ -14,7 +14,7 @@ from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.pivot import parse_period
 from nearwise_service.formats.reader import SPARSE
 from nearwise_service.studies import sensor as study
-from nearwise_service.studies.history import History
+from nearwise_service.studies.history import FileHistory
 
 LEAST_SHARE = 0.005
 SHARED_OPTIONS = ("timezone", "dayfirst", "yearfirst", "decimal", "missing")
@@ -36,7 +36,7 @@ class LabFlags(NamedTuple):
 
 
 def try_sensor(
-    history: History,
+    history: FileHistory,
     options: ReadOptions,
     flags: LabFlags,
     running: Mapping[str, Any] | None,
@@ -57,16 +57,16 @@ def try_sensor(
     output.report({"sensor": column, **result, "unit": unit, "plot": str(plot)}, as_json, _show)
 
 
-def _lab_file(file: Path, options: ReadOptions, history: History) -> History:
+def _lab_file(file: Path, options: ReadOptions, history: FileHistory) -> FileHistory:
     """It has columns of its own, so only the options for its times and numbers carry over."""
     if history.zone is None:
         raise ValueError("With --lab, the readings need times.")
     own = ReadOptions(**{name: getattr(options, name) for name in SHARED_OPTIONS})
     with seekable(file) as stream, opened(stream, own, timed=True) as reader:
-        return History.of(read_all(reader), history.zone, None)
+        return FileHistory.of(read_all(reader), history.zone, None)
 
 
-def _seconds(text: str, history: History) -> float:
+def _seconds(text: str, history: FileHistory) -> float:
     if text.isdecimal():
         return int(text) * (history.period or 1)
     hint = "Write it as a number of rows, or like 90min or 4h if the rows have times."

@@ -6,7 +6,7 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from nearwise_service.client.resource import BINARY, File, Resource, combined, in_batches
-from nearwise_service.client.tables import Table, as_label, point
+from nearwise_service.client.tables import ByColumn, as_label, point
 from nearwise_service.client.transport import given
 from nearwise_service.schemas.models import answers
 
@@ -85,11 +85,11 @@ class Model(Resource[answers.ModelState]):
         Raises:
             ValueError: The lengths differ, or a value is infinite or a time. Nothing is sent.
         """
-        table = Table(X, columns)
+        table = ByColumn(X, columns)
         if table.from_dicts:
             options = {"new_features": True} | options  # Dicts may gain and lose keys.
         if hasattr(meta, "columns"):
-            meta = Table(meta).records()
+            meta = ByColumn(meta).records()
         labels = _labels(table.take(y, "y"))
         extras = given(labels=labels, ids=table.take(ids, "ids"), meta=table.take(meta, "meta"))
         by_row = {"rows": table.rows(), **extras}
@@ -296,7 +296,9 @@ class Model(Resource[answers.ModelState]):
         self._client.retrying(upload)
 
     def _ask_many(self, path: str, X: Any, query: dict[str, Any]) -> list[Any]:
-        return self._ask_all(path, [{"point": point(row), **query} for row in Table(X).records()])
+        return self._ask_all(
+            path, [{"point": point(row), **query} for row in ByColumn(X).records()]
+        )
 
     def _ask_all(self, path: str, queries: list[dict[str, Any]]) -> list[Any]:
         parts = in_batches(len(queries), lambda part: self._ask(path, queries[part]))

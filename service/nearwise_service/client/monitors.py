@@ -12,7 +12,7 @@ import numpy as np
 from nearwise.data.times import Time, iso, microseconds
 from nearwise_service.client.resource import File, Resource, combined, in_batches
 from nearwise_service.client.sensors import Sensor, span
-from nearwise_service.client.tables import Table, point
+from nearwise_service.client.tables import ByColumn, point
 from nearwise_service.client.transport import ServiceError, given
 from nearwise_service.schemas.monitors import answers
 
@@ -60,7 +60,7 @@ class Monitor(Resource[answers.MonitorState]):
         Raises:
             ValueError: A time is absent or unreadable, or a value is infinite. Nothing is sent.
         """
-        table = Table(X, columns)
+        table = ByColumn(X, columns)
         moments = table.take(_times_of(table) if times is None else times, "times") or []
         timed = zip(map(microseconds, moments), table.rows(), strict=True)
         readings = sorted(timed, key=lambda reading: reading[0])
@@ -116,7 +116,7 @@ class Monitor(Resource[answers.MonitorState]):
         tags: Sequence[str] | None = None,
         *,
         points: int | None = None,
-    ) -> answers.Drift:
+    ) -> answers.DriftReport:
         """Return how far each tag stands from the baseline: now, and over a range.
 
         Args:
@@ -126,7 +126,7 @@ class Monitor(Resource[answers.MonitorState]):
             points: Into how many slices the range is cut. By default, 100.
         """
         params = span(start, end) | {"tags": tags, "points": points}
-        return cast(answers.Drift, self._call("GET", "/drift", params=params))
+        return cast(answers.DriftReport, self._call("GET", "/drift", params=params))
 
     def accept_drift(self) -> answers.Label:
         """Take the tags' present offsets as normal, from now on. `remove_label` undoes it."""
@@ -314,7 +314,7 @@ def _frames(chunks: Iterable[bytes]) -> Iterator[dict[str, str]]:
             yield {name: value.strip() for name, _, value in fields}
 
 
-def _times_of(table: Table) -> str | Iterable[Time]:
+def _times_of(table: ByColumn) -> str | Iterable[Time]:
     if "time" in table.columns:
         return "time"
     index: Sequence[Time] = [] if table.index is None else table.index

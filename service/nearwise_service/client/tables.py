@@ -11,7 +11,7 @@ import numpy as np
 from nearwise_service.client.transport import is_pandas_na
 
 
-class Table:
+class ByColumn:
     """Rows by column. `take` removes the columns that are not features, and `rows` has the rest."""
 
     def __init__(self, data: Any, columns: Sequence[str] | None = None) -> None:

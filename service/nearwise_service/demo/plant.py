@@ -72,7 +72,7 @@ def _teach(monitor: Monitor, transaction: Transaction, now: int, limits: Limits)
     samples.set_up(monitor, transaction, LAB_VALUE, SensorSettings(), limits)
     _send(monitor, transaction, normal, limits, faulty=False)
     history = transaction.history
-    choice = baselines.Choice([_span(normal)])
+    choice = baselines.BaselineChoice([_span(normal)])
     fit = baselines.fit_choice(choice, monitor.process.parameters, [], history)
     baselines.adopt(monitor, transaction, fit, limits)
     _send(monitor, transaction, taught, limits)

@@ -77,7 +77,7 @@ def _teach(monitor: Monitor, transaction: Transaction, pump: int, now: int, limi
     history = transaction.history
     start = now - now % CYCLE - CYCLE
     _send(monitor, transaction, pump, range(start - 2 * CYCLE, start), limits, faulty=False)
-    choice = baselines.Choice([Span(key_of(start - 2 * CYCLE), key_of(start - 1))])
+    choice = baselines.BaselineChoice([Span(key_of(start - 2 * CYCLE), key_of(start - 1))])
     fit = baselines.fit_choice(choice, monitor.process.parameters, [], history)
     baselines.adopt(monitor, transaction, fit, limits)
     _send(monitor, transaction, pump, range(start, now + 1), limits)

@@ -12,7 +12,7 @@ from statistics import median
 
 from nearwise.errors import InputError
 from nearwise_service.fleets import members
-from nearwise_service.fleets.members import Stored
+from nearwise_service.fleets.members import StoredMonitor
 from nearwise_service.fleets.resource import Fleet, fleet_of
 from nearwise_service.monitors import alarms
 from nearwise_service.runtime.replica import not_found
@@ -30,7 +30,7 @@ LONGEST_CHAIN = 4  # In those windows: how far from a span the start of a cause 
 Rank = tuple[float, int, str]
 
 
-def find(fleet: Sequence[Stored], span: Span) -> list[CommonCause]:
+def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
     """The common causes among the sudden alarms that opened in or near a span, oldest first."""
     watching = [each for each in fleet if each.summary["limit"] is not None]
     quorum = max(FEWEST_MEMBERS, len(watching) / 2)
@@ -76,7 +76,7 @@ def page(store: Store, listing: alarms.Listing, fleet: str | None, before: str |
     return {"alarms": shown, "next": "~".join(map(str, rank(shown[-1]))) if more else None}
 
 
-def _mark(fleet: Sequence[Stored], shown: Sequence[MemberAlarm]) -> None:
+def _mark(fleet: Sequence[StoredMonitor], shown: Sequence[MemberAlarm]) -> None:
     """Give some of a fleet's alarms the common cause that each is part of."""
     if shown:
         starts = list(map(_start, shown))
@@ -86,7 +86,7 @@ def _mark(fleet: Sequence[Stored], shown: Sequence[MemberAlarm]) -> None:
                     alarm["common_cause"] = cause["start"]
 
 
-def _named(monitor: Stored, found: Iterator[Alarm]) -> Iterator[MemberAlarm]:
+def _named(monitor: StoredMonitor, found: Iterator[Alarm]) -> Iterator[MemberAlarm]:
     for alarm in found:
         yield {**alarm, "monitor": monitor.name, "common_cause": None}
 
@@ -105,7 +105,7 @@ def _cause(together: Sequence[MemberAlarm]) -> CommonCause:
     }
 
 
-def _window(fleet: Sequence[Stored]) -> int:
+def _window(fleet: Sequence[StoredMonitor]) -> int:
     period = median(each.summary["period"] or 0 for each in fleet)
     return round(1e6 * max(AT_ONCE_PERIODS * period, AT_ONCE_SECONDS))
 

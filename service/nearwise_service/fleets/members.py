@@ -37,7 +37,7 @@ AT_ONCE = 4  # Members that one request works on, so that it leaves threads for 
 WORST_FIRST = ("alarm", "drift", "no_data", "no_baseline", "normal", "off")
 
 
-class Stored(NamedTuple):
+class StoredMonitor(NamedTuple):
     """A monitor as the store has it, which can be read without loading it."""
 
     name: str
@@ -52,18 +52,22 @@ class Stored(NamedTuple):
         return descriptions.standing(self.summary, alarm)
 
 
-def stored(store: Store) -> dict[str | None, list[Stored]]:
+def stored(store: Store) -> dict[str | None, list[StoredMonitor]]:
     """All monitors by their fleets, and under None those of no fleet."""
-    found: dict[str | None, list[Stored]] = {name: [] for name, *_ in summaries(store, Fleet)}
+    found: dict[str | None, list[StoredMonitor]] = {
+        name: [] for name, *_ in summaries(store, Fleet)
+    }
     groups = defaultdict(list, found)
     for name, incarnation, summary in summaries(store, Monitor):
         fleet = fleet_of(name)
-        monitor = Stored(name, summary, store.history(incarnation))
+        monitor = StoredMonitor(name, summary, store.history(incarnation))
         groups[fleet if fleet in found else None].append(monitor)
     return groups
 
 
-async def survey(runtime: Runtime, name: str, query: Callable[[Fleet, list[Stored]], T]) -> T:
+async def survey(
+    runtime: Runtime, name: str, query: Callable[[Fleet, list[StoredMonitor]], T]
+) -> T:
     """Run a query, in a thread, on a fleet and its members."""
     fleet = await runtime.read(Fleet, name, copy, quick=True)
     return await runtime.survey(lambda store: query(fleet, stored(store)[name]))
@@ -84,7 +88,7 @@ def briefs(store: Store) -> list[FleetBrief]:
 
 
 async def describe(runtime: Runtime, name: str, failed: Iterable[Failure] = ()) -> FleetState:
-    def state(fleet: Fleet, members: list[Stored]) -> FleetState:
+    def state(fleet: Fleet, members: list[StoredMonitor]) -> FleetState:
         shown = sorted((_state(fleet, member) for member in members), key=_rank)
         return {"name": name, "config": fleet.config, "members": shown, "failed": list(failed)}
 
@@ -206,7 +210,7 @@ async def _attempt(
     return dict(sorted(done.items())), dict(sorted(errors.items()))
 
 
-def _state(fleet: Fleet, member: Stored) -> MemberState:
+def _state(fleet: Fleet, member: StoredMonitor) -> MemberState:
     return {**fleet.member(member.name), **member.standing()}
 
 

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from nearwise.errors import InputError
-from nearwise_service.fleets.members import Stored
+from nearwise_service.fleets.members import StoredMonitor
 from nearwise_service.fleets.resource import Fleet
 from nearwise_service.monitors.records import (
     READINGS,
@@ -37,7 +37,7 @@ MAD_TO_DEVIATION = 1.4826
 NEGLIGIBLE = 0.1
 
 
-def compare(fleet: Fleet, members: Sequence[Stored], asked: Span) -> Peers:
+def compare(fleet: Fleet, members: Sequence[StoredMonitor], asked: Span) -> Peers:
     spans = {each.name: stored_span(each.history, asked) for each in members}
     present = [each for each in members if spans[each.name] and each.summary["period"]]
     if len(present) < FEWEST_PEERS:
@@ -73,7 +73,9 @@ def compare(fleet: Fleet, members: Sequence[Stored], asked: Span) -> Peers:
     return {"members": sorted(peers, key=lambda peer: -peer["oddness"])}
 
 
-def _sample(member: Stored, tags: list[str], starts: list[int], period: int, asked: Span) -> Floats:
+def _sample(
+    member: StoredMonitor, tags: list[str], starts: list[int], period: int, asked: Span
+) -> Floats:
     """A member's values at each period of the runs, and NaN where it had none or was off."""
     own = stored_tags(member.history)
     places = np.array([own.index(tag) if tag in own else len(own) for tag in tags], int)

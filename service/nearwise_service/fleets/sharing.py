@@ -45,7 +45,9 @@ async def catch_up(runtime: Runtime) -> None:
         await _share_among(runtime, monitors, is_fleet=fleet is not None)
 
 
-async def _share_among(runtime: Runtime, monitors: list[members.Stored], *, is_fleet: bool) -> None:
+async def _share_among(
+    runtime: Runtime, monitors: list[members.StoredMonitor], *, is_fleet: bool
+) -> None:
     teachers = {
         name: (history.incarnation, summary["teaches"])
         for name, summary, history in monitors

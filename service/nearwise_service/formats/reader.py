@@ -18,7 +18,7 @@ from nearwise_service.formats.columns.roles import Layout, RoleFinder
 from nearwise_service.formats.columns.survey import Survey
 from nearwise_service.formats.export import Export
 from nearwise_service.formats.limits import FileLimits
-from nearwise_service.formats.sources import Source, open_source
+from nearwise_service.formats.sources import FileSource, open_source
 from nearwise_service.formats.table import Cell, Chunk, Chunks, Finding, FormatError, Notes, Table
 from nearwise_service.formats.times.zones import parse_zone
 
@@ -33,7 +33,7 @@ class Reader:
 
     def __init__(
         self,
-        source: Source,
+        source: FileSource,
         options: ReadOptions,
         timed: bool | None,
         limits: FileLimits,

@@ -18,7 +18,7 @@ from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import BASELINES, READINGS, sealed, stored_tags
 from nearwise_service.monitors.resource import KEPT_BASELINES, Config, Monitor, Rescore
 from nearwise_service.monitors.stretches import (
-    Stretch,
+    ReadingSeries,
     as_fields,
     as_tables,
     kept_stretches,
@@ -36,7 +36,7 @@ from nearwise_service.store import History
 
 
 @dataclass(frozen=True)
-class Choice:
+class BaselineChoice:
     """A baseline's readings: new `ranges`, and those of the baseline whose id is `earlier`.
 
     With `without`, they are those of the baseline in force, less its range at that index.
@@ -73,7 +73,7 @@ class Fit:
         return Span(self.spans[-1].end + 1, ALWAYS.end)
 
 
-async def fit(runtime: Runtime, name: str, choice: Choice) -> Fit:
+async def fit(runtime: Runtime, name: str, choice: BaselineChoice) -> Fit:
     """Fit the chosen readings, and change nothing."""
     settings, known = await runtime.read(
         Monitor, name, lambda monitor: (monitor.process.parameters, monitor.baselines)
@@ -82,7 +82,10 @@ async def fit(runtime: Runtime, name: str, choice: Choice) -> Fit:
 
 
 def fit_choice(
-    choice: Choice, settings: MonitorSettings, known: Sequence[BaselineBrief], history: History
+    choice: BaselineChoice,
+    settings: MonitorSettings,
+    known: Sequence[BaselineBrief],
+    history: History,
 ) -> Fit:
     tags = stored_tags(history)
     earlier_spans, id = _earlier_ranges(known, choice)
@@ -199,7 +202,7 @@ def _set(
 
 
 def _earlier_ranges(
-    known: Sequence[BaselineBrief], choice: Choice
+    known: Sequence[BaselineBrief], choice: BaselineChoice
 ) -> tuple[list[Span], int | None]:
     """The ranges that a choice takes from an earlier baseline, and that baseline's id."""
     if choice.without is not None:
@@ -220,12 +223,12 @@ def _earlier_ranges(
 
 def _expired(
     known: Sequence[BaselineBrief], history: History, spans: Sequence[Span], tags: Sequence[str]
-) -> list[Stretch]:
+) -> list[ReadingSeries]:
     """The rows that baselines have kept of some spans, from before the oldest stored reading."""
     oldest = history.first(READINGS)
     end = ALWAYS.end if oldest is None else oldest.key - 1
     gone = [Span(span.start, min(span.end, end)) for span in spans if span.start <= end]
-    stretches: list[Stretch] = []
+    stretches: list[ReadingSeries] = []
     for brief in known:
         if any(Span.of(each).overlaps(span) for each in brief["ranges"] for span in gone):
             kept = kept_stretches(history, brief["id"], tags, gone)

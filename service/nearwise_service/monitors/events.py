@@ -26,7 +26,7 @@ EVENT_ID = re.compile(r"(?:([0-9a-f]{1,16})-)?([0-9]{1,18})")
 Told = tuple[str, Any]  # An event's kind and data.
 
 
-class Cursor(NamedTuple):
+class EventCursor(NamedTuple):
     """The last event seen. The incarnation tells a monitor from an earlier one of its name."""
 
     incarnation: int
@@ -37,7 +37,7 @@ class Cursor(NamedTuple):
 
 
 class Event(NamedTuple):
-    id: Cursor
+    id: EventCursor
     kind: str
     data: Any
 
@@ -90,16 +90,16 @@ def tags_outside(alarm: FoundAlarm, spans: Sequence[Span]) -> list[Contribution]
     ]
 
 
-def locate(history: History, last_id: str | None) -> Cursor:
+def locate(history: History, last_id: str | None) -> EventCursor:
     """Where a stream starts: after an event's id, or else from now. "0" is before any event."""
     if not last_id:
-        return Cursor(history.incarnation, _latest(history))
+        return EventCursor(history.incarnation, _latest(history))
     if (match := EVENT_ID.fullmatch(last_id.strip())) is None:
         raise InputError("That is not the id of an event. Send the last one that you received.")
-    return Cursor(int(match[1], 16) if match[1] else history.incarnation, int(match[2]))
+    return EventCursor(int(match[1], 16) if match[1] else history.incarnation, int(match[2]))
 
 
-async def follow(runtime: Runtime, name: str, cursor: Cursor) -> AsyncIterator[list[Event]]:
+async def follow(runtime: Runtime, name: str, cursor: EventCursor) -> AsyncIterator[list[Event]]:
     """Yield the events after a cursor as they come.
 
     It ends with the monitor, the store or the worker. The client then resumes from its last id.
@@ -126,22 +126,22 @@ def _latest(history: History) -> int:
     return 0 if record is None else record.key
 
 
-def _after(cursor: Cursor, history: History) -> list[Event]:
+def _after(cursor: EventCursor, history: History) -> list[Event]:
     incarnation = history.incarnation
     last = cursor.number
     if cursor.incarnation != incarnation:
-        return [Event(Cursor(incarnation, 0), "reset", {})]
+        return [Event(EventCursor(incarnation, 0), "reset", {})]
     records = list(islice(history.scan(EVENTS, last), RECORDS_A_POLL))
     if last and not records:  # The store was restored from a backup older than the cursor.
-        return [Event(Cursor(incarnation, _latest(history)), "reset", {})]
+        return [Event(EventCursor(incarnation, _latest(history)), "reset", {})]
     events = []
     for record in records:
         run = json_of(record) if record.key > last else []
         first = record.key - len(run) + 1
         if first > last + 1:
-            events.append(Event(Cursor(incarnation, first - 1), "reset", {}))
+            events.append(Event(EventCursor(incarnation, first - 1), "reset", {}))
         for number, (kind, data) in enumerate(run, first):
             if number > last:
-                events.append(Event(Cursor(incarnation, number), kind, data))
+                events.append(Event(EventCursor(incarnation, number), kind, data))
         last = record.key
     return events

@@ -35,7 +35,7 @@ PREVIEWED_ALARMS = 200
 
 
 @dataclass
-class Replay:
+class Rehearsal:
     """The readings of a `span`, judged afresh: how many are in each state, and their alarms."""
 
     span: Span | None = None
@@ -85,14 +85,14 @@ def label(trial: Monitor, command: Command, history: History) -> AddedLabel:
     return {**new, "id": None, "warnings": warnings, "silenced": ids, "alarms": shown}
 
 
-def _replay(process: ProcessMonitor, history: History, start: int, newest: int | None) -> Replay:
+def _replay(process: ProcessMonitor, history: History, start: int, newest: int | None) -> Rehearsal:
     """Judge the readings from a time on, or the last million of them."""
     tags = stored_tags(history)
     backwards = history.scan(READINGS, start, newest, reverse=True)
     too_old = next(islice(backwards, PREVIEWED_READINGS, None), None)
     records = history.scan(READINGS, start if too_old is None else too_old.key + 1, newest)
     process.restart()
-    replay = Replay()
+    replay = Rehearsal()
     found: dict[int, library.Alarm] = {}
     while some := list(islice(records, READINGS_AT_ONCE)):
         keys = [record.key for record in some]

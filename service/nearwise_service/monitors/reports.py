@@ -21,7 +21,12 @@ from nearwise_service.monitors.records import (
     stored_tags,
     table_of,
 )
-from nearwise_service.schemas.monitors.answers import AlarmReport, Drift, ReadingPage, StoredReading
+from nearwise_service.schemas.monitors.answers import (
+    AlarmReport,
+    DriftReport,
+    ReadingPage,
+    StoredReading,
+)
 from nearwise_service.schemas.monitors.times import DAY, Span, joined, seconds
 from nearwise_service.store import History, Record
 
@@ -84,7 +89,7 @@ def list_readings(
 
 def drift(
     history: History, process: ProcessMonitor, asked: Span, tags: Sequence[str] | None, points: int
-) -> Drift:
+) -> DriftReport:
     """The present offsets, and each tag's median deviation in slices of a range."""
     if process.baseline is None:
         raise NotFound("The monitor has no baseline to measure a drift from. Set one first.")

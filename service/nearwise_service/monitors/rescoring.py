@@ -49,7 +49,7 @@ RETRY_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Step:
+class RescoreStep:
     """Readings that have been judged again, but not yet stored.
 
     Attributes:
@@ -137,7 +137,7 @@ async def _rescore(runtime: Runtime, name: str) -> bool:
     return True
 
 
-def next_step(trial: Monitor, history: History) -> Step:
+def next_step(trial: Monitor, history: History) -> RescoreStep:
     """Judge the next readings on a copy, but none past the rescore's end once no alarm is open."""
     rescore = trial.rescore
     process = trial.process
@@ -160,7 +160,7 @@ def next_step(trial: Monitor, history: History) -> Step:
     closed = [found_alarm(alarm) for alarm in seen.values() if alarm.end is not None]
     readings = rejudged(records[: len(verdicts)], verdicts)
     severities = np.array([verdict.severity for verdict in verdicts], float)
-    return Step(records, readings, severities, carried, closed, process)
+    return RescoreStep(records, readings, severities, carried, closed, process)
 
 
 def _upcoming(monitor: Monitor, history: History) -> list[Record]:
@@ -174,7 +174,7 @@ def _upcoming(monitor: Monitor, history: History) -> list[Record]:
     return warm_up or list(islice(later, count))
 
 
-def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: Step) -> bool:
+def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: RescoreStep) -> bool:
     """Store a step if it is still the next one. False says that another task has the work."""
     history = transaction.history
     rescore = monitor.rescore
@@ -193,7 +193,7 @@ def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: St
     return True
 
 
-def _is_outdated(step: Step, monitor: Monitor, trial: Monitor, history: History) -> bool:
+def _is_outdated(step: RescoreStep, monitor: Monitor, trial: Monitor, history: History) -> bool:
     """Whether other readings are next by now. They are read again only if that can be so."""
     is_behind = bool(step.records) and step.records[-1].key != trial.ledger.newest
     is_amended = monitor.ledger.amendments != trial.ledger.amendments
@@ -202,7 +202,7 @@ def _is_outdated(step: Step, monitor: Monitor, trial: Monitor, history: History)
     return step.records != _upcoming(monitor, history)
 
 
-def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: Step) -> Rescore:
+def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: RescoreStep) -> Rescore:
     """The rescore after a step of its warm-up. If that ends in an alarm, it starts from there."""
     cursor = step.readings[-1].key
     starts = [span_of(alarm).start for alarm in _open_alarms(step.process)]
@@ -211,7 +211,7 @@ def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: Step) ->
     return _after(rescore, step, 0)
 
 
-def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: Step) -> None:
+def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: RescoreStep) -> None:
     history = transaction.history
     ledger = monitor.ledger
     if not rescore.done and _covers_everything(history, rescore):
@@ -246,7 +246,7 @@ def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: S
     journal.close()
 
 
-def _after(rescore: Rescore, step: Step, done: int) -> Rescore:
+def _after(rescore: Rescore, step: RescoreStep, done: int) -> Rescore:
     stream, arrays = step.process.position()
     return replace(rescore, done=done, cursor=step.readings[-1].key, stream=stream, arrays=arrays)
 
@@ -255,7 +255,7 @@ def _replace_alarms(
     monitor: Monitor,
     history: PendingHistory,
     journal: Journal,
-    step: Step,
+    step: RescoreStep,
     kind: Kind,
     span: Span,
     takes_over: bool,

@@ -7,7 +7,7 @@ from nearwise.monitor import Cells, Source, search
 from nearwise_service.monitors import alarms, trends
 from nearwise_service.monitors.records import stored_span, stored_tags
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.schemas.monitors.answers import Match, Matches
+from nearwise_service.schemas.monitors.answers import Matches, Stretch
 from nearwise_service.schemas.monitors.requests import SearchQuery
 from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store import History
@@ -44,13 +44,13 @@ def find(
     places, weights = search(sources, span, query.k, query.tags or heeded, relevance)
     names = [name, *others]
     matches = [
-        Match(monitor=names[source], **Span(start, end).to_json(), distance=distance, label=None)
+        Stretch(monitor=names[source], **Span(start, end).to_json(), distance=distance, label=None)
         for distance, source, start, end in places
     ]
     return {"matches": matches, "weights": {str(tag): share for tag, share in weights.items()}}
 
 
-def label_of(match: Match, monitor: Monitor) -> str | None:
+def label_of(match: Stretch, monitor: Monitor) -> str | None:
     """The fault whose label shares most with a match, if that is half of the shorter of the two."""
     span = Span.of(match)
     shares = [

@@ -22,7 +22,7 @@ from nearwise_service.schemas.monitors.times import Span, joined
 from nearwise_service.store import History
 
 
-class Stretch(NamedTuple):
+class ReadingSeries(NamedTuple):
     """Consecutive readings, with a column for each of the monitor's tags."""
 
     keys: NDArray[np.int64]
@@ -39,7 +39,7 @@ class Stretch(NamedTuple):
 
 def read_stretches(
     history: History, spans: Sequence[Span], tags: int, width: int = 0
-) -> list[Stretch]:
+) -> list[ReadingSeries]:
     """The readings of some spans, or evenly spread runs if they are many.
 
     As many rows are kept as a baseline of `tags` tags keeps, or of `width` if that is more.
@@ -57,13 +57,13 @@ def read_stretches(
                 keys.append(np.array([record.key for record in some]))
                 values.append(severities_and_values(some, tags)[1])
             if keys:
-                stretches.append(Stretch(np.concatenate(keys), np.concatenate(values)))
+                stretches.append(ReadingSeries(np.concatenate(keys), np.concatenate(values)))
     return stretches
 
 
 def kept_stretches(
     history: History, baseline: int, tags: Sequence[str], spans: Sequence[Span]
-) -> list[Stretch]:
+) -> list[ReadingSeries]:
     """The rows in some spans that the baseline with this id has kept."""
     record = history.get(BASELINES, baseline)
     if record is None:
@@ -76,11 +76,11 @@ def kept_stretches(
         first = int(keys.searchsorted(start))
         stop = int(keys.searchsorted(end, "right"))
         edges = [first, *(row for row in fields["breaks"] if first < row < stop), stop]
-        stretches += [Stretch(keys[a:b], values[a:b]) for a, b in pairwise(edges) if a < b]
+        stretches += [ReadingSeries(keys[a:b], values[a:b]) for a, b in pairwise(edges) if a < b]
     return stretches
 
 
-def merged(stretches: Sequence[Stretch], tags: int) -> list[Stretch]:
+def merged(stretches: Sequence[ReadingSeries], tags: int) -> list[ReadingSeries]:
     """The stretches in order, and no more of them than a baseline keeps.
 
     A time that several have takes its row from the first. Those that overlap become one.
@@ -90,23 +90,25 @@ def merged(stretches: Sequence[Stretch], tags: int) -> list[Stretch]:
     keys, rows = np.unique(np.concatenate([each.keys for each in stretches]), return_index=True)
     values = np.concatenate([each.values for each in stretches])[rows]
     cuts = keys.searchsorted([span.start for span in joined(each.span for each in stretches)][1:])
-    whole = list(map(Stretch, np.split(keys, cuts), np.split(values, cuts)))
+    whole = list(map(ReadingSeries, np.split(keys, cuts), np.split(values, cuts)))
     within = _runs_within([len(each.keys) for each in whole], tags)
     return [
-        Stretch(each.keys[run], each.values[run])
+        ReadingSeries(each.keys[run], each.values[run])
         for each, runs in zip(whole, within, strict=True)
         for run in runs
     ]
 
 
-def as_tables(stretches: Sequence[Stretch], tags: Sequence[str]) -> list[NamedMatrix]:
+def as_tables(stretches: Sequence[ReadingSeries], tags: Sequence[str]) -> list[NamedMatrix]:
     """The stretches' values, without the tags that have none in any of them."""
     present = np.logical_or.reduce([~np.isnan(each.values).all(axis=0) for each in stretches])
     names = tuple(tag for tag, kept in zip(tags, present, strict=True) if kept)
     return [NamedMatrix(names, each.values[:, present]) for each in stretches]
 
 
-def as_fields(stretches: Sequence[Stretch], tags: Sequence[str]) -> tuple[dict[str, Any], Arrays]:
+def as_fields(
+    stretches: Sequence[ReadingSeries], tags: Sequence[str]
+) -> tuple[dict[str, Any], Arrays]:
     """The stretches as a command or a record holds them."""
     tables = as_tables(stretches, tags)
     breaks = list(accumulate(len(each.keys) for each in stretches[:-1]))

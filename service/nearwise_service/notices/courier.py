@@ -17,7 +17,7 @@ from nearwise_service.errors import Damaged, NotFound, Refusal, Unavailable
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.notices.messages import compose
 from nearwise_service.notices.news import Heard, Item, news
-from nearwise_service.notices.outbox import Delivery, Outbox, change
+from nearwise_service.notices.outbox import Outbox, Sending, change
 from nearwise_service.notices.receivers import Receiver, receivers_of
 from nearwise_service.runtime.cleaning import summaries
 from nearwise_service.runtime.commit import Transaction
@@ -55,7 +55,7 @@ class Courier:
     async def states(self) -> list[ReceiverState]:
         stored = await self._runtime.summaries(Outbox) if self._receivers else {}
         return [
-            _state(receiver, Delivery(**stored.get(str(receiver.number), {"since": 0})))
+            _state(receiver, Sending(**stored.get(str(receiver.number), {"since": 0})))
             for receiver in self._receivers
         ]
 
@@ -126,10 +126,10 @@ class Courier:
         has_told = partial(outbox.delivery.has_told, now=now)
         return [item for item in items if not any(map(has_told, item.once))], changes
 
-    async def _commit(self, name: str, delivery: Delivery, changes: Changes) -> Delivery | None:
+    async def _commit(self, name: str, delivery: Sending, changes: Changes) -> Sending | None:
         """Store the next state and return it, unless another worker has had this turn."""
 
-        def commit(outbox: Outbox, transaction: Transaction) -> Delivery | None:
+        def commit(outbox: Outbox, transaction: Transaction) -> Sending | None:
             if outbox.delivery.turn != delivery.turn:
                 return None
             transaction.uses_reserve = True  # On a full disk readings stop, and that is news.
@@ -143,7 +143,7 @@ def _nothing(outbox: Outbox, transaction: Transaction) -> None:
     transaction.uses_reserve = True
 
 
-def _state(receiver: Receiver, delivery: Delivery) -> ReceiverState:
+def _state(receiver: Receiver, delivery: Sending) -> ReceiverState:
     return ReceiverState(
         number=receiver.number,
         service=receiver.service,

@@ -17,7 +17,7 @@ ONCE_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Sending:
     """How sending goes. Times are epoch seconds.
 
     Attributes:
@@ -83,13 +83,13 @@ class Outbox(Resource):
 
     kind = "outbox"
 
-    def __init__(self, delivery: Delivery, heard: dict[str, Heard]) -> None:
+    def __init__(self, delivery: Sending, heard: dict[str, Heard]) -> None:
         self.delivery = delivery
         self.heard = heard
 
     @classmethod
     def create(cls, settings: Mapping[str, Any]) -> Self:
-        return cls(Delivery(**settings), {})
+        return cls(Sending(**settings), {})
 
     @classmethod
     def restore(cls, data: bytes) -> Self:
@@ -103,7 +103,7 @@ class Outbox(Resource):
         return pack({"outbox": FORMAT, **change(self.delivery, self.heard).fields}, {})
 
     def apply(self, command: Command) -> None:
-        self.delivery = Delivery(**command.fields["delivery"])
+        self.delivery = Sending(**command.fields["delivery"])
         changes = {key: each and Heard(**each) for key, each in command.fields["heard"].items()}
         self.heard = {key: each for key, each in (self.heard | changes).items() if each}
 
@@ -115,7 +115,7 @@ class Outbox(Resource):
         return 1_000 + 500 * len(self.heard)
 
 
-def change(delivery: Delivery, heard: Mapping[str, Heard | None]) -> Command:
+def change(delivery: Sending, heard: Mapping[str, Heard | None]) -> Command:
     """An outbox's one command. None stands for a monitor that is gone."""
     changes = {key: each and asdict(each) for key, each in heard.items()}
     return Command("change", {"delivery": asdict(delivery), "heard": changes})

@@ -9,7 +9,7 @@ import numpy as np
 from nearwise.errors import InputError
 from nearwise.monitor import Alarm
 from nearwise_service.monitors import views
-from nearwise_service.studies.history import Episode, History, Mask
+from nearwise_service.studies.history import FileHistory, LabelledFault, Mask
 from nearwise_service.studies.replay import Replay, replay
 
 Json = dict[str, Any]
@@ -21,7 +21,7 @@ FEWEST_UNNOTICED = 10  # Rows of a fault before an alarm that may be for its rec
 
 
 def backtest(
-    history: History, normal: Mask, settings: Json, progress: Callable[[float], None]
+    history: FileHistory, normal: Mask, settings: Json, progress: Callable[[float], None]
 ) -> tuple[Replay, Json]:
     """Fit a monitor on the `normal` rows, observe the others, and give the figures."""
     sound, faulty = history.known_states(normal)
@@ -66,12 +66,14 @@ def _share(hits: Mask, among: Mask) -> float | None:
     return float(hits[among].mean()) if among.any() else None
 
 
-def _span(alarm: Alarm, history: History) -> range:
+def _span(alarm: Alarm, history: FileHistory) -> range:
     end = len(history.times) - 1 if alarm.end is None else history.row(alarm.end)
     return range(history.row(alarm.start), end + 1)
 
 
-def _outcome(episode: Episode, history: History, run: Replay, spans: dict[int, range]) -> Json:
+def _outcome(
+    episode: LabelledFault, history: FileHistory, run: Replay, spans: dict[int, range]
+) -> Json:
     """Whether an alarm caught a fault: one that opened for it, and while it lasted."""
     first, last = int(episode.rows[0]), int(episode.rows[-1])
     lead = min(max(len(episode.rows) // 10, LEAST_LEAD), MOST_LEAD)
@@ -101,7 +103,7 @@ def _outcome(episode: Episode, history: History, run: Replay, spans: dict[int, r
     }
 
 
-def _is_recovery(alarm: Alarm, rows: range, first: int, history: History, run: Replay) -> bool:
+def _is_recovery(alarm: Alarm, rows: range, first: int, history: FileHistory, run: Replay) -> bool:
     """Whether the alarm's leading tag was out of its range, unnoticed, and is now coming back."""
     if not alarm.tags or rows.start - first < FEWEST_UNNOTICED:
         return False
@@ -116,7 +118,7 @@ def _is_recovery(alarm: Alarm, rows: range, first: int, history: History, run: R
 
 
 def _describe(
-    alarm: Alarm, span: range, history: History, sound: Mask, faulty: Mask, *, caught: bool
+    alarm: Alarm, span: range, history: FileHistory, sound: Mask, faulty: Mask, *, caught: bool
 ) -> Json:
     """An alarm is false if it opened on a sound row, whatever came while it stayed open."""
     labels = Counter([] if history.labels is None else history.labels[span][faulty[span]])
@@ -139,7 +141,7 @@ def _describe(
     }
 
 
-def _rate(history: History, run: Replay, count: int, among: Mask) -> Json:
+def _rate(history: FileHistory, run: Replay, count: int, among: Mask) -> Json:
     """Time is counted in scored rows, so that a gap or a stop is no time without alarms."""
     among = among & run.scored
     seconds = int(among.sum()) * history.period if history.period else None
@@ -153,7 +155,7 @@ def _rate(history: History, run: Replay, count: int, among: Mask) -> Json:
     }
 
 
-def _held_out_rate(history: History, normal: Mask, settings: Json) -> Json | None:
+def _held_out_rate(history: FileHistory, normal: Mask, settings: Json) -> Json | None:
     """Only the normal stretch is known to be sound: fit on two thirds, and observe the last."""
     late = normal & (np.cumsum(normal) > 2 * normal.sum() / 3)
     try:
@@ -164,7 +166,7 @@ def _held_out_rate(history: History, normal: Mask, settings: Json) -> Json | Non
     return rate if rate["rows"] else None
 
 
-def _naming(episodes: list[Episode], run: Replay) -> Json | None:
+def _naming(episodes: list[LabelledFault], run: Replay) -> Json | None:
     """Of the faulty rows over the limit, once anything was taught: how many got the right name."""
     if not run.taught:
         return None
@@ -185,7 +187,7 @@ def _naming(episodes: list[Episode], run: Replay) -> Json | None:
     }
 
 
-def _baseline(history: History, run: Replay) -> Json:
+def _baseline(history: FileHistory, run: Replay) -> Json:
     baseline = run.baseline
     when = history.when_at
     shown = views.baseline(baseline, None, [], baseline.rows)

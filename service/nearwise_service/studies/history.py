@@ -20,7 +20,7 @@ Rows: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
-class Episode(NamedTuple):
+class LabelledFault(NamedTuple):
     """Consecutive rows that are labelled with one fault."""
 
     label: str
@@ -34,7 +34,7 @@ def runs(mask: Mask) -> list[Rows]:
 
 
 @dataclass(frozen=True)
-class History:
+class FileHistory:
     """Without dates, `times` count from row 1 in steps of `period`, or of 1 if that is unknown."""
 
     tags: tuple[str, ...]
@@ -46,7 +46,7 @@ class History:
     warnings: list[str]
 
     @classmethod
-    def of(cls, table: Table, zone: tzinfo | None, period: float | None) -> "History":
+    def of(cls, table: Table, zone: tzinfo | None, period: float | None) -> "FileHistory":
         labels = np.array(table.labels, dtype=object) if table.labels else None
         if table.times is None:
             times = np.arange(1.0, len(table) + 1) * (period or 1)
@@ -78,11 +78,11 @@ class History:
         sound = np.array([label == usual for label in self.labels])
         return sound, ~sound & self.labels.astype(bool)
 
-    def episodes(self, faulty: Mask) -> list[Episode]:
+    def episodes(self, faulty: Mask) -> list[LabelledFault]:
         if self.labels is None:
             return []
         return [
-            Episode(str(label), np.array(list(rows)))
+            LabelledFault(str(label), np.array(list(rows)))
             for stretch in runs(faulty)
             for label, rows in groupby(stretch.tolist(), self.labels.__getitem__)
         ]

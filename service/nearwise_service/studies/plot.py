@@ -9,7 +9,7 @@ from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 
 from nearwise_service.formats.table import Floats
-from nearwise_service.studies.history import History, Mask, runs
+from nearwise_service.studies.history import FileHistory, Mask, runs
 from nearwise_service.studies.replay import Replay
 
 POINTS = 3000
@@ -27,7 +27,9 @@ MOST_GAPS = 20
 LEAST_SEVERITY = 0.01  # The axis is logarithmic.
 
 
-def write_plot(path: Path, title: str, history: History, run: Replay, episodes: list[Any]) -> None:
+def write_plot(
+    path: Path, title: str, history: FileHistory, run: Replay, episodes: list[Any]
+) -> None:
     """The severity against its limit, above the trends of the tags that alarms name most."""
     shares = dict.fromkeys(run.baseline.tags, 0.0)
     for alarm in run.alarms.values():
@@ -92,14 +94,14 @@ def _extremes(values: Floats) -> list[int]:
     return sorted(rows)
 
 
-def _long_gaps(history: History) -> list[int]:
+def _long_gaps(history: FileHistory) -> list[int]:
     """The rows before gaps that would squeeze the readings into a corner of the plot."""
     steps = np.diff(history.times)
     long = np.flatnonzero(steps > (history.period or 1) * max(10, len(steps) / 20))
     return sorted(long.tolist(), key=steps.__getitem__)[-MOST_GAPS:]
 
 
-def _bands(history: History, mask: Mask, colour: str) -> list[dict[str, Any]]:
+def _bands(history: FileHistory, mask: Mask, colour: str) -> list[dict[str, Any]]:
     return [
         _across(history, rows[0], rows[-1]) | BAND | {"fillcolor": colour}
         for rows in sorted(runs(mask), key=len)[-MOST_BANDS:]
@@ -112,5 +114,5 @@ def _bar(episode: dict[str, Any]) -> dict[str, Any]:
     return STRIP | ends | {"fillcolor": colour, "line_color": colour}
 
 
-def _across(history: History, first: int, last: int) -> dict[str, Any]:
+def _across(history: FileHistory, first: int, last: int) -> dict[str, Any]:
     return {"x0": history.when(first), "x1": history.when(last), "yref": "paper", "y0": 0, "y1": 1}

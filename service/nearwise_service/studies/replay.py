@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearwise.errors import InputError
 from nearwise.monitor import Alarm, Baseline, ProcessMonitor, Verdict
 from nearwise_service.formats.table import Floats
-from nearwise_service.studies.history import Episode, History, Mask, Rows, runs
+from nearwise_service.studies.history import FileHistory, LabelledFault, Mask, Rows, runs
 
 BATCH = 2048
 MOST_TAUGHT = 3  # Episodes of one label. Each makes the monitor learn its names again.
@@ -58,11 +58,11 @@ class Replay:
 
 
 def replay(
-    history: History,
+    history: FileHistory,
     normal: Mask,
     observed: Mask,
     settings: dict[str, Any],
-    episodes: Sequence[Episode] = (),
+    episodes: Sequence[LabelledFault] = (),
     progress: Callable[[float], None] = lambda done: None,
 ) -> Replay:
     """Fit on the `normal` rows, and score the `observed`. No row is named with its own label."""
@@ -72,7 +72,7 @@ def replay(
     )
     state, fault, candidate = np.full((3, count), None)
     run = Replay(baseline, normal, observed, np.full(count, np.nan), state, fault, candidate)
-    by_label: dict[str, list[Episode]] = {}
+    by_label: dict[str, list[LabelledFault]] = {}
     for each in episodes:
         by_label.setdefault(each.label, []).append(each)
     lessons = [own[:MOST_TAUGHT] for own in by_label.values()][:MOST_LABELS]

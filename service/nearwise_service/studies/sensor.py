@@ -17,7 +17,7 @@ from nearwise.monitor import is_off, shortest_gap
 from nearwise.sensor import MOST_TAGS, SensorErrors, SoftSensor
 from nearwise_service.formats.reader import SPARSE
 from nearwise_service.formats.table import Floats
-from nearwise_service.studies.history import History, Mask
+from nearwise_service.studies.history import FileHistory, Mask
 from nearwise_service.studies.plot import LINE, POINTS
 
 WARM_UP = 20  # Lab values that are learned before any is judged.
@@ -32,7 +32,7 @@ class Lab(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def of(cls, source: History, column: str) -> "Lab":
+    def of(cls, source: FileHistory, column: str) -> "Lab":
         values = source.values[:, source.tags.index(column)]
         rows = np.flatnonzero(~np.isnan(values))
         changes = rows[np.diff(values[rows], prepend=np.nan) != 0]
@@ -45,7 +45,7 @@ class Lab(NamedTuple):
         return cls(source.times[changes], values[changes], [held])
 
 
-class Trial(NamedTuple):
+class RowEstimates(NamedTuple):
     """For each row: the estimate, its spread, and the last lab value that had come; or NaN."""
 
     values: Floats
@@ -53,7 +53,7 @@ class Trial(NamedTuple):
     held: Floats
 
 
-def without(history: History, column: str) -> History:
+def without(history: FileHistory, column: str) -> FileHistory:
     kept = [place for place, tag in enumerate(history.tags) if tag != column]
     if not 0 < len(kept) <= MOST_TAGS:
         raise ValueError(
@@ -67,13 +67,13 @@ def without(history: History, column: str) -> History:
 
 
 def backtest(
-    history: History,
+    history: FileHistory,
     lab: Lab,
     delay: float,
     every: int | None,
     running: Mapping[str, Any] | None,
     progress: Callable[[float], None],
-) -> tuple[Trial, dict[str, Any]]:
+) -> tuple[RowEstimates, dict[str, Any]]:
     """Learn one lab value in `every`, each `delay` seconds after its sample, and judge on all."""
     off = np.zeros(len(history.times), bool)
     if running is not None:
@@ -121,11 +121,15 @@ def backtest(
 
 
 def _run(
-    sensor: SoftSensor, history: History, lab: Lab, delay: float, progress: Callable[[float], None]
-) -> tuple[Trial, set[float]]:
+    sensor: SoftSensor,
+    history: FileHistory,
+    lab: Lab,
+    delay: float,
+    progress: Callable[[float], None],
+) -> tuple[RowEstimates, set[float]]:
     """Give the estimates, and the times of the lab values that were set aside as mistyped."""
     count = len(history.times)
-    trial = Trial(*np.full((3, count), np.nan))
+    trial = RowEstimates(*np.full((3, count), np.nan))
     doubted: set[float] = set()
     held = math.nan
     start = 0
@@ -148,7 +152,7 @@ def _run(
     return trial, doubted
 
 
-def write_plot(path: Path, title: str, history: History, lab: Lab, trial: Trial) -> None:
+def write_plot(path: Path, title: str, history: FileHistory, lab: Lab, trial: RowEstimates) -> None:
     """The estimate and its band, with the lab values on it."""
     rows = np.arange(0, len(history.times), math.ceil(len(history.times) / POINTS))
     places = [history.when(row) for row in rows.tolist()]

@@ -84,7 +84,7 @@ async def _first_cursor(
     request: Request,
     after: Annotated[str | None, Query(description="Like Last-Event-ID, which wins.")] = None,
     last_event_id: Annotated[str | None, Header(description="Resume after this event.")] = None,
-) -> events.Cursor:
+) -> events.EventCursor:
     """A dependency, because a refusal must come before the stream starts."""
     locate = partial(events.locate, last_id=last_event_id or after)
     return await runtime_of(request).browse(Monitor, name, locate)
@@ -94,7 +94,7 @@ async def _first_cursor(
 async def stream_events(
     name: Name,
     request: Request,
-    cursor: Annotated[events.Cursor, Depends(_first_cursor)],
+    cursor: Annotated[events.EventCursor, Depends(_first_cursor)],
     verdicts: Annotated[bool, Query(description="False leaves out the verdicts.")] = True,
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events, from now or from an event's id. The stream does not end by itself.

@@ -31,7 +31,7 @@ async def set_baseline(
     A monitor's first baseline also judges the readings that are stored after its last range.
     A later one closes an open alarm, and leaves stored verdicts as they are until a rescore.
     """
-    choice = baselines.Choice([each.span for each in body.ranges], body.id)
+    choice = baselines.BaselineChoice([each.span for each in body.ranges], body.id)
     return respond(await choose(request, name, choice, preview))
 
 
@@ -40,7 +40,7 @@ async def remove_baseline_range(
     name: Name, index: RangeIndex, request: Request, preview: Preview = False
 ) -> Response:
     """Set the baseline again without one of its ranges."""
-    choice = baselines.Choice(without=index)
+    choice = baselines.BaselineChoice(without=index)
     return respond(await choose(request, name, choice, preview))
 
 
@@ -61,7 +61,7 @@ async def list_baselines(name: Name, request: Request) -> Response:
 
 
 async def choose(
-    request: Request, name: str, choice: baselines.Choice, preview: bool
+    request: Request, name: str, choice: baselines.BaselineChoice, preview: bool
 ) -> answers.FittedBaseline:
     """Set or preview the baseline of the monitor `name`."""
     runtime = runtime_of(request)

@@ -111,7 +111,7 @@ async def list_readings(
     return await runtime.browse(Monitor, name, read)
 
 
-@router.get("/drift", **described(answer=answers.Drift))
+@router.get("/drift", **described(answer=answers.DriftReport))
 async def get_drift(
     name: Name,
     request: Request,

@@ -11,7 +11,7 @@ import orjson
 from paho.mqtt.client import MQTTMessage
 
 from nearwise_service.bridges.daemon import Backoff, Misconfigured, describe, log
-from nearwise_service.bridges.mqtt.connection import Broker, Connection, Unsupported
+from nearwise_service.bridges.mqtt.connection import Broker, BrokerConnection, Unsupported
 from nearwise_service.bridges.mqtt.inbox import Inbox
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.sender import Delivery, Sender
@@ -113,7 +113,7 @@ class MqttBridge:
                 time.sleep(IDLE_SECONDS)
 
     def _run_connection(self, stop: threading.Event) -> None:
-        connection = Connection(self._broker, (self._status_topic, OFFLINE))
+        connection = BrokerConnection(self._broker, (self._status_topic, OFFLINE))
         try:
             self._open(connection)
             self._serve(connection, stop)
@@ -128,7 +128,7 @@ class MqttBridge:
         finally:
             connection.close(cleanly=stop.is_set() and not connection.unconfirmed)
 
-    def _open(self, connection: Connection) -> None:
+    def _open(self, connection: BrokerConnection) -> None:
         filters = self._topics.filters
         earlier = self._spool.recall("filters", [])
         connection.open([pattern for pattern in earlier if pattern not in filters])
@@ -143,7 +143,7 @@ class MqttBridge:
         self._spool.note("filters", filters)
         self._spool.commit()
 
-    def _serve(self, connection: Connection, stop: threading.Event) -> None:
+    def _serve(self, connection: BrokerConnection, stop: threading.Event) -> None:
         unacknowledged: deque[tuple[int, int]] = deque()
         opened = before = next_status = time.monotonic()
         if self._delivery:
@@ -174,7 +174,7 @@ class MqttBridge:
             self._counts.report_if_due()
 
     def _receive(
-        self, connection: Connection, busy: bool, last_turn: float
+        self, connection: BrokerConnection, busy: bool, last_turn: float
     ) -> tuple[list[MQTTMessage], bool]:
         """The next messages, and whether they may have waited too long to pass for current."""
         if self._backlog.remains and not self._spool.full:
@@ -191,7 +191,7 @@ class MqttBridge:
             self._inbox.note_gap()
         return messages, self._backlog.remains
 
-    def _deliver(self, connection: Connection) -> None:
+    def _deliver(self, connection: BrokerConnection) -> None:
         if self._delivery and not connection.unconfirmed:
             self._sender.confirm(self._delivery)
             self._delivery = None
@@ -199,7 +199,7 @@ class MqttBridge:
             self._delivery = delivery
             self._announce(connection, delivery)
 
-    def _announce(self, connection: Connection, delivery: Delivery) -> None:
+    def _announce(self, connection: BrokerConnection, delivery: Delivery) -> None:
         def topic(message: Mapping[str, Any], kind: str) -> str:
             return "/".join(filter(None, [self._topics.output, message.get("asset"), kind]))
 
@@ -208,7 +208,7 @@ class MqttBridge:
         for alarm in delivery.alarms:
             connection.publish(topic(alarm, "alarms"), orjson.dumps(alarm), retain=True)
 
-    def _acknowledge(self, connection: Connection, messages: deque[tuple[int, int]]) -> int:
+    def _acknowledge(self, connection: BrokerConnection, messages: deque[tuple[int, int]]) -> int:
         """Acknowledge what is safe, in the order of arrival as MQTT requires, and count it."""
         if not messages:
             return 0
@@ -219,11 +219,11 @@ class MqttBridge:
             connection.acknowledge(messages.popleft()[0])
         return before - len(messages)
 
-    def _publish_status(self, connection: Connection, online: bool) -> None:
+    def _publish_status(self, connection: BrokerConnection, online: bool) -> None:
         status = {"online": online, "pending": self._spool.pending, "counts": +self._counts}
         connection.publish(self._status_topic, orjson.dumps(status), retain=True)
 
-    def _go_offline(self, connection: Connection) -> None:
+    def _go_offline(self, connection: BrokerConnection) -> None:
         self._publish_status(connection, online=False)
         deadline = time.monotonic() + STEADY_SECONDS
         while connection.unconfirmed and time.monotonic() < deadline:

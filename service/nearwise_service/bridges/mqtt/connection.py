@@ -96,7 +96,7 @@ def locate(
     return str(parts.hostname), parts.port or 8883, tls
 
 
-class Connection:
+class BrokerConnection:
     """One network connection, in a session that outlives it. Failures raise `ConnectionError`.
 
     Packet ids mean nothing on another connection, so everything that holds one ends with this.

@@ -14,20 +14,20 @@ from paho.mqtt.client import MQTTMessage
 from nearwise.data.messages import quoted
 from nearwise.data.times import iso
 from nearwise_service.bridges.assembly import BACKLOG_TIMES, FAR_AHEAD, Assembler
-from nearwise_service.bridges.daemon import Counts, log
-from nearwise_service.bridges.mqtt.payloads import Sample
+from nearwise_service.bridges.daemon import Totals, log
+from nearwise_service.bridges.mqtt.payloads import TagValues
 from nearwise_service.bridges.mqtt.times import YEAR_2000
 from nearwise_service.bridges.mqtt.topics import Topics
 from nearwise_service.bridges.paces import Pace
 from nearwise_service.bridges.spool import Spool, note_of
-from nearwise_service.bridges.values import MOST_TAGS, SECOND, Row, now
+from nearwise_service.bridges.values import MOST_TAGS, SECOND, BridgeRow, now
 
 # In messages: far more than a window, but too few for the 65,535 packet ids to come round.
 RECEIPT_LIFE = 60_000
 MOST_ASSETS = 1_000
 
 
-class Source(NamedTuple):
+class Publisher(NamedTuple):
     """A topic, and what a message on it calls its sender."""
 
     topic: str
@@ -38,7 +38,7 @@ class Inbox:
     """Each asset of a fleet has an assembler of its own. A monitor's is that of the asset ""."""
 
     def __init__(
-        self, topics: Topics, new_assembler: Callable[[], Assembler], spool: Spool, counts: Counts
+        self, topics: Topics, new_assembler: Callable[[], Assembler], spool: Spool, counts: Totals
     ) -> None:
         self._topics = topics
         self._new_assembler = new_assembler
@@ -57,7 +57,7 @@ class Inbox:
         self._qos0_tags: set[str] = set(spool.recall("qos0", []))
         self._owners: dict[str, str] = spool.recall("owners", {})
         self._noted_owners = len(self._owners)
-        self._sources = defaultdict[str, dict[str, Source]](dict)  # By asset, and then by tag.
+        self._sources = defaultdict[str, dict[str, Publisher]](dict)  # By asset, and then by tag.
 
     def note_gap(self) -> None:
         """Messages may have waited at the broker since the last was heard."""
@@ -111,7 +111,7 @@ class Inbox:
             assembler.restore(state)
         return assembler
 
-    def _add(self, asset: str, rows: list[Row]) -> None:
+    def _add(self, asset: str, rows: list[BridgeRow]) -> None:
         self._changed.add(asset)
         self._spool.add(row._replace(asset=asset) for row in rows)
 
@@ -186,11 +186,11 @@ class Inbox:
         self,
         asset: str,
         message: MQTTMessage,
-        sample: Sample,
+        sample: TagValues,
         arrival: int,
         serial: int,
         backlog: bool,
-    ) -> list[Row]:
+    ) -> list[BridgeRow]:
         """The rows that a sample completes."""
         assembler = self._assemblers[asset]
         self.assembles |= sample.partial
@@ -202,15 +202,15 @@ class Inbox:
         if self.assembles:
             return assembler.add(sample.values, sample.time, arrival, serial, not message.retain)
         time = assembler.stamp(arrival) if sample.time is None else sample.time
-        return [Row(time, sample.values, serial)]
+        return [BridgeRow(time, sample.values, serial)]
 
     def _note_source(
-        self, message: MQTTMessage, sample: Sample, sources: dict[str, Source]
+        self, message: MQTTMessage, sample: TagValues, sources: dict[str, Publisher]
     ) -> None:
         """Keep track of where each tag comes from, and warn if two sources feed one."""
         if len(sources) > MOST_TAGS:
             sources.clear()
-        source = Source(message.topic, sample.sender)
+        source = Publisher(message.topic, sample.sender)
         is_second_source = next(iter(sources.values()), source) != source
         for tag in sample.values:
             first = sources.setdefault(tag, source)
@@ -224,7 +224,7 @@ class Inbox:
         elif len(self._qos0_tags) < MOST_TAGS:
             self._qos0_tags |= sample.values.keys()
 
-    def _check_time(self, message: MQTTMessage, sample: Sample, arrival: int) -> None:
+    def _check_time(self, message: MQTTMessage, sample: TagValues, arrival: int) -> None:
         if sample.time is None:
             return
         dated = f"A message on {message.topic!r:.200} is dated {iso(sample.time)}"
@@ -240,7 +240,7 @@ class Inbox:
             )
 
 
-def _mixed(tag: str, first: Source, second: Source) -> str:
+def _mixed(tag: str, first: Publisher, second: Publisher) -> str:
     if first.topic != second.topic:
         both = f"The topics {quoted(first.topic, second.topic)}"
         option = "--name-by topic"

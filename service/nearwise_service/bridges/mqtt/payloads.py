@@ -32,7 +32,7 @@ class Series(NamedTuple):
 
 
 @dataclass
-class Sample:
+class TagValues:
     """Tags' values at one time.
 
     Attributes:
@@ -64,7 +64,7 @@ class Payloads:
     name_by: Sequence[str] = ()
     quality: Quality = field(default_factory=Quality)
 
-    def read_rows(self, payload: bytes) -> list[Sample]:
+    def read_rows(self, payload: bytes) -> list[TagValues]:
         """JSON with rows, records, metrics or data sets, or Influx line protocol."""
         text = _text(payload)
         is_json = text.startswith(("{", "["))
@@ -80,7 +80,7 @@ class Payloads:
             samples += Walk(settings).message(item, listed)
         return _checked(samples, "it holds no numbers") if content != [] else []
 
-    def read_tag(self, tag: str, payload: bytes) -> list[Sample]:
+    def read_tag(self, tag: str, payload: bytes) -> list[TagValues]:
         """A bare value, or a JSON object with `value` and perhaps a time and a quality."""
         text = _text(payload)
         content = _json(text) if text.startswith(("{", "[", '"')) else text
@@ -97,7 +97,7 @@ class Payloads:
 
 
 @dataclass(frozen=True)
-class Scope:
+class Inherited:
     """What a value gets from the objects around it.
 
     Attributes:
@@ -107,7 +107,7 @@ class Scope:
         depth: How deep it lies.
     """
 
-    sample: Sample
+    sample: TagValues
     owner: str = ""
     bad: str | None = None
     depth: int = 0
@@ -119,13 +119,13 @@ class Walk:
     def __init__(self, settings: Payloads) -> None:
         self._settings = settings
         self._quality = settings.quality
-        self._samples: list[Sample] = []
+        self._samples: list[TagValues] = []
         self._time_field = (settings.time_field or "").lower()
         self._by_series = "series" in settings.name_by
         self._name_fields = [name for name in settings.name_by if name not in ("topic", "series")]
 
-    def message(self, item: Object, listed: bool) -> list[Sample]:
-        top = Scope(Sample(None))
+    def message(self, item: Object, listed: bool) -> list[TagValues]:
+        top = Inherited(TagValues(None))
         if tag := self._tag_of(item, listed, wrapped=False):
             self._named_record(tag, item, top)
         elif shapes.is_metric(item):
@@ -144,15 +144,15 @@ class Walk:
             self._row(item)
         return self._finished()
 
-    def tag(self, tag: str, item: Object) -> list[Sample]:
-        self._whole_record(tag, item, Scope(Sample(None)))
+    def tag(self, tag: str, item: Object) -> list[TagValues]:
+        self._whole_record(tag, item, Inherited(TagValues(None)))
         return self._finished()
 
     def _mark(self, series: Series) -> None:
         for sample in self._samples:
             sample.series = sample.series or series
 
-    def _finished(self) -> list[Sample]:
+    def _finished(self) -> list[TagValues]:
         samples = [sample for sample in self._samples if sample.values or sample.bad]
         needs_time = self._time_field and not self._settings.ignore_time
         if needs_time and any(sample.time is None for sample in samples):
@@ -163,7 +163,7 @@ class Walk:
         has_owner = all(name in item for name in self._name_fields)
         owner = self._owner(item) if has_owner else ""
         sender = shapes.text_of(item, shapes.SENDER_FIELDS)
-        scope = self._dated(self._take_time(item, TIME_FIELDS), Scope(Sample(None), owner))
+        scope = self._dated(self._take_time(item, TIME_FIELDS), Inherited(TagValues(None), owner))
         self._fields(owner, item, scope, is_row=True)
         own, *listed = self._samples
         if own.values and not has_owner:  # Records inside may each have an owner of their own.
@@ -173,14 +173,14 @@ class Walk:
         if listed and own.time is None:
             own.time = listed[-1].time
 
-    def _named_record(self, tag: str, item: Object, scope: Scope) -> None:
+    def _named_record(self, tag: str, item: Object, scope: Inherited) -> None:
         self._whole_record((scope.owner or self._owner(item)) + tag, item, scope)
 
-    def _whole_record(self, tag: str, item: Object, scope: Scope) -> None:
+    def _whole_record(self, tag: str, item: Object, scope: Inherited) -> None:
         scope = self._record(tag, item, scope)
         self._rest(f"{tag}.", item, scope)
 
-    def _record(self, tag: str, item: Object, scope: Scope) -> Scope:
+    def _record(self, tag: str, item: Object, scope: Inherited) -> Inherited:
         """Take an object's value, with its time and its rating."""
         measurements = {} if self._time_field == "t" else shapes.take_measurements(item)
         scope = self._dated(self._take_time(item, RECORD_TIME_FIELDS), scope)
@@ -195,19 +195,19 @@ class Walk:
         item.update(measurements)
         return scope
 
-    def _rest(self, path: str, item: Object, scope: Scope) -> None:
+    def _rest(self, path: str, item: Object, scope: Inherited) -> None:
         """The numbers beside an object's main content, unless they describe the message."""
         for name, value in item.items():
             if not shapes.is_bookkeeping(name, value):
                 self._value(path + name, value, scope)
 
-    def _metric(self, path: str, item: Object, scope: Scope, owner: str) -> None:
+    def _metric(self, path: str, item: Object, scope: Inherited, owner: str) -> None:
         scope = self._dated(_pop(item, TIME_FIELDS), scope)
         bad = self._quality.take(item.pop("tags", {}), of_one_value=False).get("", scope.bad)
         self._fields(path, item.pop("fields"), replace(scope, bad=bad))
         self._rest(owner, item, scope)
 
-    def _data_set(self, path: str, item: Object, scope: Scope) -> None:
+    def _data_set(self, path: str, item: Object, scope: Inherited) -> None:
         """Its own time keeps its fields in one row, as theirs are those of their last changes."""
         scope = self._dated(self._take_time(item, TIME_FIELDS), scope)
         bad = self._quality.take(item, of_one_value=True).get("")
@@ -222,7 +222,7 @@ class Walk:
             else:
                 self._value(path + name, value, replace(scope, bad=bad))
 
-    def _value(self, name: str, value: Any, scope: Scope) -> None:
+    def _value(self, name: str, value: Any, scope: Inherited) -> None:
         value = _unpacked(value)
         if shapes.is_typed(value):
             value = {"Body": value["Body"]}
@@ -238,7 +238,7 @@ class Walk:
         else:
             self._array(name, value, scope)
 
-    def _fields(self, path: str, item: Object, scope: Scope, is_row: bool = False) -> None:
+    def _fields(self, path: str, item: Object, scope: Inherited, is_row: bool = False) -> None:
         """An object's fields, named by their paths. A rating covers the objects inside.
 
         A row may have its tags under `values`, which is then no part of their names.
@@ -259,7 +259,7 @@ class Walk:
             elif not (one_value and shapes.key_of(name) in RECORD_TIME_FIELDS):
                 self._value(path + name, value, inner)
 
-    def _columns(self, path: str, item: Object, scope: Scope, is_row: bool) -> None:
+    def _columns(self, path: str, item: Object, scope: Inherited, is_row: bool) -> None:
         """Beside an array of times, each array of that length has a value for every time."""
         name = shapes.find(item, (shapes.key_of(self._time_field), *TIME_COLUMNS))
         column = item.get(name) if name else None
@@ -271,7 +271,7 @@ class Walk:
             row = shapes.row_of(columns, place)
             self._fields(path, row, self._dated(time, scope), is_row)
 
-    def _array(self, name: str, array: list[Any], scope: Scope) -> None:
+    def _array(self, name: str, array: list[Any], scope: Inherited) -> None:
         """Elements are told apart by their own names, else by their times, else by their places."""
         others = [
             (place, element)
@@ -292,7 +292,7 @@ class Walk:
             else:
                 self._element(name if is_series else f"{name}[{place}]", element, stamp, scope)
 
-    def _names_itself(self, element: Any, scope: Scope) -> bool:
+    def _names_itself(self, element: Any, scope: Inherited) -> bool:
         """Read an element if it is a record or a metric, which gateways list in an object."""
         if not isinstance(element, dict):
             return False
@@ -305,7 +305,7 @@ class Walk:
             return False
         return True
 
-    def _element(self, name: str, element: Any, stamp: Any, scope: Scope) -> None:
+    def _element(self, name: str, element: Any, stamp: Any, scope: Inherited) -> None:
         if stamp is not None:
             scope = self._dated(stamp, scope)
         if isinstance(element, dict):
@@ -347,16 +347,16 @@ class Walk:
     def _take_time(self, item: Object, fields: Iterable[str]) -> Any:
         return _pop(item, [self._time_field] if self._time_field else fields)
 
-    def _dated(self, time: Any, scope: Scope) -> Scope:
+    def _dated(self, time: Any, scope: Inherited) -> Inherited:
         """Start a sample at a time, or else at that of the objects around."""
         if time is None or self._settings.ignore_time:
-            sample = Sample(scope.sample.time, zoneless=scope.sample.zoneless)
+            sample = TagValues(scope.sample.time, zoneless=scope.sample.zoneless)
         elif not times.is_zoneless(time):
-            sample = Sample(times.moment(time))
+            sample = TagValues(times.moment(time))
         elif self._settings.zone:
-            sample = Sample(times.local_moment(time, self._settings.zone))
+            sample = TagValues(times.local_moment(time, self._settings.zone))
         else:
-            sample = Sample(times.moment(time), zoneless=True)
+            sample = TagValues(times.moment(time), zoneless=True)
         sample.partial = True
         self._samples.append(sample)
         return replace(scope, sample=sample)
@@ -386,7 +386,7 @@ def _unpacked(value: Any) -> Any:
     return value
 
 
-def _checked(samples: list[Sample], if_none: str) -> list[Sample]:
+def _checked(samples: list[TagValues], if_none: str) -> list[TagValues]:
     if not samples:
         raise ValueError(if_none)
     if not all(tag and tag.isprintable() for sample in samples for tag in sample.values):
@@ -394,7 +394,7 @@ def _checked(samples: list[Sample], if_none: str) -> list[Sample]:
     return samples
 
 
-def _add(scope: Scope, tag: str, value: float | None) -> None:
+def _add(scope: Inherited, tag: str, value: float | None) -> None:
     scope.sample.values[tag] = None if scope.bad else value
     if scope.bad:
         scope.sample.bad[tag] = f"its {scope.bad}"

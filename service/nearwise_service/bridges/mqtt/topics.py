@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import combinations, zip_longest
 from typing import TypeVar
 
-from nearwise_service.bridges.mqtt.payloads import Payloads, Sample
+from nearwise_service.bridges.mqtt.payloads import Payloads, TagValues
 
 T = TypeVar("T")
 MOST_OWNERS = 100_000
@@ -54,7 +54,7 @@ class Topics:
             raise ValueError(f"its topic has no level {self.asset_level} to name an asset")
         return levels[place], "/".join(levels[place + 1 :] or levels[:place] or ["value"])
 
-    def read(self, topic: str, payload: bytes, owners: dict[str, str]) -> list[Sample]:
+    def read(self, topic: str, payload: bytes, owners: dict[str, str]) -> list[TagValues]:
         """A message's values. An empty message, which clears a retained one, has none.
 
         `owners` has the series that came first with each tag that is named by its path.
@@ -85,7 +85,7 @@ class Topics:
         return named
 
 
-def _keep_apart(sample: Sample, owners: dict[str, str], place: str) -> None:
+def _keep_apart(sample: TagValues, owners: dict[str, str], place: str) -> None:
     """A tag that another series has already is named by its own series."""
     series = sample.series
     if series is None or series.path == series.name:

@@ -13,7 +13,7 @@ from nearwise_service.bridges.opcua.endpoint import Endpoint
 from nearwise_service.bridges.opcua.nodes import NodeSpec
 from nearwise_service.bridges.opcua.subscription import Subscription
 from nearwise_service.bridges.sender import Sender
-from nearwise_service.bridges.values import SECOND, Row, now
+from nearwise_service.bridges.values import SECOND, BridgeRow, now
 
 POLL_SECONDS = 0.05
 SHUTDOWN_SECONDS = 3
@@ -134,7 +134,7 @@ class OpcuaBridge:
             await asyncio.sleep(left / SECOND)
         values = await subscription.current_values()
         # A slow server's answer belongs to the period in which it came.
-        row = Row(now() // period * period, values)
+        row = BridgeRow(now() // period * period, values)
         if self._spool.full:
             self._counts.warn("dropped", "A row is lost: --max-pending is reached.")
         else:

@@ -16,7 +16,7 @@ MOST_PER_CALL = 500
 UNDECODABLE = ua.DataValue(None, ua.StatusCode(ua.UInt32(StatusCodes.BadDecodingError)))
 
 
-class Reader:
+class NodeReader:
     """`max_age` is how old a value may be, in milliseconds, which spares a gateway's devices."""
 
     def __init__(self, client: Client, max_age: float) -> None:

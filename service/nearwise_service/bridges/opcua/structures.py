@@ -20,7 +20,7 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIdNames, ObjectIds
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
-from nearwise_service.bridges.opcua.reader import Reader
+from nearwise_service.bridges.opcua.reader import NodeReader
 from nearwise_service.bridges.values import is_waveform
 
 ANY_STRUCTURE = ua.NodeId(ua.Int32(ObjectIds.Structure))
@@ -36,7 +36,7 @@ class Undecodable(Exception):
 class Structures:
     """The definitions that one session has needed, and the decoding of values by them."""
 
-    def __init__(self, client: Client, reader: Reader) -> None:
+    def __init__(self, client: Client, reader: NodeReader) -> None:
         self._client = client
         self._reader = reader
         self._definitions: dict[ua.NodeId, ua.StructureDefinition | None] = {}

@@ -14,9 +14,9 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaStructParsingError
 
-from nearwise_service.bridges.daemon import Counts, Misconfigured
+from nearwise_service.bridges.daemon import Misconfigured, Totals
 from nearwise_service.bridges.opcua.nodes import NodeSpec, find_variables, is_excluded
-from nearwise_service.bridges.opcua.reader import Reader
+from nearwise_service.bridges.opcua.reader import NodeReader
 from nearwise_service.bridges.opcua.structures import Structures, Undecodable, leaves
 from nearwise_service.bridges.values import TOO_LONG, Values, measured
 
@@ -61,13 +61,13 @@ class Subscription:
     """Values do not outlive it, since they may have changed unseen."""
 
     def __init__(
-        self, client: Client, period: float, exclude: Sequence[str], counts: Counts
+        self, client: Client, period: float, exclude: Sequence[str], counts: Totals
     ) -> None:
         self._client = client
         self._exclude = exclude
         self._counts = counts
         self._interval = min(1000, 1000 * period / UPDATES_PER_PERIOD)
-        self._reader = Reader(client, max_age=self._interval)
+        self._reader = NodeReader(client, max_age=self._interval)
         self._structures = Structures(client, self._reader)
         self._nodes: dict[str, Node] = {}
         self._variables: dict[ua.NodeId, Variable] = {}

@@ -33,7 +33,7 @@ _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}((\.\d{3})+|([ ']\d{3})+))(,\d+)?")
 _NOT_DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
-class Number(NamedTuple):
+class CellNumber(NamedTuple):
     """A cell's value if decimals follow a point, and if they follow a comma.
 
     The two differ only for text like 1,234. `mark` is the decimal mark that the cell proves.
@@ -45,7 +45,7 @@ class Number(NamedTuple):
     unit: str
 
 
-def parse_number(text: str) -> Number | None:
+def parse_number(text: str) -> CellNumber | None:
     match = _NUMBER.fullmatch(text.translate(_PLAIN_SIGNS)) if len(text) < LONGEST else None
     if not match:
         return None
@@ -63,7 +63,9 @@ def parse_number(text: str) -> Number | None:
     sign = -1 if signs and signs != ["+"] else 1
     values = [sign * value for value in readings.values()]
     mark = next(iter(readings)) if len(readings) == 1 else ""
-    return Number(values[0], values[-1], mark, match["currency"] + (match["unit"] or "").strip())
+    return CellNumber(
+        values[0], values[-1], mark, match["currency"] + (match["unit"] or "").strip()
+    )
 
 
 def written(cells: Column) -> str:

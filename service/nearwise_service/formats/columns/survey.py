@@ -13,7 +13,7 @@ import numpy as np
 from nearwise.data.bounds import LARGEST
 from nearwise_service.formats.columns.numbers import (
     BOOLEANS,
-    Number,
+    CellNumber,
     parse_number,
     plain_numbers,
     written,
@@ -42,7 +42,7 @@ _SWITCHED = {"on", "off", "running", "stopped", "open", "closed", "ok"}
 _PREFIX = re.compile(r"^[nµ\u03bcumckKMGT]i?(?=.)")
 
 
-class Example(NamedTuple):
+class ExampleCell(NamedTuple):
     line: int
     text: str
 
@@ -78,7 +78,7 @@ class Profile:
     levels: set[str] = field(default_factory=set)
     short_dates: set[str] = field(default_factory=set)
     period_ends: set[str] = field(default_factory=set)
-    examples: dict[str, Example] = field(default_factory=dict)
+    examples: dict[str, ExampleCell] = field(default_factory=dict)
 
     @property
     def filled(self) -> int:
@@ -144,7 +144,7 @@ class Profile:
             if not counts:
                 break
             if count := counts.pop(cells[place], 0):
-                self._add_other(Example(lines[place], as_text(cells[place])), count)
+                self._add_other(ExampleCell(lines[place], as_text(cells[place])), count)
 
     def add_levels(self, cells: Column) -> list[int]:
         """Returns the place at which each new level first stands."""
@@ -182,13 +182,13 @@ class Profile:
                 return
             cell = cells[place]
             if isinstance(cell, str) and mark in cell and (number := parse_number(cell.strip())):
-                self._note_mark(number, Example(lines[place], cell.strip()))
+                self._note_mark(number, ExampleCell(lines[place], cell.strip()))
 
-    def _note_mark(self, number: Number, example: Example) -> None:
+    def _note_mark(self, number: CellNumber, example: ExampleCell) -> None:
         if number.mark or number.point != number.comma:
             self.examples.setdefault(number.mark or "either mark", example)
 
-    def _add_other(self, example: Example, count: int) -> None:
+    def _add_other(self, example: ExampleCell, count: int) -> None:
         text = example.text
         if not text:
             return
@@ -218,14 +218,14 @@ class Profile:
             if len(self.words) < FEW:
                 self.words.add(text)
 
-    def _note_period(self, example: Example) -> None:
+    def _note_period(self, example: ExampleCell) -> None:
         """A zone has two offsets at most, so a third shows that they are the ends of periods."""
         if "period" not in self.examples and (period := find_period(example.text)):
             self.period_ends.add(period.end)
             doubtful = period.may_be_offset and len(self.period_ends) < 3
             self.examples.setdefault("period or offset" if doubtful else "period", example)
 
-    def _note_order(self, stamp: Stamp, example: Example) -> None:
+    def _note_order(self, stamp: Stamp, example: ExampleCell) -> None:
         day_first, month_first, abbreviation = stamp
         if moment := day_first or month_first:
             self.has_hours |= bool(moment.hour or moment.minute or moment.second)

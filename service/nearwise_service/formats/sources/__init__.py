@@ -30,7 +30,7 @@ _OBJECT = re.compile(r'(\[\s*)?\{\s*["}\']')
 _MARKUP = re.compile(r"<(\?xml|!doctype|html|table)", re.IGNORECASE)
 
 
-class Source(Protocol):
+class FileSource(Protocol):
     """A file that can be read in chunks, as often as needed."""
 
     @property
@@ -42,7 +42,7 @@ class Source(Protocol):
 
 def open_source(
     stream: IO[bytes], options: ReadOptions, limits: FileLimits, notes: Notes, stack: ExitStack
-) -> Source:
+) -> FileSource:
     if _head(stream).startswith(b"\x1f\x8b"):
         stream = _gunzip(stream, limits, stack)
     head = _head(stream)

@@ -9,7 +9,7 @@ from nearwise.data.features import NamedMatrix
 from nearwise.monitor import is_off
 from nearwise_service.monitors.records import READINGS, Floats, severities_and_values
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.stretches import Stretch
+from nearwise_service.monitors.stretches import ReadingSeries
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.resource import Command
 from nearwise_service.schemas.monitors.answers import Verdict
@@ -41,7 +41,7 @@ def add(
         reach = key_of(model.reach)
         before = Span(int(keys[0]) - reach, int(keys[0]) - 1)
         past = looked_back(history, before, columns, sensors.recent.get(name))
-        new = Stretch(keys, rows[:, list(columns.values())])
+        new = ReadingSeries(keys, rows[:, list(columns.values())])
         whole = _joined([past, new], MOST_LOOKED_BACK + len(newest))
         table = NamedMatrix(tuple(columns), whole.values)
         found = model.estimate_many(table, whole.times, len(whole.keys) - len(newest))
@@ -70,23 +70,23 @@ def amend(monitor: Monitor, transaction: Transaction, span: Span, deleted: bool 
 
 
 def looked_back(
-    history: History, span: Span, columns: Mapping[str, int], known: Stretch | None
-) -> Stretch:
+    history: History, span: Span, columns: Mapping[str, int], known: ReadingSeries | None
+) -> ReadingSeries:
     """Some columns of a span's readings. Those that are `known` are not read again."""
     places = list(columns.values())
     if known is None or known.values.shape[1] != len(places):
-        known = Stretch(np.empty(0, np.int64), np.empty((0, len(places))))
+        known = ReadingSeries(np.empty(0, np.int64), np.empty((0, len(places))))
     kept = slice(*known.keys.searchsorted([span.start, span.end + 1]))
-    parts = [Stretch(known.keys[kept], known.values[kept])]
+    parts = [ReadingSeries(known.keys[kept], known.values[kept])]
     start = parts[0].span.end + 1 if len(parts[0].keys) else span.start
     records = islice(history.scan(READINGS, start, span.end, reverse=True), MOST_LOOKED_BACK)
     while some := list(islice(records, DECODED_AT_ONCE))[::-1]:
         values = severities_and_values(some, max(places) + 1)[1][:, places]
-        parts.insert(1, Stretch(np.array([record.key for record in some]), values))
+        parts.insert(1, ReadingSeries(np.array([record.key for record in some]), values))
     return _joined(parts, MOST_LOOKED_BACK)
 
 
-def _joined(parts: Sequence[Stretch], most: int) -> Stretch:
+def _joined(parts: Sequence[ReadingSeries], most: int) -> ReadingSeries:
     """The newest rows of consecutive stretches."""
     keys, values = zip(*parts, strict=True)
-    return Stretch(np.concatenate(keys)[-most:], np.concatenate(values)[-most:].copy())
+    return ReadingSeries(np.concatenate(keys)[-most:], np.concatenate(values)[-most:].copy())

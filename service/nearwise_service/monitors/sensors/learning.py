@@ -25,7 +25,7 @@ from nearwise_service.monitors.records import READINGS, Reading, json_of
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.sensors.estimates import looked_back, runs
 from nearwise_service.monitors.sensors.samples import MEMORY, stream
-from nearwise_service.monitors.sensors.state import Learned
+from nearwise_service.monitors.sensors.state import SensorDump
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.registry import Runtime
 from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of, seconds
@@ -36,10 +36,10 @@ RETRY_SECONDS = 0.5
 PERIOD_READINGS = 256
 
 
-class Step(NamedTuple):
+class LearningStep(NamedTuple):
     """What a sensor has learned, if anything, and when it is due again."""
 
-    learned: Learned | None
+    learned: SensorDump | None
     due: int | None
 
 
@@ -58,7 +58,7 @@ async def run(runtime: Runtime, name: str) -> None:
 
 
 def _commit(
-    monitor: Monitor, transaction: Transaction, trial: Monitor, name: str, step: Step
+    monitor: Monitor, transaction: Transaction, trial: Monitor, name: str, step: LearningStep
 ) -> bool:
     """Store a step, unless another has come first. Changes made meanwhile leave the sensor due."""
     old = trial.sensors.named[name]
@@ -85,7 +85,7 @@ def _commit(
     return True
 
 
-def _next_step(trial: Monitor, name: str, history: History) -> Step:
+def _next_step(trial: Monitor, name: str, history: History) -> LearningStep:
     sensor = trial.sensors.named[name]
     old = trial.sensors.learned.get(name)
     newest = ALWAYS.start if trial.ledger.newest is None else trial.ledger.newest
@@ -114,10 +114,10 @@ def _next_step(trial: Monitor, name: str, history: History) -> Step:
     else:
         due = ALWAYS.start
     if not lessons and sound == known.keys():
-        return Step(None, due)
-    learned = Learned(*model.to_state())
+        return LearningStep(None, due)
+    learned = SensorDump(*model.to_state())
     vars(learned)["model"] = model  # This spares the queue making it again.
-    return Step(learned, due)
+    return LearningStep(learned, due)
 
 
 def _learn(

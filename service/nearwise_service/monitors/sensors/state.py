@@ -11,7 +11,7 @@ import numpy as np
 from nearwise.sensor import MOST_TAGS, Influence, SoftSensor
 from nearwise.snapshot import Arrays
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors.stretches import Stretch
+from nearwise_service.monitors.stretches import ReadingSeries
 from nearwise_service.runtime.resource import Command
 from nearwise_service.schemas.monitors.answers import Estimate, Verdict
 from nearwise_service.schemas.monitors.times import ALWAYS, Span
@@ -57,7 +57,7 @@ class Sensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class SensorDump:
     """The state of a `SoftSensor`. It never changes, so copies of a monitor share it."""
 
     header: dict[str, Any]
@@ -72,7 +72,7 @@ class Learned:
     def influences(self) -> list[Influence]:
         return self.model.influences()
 
-    def command(self, name: str, old: "Learned | None") -> Command:
+    def command(self, name: str, old: "SensorDump | None") -> Command:
         """The samples' windows are large, so those that the `old` state has are only pointed to."""
         known = () if old is None else old.arrays["windows"]
         places = {each.tobytes(): place for place, each in enumerate(known)}
@@ -82,7 +82,7 @@ class Learned:
         return Command("sensor_learned", {"name": name, "header": self.header}, arrays)
 
     @classmethod
-    def of(cls, command: Command, old: "Learned | None") -> "Learned":
+    def of(cls, command: Command, old: "SensorDump | None") -> "SensorDump":
         arrays = dict(command.arrays)
         sources = arrays.pop("sources")
         windows = np.empty((len(sources), *arrays["windows"].shape[1:]))
@@ -103,8 +103,8 @@ class Sensors:
     COMMANDS = ("sensor", "sensor_learned", "sensor_deleted", "sensor_readings")
 
     named: dict[str, Sensor] = field(default_factory=dict)
-    learned: dict[str, Learned] = field(default_factory=dict)
-    recent: dict[str, Stretch] = field(default_factory=dict)
+    learned: dict[str, SensorDump] = field(default_factory=dict)
+    recent: dict[str, ReadingSeries] = field(default_factory=dict)
 
     def find(self, name: str) -> Sensor:
         if name not in self.named:
@@ -135,7 +135,9 @@ class Sensors:
             case "sensor":
                 self.named[fields["name"]] = Sensor(**fields["sensor"])
             case "sensor_learned":
-                self.learned[fields["name"]] = Learned.of(command, self.learned.get(fields["name"]))
+                self.learned[fields["name"]] = SensorDump.of(
+                    command, self.learned.get(fields["name"])
+                )
             case "sensor_deleted":
                 for part in vars(self).values():
                     part.pop(fields["name"], None)
@@ -156,13 +158,13 @@ class Sensors:
         self = cls({name: Sensor(**fields) for name, fields in saved["named"].items()})
         for name, (header, keys) in saved["learned"].items():
             own = {key: arrays[f"sensor:{name}:{key}"] for key in keys}
-            self.learned[name] = Learned(header, own)
+            self.learned[name] = SensorDump(header, own)
         return self
 
     def _amend(self, span: Span, deleted: bool) -> None:
         for name, (keys, values) in self.recent.items():
             count = keys.searchsorted(span.start)
-            self.recent[name] = Stretch(keys[:count], values[:count])
+            self.recent[name] = ReadingSeries(keys[:count], values[:count])
         for name, sensor in self.named.items():
             if span.start <= sensor.latest:
                 amended = [*sensor.amended, list(span)]

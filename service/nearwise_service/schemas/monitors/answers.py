@@ -368,7 +368,7 @@ class ReadingPage(TypedDict):
     thinned: bool
 
 
-class Drift(TypedDict):
+class DriftReport(TypedDict):
     """How far each tag stands from the baseline, in its own units, given the inputs."""
 
     offsets: Annotated[dict[str, float], about("Now. These are what accepting would add.")]
@@ -393,7 +393,7 @@ class SimilarEpisodes(TypedDict):
     episodes: list[SimilarEpisode]
 
 
-class Match(StoredRange):
+class Stretch(StoredRange):
     """A stretch of readings like the one asked about."""
 
     monitor: str
@@ -402,7 +402,7 @@ class Match(StoredRange):
 
 
 class Matches(TypedDict):
-    matches: list[Match]
+    matches: list[Stretch]
     weights: Annotated[dict[str, float], about("By tag, its share in the distances.")]
 
 

@@ -10,12 +10,12 @@ from nearwise.snapshot import unpack
 from nearwise_service.models.resource import Model, default_config, load_learner
 from nearwise_service.runtime.resource import Command
 from nearwise_service.settings import Limits
-from nearwise_service.store.migrations.stored import Stored
+from nearwise_service.store.migrations.stored import OldResource
 
 OLD_DEFAULTS = {**FIRST_BEHAVIOUR, "memory": 8192}
 
 
-def upgrade(old: Stored) -> Model:
+def upgrade(old: OldResource) -> Model:
     if old.snapshot is None:
         # The first format's settings lack those that came later, and stand for its behaviour.
         model = Model.create({**FIRST_BEHAVIOUR, **next(old.commands).fields})

@@ -31,11 +31,11 @@ from nearwise_service.monitors.records import (
     sealed,
 )
 from nearwise_service.monitors.resource import Monitor
-from nearwise_service.monitors.stretches import Stretch, as_fields
+from nearwise_service.monitors.stretches import ReadingSeries, as_fields
 from nearwise_service.schemas.monitors.answers import Alarm, Verdict
 from nearwise_service.schemas.monitors.times import Span, joined, key_of_iso
 from nearwise_service.store import History, PendingHistory, Record
-from nearwise_service.store.migrations.stored import Stored
+from nearwise_service.store.migrations.stored import OldResource
 
 COUNT = struct.Struct("<I")
 ALIASES = "aliases"  # Mended the ids of alarms in stored verdicts.
@@ -43,7 +43,7 @@ ALIASES = "aliases"  # Mended the ids of alarms in stored verdicts.
 Json = dict[str, Any]
 
 
-def upgrade(old: Stored, monitor: Monitor) -> None:
+def upgrade(old: OldResource, monitor: Monitor) -> None:
     history = old.history
     old.rewrite(READINGS, _readings)
     old.rewrite(EVENTS, partial(_events, history.stored))
@@ -138,5 +138,5 @@ def _baseline_rows(history: History, monitor: Monitor) -> Record:
         ranges = edges.searchsorted(places, "right") - 1
         keys = np.array([span.start for span in spans])[ranges] + places - edges[ranges]
     breaks = header["normal"]["breaks"]
-    stretches = list(map(Stretch, np.split(keys, breaks), np.split(values, breaks)))
+    stretches = list(map(ReadingSeries, np.split(keys, breaks), np.split(values, breaks)))
     return sealed(brief["id"], pack(*as_fields(stretches, monitor.tags)))

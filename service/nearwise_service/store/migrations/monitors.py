@@ -19,7 +19,7 @@ from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.runtime.resource import Command
 from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store.migrations import monitor_history
-from nearwise_service.store.migrations.stored import Stored
+from nearwise_service.store.migrations.stored import OldResource
 
 OLD_DEFAULT_DAYS = 90  # A stored 90 cannot be told from it, so it is taken for "keep".
 UNCHANGED = ("seen", "events", "newest", "state", "last_alarm", "announced", "shelved", "stale")
@@ -43,7 +43,7 @@ class Replayed:
     refitted: bool = False
 
 
-def upgrade(old: Stored) -> Monitor:
+def upgrade(old: OldResource) -> Monitor:
     if old.snapshot is None:
         replayed = Replayed(Monitor.create(next(old.commands).fields))
     else:

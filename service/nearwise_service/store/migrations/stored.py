@@ -28,7 +28,7 @@ RELEASED_ENTRY_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Stored:
+class OldResource:
     """What an older version kept of a resource.
 
     Attributes:
@@ -55,7 +55,7 @@ class Stored:
                     changes.write(connection, time.time())
 
 
-Upgrade = Callable[[Stored], Resource]
+Upgrade = Callable[[OldResource], Resource]
 
 
 def rebuild(store: Store, address: Address, upgrade: Upgrade) -> None:
@@ -68,7 +68,7 @@ def rebuild(store: Store, address: Address, upgrade: Upgrade) -> None:
         try:
             with reading(f"What follows snapshot {seq}" if seq else "The log"):
                 snapshot = store.snapshot(head, seq) if seq else None
-                resource = upgrade(Stored(snapshot, _commands(store, head, seq), history))
+                resource = upgrade(OldResource(snapshot, _commands(store, head, seq), history))
         except Damaged as fault:
             faults.append(fault)
         else:
