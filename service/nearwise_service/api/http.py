@@ -96,7 +96,8 @@ async def _read(request: Request, limit: int, remedy: str, hold: Callable[[int],
 
     held = admit(int(header(request, b"content-length") or 0), 0)
     timed = held > UPLOAD_BYTES or header(request, b"transfer-encoding")
-    body, more = io.BytesIO(), True
+    body = io.BytesIO()
+    more = True
     while more:
         message = await (_receive_in_time(request) if timed else request.receive())
         if message["type"] == "http.disconnect":

@@ -72,7 +72,8 @@ def described(
     extra: dict[str, Any] = {"parameters": [*parameters]}
     bodies = dict(content or {})
     if public:
-        codes, extra["security"] = {503}, []
+        codes = {503}
+        extra["security"] = []
     if read_only:
         extra[READ_ONLY] = True
     if write:

@@ -96,12 +96,12 @@ class Sender:
         # The first request has no rows, so that a wrong key or name shows at once.
         rows = self._rows = self.spool.oldest(self._size) if self._checked else []
         request = self._request = Future()
-        reached = self.spool.recall("reached")
         readings = [orjson.loads(row.body) for row in rows]
         assets = {reading.get("asset", "") for reading in readings}
         notes = [note_of(name, asset) for asset in assets for name in NOTES.values()]
         open_alarms = list(filter(None, map(self.spool.recall, notes)))
-        since = min([row.time for row in rows] + [reached] * (reached is not None), default=0)
+        first = min((row.time for row in rows), default=0)
+        since = min(first, self.spool.recall("reached", first))
 
         def send() -> None:
             try:
@@ -182,7 +182,7 @@ class Sender:
             return False
         self._alarms[note] = state
         word = "open" if state.is_open else "closed"
-        whose = f" of {alarm.get('asset')!r}" * ("asset" in alarm)
+        whose = f" of {alarm.get('asset')!r}" if "asset" in alarm else ""
         log.info("Alarm %d%s is %s (fault: %s).", state.id, whose, word, state.fault)
         return True
 

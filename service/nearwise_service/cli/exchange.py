@@ -94,7 +94,8 @@ def _write_rows(model: "client.Model", file: Path) -> int:
     from nearwise_service.formats.export import csv_lines, json_lines
 
     state: Any = model.state()
-    target, count = state["config"].get("target", "label"), 0
+    target = state["config"].get("target", "label")
+    count = 0
     with output.progress("Writing rows", state["stored"]) as done:
 
         def rows() -> Iterator[Any]:

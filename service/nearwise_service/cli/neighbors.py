@@ -78,7 +78,8 @@ def _where(conditions: list[str] | None) -> dict[str, Any] | None:
             in_json += _json(text).items()
         elif match := _CONDITION.fullmatch(text):
             name, sign, value = match.groups()
-            operator, spellings = COMPARISONS[sign], [value]
+            operator = COMPARISONS[sign]
+            spellings = [value]
             with suppress(ValueError):
                 spellings.append(json.loads(value, parse_constant=str))
             condition = where.setdefault(name, {})

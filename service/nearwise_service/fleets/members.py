@@ -181,7 +181,7 @@ async def send(
     if errors:
         # A sender tries again after an error that may pass, so one of those is the one to give.
         first = max(errors, key=lambda each: isinstance(errors[each], Busy | Unavailable))
-        others = f" Those of the other {len(done):,} are stored." * bool(done and not preview)
+        others = f" Those of the other {len(done):,} are stored." if done and not preview else ""
         raise type(errors[first])(
             f"The readings of {quoted(*map(assets.get, errors))} were not taken.{others} "
             f"For {assets[first]!r}: {errors[first]}"

@@ -27,7 +27,8 @@ from nearwise_service.formats.sources.decoding import text_lines
 from nearwise_service.formats.table import Table, TooLargeError, chunk_rows
 
 _NUMBER_LABEL = "label (number)"
-_CSV_START, _JSON_START = codecs.BOM_UTF8 + b"id,label", b'{"id": "'
+_CSV_START = codecs.BOM_UTF8 + b"id,label"
+_JSON_START = b'{"id": "'
 # A sign starts a formula unless a mere number, or nothing, follows it.
 _FORMULA = re.compile(
     r"\s*+(?:[=@\uff1d\uff0b\uff0d\uff20]|[+-](?![\d., ]*+(?:[eE][+-]?\d+)?%?\Z))"
@@ -85,7 +86,9 @@ class Export:
     """A file of which every line has the form of an export. Any other raises a ValueError."""
 
     def __init__(self, stream: IO[bytes], options: ReadOptions, limits: FileLimits) -> None:
-        self._stream, self._numbers, self.lines = stream, options.target == "number", 0
+        self._stream = stream
+        self._numbers = options.target == "number"
+        self.lines = 0
         kinds: dict[str, set[type]] = {}
         for _, id, label, features, _ in self._rows():
             for name, value in features.items():
@@ -129,7 +132,8 @@ class Export:
             return None
 
     def tables(self) -> Iterator[Table]:
-        rows, numbers = self._rows(), tuple(self.layout.numbers)
+        rows = self._rows()
+        numbers = tuple(self.layout.numbers)
         while part := list(islice(rows, chunk_rows(len(self.columns)))):
             lines, ids, labels, features, meta = map(list, zip(*part, strict=True))
             values = np.array([list(map(row.get, numbers)) for row in features], float)

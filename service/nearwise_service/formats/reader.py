@@ -149,7 +149,7 @@ class Reader:
             if len(table):
                 yield table
         if not rows:
-            shorter = " at a multiple of the period" * bool(self._period)
+            shorter = " at a multiple of the period" if self._period else ""
             raise FormatError(f"No row of the file has a time{shorter}.")
 
     def _note_sparse_tags(self, table: Table) -> None:
@@ -241,12 +241,14 @@ def _running_numbers(table: Table) -> list[Finding]:
     falls = (steps < 0).sum(0)
     counts = (steps == 1).mean(0) > 0.95
     found = list(compress(table.names, counts | (rises > np.maximum(1, 50 * falls))))
+    if not found:
+        return []
     message = (
         f"These columns rise with the rows, as a clock or a counter does: {quoted(*found)}. "
         "They tell when a row came, not what it is like, and can mislead the result. "
         f"To leave them out, set `ignore={','.join(found[:8])}`."
     )
-    return [Finding("running_number", message, [{"ignore": found}, {"meta": found}])] * bool(found)
+    return [Finding("running_number", message, [{"ignore": found}, {"meta": found}])]
 
 
 @contextmanager

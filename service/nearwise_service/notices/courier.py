@@ -116,7 +116,8 @@ class Courier:
                 found, after = news(name, summary, history, before, outbox.delivery.since, now)
             except Damaged as error:
                 logger.error("The notices of the monitor %r cannot be read. %s", name, error)
-                found, after = [], replace(before, notices=summary["notices"])
+                found = []
+                after = replace(before, notices=summary["notices"])
             items += found
             changes.pop(str(incarnation), None)
             if after != before:

@@ -42,7 +42,8 @@ def _numbered(count: int) -> tuple[str, ...]:
 def gather(points: Sequence[Point], limits: Limits) -> NamedMatrix:
     """Put checked points, whose features may differ, in one matrix."""
     if len(points) == 1:
-        names, point = _names(points[0]), points[0]
+        names = _names(points[0])
+        point = points[0]
         check_shape(1, len(names), limits)
         cells = point.values() if isinstance(point, dict) else point
         return NamedMatrix(names, np.fromiter(cells, float, len(names))[None])

@@ -52,7 +52,8 @@ class FileHistory:
             times = np.arange(1.0, len(table) + 1) * (period or 1)
             return cls(table.names, table.values, times, labels, None, period, table.warnings)
         times, rows, places = np.unique(table.times, return_index=True, return_inverse=True)
-        values, warnings = table.values[rows], list(table.warnings)
+        values = table.values[rows]
+        warnings = list(table.warnings)
         if len(repeats := np.setdiff1d(np.arange(len(table)), rows)):
             warnings.append(
                 f"Rows that repeat an earlier row's time: {len(repeats):,}. "

@@ -57,7 +57,8 @@ def is_excluded(name: str, exclude: Sequence[str]) -> bool:
 
 
 def _parse(text: str) -> NodeSpec:
-    tag, node_id = "", text
+    tag = ""
+    node_id = text
     if not NODE_ID.fullmatch(text):
         tag, _, node_id = text.partition("=")
     node_id = node_id.strip()
@@ -132,7 +133,8 @@ async def _children(node: Node) -> list[ua.ReferenceDescription]:
 async def _holds_a_number(node: Node) -> bool:
     """Asked of its type, since its value may be bad just now."""
     try:
-        kind, rank = await node.read_data_type_as_variant_type(), await node.read_value_rank()
+        kind = await node.read_data_type_as_variant_type()
+        rank = await node.read_value_rank()
     except UaError:
         return False
     is_number = ua.VariantType.Boolean.value <= kind.value <= ua.VariantType.Double.value

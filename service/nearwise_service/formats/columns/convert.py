@@ -173,7 +173,8 @@ class Converter:
 
     def _meta_cells(self, chunk: Chunk, name: str) -> list[Any]:
         """A column of plain numbers stays one, so that a filter can compare them."""
-        texts, found = texts_of(chunk, name), self._profiles[name]
+        texts = texts_of(chunk, name)
+        found = self._profiles[name]
         if found.numbers < found.filled or found.marks == {","}:
             return texts
         return [orjson.loads(text) if _PLAIN.fullmatch(text) else text for text in texts]

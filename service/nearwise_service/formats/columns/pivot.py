@@ -170,7 +170,8 @@ class LongForm:
 
     def _row(self, time: float, records: list[tuple[Any, ...]]) -> _Row:
         """As in a monitor, a tag's first value for a time stands."""
-        values, label = [nan] * len(self._places), None
+        values = [nan] * len(self._places)
+        label = None
         for _, tag, value, its_label, line in records:
             label = its_label if label is None else label
             if value is None or (place := self._places.get(tag)) is None:

@@ -104,11 +104,10 @@ class RoleFinder:
                     raise FormatError(_differing_units(name, found))
                 self._notes.say(_differing_units(name, found))
         if not (numeric or layout.categories):
+            remedy = " If they hold categories, set `categorical=auto`." if self._for_model else ""
             raise FormatError(
                 f"No column of numbers is left among {quoted(*self._profiles)}. "
-                "If the cells are cut wrongly, set `separator=X`."
-                + " If they hold categories, set `categorical=auto`."
-                * self._for_model
+                f"If the cells are cut wrongly, set `separator=X`.{remedy}"
             )
         self._read_as_numbers(numeric, separator)
         self._place_rest([name for name in free if name not in numeric and free[name].filled])
@@ -145,7 +144,8 @@ class RoleFinder:
             return name
         found = self._profiles[name]
         share = self._sample.distinct_share(name)
-        if share > 0.5 if found.texts or not found.is_numeric else found.whole and share > 0.9:
+        is_text = found.texts or not found.is_numeric
+        if (is_text and share > 0.5) or (found.whole and share > 0.9):
             return name
         self._notes.say(
             f"{quoted(name)} repeats or has decimals, so it is not taken for the rows' ids. "
@@ -203,14 +203,7 @@ class RoleFinder:
             tags = [name for name in others if free[name].texts][:1]
         values = self._values(numeric, [*tags, *telling])
         if telling and (tags or not self._for_model):
-            raise FormatError(
-                f"The file holds several series, which {quoted(*telling)} tells apart. To give "
-                f"each a tag, set `tag={','.join(telling + tags)}` and "
-                f"`value={','.join(values[:20]) or 'NAME'}`. If the lines are all one series, set "
-                f"`ignore={','.join(telling)}`; a second value for one time is then left out."
-                + f" If each is a like unit, send the file to a fleet, with `asset={telling[0]}`."
-                * (not self._for_model and len(telling) == 1)
-            )
+            raise FormatError(self._several_series(telling, tags, values))
         is_asked = options.tag or options.value
         if not (tags and values and self._layout.time) or set(values) & set(tags):
             if is_asked:
@@ -232,6 +225,18 @@ class RoleFinder:
         )
         self._take_quality(values)
         return values
+
+    def _several_series(self, telling: list[str], tags: list[str], values: list[str]) -> str:
+        message = (
+            f"The file holds several series, which {quoted(*telling)} tells apart. To give "
+            f"each a tag, set `tag={','.join(telling + tags)}` and "
+            f"`value={','.join(values[:20]) or 'NAME'}`. If the lines are all one series, set "
+            f"`ignore={','.join(telling)}`; a second value for one time is then left out."
+        )
+        if self._for_model or len(telling) > 1:
+            return message
+        fleet = f"If each is a like unit, send the file to a fleet, with `asset={telling[0]}`."
+        return f"{message} {fleet}"
 
     def _values(self, numeric: list[str], tags: list[str]) -> list[str]:
         if self._options.value:
@@ -296,7 +301,8 @@ class RoleFinder:
                 )
 
     def _take_quality(self, values: list[str]) -> None:
-        layout, free = self._layout, self._free
+        layout = self._layout
+        free = self._free
         pairs = quality.of_columns(free, timed=bool(layout.time_columns))
         layout.quality = {rating: [value] for rating, value in pairs.items()}
         values = [name for name in values if name not in pairs]
@@ -435,7 +441,8 @@ class RoleFinder:
 
     def _place_rest(self, rest: list[str]) -> None:
         """A model keeps the other columns as meta, and a monitor leaves them out."""
-        layout, notes = self._layout, self._notes
+        layout = self._layout
+        notes = self._notes
         for name in rest:
             if self._free[name].is_numeric and not layout.tag:
                 notes.say(
@@ -443,7 +450,8 @@ class RoleFinder:
                     + names.if_measured(name)
                 )
         if self._for_model and not layout.tag:
-            layout.meta = [*layout.time_columns * (not layout.time), *rest, *self._given["meta"]]
+            unread_times = [] if layout.time else layout.time_columns
+            layout.meta = [*unread_times, *rest, *self._given["meta"]]
             if kept := [*layout.time_columns, *rest]:
                 notes.say(
                     "Columns kept as meta, since they hold times or text, not numbers: "

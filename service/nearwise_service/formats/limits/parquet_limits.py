@@ -28,7 +28,8 @@ def page_sizes(stream: IO[bytes], metadata: Any) -> Iterator[int]:
             stream.seek(start)
             while stream.tell() < start + column.total_compressed_size:
                 header = _struct(stream)
-                size, entries = header[UNPACKED], header.get(DICTIONARY, {}).get(ENTRIES, 0)
+                size = header[UNPACKED]
+                entries = header.get(DICTIONARY, {}).get(ENTRIES, 0)
                 if not (0 <= header[PACKED] <= length and 0 <= entries <= 8 * size):
                     raise ValueError("a page's sizes do not agree")
                 stream.seek(header[PACKED], 1)

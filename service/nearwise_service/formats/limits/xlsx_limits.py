@@ -42,7 +42,8 @@ class _ElementCounter:
 
     def take(self, xml: IO[bytes]) -> None:
         parser = expat.ParserCreate()
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
         parser.ParseFile(xml)
 
     def _start(self, name: str, attributes: object) -> None:

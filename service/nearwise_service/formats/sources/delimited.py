@@ -67,7 +67,8 @@ def _given(separator: str | None) -> str | None:
 def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    line, size = 1, 0
+    line = 1
+    size = 0
 
     def measured() -> Iterator[str]:
         """Quotes let a row run over any number of lines."""
@@ -86,7 +87,8 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
             if reader.line_num > line and _swallows_rows(row, separator):
                 raise csv.Error
             yield line, row
-            line, size = reader.line_num + 1, 0
+            line = reader.line_num + 1
+            size = 0
     except csv.Error:
         raise FormatError(
             f"Line {line} opens a quote that does not close, or has a cell that is too long. "

@@ -118,14 +118,15 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
     second = None
     for line in [*units[:1], *above[-1:]]:
         if joined := _joined(headings, line.cells, line.number > header.number, data):
-            headings, second = joined, line
+            headings = joined
+            second = line
             notes.say(f"The column names are joined with line {line.number}: {quoted(*joined)}.")
             break
     for skipped, where in ((above, "above"), (units, "below")):
         for line in (line for line in skipped if line is not second):
             notes.keep_remark(line.cells)
             text = quoted(" ".join(filter(None, line.cells)))
-            remedy = " If it is data, set `skip=false`." * (skipped is units)
+            remedy = " If it is data, set `skip=false`." if skipped is units else ""
             notes.count(
                 where, f"Line {line.number}, {where} the column names, is skipped: {text}.{remedy}"
             )
@@ -163,7 +164,8 @@ def _steady_columns(lines: list[Line]) -> set[int]:
 
 def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> None:
     """A line of names, among the first rows or after a blank line, may be the true header."""
-    steady, full = _steady_columns(data), 0
+    steady = _steady_columns(data)
+    full = 0
     last = max((line.number for line in data if line.is_data(steady)), default=0)
     for before, line in pairwise(data):
         full += before.is_data(steady)

@@ -45,7 +45,8 @@ class JsonLines:
             self._limits.check(columns=len(names))
             if len(rows) >= chunk_rows(len(names)):
                 yield _chunk(rows, names)
-                rows, names = {}, {}
+                rows = {}
+                names = {}
         if list(rows) == [1] and any(name.endswith(".1") for name in names):
             notes.say("The file is read as one row. JSON Lines has an object for each row.")
         if rows:

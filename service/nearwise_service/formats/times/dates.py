@@ -204,7 +204,8 @@ def _parse_day(text: str) -> Stamp | None:
 
 def _parse_named_month(text: str) -> datetime | None:
     """dateutil fills in what the text lacks, so the text must hold a day, a month and a year."""
-    numbers, words = re.findall(r"\d+", text), re.findall(r"[^\W\d_]+", text)
+    numbers = re.findall(r"\d+", text)
+    words = re.findall(r"[^\W\d_]+", text)
     if len(numbers) != 2 or not any(map(_MONTHS.month, words)):
         return None
     try:
