@@ -89,3 +89,13 @@ def break_streams(monkeypatch):
         monkeypatch.setattr(httpx.Response, "iter_bytes", broken)
 
     return set_up
+
+
+def test_a_search_finds_a_labelled_repeat(monitor):
+    frame = history()
+    frame.iloc[300:320, 0] += 30
+    monitor.observe_many(frame)
+    monitor.label((TIMES[300], TIMES[319]), "leak")
+    found = monitor.search((TIMES[995], TIMES[1024]), k=1, tags=["a"])
+    assert [match["label"] for match in found["matches"]] == ["leak"]
+    assert found["weights"] == {"a": 1}
