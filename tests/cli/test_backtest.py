@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from nearwise import ProcessMonitor
@@ -37,7 +38,7 @@ def test_labels_tell_false_alarms_from_caught_faults(run):
 
     out = run("backtest", "table.csv", *NORMAL).out
     assert re.search(r"2025-03-01 16:4.* pressure high +blocked", out)
-    assert "Labelled faults caught: 1 of 1" in out
+    assert "Faults told: 1 of 1" in out
 
 
 def test_the_order_and_the_form_of_the_file_do_not_matter(run):
@@ -127,8 +128,34 @@ def test_a_monitor_that_is_always_in_alarm_catches_nothing(run):
     assert false["in_alarm"] == pytest.approx(690 / 740, abs=0.02)
     assert (result["detected"], result["episodes"][0]["outcome"]) == (1, "already in alarm")
     _, out, err = run("backtest", "table.csv", *NORMAL)
-    assert re.search(r"Normal time in alarm: 9\d\.\d%.*caught: 0 of 1", out, re.DOTALL)
+    assert re.search(r"told: 0 of 1.*Normal time in alarm: 9\d\.\d%", out, re.DOTALL)
     assert "in alarm for" in err
+
+
+def test_a_fault_during_an_older_alarm_is_told_if_that_is_announced_again(run):
+    frame = labelled_plant(("leak", 1000, 1060))
+    frame.loc[650:, "flow"] += 5
+    frame.loc[1000:1059, "pressure"] += 400
+    options = [*NORMAL, "--false-alarm-rate", 1e-4]
+    result = run("backtest", saved(frame), *options, "--json").json
+    assert (result["told"], result["notices"], len(result["alarms"])) == (1, 2, 1)
+    assert result["false_alarms"]["notices_per_week"] == pytest.approx(7 * 24 * 60 / 740)
+    assert "False notices: 1 (13.6 a week)" in run("backtest", "table.csv", *options).out
+
+
+def test_a_fleet_is_listed_worst_first_and_an_asset_that_fails_is_named(run):
+    leaky = labelled_plant(("leak", 1000, 1200))
+    leaky.loc[1000:1199, "flow"] += 5
+    options = [*NORMAL, "--json"]
+    alone = run("backtest", saved(leaky), *options).json
+    units = {"calm": labelled_plant(), "leaky": leaky, "new": labelled_plant()[900:]}
+    file = saved(pd.concat(frame.assign(unit=name) for name, frame in units.items()))
+    result = run("backtest", file, "--asset", "unit", *options).json
+    assert [each["asset"] for each in result["assets"]] == ["leaky", "calm"]
+    assert result["assets"][0]["alarms"] == alone["alarms"]
+    _, out, err = run("backtest", file, "--asset", "unit", *NORMAL)
+    assert "Faults told: 1 of 1" in out
+    assert "new was not tried. No row lies in" in err
 
 
 def test_an_alarm_on_the_recovery_has_not_caught_the_fault(run):

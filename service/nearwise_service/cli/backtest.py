@@ -2,16 +2,21 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from math import inf
 from pathlib import Path
 from statistics import median
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nearwise_service.cli import output
 from nearwise_service.cli.options import AsJson, TableFile, reads_file, repeatable
 from nearwise_service.file_options import ReadOptions
+
+if TYPE_CHECKING:
+    from nearwise_service.studies.history import FileHistory, Mask
 
 SHOWN_ALARMS = 40
 SHOWN_TAGS = 3
@@ -25,7 +30,7 @@ BASES = {
 UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
 MISSES = {
     "missed": "raised no alarm",
-    "already in alarm": "came while an older alarm was open",
+    "already in alarm": "came unannounced while an older alarm was open",
     "on recovery": "raised an alarm only as the process recovered",
 }
 UNSCORED = {"off": "while the process was off", "no_data": "with most tags missing"}
@@ -100,11 +105,10 @@ def backtest(
 ) -> None:
     """Run a monitor over a file of history, and report its alarms.
 
-    Says what it catches, misses and cannot see, and writes a plot. Needs no server.
+    Says which faults it tells, how often it calls for nothing, and what it cannot see, and
+    writes a plot. With --asset, it tries each unit of a fleet. Needs no server.
     """
-    import numpy as np
-
-    from nearwise_service.cli.inputs import opened, read_all, seekable
+    from nearwise_service.cli.inputs import opened, read_all, read_assets, seekable
     from nearwise_service.cli.sensor import LabFlags, try_sensor
     from nearwise_service.formats.columns import names
     from nearwise_service.studies import backtest as study
@@ -113,6 +117,8 @@ def backtest(
 
     labs = LabFlags(sensor or "", lab, lab_delay, lab_every)
     labs.check(has_normal=bool(normal))
+    if sensor and options.asset:
+        raise typer.BadParameter("A soft sensor is tried on one unit.", param_hint="--asset")
     if period is not None and not 1e-6 <= period <= 1e8:
         raise typer.BadParameter("Give a positive number of seconds.", param_hint="--period")
     if not all("=" in text for text in treatment or ()):
@@ -120,24 +126,24 @@ def backtest(
     condition = _RUNNING.fullmatch(running.strip()) if running else None
     if not condition and (running or settle is not None):
         raise typer.BadParameter("Write it like 'fan>0.5', in quotes.", param_hint="--running")
-    plot = plot or Path(f"{file.name.split('.')[0].strip('-') or 'input'}-backtest.html")
-    if plot.suffix.lower() not in (".html", ".htm"):
-        raise typer.BadParameter(
-            "The plot is a web page: end its name in .html.", param_hint="--plot"
-        )
-    if not plot.parent.is_dir():
-        raise ValueError(f"The folder {plot.parent} does not exist.")
-    with seekable(file) as stream, opened(stream, options, timed=None) as reader:
-        zone = reader.layout.time.zone if reader.layout.time else None
-        history = FileHistory.of(read_all(reader), zone, period)
+    plot = _plot_path(plot, file)
+    if options.asset:
+        tables, warnings, zone = read_assets(file, options)
+        fleet = {asset: FileHistory.of(table, zone, period) for asset, table in tables.items()}
+        tags = tuple(dict.fromkeys(tag for each in fleet.values() for tag in each.tags))
+    else:
+        with seekable(file) as stream, opened(stream, options, timed=None) as reader:
+            zone = reader.layout.time.zone if reader.layout.time else None
+            history = FileHistory.of(read_all(reader), zone, period)
+        tags = history.tags
     treatments = {
-        names.require("treatment", tag, history.tags): how
+        names.require("treatment", tag, tags): how
         for tag, _, how in (text.rpartition("=") for text in treatment or ())
     }
     flags: dict[str, Any] = {
         "false_alarm_rate": false_alarm_rate,
         "treatments": treatments,
-        "inputs": [names.require("inputs", tag, history.tags) for tag in inputs or ()],
+        "inputs": [names.require("inputs", tag, tags) for tag in inputs or ()],
         "open_after": open_after,
         "close_after": close_after,
         "deadband": deadband,
@@ -151,22 +157,104 @@ def backtest(
     if condition:
         tag, sign, threshold = condition.groups()
         flags["running"] = {
-            "tag": names.require("running", tag, history.tags),
+            "tag": names.require("running", tag, tags),
             "above" if sign == ">" else "below": float(threshold),
         } | ({} if settle is None else {"settle": settle})
     if sensor:
         try_sensor(history, options, labs, flags.get("running"), plot, as_json)
         return
     settings = {name: value for name, value in flags.items() if value is not None}
-    baseline = np.zeros(len(history.times), bool)
-    for stretch in normal or ():
-        baseline[history.stretch(stretch)] = True
-    if baseline.all():
-        raise ValueError("The normal stretch covers the whole file, which leaves nothing to watch.")
+    if options.asset:
+        result = _try_fleet(fleet, partial(_normal_rows, normal or []), settings, plot)
+        result["warnings"] = warnings + result["warnings"]
+        output.report(result, as_json, _show_fleet)
+        return
+    baseline = _normal_rows(normal or [], history)
     with output.progress("Watching rows", int((~baseline).sum())) as done:
         run, result = study.backtest(history, baseline, settings, done)
     write_plot(plot, file.name, history, run, result["episodes"])
     output.report(result | {"plot": str(plot)}, as_json, _show)
+
+
+def _plot_path(plot: Path | None, file: Path) -> Path:
+    plot = plot or Path(f"{file.name.split('.')[0].strip('-') or 'input'}-backtest.html")
+    if plot.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(
+            "The plot is a web page: end its name in .html.", param_hint="--plot"
+        )
+    if not plot.parent.is_dir():
+        raise ValueError(f"The folder {plot.parent} does not exist.")
+    return plot
+
+
+def _normal_rows(stretches: list[str], history: "FileHistory") -> "Mask":
+    import numpy as np
+
+    normal = np.zeros(len(history.times), bool)
+    for stretch in stretches:
+        normal[history.stretch(stretch)] = True
+    if normal.all():
+        raise ValueError("The normal stretch covers the whole file, which leaves nothing to watch.")
+    return normal
+
+
+def _try_fleet(
+    fleet: dict[str, "FileHistory"],
+    normal: Callable[["FileHistory"], "Mask"],
+    settings: dict[str, Any],
+    plot: Path,
+) -> dict[str, Any]:
+    """Each asset's result, longest in alarm first. The first is plotted."""
+    from nearwise_service.studies.backtest import backtest
+    from nearwise_service.studies.plot import write_plot
+
+    tried, failed = [], {}
+    with output.progress("Watching assets", len(fleet)) as done:
+        for count, (asset, history) in enumerate(fleet.items(), 1):
+            try:
+                run, result = backtest(history, normal(history), settings, lambda _: None)
+                tried.append(({"asset": asset} | result, run))
+            except ValueError as error:
+                failed[asset] = str(error)
+            done(count)
+    warnings = [f"{asset} was not tried. {reason}" for asset, reason in failed.items()]
+    if not tried:
+        raise ValueError(warnings[0] if warnings else "The file has no readings.")
+    tried.sort(key=lambda pair: -(pair[0]["in_alarm"] or 0))
+    worst, run = tried[0]
+    write_plot(plot, worst["asset"], fleet[worst["asset"]], run, worst["episodes"])
+    assets = [result for result, _ in tried]
+    concerned: dict[str, list[str]] = {}
+    for each in assets:
+        for warning in each["warnings"]:
+            concerned.setdefault(warning, []).append(each["asset"])
+    for warning, names in concerned.items():
+        warnings.append(f"{names[0] if len(names) == 1 else f'{len(names)} assets'}: {warning}")
+    return {"assets": assets, "failed": failed, "plot": str(plot), "warnings": warnings}
+
+
+def _show_fleet(result: dict[str, Any]) -> None:
+    assets = result["assets"]
+    output.table(
+        ["Asset", ">In alarm", ">Notices", ">False, a week", ">Faults told", "Worst alarm"],
+        map(_asset_row, assets),
+    )
+    if faults := sum(len(each["episodes"]) for each in assets):
+        output.say(f"Faults told: {sum(each['told'] for each in assets):,} of {faults:,}.")
+    output.say(f"Plot of {assets[0]['asset']}: {result['plot']}. --json has each asset's report.")
+
+
+def _asset_row(result: dict[str, Any]) -> list[str]:
+    weekly = (result["false_alarms"] or {}).get("notices_per_week")
+    worst = max(result["alarms"], key=lambda alarm: alarm["severity"], default=None)
+    return [
+        result["asset"],
+        f"{result['in_alarm'] or 0:.1%}",
+        f"{result['notices']:,}",
+        "" if weekly is None else f"{weekly:,.1f}",
+        f"{result['told']} of {len(result['episodes'])}" * bool(result["episodes"]),
+        f"{_time(worst['start'])}, {_moved(worst)}" if worst else "",
+    ]
 
 
 def _show(result: dict[str, Any]) -> None:
@@ -176,7 +264,14 @@ def _show(result: dict[str, Any]) -> None:
     output.say(f"Watched: {result['scored']:,} rows.{skipped}")
     _show_alarms(result)
     if result["episodes"]:
-        _show_faults(result)
+        _show_naming(result)
+        _show_told(result["episodes"])
+    if false := result["false_alarms"]:
+        output.say(f"False notices: {false['notices']:,}{_weekly(false['notices_per_week'])}.")
+        output.say(
+            f"Normal time in alarm: {false['in_alarm']:.1%} of "
+            f"{_length(false['rows'], false['seconds'])} {BASES[false['basis']]}."
+        )
     output.say(f"Plot: {result['plot']}")
 
 
@@ -225,29 +320,29 @@ def _show_alarms(result: dict[str, Any]) -> None:
             [_alarm_row(alarm)[:width] for alarm in alarms if alarm in worst],
         )
     more = f" The {SHOWN_ALARMS} most severe are above; --json lists all."
+    drifts = sum(alarm["kind"] == "drift" for alarm in alarms)
     output.say(
-        f"Alarms: {len(alarms):,}{_weekly(result['alarms_per_week'])}, open for "
-        f"{result['in_alarm'] or 0:.1%} of the time.{more * (len(alarms) > SHOWN_ALARMS)}"
+        f"Alarms: {len(alarms) - drifts:,}, open for {result['in_alarm'] or 0:.1%} of the time. "
+        f"Drifts: {drifts:,}. Notices: {result['notices']:,}{_weekly(result['notices_per_week'])}."
+        + more
+        * (len(alarms) > SHOWN_ALARMS)
     )
-    if false := result["false_alarms"]:
-        output.say(
-            f"Normal time in alarm: {false['in_alarm']:.1%} of "
-            f"{_length(false['rows'], false['seconds'])} {BASES[false['basis']]}. "
-            f"False alarms: {false['count']:,}{_weekly(false['per_week'])}."
-        )
 
 
-def _show_faults(result: dict[str, Any]) -> None:
-    episodes, naming = result["episodes"], result["naming"]
-    output.say(f"Faulty rows detected: {result['detected']:.1%}.")
+def _show_told(episodes: list[dict[str, Any]]) -> None:
     delays = [episode["delay_rows"] for episode in episodes if episode["outcome"] == "caught"]
     delay = f", after a median of {median(delays):g} rows" if delays else ""
     outcomes = Counter(episode["outcome"] for episode in episodes)
     misses = [f"{outcomes[way]:,} {words}" for way, words in MISSES.items() if outcomes[way]]
     output.say(
-        f"Labelled faults caught: {len(delays):,} of {len(episodes):,}{delay}."
-        + f" Not caught: {'; '.join(misses)}." * bool(misses)
+        f"Faults told: {len(delays):,} of {len(episodes):,}{delay}."
+        + f" Not told: {'; '.join(misses)}." * bool(misses)
     )
+
+
+def _show_naming(result: dict[str, Any]) -> None:
+    naming = result["naming"]
+    output.say(f"Faulty rows detected: {result['detected']:.1%}.")
     if naming and naming["repeated_rows"]:
         output.say(
             f"Naming, with each fault taught once it ends: of {naming['repeated_rows']:,} detected "
@@ -261,12 +356,16 @@ def _show_faults(result: dict[str, Any]) -> None:
         )
 
 
-def _alarm_row(alarm: dict[str, Any]) -> list[str]:
+def _moved(alarm: dict[str, Any]) -> str:
     tags = [
         f"{part['tag']} {'high' if part['value'] > part['expected'] else 'low'}"
         for part in alarm["tags"][:SHOWN_TAGS]
         if part["share"] >= LEAST_SHARE * alarm["tags"][0]["share"]
     ]
+    return "drift: " * (alarm["kind"] == "drift") + ", ".join(tags)
+
+
+def _alarm_row(alarm: dict[str, Any]) -> list[str]:
     label = alarm["label"] or ""
     if alarm["false"]:
         label = f"(false alarm, then {label})" if label else "(false alarm)"
@@ -274,7 +373,7 @@ def _alarm_row(alarm: dict[str, Any]) -> list[str]:
         _time(alarm["start"]),
         f"{alarm['rows']:,}" + "+" * (alarm["end"] is None),
         _figure(alarm["severity"], 2),
-        ", ".join(tags),
+        _moved(alarm),
         label,
     ]
 

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 WEEK = 7 * 86_400
 # A label may start a little late, so an alarm may lead it by a tenth of its length, within these.
 LEAST_LEAD, MOST_LEAD = 3, 30
+GRACE = 3  # The delays may put the notice of a short fault so many rows after its end.
 FEWEST_UNNOTICED = 10  # Rows of a fault before an alarm that may be for its recovery.
 
 
@@ -28,7 +29,11 @@ def backtest(
     episodes = history.episodes(faulty & ~normal)
     run = replay(history, normal, ~normal, settings, episodes, progress)
     spans = {id: _span(alarm, history) for id, alarm in run.alarms.items()}
-    outcomes = [_outcome(episode, history, run, spans) for episode in episodes]
+    telling = [_notices_of(episode, run, spans, faulty) for episode in episodes]
+    outcomes = [
+        _outcome(episode, notices, history, run, spans)
+        for episode, notices in zip(episodes, telling, strict=True)
+    ]
     catching = {outcome["alarm"] for outcome in outcomes}
     alarms = [
         _describe(alarm, spans[id], history, sound, faulty, caught=id in catching)
@@ -40,12 +45,13 @@ def backtest(
     false_alarms: Json | None
     if (sound & run.scored).any():
         count = sum(alarm["false"] is True for alarm in alarms)
-        false_alarms = _rate(history, run, count, sound) | {"basis": "labels"}
+        notices = int(sound[list(set(run.notices).difference(*telling))].sum())
+        false_alarms = _rate(history, run, count, notices, sound) | {"basis": "labels"}
     elif not (false_alarms := _held_out_rate(history, normal, settings)):
         warnings.append("The normal stretch is too short to hold some out and count false alarms.")
     if not history.period:
         warnings.append("The file has no times. For rates a week, set `period=SECONDS`.")
-    overall = _rate(history, run, len(alarms), run.observed)
+    overall = _rate(history, run, len(alarms), len(run.notices), run.observed)
     return run, {
         "rows": len(normal),
         "scored": int(run.scored.sum()),
@@ -53,9 +59,12 @@ def backtest(
         "baseline": _baseline(history, run),
         "alarms": alarms,
         "alarms_per_week": overall["per_week"],
+        "notices": overall["notices"],
+        "notices_per_week": overall["notices_per_week"],
         "in_alarm": overall["in_alarm"],
         "false_alarms": false_alarms,
         "detected": _share(run.over, faulty & run.observed),
+        "told": sum(outcome["outcome"] == "caught" for outcome in outcomes),
         "episodes": outcomes,
         "naming": _naming(episodes, run),
         "warnings": list(dict.fromkeys(warnings)),
@@ -71,26 +80,39 @@ def _span(alarm: Alarm, history: FileHistory) -> range:
     return range(history.row(alarm.start), end + 1)
 
 
-def _outcome(
-    episode: LabelledFault, history: FileHistory, run: Replay, spans: dict[int, range]
-) -> Json:
-    """Whether an alarm caught a fault: one that opened for it, and while it lasted."""
+def _notices_of(
+    episode: LabelledFault, run: Replay, spans: dict[int, range], faulty: Mask
+) -> list[int]:
+    """The rows of the notices that are a fault's own."""
     first, last = int(episode.rows[0]), int(episode.rows[-1])
     lead = min(max(len(episode.rows) // 10, LEAST_LEAD), MOST_LEAD)
-    outcome, catch, delay = "missed", None, None
-    alarmed = episode.rows[run.state[episode.rows] == "alarm"]
-    for id, span in spans.items():
-        if span.start > last or span.stop <= first:
-            continue
-        if not len(shown := alarmed[(alarmed >= span.start) & (alarmed < span.stop)]):
-            continue
-        if span.start < first - lead:
-            outcome = "already in alarm"
-        elif _is_recovery(run.alarms[id], range(span.start, shown[-1] + 1), first, history, run):
-            outcome = "on recovery"
-        else:
-            outcome, catch, delay = "caught", id, int(shown[0]) - first
+    return [
+        row
+        for row in range(first - lead, last + GRACE + 1)
+        if row in run.notices
+        and spans[run.notices[row]].stop > first
+        and (first <= row <= last or not faulty[row])
+    ]
+
+
+def _outcome(
+    episode: LabelledFault,
+    notices: list[int],
+    history: FileHistory,
+    run: Replay,
+    spans: dict[int, range],
+) -> Json:
+    """Whether somebody was told of a fault, by a new alarm or by an open one that got worse."""
+    first, last = int(episode.rows[0]), int(episode.rows[-1])
+    outcome = "already in alarm" if "alarm" in run.state[episode.rows] else "missed"
+    catch = delay = None
+    for row in notices:
+        id = run.notices[row]
+        during = range(spans[id].start, min(spans[id].stop, last + 1))
+        if not _is_recovery(run.alarms[id], during, first, history, run):
+            outcome, catch, delay = "caught", id, max(row - first, 0)
             break
+        outcome = "on recovery"
     return {
         "label": episode.label,
         "start": history.when(first),
@@ -125,6 +147,8 @@ def _describe(
     known = caught or sound[span.start] or faulty[span.start]
     return {
         "id": alarm.id,
+        "kind": alarm.kind,
+        "notices": alarm.notices,
         "start": history.when(span.start),
         "end": None if alarm.end is None else history.when(span[-1]),
         "rows": len(span),
@@ -141,7 +165,7 @@ def _describe(
     }
 
 
-def _rate(history: FileHistory, run: Replay, count: int, among: Mask) -> Json:
+def _rate(history: FileHistory, run: Replay, count: int, notices: int, among: Mask) -> Json:
     """Time is counted in scored rows, so that a gap or a stop is no time without alarms."""
     among = among & run.scored
     seconds = int(among.sum()) * history.period if history.period else None
@@ -150,6 +174,8 @@ def _rate(history: FileHistory, run: Replay, count: int, among: Mask) -> Json:
         "rows": int(among.sum()),
         "seconds": seconds,
         "per_week": count * WEEK / seconds if seconds else None,
+        "notices": notices,
+        "notices_per_week": notices * WEEK / seconds if seconds else None,
         "in_alarm": _share(run.alarmed, among),
         "over_limit": _share(run.over, among),
     }
@@ -162,8 +188,8 @@ def _held_out_rate(history: FileHistory, normal: Mask, settings: Json) -> Json |
         trial = replay(history, normal & ~late, late, settings)
     except InputError:
         return None
-    rate = _rate(history, trial, len(trial.alarms), late) | {"basis": "held out"}
-    return rate if rate["rows"] else None
+    rate = _rate(history, trial, len(trial.alarms), len(trial.notices), late)
+    return rate | {"basis": "held out"} if rate["rows"] else None
 
 
 def _naming(episodes: list[LabelledFault], run: Replay) -> Json | None:

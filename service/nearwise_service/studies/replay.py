@@ -23,7 +23,8 @@ class Replay:
     """The arrays have an entry for every row of the history.
 
     `fault` is the name that the monitor gave a row, and `candidate` its likeliest label. `taught`
-    maps a label to the last row of the first episode that the monitor learned it from.
+    maps a label to the last row of the first episode that the monitor learned it from. `notices`
+    maps each row at which somebody is told to the id of its alarm.
     """
 
     baseline: Baseline
@@ -34,6 +35,7 @@ class Replay:
     fault: NDArray[Any]
     candidate: NDArray[Any]
     alarms: dict[int, Alarm] = field(default_factory=dict)
+    notices: dict[int, int] = field(default_factory=dict)
     taught: dict[str, int] = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
@@ -55,6 +57,8 @@ class Replay:
         self.candidate[row] = verdict.candidates[0].label if verdict.candidates else None
         if verdict.alarm:
             self.alarms[verdict.alarm.id] = verdict.alarm
+            if verdict.notice:
+                self.notices[int(row)] = verdict.alarm.id
 
 
 def replay(
