@@ -22,6 +22,20 @@ def test_tags_that_move_together_are_blamed_and_noise_is_not(followers):
     assert all(part.tag < followers and part.expected < 60 for part in parts)
 
 
+def test_a_stop_is_blamed_on_the_tags_that_fell_and_not_on_the_few_that_stayed():
+    rows = pump(20, 50, 1, followers=6)
+    rows[:, :4] = 0
+    parts = fit(pump(3000, 50, 0, followers=6)).observe_many(rows)[-1].alarm.tags
+    assert {part.tag for part in parts} == {0, 1, 2, 3}
+
+
+def test_a_fault_whose_tags_fall_together_is_named():
+    monitor = fit(pump(3000, 50, 0, followers=12))
+    monitor.add_episode(pump(60, 30, 1, followers=12), "trip")
+    assert monitor.observe_many(pump(40, 28, 2, followers=12))[-1].alarm.fault == "trip"
+    assert monitor.observe_many(pump(90, 50, 3, 12) + 9 * np.eye(16)[14])[-1].fault == "unknown"
+
+
 def test_a_members_share_is_the_rise_in_distance_were_it_left_uncorrected():
     baseline, row = normal(1000, 12), normal(1, 12, seed=1)
     row[0, [2, 7, 9]] += [2, -2.2, 1.9]

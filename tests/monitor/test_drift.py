@@ -78,6 +78,30 @@ def test_an_open_alarm_is_announced_again(tag, by):
     assert tag in [part.tag for part in verdicts[row].tags]
 
 
+@pytest.fixture
+def spiky():
+    monitor, rows = fitted(false_alarm_rate=1e-6), normal(600, seed=2)
+    rows[50::100, 1] += 3
+    assert [row // 100 for row, _ in notices(monitor.observe_many(rows))] == [0, 1, 2]
+    return reloaded(monitor)
+
+
+def test_a_tag_that_keeps_spiking_is_reported_and_announced_only_now_and_then(spiky):
+    rows = normal(1500, seed=3)
+    rows[50::100, 1] += 3
+    assert len(notices(spiky.observe_many(rows))) == 1
+    assert "Spiking" in spiky.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("tag", "by", "stop"), [(1, 3, 40), (1, 9, 11), (4, 3, 11)], ids=["lasts", "worse", "other"]
+)
+def test_spikes_hide_nothing_unlike_them(spiky, tag, by, stop):
+    rows = normal(40, seed=3)
+    rows[10:stop, tag] += by
+    assert spiky.observe_many(rows)[18].alarm.start == 610
+
+
 def test_a_drift_outlasts_a_gap_and_a_stop():
     monitor = fit(np.c_[normal(1000), np.ones(1000)], running=FAN, false_alarm_rate=1e-4)
     drift = monitor.observe_many(np.c_[creeping(), np.ones(3000)])[-1].alarm

@@ -206,6 +206,12 @@ class ProcessMonitor:
                 f"because of {quoted(*standing[1])}. If that is no fault, mark it as normal or set "
                 "a baseline that holds it."
             )
+        annunciator = self._stream.annunciator
+        if spiking := [annunciator.tags[tag] for tag in annunciator.chatter.chattering()]:
+            warnings.append(
+                "Spiking again and again, so a spike like the last ones now seldom opens an alarm: "
+                f"{quoted(*spiking)}."
+            )
         detector = self._stream.detector
         if detector is not None and (rounded := detector.rounded):
             warnings.append(

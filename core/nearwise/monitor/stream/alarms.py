@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.chatter import Chatter
 from nearwise.monitor.stream.detector import REPORTED_TAGS, Detector
 from nearwise.monitor.stream.drift import EVIDENCE
 from nearwise.monitor.stream.evidence import Evidence
@@ -17,7 +18,7 @@ from nearwise.monitor.terms import Label, Tag
 RECENT_ROWS = 2000
 FEWEST_ROWS = 200
 # A score that stays over the limit for this share of the slow offset's rows is a drift too.
-DRIFT_RUN = 0.2
+DRIFT_RUN = 0.5
 
 
 @dataclass(slots=True)
@@ -54,6 +55,7 @@ class Annunciator:
     def __init__(self, tags: Sequence[Tag] = (), opened: int = 0) -> None:
         self.tags = tags
         self.counts = Counts(opened)
+        self.chatter = Chatter(len(tags))
         self.pending: Alarm | None = None
         self.escalation: Escalation | None = None
         self.drift: Alarm | None = None
@@ -69,6 +71,7 @@ class Annunciator:
 
     def forget_recent(self) -> None:
         self.counts.rows = self.counts.alarmed = 0
+        self.chatter.table[:] = 0
         self.causes = np.zeros(len(self.tags))
 
     def standing(self) -> tuple[float, list[Tag]] | None:
@@ -96,6 +99,7 @@ class Annunciator:
             alarm.notices += 1
             alarm.notice = notice
             alarm.noticed = time
+        self.chatter.now += 1
         counts.rows += 1
         counts.alarmed += self.escalation is not None
         if counts.rows >= RECENT_ROWS:
@@ -134,7 +138,7 @@ class Annunciator:
             self.pending.end = time
             self.pending.reason = reason
         self.pending = self.escalation = None
-        self.counts.run = 0
+        self.counts.run = self.chatter.rows = 0
 
     def close_drift(self, time: float | None, reason: Reason) -> None:
         if self.drift is not None:
@@ -155,8 +159,10 @@ class Annunciator:
     def _follow_sudden(
         self, time: float, detector: Detector, settings: MonitorSettings
     ) -> Notice | None:
-        counts, offsets = self.counts, detector.offsets
+        counts, offsets, chatter = self.counts, detector.offsets, self.chatter
         if self.escalation is not None:
+            if offsets.sudden > 1:
+                chatter.follow(detector.severity)
             counts.run = counts.run + 1 if offsets.sudden < 1 - settings.deadband else 0
             if counts.run < settings.close_after:
                 worse = self.escalation.is_worse(detector.severity, offsets.fresh, settings)
@@ -167,10 +173,15 @@ class Annunciator:
             counts.run = counts.run + 1 if offsets.sudden > 1 else 0
             if not is_established(counts.run, offsets.evidence, settings):
                 return None
+            chatter.follow(detector.severity)
+            if not chatter.lets_open(self.pending.evidence.leader, settings):
+                return None
             self.escalation = Escalation(detector.severity, offsets.fresh)
             counts.run = 0
             counts.opened = self.pending.id = counts.opened + 1
             return "alarm"
+        if chatter.rows and self.pending is not None:
+            chatter.settle(self.pending.evidence.leader, settings)
         self.close_sudden(time, "recovered")
         return None
 

@@ -124,8 +124,15 @@ def _blame_several(
             farthest = tag
     first = farthest if work[OWN, farthest] > MOVED else -1
     count, explained = _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
-    if explained < excess:
+    is_plain = explained >= excess
+    for member in range(count):
+        is_plain &= work[OWN, int(small[MEMBER, member])] > TELLING
+    if not is_plain:  # A healthy tag is often two deviations out, so a better set may win.
+        worth = explained - TELLING * count if explained >= excess else -math.inf
         count, explained = _choose_among_all(excess, folded, work, factor, small)
+        if explained - TELLING * count < worth:
+            most = len(factor)
+            count, explained = _choose(first, most, MOVED, excess, folded, work, factor, small)
     if 2 * explained >= excess:
         _weigh(count, factor, small, findings)
     total = 1e-300

@@ -43,6 +43,9 @@ from nearwise.monitor.stream.sensors import (
 from nearwise.monitor.terms import Flags, Floats, Tag
 
 ENERGY_RATE = 0.05
+# Tags that fall together do not surprise given each other, so a surprise is at least this share of
+# the tag's own deviations from its usual level.
+OWN_SHARE = 0.4
 # One absurd value would otherwise colour the diagnosis for many hundreds of rows.
 LOUDEST = 1e3
 # After this many rows under the limit a fault is over, and must not colour the name of the next.
@@ -208,6 +211,7 @@ class Detector:
             self._smoothing,
             locator.centered,
             locator.region.naming_weights,
+            locator.region.inverse_variances,
             locator.marginal.holes,
             self.state,
             self._filters,
@@ -278,6 +282,7 @@ def _smooth(
     kept: float,
     centered: Floats,
     weights: Floats,
+    inverse_variances: Floats,
     holes: Flags,
     state: Floats,
     filters: Floats,
@@ -297,8 +302,11 @@ def _smooth(
         if calm == CALM_ROWS:
             filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
         else:
-            surprise = 0.0 if holes[tag] else simd.dot(weights[tag], centered)
-            surprise = clip(surprise, -LOUDEST, LOUDEST)
+            surprise = simd.dot(weights[tag], centered)
+            own = OWN_SHARE * centered[tag]
+            if own * own * inverse_variances[tag] > surprise * surprise:
+                surprise = own * math.sqrt(inverse_variances[tag])
+            surprise = 0.0 if holes[tag] else clip(surprise, -LOUDEST, LOUDEST)
             filters[BIAS, tag] += ENERGY_RATE * (surprise - filters[BIAS, tag])
             filters[ENERGY, tag] += ENERGY_RATE * (surprise * surprise - filters[ENERGY, tag])
         if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):

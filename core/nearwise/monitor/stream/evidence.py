@@ -81,6 +81,11 @@ class Evidence:
             and np.array_equal(self.table, other.table, equal_nan=True)
         )
 
+    @property
+    def leader(self) -> int:
+        """The place of the tag that is most to blame."""
+        return int(self.table[:, SHARES].argmax())
+
     def add(self, time: float, detector: Detector, causes: Floats) -> None:
         """Add the row that a detector has explained, and add its shares to `causes` too."""
         _gather(

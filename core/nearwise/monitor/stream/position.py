@@ -10,6 +10,7 @@ from nearwise.migrations import Header, State
 from nearwise.migrations.monitors import POSITION_FORMAT
 from nearwise.monitor.stored import FINITE, MODEST, require, require_finite, stored_floats
 from nearwise.monitor.stream.alarms import Annunciator, Counts
+from nearwise.monitor.stream.chatter import Chatter
 from nearwise.monitor.stream.detector import Filters
 from nearwise.monitor.stream.evidence import COLUMNS, Evidence
 from nearwise.monitor.stream.judge import Stream
@@ -44,7 +45,10 @@ def dump_position(stream: Stream) -> State:
         arrays["explained"] = filters.explained
     arrays["shift"] = stream.shift
     arrays["causes"] = annunciator.causes.copy()
+    chatter = annunciator.chatter
+    arrays["chatter"] = chatter.table.copy()
     return fields | {
+        "chatter": [chatter.now, chatter.rows, chatter.peak],
         "leeway": filters.leeway,
         "discounted": filters.discounted,
         "escalation": annunciator.escalation and _dump_numbers(annunciator.escalation),
@@ -86,6 +90,7 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
     require(detector.is_sound(), "stream")
     annunciator.counts = counts
     annunciator.causes = stored_floats(arrays, "causes", (len(tags),), FINITE)
+    _load_chatter(annunciator.chatter, fields["chatter"], arrays)
     if fields["sudden"] is not None:
         annunciator.pending = _load_alarm("sudden", fields["sudden"], arrays, tags)
         if fields["escalation"] is not None:
@@ -94,6 +99,14 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
         annunciator.drift = _load_alarm("drift", fields["drift"], arrays, tags)
     for alarm in filter(None, (annunciator.sudden, annunciator.drift)):
         require(0 < alarm.id <= counts.opened, "stream")
+
+
+def _load_chatter(chatter: Chatter, saved: Sequence[float], arrays: Arrays) -> None:
+    now, rows, peak = saved
+    require_finite([], saved)
+    chatter.now, chatter.rows, chatter.peak = int(now), int(rows), float(peak)
+    chatter.table[:] = stored_floats(arrays, "chatter", chatter.table.shape, FINITE)
+    require((chatter.table >= 0).all(), "stream")
 
 
 def _dump_numbers(numbers: Numbers) -> Header:
