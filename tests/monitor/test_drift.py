@@ -99,7 +99,7 @@ def test_a_tag_that_keeps_spiking_is_reported_and_announced_only_now_and_then(sp
 def test_spikes_hide_nothing_unlike_them(spiky, tag, by, stop):
     rows = normal(40, seed=3)
     rows[10:stop, tag] += by
-    assert spiky.observe_many(rows)[18].alarm.start == 610
+    assert spiky.observe_many(rows)[20].alarm.start == 610
 
 
 def test_a_drift_outlasts_a_gap_and_a_stop():

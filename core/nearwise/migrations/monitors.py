@@ -41,7 +41,7 @@ def _position_to_3(fields: Header, arrays: Arrays) -> State:
     new |= {"leeway": 1.0, "discounted": False, "sudden": None, "escalation": None, "drift": None}
     tags = len(arrays["causes"])
     added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(4), "shift": np.zeros(tags)}
-    new["chatter"] = [0, 0, 0.0]
+    new["chatter"] = [0, 0]
     added["chatter"] = np.zeros((tags, 4))
     if (alarm := fields["candidate"]) is not None:
         added["levels"][0] = arrays["filters"][0] / alarm["limit"]

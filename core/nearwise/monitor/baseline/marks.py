@@ -25,15 +25,17 @@ MOST_REGIONS = 32
 MOST_REGIONS_A_MARK = 8
 READ_ROWS = 5000
 # Marked rows whose distance is under this share of the limit are quiet already.
-QUIET = 0.7
-# A region is as narrow as quiets this share of its rows, and leaves none far over the limit.
+QUIET = 0.5
+# A region is as narrow as puts this share of its rows under this share of the limit, and leaves
+# none far over it.
 COVERED = 0.9
+WELL_INSIDE = 0.4
 # It is split in two if those take up so many times less room.
 WORTH_SPLITTING = 10
 # An alarm that has closed by itself ends in about so many rows at rest.
 RESTING_ROWS = range(8, 25)
 # A region takes on its rows' own variance up to this many times the mode's, as room to wander,
-WANDERING = 16.0
+WANDERING = 64.0
 # and beyond that only the least of these multiples of it that will do.
 WIDTHS = np.geomspace(1e-3, 1e3, 61)
 
@@ -154,7 +156,9 @@ def _cloud(model: NormalModel, windows: Floats, rows: Integers) -> _Cloud:
     own = lengths[:, None] ** 2 / len(rows)
     added = np.maximum(own * WIDTHS, np.minimum(own, WANDERING))
     distances = (places * lengths) ** 2 @ (1 / (1 + added)) / model.limit
-    enough = (np.quantile(distances, COVERED, axis=0) <= QUIET) & (distances.max(axis=0) <= CAP)
+    enough = (np.quantile(distances, COVERED, axis=0) <= WELL_INSIDE) & (
+        distances.max(axis=0) <= CAP
+    )
     variances = added[:, enough.argmax() if enough.any() else -1]
     if rows[-1] == len(windows) - 1:  # The state goes on after the mark, and may well go further.
         variances = np.maximum(variances, own[:, 0])

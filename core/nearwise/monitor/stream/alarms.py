@@ -18,7 +18,7 @@ from nearwise.monitor.terms import Label, Tag
 RECENT_ROWS = 2000
 FEWEST_ROWS = 200
 # A score that stays over the limit for this share of the slow offset's rows is a drift too.
-DRIFT_RUN = 0.5
+DRIFT_RUN = 0.1
 
 
 @dataclass(slots=True)
@@ -161,8 +161,7 @@ class Annunciator:
     ) -> Notice | None:
         counts, offsets, chatter = self.counts, detector.offsets, self.chatter
         if self.escalation is not None:
-            if offsets.sudden > 1:
-                chatter.follow(detector.severity)
+            chatter.rows += offsets.sudden > 1
             counts.run = counts.run + 1 if offsets.sudden < 1 - settings.deadband else 0
             if counts.run < settings.close_after:
                 worse = self.escalation.is_worse(detector.severity, offsets.fresh, settings)
@@ -173,15 +172,15 @@ class Annunciator:
             counts.run = counts.run + 1 if offsets.sudden > 1 else 0
             if not is_established(counts.run, offsets.evidence, settings):
                 return None
-            chatter.follow(detector.severity)
-            if not chatter.lets_open(self.pending.evidence.leader, settings):
+            chatter.rows += 1
+            if not chatter.lets_open(self.pending, detector.severity, settings):
                 return None
             self.escalation = Escalation(detector.severity, offsets.fresh)
             counts.run = 0
             counts.opened = self.pending.id = counts.opened + 1
             return "alarm"
         if chatter.rows and self.pending is not None:
-            chatter.settle(self.pending.evidence.leader, settings)
+            chatter.settle(self.pending, settings)
         self.close_sudden(time, "recovered")
         return None
 
@@ -202,7 +201,7 @@ class Annunciator:
             counts.drift_level = offsets.size
             counts.opened = self.drift.id = counts.opened + 1
             return "drift"
-        under = min(offsets.average, severity) < 1 - settings.deadband
+        under = offsets.average < (1 + offsets.typical) / 2 or severity < 1 - settings.deadband
         counts.drift_run = counts.drift_run + 1 if under else 0
         if counts.drift_run >= offsets.rows:
             self.close_drift(time, "recovered")

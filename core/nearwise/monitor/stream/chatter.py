@@ -11,6 +11,7 @@ import numpy as np
 
 from nearwise.monitor.settings import MonitorSettings
 from nearwise.monitor.stream.notices import WORSE
+from nearwise.monitor.stream.verdict import Alarm
 
 # A blip lasts up to so many rows for each row that `open_after` has waited, up to two of those.
 BLIP_ROWS = 3
@@ -30,34 +31,30 @@ class Chatter:
         table: A line for each tag.
         now: How many rows have been scored.
         rows: For how many the present alarm has been fit to be open.
-        peak: Its severity in those.
     """
 
     def __init__(self, tags: int) -> None:
         self.table = np.zeros((tags, CALLED + 1))
         self.now = self.rows = 0
-        self.peak = 0.0
 
-    def follow(self, severity: float) -> None:
-        self.peak = max(self.peak, severity) if self.rows else severity
-        self.rows += 1
-
-    def lets_open(self, tag: int, settings: MonitorSettings) -> bool:
-        """Whether the present alarm, which this tag leads, is to be announced now."""
+    def lets_open(self, alarm: Alarm, severity: float, settings: MonitorSettings) -> bool:
+        """Whether the present alarm is to be announced at a row of this severity."""
+        tag = alarm.evidence.leader
         line = self.table[tag]
-        is_alike = self._is_blip(settings) and self.peak <= WORSE * line[LEVEL]
+        is_alike = self._is_blip(settings) and max(alarm.severity, severity) <= WORSE * line[LEVEL]
         is_known = self._blips(tag) >= CHATTERING and self.now - line[CALLED] < REMINDING_ROWS
         if is_alike and is_known:
             return False
         line[CALLED] = self.now
         return True
 
-    def settle(self, tag: int, settings: MonitorSettings) -> None:
-        """The present alarm, which this tag has led, is over."""
+    def settle(self, alarm: Alarm, settings: MonitorSettings) -> None:
+        """The present alarm is over."""
         if self._is_blip(settings):
+            tag = alarm.evidence.leader
             line = self.table[tag]
             line[BLIPS] = self._blips(tag) + 1
-            line[LEVEL] += (self.peak - line[LEVEL]) / line[BLIPS]
+            line[LEVEL] += (alarm.severity - line[LEVEL]) / line[BLIPS]
             line[LAST] = self.now
 
     def chattering(self) -> list[int]:

@@ -28,6 +28,7 @@ class Offsets:
 
     Attributes:
         rows: About how many rows the slow offset averages over.
+        typical: A normal row's distance.
         lines: The slow and the fast offsets, padded, and room to work.
         both, slow: Views of the two, and of the first.
         levels: What carries over of `sudden`, `evidence`, `average` and `size`.
@@ -43,7 +44,7 @@ class Offsets:
         fast_rows = max(FAST_SHARE * model.rows, FEWEST_FAST_ROWS)
         self._constants = smoothing, 1 / self.rows, 1 / fast_rows
         self._limit = model.limit
-        self._typical = model.typical / model.limit
+        self.typical = model.typical / model.limit
         self.lines = simd.zeros(3, len(model.watched), float)
         self.both = self.lines[:PULL, : len(model.watched)]
         self.slow = self.both[SLOW]
@@ -53,24 +54,24 @@ class Offsets:
 
     def reset(self) -> None:
         self.lines[:] = self.levels[SIZE] = 0
-        self.levels[AVERAGE] = self._typical
+        self.levels[AVERAGE] = self.typical
         self.restart()
 
     def restart(self) -> None:
         """Forget any sudden change. A season outlasts a gap, so the offsets stay."""
-        self.levels[SUDDEN] = self._typical
+        self.levels[SUDDEN] = self.typical
         self.levels[EVIDENCE] = 0
 
     def seed(self, offsets: Floats, folded: Floats) -> None:
         self.both[:] = offsets
         size = float(offsets @ folded[:, : len(offsets)] @ offsets) / self._limit
         self.levels[SIZE] = size
-        self.levels[AVERAGE] = min(self._typical + size, CAP)
+        self.levels[AVERAGE] = min(self.typical + size, CAP)
 
     def rebase(self, moves: Floats) -> None:
         """Measure from usual levels that have moved by so much."""
         self.both -= moves
-        self.levels[AVERAGE] = self._typical
+        self.levels[AVERAGE] = self.typical
 
     def follow(self, locator: Locator, least: float, leeway: float, held: bool) -> None:
         """Take the row that was just measured, and its `least` distance from any region.

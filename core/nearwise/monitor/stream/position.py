@@ -48,7 +48,7 @@ def dump_position(stream: Stream) -> State:
     chatter = annunciator.chatter
     arrays["chatter"] = chatter.table.copy()
     return fields | {
-        "chatter": [chatter.now, chatter.rows, chatter.peak],
+        "chatter": [chatter.now, chatter.rows],
         "leeway": filters.leeway,
         "discounted": filters.discounted,
         "escalation": annunciator.escalation and _dump_numbers(annunciator.escalation),
@@ -102,9 +102,8 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
 
 
 def _load_chatter(chatter: Chatter, saved: Sequence[float], arrays: Arrays) -> None:
-    now, rows, peak = saved
     require_finite([], saved)
-    chatter.now, chatter.rows, chatter.peak = int(now), int(rows), float(peak)
+    chatter.now, chatter.rows = map(int, saved)
     chatter.table[:] = stored_floats(arrays, "chatter", chatter.table.shape, FINITE)
     require((chatter.table >= 0).all(), "stream")
 
