@@ -118,21 +118,7 @@ def _blame_several(
         work[OWN, tag] = own if present else -math.inf
         work[MERIT, tag] = pull * pull / folded[tag, tag] + own if present else -1.0
         findings[SHARE, tag] = findings[SHARE, tag] + own if present else 0.0
-    farthest = 0
-    for tag in range(tags):
-        if work[OWN, tag] > work[OWN, farthest]:
-            farthest = tag
-    first = farthest if work[OWN, farthest] > MOVED else -1
-    count, explained = _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
-    is_plain = explained >= excess
-    for member in range(count):
-        is_plain &= work[OWN, int(small[MEMBER, member])] > TELLING
-    if not is_plain:  # A healthy tag is often two deviations out, so a better set may win.
-        worth = explained - TELLING * count if explained >= excess else -math.inf
-        count, explained = _choose_among_all(excess, folded, work, factor, small)
-        if explained - TELLING * count < worth:
-            most = len(factor)
-            count, explained = _choose(first, most, MOVED, excess, folded, work, factor, small)
+    count, explained = _choose_moved_first(excess, folded, work, factor, small)
     if 2 * explained >= excess:
         _weigh(count, factor, small, findings)
     total = 1e-300
@@ -140,6 +126,29 @@ def _blame_several(
         total += findings[SHARE, tag]
     for tag in range(tags):
         findings[SHARE, tag] /= total
+
+
+@kernel
+def _choose_moved_first(
+    excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
+) -> tuple[int, float]:
+    """A healthy tag is often two deviations out, so a set that holds such may lose to another."""
+    farthest = 0
+    for tag in range(len(folded)):
+        if work[OWN, tag] > work[OWN, farthest]:
+            farthest = tag
+    first = farthest if work[OWN, farthest] > MOVED else -1
+    count, explained = _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
+    is_plain = explained >= excess
+    for member in range(count):
+        is_plain &= work[OWN, int(small[MEMBER, member])] > TELLING
+    if is_plain:
+        return count, explained
+    worth = explained - TELLING * count if explained >= excess else -math.inf
+    count, explained = _choose_among_all(excess, folded, work, factor, small)
+    if explained - TELLING * count >= worth:
+        return count, explained
+    return _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
 
 
 @kernel
