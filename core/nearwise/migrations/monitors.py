@@ -95,6 +95,8 @@ def _to_2(header: Header, arrays: Arrays) -> State:
 def _to_3(header: Header, arrays: Arrays) -> State:
     """Make the baseline a state of its own, and part the marks from the episodes."""
     position = header["position"]
+    settings = {"running": None, "inputs": []} | header["settings"]
+    examples = [each | {"before": None} for each in header["episodes"]]
     baseline = None
     if "normal" in header:
         fit = header["baseline"]
@@ -102,16 +104,17 @@ def _to_3(header: Header, arrays: Arrays) -> State:
             position, _ = upgraded_position(position, {}, None)
         baseline = {
             "version": 3,
-            "settings": header["settings"],
+            "settings": settings,
             "normal": header["normal"],
             "fit": None if fit["version"] == 1 else fit | {"mode_rows": fit["modes"], "inputs": []},
         }
     return header | {
+        "settings": settings,
         "position": position,
         "baseline": baseline,
         "accepted": [],
-        "episodes": [each for each in header["episodes"] if each["label"] is not None],
-        "marks": [each for each in header["episodes"] if each["label"] is None],
+        "episodes": [each for each in examples if each["label"] is not None],
+        "marks": [each for each in examples if each["label"] is None],
     }, arrays
 
 

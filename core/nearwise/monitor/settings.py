@@ -72,9 +72,9 @@ class MonitorSettings:
         """Undo `to_json`."""
         given = dict(saved)
         given["treatments"] = {from_json(tag): how for tag, how in given["treatments"]}
-        if given.get("running"):
+        if given["running"]:
             given["running"] = given["running"] | {"tag": from_json(given["running"]["tag"])}
-        given["inputs"] = list(map(from_json, given.get("inputs", ())))
+        given["inputs"] = list(map(from_json, given["inputs"]))
         return cls(**given)
 
 

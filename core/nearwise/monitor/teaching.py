@@ -44,7 +44,7 @@ class Example(NamedTuple):
     @classmethod
     def load(cls, saved: Header, arrays: Arrays) -> "Example":
         name = f"episode.{saved['id']}"
-        before = saved.get("before")
+        before = saved["before"]
         rows = Recording.load(saved, arrays, name)
         return cls(
             rows, None if before is None else Recording.load(before, arrays, f"{name}.before")
