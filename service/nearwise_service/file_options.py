@@ -51,7 +51,7 @@ class ReadOptions:
         str | None, "For a monitor: a row every 10s, 5min or 1h, with each tag's latest value."
     ] = None
     asset: Annotated[str | None, "For a fleet: the column that names each line's unit."] = None
-    good: Annotated[
+    good_quality: Annotated[
         list[str] | None, "The code of a good value in a column of qualities. Repeat it for more."
     ] = None
 

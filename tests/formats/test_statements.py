@@ -58,9 +58,9 @@ def test_a_value_that_is_marked_bad_is_missing_in_every_layout(name, good, bad):
     ],
 )
 def test_codes_that_could_mean_either_need_the_good_one(content):
-    assert "`good=0` or `good=1`" in refusal(content, timed=True)
-    assert_array_equal(read(content, timed=True, good=["1"]).values[:, 0], [1.5, nan])
-    assert_array_equal(read(content, timed=True, good=["0"]).values[:, 0], [nan, 2.5])
+    assert "`good_quality=0` or `good_quality=1`" in refusal(content, timed=True)
+    assert_array_equal(read(content, timed=True, good_quality=["1"]).values[:, 0], [1.5, nan])
+    assert_array_equal(read(content, timed=True, good_quality=["0"]).values[:, 0], [nan, 2.5])
 
 
 def test_one_quality_rates_a_whole_reading():

@@ -13,6 +13,7 @@ from nearwise_service.file_options import OPTIONS, REPEATABLE, ReadOptions
 DEFAULT_URL = "http://127.0.0.1:8000"
 METAVARS = dict.fromkeys(["label", "id", "time", "tag", "value", *REPEATABLE], "COLUMN") | {
     "missing": "CODE",
+    "good_quality": "CODE",
     "timezone": "ZONE",
     "separator": "CHARACTER",
     "encoding": "NAME",
@@ -53,7 +54,7 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
             default=None,
             annotation=Annotated[
                 kind,
-                typer.Option(f"--{name}", help=meaning, metavar=METAVARS[name])
+                typer.Option(f"--{name.replace('_', '-')}", help=meaning, metavar=METAVARS[name])
                 if name in METAVARS
                 else typer.Option(help=meaning),
             ],

@@ -84,7 +84,9 @@ class Reader:
     def _long_form_so_far(self, survey: Survey, timed: bool | None) -> Layout:
         """Only long form may have more lines than rows, so any other file is refused at once."""
         # Whatever the rest of the file has yet to settle makes no difference to its form.
-        options = replace(self._options, dayfirst=True, decimal="point", timezone="UTC", good=["0"])
+        options = replace(
+            self._options, dayfirst=True, decimal="point", timezone="UTC", good_quality=["0"]
+        )
         layout = Layout()
         with suppress(FormatError):
             layout = RoleFinder(survey, options, timed, Notes()).find(",")

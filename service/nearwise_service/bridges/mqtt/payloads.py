@@ -217,7 +217,8 @@ class Walk:
                 if scope.sample.time is not None:
                     _pop(value, RECORD_TIME_FIELDS)
                 inner = shapes.find(value, ("value",)) or "Value"
-                inner += ".Body" * shapes.is_typed(value.get(inner))
+                if shapes.is_typed(value.get(inner)):
+                    inner += ".Body"
                 self._record(f"{path}{name}.{inner}", value, scope)
             else:
                 self._value(path + name, value, replace(scope, bad=bad))
@@ -254,8 +255,8 @@ class Walk:
             if is_envelope and name == "values":
                 self._fields(path, value, inner)
             elif is_envelope:
-                is_taken = name in item["values"]
-                self._rest(path + "message." * is_taken, {name: value}, inner)
+                prefix = f"{path}message." if name in item["values"] else path
+                self._rest(prefix, {name: value}, inner)
             elif not (one_value and shapes.key_of(name) in RECORD_TIME_FIELDS):
                 self._value(path + name, value, inner)
 

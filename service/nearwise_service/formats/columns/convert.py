@@ -42,7 +42,7 @@ class Converter:
         self._profiles = profiles
         self._notes = notes
         self._strict = timed or bool(layout.tag)
-        self._good = options.good
+        self._good = options.good_quality
         self._missing = {as_text(code) for code in options.missing or ()}
         self._missing_numbers = {code: n for code in self._missing if (n := parse_number(code))}
         # Where values are held, infinity marks the end of one, and NaN only that there is no news.

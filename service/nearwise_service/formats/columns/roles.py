@@ -319,11 +319,12 @@ class RoleFinder:
         for name, rated in layout.quality.items():
             found = free.pop(name)
             ratings = quality.Ratings(name, found)
-            if ratings.is_known or self._options.good:
+            if ratings.is_known or self._options.good_quality:
                 message = f"{quoted(name)} is read as the quality of {quoted(*rated)}. "
                 self._notes.count("rating", message + f"If it is not, set `{_undo(name, found)}`.")
             elif ratings.unknown_codes and not is_rated:
-                choices = " or ".join(f"`good={code}`" for code in ratings.unknown_codes[:4])
+                codes = ratings.unknown_codes[:4]
+                choices = " or ".join(f"`good_quality={code}`" for code in codes)
                 raise FormatError(
                     f"Sources differ on which of the codes in {quoted(name)} mark a good value. "
                     f"Set {choices}. If it holds no qualities, set `ignore={name[:200]}`."

@@ -15,7 +15,7 @@ const OPTIONS = [
   { name: "asset", hint: "The column that names the units", usual: "asset", uses: ["fleets"], common: ["fleets"] },
   { name: "timezone", hint: "Such as Europe/Berlin", usual: "UTC", common: READINGS },
   { name: "missing", hint: "Codes for no value: -200; 999", usual: "none", list: ";" },
-  { name: "good", hint: "Codes of a good quality: 0; 1", list: ";" },
+  { name: "good_quality", hint: "Codes of a good quality: 0; 1", list: ";" },
   { name: "dayfirst", hint: "Is 03/04 the 3rd of April?", choices: SWITCH },
   { name: "yearfirst", hint: "Is 24/07/20 in 2024?", choices: SWITCH },
   { name: "decimal", hint: "The mark in 1,234", choices: ["point", "comma"] },
