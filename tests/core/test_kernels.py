@@ -19,11 +19,13 @@ def test_vector_arithmetic(width):
     a, b, vector = matrix[0].copy(), matrix[1], random.normal(size=width + 2)
     assert simd.dot(a, b) == pytest.approx(a @ b)
     assert simd.squared_difference(a, b) == pytest.approx(np.sum((a - b) ** 2))
-    for multiply in (simd.multiply, simd.multiply_tall):
-        for dtype, error in ((np.float32, 1e-4), (float, 1e-12)):
-            out = matrix[2].astype(dtype)
-            multiply(vector.astype(dtype), matrix.astype(dtype), out)
-            np.testing.assert_allclose(out, vector @ matrix, atol=error)
+    vectors = np.array([vector, -vector, vector**2])
+    for dtype, error in ((np.float32, 1e-4), (float, 1e-12)):
+        outs = matrix[:3].astype(dtype)
+        simd.multiply_three(tuple(vectors.astype(dtype)), matrix.astype(dtype), tuple(outs))
+        np.testing.assert_allclose(outs, vectors @ matrix, atol=error)
+        simd.multiply(vector.astype(dtype), matrix.astype(dtype), outs[1])
+        np.testing.assert_allclose(outs[1], vector @ matrix, atol=error)
     simd.add_scaled(a, 0.5, b)
     np.testing.assert_allclose(a, matrix[0] + 0.5 * b)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply, multiply_tall
+from nearwise._kernels.simd import WIDTH, Array, allocate, dot, multiply, multiply_three
 
 SATURATION = 1e12  # Standardised values stop here, so that their squares fit in float32.
 WILD = 1e4  # A difference over 100 deviations in every coordinate comes from a junk value.
@@ -21,6 +21,7 @@ _SPREAD = (np.outer(range(SAMPLED_PAIRS), _STEPS) + np.array([0, 0.5])) % 1
 _ONE_PAIR = np.array([[0, 1]])
 
 Scratch = tuple[Array, Array, Array]  # A standardised row, its coordinates, and their image.
+Rooms = tuple[Scratch, Scratch, Scratch]
 
 
 class MetricArrays(NamedTuple):
@@ -75,18 +76,48 @@ def scratch(metric: MetricArrays) -> Scratch:
 @kernel
 def squared_distance(metric: MetricArrays, a: Array, b: Array, room: Scratch) -> float:
     """Return the squared distance between two raw rows."""
-    z, coordinates, image = room
+    z, coordinates, _ = room
+    plain = _subtract(metric, a, b, z)
+    if plain and len(metric.basis):
+        multiply_three((z, z, z), metric.basis, (coordinates, coordinates, coordinates))
+    return _squared_length(metric, plain, room)
+
+
+@kernel
+def squared_distances(
+    metric: MetricArrays, a: Array, rows: Array, chosen: Array, rooms: Rooms, out: Array
+) -> None:
+    """Write the `squared_distance` from a raw row to each of up to three that are chosen."""
+    differ = False
+    for i in range(len(chosen)):
+        out[i] = _subtract(metric, a, rows[chosen[i]], rooms[i][0])
+        differ |= out[i] > 0.0
+    if differ and len(metric.basis):
+        one, two, three = rooms
+        multiply_three((one[0], two[0], three[0]), metric.basis, (one[1], two[1], three[1]))
+    for i in range(len(chosen)):
+        out[i] = _squared_length(metric, out[i], rooms[i])
+
+
+@inline_kernel
+def _subtract(metric: MetricArrays, a: Array, b: Array, z: Array) -> float:
+    """Write z for two raw rows, and return |z|^2."""
     plain = 0.0
     for i in range(len(metric.mean)):
         z[i] = standard(metric, a, i) - standard(metric, b, i)
         plain += z[i] * z[i]
+    return plain
+
+
+@inline_kernel
+def _squared_length(metric: MetricArrays, plain: float, room: Scratch) -> float:
+    """Return a squared distance, given |z|^2, and in the room z and any coordinates u."""
+    z, coordinates, image = room
     if plain == 0.0:
         return 0.0
+    multiply(coordinates if len(metric.basis) else z, metric.factor, image, lower=True)
     if len(metric.basis) == 0:
-        multiply(z, metric.factor, image, lower=True)
         return dot(image, image)
-    multiply_tall(z, metric.basis, coordinates)
-    multiply(coordinates, metric.factor, image, lower=True)
     return dot(image, image) + metric.residual * max(0.0, plain - dot(coordinates, coordinates))
 
 

@@ -145,22 +145,19 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
 
 
 @kernel
-def multiply_tall(vector: Array, matrix: Array, out: Array) -> None:
-    """Do `multiply` for a matrix too large for the first cache, which it reads in order."""
-    rows, width = matrix.shape
-    for chunk in range(width // WIDTH):
-        store(out, chunk * WIDTH, repeat(0.0, out))
-    for block in range(rows // 4):
-        v, m = vector[4 * block :], matrix[4 * block :]
-        a, b, c, d = repeat(v[0], out), repeat(v[1], out), repeat(v[2], out), repeat(v[3], out)
-        for chunk in range(width // WIDTH):
-            start = chunk * WIDTH
-            part = multiply_add(a, load(m[0], start), load(out, start))
-            part = multiply_add(b, load(m[1], start), part)
-            part = multiply_add(c, load(m[2], start), part)
-            store(out, start, multiply_add(d, load(m[3], start), part))
-    for i in range(rows - rows % 4, rows):
-        add_scaled(out, vector[i], matrix[i])
+def multiply_three(vectors: tuple[Array, ...], matrix: Array, outs: tuple[Array, ...]) -> None:
+    """Do `multiply` for three vectors, in the time that it takes to read a tall matrix once."""
+    for chunk in range(matrix.shape[1] // WIDTH):
+        start = chunk * WIDTH
+        a = b = c = repeat(0.0, matrix)
+        for i in range(len(matrix)):
+            part = load(matrix[i], start)
+            a = multiply_add(repeat(vectors[0][i], matrix), part, a)
+            b = multiply_add(repeat(vectors[1][i], matrix), part, b)
+            c = multiply_add(repeat(vectors[2][i], matrix), part, c)
+        store(outs[0], start, a)
+        store(outs[1], start, b)
+        store(outs[2], start, c)
 
 
 @inline_kernel

@@ -79,4 +79,4 @@ def find_neighbors(
     slots, distances = engine.nearest(queries, as_count(k, "k", 1), wanted, allowed, radius)
     for row in blank_rows(queries):
         distances[row] = math.inf
-    return list(map(memory.neighbors, slots.tolist(), distances.tolist()))
+    return memory.neighbors(slots, distances)

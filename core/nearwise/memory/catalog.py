@@ -1,11 +1,11 @@
 """The memory as Python sees it: ids, labels and meta for the slots, and room to grow."""
 
 import copy
-import functools
 import json
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -49,9 +49,6 @@ class Neighbor(NamedTuple):
     id: Hashable
     label: Hashable
     distance: float
-
-
-_neighbor = functools.partial(tuple.__new__, Neighbor)  # Twice as quick as the constructor.
 
 
 @exported
@@ -166,14 +163,22 @@ class Memory:
         groups = self.slots.groups[self.slots.label[found]]
         return np.asarray(self.slots.mass[found] * (1.0 + groups[..., EVICTED] / groups[..., MASS]))
 
-    def neighbors(self, found: Iterable[int], distances: Iterable[float]) -> list[Neighbor]:
-        """Return the rows in these slots as neighbours, leaving out those at no finite distance."""
-        ids, labels, code = self.ids, self.labels, self.slots.label.item
-        return [
-            _neighbor((ids[slot], self.label(slot) if self.numbers else labels[code(slot)], length))
-            for slot, length in zip(found, distances, strict=True)
-            if length < math.inf
-        ]
+    def neighbors(self, found: Array, distances: Array) -> list[list[Neighbor]]:
+        """Return each row of slots as neighbours, leaving out those at no finite distance."""
+        count, size = found.shape
+        places = found.ravel().tolist()
+        lengths = distances.ravel().tolist()
+        ids = map(self.ids.__getitem__, places)
+        if self.numbers:
+            labels = map(self.label, places)
+        else:
+            labels = map(self.labels.__getitem__, self.slots.label.take(found).ravel().tolist())
+        # `tuple.__new__` is twice as quick as the constructor.
+        made = list(map(tuple.__new__, repeat(Neighbor), zip(ids, labels, lengths, strict=True)))
+        rows: list[Any] = [made[i * size : (i + 1) * size] for i in range(count)]
+        if math.inf in lengths:
+            return [[near for near in row if near.distance < math.inf] for row in rows]
+        return rows
 
     def find(self, id: Hashable) -> int:
         """Return the slot of an id."""

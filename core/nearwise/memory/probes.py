@@ -19,6 +19,7 @@ NO_KEY = 2**63 - 1  # Its gap is FARTHEST.
 ANY_SERIAL = 2**62
 OPENED = 2**32 - 1  # As the gap of a box, it is beyond any limit.
 NEAREST_FIRST = 6  # Groups that a probe opens by itself, before it joins the others of its batch.
+SIFTED = 2**62
 
 # Entries of `terms`. A probe takes rows with a gap above FLOOR and up to LIMIT, and a serial under
 # BEFORE. It ranks them, and keeps LIMIT at SLACK grid steps beyond the RANKED-th. If RANKED is 0 it
@@ -36,6 +37,8 @@ class Probes(NamedTuple):
     least_code: int
     wanted: Array  # By code. Empty, it filters nothing out, and nor does `allowed`.
     allowed: Array
+    patience: Array  # How many more rows may fail the filters before `_sift` pays, or SIFTED.
+    sieve: Array  # Once sifted, a bit for each place whose row passes them.
     terms: Array
     points: Array  # With their coordinates in the index's order.
     bounds: Array  # The gaps of the groups' boxes.
@@ -51,6 +54,8 @@ def prepare(
     """Return room for `count` searches for up to k rows, which may have to be `labelled`."""
     stored = slots.sizes[STORED]
     gaps = reserve(TILE, np.uint32(0))
+    words = reserve(1 + len(index.tiles) + stored, slots.serial)
+    words[0] = stored // 32 + TILE
     return Probes(
         index,
         stored,
@@ -59,11 +64,13 @@ def prepare(
         UNLABELLED + (labelled and slots.sizes[LABELLED] < stored),
         wanted,
         allowed,
+        words[:1],
+        words[1 : 1 + len(index.tiles)],
         reserve((count, 6), slots.serial),
         reserve((count, 2 * len(index.axes)), index.tiles),
         reserve((count, WIDTH * len(index.group_boxes)), gaps),
         reserve((count, (k // WIDTH + 1) * WIDTH), slots.serial),
-        reserve(stored, slots.serial),
+        words[1 + len(index.tiles) :],
         gaps,
     )
 
@@ -158,6 +165,11 @@ def _open(probes: Probes, i: int, group: int) -> None:
     store(gaps, 0, simd.box_gaps(index.tile_boxes[group], point))
     for tile in range((index.counts[USED] + TILE - 1) // TILE - first, WIDTH):
         gaps[tile] = OPENED
+    if probes.patience[0] < 0:
+        _sift(probes)
+    is_sifted = probes.patience[0] == SIFTED
+    for tile in range(min(WIDTH, len(index.tiles) - first) if is_sifted else 0):
+        gaps[tile] = gaps[tile] if probes.sieve[first + tile] else OPENED
     bounds = load(gaps, 0)
     tile = simd.find_least(gaps[:WIDTH])
     waiting = simd.at_most(bounds, repeat(terms[LIMIT], gaps))
@@ -166,6 +178,7 @@ def _open(probes: Probes, i: int, group: int) -> None:
         following = simd.first_bit(waiting) if waiting else tile
         tiles = index.tiles[first + tile], index.tiles[first + following]
         near = simd.scan_tile(tiles[0], tiles[1], point, terms[LIMIT], gaps)
+        near &= probes.sieve[first + tile] if is_sifted else near
         if near:
             _take(probes, i, (first + tile) * TILE, near)
             waiting &= simd.at_most(bounds, repeat(terms[LIMIT], gaps))
@@ -183,7 +196,11 @@ def _take(probes: Probes, i: int, start: int, near: int) -> None:
         near &= near - 1
         slot = np.int64(probes.index.slot_at[start + place])
         gap = np.int64(probes.gaps[place])
-        if slot < probes.stored and _passes(probes, slot, terms[BEFORE]):
+        if slot >= probes.stored:
+            continue
+        if not _passes(probes, slot):
+            probes.patience[0] -= 1
+        elif terms[BEFORE] == ANY_SERIAL or probes.serial[slot] < terms[BEFORE]:
             if k:
                 enter(ranking, gap << SLOT_BITS | slot)
             elif gap > terms[FLOOR]:
@@ -194,16 +211,26 @@ def _take(probes: Probes, i: int, start: int, near: int) -> None:
         terms[LIMIT] = min(terms[LIMIT], widened(gap, terms[SLACK]))
 
 
+@kernel
+def _sift(probes: Probes) -> None:
+    """Put all rows through the filters at once, so that tiles in which none passes are skipped."""
+    for tile in range(len(probes.sieve)):
+        probes.sieve[tile] = 0
+    for slot in range(probes.stored):
+        if _passes(probes, slot):
+            place = probes.index.place_of[slot]
+            probes.sieve[place // TILE] |= 1 << place % TILE
+    probes.patience[0] = SIFTED
+
+
 @inline_kernel
-def _passes(probes: Probes, slot: int, before: int) -> bool:
+def _passes(probes: Probes, slot: int) -> bool:
     """Tell whether a row passes the filters. Only those in use read anything."""
     if len(probes.allowed) and not probes.allowed[slot]:
         return False
     if len(probes.wanted) and not probes.wanted[probes.label[slot]]:
         return False
-    if probes.least_code and probes.label[slot] < probes.least_code:
-        return False
-    return bool(before == ANY_SERIAL or probes.serial[slot] < before)
+    return bool(not probes.least_code or probes.label[slot] >= probes.least_code)
 
 
 @inline_kernel

@@ -12,10 +12,10 @@ import numpy as np
 from nearwise._kernels import simd
 from nearwise._kernels.distance import (
     MetricArrays,
-    Scratch,
+    Rooms,
     plain_distance,
     scratch,
-    squared_distance,
+    squared_distances,
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
@@ -38,6 +38,16 @@ class Query(NamedTuple):
     raw: Array
     coordinates: Array
     plain: Array
+
+
+class Ruler(NamedTuple):
+    """What measuring needs. Rows are measured three at a time."""
+
+    metric: MetricArrays
+    raw: Array
+    rooms: Rooms
+    slots: Array
+    squares: Array
 
 
 class Ranking(NamedTuple):
@@ -70,7 +80,8 @@ def nearest(
     size = min(BATCH, len(queries))
     batch = probes.prepare(state.index, slots, False, wanted, allowed, size, k)
     shortlist = reserve(batch.rankings.shape[1], found)
-    fine = scratch(state.metric)
+    rooms = scratch(state.metric), scratch(state.metric), scratch(state.metric)
+    ruler = Ruler(state.metric, slots.raw, rooms, reserve(3, found), reserve(3, distances))
     coarse = scratch(embedding.metric)
     point = allocate(embedding.points.shape[1], embedding.points)
     coordinates = allocate((size, len(coarse[1])), coarse[1])
@@ -97,15 +108,11 @@ def nearest(
             for j in range(k):
                 best.slots[j] = NONE
                 best.squares[j] = beyond
-            sure = shortlist[: min(k, count)]
-            _measure(best, sure, NONE, error, state.metric, slots.raw, query.raw, fine)
+            _measure(ruler, query.raw, shortlist[: min(k, count)], NONE, error, best)
             reach = _reach(best.squares[-1], error)
             if reach > listed:  # The bounds were loose, as they are beyond the edge of the grid.
                 count = probes.extend(batch, i, listed, reach, count)
-            others = batch.found[:count]
-            _measure(
-                best, others, shortlist[k - 1], error, state.metric, slots.raw, query.raw, fine
-            )
+            _measure(ruler, query.raw, batch.found[:count], shortlist[k - 1], error, best)
             for j in range(k):
                 distance = math.sqrt(best.squares[j])
                 best.squares[j] = distance if distance <= radius else np.inf
@@ -146,21 +153,21 @@ def _shortlist(
 
 @kernel
 def _measure(
-    best: Ranking,
-    keys: Array,
-    after: int,
-    error: float,
-    metric: MetricArrays,
-    raw: Array,
-    query: Array,
-    room: Scratch,
+    ruler: Ruler, query: Array, keys: Array, after: int, error: float, best: Ranking
 ) -> None:
     """Rank by their true squared distances the rows that may be nearest, of those after a key."""
+    count = 0
     for j in range(len(keys)):
         if keys[j] > after and gap_of(keys[j]) <= _reach(best.squares[-1], error):
-            slot = slot_of(keys[j])
-            places = j + 1 if after == NONE else len(best.slots)
-            _offer(best, places, slot, squared_distance(metric, query, raw[slot], room))
+            ruler.slots[count] = slot_of(keys[j])
+            count += 1
+        if count == len(ruler.slots) or j == len(keys) - 1:
+            chosen = ruler.slots[:count]
+            squared_distances(ruler.metric, query, ruler.raw, chosen, ruler.rooms, ruler.squares)
+            places = j + 1 if after == NONE else len(best.slots)  # The others are still empty.
+            for i in range(count):
+                _offer(best, places, chosen[i], ruler.squares[i])
+            count = 0
 
 
 @allocating_kernel

@@ -153,7 +153,7 @@ class Predictor:
         lengths = distances_from(self._scope.engine.published, query, memory.slots.raw[slots])
         order = np.argsort(lengths, kind="stable").tolist()
         return answer._replace(
-            neighbors=memory.neighbors([slots[i] for i in order], lengths[order].tolist()),
+            neighbors=memory.neighbors(np.array(slots, int)[None, order], lengths[None, order])[0],
             weights=[behind[slots[i]] for i in order],
             trend=_known(row.trend[VALUE if memory.numbers else (codes == row.winners).argmax()]),
         )
