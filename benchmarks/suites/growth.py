@@ -16,10 +16,9 @@ from nearwise import OnlineLDML
 CASES = {
     "rows": [(20_000, 52, 8192), (200_000, 52, 8192)],
     "features": [(2000, 500, 8192), (2000, 5000, 8192)],
-    "`memory`, filled": [(50_000, 52, 50_000), (500_000, 52, 500_000)],
-    "`memory`, beyond the caches": [(500_000, 52, 500_000), (1_500_000, 52, 1_500_000)],
+    "`memory`, filled": [(100_000, 52, 100_000), (1_000_000, 52, 1_000_000)],
 }
-QUERIES = 50
+QUERIES = 30
 
 
 def run(bench: Bench) -> None:
@@ -49,16 +48,14 @@ def clusters(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
 @cache
 def measure(rows: int, width: int, memory: int) -> dict[str, float]:
     X, y = clusters(rows + QUERIES, width)
-
-    def learn() -> OnlineLDML:
-        learner = OnlineLDML(memory=memory)
-        for start in range(QUERIES, len(y), 1000):
-            learner.learn_many(X[start : start + 1000], y[start : start + 1000])
-        return learner
-
-    learning = seconds(learn, time.process_time)
+    learner = OnlineLDML(memory=memory)
+    started = time.process_time()
+    for start in range(QUERIES, len(y), 1000):
+        learner.learn_many(X[start : start + 1000], y[start : start + 1000])
+    learning = time.process_time() - started
+    publishing = seconds(learner.publish, time.process_time)
     tracemalloc.start()
-    learner = learn()
+    learner = learner.copy()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     queries, vectors = as_dicts(X[:QUERIES]), learner.transform_many(X).astype(np.float32)
@@ -68,6 +65,7 @@ def measure(rows: int, width: int, memory: int) -> dict[str, float]:
         "A query, ms": lambda: [learner.neighbors(x, 5) for x in queries],
         "FAISS's, ms": lambda: [index.search(vector[None], 5) for vector in vectors[:QUERIES]],
     }
-    laps = race(asking, clock=time.process_time)
+    laps = race(asking, 2, clock=time.process_time)
     times = {what: 1e3 * lap / QUERIES for what, lap in laps.items()}
-    return {"Learning, s": learning, **times, "Held, MB": held / 1e6}
+    writing = {"Learning, s": learning, "A publication, ms": 1e3 * publishing}
+    return writing | times | {"Held, MB": held / 1e6}

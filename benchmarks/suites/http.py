@@ -1,7 +1,6 @@
 """The service's rates, its latency and its start, on SQLite with 52 features. Needs wrk."""
 
 import io
-import tempfile
 import time
 from collections.abc import Iterator
 from http.client import HTTPConnection
@@ -40,8 +39,6 @@ def run(bench: Bench) -> None:
             server.http.post(load.url, content=load.bodies[0], headers=headers).raise_for_status()
         bench.table(PAGE, "http-rates", rates(bench, server, loads, batches), digits=2)
         bench.table(PAGE, "http-latency", latencies(server, loads), digits=2)
-        server.stop()
-        bench.table(PAGE, "http-start", starts(server.store, loads["neighbors"].bodies[0]))
 
 
 def as_json(batch: pd.DataFrame) -> bytes:
@@ -166,13 +163,3 @@ def latencies(server: Server, loads: dict[str, wrk.Load]) -> Iterator[dict[str, 
             idle = seen() + BATCH_CONNECTIONS * BATCH
             wait_until(lambda idle=idle: seen() > idle, "the load")
             yield row(f"{state} at full rate", at_rest["99th percentile, ms"])
-
-
-def starts(store: str, query: bytes) -> Iterator[dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as empty:
-        for kernels, variables in {"on disk": {}, "to compile": {"NUMBA_CACHE_DIR": empty}}.items():
-            started = time.perf_counter()
-            with serving(store, **variables) as server:
-                server.call("POST", f"{MODEL}/neighbors", content=query)
-                seconds = time.perf_counter() - started
-            yield {"Kernels": kernels, "Seconds from `nearwise serve` to the first answer": seconds}

@@ -1,15 +1,8 @@
-"""The library's speed as ratios to River, scikit-learn, FAISS and the first release."""
+"""The library's speed as ratios to River, scikit-learn and FAISS."""
 
-import io
-import os
-import subprocess
-import sys
-import tarfile
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import faiss
 import numpy as np
@@ -21,23 +14,13 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks import streams
-from benchmarks.bench import ROOT, Bench, BenchmarkError
+from benchmarks.bench import Bench
 from benchmarks.peers.streaming import MODELS
 from benchmarks.timing import best, race, seconds
 from nearwise import LEGO, KNNClassifier, KNNRegressor, OnlineLDML
-from tests.servers import serving
 
 STORED, QUERIES, K = 7200, 500, 5
 CLOCK = time.process_time
-RELEASE = "53a3f1b"  # The commit of version 0.1.0.
-FIRST_ANSWER = """
-import sys, nearwise
-assert nearwise.__file__.startswith(sys.argv[1]), nearwise.__file__
-model = nearwise.KNNClassifier()
-for i in range(100):
-    model.learn_one({"a": i % 3, "b": i}, i % 3)
-assert model.predict_one({"a": 1, "b": 49}) == 1
-"""
 
 
 def run(bench: Bench) -> None:
@@ -49,7 +32,6 @@ def run(bench: Bench) -> None:
             rows.append({"Work": work, "Peer": peer} | times | {"Times faster": theirs / ours})
     bench.table("speed.md", "speed", rows)
     bench.table("speed.md", "filters", filtered_queries(), digits=2)
-    bench.table("speed.md", "cold-start", cold_starts(), digits=2)
 
 
 def against_river(bench: Bench):
@@ -165,42 +147,6 @@ def filtered_queries(stored: int = 100_000):
     for name, times in laps.items():
         median, plain = np.median(times), np.median(laps["none"])
         yield {"Filter": name, "A query, ms": 1000 * median, "Times as long": median / plain}
-
-
-def cold_starts():
-    """From starting a process with no compiled kernels to its first prediction, by the clock."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        raise BenchmarkError(f"the cold start needs a clone that has the commit {RELEASE}")
-    with tempfile.TemporaryDirectory() as release:
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(release, filter="data")
-        for name, answer in (("The library", library_answer), ("The service", service_answer)):
-            cold = {tree: partial(start, answer, Path(tree)) for tree in (ROOT, release)}
-            now, then = race(cold, 3, warm_up=False).values()
-            with tempfile.TemporaryDirectory() as cache:
-                later = best(partial(start, answer, ROOT, cache), 3)
-            times = {"Now, s": now, "0.1.0, s": then, "Ratio": now / then}
-            yield {"First answer": name} | times | {"Later starts, s": later}
-
-
-def start(answer, tree: Path, cache: str = "") -> None:
-    path = os.pathsep.join(str(tree / folder) for folder in ("core", "service"))
-    with tempfile.TemporaryDirectory() as empty:
-        answer(tree, {"PYTHONPATH": path, "NUMBA_CACHE_DIR": cache or empty})
-
-
-def library_answer(tree: Path, variables: dict[str, str]) -> None:
-    subprocess.run(
-        [sys.executable, "-c", FIRST_ANSWER, tree], env=os.environ | variables, check=True
-    )
-
-
-def service_answer(_: Path, variables: dict[str, str]) -> None:
-    with serving(**variables) as server:
-        rows = [{"features": {"a": i % 3, "b": i}, "label": i % 3} for i in range(100)]
-        server.call("POST", "models/first/observations", rows)
-        server.call("POST", "models/first/predict", {"point": {"a": 1, "b": 49}})
 
 
 def as_dicts(X: np.ndarray) -> list[dict[int, float]]:
