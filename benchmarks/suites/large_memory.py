@@ -98,7 +98,8 @@ def against_hnswlib(learner: OnlineLDML, X: np.ndarray, vectors: np.ndarray):
         lap = 1e6 * best(ask, 3, clock=CLOCK) / QUERIES
         return {"Index": name, "Recall, %": recall, "A query, µs": lap, "To build, ms": building}
 
-    publications = [seconds(learner.copy().publish, CLOCK) for _ in range(2)]
+    twin = learner.copy()
+    publications = [seconds(twin.publish, CLOCK) for _ in range(9)]  # One of them sorts all rows.
     graph = hnswlib.Index("l2", stored.shape[1])
     graph.init_index(len(stored), M=16, ef_construction=50)
     building = seconds(partial(graph.add_items, stored, num_threads=1), CLOCK)

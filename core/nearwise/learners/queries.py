@@ -15,6 +15,7 @@ from nearwise.learners.constraints import Point, is_id
 from nearwise.learners.engine import Engine
 from nearwise.memory import Memory, Neighbor
 from nearwise.memory.filters import Where
+from nearwise.memory.search import EVERY_SLOT
 
 RADIUS = Number(0, 1e150)
 
@@ -73,7 +74,7 @@ def find_neighbors(
 ) -> list[list[Neighbor]]:
     """Do `Learner.neighbors` for each checked query."""
     memory = engine.memory
-    wanted = label_mask(memory, labels)
+    wanted = EVERY_SLOT if labels is None else label_mask(memory, labels)
     allowed = allowed_slots(memory, where, exclude)
     radius = math.inf if radius in (None, math.inf) else float(RADIUS.check("radius", radius))
     slots, distances = engine.nearest(queries, as_count(k, "k", 1), wanted, allowed, radius)

@@ -168,7 +168,7 @@ class Memory:
         count, size = found.shape
         places = found.ravel().tolist()
         lengths = distances.ravel().tolist()
-        ids = map(self.ids.__getitem__, places)
+        ids = list(map(self.ids.__getitem__, places))  # In one loop, so that cache misses overlap.
         if self.numbers:
             labels = map(self.label, places)
         else:

@@ -176,8 +176,9 @@ def _open(probes: Probes, i: int, group: int) -> None:
     while waiting:
         waiting ^= 1 << tile
         following = simd.first_bit(waiting) if waiting else tile
-        tiles = index.tiles[first + tile], index.tiles[first + following]
-        near = simd.scan_tile(tiles[0], tiles[1], point, terms[LIMIT], gaps)
+
+        ahead = index.tiles[first + following]
+        near = simd.scan_tile(index.tiles[first + tile], ahead, point, terms[LIMIT], gaps)
         near &= probes.sieve[first + tile] if is_sifted else near
         if near:
             _take(probes, i, (first + tile) * TILE, near)
@@ -191,10 +192,12 @@ def _take(probes: Probes, i: int, start: int, near: int) -> None:
     terms = probes.terms[i]
     ranking = probes.rankings[i]
     k = terms[RANKED]
+    slots = probes.index.slot_at[start : start + TILE]
+    simd.prefetch_row(slots)
     while near:
         place = simd.first_bit(near)
         near &= near - 1
-        slot = np.int64(probes.index.slot_at[start + place])
+        slot = np.int64(slots[place])
         gap = np.int64(probes.gaps[place])
         if slot >= probes.stored:
             continue
@@ -248,7 +251,7 @@ def clear(ranking: Array) -> None:
 
 @inline_kernel
 def enter(ranking: Array, key: int) -> None:
-    """Put a key into its place in a padded ranking, with no branch. The largest drops out."""
+    """Put a key into its place in a padded ranking, a chunk at a time. The largest drops out."""
     keys = repeat(key, ranking)
     previous = keys
     for chunk in range(len(ranking) // WIDTH):
@@ -256,3 +259,5 @@ def enter(ranking: Array, key: int) -> None:
         shifted = simd.maximum(simd.shift_in(previous, ours), keys)
         store(ranking, chunk * WIDTH, simd.minimum(ours, shifted))
         previous = ours
+        if ranking[chunk * WIDTH + WIDTH - 1] == NO_KEY:
+            break

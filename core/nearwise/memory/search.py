@@ -19,7 +19,7 @@ from nearwise._kernels.distance import (
     standardize,
 )
 from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
-from nearwise._kernels.simd import FARTHEST, Array, allocate, reserve
+from nearwise._kernels.simd import FARTHEST, WIDTH, Array, allocate, reserve
 from nearwise._kernels.state import unpack
 from nearwise.memory import probes
 from nearwise.memory.embedding import EDGE, GRID, PLAIN_GRID, Embedding, embed
@@ -28,8 +28,10 @@ from nearwise.memory.probes import ANY_SERIAL, LIMIT, RANKED, SLACK, Probes, gap
 from nearwise.memory.slots import NONE
 
 ROUNDING = 1e-5  # A generous bound on the relative error of a float32 sum.
-EVERY_SLOT = np.empty(0, bool)  # As `allowed`, it filters nothing out.
+EVERY_SLOT = np.empty(0, bool)  # As `allowed` or `wanted`, it filters nothing out.
 BATCH = 32  # Queries that pass over the index together.
+RIVALS = 2  # On noise, so many other rows for each of the nearest are within rounding of them.
+MOST_RIVALS = 1024
 
 
 class Query(NamedTuple):
@@ -78,8 +80,9 @@ def nearest(
     slots = state.slots
     k = found.shape[1]
     size = min(BATCH, len(queries))
-    batch = probes.prepare(state.index, slots, False, wanted, allowed, size, k)
-    shortlist = reserve(batch.rankings.shape[1], found)
+    ranked = k + min(RIVALS * k, MOST_RIVALS)
+    batch = probes.prepare(state.index, slots, False, wanted, allowed, size, ranked)
+    shortlist = reserve(k + -k % WIDTH, found)
     rooms = scratch(state.metric), scratch(state.metric), scratch(state.metric)
     ruler = Ruler(state.metric, slots.raw, rooms, reserve(3, found), reserve(3, distances))
     coarse = scratch(embedding.metric)
