@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -165,20 +165,22 @@ class Memory:
 
     def neighbors(self, found: Array, distances: Array) -> list[list[Neighbor]]:
         """Return each row of slots as neighbours, leaving out those at no finite distance."""
-        count, size = found.shape
-        places = found.ravel().tolist()
         lengths = distances.ravel().tolist()
+        sizes = [found.shape[1]] * len(found)
+        if math.inf in lengths:
+            finite = distances < math.inf
+            found = found[finite]
+            lengths = distances[finite].tolist()
+            sizes = finite.sum(1).tolist()
+        places = found.ravel().tolist()
         ids = list(map(self.ids.__getitem__, places))  # In one loop, so that cache misses overlap.
         if self.numbers:
             labels = map(self.label, places)
         else:
             labels = map(self.labels.__getitem__, self.slots.label.take(found).ravel().tolist())
         # `tuple.__new__` is twice as quick as the constructor.
-        made = list(map(tuple.__new__, repeat(Neighbor), zip(ids, labels, lengths, strict=True)))
-        rows: list[Any] = [made[i * size : (i + 1) * size] for i in range(count)]
-        if math.inf in lengths:
-            return [[near for near in row if near.distance < math.inf] for row in rows]
-        return rows
+        made: Any = map(tuple.__new__, repeat(Neighbor), zip(ids, labels, lengths, strict=True))
+        return [list(islice(made, size)) for size in sizes]
 
     def find(self, id: Hashable) -> int:
         """Return the slot of an id."""
