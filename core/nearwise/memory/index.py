@@ -97,7 +97,7 @@ def _blocks(count: int, pairs: int, width: int) -> Array:
 @kernel
 def put(index: Index, point: Array, slot: int, stored: int) -> None:
     """Enter a slot's new point: at the end, or if no place can be spared, over its old one."""
-    place = np.int64(index.place_of[slot])
+    place = int(np.int64(index.place_of[slot]))
     used = index.counts[USED]
     if place == VACANT or used + len(index.place_of) - stored < len(index.slot_at):
         if place != VACANT:

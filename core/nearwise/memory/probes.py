@@ -30,7 +30,7 @@ FLOOR, LIMIT, BEFORE, RANKED, SLACK, FILLED = range(6)
 class Probes(NamedTuple):
     """A batch of searches among the same rows. The matrices have a row for each."""
 
-    index: Index
+    searched: Index
     stored: int
     label: Array  # By slot, as are `serial` and `allowed`.
     serial: Array
@@ -78,7 +78,7 @@ def prepare(
 @inline_kernel
 def slot_of(key: int) -> int:
     """Return a key's slot."""
-    return key & SLOT_MASK
+    return int(key & SLOT_MASK)
 
 
 @inline_kernel
@@ -90,7 +90,7 @@ def gap_of(key: int) -> int:
 @kernel
 def aim(probes: Probes, i: int, point: Array, k: int, slack: int, limit: int, before: int) -> None:
     """Set what the i-th probe looks for."""
-    axes = probes.index.axes
+    axes = probes.searched.axes
     for axis in range(2 * len(axes)):
         probes.points[i, axis] = point[axes[axis // 2] + axis % 2]
     clear(probes.rankings[i])
@@ -109,7 +109,7 @@ def run(probes: Probes, start: int, stop: int) -> None:
     Each first opens its nearest groups, which is often all that it needs. The other groups are
     taken in turn, so that where no box can be skipped, the batch reads each from memory once.
     """
-    index = probes.index
+    index = probes.searched
     groups = (index.counts[USED] + GROUP - 1) // GROUP
     unfinished = False
     for i in range(start, stop):
@@ -156,7 +156,7 @@ def extend(probes: Probes, i: int, floor: int, limit: int, filled: int) -> int:
 @kernel
 def _open(probes: Probes, i: int, group: int) -> None:
     """Scan those of a group's tiles whose boxes are within the limit, the nearest first."""
-    index = probes.index
+    index = probes.searched
     terms = probes.terms[i]
     point = probes.points[i]
     gaps = probes.gaps
@@ -192,13 +192,13 @@ def _take(probes: Probes, i: int, start: int, near: int) -> None:
     terms = probes.terms[i]
     ranking = probes.rankings[i]
     k = terms[RANKED]
-    slots = probes.index.slot_at[start : start + TILE]
+    slots = probes.searched.slot_at[start : start + TILE]
     simd.prefetch_row(slots)
     while near:
         place = simd.first_bit(near)
         near &= near - 1
-        slot = np.int64(slots[place])
-        gap = np.int64(probes.gaps[place])
+        slot = int(np.int64(slots[place]))
+        gap = int(np.int64(probes.gaps[place]))
         if slot >= probes.stored:
             continue
         if not _passes(probes, slot):
@@ -221,7 +221,7 @@ def _sift(probes: Probes) -> None:
         probes.sieve[tile] = 0
     for slot in range(probes.stored):
         if _passes(probes, slot):
-            place = probes.index.place_of[slot]
+            place = probes.searched.place_of[slot]
             probes.sieve[place // TILE] |= 1 << place % TILE
     probes.patience[0] = SIFTED
 
