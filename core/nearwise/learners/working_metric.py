@@ -21,6 +21,7 @@ CLIP = 8.0  # In deviations: the most that one value can pull on the basis.
 FLOOR = 1e-5  # Added to every eigenvalue, so that an ignored direction can come back.
 CEILING = 1e4  # No rule holds down a direction in which rows never differ.
 LEAST_TYPICAL = 1e-18  # Rows that differ by less differ by rounding, which must not be magnified.
+FED_ROWS = 4096  # The most that the SVD takes in at once, since a stream pauses for them.
 SAMPLED_ROWS = 8192  # The most that the directions between labels are found from.
 MOST_SILENT, PARTNER_ROWS = 1024, 2048  # The features and rows in which partners are sought.
 QUANTILES = 8  # Of a number target, which stand in for labels there.
@@ -137,8 +138,11 @@ class WorkingMetric:
         keep = rank + SPARE_DIRECTIONS
         self.svd = self.svd or IncrementalSVD.empty(width)
         self.svd.widen(width)
+        stride = max(1, -(-len(rows) // FED_ROWS))
+        rows = rows[::stride]
         for start in range(0, len(rows), keep):
-            self.svd.update(_standardized(metric, rows[start : start + keep]), keep, memory.limit)
+            block = _standardized(metric, np.ascontiguousarray(rows[start : start + keep]))
+            self.svd.update(block, keep, memory.limit / stride)
         directions = self.svd.vectors[:, :rank]
         if settings.follows_labels and self.follows_pairs(settings):
             telling = self.judgements.directions(metric, memory.slots.raw[: len(memory)], rank)
