@@ -36,7 +36,8 @@ RENORMALIZED_AFTER = 1024  # Triplets, at most.
 TURNOVER = 32  # Publications while a full memory is replaced.
 STEPPING = 0.2  # The say of the pairs' scatter from which a pair takes no step of its own.
 RELEARNED = 4096  # Rows that are learned again once a feature has been dropped.
-NO_ROWS, NO_TARGETS = np.empty((0, 0)), np.empty(0)
+NO_ROWS = np.empty((0, 0))
+NO_TARGETS = np.empty(0)
 
 
 @exported
@@ -115,7 +116,8 @@ class Engine:
 
     def state(self) -> Array:
         """Return what the kernels that search and learn work on."""
-        arrays, cached = self.memory.slots, self._state
+        arrays = self.memory.slots
+        cached = self._state
         if cached is None or cached[0] is not arrays:
             searched = self.published, self.embedding, self.index, arrays
             learning = self.trainer, *self._rooms, self.working.statistics
@@ -124,8 +126,10 @@ class Engine:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = copy.copy(self)
-        twin.clock, twin.random = copy.copy(self.clock), self.random.copy()
-        twin.memory, twin.working = self.memory.copy(), copy.deepcopy(self.working)
+        twin.clock = copy.copy(self.clock)
+        twin.random = self.random.copy()
+        twin.memory = self.memory.copy()
+        twin.working = copy.deepcopy(self.working)
         twin.follower = copy.deepcopy(self.follower, memo)
         twin.working.factor = simd.pad(self.working.factor, np.float32)  # Aligned again.
         twin.use(self.embedding.copy(), self.index.copy())
@@ -157,7 +161,8 @@ class Engine:
     ) -> tuple[Array, Array]:
         """Return the slots and the distances of each query's nearest rows; see `search.nearest`."""
         shape = len(queries), min(k, len(self.memory.ids))
-        found, distances = np.empty(shape, np.int64), np.empty(shape)
+        found = np.empty(shape, np.int64)
+        distances = np.empty(shape)
         if found.size:
             search.nearest(self.state(), wanted, allowed, radius, queries, found, distances)
         return found, distances
@@ -191,19 +196,22 @@ class Engine:
             stop = start + len(fresh)
             late = table.part(slice(start, stop)).categories
             self._learn_run(rows[: len(fresh)], labels[start:stop], fresh, meta[start:stop], late)
-            start, replaced = stop, replaced + stored
+            start = stop
+            replaced = replaced + stored
         return replaced
 
     def learn_row(self, row: Array, label: Any, id: Hashable, meta: str | None) -> None:
         """Learn one row that has the known features, in their order."""
         if id is None:
-            id, self.clock.next_id = self.clock.next_id, self.clock.next_id + 1
+            id = self.clock.next_id
+            self.clock.next_id = self.clock.next_id + 1
         else:
             label = self._kept_label(row, label, id)
             if self._is_repeat(row, label, id, meta):
                 return
             self._fresh_ids([id])
-        memory, (code, target) = self.memory, self._one
+        memory = self.memory
+        (code, target) = self._one
         if len(memory.ids) == len(memory.slots.raw) and (
             label is None or memory.slots.sizes.item(slots.LABELLED) < memory.limit
         ):
@@ -249,7 +257,8 @@ class Engine:
         if new:
             self._widen(new)
         rows = self.columns.matrix(points)
-        working, judgements = self.working, self.working.judgements
+        working = self.working
+        judgements = self.working.judgements
         kept = len(rows) == 2 and self.settings.pairs == "scatter"
         if new or len(self.memory) < FEW_ROWS:
             for row in rows:
@@ -317,7 +326,8 @@ class Engine:
     def drop(self, features: Set[Hashable]) -> None:
         """Take features out of the stored rows and the metric, and learn to do without them."""
         self.publish()
-        old, memory = self.columns, self.memory
+        old = self.columns
+        memory = self.memory
         kept = np.flatnonzero([owner not in features for owner in old.owners])
         names = [old.names[column] for column in kept]
         for place, column in enumerate(kept.tolist()):
@@ -424,7 +434,9 @@ class Engine:
 
     def _build_trainer(self) -> None:
         """Gather what the update rules need."""
-        settings, working, gain = self.settings, self.working, self.published.gain
+        settings = self.settings
+        working = self.working
+        gain = self.published.gain
         # Unscaled features share one gain, and the absolute margin is given in their own units.
         unit = 1.0 if settings.scale or not len(gain) else float(gain[0])
         self._state = None
@@ -467,7 +479,8 @@ class Engine:
 
     def _restart_countdowns(self, publication: int = 0) -> None:
         """Start the countdowns, keeping that to a publication if it is still running."""
-        clock, settings = self.clock, self.settings
+        clock = self.clock
+        settings = self.settings
         age = clock.seen + clock.constraints
         longest = max(self.memory.limit // TURNOVER, len(self.working.judgements) // 16)
         clock.publication = publication or max(1, min(longest, age // 16))
@@ -475,7 +488,9 @@ class Engine:
 
     def _basis_rows(self, points: Array | None) -> Array | None:
         """Return the rows that the basis should take in, if it is time to move it."""
-        width, arrays, clock = len(self.columns.names), self.memory.slots, self.clock
+        width = len(self.columns.names)
+        arrays = self.memory.slots
+        clock = self.clock
         if self.settings.rank_for(width) == width:
             return None
         basis = self.working.basis
@@ -491,7 +506,8 @@ class Engine:
         return rows if points is None else np.vstack([rows, points])
 
     def _widen(self, names: list[Hashable]) -> None:
-        old, columns = self.columns, list(self.columns.names)
+        old = self.columns
+        columns = list(self.columns.names)
         for name in names:  # A frozen metric goes on reading its columns as they were.
             column = len(columns)
             if isinstance(name, Level) and not self.settings.frozen:
@@ -502,11 +518,14 @@ class Engine:
         self._fit_memory()
         self.memory.widen(len(self.columns.names))
         self.working.statistics = scaling.widen(self.working.statistics, len(self.columns.names))
-        raw, counts = self.memory.slots.raw[: len(self.memory)], self.working.statistics[:, COUNT]
+        raw = self.memory.slots.raw[: len(self.memory)]
+        counts = self.working.statistics[:, COUNT]
         for name in names:
             if isinstance(name, Level) and (others := old.levels.get(name.feature)):
-                column, sibling = self.columns.index[name], min(others.values())
-                raw[:, column], counts[column] = 0.0 * raw[:, sibling], counts[sibling]
+                column = self.columns.index[name]
+                sibling = min(others.values())
+                raw[:, column] = 0.0 * raw[:, sibling]
+                counts[column] = counts[sibling]
         self.clock.due = self.clock.publication = 1
 
     def _kept_label(self, row: Array, label: Hashable, id: Hashable) -> Hashable:
@@ -532,7 +551,8 @@ class Engine:
 
     def _fresh_ids(self, ids: list[Hashable]) -> list[Hashable]:
         """Return the ids up to the first that is in use, with a number for each missing one."""
-        stored, counter = self.memory.slot_of, self.clock.next_id
+        stored = self.memory.slot_of
+        counter = self.clock.next_id
         if ids.count(None) == len(ids):
             self.clock.next_id += len(ids)
             return list(range(counter, counter + len(ids)))

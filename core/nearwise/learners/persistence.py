@@ -35,7 +35,8 @@ Header = dict[str, Any]
 
 def dump(engine: Engine) -> tuple[Header, Arrays]:
     """Return an engine's state."""
-    working, metric = engine.working, engine.published
+    working = engine.working
+    metric = engine.published
     contents, labels = engine.memory.contents()
     rank = len(working.factor)
     header: Header = {
@@ -83,7 +84,8 @@ def renamed(header: Header, rename: Callable[[Hashable], Hashable]) -> Header:
     """Return a header with other features' names, labels and ids. Raises InputError on a clash."""
     header, parameters = dict(header), dict(header["parameters"])
     for field in ("features", "ids", "labels")[: 2 + (parameters["target"] == "label")]:
-        old, header[field] = header[field], [as_key(rename(key), "A key") for key in header[field]]
+        old = header[field]
+        header[field] = [as_key(rename(key), "A key") for key in header[field]]
         if len(set(header[field])) < len(set(old)):
             raise InputError(f"Two of the {field} would be the same, as 1 and '1' are as text.")
     if parameters["target"] == "label":
@@ -118,7 +120,8 @@ def restore(engine: Engine, header: Header, arrays: Arrays) -> None:
 
 
 def _restore_columns(header: Header) -> Encoder:
-    owners, levels = map(from_json, header["features"]), header["levels"]
+    owners = map(from_json, header["features"])
+    levels = header["levels"]
     require(all(isinstance(level, str | None) for level in levels), "levels")
     require(type(header["width"]) is int and header["width"] >= 0, "width")
     columns = Encoder.from_pairs(zip(owners, levels, strict=True), header["width"])
@@ -129,9 +132,12 @@ def _restore_columns(header: Header) -> Encoder:
 
 
 def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
-    memory, clock = engine.memory, engine.clock
-    ids, labels = _keys(header["ids"], "ids"), _keys(header["labels"], "labels")
-    n, raw = len(ids), arrays["raw"]
+    memory = engine.memory
+    clock = engine.clock
+    ids = _keys(header["ids"], "ids")
+    labels = _keys(header["labels"], "labels")
+    n = len(ids)
+    raw = arrays["raw"]
     require(raw.shape == (n, len(engine.columns.names)) and raw.dtype == float, "raw")
     require(not (abs(raw) > LARGEST).any(), "raw")
     label = take(arrays, "label", np.int32, (n,), len(labels), least=0)
@@ -171,8 +177,10 @@ def _restore_judgements(judgements: Judgements, arrays: Arrays, width: int) -> N
 
 
 def _restore_metrics(engine: Engine, header: Header, arrays: Arrays) -> MetricArrays:
-    working, features = engine.working, len(engine.columns.names)
-    width, rank = len(arrays["metric_mean"]), len(arrays["factor"])
+    working = engine.working
+    features = len(engine.columns.names)
+    width = len(arrays["metric_mean"])
+    rank = len(arrays["factor"])
     most = engine.settings.rank_for(width)
     require(width <= features and rank <= most, "factor")
     require(("basis" in arrays) == (most < width) and (most < width or rank == width), "basis")
