@@ -12,6 +12,7 @@ from nearwise.errors import InputError
 from nearwise.monitor import Archive
 from nearwise.monitor.faults import archive, likeness
 from nearwise.monitor.faults.outline import Cells
+from nearwise.monitor.faults.relations import Relations
 from nearwise_service.monitors import trends
 from tests.monitor.client import TAGS, MonitorClient, at, iso, span
 from tests.pages import blocks
@@ -170,6 +171,9 @@ def test_the_route_finds_repeats_in_its_outline_and_follows_deletions(monitor, m
         return decode(records, tags)
 
     monkeypatch.setattr(trends, "severities_and_values", counted)
+    # Every search reads a few stretches closely, which would be most of so short a history.
+    monkeypatch.setattr("nearwise.monitor.faults.search.ORDINARY_STRETCHES", 8)
+    monkeypatch.setattr("nearwise.monitor.faults.search.SPARE_MATCHES", 0)
     monkeypatch.setattr("nearwise.monitor.faults.search.CLOSE_READINGS", 0)
     monkeypatch.setattr("nearwise.monitor.faults.search.FEW_READINGS", 0)
     body = span(asked, asked + 119) | {"k": 1, "tags": ["a", "b"]}
@@ -208,3 +212,28 @@ def test_the_route_takes_an_alarm_and_names_what_is_wrong(alarmed):
     assert "No readings" in alarmed("POST", "/search", span(900, 999), 422)
     assert "no fleet" in alarmed("POST", "/search", span(0, 9) | {"fleet": True}, 422)
     assert "'z'" in alarmed("POST", "/search", span(0, 9) | {"tags": ["z"]}, 422)
+
+
+def test_a_pattern_is_of_each_tags_regression_on_the_others():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5000, 3)) @ [[1, 1, 0], [0, 0.5, 1], [0, 0, 0.5]]
+    asked = rows[:500] + np.array([0, 2, 0])
+    loudness, _ = Relations([rows]).pattern(asked)
+    for tag in range(3):
+        others = np.column_stack([np.delete(rows, tag, axis=1), np.ones(len(rows))])
+        slopes = np.linalg.lstsq(others, rows[:, tag])[0]
+        noise = np.var(rows[:, tag] - others @ slopes)
+        residuals = asked[:, tag] - np.delete(asked, tag, axis=1) @ slopes[:2] - slopes[2]
+        expected = np.log((1 + np.mean(residuals**2) / noise) / 2)
+        assert loudness[tag] == pytest.approx(expected, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_broken_relation_is_told_from_the_same_moves_with_the_relation_whole(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(8000, 2)).repeat(2, axis=1) + rng.normal(0, 0.05, (8000, 4))
+    for start in range(500, 8000, 1000):
+        swing = rng.normal(0, 4, (100, 2))
+        rows[start : start + 100, :2] += swing if start in (1500, 6500) else swing[:, :1]
+    (match,) = Archive(rows).search(1500, 1599, 1).matches
+    assert match.start == pytest.approx(6500, abs=30)

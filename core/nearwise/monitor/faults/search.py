@@ -1,11 +1,13 @@
 """Find the stretches of a history that are most like one of them.
 
-The whole history is scanned in outline, and the best places are then measured closely.
+The whole history is scanned in outline. The best places are measured closely, tag by tag, and the
+best of those by the relations between their tags too.
 """
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise.monitor.faults.likeness import LEVEL, Ruler, unlikeness
 from nearwise.monitor.faults.outline import CELL_ROWS, MEAN, Cells, Keys
+from nearwise.monitor.faults.relations import Relations, disagreement
 from nearwise.monitor.terms import Floats, Tag
 
 # The outline cuts a stretch into up to so many parts, and is tried at twice as many starts.
@@ -26,6 +29,8 @@ FINE_PART_ROWS = 8
 # So many places are looked at closely for each match, or as many as have so many readings.
 PLACES_A_MATCH = 5
 CLOSE_READINGS = 4000
+SPARE_MATCHES = 11  # So many more than were asked for are judged by their relations.
+RELATED_ROWS = 40  # The least in each stretch from which relations are learned.
 # A part of the outline must hold a stored cell, which may have a few more readings than the least.
 PART_ROWS = CELL_ROWS + 5
 # A stretch of few cells is sought in the readings themselves, while there are no more than these.
@@ -85,8 +90,11 @@ def search(
     with warnings.catch_warnings(action="ignore"):  # NaN stands wherever a tag has no value.
         query = _Query(sources, span, tags)
         views = [_View(source, query) for source in sources]
-        measure = views[0].measure([relevance.get(tag, 1.0) for tag in query.tags])
-        count = max(PLACES_A_MATCH * k, CLOSE_READINGS // max(query.rows, 2 * PART_ROWS))
+        factors = np.array([relevance.get(tag, 1.0) for tag in query.tags])
+        measure = views[0].measure(factors)
+        count = max(
+            PLACES_A_MATCH * k + SPARE_MATCHES, CLOSE_READINGS // max(query.rows, 2 * PART_ROWS)
+        )
         scans = (view.scan(measure, query.rough, *EVER) for view in views)
         margin = query.rough.longest + query.rough.stride
         rough = _best(enumerate(scans), count, max(query.length // 2, margin), query.rough.stride)
@@ -94,10 +102,15 @@ def search(
             (source, views[source].scan(measure, query.fine, start - margin, start + margin))
             for _, source, start in rough
         )
-        fine = _best(looks, k, query.length, query.fine.stride)
+        fine = _best(looks, k + SPARE_MATCHES, query.length, query.fine.stride)
+        asked = views[0].pattern(query.start)
+        ranked = sorted(
+            (distance + disagreement(asked, views[source].pattern(start), factors), source, start)
+            for distance, source, start in fine
+        )
     places = [
         Place(distance**0.5, source, *extent)
-        for distance, source, start in fine
+        for distance, source, start in ranked[:k]
         if (extent := sources[source].extent(start, start + query.length))
     ]
     return places, dict(zip(query.tags, measure.weights.tolist(), strict=True))
@@ -147,7 +160,7 @@ class _Query:
             raise InputError("The stretch has no value of any tag to compare. Choose another.")
         self.tags = [source.tags[column] for column in columns]
         self.rows = int(cells.rows.sum())
-        period = self.length / (self.rows - 1)
+        self.period = period = self.length / (self.rows - 1)
 
         def grain(rows: int, parts: int, longest: int, stride: int) -> _Grain:
             """Compare so many rows, about the middle of the stretch."""
@@ -192,7 +205,7 @@ class _View:
         # Only the first source's are needed again, and a fleet has many.
         self.samples: Floats = profiles if source is query.source else profiles[:0].copy()
 
-    def measure(self, relevance: Sequence[float]) -> _Measure:
+    def measure(self, relevance: Floats) -> _Measure:
         """Weigh each tag by how unlike the ordinary stretches it is, beside two that are alike."""
         asked = self.query.rough.asked
         own = np.nanmedian(unlikeness(asked, self.samples, self.usual)[0], axis=0)
@@ -224,6 +237,22 @@ class _View:
                 filled = np.fmax(shares * by_tag, 0) + (1 - shares) * measure.missing
                 measured = shares @ measure.weights > 0.5
                 yield (filled @ measure.weights)[measured], some[measured]
+
+    def pattern(self, start: int) -> Floats:
+        """Which tags disagree with the others in the stretch from this start."""
+        return self._relations.pattern(self._rows(start, self.query.length))
+
+    @cached_property
+    def _relations(self) -> Relations:
+        query = self.query
+        length = max(query.length, round(max(RELATED_ROWS, len(query.tags)) * query.period))
+        return Relations([self._rows(start, length) for start in self._spread_starts()])
+
+    def _rows(self, start: int, length: int) -> Floats:
+        """A stretch's readings, or for a long one the means of its cells."""
+        batches = self.source.cells(start, start + length, self.query.fine.longest)
+        means = [each.over(self.columns).moments[:, MEAN] for each in batches]
+        return np.concatenate([np.empty((0, len(self.columns))), *means])
 
     def _cells(self, first: int, last: int, grain: _Grain) -> Iterator[Cells]:
         """The cells of the stretches that start in a range."""
