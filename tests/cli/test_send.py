@@ -180,7 +180,8 @@ def test_a_preview_names_the_flags_that_keep_two_files_apart(run, server, name):
     out = run("send", file, "--model", name, "--preview").out
     assert all(part in out for part in ("30 would replace", "--id-prefix", "--ignore-case"))
     assert seen(server, name) == 30
-    assert run("send", file, "--model", name, "--skip-stored", "--json").json["new"] == 0
+    skipping = run("send", file, "--model", name, "--skip-stored", "--ignore-case", "--json")
+    assert skipping.json["new"] == 0
     run("send", file, "--model", name, "--id-prefix", "april/", "--ignore-case")
     rows = stored(server, name)
     assert (len(rows), rows[30]["id"]) == (60, "april/0")
