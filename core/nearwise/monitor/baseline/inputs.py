@@ -11,6 +11,7 @@ lags its inputs, and where an input is beyond its range.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
@@ -70,19 +71,19 @@ class Relation:
     slopes: Floats
     needs: Flags
 
-    def explain(self, values: Floats, levels: Floats, spreads: Floats) -> tuple[float, bool]:
-        """Write the tags' levels and spreads. Return the leeway, and if any input is odd.
+    def explain(self, row: Floats, levels: Floats, work: Floats) -> tuple[float, float]:
+        """Write the tags' levels and spreads. Return the leeways for moves and doubt, less 1.
 
-        `levels` holds those of the row before, or NaN. A tag that needs a missing input gets NaN.
+        They are NaN, and nothing is written, if an input is missing.
+
+        Args:
+            row: It ends in the inputs.
+            levels: It holds those of the row before, or NaN.
+            work: Its first line gets the spreads, and its second is room for the terms.
         """
-        terms = np.empty(self.levels.shape[1])
-        fit = self.scaling, self.knots, self.levels, self.spreads, self.slopes
-        moves, doubt = _explain(values, *fit, terms, levels, spreads)
-        is_odd = doubt != 0
-        if math.isnan(doubt):
-            moves, doubt = _explain(self.filled(values[None])[0], *fit, terms, levels, spreads)
-            levels[self.needs[np.isnan(values)].any(axis=0)] = np.nan
-        return (1 + moves) * min(1 + doubt, MOST_DOUBT), is_odd
+        return _explain(
+            row, self.scaling, self.knots, self.levels, self.spreads, self.slopes, levels, work
+        )
 
     def filled(self, rows: Floats) -> Floats:
         """Rows of inputs, with a missing one's likeliest value in its place."""
@@ -91,9 +92,14 @@ class Relation:
         guesses = mean + deviation * known.fill((rows - mean) / deviation)
         return np.where(np.isnan(rows), guesses.clip(lowest, highest), rows)
 
-    def outside(self, values: Floats) -> Flags:
-        flags: Flags = (values < self.scaling[LOWEST]) | (values > self.scaling[HIGHEST])
-        return flags
+    def outside(self, values: Floats) -> tuple[Tag, ...]:
+        """The inputs that are beyond their range. For so few, NumPy would take longer."""
+        pairs = zip(values.tolist(), self._ranges, strict=True)
+        return tuple([tag for value, (tag, low, high) in pairs if value < low or value > high])
+
+    @cached_property
+    def _ranges(self) -> list[tuple[Tag, float, float]]:
+        return list(zip(self.inputs, *self.scaling[: HIGHEST + 1].tolist(), strict=True))
 
 
 def fit_relation(
@@ -219,17 +225,17 @@ def _expand(knots: Floats, terms: Floats) -> None:
 
 @kernel
 def _explain(
-    values: Floats,
+    row: Floats,
     scaling: Floats,
     knots: Floats,
     level_weights: Floats,
     spread_lines: Floats,
     slopes: Floats,
-    terms: Floats,
     levels: Floats,
-    spreads: Floats,
+    work: Floats,
 ) -> tuple[float, float]:
-    """Return the leeways for moves and for doubt, less 1. They are NaN if an input is missing."""
+    values = row[len(row) - len(knots) :]
+    spreads, terms = work[0], work[1, : level_weights.shape[1]]
     for i in range(len(values)):
         if math.isnan(values[i]):
             return math.nan, math.nan
@@ -241,7 +247,7 @@ def _explain(
         terms[1 + i] = (inside - scaling[MEAN, i]) / scaling[DEVIATION, i]
         beyond = min(max((values[i] - inside) / scaling[DEVIATION, i], -1e6), 1e6)
         doubt += (beyond * scaling[DOUBT, i]) ** 2
-        for tag in range(len(levels)):
+        for tag in range(len(levels) if beyond else 0):
             spreads[tag] += beyond * slopes[tag, i]
     _expand(knots, terms)
     moves = 0.0

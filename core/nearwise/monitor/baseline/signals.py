@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from nearwise._kernels.jit import inline_kernel, kernel
+from nearwise.monitor.baseline.inputs import MOST_DOUBT, Relation
 from nearwise.monitor.baseline.model import NormalModel
 from nearwise.monitor.terms import Floats, Tag
 
@@ -16,6 +17,8 @@ LEEWAY_KEPT = 0.6
 # Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
 # table, with these lines.
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
+# With inputs, these hold the mean and the scale of a residual, in spreads. Else they hold zeros.
+RESIDUAL_MEAN, RESIDUAL_SCALE = range(9, 11)
 
 
 class Standardizer:
@@ -37,7 +40,7 @@ class Standardizer:
         self.leeway = 1.0
         self.outside: tuple[Tag, ...] = ()
         self.absent: tuple[Tag, ...] = ()
-        table = self.table = np.zeros((COARSEST + 1, self._tags))
+        table = self.table = np.zeros((RESIDUAL_SCALE + 1, self._tags))
         table[MEAN] = model.mean
         table[SCALE] = model.scale
         table[DIFFERENCED] = model.differenced
@@ -46,22 +49,33 @@ class Standardizer:
         table[HIGHEST] = model.highest
         table[FINEST] = model.finest_steps
         table[COARSEST] = 10 * (model.highest - model.lowest)
+        if model.relation is not None:
+            table[RESIDUAL_MEAN:] = model.mean, model.scale
         self.explained = np.full(self._moving, np.nan)
-        self._spreads = np.zeros(self._moving)
+        terms = 0 if model.relation is None else model.relation.levels.shape[1]
+        self._work = np.zeros((2, max(self._moving, terms)))
 
     def push(self, row: Floats, latest: Floats, window: Floats) -> bool:
         """Tell if the window then has holes. `latest` has each tag's last reading."""
-        model = self._model
-        if model.relation is not None:
+        relation = self._model.relation
+        if relation is not None:
+            self._follow_inputs(relation, row)
+        return _push(row, self.table, self.explained, self._work, latest, window)
+
+    def _follow_inputs(self, relation: Relation, row: Floats) -> None:
+        moves, doubt = relation.explain(row, self.explained, self._work)
+        self.outside = relation.outside(row[self._tags :]) if doubt else ()
+        self.absent = ()
+        if math.isnan(doubt):
             inputs = row[self._tags :]
-            self.outside = self.absent = ()
-            leeway, is_odd = model.relation.explain(inputs, self.explained, self._spreads)
-            self.leeway = max(leeway, 1 + LEEWAY_KEPT * (self.leeway - 1))
-            if is_odd:
-                self.outside = tuple(compress(model.inputs, model.relation.outside(inputs)))
-                self.absent = tuple(compress(model.inputs, np.isnan(inputs)))
-            _recenter(self.explained, self._spreads, model.mean, model.scale, self.table)
-        return _push(row, self.table, latest, window, self._moving)
+            holes = np.isnan(inputs)
+            self.absent = tuple(compress(relation.inputs, holes))
+            filled = relation.filled(inputs[None])[0]
+            moves, doubt = relation.explain(filled, self.explained, self._work)
+            self.explained[relation.needs[holes].any(axis=0)] = np.nan
+        leeway = (1 + moves) * (1 + doubt if 1 + doubt < MOST_DOUBT else MOST_DOUBT)
+        kept = 1 + LEEWAY_KEPT * (self.leeway - 1)
+        self.leeway = leeway if leeway > kept else kept
 
 
 def standardized(model: NormalModel, stretch: Floats) -> Floats:
@@ -75,20 +89,18 @@ def standardized(model: NormalModel, stretch: Floats) -> Floats:
 
 
 @kernel
-def _recenter(levels: Floats, spreads: Floats, mean: Floats, scale: Floats, table: Floats) -> None:
-    for tag in range(len(levels)):
-        table[MEAN, tag] = levels[tag] + spreads[tag] * mean[tag]
-        table[SCALE, tag] = spreads[tag] * scale[tag]
-
-
-@kernel
-def _push(row: Floats, table: Floats, latest: Floats, window: Floats, moving: int) -> bool:
+def _push(
+    row: Floats, table: Floats, levels: Floats, work: Floats, latest: Floats, window: Floats
+) -> bool:
     """Put the standardised row at the front of the window; tell if the window has holes.
 
-    The tags after the first `moving` were constant. They have no scale of their own, so their
-    moves count logarithmically, and one that is absent or only rounded has not moved.
+    The tags beyond the `levels` were constant. They have no scale of their own, so their moves
+    count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags = len(latest)
+    tags, moving = len(latest), len(levels)
+    for tag in range(moving if table[RESIDUAL_SCALE, 0] else 0):
+        table[MEAN, tag] = levels[tag] + work[0, tag] * table[RESIDUAL_MEAN, tag]
+        table[SCALE, tag] = work[0, tag] * table[RESIDUAL_SCALE, tag]
     holes = False
     for column in range(len(window) - 1, tags - 1, -1):
         window[column] = earlier = window[column - tags]

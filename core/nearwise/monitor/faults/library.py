@@ -9,7 +9,7 @@ import numpy as np
 
 from nearwise._exported import exported
 from nearwise._kernels import simd
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import allocating_kernel, kernel
 from nearwise._kernels.simd import Array
 from nearwise.algorithms import OnlineLDML
 from nearwise.errors import InputError
@@ -118,11 +118,9 @@ class FaultLibrary:
         if not (labels := self.labels):
             return UNKNOWN, ()
         ranking = np.zeros((CANDIDATES, 2))
-        distances = np.zeros(self._arrays[1].shape[1], np.float32)
-        row = self._describe(detector.bias, detector.energy)
-        resembles = _name(row, row.item(1, self._width - 1), *self._arrays, distances, ranking)
+        resembles = _name(detector.bias, detector.energy, *self._arrays, ranking)
         ranked = ranking.tolist()[: len(labels)]
-        candidates = tuple([Candidate(labels[int(i)], share) for i, share in ranked])
+        candidates = tuple([tuple.__new__(Candidate, (labels[int(i)], by)) for i, by in ranked])
         return candidates[0].label if resembles else UNKNOWN, candidates
 
     def distances(self, asked: Signature, others: Mapping[int, Signature]) -> dict[int, float]:
@@ -200,23 +198,26 @@ def _relevance(groups: Sequence[Floats], tags: int) -> Floats:
     return relevance
 
 
-@kernel
+@allocating_kernel
 def _name(
-    row: Array,
-    strength: float,
+    bias: Floats,
+    energy: Floats,
     projection: Array,
     points: Array,
     patterns: Array,
     strengths: Floats,
     edges: Array,
-    distances: Array,
     ranking: Floats,
 ) -> bool:
-    """Rank the labels for a described row, and tell whether it is like any row of the first.
+    """Rank the labels for a row's signature, and tell whether it is like any row of the first.
 
     `points` has a column for each taught row, and a label's lie between two of the `edges`. Its
-    weight is `d^-4` for the distance d to its nearest. `distances` and `ranking` start as zeros.
+    weight is `d^-4` for the distance d to its nearest. `ranking` starts as zeros.
     """
+    row = simd.allocate((2, projection.shape[1]), projection)
+    distances = simd.allocate(points.shape[1], points)
+    _describe(bias, energy, row)
+    strength = row[1, 2 * len(energy)]
     for axis in range(len(projection)):
         coordinate = simd.dot(projection[axis], row[0])
         for i in range(len(distances)):

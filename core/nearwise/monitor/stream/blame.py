@@ -140,7 +140,7 @@ def _choose_moved_first(
     first = farthest if work[OWN, farthest] > MOVED else -1
     count, explained = _choose(first, len(factor), MOVED, excess, folded, work, factor, small)
     is_plain = explained >= excess
-    for member in range(count):
+    for member in range(count if count <= RETRIED_SET else 0):
         is_plain &= work[OWN, int(small[MEMBER, member])] > TELLING
     if is_plain:
         return count, explained
@@ -215,10 +215,9 @@ def _choose(
         best = -1
         highest = TELLING
         for tag in range(len(folded)):
-            if own[tag] >= least_own and weight[tag] > 1e-12 * folded[tag, tag]:
-                merit = pull[tag] * pull[tag] / weight[tag] + own[tag]
-                if merit > highest:
-                    best, highest = tag, merit
+            gains = pull[tag] * pull[tag] > (highest - own[tag]) * weight[tag]
+            if gains and own[tag] >= least_own and weight[tag] > 1e-12 * folded[tag, tag]:
+                best, highest = tag, pull[tag] * pull[tag] / weight[tag] + own[tag]
     return count, explained
 
 

@@ -136,7 +136,8 @@ def largest_parts(detector: Detector, time: float) -> tuple[Contribution, ...]:
     for place, share, value, expected in detector.largest.tolist():
         if share:
             place = int(place)
-            parts.append(Contribution(tags[place], value, expected, share, time, bands[place]))
+            fields = tags[place], value, expected, share, time, bands[place]
+            parts.append(tuple.__new__(Contribution, fields))  # Twice as quick as its own.
     return tuple(parts)
 
 

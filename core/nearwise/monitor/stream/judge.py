@@ -141,7 +141,7 @@ class Stream:
             if is_named:
                 fault, candidates = name(detector)
                 tags = largest_parts(detector, time)
-        verdict = Verdict(
+        fields = (
             time,
             state,
             score,
@@ -157,6 +157,7 @@ class Stream:
             detector.standardizer.outside,
             annunciator.drift,
         )
+        verdict = tuple.__new__(Verdict, fields)
         if score is not None and score > limit:
             annunciator.gather(score, verdict, detector)
         return verdict

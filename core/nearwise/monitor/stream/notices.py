@@ -70,9 +70,10 @@ class Escalation:
 
     def _follow_events(self, fresh: float, settings: MonitorSettings) -> bool:
         kept = settings.smoothing
-        relative = fresh / max(self.last_size, 1)
-        self.score = kept * self.score + (1 - kept) * min(relative, CAP)
-        self.evidence = max(self.evidence + min(relative, EVIDENCE_CAP) - 1, 0)
+        relative = fresh / self.last_size if self.last_size > 1 else fresh  # `max` is slow.
+        self.score = kept * self.score + (1 - kept) * (relative if relative < CAP else CAP)
+        evidence = self.evidence + (relative if relative < EVIDENCE_CAP else EVIDENCE_CAP) - 1
+        self.evidence = evidence if evidence > 0 else 0.0
         self.run = self.run + 1 if self.score > 1 else 0
         self.calm = self.calm + 1 if self.score < 1 - settings.deadband else 0
         self.size = kept * self.size + (1 - kept) * fresh
