@@ -1,5 +1,6 @@
 """The plants of the monitoring suites, cut into runs of consecutive rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ FOLDER_NAMES = {
     "PRONTO": "pronto",
     "Hydraulic rig": "hydraulic",
     "NAB machine": "nab_machine",
+    "Cracker": "fcc",
+    "Waterworks": "gecco_water",
+    "Bearing": "ims_bearing",
+    "Gas turbine": "gas_turbine",
 }
 
 
@@ -34,9 +39,10 @@ class Unit(NamedTuple):
     episodes: list[Run]
     later: list[Run]
     test: list[Run]
+    tags: list[str]
 
-    def monitor(self, *, taught: bool = False) -> ProcessMonitor:
-        monitor = ProcessMonitor()
+    def monitor(self, *, taught: bool = False, inputs: Sequence[str] = ()) -> ProcessMonitor:
+        monitor = ProcessMonitor(inputs=[self.tags.index(tag) for tag in inputs])
         monitor.fit_baseline(self.baseline)
         for rows, labels in self.episodes if taught else ():
             monitor.add_episode(rows, labels[0])
@@ -51,18 +57,20 @@ def tennessee_eastman(bench: Bench, *, swapped: bool = False) -> Unit:
 
 
 def plants(bench: Bench) -> dict[str, list[Unit]]:
-    """SKAB, by its own protocol, and the wells have a monitor for each file."""
+    """SKAB, by its own protocol, the wells and the inverters have a monitor for each run."""
     pumps = bench.frame("skab").query("run != 'anomaly-free'")
     pumps = pumps.assign(
         label=pumps.label.map({0: NORMAL, 1: "fault"}),
         part=np.where(pumps.groupby("run").cumcount() < SKAB_BASELINE_ROWS, "baseline", "test"),
     )
     wells = bench.frame("plants/wells_3w").groupby("run")
+    inverters = bench.frame("plants/pv_fleet").groupby("run")
     return {
         "Tennessee Eastman": [tennessee_eastman(bench)],
         "SKAB": [_unit(file) for _, file in pumps.groupby("run")],
         **{name: [_unit(bench.frame(f"plants/{file}"))] for name, file in FOLDER_NAMES.items()},
         "3W wells": [_unit(well.dropna(axis=1, how="all")) for _, well in wells],
+        "Solar inverters": [_unit(inverter) for _, inverter in inverters],
     }
 
 
@@ -84,4 +92,5 @@ def _unit(table: pd.DataFrame) -> Unit:
         runs(taught, ("run", "label")),
         runs(table.part.isin(["teach", "test"])),
         runs(table.part == "test"),
+        list(tags),
     )

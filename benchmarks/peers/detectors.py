@@ -35,7 +35,7 @@ def pca(normal: np.ndarray, residual: bool) -> Scorer:
 def nearest_rows(normal: np.ndarray) -> Scorer:
     """The mean distance to the nearest standardised rows of the baseline."""
     scaler = StandardScaler().fit(normal)
-    index = NearestNeighbors(n_neighbors=NEIGHBORS, algorithm="brute").fit(scaler.transform(normal))
+    index = NearestNeighbors(n_neighbors=NEIGHBORS).fit(scaler.transform(normal))
     return lambda run: index.kneighbors(scaler.transform(run))[0].mean(axis=1)
 
 

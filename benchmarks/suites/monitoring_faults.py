@@ -38,7 +38,11 @@ def study(unit: Unit) -> list[float]:
 
 
 def run(bench: Bench) -> None:
-    units = {plant: unit for plant, (unit, *_) in plants(bench).items() if unit.episodes}
+    units = {
+        plant: unit
+        for plant, (unit, *_) in plants(bench).items()
+        if len({episode.labels[0] for episode in unit.episodes}) > 1
+    }
     headings = ["First candidate right, %", "Named right, %", 'Taught, but "unknown", %']
     headings += ['Untaught, and "unknown", %']
     rows = with_mean({plant: study(units[plant]) for plant in bench.track(units)}, headings)

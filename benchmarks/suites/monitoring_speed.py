@@ -10,16 +10,20 @@ from benchmarks.plants import tennessee_eastman
 from benchmarks.timing import race
 
 ROWS_A_RUN = 100
+FEEDS = ["xmeas_1", "xmeas_2", "xmeas_3", "xmeas_4"]
 
 
 def run(bench: Bench) -> None:
     unit = tennessee_eastman(bench)
     untaught, monitor = unit.monitor(), unit.monitor(taught=True)
+    with_inputs = unit.monitor(taught=True, inputs=FEEDS)
     faulty = [row for run in unit.test for row in run.rows[run.faulty][:ROWS_A_RUN].tolist()]
     streams = {
         "normal": (monitor, unit.test[0].rows.tolist()),
+        "normal, with inputs": (with_inputs, unit.test[0].rows.tolist()),
         "faulty, with tags": (untaught, faulty),
         "faulty, with tags and a name": (monitor, faulty),
+        "faulty, with inputs, tags and a name": (with_inputs, faulty),
     }
     # The trees need values from 0 to 1. Scaling them is left out of their time.
     scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)

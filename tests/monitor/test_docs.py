@@ -2,44 +2,28 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
-
-import pandas as pd
-import pytest
 
 from nearwise_service.demo import plant
 from nearwise_service.monitors.resource import default_config
 from nearwise_service.schemas.monitors.requests import MonitorSettings
 from tests.monitor.client import MonitorClient
-from tests.monitor.rig import normal
 from tests.pages import blocks, run_shell
 from tests.servers import in_process, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.fixture
-def export(tmp_path, monkeypatch):
-    """Three days of a pump, with two faults on the third."""
-    times = pd.date_range("2026-03-01", periods=3 * 720, freq="2min", name="Timestamp")
-    history = pd.DataFrame(normal(len(times), 3), times, ["flow", "pressure", "current"])
-    history.loc["2026-03-03 00:10":"2026-03-03 02:00", "current"] += 2
-    history.loc["2026-03-03 14:00":"2026-03-03 15:00", "flow"] -= 2
-    history.round(3).to_csv(tmp_path / "export.csv")
-    monkeypatch.chdir(tmp_path)
-
-
-def test_from_an_export_to_a_live_alarm(export):
-    with in_process("nearwise.db") as http:
-        run_shell("docs/monitoring.md", http)
-        state = MonitorClient(http, "pump")("GET")
-    assert list(state["labels"]) == ["worn impeller", "leak"]
-    assert (state["last"]["missing"], state["seen"]) == ([], 3 * 720 + 1)
-
-
-def test_the_python_example(export, capsys):
+def test_the_python_example(tmp_path, monkeypatch, capsys):
+    assert blocks(DOCS / "monitoring.md", "sh") == ["nearwise sample tank\ncd tank\n"]
+    command = Path(sys.executable).with_name("nearwise")
+    subprocess.run([command, "sample", "tank"], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.chdir(tmp_path / "tank")
     exec("".join(blocks(DOCS / "monitoring.md", "python")), {})
-    assert "leak Contribution(tag='flow'" in capsys.readouterr().out
+    told = re.findall(r"03-(\d\d \d\d):.* alarm ([a-z ]+) \d", capsys.readouterr().out)
+    assert told == [("03 09", "fouled cooler"), ("04 18", "unknown"), ("05 14", "fouled cooler")]
 
 
 def test_the_routes_page(tmp_path):
