@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from nearwise_service.monitors import rescoring
+from nearwise import ProcessMonitor
+from nearwise_service.monitors import rescoring, revisions
 from nearwise_service.store import PendingHistory
 from tests.monitor.client import MonitorClient, at, iso, span
 from tests.monitor.rig import biased, normal
@@ -328,3 +329,35 @@ def test_a_rescore_leaves_the_summaries_that_its_readings_would_make(judged):
         worst = max(whole, key=lambda reading: reading["severity"] or 0)
         plot = judged.readings(**span(first, last), points=6, tags="a")
         assert worst["time"] in [reading["time"] for reading in plot]
+
+
+def test_a_rescores_verdicts_last_through_later_changes_and_no_longer_than_their_readings(
+    judged, monkeypatch
+):
+    monkeypatch.setattr(revisions, "REVISIONS_A_BLOCK", 10)
+
+    def severities():
+        return np.array([each["severity"] for each in judged.readings()], float)
+
+    judged.set_baseline(100, 390)
+    judged.rescore()
+    library = ProcessMonitor(0.001)
+    library.fit_baseline(HISTORY[100:391])
+    expected = np.array([verdict.severity for verdict in library.observe_many(HISTORY)], float)
+    np.testing.assert_allclose(severities(), expected, rtol=1e-6)
+
+    repeated = judged.send(HISTORY[20:25], 20)["verdicts"]
+    np.testing.assert_allclose([each["severity"] for each in repeated], expected[20:25], rtol=1e-6)
+    judged.send(np.ones((5, 1)), 20, tags=["later"])
+    judged("DELETE", "/readings", params=span(33, 77))
+    judged.send(HISTORY[33:78], 33)
+    expected[33:78] = np.nan
+    np.testing.assert_allclose(severities(), expected, rtol=1e-6)
+    plot = judged.readings(**span(0, 299), points=3, tags="a")
+    assert iso(int(np.nanargmax(expected[:300]))) in [each["time"] for each in plot]
+
+    judged.set_baseline(0, 299)
+    judged.rescore(**span(145, 255))
+    outside = np.r_[:145, 256:900]
+    np.testing.assert_allclose(severities()[outside], expected[outside], rtol=1e-6)
+    assert not np.isclose(severities()[145:256], expected[145:256], rtol=1e-6).any()

@@ -20,6 +20,7 @@ from nearwise_service.monitors.records import (
     stored_span,
     stored_tags,
 )
+from nearwise_service.monitors.revisions import revised
 from nearwise_service.schemas.fleets import Difference, Peer, Peers
 from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store import Record
@@ -85,7 +86,7 @@ def _sample(
         first = start - period // 2
         last = min(first + RUN_PERIODS * period - 1, asked.end)
         found = member.history.scan(READINGS, max(first, asked.start), last, size=MOST_IN_RUN)
-        some = list(islice(found, MOST_IN_RUN))
+        some = list(revised(member.history, islice(found, MOST_IN_RUN)))
         records += some
         slots += [run * RUN_PERIODS + (key - first) // period for key, _ in some]
     _, values = severities_and_values(records, len(own) + 1)

@@ -4,7 +4,7 @@ from nearwise import OnlineLDML
 from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.errors import Conflict, TooLarge
-from nearwise_service.monitors import alarms, remarks
+from nearwise_service.monitors import alarms, remarks, revisions
 from nearwise_service.monitors.descriptions import describe
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import READINGS
@@ -91,6 +91,7 @@ def delete_readings(monitor: Monitor, transaction: Transaction, span: Span) -> D
         return {"deleted": 0}
     journal.erase(span)
     transaction.history.delete(READINGS, *span)
+    revisions.replace(transaction.history, span)
     estimates.amend(monitor, transaction, span, deleted=True)
     journal.summarize(span)
     if monitor.rescore is not None:

@@ -16,7 +16,7 @@ from nearwise.data.times import iso
 from nearwise.errors import InputError
 from nearwise_service.errors import NotFound, TooLarge
 from nearwise_service.formats import Table
-from nearwise_service.monitors import alarms, strays, trends, views
+from nearwise_service.monitors import alarms, revisions, strays, trends, views
 from nearwise_service.monitors.journal import Journal
 from nearwise_service.monitors.records import (
     READINGS,
@@ -205,9 +205,9 @@ def _compare(
     _check_absences(len(keys), len(tags), int(present.sum()), names)
     last = None if history is None else history.last(READINGS)
     earlier = {key for key in keys if last and key <= last.key}
-    stored = {} if history is None else history.get_many(READINGS, earlier)
+    stored = [] if history is None else revisions.readings_at(history, earlier)
     outcome = Outcome(given, new_tags, newest, amends=bool(earlier))
-    for key, values, verdict in map(Reading.of, stored.values()):
+    for key, values, verdict in stored:
         outcome.values[key] = values
         if verdict is not None:
             outcome.verdicts[key] = verdict

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from nearwise.data.times import iso
-from nearwise_service.monitors import alarms, events, remarks, trends
+from nearwise_service.monitors import alarms, events, remarks, revisions, trends
 from nearwise_service.monitors.alarms import leading_tag, needs_attention, span_of
 from nearwise_service.monitors.records import READINGS, Reading
 from nearwise_service.monitors.resource import Gap, Monitor
@@ -100,7 +100,7 @@ class Journal:
         self._follow_process()
         record = self._history.last(READINGS, end=key - 1)
         ledger.newest = None if record is None else record.key
-        ledger.last = None if record is None else Reading.of(record).verdict
+        ledger.last = revisions.last_verdict(self._history, key - 1)
         ledger.state = "no_data" if process.baseline else "no_baseline"
         remarks.forget_acknowledgements(self._history, key)
 

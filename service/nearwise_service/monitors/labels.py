@@ -8,10 +8,10 @@ from itertools import islice
 from nearwise.errors import InputError
 from nearwise.monitor import FaultLibrary
 from nearwise_service.errors import Conflict, NotFound, Refusal
-from nearwise_service.monitors import alarms, descriptions, remarks
+from nearwise_service.monitors import alarms, descriptions, remarks, revisions
 from nearwise_service.monitors.commands import require_room
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import READINGS, Reading, stored_tags
+from nearwise_service.monitors.records import READINGS, stored_tags
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.stretches import as_fields, read_stretches
 from nearwise_service.runtime.commit import Transaction
@@ -151,7 +151,7 @@ def _with_lead_in(history: History, span: Span) -> Span:
     """An alarm's span, with the readings that raised the smoothed score to the limit."""
     earlier = islice(history.scan(READINGS, end=span.start - 1, reverse=True), LEAD_IN_READINGS)
     start = span.start
-    for key, _, verdict in map(Reading.of, earlier):
+    for key, _, verdict in revisions.readings(history, earlier):
         if verdict is None or verdict["state"] not in ("normal", "drift"):
             break
         start = key

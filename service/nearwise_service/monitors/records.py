@@ -3,30 +3,29 @@
 Every record is a checksum, a format number and a payload. Most payloads are JSON. That of a reading
 is `HEAD`, its values in the order of the monitor's tags, and the rest of its verdict, if there is
 any, as compressed JSON. A verdict is stored without its alarm, which is found by its time.
+Whatever reads a stored verdict passes the record through `revisions.revised` first.
 """
 
 import math
 import struct
 import zlib
 from collections.abc import Iterable, Sequence
-from operator import add, attrgetter
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from nearwise import monitor as library
 from nearwise.data.features import NamedMatrix
 from nearwise.data.times import iso
 from nearwise_service.errors import Damaged
-from nearwise_service.monitors import views
 from nearwise_service.schemas.monitors.answers import Verdict
 from nearwise_service.schemas.monitors.times import Span
 from nearwise_service.store import History, Record
-from nearwise_service.store.history import as_record
 
 READINGS = "readings"  # By time.
+REVISIONS = "revisions"  # Blocks of later verdicts, by the time of the last.
 EVENTS = "events"  # A run of events, by the number of its last.
 NOTICES = "notices"  # By their numbers.
 TAGS = "tags"  # One record, so that readings can be shown without loading the monitor.
@@ -38,6 +37,7 @@ READING_FORMAT = 2
 CHECKSUM = struct.Struct("<I")
 # The encoding and the count of the values; the state; the score, limit and severity, or NaN.
 HEAD = struct.Struct("<BIB3d")
+JUDGEMENT = np.dtype([("state", "u1"), ("score", "<f8"), ("limit", "<f8"), ("severity", "<f8")])
 # A reading's record as far as its values, for many at once.
 HEADS = np.dtype(
     [
@@ -45,13 +45,9 @@ HEADS = np.dtype(
         ("format", "u1"),
         ("encoding", "u1"),
         ("count", "<u4"),
-        ("state", "u1"),
-        ("score", "<f8"),
-        ("limit", "<f8"),
-        ("severity", "<f8"),
+        ("judgement", JUDGEMENT),
     ]
 )
-VALUES_AT = HEADS.itemsize
 STATES = (None, "no_baseline", "normal", "alarm", "no_data", "off", "drift")
 CODES = {state: code for code, state in enumerate(STATES)}
 NUMBERS = ("score", "limit", "severity")
@@ -63,6 +59,7 @@ SIZES = np.array([dtype.itemsize for dtype in DTYPES])
 MOST_DIGITS = 2**27 - 1
 MISSING = -(2**31)
 POWERS = np.array([float(10**places) for places in range(16)])
+WORTH_COMPRESSING = 300  # Bytes of JSON. A shorter text would shrink by a fifth at most.
 # The rest of a verdict, with the values that need not be stored.
 REST: dict[str, Any] = {
     "fault": None,
@@ -113,50 +110,55 @@ def reading_records(readings: Sequence[Reading]) -> list[Record]:
     return records
 
 
-def rejudged(records: Sequence[Record], verdicts: Sequence[library.Verdict]) -> list[Record]:
-    """Records that have been checked, with other verdicts. Their values and estimates stay."""
-    heads = _heads(records)
-    heads["state"] = [CODES[verdict.state] for verdict in verdicts]
-    for name in NUMBERS:
-        heads[name] = np.array(list(map(attrgetter(name), verdicts)), float)
-    tails = [data[VALUES_AT:] for _, data in records]
-    sizes = (heads["count"] * SIZES[heads["encoding"]]).tolist()
-    for row, verdict in enumerate(verdicts):
-        # Tags, candidates and notices come only with a fault.
-        flagged = verdict.fault is not None or verdict.missing or verdict.frozen or verdict.outside
-        if flagged or len(tails[row]) > sizes[row]:
-            shown = views.shown_verdict(verdict, iso(records[row].key))
-            shown["estimates"] = _estimates_in(tails[row][sizes[row] :])
-            tails[row] = tails[row][: sizes[row]] + _rest_of(shown)
-    starts = heads.view(f"V{CHECKSUM.size},V{VALUES_AT - CHECKSUM.size}")["f1"].tolist()
-    contents = list(map(add, starts, tails))
-    renewed = map(add, map(CHECKSUM.pack, map(zlib.crc32, contents)), contents)
-    return list(map(as_record, zip([key for key, _ in records], renewed, strict=True)))
+def with_verdict(record: Record, verdict: Verdict) -> Record:
+    """A reading with another verdict. Its values and estimates stay."""
+    (encoding, count, *_), encoded, rest = _parts(record)
+    text = zlib.decompress(rest) if rest else b""
+    if b"estimates" in text:
+        verdict = verdict | {"estimates": orjson.loads(text).get("estimates", {})}
+    payload = HEAD.pack(encoding, count, *_head_of(verdict)) + encoded + _rest_of(verdict)
+    return sealed(record.key, payload, READING_FORMAT)
+
+
+def with_judgement(record: Record, judgement: bytes) -> Record:
+    """A reading with another state and other numbers, given as a `JUDGEMENT`."""
+    payload = bytearray(payload_of(record, READING_FORMAT))
+    payload[HEAD.size - len(judgement) : HEAD.size] = judgement
+    return sealed(record.key, bytes(payload), READING_FORMAT)
 
 
 def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats, Floats]:
     """Decode many readings at once. A tag that came later than a reading is missing from it."""
-    seals = np.empty(len(records), [("checksum", "<u4"), ("format", "u1")])
-    seals["checksum"] = [zlib.crc32(data[CHECKSUM.size :]) for _, data in records]
-    seals["format"] = READING_FORMAT
-    if seals.tobytes() != b"".join([data[: CHECKSUM.size + 1] for _, data in records]):
-        for record in records:
-            payload_of(record, READING_FORMAT)  # It says what is wrong.
-    heads = _heads(records)
-    layouts = len(DTYPES) * heads["count"].astype(int) + heads["encoding"]
+    stored = [record.data for record in records]
+    heads = _beginnings(stored, HEADS)
+    contents = map(itemgetter(slice(CHECKSUM.size, None)), stored)
+    is_whole = np.fromiter(map(zlib.crc32, contents), np.uint32) == heads["checksum"]
+    for row in np.flatnonzero(~is_whole | (heads["format"] != READING_FORMAT)):
+        payload_of(records[row], READING_FORMAT)  # It says what is wrong.
+    layouts = len(DTYPES) * np.minimum(heads["count"], tags, dtype=int) + heads["encoding"]
     values = np.full((len(records), tags), np.nan)
-    for layout in set(layouts.tolist()):
-        rows = np.flatnonzero(layouts == layout).tolist()
-        (encoding, count, *_), encoded, _ = _parts(records[rows[0]])
-        end = VALUES_AT + len(encoded)
-        joined = b"".join([records[row].data[VALUES_AT:end] for row in rows])
-        words = np.frombuffer(joined, DTYPES[encoding]).reshape(len(rows), count)
-        values[rows, :count] = _decoded(words[:, :tags], encoding)
-    return heads["severity"].copy(), values
+    for layout in np.unique(layouts).tolist():
+        count, encoding = divmod(layout, len(DTYPES))
+        rows = np.flatnonzero(layouts == layout)
+        fields = np.dtype([("head", HEADS), ("words", DTYPES[encoding], (count,))])
+        words = _beginnings([stored[row] for row in rows.tolist()], fields)["words"]
+        values[rows, :count] = _decoded(words, encoding)
+    return heads["judgement"]["severity"].copy(), values
+
+
+def heads_of(records: Sequence[Record]) -> NDArray[np.void]:
+    return _beginnings([record.data for record in records], HEADS)
+
+
+def have_rests(records: Sequence[Record], heads: NDArray[np.void]) -> NDArray[np.bool_]:
+    """Which readings' verdicts say more than their `JUDGEMENT`."""
+    ends = HEADS.itemsize + heads["count"] * SIZES[heads["encoding"]]
+    longer: NDArray[np.bool_] = np.array([len(record.data) for record in records]) > ends
+    return longer
 
 
 def are_off(records: Sequence[Record]) -> NDArray[np.bool_]:
-    off: NDArray[np.bool_] = _heads(records)["state"] == CODES["off"]
+    off: NDArray[np.bool_] = heads_of(records)["judgement"]["state"] == CODES["off"]
     return off
 
 
@@ -232,8 +234,9 @@ def _head_of(verdict: Verdict | None) -> tuple[int, float, float, float]:
     )
 
 
-def _heads(records: Sequence[Record]) -> NDArray[np.void]:
-    return np.frombuffer(bytearray().join([data[:VALUES_AT] for _, data in records]), HEADS)
+def _beginnings(stored: list[bytes], fields: np.dtype[np.void]) -> NDArray[np.void]:
+    """The fields with which each of some records begins. NumPy cuts off what follows them."""
+    return np.array(stored, f"S{fields.itemsize}").view(fields)
 
 
 def _rest_of(verdict: Verdict) -> bytes:
@@ -241,13 +244,10 @@ def _rest_of(verdict: Verdict) -> bytes:
     rest = {name: value for name, value in verdict.items() if value and name in REST}
     if not rest:
         return b""
-    compressor = zlib.compressobj(1, wbits=10, memLevel=4)
-    return compressor.compress(orjson.dumps(rest)) + compressor.flush()
-
-
-def _estimates_in(rest: bytes) -> dict[str, Any]:
-    text = zlib.decompress(rest) if rest else b""
-    return orjson.loads(text).get("estimates", {}) if b"estimates" in text else {}
+    text = orjson.dumps(rest)
+    level = zlib.Z_BEST_SPEED if len(text) > WORTH_COMPRESSING else zlib.Z_NO_COMPRESSION
+    compressor = zlib.compressobj(level, wbits=10, memLevel=4)
+    return compressor.compress(text) + compressor.flush()
 
 
 def _parts(record: Record) -> tuple[tuple[Any, ...], bytes, bytes]:

@@ -12,7 +12,7 @@ import numpy as np
 from nearwise.data.times import iso
 from nearwise.monitor import ProcessMonitor
 from nearwise_service.errors import NotFound
-from nearwise_service.monitors import alarms, trends
+from nearwise_service.monitors import alarms, revisions, trends
 from nearwise_service.monitors.records import (
     READINGS,
     Floats,
@@ -73,7 +73,7 @@ def list_readings(
         keys = trends.thinned(history, span, len(names), list(columns), count)
         records = sorted(history.get_many(READINGS, keys).values())
     del records[count:]
-    readings = list(map(Reading.of, records))
+    readings = list(revisions.readings(history, records))
     alarms.name_alarms(history, ((key, verdict) for key, _, verdict in readings if verdict))
     shown = [_shown(reading, columns) for reading in readings]
     if process is not None:
@@ -150,7 +150,7 @@ def alarm_load(history: History, asked: Span, period: float | None) -> AlarmRepo
 def _is_watched(history: History, key: int) -> bool:
     """Whether the first reading from a time on has met a baseline, or came late."""
     record = history.first(READINGS, key)
-    verdict = None if record is None else Reading.of(record).verdict
+    verdict = None if record is None else revisions.last_verdict(history, record.key)
     return verdict is None or verdict["state"] != "no_baseline"
 
 

@@ -18,17 +18,10 @@ import numpy as np
 from nearwise.data.times import iso
 from nearwise.monitor import ProcessMonitor
 from nearwise_service.errors import Conflict
-from nearwise_service.monitors import alarms, descriptions, remarks, trends
+from nearwise_service.monitors import alarms, descriptions, remarks, revisions, trends
 from nearwise_service.monitors.alarms import leading_tag, span_of
 from nearwise_service.monitors.journal import Journal, follows
-from nearwise_service.monitors.records import (
-    READINGS,
-    Floats,
-    Reading,
-    rejudged,
-    stored_tags,
-    table_of,
-)
+from nearwise_service.monitors.records import READINGS, stored_tags, table_of
 from nearwise_service.monitors.resource import Monitor, Rescore
 from nearwise_service.monitors.views import found_alarm
 from nearwise_service.runtime.commit import Transaction
@@ -54,16 +47,15 @@ class RescoreStep:
 
     Attributes:
         records: The readings that were next, as they were stored.
-        readings: Those of them that were judged, with their new verdicts.
-        severities: Those of the new verdicts.
+        keys: The times of those that were judged, and `verdicts` the new verdicts on them.
         carried: The alarms that were open before the first.
         closed: The alarms that have closed since.
         process: What has judged them.
     """
 
     records: list[Record]
-    readings: list[Record]
-    severities: Floats
+    keys: list[int]
+    verdicts: revisions.Rejudged
     carried: list[FoundAlarm]
     closed: list[FoundAlarm]
     process: ProcessMonitor
@@ -149,7 +141,7 @@ def next_step(trial: Monitor, history: History) -> RescoreStep:
     carried = _open_alarms(process)
     seen = {alarm.id: alarm for alarm in process.open_alarms}
     records = _upcoming(trial, history)
-    keys = [key for key, _ in records]
+    keys = [record.key for record in records]
     each = process.observe_each(table_of(stored_tags(history), records), np.divide(keys, 1e6))
     verdicts = list(islice(each, bisect_right(keys, rescore.end)))
     while len(verdicts) < len(keys) and process.open_alarms:
@@ -158,9 +150,8 @@ def next_step(trial: Monitor, history: History) -> RescoreStep:
         if verdict.alarm is not None:
             seen |= {alarm.id: alarm for alarm in (verdict.alarm, verdict.drift) if alarm}
     closed = [found_alarm(alarm) for alarm in seen.values() if alarm.end is not None]
-    readings = rejudged(records[: len(verdicts)], verdicts)
-    severities = np.array([verdict.severity for verdict in verdicts], float)
-    return RescoreStep(records, readings, severities, carried, closed, process)
+    rejudged = revisions.rejudged(records[: len(verdicts)], verdicts)
+    return RescoreStep(records, keys[: len(verdicts)], rejudged, carried, closed, process)
 
 
 def _upcoming(monitor: Monitor, history: History) -> list[Record]:
@@ -186,7 +177,7 @@ def _commit(monitor: Monitor, transaction: Transaction, trial: Monitor, step: Re
         step = next_step(monitor.copy(), history)
     if step.closed or step.process.open_alarms:  # Naming them had the faults learned.
         monitor.process.take_faults(step.process.fault_library)
-    if step.readings and step.readings[-1].key < rescore.start:
+    if step.keys and step.keys[-1] < rescore.start:
         transaction.run(_warmed(monitor, history, rescore, step).command())
     else:
         _store(monitor, transaction, rescore, step)
@@ -204,7 +195,7 @@ def _is_outdated(step: RescoreStep, monitor: Monitor, trial: Monitor, history: H
 
 def _warmed(monitor: Monitor, history: History, rescore: Rescore, step: RescoreStep) -> Rescore:
     """The rescore after a step of its warm-up. If that ends in an alarm, it starts from there."""
-    cursor = step.readings[-1].key
+    cursor = step.keys[-1]
     starts = [span_of(alarm).start for alarm in _open_alarms(step.process)]
     if starts and history.first(READINGS, cursor + 1, rescore.start - 1) is None:
         return planned(monitor, history, Span(min(starts), rescore.end), rescore.total)
@@ -217,19 +208,21 @@ def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: R
     if not rescore.done and _covers_everything(history, rescore):
         ledger.stale = []
     start = rescore.start if rescore.cursor is None else max(rescore.start, rescore.cursor + 1)
-    span = Span(start, step.readings[-1].key if step.readings else start - 1)
-    takes_over = bool(step.readings) and span.end == ledger.newest
+    span = Span(start, step.keys[-1] if step.keys else start - 1)
+    takes_over = bool(step.keys) and span.end == ledger.newest
     if takes_over:
         monitor.process.resume(*step.process.position())
     journal = Journal(monitor, transaction)
     end = rescore.end
-    if step.readings:
+    if step.keys:
         for kind in alarms.KINDS:
             end = max(end, _replace_alarms(monitor, history, journal, step, kind, span, takes_over))
-        trends.renew_severities(history, [key for key, _ in step.readings], step.severities)
-        history.put(READINGS, step.readings)
+        judged, revises, records = step.verdicts
+        trends.renew_severities(history, judged["key"], judged["judgement"]["severity"])
+        revisions.replace(history, span, judged[revises])
+        history.put(READINGS, records)
     if takes_over:
-        last = ledger.last = Reading.of(step.readings[-1]).verdict
+        last = ledger.last = revisions.last_verdict(history, span.end)
         assert last is not None
         last["alarm"] = next((alarm["id"] for alarm in ledger.open_alarms), None)
         ledger.state = last["state"]
@@ -237,18 +230,18 @@ def _store(monitor: Monitor, transaction: Transaction, rescore: Rescore, step: R
         more = history.stored.count(READINGS, rescore.end + 1, end)
         rescore = replace(rescore, end=end, total=rescore.total + more)
     is_past = history.first(READINGS, span.end + 1, end) is None and not step.process.open_alarms
-    if takes_over or is_past or not step.readings:
+    if takes_over or is_past or not step.keys:
         shown = descriptions.rescoring(rescore)
         journal.add_event("rescored", {"start": shown["start"], "end": shown["end"]})
         transaction.run(Command("rescore"))
     else:
-        transaction.run(_after(rescore, step, rescore.done + len(step.readings)).command())
+        transaction.run(_after(rescore, step, rescore.done + len(step.keys)).command())
     journal.close()
 
 
 def _after(rescore: Rescore, step: RescoreStep, done: int) -> Rescore:
     stream, arrays = step.process.position()
-    return replace(rescore, done=done, cursor=step.readings[-1].key, stream=stream, arrays=arrays)
+    return replace(rescore, done=done, cursor=step.keys[-1], stream=stream, arrays=arrays)
 
 
 def _replace_alarms(

@@ -11,7 +11,7 @@ from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.monitor import Baseline, ProcessMonitor, Signature
 from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors import alarms
-from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS
+from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS, REVISIONS
 from nearwise_service.monitors.sensors.state import Sensors
 from nearwise_service.monitors.stretches import from_fields
 from nearwise_service.monitors.trends import SUMMARIES
@@ -379,7 +379,7 @@ class Monitor(Resource):
     def retention(cls, summary: Mapping[str, Any]) -> Mapping[str, float]:
         if summary["retention_days"] is None:
             return {}
-        streams = (READINGS, EVENTS, NOTICES, *alarms.STREAMS, *SUMMARIES)
+        streams = (READINGS, REVISIONS, EVENTS, NOTICES, *alarms.STREAMS, *SUMMARIES)
         return dict.fromkeys(streams, summary["retention_days"] * DAY)
 
 

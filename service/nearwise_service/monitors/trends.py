@@ -10,10 +10,8 @@ first level, and above it a cell for each summary of the level below.
 """
 
 import struct
-from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice, pairwise
-from operator import itemgetter
 from statistics import median_low
 from typing import NamedTuple
 
@@ -31,6 +29,7 @@ from nearwise_service.monitors.records import (
     sealed,
     severities_and_values,
 )
+from nearwise_service.monitors.revisions import revised
 from nearwise_service.schemas.monitors.times import ALWAYS, Span
 from nearwise_service.store import History, PendingHistory, Record
 
@@ -40,6 +39,7 @@ RUN = 64
 RUN_OF_SUMMARIES = 8
 HEAD = struct.Struct("<5q")  # `first`, `period`, `covered`, the tags, and the longest cell's time.
 OUTLINE_BYTES_AT_ONCE = 2**20
+PEAK = np.dtype([("key", np.int64), ("severity", float)])
 
 
 class Summary(NamedTuple):
@@ -138,7 +138,7 @@ def summarize(
         for run in range(runs):
             some = parts[run * len(parts) // runs : (run + 1) * len(parts) // runs]
             if below == READINGS:
-                record = _of_run(some, tags, at_hand)
+                record = _of_run(history, some, tags, at_hand)
             else:
                 cells = Cells.chained([_cells_of(each, tags).merged(1) for each in some])
                 record = Summary.joined(list(map(Summary.of, some)), tags).record(cells)
@@ -152,12 +152,12 @@ def covered(history: History, span: Span) -> int:
     return Summary.joined(parts, 0).covered if parts else 0
 
 
-def renew_severities(history: PendingHistory, keys: Sequence[int], severities: Floats) -> None:
+def renew_severities(history: PendingHistory, keys: NDArray[np.int64], severities: Floats) -> None:
     """Put into the summaries the new severities of consecutive readings whose values stay."""
-    span = Span(keys[0], keys[-1])
-    peaks = list(
-        zip(keys, np.where(np.isnan(severities), -np.inf, severities).tolist(), strict=True)
-    )
+    span = Span(keys.item(0), keys.item(-1))
+    peaks = np.empty(len(keys), PEAK)
+    peaks["key"] = keys
+    peaks["severity"] = np.fmax(severities, -np.inf)
     for below, stream in pairwise(STREAMS):
         last = history.first(stream, span.end)
         records = list(history.scan(stream, span.start, last and last.key))
@@ -167,21 +167,22 @@ def renew_severities(history: PendingHistory, keys: Sequence[int], severities: F
         whole = Span(summaries[0].first, summaries[-1].last)
         earlier = _highest(history, below, Span(whole.start, span.start - 1))
         later = _highest(history, below, Span(span.end + 1, whole.end))
-        parts = [*earlier, *peaks, *later]
-        edges = [0, *(bisect_right(parts, (each.last, np.inf)) for each in summaries)]
-        peaks = [max(parts[first:stop], key=itemgetter(1)) for first, stop in pairwise(edges)]
-        history.put(stream, map(_with_severity, records, summaries, peaks))
+        parts = np.concatenate([earlier, peaks, later])
+        edges = parts["key"].searchsorted([each.last for each in summaries], "right").tolist()
+        runs = pairwise([0, *edges])
+        peaks = parts[[first + parts["severity"][first:stop].argmax() for first, stop in runs]]
+        history.put(stream, map(_with_severity, records, summaries, peaks.tolist()))
         span = whole
 
 
-def _highest(history: History, stream: str, span: Span) -> list[tuple[int, float]]:
+def _highest(history: History, stream: str, span: Span) -> NDArray[np.void]:
     """The time and the value of the highest severity in each summary, or in all the readings."""
     records = list(history.scan(stream, *span))
     if stream == READINGS and records:
-        summaries = [Summary.of_readings(records, 0)]
+        summaries = [Summary.of_readings(list(revised(history, records)), 0)]
     else:
         summaries = list(map(Summary.of, records))
-    return [(int(each.keys[0]), float(each.peaks[0])) for each in summaries]
+    return np.array([(each.keys[0], each.peaks[0]) for each in summaries], PEAK)
 
 
 def _with_severity(record: Record, summary: Summary, peak: tuple[int, float]) -> Record:
@@ -264,7 +265,9 @@ def _cells_of(record: Record, tags: int) -> Cells:
     return _unpacked(payload[_outline_at(its_tags) :], its_tags, tags)
 
 
-def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) -> Record:
+def _of_run(
+    history: History, records: list[Record], tags: int, at_hand: Mapping[int, Reading]
+) -> Record:
     """Readings that were just written need no decoding."""
     keys = [key for key, _ in records]
     if all(map(at_hand.__contains__, keys)):
@@ -272,7 +275,7 @@ def _of_run(records: list[Record], tags: int, at_hand: Mapping[int, Reading]) ->
         severities = np.array([verdict and verdict["severity"] for *_, verdict in readings], float)
         values = padded([each.values for each in readings], tags)
     else:
-        severities, values = severities_and_values(records, tags)
+        severities, values = severities_and_values(list(revised(history, records)), tags)
     cells = Cells.of_readings(np.array(keys), values).merged(max(len(keys) // CELL_ROWS, 1))
     return Summary.of_values(keys, severities, values).record(cells)
 
@@ -296,6 +299,7 @@ def _cover(
     """Summaries of exactly the readings in a span, in order, and none of them `width` long."""
     records = history.scan(STREAMS[level], *span)
     if not level:
+        records = revised(history, records)
         for _, in_slice in groupby(records, lambda record: (record.key - origin) // width):
             while some := list(islice(in_slice, READINGS_AT_ONCE)):
                 yield Summary.of_readings(some, tags)

@@ -66,10 +66,10 @@ class History:
             size = min(4 * size, PAGE)
 
     def first(self, stream: str, start: int | None = None, end: int | None = None) -> Record | None:
-        return next(self.scan(stream, start, end), None)
+        return next(self.scan(stream, start, end, size=1), None)
 
     def last(self, stream: str, start: int | None = None, end: int | None = None) -> Record | None:
-        return next(self.scan(stream, start, end, reverse=True), None)
+        return next(self.scan(stream, start, end, reverse=True, size=1), None)
 
     def get(self, stream: str, key: int) -> Record | None:
         return self.get_many(stream, [key]).get(key)
@@ -102,9 +102,9 @@ class PendingHistory(History):
 
     def put(self, stream: str, records: Iterable[Record]) -> None:
         """Add records, or replace those with the same keys, which keep their time of arrival."""
-        for record in records:
-            self._records.setdefault(stream, {})[record.key] = record
-            self.edits += 1
+        by_key = {record.key: record for record in records}
+        self._records.setdefault(stream, {}).update(by_key)
+        self.edits += len(by_key)
 
     def delete(self, stream: str, start: int | None = None, end: int | None = None) -> None:
         self._deleted.append((stream, *bounds(start, end)))
@@ -144,8 +144,9 @@ class PendingHistory(History):
     @property
     def nbytes(self) -> int:
         """Roughly what the new records will take in the database."""
-        streams = (records.values() for records in self._records.values())
-        return sum(len(record.data) + ROW_BYTES for records in streams for record in records)
+        records = chain.from_iterable(map(dict.values, self._records.values()))
+        sizes = list(map(len, map(attrgetter("data"), records)))
+        return sum(sizes) + ROW_BYTES * len(sizes)
 
     def write(self, connection: Connection, now: float) -> None:
         """Store the changes: the deletions first, then the new records."""

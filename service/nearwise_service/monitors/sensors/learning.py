@@ -20,8 +20,9 @@ from nearwise.data.features import NamedMatrix
 from nearwise.errors import InputError
 from nearwise.monitor import shortest_gap
 from nearwise.sensor import SETTLING_ROWS, SoftSensor
+from nearwise_service.monitors import revisions
 from nearwise_service.monitors.journal import Journal
-from nearwise_service.monitors.records import READINGS, Reading, json_of
+from nearwise_service.monitors.records import READINGS, json_of
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.sensors.estimates import looked_back, runs
 from nearwise_service.monitors.sensors.samples import MEMORY, stream
@@ -150,7 +151,7 @@ def _usable(
         record = history.last(READINGS, key - gap + 1, key)
         if record is None:
             return False
-        _, values, verdict = Reading.of(record)
+        [(_, values, verdict)] = revisions.readings(history, [record])
         own = values[[place for place in places if place < len(values)]]
         return runs(monitor, verdict, values) and not np.isnan(own).all()
 
