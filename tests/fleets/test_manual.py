@@ -5,7 +5,9 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from nearwise_service.cli import app as command
 from nearwise_service.client import Client
 from nearwise_service.demo import pumps
 from nearwise_service.notices import courier, fleets
@@ -54,6 +56,18 @@ def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
         run_shell("docs/fleets.md", http)
 
 
+def test_the_command_names_an_asset_that_is_refused_and_sends_the_others(tmp_path):
+    file = tmp_path / "units.csv"
+    file.write_text("time,unit,flow\n2199-01-01 00:00,A 1,1.5\n2026-01-01 00:00,B 2,2.5\n")
+    with in_process(tmp_path / "nearwise.db") as http, Client(str(http.base_url)) as client:
+        options = ["--fleet", "f", "--asset", "unit", "--url", client.url]
+        result = CliRunner().invoke(command, ["send", str(file), *options])
+        assert "'A 1' were not all taken. Those of the other 1 are stored" in str(result.exception)
+        fleet = client.fleet("f")
+        assert [each["values"] for each in fleet.member("B 2").readings()] == [{"flow": 2.5}]
+        assert not fleet.member("C 3").exists()
+
+
 def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
     monkeypatch.setattr(courier, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
@@ -83,3 +97,11 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         send("e", biased(20, 1, by=60), 330)
         cause = "4 of the 6 units of pumps are in alarm at once"
         assert hook.titles(2) == [cause, "pumps.e has got worse"]
+
+        fleet("DELETE", status=204)  # The next of this name has alarms with the same ids.
+        send("abcdef", normal(300), 0)
+        fleet("PUT", "/baseline", {"ranges": [{"start": start, "end": start + 299}]})
+        monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
+        send("abcd", biased(20, 1), 305)
+        monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
+        assert hook.titles(3)[2] == cause

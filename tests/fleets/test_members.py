@@ -110,3 +110,10 @@ def test_a_fleet_takes_over_no_monitor_by_chance(fleet):
     assert "would become members" in fleet("PUT", "", {}, 409)
     assert "would become members" in fleet.send("new", normal(1), status=409)
     assert "no dot" in FleetClient(fleet.http, "a.b")("PUT", "", {}, 422)
+
+
+def test_a_member_that_is_made_by_its_own_name_has_the_fleets_settings(fleet):
+    config = fleet("PUT", "", {"inputs": ["a"], "retention_days": 7}, 201)["config"]
+    fleet.member("sent").send(normal(1))
+    assert fleet.member("sent")("GET")["config"] == config
+    assert fleet.member("put")("PUT", "", {"lags": 1}, 201)["config"] == config | {"lags": 1}

@@ -103,3 +103,15 @@ def test_the_list_of_all_alarms_comes_in_pages(pumps, order):
     assert all(alarm in everyones for alarm in whole)
     statuses = [pumps.http.get(f"/v1/alarms?{q}").status_code for q in ("fleet=none", "before=1")]
     assert statuses == [404, 422]
+
+
+def test_a_member_adopts_a_fault_once_its_baseline_has_the_tags(pumps):
+    late = pumps.member("late")
+    late.send(normal(300), tags=list("uvwxyz"))
+    late.set_baseline(0, 299)
+    pumps.send("p0", biased(30, 1), 300)
+    pumps.member("p0").label(300, 329, "leak")
+    await_adopted(pumps.member("p3"), "leak")
+    late.send(normal(300))
+    late.set_baseline(300, 599)
+    await_adopted(late, "leak")

@@ -2,13 +2,16 @@
 
 import time
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from nearwise_service.cli import app as command
+from nearwise_service.monitors import journal
 from nearwise_service.notices import courier, news, outbox
 from nearwise_service.notices.messages import compose
+from nearwise_service.notices.receivers import Message, Receiver
 from tests.notices.listeners import SECRET, Plant, mailbox, webhook
 from tests.ops.workers import working
 from tests.servers import in_process, wait_until
@@ -91,6 +94,56 @@ def test_history_shelving_and_rescoring_send_nothing(file, hook):
         assert hook.heard[1]["message"].endswith(f"alarm={still_open['id']}")
 
 
+def test_an_alarm_that_a_rescore_leaves_open_is_told_by_the_next_reading(file, hook):
+    with notifying(file, hook) as http:
+        plant = Plant(http)
+        start = plant.time - 300
+        plant.call("PATCH", "", {"open_after": 100})
+        plant.run(20, fault=1)
+        plant.call("PATCH", "", {"open_after": 3})
+        plant.call("POST", "/rescore", {"start": start})
+        wait_until(lambda: not plant.call("GET", "")["rescoring"], "the rescore", 60)
+        Plant(http, "other").alarm()
+        assert hook.titles(1) == ["other is in alarm"]
+        for _ in range(2):
+            plant.run(1, fault=1)
+        assert hook.titles(2)[1:] == ["boiler is in alarm"]
+        assert 'nearwise_monitor_notices{monitor="boiler"} 1.0' in http.get("/metrics").text
+
+
+def test_a_source_that_is_always_late_is_live(file, hook, monkeypatch):
+    monkeypatch.setattr(journal, "STEADY_SECONDS", 1000)
+    with notifying(file, hook) as http:
+        plant = Plant(http, ago=3600)
+        plant.alarm()
+        plant.time += 2001
+        later = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 2001})
+        monkeypatch.setattr("nearwise_service.runtime.commit.time", later)
+        last = plant.alarm()
+        assert hook.titles(1) == ["boiler is in alarm"]
+        assert hook.heard[0]["message"].endswith(f"alarm={last['id']}")
+
+
+@pytest.mark.parametrize(("speed", "usual"), [(1, 7200), (0, 0), (2, 0), (60, 0)])
+def test_only_a_source_that_keeps_pace_with_the_clock_has_a_usual_lag(speed, usual):
+    lag = None
+    for now in range(0, 3600, 30):
+        lag = journal.followed_lag(lag, 7200 + now - speed * now, now, period=1)
+    assert lag["usual"] == usual
+
+
+def test_readings_that_begin_and_stop_while_a_receiver_fails_are_told_of(file, hook, monkeypatch):
+    hook.status = 503
+    with notifying(file, hook) as http:
+        Plant(http, ago=100).alarm()
+        wait_until(lambda: states(http)[0]["failures"], "a failure", 60)
+        for span in ("FLOWING", "STOPPED"):
+            monkeypatch.setattr(news, span, (30, 0))
+        hook.status = 200
+        assert hook.titles(1) == ["boiler is in alarm, and 1 more"]
+    assert "The readings of boiler have stopped" in hook.heard[0]["message"]
+
+
 def test_a_live_monitor_that_falls_silent_is_told_once(file, hook, monkeypatch):
     with notifying(file, hook) as http:
         Plant(http, "uploaded", 86_400)
@@ -171,9 +224,20 @@ def test_a_flood_is_one_short_message_with_the_worst_first():
         news.Item(f"p{n}", "alarm", f"p{n} is in alarm", "", f"p{n}", {"severity": n})
         for n in range(500)
     ]
-    title, body, tone = compose(items, "http://x")
+    title, body, tone = compose(items, "http://x", 10_000)
     assert (title, tone) == ("p499 is in alarm, and 500 more", "failure")
     assert (body.count("is in alarm"), "And 491 more." in body) == (10, True)
+    title, body, _ = compose(items, "http://x", 160)
+    assert len(title + body) <= 160
+    assert (body.count("is in alarm"), "And 499 more." in body) == (2, True)
+
+
+def test_a_receiver_of_short_messages_is_sent_none_that_it_would_refuse(hook, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.custom_json.NotifyJSON.body_maxlen", 160)
+    body = " ".join(["word"] * 50)
+    assert Receiver(1, hook.address).send(Message("title", body, "info")) is None
+    parts = [each["message"] for each in hook.heard]
+    assert (max(map(len, parts)) <= 160, " ".join(parts).split()) == (True, body.split())
 
 
 def test_the_command_tries_each_address_and_shows_none(hook):

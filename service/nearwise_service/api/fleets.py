@@ -139,7 +139,7 @@ async def compare_peers(
 ) -> Response:
     """How each member differs from the fleet's median at the same times, oddest first."""
     compare = partial(peers.compare, asked=span_between(start, end))
-    return respond(await members.survey(runtime_of(request), name, compare))
+    return respond(await members.survey(runtime_of(request), name, compare, long=True))
 
 
 @router.get("/fleets/{name}/causes", **described(answer=schemas.CommonCauses))

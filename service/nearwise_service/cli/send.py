@@ -13,6 +13,7 @@ from nearwise_service.file_options import ReadOptions
 if TYPE_CHECKING:
     from nearwise_service.client import Fleet
 
+ABOUT_THE_READINGS = {413, 422}
 COUNTS = {
     "new": "new",
     "accepted": "new",
@@ -110,8 +111,11 @@ def send(
 def _send_to_fleet(
     fleet: "Fleet", file: Path, options: ReadOptions, *, preview: bool, as_json: bool
 ) -> None:
+    from nearwise.data.messages import quoted
     from nearwise_service.cli.inputs import content_of, read_assets
+    from nearwise_service.client import ServiceError
 
+    refused = {}
     if preview:
         answer = fleet.upload(content_of(file), preview=True, **vars(options))
         new = {member["asset"]: member["accepted"] for member in answer["members"]}
@@ -120,13 +124,25 @@ def _send_to_fleet(
         tables, warnings, _ = read_assets(file, options)
         new = {}
         with output.progress("Sending assets", len(tables)) as done:
-            for asset, table in tables.items():
-                taken = fleet.member(asset).observe_many(
-                    table.values, table.times, columns=table.names, verdicts=False
-                )
-                new[asset] = taken["accepted"]
-                warnings += [f"{asset}: {warning}" for warning in taken["warnings"]]
-                done(len(new))
+            for count, (asset, table) in enumerate(tables.items(), 1):
+                try:
+                    taken = fleet.add(asset).observe_many(
+                        table.values, table.times, columns=table.names, verdicts=False
+                    )
+                except ServiceError as error:
+                    if error.status not in ABOUT_THE_READINGS:
+                        raise
+                    refused[asset] = error
+                else:
+                    new[asset] = taken["accepted"]
+                    warnings += [f"{asset}: {warning}" for warning in taken["warnings"]]
+                done(count)
+    if refused:
+        asset, reason = next(iter(refused.items()))
+        raise ValueError(
+            f"The readings of {quoted(*refused)} were not all taken. Those of the other "
+            f"{len(new):,} are stored. For {asset!r}: {reason}"
+        )
 
     def show(_: object) -> None:
         outcome = "Nothing was stored. There would be" if preview else "Stored"

@@ -24,10 +24,14 @@ class Fleet(Named[answers.FleetState]):
         return cast(answers.FleetIntake, self._upload("/readings", file, options))
 
     def member(self, asset: str) -> Monitor:
-        """Return the monitor of an asset, which becomes a member if it is not one."""
+        """Return the monitor of an asset. This sends no request, and it may not exist."""
+        return Monitor(self._client, answers.monitor_of(self.name, asset))
+
+    def add(self, asset: str) -> Monitor:
+        """Make an asset a member, unless it is one, and return its monitor."""
         table = {"asset": asset, "columns": ["none"], "rows": []}
-        (member,) = self._call("POST", "/readings", table, idempotency_key=False)["members"]
-        return Monitor(self._client, member["monitor"])
+        self._call("POST", "/readings", table, idempotency_key=False)
+        return self.member(asset)
 
     def set_baseline(self, *ranges: Range) -> answers.FleetBaselines:
         """Give each member a baseline of its own readings. `failed` names any that has none."""

@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.errors import Busy, Conflict, Damaged, NotFound, Refusal, Unavailable
-from nearwise_service.fleets.resource import LONGEST_NAME, Fleet, fleet_of, monitor_of
+from nearwise_service.fleets.resource import LONGEST_NAME, Fleet, fleet_of
 from nearwise_service.formats.reader import MOST_ASSETS
 from nearwise_service.monitors import alarms, descriptions, intake
 from nearwise_service.monitors.resource import Config, Monitor, default_config
@@ -27,6 +28,7 @@ from nearwise_service.schemas.fleets import (
     FleetState,
     MemberIntake,
     MemberState,
+    monitor_of,
 )
 from nearwise_service.schemas.monitors.answers import Intake, MonitorBrief, Standing
 from nearwise_service.store import History, Store
@@ -66,11 +68,23 @@ def stored(store: Store) -> dict[str | None, list[StoredMonitor]]:
 
 
 async def survey(
-    runtime: Runtime, name: str, query: Callable[[Fleet, list[StoredMonitor]], T]
+    runtime: Runtime,
+    name: str,
+    query: Callable[[Fleet, list[StoredMonitor]], T],
+    *,
+    long: bool = False,
 ) -> T:
     """Run a query, in a thread, on a fleet and its members."""
     fleet = await runtime.read(Fleet, name, copy, quick=True)
-    return await runtime.survey(lambda store: query(fleet, stored(store)[name]))
+    return await runtime.survey(lambda store: query(fleet, stored(store)[name]), long=long)
+
+
+async def first_config(runtime: Runtime, monitor: str) -> Config:
+    """The settings that a new monitor of this name starts from: its fleet's, if it has one."""
+    if fleet := fleet_of(monitor):
+        with suppress(NotFound):
+            return await runtime.read(Fleet, fleet, attrgetter("config"), quick=True)
+    return default_config()
 
 
 def monitors(store: Store) -> list[MonitorBrief]:
@@ -138,7 +152,7 @@ async def on_each(
 ) -> tuple[Fleet, dict[str, T], list[Failure]]:
     """Act on every member. Give the fleet, the results by monitor, and those that refused."""
     fleet, names = await survey(runtime, name, lambda fleet, all: (fleet, [m.name for m in all]))
-    done, errors = await _attempt(names, act)
+    done, errors = await attempt(names, act)
     return fleet, done, [{**fleet.member(each), "error": str(errors[each])} for each in errors]
 
 
@@ -177,7 +191,7 @@ async def send(
             return intake.preview(runtime, monitor, batch, fleet.config)
         return intake.send(runtime, monitor, batch, fleet.config, key, verdicts)
 
-    done, errors = await _attempt(assets, take)
+    done, errors = await attempt(assets, take)
     if errors:
         # A sender tries again after an error that may pass, so one of those is the one to give.
         first = max(errors, key=lambda each: isinstance(errors[each], Busy | Unavailable))
@@ -192,21 +206,22 @@ async def send(
     ]
 
 
-async def _attempt(
+async def attempt(
     monitors: Iterable[str], act: Callable[[str], Awaitable[T]]
 ) -> tuple[dict[str, T], dict[str, Exception]]:
+    """Act on a few monitors at a time. Give the results and the refusals, by monitor."""
     turns = asyncio.Semaphore(AT_ONCE)
     done = {}
     errors: dict[str, Exception] = {}
 
-    async def attempt(monitor: str) -> None:
+    async def take_turn(monitor: str) -> None:
         async with turns:
             try:
                 done[monitor] = await act(monitor)
             except (InputError, Refusal, Unavailable, Damaged) as error:
                 errors[monitor] = error
 
-    await asyncio.gather(*map(attempt, monitors))
+    await asyncio.gather(*map(take_turn, monitors))
     return dict(sorted(done.items())), dict(sorted(errors.items()))
 
 

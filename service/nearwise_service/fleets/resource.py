@@ -1,7 +1,5 @@
 """A fleet's own state. Its members are the monitors named `{fleet}.{asset}`."""
 
-import re
-import zlib
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,7 +10,6 @@ from nearwise_service.schemas.fleets import Member
 
 FORMAT = 1
 LONGEST_NAME = 63  # With a dot and an asset, that is as long as a monitor's may be.
-PLAIN_ASSET = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
 class Fleet(Resource):
@@ -55,14 +52,6 @@ class Fleet(Resource):
 
     def member(self, monitor: str) -> Member:
         return {"asset": self.assets.get(monitor, monitor.partition(".")[2]), "monitor": monitor}
-
-
-def monitor_of(fleet: str, asset: str) -> str:
-    """An asset such as "Pump 1" gets a checksum, which keeps it apart from "Pump/1"."""
-    if PLAIN_ASSET.fullmatch(asset):
-        return f"{fleet}.{asset}"
-    plain = "-".join(PLAIN_ASSET.findall(asset))[:55]
-    return f"{fleet}.{plain}-{zlib.crc32(asset.encode()):08x}"
 
 
 def fleet_of(monitor: str) -> str | None:

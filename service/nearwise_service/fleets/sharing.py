@@ -58,11 +58,15 @@ async def _share_among(
     taught: list[Taught] = []
     for name in teachers if behind else ():
         with suppress(Damaged):  # The others go on without what it taught.
-            taught += await runtime.read(Monitor, name, partial(_signatures, name))
-    for name in behind:
+            teacher = await runtime.read(Monitor, name, Monitor.copy)
+            taught += await asyncio.to_thread(_signatures, name, teacher)
+
+    async def adopt(name: str) -> None:
         others = [each for each in taught if each[0]["monitor"] != name]
         with _trying_again(f"The monitor {name!r}"):
             await runtime.write(Monitor, name, partial(_adopt, taught=others, as_of=as_of))
+
+    await members.attempt(behind, adopt)
 
 
 def _signatures(name: str, monitor: Monitor) -> list[Taught]:

@@ -106,11 +106,11 @@ async def send(
     runtime: Runtime,
     name: str,
     batch: Batch,
-    config: Config,
+    config: Config | None,
     key: RequestKey | None,
     verdicts: bool,
 ) -> Intake:
-    """Give a batch to a monitor, which is made with `config` if it does not exist."""
+    """Give a batch to a monitor, which is made with `config`, if given, when it does not exist."""
     change = partial(take, batch=batch, limits=runtime.limits, verdicts=verdicts)
     long = len(batch.keys) > LONG_BATCH
     return await runtime.write(Monitor, name, change, create=config, request_key=key, long=long)

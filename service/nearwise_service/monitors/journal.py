@@ -7,7 +7,7 @@ from nearwise.data.times import iso
 from nearwise_service.monitors import alarms, events, remarks, revisions, trends
 from nearwise_service.monitors.alarms import leading_tag, needs_attention, span_of
 from nearwise_service.monitors.records import READINGS, Reading
-from nearwise_service.monitors.resource import Gap, Monitor
+from nearwise_service.monitors.resource import Gap, Lag, Monitor
 from nearwise_service.monitors.views import Judged, found_alarm
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.schemas.monitors.answers import (
@@ -22,6 +22,9 @@ from nearwise_service.schemas.monitors.times import ALWAYS, DAY, Span, key_of, k
 
 BRIEF_GAP_SECONDS = 15 * 60
 LONGEST_GAP_SECONDS = DAY
+# A lag is steady within the longer of so many seconds and periods, once it has held twice as long.
+STEADY_SECONDS = 300
+STEADY_PERIODS = 2
 
 
 class Journal:
@@ -40,6 +43,7 @@ class Journal:
         self._were_open = monitor.process.open_alarms
         self._events: list[events.Told] = []
         self._notices: list[Notice] = []
+        self._told: set[int] = set()
         self.alarms: dict[int, Alarm] = {}
         self.shelved = monitor.is_shelved(transaction.now)
 
@@ -59,6 +63,13 @@ class Journal:
                 self._follow(found)
             if ledger.open_alarms:
                 verdict["alarm"] = ledger.open_alarms[0]["id"]
+        for alarm in ledger.open_alarms:
+            if alarm["id"] in ledger.untold:
+                self._notify(alarm)
+        ledger.untold = []
+        now = self._transaction.now
+        behind = now - seconds(self._newest)
+        ledger.lag = followed_lag(ledger.lag, behind, now, self._monitor.process.period)
         return verdicts
 
     def add_event(self, kind: str, data: object) -> None:
@@ -158,7 +169,7 @@ class Journal:
                 acknowledged=alarm["acknowledged"],
             )
         if found["notices"] > old["notices"]:
-            self._notify(self.announce(alarm | {"acknowledged": False}))
+            self._notify(self.announce(alarm | {"acknowledged": False}), is_worse=True)
             return
         alarm = self.keep(alarm)
         if any(alarm.get(name) != old.get(name) for name in ("end", "fault", "label_id")):
@@ -185,15 +196,18 @@ class Journal:
         ledger.announced += found["kind"] == "sudden" and not self.shelved
         self._notify(self.announce(alarm))
 
-    def _notify(self, alarm: Alarm) -> None:
+    def _notify(self, alarm: Alarm, *, is_worse: bool = False) -> None:
         if self._monitor.is_shelved(self._transaction.now) or not needs_attention(alarm):
             return
+        if alarm["id"] in self._told and not is_worse:
+            return
+        self._told.add(alarm["id"])
         last = self._ledger.last
         # An alarm sums up all its time, so a new cause shows first in the reading that is news.
         cause = last if last and last["time"] == alarm["noticed"] and last["tags"] else alarm
         opening: News = "alarm" if alarm["kind"] == "sudden" else "drift"
         notice = Notice(
-            notice="worse" if alarm["notices"] > 1 else opening,
+            notice="worse" if is_worse else opening,
             time=iso(self._newest),
             announced=iso(key_of(self._transaction.now)),
             alarm=alarm["id"],
@@ -211,13 +225,12 @@ class Journal:
             return
         ledger.shelved = None
         self.add_event("shelved", {"until": None, "reason": None})
-        told = {notice["alarm"] for notice in self._notices}
+        ledger.untold = []
         for alarm in ledger.open_alarms:
             if alarm["shelved"]:
                 ledger.announced += alarm["kind"] == "sudden"
                 alarm = self.announce(alarm | {"shelved": False})
-            if alarm["id"] not in told:
-                self._notify(alarm)
+            self._notify(alarm)
 
 
 def follows(monitor: Monitor, gap: Span, alarm: FoundAlarm) -> bool:
@@ -226,6 +239,14 @@ def follows(monitor: Monitor, gap: Span, alarm: FoundAlarm) -> bool:
     soon = process.parameters.close_after * (process.period or 0)
     at_once = 0 <= seconds(key_of_iso(alarm["start"]) - gap.end) <= soon
     return alarm["kind"] == "sudden" and at_once and seconds(gap.length) <= LONGEST_GAP_SECONDS
+
+
+def followed_lag(lag: Lag | None, behind: float, now: float, period: float | None) -> Lag:
+    """Uploaded history gains on the clock. A live source keeps its distance, however late it is."""
+    steady = max(STEADY_SECONDS, STEADY_PERIODS * (period or 0))
+    if lag is None or abs(behind - lag["behind"]) > steady:
+        return Lag(behind=behind, since=now, usual=lag["usual"] if lag else 0)
+    return lag | {"usual": max(behind, 0)} if now - lag["since"] > 2 * steady else lag
 
 
 def _rank(alarm: Alarm) -> int:

@@ -279,6 +279,7 @@ def _replace_alarms(
         if alarm["end"] is None and (live is None or live["id"] != alarm["id"]):
             is_new = alarm["shelved"] or history.get(alarms.ALARMS, alarm["id"]) is None
             ledger.announced += kind == "sudden" and is_new and not journal.shelved
+            ledger.untold = [*ledger.untold, alarm["id"]]
             journal.announce(alarm | {"shelved": journal.shelved})
         elif live is not None and live["id"] == alarm["id"] and _is_news(live, alarm):
             journal.announce(alarm)

@@ -51,6 +51,14 @@ class Gap(TypedDict):
     acknowledged: bool
 
 
+class Lag(TypedDict):
+    """Readings have come so many seconds `behind` `since` a time. A lag that lasts is `usual`."""
+
+    behind: float
+    since: float
+    usual: float
+
+
 @dataclass(kw_only=True)
 class Ledger:
     """The facts that users have been told. Each write logs them, and replay only copies them.
@@ -61,9 +69,11 @@ class Ledger:
         amendments: Counts the writes that did more to the readings than add newer ones.
         newest: The time of the last reading that was scored.
         open_alarms: At most one of each kind, the sudden one first.
+        untold: The ids of those that a rescore has opened since the last live reading.
         deleted: The spans deleted while those were open, whose values they must not show.
         last_alarm: The highest id given to an alarm, live or by a rescore.
         announced: How many sudden alarms have been announced as new.
+        lag: How far the readings are behind the server's clock.
         stale: The kinds of change that the stored verdicts do not reflect.
         summarizing: 0 while the summaries for plots are up to date. Otherwise it counts the steps
             taken to catch up, from 1.
@@ -77,10 +87,12 @@ class Ledger:
     last: Verdict | None = None
     state: State = "no_baseline"
     open_alarms: list[Alarm] = field(default_factory=list)
+    untold: list[int] = field(default_factory=list)
     deleted: list[list[int]] = field(default_factory=list)
     gap: Gap | None = None
     last_alarm: int = 0
     announced: int = 0
+    lag: Lag | None = None
     shelved: Shelved | None = None
     stale: list[Change] = field(default_factory=list)
     summarizing: int = 0
@@ -252,6 +264,8 @@ class Monitor(Resource):
     def set_baseline(self, baseline: Baseline, brief: BaselineBrief | None) -> None:
         """Without a `brief`, it is the baseline in force, fitted under other settings."""
         self.process.set_baseline(baseline)
+        if self.adopted_as_of is not None:
+            self.adopted_as_of = "another baseline"  # Its tags may now fit other faults.
         if brief is not None:
             self.baselines = [*self.baselines, brief][-KEPT_BASELINES:]
         self._changed()
@@ -327,6 +341,7 @@ class Monitor(Resource):
             "estimates": self.sensors.estimates(ledger.last),
             "newest": ledger.newest,
             "period": self.process.period,
+            "lag": ledger.lag["usual"] if ledger.lag else 0,
             "alarms": ledger.announced,
             "notices": ledger.notices,
             "worsenings": sudden["notices"] - 1 if sudden else 0,

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -94,7 +95,7 @@ class Courier:
         claim = await self._commit(name, delivery.claimed(time.time()), {})
         if claim is None:
             return
-        message = compose(items, self._url)
+        message = compose(items, self._url, receiver.room)
         error = await asyncio.wrap_future(thread.submit(receiver.send, message))
         if error is None:
             keys = [item.once[0] for item in items if item.once]
@@ -103,7 +104,7 @@ class Courier:
             logger.warning(
                 "%s did not get a message, which will be sent again. %s", receiver, error
             )
-            await self._commit(name, claim.failed(time.time(), error), {})
+            await self._commit(name, claim.failed(time.time(), error), _begun(outbox, changes))
 
     def _gather(self, outbox: Outbox, store: Store) -> tuple[list[Item], Changes]:
         now = time.time()
@@ -123,7 +124,8 @@ class Courier:
             if after != before:
                 changes[str(incarnation)] = after
         if items and self._merge is not None:
-            items = self._merge(store, items)
+            with suppress(Damaged):  # They are then told singly.
+                items = self._merge(store, items)
         has_told = partial(outbox.delivery.has_told, now=now)
         return [item for item in items if not any(map(has_told, item.once))], changes
 
@@ -138,6 +140,14 @@ class Courier:
             return outbox.delivery
 
         return await self._runtime.write(Outbox, name, commit)
+
+
+def _begun(outbox: Outbox, changes: Changes) -> Changes:
+    """Which monitors have begun to get live readings, so that their stopping is news later."""
+    flowing = (key for key, heard in changes.items() if heard and heard.readings == "flowing")
+    before = {key: outbox.heard.get(key, Heard()) for key in flowing}
+    idle = (key for key, heard in before.items() if heard.readings == "idle")
+    return {key: replace(before[key], readings="flowing") for key in idle}
 
 
 def _nothing(outbox: Outbox, transaction: Transaction) -> None:

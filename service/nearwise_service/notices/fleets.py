@@ -29,7 +29,7 @@ def merge(store: Store, items: list[Item]) -> list[Item]:
             continue
         times = [key_of(notice["time"]) for notice in opened.values()]
         for cause in causes.find(fleets[name], Span(min(times) - LOOK_BACK, max(times))):
-            about = _about(name, len(fleets[name]), cause)
+            about = _about(name, fleets[name], cause)
             for place, notice in opened.items():
                 if notice["alarm"] in cause["alarms"].get(items[place].subject, ()):
                     items[place] = about
@@ -41,7 +41,14 @@ def merge(store: Store, items: list[Item]) -> list[Item]:
     return list({item.once[:1] or place: item for place, item in enumerate(items)}.values())
 
 
-def _about(fleet: str, size: int, cause: CommonCause) -> Item:
+def _about(fleet: str, units: list[members.StoredMonitor], cause: CommonCause) -> Item:
+    """Its keys outlast a unit's name, and do not pass to a later one of that name."""
+    size = len(units)
+    keys = (
+        f"{unit.history.incarnation} {id}"
+        for unit in units
+        for id in cause["alarms"].get(unit.name, ())
+    )
     tags = ", ".join(plain(each["tag"]) for each in cause["tags"][:LEADING_TAGS]) or "none"
     return Item(
         subject=fleet,
@@ -49,5 +56,5 @@ def _about(fleet: str, size: int, cause: CommonCause) -> Item:
         headline=f"{len(cause['alarms']):,} of the {size:,} units of {fleet} are in alarm at once",
         details=f"Look for a common cause. Leading tags: {tags}. From {clock(cause['start'])}.",
         page=f"fleets/{fleet}",
-        once=tuple(f"{name} {id}" for name, ids in cause["alarms"].items() for id in ids),
+        once=tuple(keys),
     )

@@ -7,6 +7,7 @@ from nearwise_service.notices.news import Item
 from nearwise_service.notices.receivers import Message, Tone
 
 MOST_ITEMS = 10
+BREAK = "\n\n"
 # The most urgent first.
 TONES: dict[str, Tone] = {
     "worse": "failure",
@@ -17,23 +18,33 @@ TONES: dict[str, Tone] = {
 }
 
 
-def compose(items: Sequence[Item], url: str) -> Message:
-    """Of a subject's items, only the last of each kind is spelled out. `url` is the dashboard's."""
+def compose(items: Sequence[Item], url: str, room: int) -> Message:
+    """Of a subject's items, only the last of each kind is spelled out. `url` is the dashboard's.
+
+    After the first, items are spelled out only while the message has `room` for their characters.
+    """
     counts = Counter((item.subject, item.kind) for item in items)
     latest = sorted({(item.subject, item.kind): item for item in items}.values(), key=_rank)
     first = latest[0]
-    if len(items) == 1:
-        body = f"{first.headline}. {first.details}\n{url}/#/{first.page}"
-        return Message(first.headline, body, TONES[first.kind])
-    parts = []
+    title = first.headline + f", and {len(items) - 1:,} more" * (len(items) > 1)
+    room -= len(title) + len(_more(len(items), url))
+    parts: list[str] = []
     for item in latest[:MOST_ITEMS]:
-        count = counts.pop((item.subject, item.kind))
+        count = counts[item.subject, item.kind]
         times = f" ({count:,} times, of which this is the last)" if count > 1 else ""
-        parts.append(f"{item.headline}{times}. {item.details}\n{url}/#/{item.page}")
+        part = f"{item.headline}{times}. {item.details}\n{url}/#/{item.page}"
+        room -= len(part) + len(BREAK)
+        if parts and room < 0:
+            break
+        parts.append(part)
+        del counts[item.subject, item.kind]
     if counts:
-        parts.append(f"And {counts.total():,} more.\n{url}/")
-    title = f"{first.headline}, and {len(items) - 1:,} more"
-    return Message(title, "\n\n".join(parts), TONES[first.kind])
+        parts.append(_more(counts.total(), url))
+    return Message(title, BREAK.join(parts), TONES[first.kind])
+
+
+def _more(count: int, url: str) -> str:
+    return f"And {count:,} more.\n{url}/"
 
 
 def _rank(item: Item) -> tuple[int, float]:

@@ -13,7 +13,7 @@ from nearwise_service.schemas.monitors.times import key_of, seconds
 from nearwise_service.store import History
 
 # Each span of time is the longer of so many seconds and so many of the monitor's periods.
-HISTORY = (900, 2)  # A reading that is older than this when it arrives was uploaded.
+HISTORY = (900, 2)  # A reading that arrives this much later than usual was uploaded.
 FLOWING = (300, 2)
 STOPPED = (300, 10)
 LEADING_TAGS = 3
@@ -69,17 +69,18 @@ def news(
     """The items to tell, and what will have been heard then. None are from before `since`."""
     notices = []
     held = dict(heard.held)
+    oldest = summary["lag"] + _span(HISTORY, summary)
     for notice in _unheard(summary, history, heard):
         announced = seconds(key_of(notice["announced"]))
         held.pop(notice["kind"], None)
         if announced < since:
             continue
-        if announced - seconds(key_of(notice["time"])) > _span(HISTORY, summary):
+        if announced - seconds(key_of(notice["time"])) > oldest:
             held[notice["kind"]] = notice
         else:
             notices.append(notice)
     age = None if summary["newest"] is None else now - seconds(summary["newest"])
-    if age is not None and age <= _span(HISTORY, summary):
+    if age is not None and age <= oldest:
         notices += [notice for kind, notice in held.items() if kind in summary["unacknowledged"]]
         held = {}
     after = replace(heard, notices=summary["notices"], held=held)

@@ -37,6 +37,10 @@ class Receiver:
                 "addresses by spaces, and percent-encode any @ / ? % or space in a password."
             )
         plugin.socket_read_timeout = max(plugin.socket_read_timeout, READ_SECONDS)
+        if plugin.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            # A message that is refused as too long would hold up all later ones for ever.
+            plugin.overflow_mode = apprise.OverflowMode.SPLIT
+        self.room: int = plugin.body_maxlen
         self.number = number
         self.service = str(plugin.service_name)
         self._apprise = apprise.Apprise(plugin)

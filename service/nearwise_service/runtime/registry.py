@@ -164,9 +164,9 @@ class Runtime:
 
         return await _in_thread(self._browsing, answer)
 
-    async def survey(self, query: Callable[[Store], T]) -> T:
-        """Like `browse`, for a query on the whole store."""
-        return await _in_thread(self._browsing, query, self.store)
+    async def survey(self, query: Callable[[Store], T], *, long: bool = False) -> T:
+        """Like `browse`, or if it is `long` like `work`, for a query on the whole store."""
+        return await _in_thread(self._long_work if long else self._browsing, query, self.store)
 
     def start_job(self, kind: type[Resource], name: str) -> None:
         """Run the background job that a write has just recorded in a resource."""

@@ -1,5 +1,7 @@
 """The requests and answers of the fleet routes."""
 
+import re
+import zlib
 from typing import Annotated, Any
 
 from typing_extensions import TypedDict
@@ -15,6 +17,16 @@ from nearwise_service.schemas.monitors.answers import (
     StoredRange,
 )
 from nearwise_service.schemas.monitors.requests import END, START, VALUES
+
+PLAIN_ASSET = re.compile(r"[A-Za-z0-9._-]{1,64}")
+
+
+def monitor_of(fleet: str, asset: str) -> str:
+    """An asset such as "Pump 1" gets a checksum, which keeps it apart from "Pump/1"."""
+    if PLAIN_ASSET.fullmatch(asset):
+        return f"{fleet}.{asset}"
+    plain = "-".join(PLAIN_ASSET.findall(asset))[:55]
+    return f"{fleet}.{plain}-{zlib.crc32(asset.encode()):08x}"
 
 
 class AssetReading(requests.NewReading):

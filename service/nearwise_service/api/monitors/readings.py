@@ -20,8 +20,10 @@ from nearwise_service.api.http import (
 from nearwise_service.api.openapi import described, post_rows
 from nearwise_service.api.routing import Router
 from nearwise_service.api.uploads import is_file, read_json, read_upload
+from nearwise_service.errors import NotFound
+from nearwise_service.fleets import members
 from nearwise_service.monitors import commands, intake, reports
-from nearwise_service.monitors.resource import Monitor, default_config
+from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.schemas.monitors.requests import (
     NewReading,
@@ -39,7 +41,6 @@ End = Annotated[Time | None, Query(description="The latest time to include.")]
 Tags = Annotated[list[str] | None, Query(description="Show only these tags.")]
 Verdicts = Annotated[bool, Query(description="False leaves them out of the answer.")]
 DryRun = Annotated[bool, Query(description="Store nothing, and tell what would be.")]
-DEFAULTS = default_config()
 MOST_READINGS = 10_000
 
 
@@ -68,10 +69,13 @@ async def add_readings(
         batch = await off_loop(len(body), _from_json, body, limits)
     hold(request, batch.rows.values.nbytes - len(body))
     if preview:
-        return respond(await intake.preview(runtime, name, batch, DEFAULTS))
-    return respond(
-        await intake.send(runtime, name, batch, DEFAULTS, request_key(request), verdicts)
-    )
+        config = await members.first_config(runtime, name)
+        return respond(await intake.preview(runtime, name, batch, config))
+    send = partial(intake.send, runtime, name, batch, key=request_key(request), verdicts=verdicts)
+    try:
+        return respond(await send(None))
+    except NotFound:
+        return respond(await send(await members.first_config(runtime, name)))
 
 
 @router.get("/readings", **described(answer=answers.ReadingPage))

@@ -17,7 +17,7 @@ from nearwise_service.api.openapi import SNAPSHOT, described
 from nearwise_service.api.routing import Router
 from nearwise_service.fleets import members
 from nearwise_service.monitors import baselines, commands, descriptions, reports, rescoring
-from nearwise_service.monitors.resource import Monitor, default_config
+from nearwise_service.monitors.resource import Monitor
 from nearwise_service.schemas.common import NewName
 from nearwise_service.schemas.monitors import answers
 from nearwise_service.schemas.monitors.requests import (
@@ -44,7 +44,8 @@ async def list_monitors(request: Request) -> Response:
 )
 async def create_monitor(name: Name, body: MonitorSettings, request: Request) -> Response:
     """Create a monitor: 201; 200 if it exists with these settings; 409 if it has others."""
-    config = default_config() | commands.checked(body, runtime_of(request).limits)
+    runtime = runtime_of(request)
+    config = await members.first_config(runtime, name) | commands.checked(body, runtime.limits)
     confirm = partial(commands.confirm, config=config)
     created, state = await write(request, Monitor, name, confirm, create=config)
     return await _show(request, name, state, 201 if created else 200)
