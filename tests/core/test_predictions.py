@@ -161,6 +161,22 @@ def test_the_fit_follows_drift_while_the_search_keeps_every_row():
     assert accuracy(learner, X[4500:], y[4500:]) < 0.4
 
 
+def test_a_horizon_serves_the_next_rows_but_not_a_part_of_the_table_that_it_lacks():
+    random = np.random.default_rng(0)
+    y = np.arange(4000) % 4
+    places = (np.arange(4000) / 800 + y / 4) % 1  # Four squares chase each other round.
+    X = np.c_[places, 0 * places] + random.uniform(0, 0.1, (4000, 2))
+    X[:400] = np.c_[y / 4, 1 + 0 * y][:400] + random.uniform(0, 0.1, (400, 2))  # They stood here.
+    learner = fitted(OnlineLDML(), X[40:3000], y[40:3000])
+    right = []
+    for start in range(3000, 4000, 4):
+        right.append(accuracy(learner, X[start : start + 4], y[start : start + 4]))
+        learner.learn_many(X[start : start + 4], y[start : start + 4])
+    assert learner.horizon == 16
+    assert np.mean(right) > 0.9
+    assert accuracy(learner, X[:40], y[:40]) > 0.9
+
+
 @pytest.mark.parametrize("order", ["random", "sorted", "bursts"])
 def test_the_order_of_a_table_is_not_taken_for_drift(order):
     X, y = wavy(3000, noise=1)

@@ -60,7 +60,7 @@ def _with_blend(header: Header, arrays: Arrays) -> State:
     softnesses = np.repeat([0.003, 0.03, 0.3], 6)
     prior = 4.0 * np.log(powers / 1.4) ** 2 + 0.2 * np.log(softnesses / 0.03) ** 2
     shape = np.argmin(shape_losses + prior)
-    drift = np.zeros((5, 6))
+    drift = np.zeros((6, 6))
     drift[1] = full_loss
     drift[2:4, :4] = gain, squared_gain
     return header | {

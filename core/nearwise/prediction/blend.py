@@ -123,7 +123,8 @@ class Blend:
         losses = self._evidence.shape_losses / self._rows()[1] + SHAPE_PRIOR
         odds = np.exp(SHAPE_DECISIVE * (losses.min() - losses))
         self._shape = np.exp(np.log([POWERS, SOFTNESSES]) @ odds / odds.sum())
-        errors = np.ascontiguousarray(scores[:, 1:].swapaxes(0, 1))
+        # A local fit's scores are timid, which calibration mends. So the parts are judged after it.
+        errors = np.ascontiguousarray(self.probabilities(scores[:, 1:]).swapaxes(0, 1))
         errors[:, np.arange(len(truths)), truths] -= 1.0
         errors = (errors * np.sqrt(weights)[:, None]).reshape(len(errors), -1)
         self._evidence.products[: len(errors), : len(errors)] += errors @ errors.T

@@ -11,7 +11,7 @@ from nearwise.learners.persistence import require, take
 from nearwise.memory import Memory
 from nearwise.memory.slots import COUNT, MASS, NEWEST, NONE, OLDER
 from nearwise.prediction import nearby
-from nearwise.prediction.nearby import ANY_TIME, HIDDEN, Nearby
+from nearwise.prediction.nearby import ANY_TIME, HIDDEN, RANKED, Nearby
 from nearwise.snapshot import Arrays
 
 HORIZONS = np.array([16, 64, 256, 1024, 4096, 16384])
@@ -23,7 +23,10 @@ FADE = 0.85  # What is left of the evidence after a test.
 SUSPECT, ADOPT, KEEP = 0.7, 3.0, 1.0  # A horizon's gain, in standard errors.
 UNSEEN_MISS = 2.0  # Adds to its variance: the rows that would show it up may be rare.
 LEAST_GAIN = 0.15  # As a share of the loss with the whole memory.
-FAR = 4.0  # A query is far from a horizon's rows if they rank this many times lower than usual.
+# A query is far from a horizon's rows if their rank passes FAR times the usual one to this power.
+# Where old rows usually surround the newest, their number says little.
+FAR, FAR_POWER = 4.0, 1.5
+FAR_GAP = 16.0  # It is also far if their squared distance is this many times the usual one.
 
 
 class HorizonSums(NamedTuple):
@@ -33,7 +36,8 @@ class HorizonSums(NamedTuple):
     full_loss: Array  # With the whole memory.
     gain: Array
     squared_gain: Array
-    log_rank: Array  # Of the horizon's third nearest row, among all rows.
+    log_rank: Array  # Of the horizon's third nearest row, among all rows,
+    gap: Array  # and its squared distance.
 
 
 class Drift:
@@ -79,6 +83,7 @@ class Drift:
         evidence.gain[:tried] += gains.sum(0)
         evidence.squared_gain[:tried] += (gains * gains).sum(0)
         evidence.log_rank[:tried] += np.log(found.ranks[:, :-1]).sum(0)
+        evidence.gap[:tried] += found.gaps[:, :-1, RANKED].clip(max=1e12).sum(0)
         unseen = 0.0 if memory.numbers else UNSEEN_MISS
         errors = np.sqrt(evidence.squared_gain + unseen) * (KEEP if self.horizon else ADOPT)
         clear = evidence.gain > np.maximum(errors, LEAST_GAIN * evidence.full_loss)
@@ -91,15 +96,18 @@ class Drift:
     def divide(self, engine: Engine, visible: Array, queries: Array) -> tuple[Array, Array]:
         """Return which `visible` slots are inside the horizon, and which queries keep to those.
 
-        A horizon is for the next row of the stream. A query with many more old rows around it
-        than such a row has is about some other part of the table, on which they are the last word.
+        A horizon is for the next row of the stream. A query that is much farther from its rows than
+        such a row, or has many more old rows around it, is about some other part of the table.
         """
         tiers = _tiers(engine.memory, visible, np.array([self.horizon]))
         place = np.searchsorted(HORIZONS, self.horizon)
         rows = self._evidence.rows[place]
-        farthest = np.log(FAR) + self._evidence.log_rank[place] / rows if rows else np.inf
-        ranks = nearby.find(engine, queries, tiers, 2, ANY_TIME).ranks[:, 0]
-        return tiers == 0, np.log(ranks) <= farthest
+        if not rows:
+            return tiers == 0, np.ones(len(queries), bool)
+        found = nearby.find(engine, queries, tiers, 2, ANY_TIME)
+        near = np.log(found.ranks[:, 0] / FAR) <= FAR_POWER * self._evidence.log_rank[place] / rows
+        near &= found.gaps[:, 0, RANKED] <= FAR_GAP * self._evidence.gap[place] / rows
+        return tiers == 0, near
 
     def dump(self) -> Arrays:
         """Return the evidence."""
