@@ -15,6 +15,7 @@ from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise._kernels.simd import Array
 from nearwise.learners.persistence import require, take
 from nearwise.prediction.kriging import KINDS, Mix
+from nearwise.prediction.trend import FEW_LABELS
 from nearwise.snapshot import Arrays
 
 RIDGES = np.array([0.02, 0.1, 0.5, 3.0])
@@ -123,8 +124,10 @@ class Blend:
         losses = self._evidence.shape_losses / self._rows()[1] + SHAPE_PRIOR
         odds = np.exp(SHAPE_DECISIVE * (losses.min() - losses))
         self._shape = np.exp(np.log([POWERS, SOFTNESSES]) @ odds / odds.sum())
-        # A local fit's scores are timid, which calibration mends. So the parts are judged after it.
-        errors = np.ascontiguousarray(self.probabilities(scores[:, 1:]).swapaxes(0, 1))
+        parts = scores[:, 1:]
+        if parts.shape[2] > FEW_LABELS:  # Uncalibrated, a discriminant would win by being bolder.
+            parts = self.probabilities(parts)
+        errors = np.ascontiguousarray(parts.swapaxes(0, 1))
         errors[:, np.arange(len(truths)), truths] -= 1.0
         errors = (errors * np.sqrt(weights)[:, None]).reshape(len(errors), -1)
         self._evidence.products[: len(errors), : len(errors)] += errors @ errors.T
