@@ -127,7 +127,7 @@ def test_the_log_losses_are_those_of_the_probabilities():
     blend._add_log_losses(scores, truths, weights, losses.copy(), losses)
     for shape, loss in enumerate(losses):
         tuned = blend.Blend(numbers=False)
-        tuned._shape = shape
+        tuned._shape = np.array([blend.POWERS[shape], blend.SOFTNESSES[shape]])
         given = tuned.probabilities(scores)[range(9), truths]
         assert loss == pytest.approx(1 - weights @ np.log(given))
 

@@ -87,7 +87,7 @@ class GapFiller:
 
     def _has_known_levels(self, query: Array) -> bool:
         indicators = query[self._scope.engine.columns.indicators]
-        return np.count_nonzero(indicators == 1.0) == len(self._categories)
+        return int(np.count_nonzero(indicators == 1.0)) == len(self._categories)
 
     def _without_new_levels(self, queries: Array) -> Array:
         """Make a level that no row has had a gap: it may act like any of the known ones."""
@@ -95,7 +95,7 @@ class GapFiller:
             new = ~(abs(queries[:, columns]) > 0.0).any(1)
             if new.any():
                 queries = queries.copy()
-                queries[np.ix_(new, columns)] = np.nan
+                queries[np.ix_(np.flatnonzero(new), np.array(columns))] = np.nan
         return queries
 
     def _filled(self, query: Array, candidates: Array) -> Array:
