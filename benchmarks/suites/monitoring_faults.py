@@ -1,4 +1,4 @@
-"""Naming taught faults on four plants, and calling each "unknown" when it is left out in turn."""
+"""Naming taught faults on five plants, and calling each "unknown" when it is left out in turn."""
 
 import pandas as pd
 

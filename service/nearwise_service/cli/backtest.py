@@ -17,6 +17,7 @@ from nearwise_service.file_options import ReadOptions
 
 if TYPE_CHECKING:
     from nearwise_service.studies.history import FileHistory, Mask
+    from nearwise_service.studies.replay import Replay
 
 SHOWN_ALARMS = 40
 SHOWN_TAGS = 3
@@ -208,7 +209,8 @@ def _try_fleet(
     from nearwise_service.studies.backtest import backtest
     from nearwise_service.studies.plot import write_plot
 
-    tried, failed = [], {}
+    tried: list[tuple[dict[str, Any], Replay]] = []
+    failed = {}
     with output.progress("Watching assets", len(fleet)) as done:
         for count, (asset, history) in enumerate(fleet.items(), 1):
             try:
@@ -362,7 +364,7 @@ def _moved(alarm: dict[str, Any]) -> str:
         for part in alarm["tags"][:SHOWN_TAGS]
         if part["share"] >= LEAST_SHARE * alarm["tags"][0]["share"]
     ]
-    return "drift: " * (alarm["kind"] == "drift") + ", ".join(tags)
+    return ("drift: " if alarm["kind"] == "drift" else "") + ", ".join(tags)
 
 
 def _alarm_row(alarm: dict[str, Any]) -> list[str]:

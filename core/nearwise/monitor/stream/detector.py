@@ -334,11 +334,14 @@ def _report(
         if share > 0:
             value = contributions[VALUE, tag] = filters[LATEST, tag]
             z = window[tag] - findings[blame.CORRECTION, tag]
-            if table[ANCHORED, tag] and not offsets[tag]:  # It is expected where it last was.
-                contributions[EXPECTED, tag] = tracking[ANCHOR, tag]
-            else:
-                z = z if tag < moving else math.sinh(z)
-                contributions[EXPECTED, tag] = _in_units(z, value, window, offsets, table, tag)
+            z = z if tag < moving else math.sinh(z)
+            expected = _in_units(z, value, window, offsets, table, tag)
+            # A drifting tag is expected where it last was, unless that is not why it is blamed.
+            last = tracking[ANCHOR, tag]
+            has_moved = 10 * abs(value - last) > table[SCALE, tag]
+            if table[ANCHORED, tag] and not offsets[tag] and has_moved:
+                expected = last
+            contributions[EXPECTED, tag] = expected
             rank_among(largest, tag, share)
     for rank in range(len(largest)):
         tag = int(largest[rank, 0])
