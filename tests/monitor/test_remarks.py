@@ -126,8 +126,8 @@ def test_alarms_whose_readings_are_gone_are_not_similar(judged):
 
 def test_a_page_of_alarms_reads_few_of_them(watching, monkeypatch):
     watching("PATCH", "", {"close_after": 2, "smoothing": 0})
-    rows = normal(3000, seed=2)
-    rows[np.arange(3000) % 15 < 4, 1] += 3
+    rows = normal(6000, seed=2)
+    rows[np.arange(6000) % 15 < 4, 1] += 3
     watching.send(rows, params={"verdicts": False})
     everything = watching.alarms(limit=1000)
     assert len(everything) > 190

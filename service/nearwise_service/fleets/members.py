@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from itertools import chain
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from nearwise.data.messages import quoted
@@ -83,7 +82,7 @@ async def first_config(runtime: Runtime, monitor: str) -> Config:
     """The settings that a new monitor of this name starts from: its fleet's, if it has one."""
     if fleet := fleet_of(monitor):
         with suppress(NotFound):
-            return await runtime.read(Fleet, fleet, attrgetter("config"), quick=True)
+            return await runtime.read(Fleet, fleet, lambda own: own.config, quick=True)
     return default_config()
 
 

@@ -133,7 +133,7 @@ def severities_and_values(records: Sequence[Record], tags: int) -> tuple[Floats,
     heads = _beginnings(stored, HEADS)
     contents = map(itemgetter(slice(CHECKSUM.size, None)), stored)
     is_whole = np.fromiter(map(zlib.crc32, contents), np.uint32) == heads["checksum"]
-    for row in np.flatnonzero(~is_whole | (heads["format"] != READING_FORMAT)):
+    for row in np.flatnonzero(~is_whole | (heads["format"] != READING_FORMAT)).tolist():
         payload_of(records[row], READING_FORMAT)  # It says what is wrong.
     layouts = len(DTYPES) * np.minimum(heads["count"], tags, dtype=int) + heads["encoding"]
     values = np.full((len(records), tags), np.nan)

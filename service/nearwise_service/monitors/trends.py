@@ -171,7 +171,7 @@ def renew_severities(history: PendingHistory, keys: NDArray[np.int64], severitie
         edges = parts["key"].searchsorted([each.last for each in summaries], "right").tolist()
         runs = pairwise([0, *edges])
         peaks = parts[[first + parts["severity"][first:stop].argmax() for first, stop in runs]]
-        history.put(stream, map(_with_severity, records, summaries, peaks.tolist()))
+        history.put(stream, map(_with_severity, records, summaries, peaks))
         span = whole
 
 
@@ -185,11 +185,10 @@ def _highest(history: History, stream: str, span: Span) -> NDArray[np.void]:
     return np.array([(each.keys[0], each.peaks[0]) for each in summaries], PEAK)
 
 
-def _with_severity(record: Record, summary: Summary, peak: tuple[int, float]) -> Record:
+def _with_severity(record: Record, summary: Summary, peak: np.void) -> Record:
     payload = bytearray(payload_of(record))
-    key, severity = peak
-    struct.pack_into("<d", payload, HEAD.size, severity)
-    struct.pack_into("<q", payload, HEAD.size + summary.peaks.nbytes, key)
+    struct.pack_into("<d", payload, HEAD.size, peak["severity"])
+    struct.pack_into("<q", payload, HEAD.size + summary.peaks.nbytes, peak["key"])
     return sealed(record.key, bytes(payload))
 
 
