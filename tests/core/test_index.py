@@ -101,3 +101,8 @@ def test_answers_do_not_depend_on_the_order_in_the_index(draw, target):
     assert not np.array_equal(live._engine.index.place_of, loaded._engine.index.place_of)
     assert live.neighbors_many(X[4000:], 20) == loaded.neighbors_many(X[4000:], 20)
     assert live.predict_many(X[4000:]) == loaded.predict_many(X[4000:])
+
+
+def test_an_index_with_no_boxes_finds_nothing():
+    """With NUMBA_BOUNDSCHECK=1, this also shows that none is opened."""
+    assert OnlineLDML().predict({"a": 1.0}).neighbors == []
