@@ -140,6 +140,14 @@ def test_estimates_pause_while_the_unit_is_off(taught):
     assert taught("POST", SAMPLES, labs([off]))["sensor"]["learned"] == 48
 
 
+def test_no_estimate_rests_on_a_later_lab_value(taught, monkeypatch):
+    monkeypatch.setattr(jobs, "STALLED_SECONDS", 60)
+    monkeypatch.setattr(learning, "_commit", lambda *_, **__: False)  # It has yet to catch up.
+    taught("DELETE", "/readings", params={"start": at(380)})
+    verdicts = send(taught, 380, 400)
+    assert [bool(each["estimates"]) for each in verdicts] == [False] * 13 + [True] * 7
+
+
 def test_a_large_upload_gets_estimates_for_its_newest_readings(taught, library, monkeypatch):
     monkeypatch.setattr(estimates, "ESTIMATED_VALUES", 5 * 23)
     answer = taught.send(ROWS[400:420], 400, TAGS)

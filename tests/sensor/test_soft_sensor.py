@@ -77,10 +77,32 @@ def test_the_neighbours_are_samples_with_like_values(sensor):
     assert np.corrcoef(values, LAB[TAUGHT:])[0, 1] > 0.8
 
 
-def test_it_says_when_it_is_no_better_than_the_last_value():
-    wandering = np.random.default_rng(1).normal(size=ROWS).cumsum()
-    errors = taught(wandering).errors
-    assert errors.error > 0.9 * errors.holding_error
+@pytest.mark.parametrize("memory", [0, 0.9, 1])
+def test_it_says_when_the_tags_tell_nothing(memory):
+    lab = lfilter([1], [1, -memory], np.random.default_rng(1).normal(size=ROWS))
+    errors = taught(lab).errors
+    assert not errors.better
+    if memory == 0:
+        assert errors.averaging_error == pytest.approx(errors.holding_error / 2**0.5, rel=0.15)
+
+
+def test_a_tag_that_repeats_the_labs_values_plays_no_part():
+    filed = pd.Series(LAB)[16:TAUGHT:EVERY].reindex(X.index).ffill()
+    table = X.assign(filed=filed)
+    errors, _ = later(taught(table=table), table)
+    assert size(errors) < 0.3
+
+
+def test_first_values_at_a_detection_limit_leave_the_band_sound():
+    errors, spreads = later(taught(np.where(np.arange(ROWS) < 200, 48.0, LAB)))
+    assert size(errors) < 0.7
+    assert np.median(spreads) < 3 * LAB.std()
+
+
+def test_a_small_slip_among_the_first_values_is_found_later():
+    lab = LAB - 0.7 * X.heat.to_numpy() ** 2
+    lab[40] += 5 * lab.std()
+    assert [sample.time for sample in taught(lab).doubted] == [TIMES[40]]
 
 
 @pytest.mark.parametrize("row", [16, 48, 400, TAUGHT - EVERY])

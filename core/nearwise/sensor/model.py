@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearwise.sensor.likeness import FARTHEST, Likeness, learn_likeness
 from nearwise.sensor.readings import WINDOWS, Floats
-from nearwise.sensor.regression import KernelRegression, Posterior, Units
+from nearwise.sensor.regression import WILD, KernelRegression, Posterior, Units
 from nearwise.sensor.samples import RUN, LabSample, believed, has_shifted, spread_factor
 from nearwise.snapshot import Arrays
 
@@ -16,6 +16,7 @@ FEWEST_SAMPLES = 8
 # the plant has shifted. It looks at so many of the newest, as its time grows with their cube.
 RELEARN_AFTER = 150
 LEARNED_FROM = 500
+LOOKING_BACK = range(24, 80)  # With so many samples, the first are judged by the others.
 
 
 class LabModel:
@@ -47,7 +48,7 @@ class LabModel:
     def add(self, value: float, time: float, windows: Floats, missing: NDArray[np.bool_]) -> None:
         """Take a new sample, having noted what was expected of it."""
         sample = LabSample(time, value)
-        if self.regression is not None:
+        if self.regression is not None and not self.regression.units.flat:
             expected = self.regression.estimate(windows[None], missing[None], np.array([time]))
             newest = time > self.samples[-1].time
             sample = LabSample(
@@ -119,7 +120,8 @@ class LabModel:
                 and (np.r_[scales, units.value_scale, units.interval] > 0).all()
             ):
                 raise ValueError("what it has learned is not sound")
-            self._regress(self._factored(Likeness(parameters), units, saved["factored"]))
+            factored = self.trusted[: saved["factored"]]
+            self._regress(self._factored(Likeness(parameters), units, factored))
         return self
 
     def _take(self, samples: list[LabSample]) -> None:
@@ -129,14 +131,17 @@ class LabModel:
         regression = self.regression
         if len(self.trusted) < FEWEST_SAMPLES:
             self.regression = None
-        elif regression is None or self._is_due():
+        elif regression is None or self._is_due(regression.units):
             self._regress(self._relearned())
         elif regression.times.tolist() == [s.time for s in self.trusted[: len(regression.times)]]:
             self._regress(regression)
         else:
-            self._regress(self._factored(regression.likeness, regression.units, len(self.trusted)))
+            self._regress(self._factored(regression.likeness, regression.units, self.trusted))
 
-    def _is_due(self) -> bool:
+    def _is_due(self, units: Units) -> bool:
+        values = np.array([sample.value for sample in self.trusted[-LEARNED_FROM:]])
+        if np.abs(values - units.value_mean).max() > WILD * units.value_scale:
+            return True
         if self._unlearned >= min(len(self.samples) // 5, RELEARN_AFTER):
             return True
         return self._unlearned >= RUN and has_shifted(self.trusted, self.factor)
@@ -152,10 +157,32 @@ class LabModel:
         self._windows = {sample.time: self._windows[sample.time] for sample in self.samples}
         self._unlearned = 0
         self._judge()
+        if len(self.trusted) in LOOKING_BACK:
+            self._estimate_the_first()
+        return self._factored(*self._learned(self.trusted[-LEARNED_FROM:]), self.trusted)
 
-        recent = self.trusted[-LEARNED_FROM:]
-        windows = self._stacked(recent)
-        times, values = np.array([sample[:2] for sample in recent]).T
+    def _estimate_the_first(self) -> None:
+        """They came before any estimate, so only later samples can show that one is mistyped."""
+        first = [sample for sample in self.samples[:FEWEST_SAMPLES] if not sample.foreseen]
+        later = [sample for sample in self.trusted if sample not in first]
+        if not first:
+            return
+        likeness, units = self._learned(later)
+        if units.flat:
+            return
+        regression = self._factored(likeness, units, later)
+        regression.set_values(np.array([sample.value for sample in later]))
+        windows = self._stacked(first)
+        times = np.array([sample.time for sample in first])
+        found = regression.estimate(windows, np.zeros(windows.shape[:2], bool), times)
+        lines = zip(first, found.values.tolist(), found.deviations.tolist(), strict=True)
+        judged = {s.time: s._replace(estimate=value, deviation=by) for s, value, by in lines}
+        self.samples = [judged.get(sample.time, sample) for sample in self.samples]
+        self._judge()
+
+    def _learned(self, samples: list[LabSample]) -> tuple[Likeness, Units]:
+        windows = self._stacked(samples)
+        times, values = np.array([sample[:2] for sample in samples]).T
         units = Units.of(windows, times, values)
         likeness = learn_likeness(
             self._starts(units),
@@ -163,7 +190,7 @@ class LabModel:
             times / units.interval,
             (values - units.value_mean) / units.value_scale,
         )
-        return self._factored(likeness, units, len(self.trusted))
+        return likeness, units
 
     def _starts(self, units: Units) -> list[Floats]:
         """Few samples allow chance fits, so with few the search also starts afresh."""
@@ -173,10 +200,11 @@ class LabModel:
         known = self.regression.likeness.parameters
         return [known, fresh] if len(self.trusted) < LEARNED_FROM else [known]
 
-    def _factored(self, likeness: Likeness, units: Units, count: int) -> KernelRegression:
-        first = self.trusted[:count]
-        times = np.array([sample.time for sample in first])
-        return KernelRegression(likeness, units, self._stacked(first), times)
+    def _factored(
+        self, likeness: Likeness, units: Units, some: list[LabSample]
+    ) -> KernelRegression:
+        times = np.array([sample.time for sample in some])
+        return KernelRegression(likeness, units, self._stacked(some), times)
 
     def _regress(self, regression: KernelRegression) -> None:
         """Bring a regression on the first of the trusted samples up to date, and use it."""

@@ -13,6 +13,7 @@ from nearwise.sensor.readings import WINDOWS, Floats
 WILD = 25
 # Variation this small beside a tag's size is rounding, not a signal.
 ROUNDING = 1e-12
+SINGLE_PRECISION = 1e-6
 FEW_MOMENTS = 16  # For more, it pays to unpack the factor.
 EXPLAINED = 100  # The newest samples, on which the tags' parts are measured.
 
@@ -20,7 +21,7 @@ EXPLAINED = 100  # The newest samples, on which the tags' parts are measured.
 class Units(NamedTuple):
     """The origins and scales that standardise samples. The arrays have an entry for each tag.
 
-    A tag whose mean is NaN had not moved, and plays no part.
+    A tag whose mean is NaN plays no part: it had not moved, or it only repeats the lab's values.
     """
 
     means: Floats
@@ -32,7 +33,8 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, windows: Floats, times: Floats, values: Floats) -> "Units":
         means, scales = np.array([_mean_and_scale(tag) for tag in windows[:, :, 0].T]).T
-        value_scale = values.std() or ROUNDING * abs(values[0]) or ROUNDING
+        means[_repeats_the_lab(windows, values)] = np.nan
+        value_scale = max(values.std(), ROUNDING * abs(values.mean())) or ROUNDING
         return cls(
             means.copy(),
             scales.copy(),
@@ -40,6 +42,11 @@ class Units(NamedTuple):
             float(value_scale),
             float(np.median(np.diff(times))),
         )
+
+    @property
+    def flat(self) -> bool:
+        """Whether the lab values were all equal, so that their scale is not known."""
+        return self.value_scale <= ROUNDING * (abs(self.value_mean) or 1.0)
 
     @property
     def used(self) -> NDArray[np.intp]:
@@ -159,6 +166,17 @@ class KernelRegression:
         """`L^-1 v`. BLAS reads the rows of L as the columns of its transpose."""
         solved: Floats = blas.dtpsv(len(vector), self._factor, vector, trans=1)
         return solved
+
+
+def _repeats_the_lab(windows: Floats, values: Floats) -> NDArray[np.bool_]:
+    """Tell which tags stand still before most samples, and have their values at their times.
+
+    A historian files a lab value under its sample's time, but no live reading has it by then.
+    """
+    equal = np.isclose(windows[:, :, 0], values[:, None], rtol=SINGLE_PRECISION, atol=0)
+    still = windows[:, :, 1] == windows[:, :, 2]
+    found: NDArray[np.bool_] = (equal & still).mean(axis=0) > 0.5
+    return found
 
 
 def _mean_and_scale(readings: Floats) -> tuple[float, float]:

@@ -100,14 +100,7 @@ async def open_upload(
 
     `known` is what the model is already known to have, as `open_table` takes it.
     """
-    if _media_type(request).startswith("multipart/"):
-        raise FormatError(
-            "Send the file itself as the body, not a form: "
-            "curl --data-binary @FILE -H 'Content-Type: text/csv'."
-        )
-    allowed = runtime_of(request).limits
-    limits = FileLimits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
-    options = _options(request)
+    options, limits = reading(request)
 
     def work() -> T:
         stream = BytesIO(body)
@@ -117,6 +110,18 @@ async def open_upload(
             return read(reader)
 
     return await run_in_threadpool(work)
+
+
+def reading(request: Request) -> tuple[ReadOptions, FileLimits]:
+    """How a request's file is to be read."""
+    if _media_type(request).startswith("multipart/"):
+        raise FormatError(
+            "Send the file itself as the body, not a form: "
+            "curl --data-binary @FILE -H 'Content-Type: text/csv'."
+        )
+    allowed = runtime_of(request).limits
+    limits = FileLimits(allowed.max_body_bytes, allowed.max_rows, allowed.max_features)
+    return _options(request), limits
 
 
 def _options(request: Request) -> ReadOptions:

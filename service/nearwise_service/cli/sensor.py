@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import typer
 
 from nearwise_service.cli import output
-from nearwise_service.cli.inputs import opened, read_all, seekable
+from nearwise_service.cli.inputs import seekable
 from nearwise_service.formats import FormatError, ReadOptions
 from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.pivot import parse_period
-from nearwise_service.formats.reader import SPARSE
+from nearwise_service.formats.lab import read_lab
 from nearwise_service.studies import sensor as study
 from nearwise_service.studies.history import FileHistory
 
@@ -44,11 +44,12 @@ def try_sensor(
     as_json: bool,
 ) -> None:
     delay = _seconds(flags.delay or "0", history)
-    source = history if flags.file is None else _lab_file(flags.file, options, history)
-    column = names.require("sensor", flags.column, source.tags)
-    lab = study.Lab.of(source, column)
-    if source is not history:
-        lab.warnings.extend(each for each in source.warnings if not each.startswith(SPARSE))
+    if flags.file is None:
+        column = names.require("sensor", flags.column, history.tags)
+        lab = study.Lab.of(history, column)
+    else:
+        column = names.lookup(flags.column, history.tags) or flags.column
+        lab = _lab_file(flags.file, column, options, history)
     history = study.without(history, column)
     with output.progress("Estimating rows", len(history.times)) as done:
         trial, result = study.backtest(history, lab, delay, flags.every, running, done)
@@ -57,13 +58,13 @@ def try_sensor(
     output.report({"sensor": column, **result, "unit": unit, "plot": str(plot)}, as_json, _show)
 
 
-def _lab_file(file: Path, options: ReadOptions, history: FileHistory) -> FileHistory:
+def _lab_file(file: Path, column: str, options: ReadOptions, history: FileHistory) -> study.Lab:
     """It has columns of its own, so only the options for its times and numbers carry over."""
     if history.zone is None:
         raise ValueError("With --lab, the readings need times.")
     own = ReadOptions(**{name: getattr(options, name) for name in SHARED_OPTIONS})
-    with seekable(file) as stream, opened(stream, own, timed=True) as reader:
-        return FileHistory.of(read_all(reader), history.zone, None)
+    with seekable(file) as stream:
+        return study.Lab(*read_lab(stream, column, options=own))
 
 
 def _seconds(text: str, history: FileHistory) -> float:
@@ -103,10 +104,11 @@ def _show(result: dict[str, Any]) -> None:
     )
     output.say(
         f"On {result['judged']:,} lab values, each before the sensor saw it, its error is "
-        f"{result['error']:.3g}. Holding the last lab value has {result['holding_error']:.3g}."
+        f"{result['error']:.3g}. Holding the last lab value has {result['holding_error']:.3g}, "
+        f"and averaging the last ones {result['averaging_error']:.3g}."
     )
     if not result["better"]:
-        output.say("The estimates do little or no better than holding the last lab value.")
+        output.say("The estimates do little or no better than holding or averaging lab values.")
     if result["explained"] is not None:
         output.say(f"Variance explained: {result['explained']:.0%}.")
     output.say(f"Within two spreads: {result['covered']:.0%}.")

@@ -33,6 +33,7 @@ class Lab(NamedTuple):
 
     @classmethod
     def of(cls, source: FileHistory, column: str) -> "Lab":
+        """Those in a column among the readings."""
         values = source.values[:, source.tags.index(column)]
         rows = np.flatnonzero(~np.isnan(values))
         changes = rows[np.diff(values[rows], prepend=np.nan) != 0]
@@ -96,12 +97,11 @@ def backtest(
     trial, doubted = _run(sensor, history, Lab(times[::every], truth[::every], []), delay, progress)
     trial.values[off] = np.nan
     judged = history.times[rows] > times[::every][WARM_UP - 1] + delay
-    judged &= ~np.isnan(trial.values[rows]) & ~np.isin(times, list(doubted))
+    judged &= ~np.isnan(trial.values[rows] + trial.held[rows]) & ~np.isin(times, list(doubted))
     if not judged.any():
         raise ValueError("No lab value is left to judge after that delay. Give a shorter one.")
     errors = (truth - trial.values[rows])[judged]
-    error = math.sqrt(np.mean(errors**2))
-    holding_error = math.sqrt(np.mean((truth - trial.held[rows])[judged] ** 2))
+    merit = SensorErrors.of(truth[judged], trial.values[rows][judged], trial.held[rows][judged])
     variance = float(truth[judged].var())
     unused = f"Lab values without a reading of the running unit: {np.sum(~usable):,}."
     return trial, {
@@ -110,10 +110,11 @@ def backtest(
         "delay": delay,
         "doubted": [history.when_at(min(time, history.times[-1])) for time in sorted(doubted)],
         "judged": len(errors),
-        "error": error,
-        "holding_error": holding_error,
-        "better": SensorErrors(len(errors), error, holding_error).better,
-        "explained": 1 - error**2 / variance if variance else None,
+        "error": merit.error,
+        "holding_error": merit.holding_error,
+        "averaging_error": merit.averaging_error,
+        "better": merit.better,
+        "explained": 1 - merit.error**2 / variance if variance else None,
         "covered": float(np.mean(np.abs(errors) <= 2 * trial.spreads[rows][judged])),
         "tags": [each._asdict() for each in sensor.influences()],
         "warnings": [*history.warnings, *lab.warnings, *[unused] * (not usable.all())],

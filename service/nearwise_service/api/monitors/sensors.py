@@ -1,12 +1,13 @@
 """A monitor's soft sensors, and their lab values."""
 
 from functools import partial
+from io import BytesIO
 from typing import Annotated
 
 import numpy as np
 from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 
-from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.api.http import (
     Name,
@@ -20,10 +21,8 @@ from nearwise_service.api.http import (
 from nearwise_service.api.monitors.readings import MOST_READINGS, End, Start
 from nearwise_service.api.openapi import described, post_rows
 from nearwise_service.api.routing import Router
-from nearwise_service.api.uploads import is_file, read_upload
-from nearwise_service.formats import Table
-from nearwise_service.formats.columns import names
-from nearwise_service.formats.reader import SPARSE
+from nearwise_service.api.uploads import is_file, reading
+from nearwise_service.formats.lab import LabValues, by_time, read_lab
 from nearwise_service.monitors.resource import Monitor
 from nearwise_service.monitors.sensors import learning, samples
 from nearwise_service.runtime.limits import check_shape
@@ -39,7 +38,7 @@ from nearwise_service.schemas.monitors.sensors import (
     SensorSettings,
     SensorState,
 )
-from nearwise_service.schemas.monitors.times import key_of
+from nearwise_service.schemas.monitors.times import key_of, seconds
 
 router = Router(prefix="/v1/monitors/{name}/sensors", tags=["sensors"])
 
@@ -65,13 +64,13 @@ async def add_samples(
     runtime = runtime_of(request)
     body = await read_body(request)
     if is_file(request):
-        known = {"feature": [column]} if column else {}
-        table = await read_upload(request, body, timed=True, **known)
-        values, warnings = await off_loop(len(body), _from_table, table, column, sensor)
+        lab = await run_in_threadpool(read_lab, BytesIO(body), sensor, column, *reading(request))
     elif given := [option for option in ("timezone", "column") if option in request.query_params]:
         raise InputError(f"{given[0]!r} is for files, and this body is JSON.")
     else:
-        values, warnings = await off_loop(len(body), _from_json, body)
+        lab = await off_loop(len(body), _from_json, body)
+    values = dict(zip(map(key_of, lab.times.tolist()), lab.values.tolist(), strict=True))
+    warnings = lab.warnings
     if not values:
         raise InputError(" ".join(["There is no lab value in this request.", *warnings]))
     check_shape(len(values), 1, runtime.limits)
@@ -154,26 +153,8 @@ async def _state(runtime: Runtime, name: str, sensor: str) -> SensorState:
     return await runtime.browse(Monitor, name, partial(samples.describe, monitor, sensor))
 
 
-def _from_json(body: bytes) -> tuple[dict[int, float], list[str]]:
+def _from_json(body: bytes) -> LabValues:
     sent = parse(body, one_or_many(NewSample))
     given = sent if type(sent) is list else [sent]
-    return samples.by_time([each.time for each in given], [each.value for each in given])
-
-
-def _from_table(
-    table: Table, column: str | None, sensor: str
-) -> tuple[dict[int, float], list[str]]:
-    """The lab's column is the one that is named, or has the sensor's name, or is the only one."""
-    assert table.times is not None
-    if column is None:
-        filled = [table.names[place] for place in np.flatnonzero(~np.isnan(table.values).all(0))]
-        found = [name for name in table.names if name.casefold() == sensor.casefold()] or filled
-        if len(found) > 1:
-            raise InputError(
-                f"The file has the numbers {quoted(*found)}. Name the lab's one as `column`."
-            )
-        column = (found or table.names)[0]
-    place = table.names.index(names.require("column", column, table.names))
-    keys = [key_of(moment) for moment in table.times.tolist()]
-    values, warnings = samples.by_time(keys, table.values[:, place].tolist())
-    return values, [each for each in table.warnings if not each.startswith(SPARSE)] + warnings
+    times = np.array([seconds(each.time) for each in given])
+    return by_time(times, np.array([each.value for each in given], float))

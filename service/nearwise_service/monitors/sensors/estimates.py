@@ -13,7 +13,7 @@ from nearwise_service.monitors.stretches import ReadingSeries
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.runtime.resource import Command
 from nearwise_service.schemas.monitors.answers import Verdict
-from nearwise_service.schemas.monitors.times import Span, key_of
+from nearwise_service.schemas.monitors.times import ALWAYS, Span, key_of
 from nearwise_service.store import History
 
 MOST_LOOKED_BACK = 20_000  # Readings, should they come much faster than a sensor's period.
@@ -34,7 +34,7 @@ def add(
     cost = sum(len(each.model.tags) + VALUES_AN_ESTIMATE for each in sensors.learned.values())
     most = ESTIMATED_VALUES // cost
     keys = np.array(list(verdicts))
-    newest = list(zip(verdicts.values(), rows, strict=True))[-most:]
+    newest = list(zip(verdicts, verdicts.values(), rows, strict=True))[-most:]
     for name, learned in sensors.learned.items():
         model = learned.model
         columns = sensors.named[name].columns(monitor.tags)
@@ -46,8 +46,10 @@ def add(
         table = NamedMatrix(tuple(columns), whole.values)
         found = model.estimate_many(table, whole.times, len(whole.keys) - len(newest))
         sensors.recent[name] = whole
-        for (verdict, row), estimate in zip(newest, found, strict=True):
-            if estimate is not None and runs(monitor, verdict, row):
+        # Once the newest readings are deleted, it knows later lab values until it has caught up.
+        taught = key_of(model.samples[-1].time) if model.samples else ALWAYS.start
+        for (key, verdict, row), estimate in zip(newest, found, strict=True):
+            if estimate is not None and key > taught and runs(monitor, verdict, row):
                 verdict["estimates"][name] = {"value": estimate.value, "spread": estimate.spread}
     warning = f"Only the newest {most:,} readings of a request get estimates. Send smaller ones."
     return [warning] if len(keys) > most else []

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from nearwise.data.messages import quoted
@@ -119,6 +119,7 @@ def describe(monitor: Monitor, name: str, history: History) -> SensorState:
         judged=errors.samples if errors else 0,
         error=errors.error if errors else None,
         holding_error=errors.holding_error if errors else None,
+        averaging_error=errors.averaging_error if errors else None,
         better=errors.better if errors else None,
         tags=[
             Influence(tag=str(tag), share=share, delay=delay)
@@ -152,24 +153,11 @@ def listed(monitor: Monitor, name: str, span: Span, count: int, history: History
     return {"samples": samples, "next": samples[-1]["time"] if len(records) > count else None}
 
 
-def by_time(keys: Sequence[int], values: Sequence[float]) -> tuple[dict[int, float], list[str]]:
-    """The lab values of a request, without the missing ones, and any warning."""
-    given = [pair for pair in zip(keys, values, strict=True) if not math.isnan(pair[1])]
-    last = dict(given)
-    clashes = [key for key, value in given if value != last[key]]
-    if not clashes:
-        return last, []
-    return last, [
-        f"Lab values that a later one for the same time replaces: {len(clashes):,}, the first at "
-        f"{iso(clashes[0])}. Give each sample its time of day."
-    ]
-
-
 def _warnings(monitor: Monitor, state: SensorState) -> Iterator[str]:
     if state["better"] is False:
         yield (
-            "The estimates do little or no better than holding the last lab value. The tags may "
-            "not tell this value, or the samples' times may be wrong."
+            "The estimates do little or no better than holding the last lab value, or averaging "
+            "the last ones. The tags may not tell this value, or the samples' times may be wrong."
         )
     unused = state["samples"] - state["learned"] - state["waiting"]
     if unused > 0 and state["learned"] < MEMORY and not state["learning"]:

@@ -59,7 +59,8 @@ class SensorState(TypedDict):
     judged: Annotated[int, about("Recent lab values that it estimated before it saw them.")]
     error: Annotated[float | None, about("The root mean square of its errors on those.")]
     holding_error: Annotated[float | None, about("The same for holding the last lab value.")]
-    better: Annotated[bool | None, about("Whether its error is the smaller by a tenth or more.")]
+    averaging_error: Annotated[float | None, about("The same for an average of the last ones.")]
+    better: Annotated[bool | None, about("Whether its error is a tenth or more below both.")]
     tags: Annotated[list[Influence], about("Those that matter, largest first.")]
     warnings: list[str]
 

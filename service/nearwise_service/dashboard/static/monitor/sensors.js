@@ -121,7 +121,7 @@ function sendLabFile(monitor, file, sensor) {
   });
 }
 
-function merit({ name, estimate, error, holding_error, judged, learned, learning }) {
+function merit({ name, estimate, error, holding_error, averaging_error, judged, learned, learning }) {
   const now = estimate
     ? `${number(estimate.value, estimate.spread)} ± ${figure(2 * estimate.spread, 2)}`
     : "None at the newest reading";
@@ -135,6 +135,7 @@ function merit({ name, estimate, error, holding_error, judged, learned, learning
       [`${name} now`, now],
       judged > 0 && ["Its error", figure(error, 3)],
       judged > 0 && ["Holding the last lab value", `an error of ${figure(holding_error, 3)}`],
+      judged > 0 && ["Averaging the last ones", `an error of ${figure(averaging_error, 3)}`],
       ["Learned from", plural(learned, "lab value"), learning && ", and still learning"],
     ),
     note(basis),
