@@ -100,8 +100,8 @@ def test_first_values_at_a_detection_limit_leave_the_band_sound():
 
 
 def test_a_small_slip_among_the_first_values_is_found_later():
-    lab = LAB - 0.7 * X.heat.to_numpy() ** 2
-    lab[40] += 5 * lab.std()
+    lab = 50 + 2 * X.feed.to_numpy() + np.random.default_rng(1).normal(0, 0.05, ROWS)
+    lab[40] += 2 * lab.std()
     assert [sample.time for sample in taught(lab).doubted] == [TIMES[40]]
 
 
