@@ -1,5 +1,7 @@
 """Predictions when labels come late, values are missing, or a row is of a new kind."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +98,18 @@ def test_novelty_is_uniform_on_ordinary_rows_and_high_on_a_new_kind():
     queries[:, 4] += 7  # No known label differs in this column.
     odd = np.array([answer.novelty for answer in learner.predict_many(queries, explain=False)])
     assert np.mean(odd > 0.95) > 0.9
+
+
+def test_an_unknown_level_among_hundreds_gets_the_spread_of_them_all():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(200, size=2000)
+    effects = rng.normal(size=200)
+    learner = OnlineLDML(target="number", categorical=["shop"])
+    learner.learn_many(pd.DataFrame({"shop": shops, "n": rng.normal(size=2000)}), effects[shops])
+    for each in (learner, learner.copy(), pickle.loads(pickle.dumps(learner))):
+        new = [each.predict({"shop": shop, "n": 0}).spread for shop in range(900, 910)]
+        assert np.median(new) > 0.6
+        for shop in shops[-5:]:
+            assert each.predict({"shop": shop, "n": 0}).value == pytest.approx(
+                effects[shop], abs=0.3
+            )

@@ -46,6 +46,11 @@ def code_of(level: str) -> Array:
     return (np.unpackbits(np.frombuffer(digest, np.uint8)) - 0.5) / 4.0
 
 
+def signs_of(code: Array) -> bytes:
+    """Return a key for a late level's code, whether or not its category has the last column."""
+    return (code[: MOST_LEVELS - 1] > 0.0).tobytes()
+
+
 def are_tokens(mean: Array, gain: Array, indicators: Array) -> bool:
     """Tell from a metric's scales whether most features are words, or the like."""
     absent_is_zero = (mean == 0.0) & (gain == 1.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearwise._exported import exported
 from nearwise._kernels.simd import Array
-from nearwise.data.encoding import Encoder
+from nearwise.data.encoding import Encoder, code_of, signs_of
 from nearwise.errors import UnknownIdError
 from nearwise.importance import LabelledRows, sample_size
 from nearwise.memory import slots
@@ -112,6 +112,7 @@ class Memory:
         self.meta: list[str | None] = []
         self.late: dict[int, Late] = {}  # By slot.
         self.late_counts: Counter[tuple[Hashable, str]] = Counter()
+        self.late_codes: set[tuple[Hashable, bytes]] = set()
         self.slot_of: dict[Hashable, int] = {}
         self._meta_bytes = 0
         self._index = MetaIndex()
@@ -290,8 +291,11 @@ class Memory:
             self.late_counts[level] -= 1
             if not self.late_counts[level]:
                 del self.late_counts[level]
+                self.late_codes.discard((level[0], signs_of(code_of(level[1]))))
         if levels:
             self.late[slot] = levels
+            new = (level for level in levels if level not in self.late_counts)
+            self.late_codes.update((name, signs_of(code_of(text))) for name, text in new)
             self.late_counts.update(levels)
 
     def remove(self, slot: int, move: Move) -> None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nearwise._kernels.simd import Array
+from nearwise.data.encoding import signs_of
 from nearwise.memory.slots import NONE, UNLABELLED
 from nearwise.prediction.method import SPREAD, VALUE, Estimates, Method
 from nearwise.prediction.ramps import CENTRE, COLUMN, GAIN, REACH, STAKE
@@ -36,7 +37,7 @@ class GapFiller:
         self._method = method
         self._scope = scope
         self._trend = trend
-        self._categories = scope.engine.columns.columns_of.values() if trend.table.size else ()
+        self._categories = scope.engine.columns.columns_of if trend.table.size else {}
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
         queries = self._without_new_levels(queries)
@@ -91,8 +92,12 @@ class GapFiller:
 
     def _without_new_levels(self, queries: Array) -> Array:
         """Make a level that no row has had a gap: it may act like any of the known ones."""
-        for columns in self._categories:
-            new = ~(abs(queries[:, columns]) > 0.0).any(1)
+        stored = self._scope.engine.memory.late_codes
+        for name, columns in self._categories.items():
+            values = queries[:, columns]
+            new = np.asarray(~(abs(values) > 0.0).any(1))
+            for row in np.flatnonzero((values < 0.0).any(1)).tolist():  # Only a code is negative.
+                new[row] = (name, signs_of(values[row])) not in stored
             if new.any():
                 queries = queries.copy()
                 queries[np.ix_(np.flatnonzero(new), np.array(columns))] = np.nan
