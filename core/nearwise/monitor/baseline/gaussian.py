@@ -67,10 +67,14 @@ class Marginal:
 
     Without the columns m, the precision is the Schur complement `Q = P - P_.m P_mm^-1 P_m.`. Only
     its diagonal blocks `Q_jj` are formed, where j covers one tag at every lag.
+
+    Attributes:
+        newest: 1 for each tag that the newest row has, else 0. Kernels take flags more slowly.
     """
 
     def __init__(self, gaussian: Gaussian, tags: int, holes: Flags) -> None:
         self.holes = holes
+        self.newest = np.where(holes[:tags], 0.0, 1.0)
         self._gaussian, self._tags = gaussian, tags
         self._coupling = gaussian.precision[holes]
         self._regression = np.linalg.inv(self._coupling[:, holes]) @ self._coupling

@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import nnls
 
+from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.gaussian import Gaussian
 from nearwise.monitor.terms import Flags, Floats, Integers, Tag
@@ -79,10 +80,10 @@ class Relation:
         Args:
             row: It ends in the inputs.
             levels: It holds those of the row before, or NaN.
-            work: Its first line gets the spreads, and its second is room for the terms.
+            work: Two padded lines: the first gets the spreads, and the second the terms.
         """
         return _explain(
-            row, self.scaling, self.knots, self.levels, self.spreads, self.slopes, levels, work
+            row, self.scaling, self.knots, self._by_term, self.spreads, self.slopes, levels, work
         )
 
     def filled(self, rows: Floats) -> Floats:
@@ -92,14 +93,23 @@ class Relation:
         guesses = mean + deviation * known.fill((rows - mean) / deviation)
         return np.where(np.isnan(rows), guesses.clip(lowest, highest), rows)
 
-    def outside(self, values: Floats) -> tuple[Tag, ...]:
-        """The inputs that are beyond their range. For so few, NumPy would take longer."""
-        pairs = zip(values.tolist(), self._ranges, strict=True)
-        return tuple([tag for value, (tag, low, high) in pairs if value < low or value > high])
+    def outside(self, row: Floats) -> tuple[Tag, ...]:
+        """The inputs, at the end of a row, that are beyond their range."""
+        outside: tuple[Tag, ...] = ()
+        for tag, place, low, high in self._ranges:  # For so few, NumPy would take longer.
+            value = row.item(place)
+            if value < low or value > high:
+                outside += (tag,)
+        return outside
 
     @cached_property
-    def _ranges(self) -> list[tuple[Tag, float, float]]:
-        return list(zip(self.inputs, *self.scaling[: HIGHEST + 1].tolist(), strict=True))
+    def _ranges(self) -> list[tuple[Tag, int, float, float]]:
+        places = range(-len(self.inputs), 0)
+        return list(zip(self.inputs, places, *self.scaling[: HIGHEST + 1].tolist(), strict=True))
+
+    @cached_property
+    def _by_term(self) -> Floats:
+        return simd.pad(self.levels.T, np.float64)
 
 
 def fit_relation(
@@ -235,7 +245,7 @@ def _explain(
     work: Floats,
 ) -> tuple[float, float]:
     values = row[len(row) - len(knots) :]
-    spreads, terms = work[0], work[1, : level_weights.shape[1]]
+    spreads, terms = work[0, : level_weights.shape[1]], work[1, : len(level_weights)]
     for i in range(len(values)):
         if math.isnan(values[i]):
             return math.nan, math.nan
@@ -250,12 +260,12 @@ def _explain(
         for tag in range(len(levels) if beyond else 0):
             spreads[tag] += beyond * slopes[tag, i]
     _expand(knots, terms)
+    for term in range(len(terms)):
+        simd.add_scaled(spreads, terms[term], level_weights[term])
     moves = 0.0
     for tag in range(len(levels)):
         line = spread_lines[tag]
         level = spreads[tag]
-        for term in range(len(terms)):
-            level += level_weights[tag, term] * terms[term]
         if not math.isnan(levels[tag]):
             moves += line[MOVE] * min(abs(level - levels[tag]) / line[KNOT_STEP], 1e6) ** 2
         levels[tag] = level

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nearwise._kernels import simd
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.calibration import CAP
 from nearwise.monitor.baseline.gaussian import Marginal
 from nearwise.monitor.baseline.model import NormalModel, Region
@@ -31,16 +31,20 @@ class Locator:
         self.window = self.filled = window
         self.region = model.regions[0]
         self.marginal = self.region.whole
-        self.centered = simd.zeros(1, len(window), float)[0]
-        self.gradient = np.zeros(len(window))
+        self.centered, self._padded_gradient = simd.zeros(2, len(window), float)
+        self.gradient = self._padded_gradient[: len(window)]
         self.distance = 0.0
         self._tags = len(model.watched)
+        self._has_one_region = len(model.regions) == 1
         self._has_marks = len(model.regions) > model.modes
         self._nearest = 0
         self._holed: dict[Region, Marginal] = {}
 
     def place(self, holes: bool) -> None:
         """Measure the window. If it steps into or out of a mark, its lags become holes."""
+        if self._has_one_region and not holes and self.filled is self.window:
+            self._measure(self.window)
+            return
         self._place(holes)
         if self._has_marks and self.distance > self.model.limit and self._crosses_a_mark():
             self.window[self._tags :] = np.nan
@@ -100,7 +104,7 @@ class Locator:
 
     def _measure(self, window: Floats) -> None:
         center, precision = self.region.gaussian.center, self.region.padded_precision
-        self.distance = _measure(window, center, precision, self.centered, self.gradient)
+        self.distance = _measure(window, center, precision, self.centered, self._padded_gradient)
 
     def _crosses_a_mark(self) -> bool:
         """Whether the last two rows are each normal, in different regions of which one is a mark.
@@ -115,6 +119,18 @@ class Locator:
         now, before = distances.argmin(axis=0).tolist()
         normal = max(distances[now, 0], distances[before, 1]) <= self.model.limit
         return bool(normal and now != before and max(now, before) >= self.model.modes)
+
+
+@inline_kernel
+def fold(columns: Floats, sums: Floats) -> None:
+    """Sum each tag's numbers over the lags of a window."""
+    tags = len(sums)
+    for tag in range(tags):
+        sums[tag] = 0.0
+    for lag in range(len(columns) // tags):
+        row = columns[lag * tags :]
+        for tag in range(tags):
+            sums[tag] += row[tag]
 
 
 @kernel
@@ -173,12 +189,28 @@ def _measure(
 ) -> float:
     """`d = x'Px` for the centred window x, leaving x in `centered` and `g = Px` in `gradient`.
 
-    `centered` and the rows of `precision` are padded for `simd`.
+    Those two and the rows of `precision` are padded for `simd`. Reading P takes most of the time,
+    so each chunk below its diagonal serves for its mirror image too.
     """
+    last = len(window) - 1
     for i in range(len(window)):
         centered[i] = window[i] - center[i]
-    distance = 0.0
-    for i in range(len(window)):
-        gradient[i] = simd.dot(precision[i], centered)
-        distance += gradient[i] * centered[i]
-    return max(distance, 0.0)
+    for pair in range(last // 2 + 1):
+        i, j = 2 * pair, min(2 * pair + 1, last)
+        upper, lower = precision[i], precision[j]
+        x_upper, x_lower = (
+            simd.repeat(centered[i], centered),
+            simd.repeat(centered[i + 1], centered),
+        )
+        diagonal = i // simd.WIDTH * simd.WIDTH
+        a = b = simd.repeat(0.0, centered)
+        for chunk in range(i // simd.WIDTH):
+            at = chunk * simd.WIDTH
+            p, q, x = simd.load(upper, at), simd.load(lower, at), simd.load(centered, at)
+            a, b = simd.multiply_add(p, x, a), simd.multiply_add(q, x, b)
+            mirrored = simd.multiply_add(p, x_upper, simd.load(gradient, at))
+            simd.store(gradient, at, simd.multiply_add(q, x_lower, mirrored))
+        x = simd.load(centered, diagonal)
+        gradient[i] = simd.add_up(simd.multiply_add(simd.load(upper, diagonal), x, a))
+        gradient[j] = simd.add_up(simd.multiply_add(simd.load(lower, diagonal), x, b))
+    return max(simd.dot(gradient, centered), 0.0)

@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.inputs import MOST_DOUBT, Relation
 from nearwise.monitor.baseline.model import NormalModel
@@ -53,7 +54,7 @@ class Standardizer:
             table[RESIDUAL_MEAN:] = model.mean, model.scale
         self.explained = np.full(self._moving, np.nan)
         terms = 0 if model.relation is None else model.relation.levels.shape[1]
-        self._work = np.zeros((2, max(self._moving, terms)))
+        self._work = simd.zeros(2, max(self._moving, terms), float)
 
     def push(self, row: Floats, latest: Floats, window: Floats) -> bool:
         """Tell if the window then has holes. `latest` has each tag's last reading."""
@@ -64,7 +65,7 @@ class Standardizer:
 
     def _follow_inputs(self, relation: Relation, row: Floats) -> None:
         moves, doubt = relation.explain(row, self.explained, self._work)
-        self.outside = relation.outside(row[self._tags :]) if doubt else ()
+        self.outside = relation.outside(row) if doubt else ()
         self.absent = ()
         if math.isnan(doubt):
             inputs = row[self._tags :]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearwise._exported import exported
 from nearwise._kernels import simd
-from nearwise._kernels.jit import allocating_kernel, kernel
+from nearwise._kernels.jit import allocating_kernel, inline_kernel, kernel
 from nearwise._kernels.simd import Array
 from nearwise.algorithms import OnlineLDML
 from nearwise.errors import InputError
@@ -101,7 +101,7 @@ class FaultLibrary:
         self.relevance = dict(zip(tags, _relevance(groups, len(tags)).tolist(), strict=True))
         self._arrays = (
             simd.pad(self._projection.T, np.float32),
-            simd.pad((rows[:, 0] @ self._projection).T, np.float32),
+            _tiles([group[:, 0] @ self._projection for group in groups]),
             simd.pad(rows[:, 1, :-1], np.float32),
             rows[:, 1, -1].copy(),
             np.cumsum([0, *sizes]),
@@ -117,10 +117,8 @@ class FaultLibrary:
         """The fault of the row that a detector has just scored, and the candidates for it."""
         if not (labels := self.labels):
             return UNKNOWN, ()
-        ranking = np.zeros((CANDIDATES, 2))
-        resembles = _name(detector.bias, detector.energy, *self._arrays, ranking)
-        ranked = ranking.tolist()[: len(labels)]
-        candidates = tuple([tuple.__new__(Candidate, (labels[int(i)], by)) for i, by in ranked])
+        resembles, ranked = _name(detector.bias, detector.energy, *self._arrays)
+        candidates = tuple([tuple.__new__(Candidate, (labels[i], by)) for i, by in ranked if by])
         return candidates[0].label if resembles else UNKNOWN, candidates
 
     def distances(self, asked: Signature, others: Mapping[int, Signature]) -> dict[int, float]:
@@ -198,49 +196,76 @@ def _relevance(groups: Sequence[Floats], tags: int) -> Floats:
     return relevance
 
 
+def _tiles(groups: Sequence[Floats]) -> Array:
+    """A line for each chunk of a group's points: their first coordinates, their second, and so on.
+
+    A group's last chunk is filled up with its first points.
+    """
+    lines = []
+    for points in groups:
+        filled = np.resize(points, (simd.padded(len(points)), points.shape[1]))
+        lines += [chunk.T.ravel() for chunk in np.split(filled, len(filled) // simd.WIDTH)]
+    return simd.pad(np.array(lines, ndmin=2), np.float32)
+
+
 @allocating_kernel
 def _name(
     bias: Floats,
     energy: Floats,
     projection: Array,
-    points: Array,
+    tiles: Array,
     patterns: Array,
     strengths: Floats,
     edges: Array,
-    ranking: Floats,
-) -> bool:
-    """Rank the labels for a row's signature, and tell whether it is like any row of the first.
+) -> tuple[bool, tuple[tuple[int, float], ...]]:
+    """Tell whether a row is like any of its first label's, and give the three of most weight.
 
-    `points` has a column for each taught row, and a label's lie between two of the `edges`. Its
-    weight is `d^-4` for the distance d to its nearest. `ranking` starts as zeros.
+    A label's taught rows lie between two of the `edges`. Its weight is `d^-4` for the distance d
+    to its nearest, and is returned as a share: 0 where there are too few labels.
     """
     row = simd.allocate((2, projection.shape[1]), projection)
-    distances = simd.allocate(points.shape[1], points)
+    point = simd.reserve(len(projection), projection)
+    ranking = simd.allocate((CANDIDATES, 2), strengths)
     _describe(bias, energy, row)
     strength = row[1, 2 * len(energy)]
     for axis in range(len(projection)):
-        coordinate = simd.dot(projection[axis], row[0])
-        for i in range(len(distances)):
-            gap = points[axis, i] - coordinate
-            distances[i] += gap * gap
+        point[axis] = simd.dot(projection[axis], row[0])
     total = 0.0
+    end = 0
     for label in range(len(edges) - 1):
-        own = distances[edges[label] : edges[label + 1]]
-        least = own[0]
-        for i in range(len(own)):
-            least = own[i] if own[i] < least else least
+        start = end
+        end += (edges[label + 1] - edges[label] + simd.WIDTH - 1) // simd.WIDTH
+        least = _least_square(tiles[start:end], point)
         weight = 1 / ((least + 1e-12) * (least + 1e-12))
         total += weight
         rank_among(ranking, label, weight)
-    for rank in range(len(ranking)):
-        ranking[rank, 1] /= total
+    ranked = _share(ranking[0], total), _share(ranking[1], total), _share(ranking[2], total)
 
     first = int(ranking[0, 0])
     for i in range(edges[first], edges[first + 1]):
         comparable = WEAKEST * strengths[i] <= strength <= STRONGEST * strengths[i]
         if comparable and simd.dot(patterns[i], row[1]) >= RESEMBLANCE:
-            return True
-    return False
+            return True, ranked
+    return False, ranked
+
+
+@inline_kernel
+def _least_square(tiles: Array, point: Array) -> float:
+    """The squared distance from a point to the nearest in some `_tiles`."""
+    least = simd.repeat(math.inf, tiles)
+    for tile in range(len(tiles)):
+        squares = simd.repeat(0.0, tiles)
+        for axis in range(len(point)):
+            theirs = simd.load(tiles[tile], axis * simd.WIDTH)
+            gaps = simd.add(theirs, simd.repeat(-point[axis], tiles))
+            squares = simd.multiply_add(gaps, gaps, squares)
+        least = simd.minimum(squares, least)
+    return float(simd.least_of(least))
+
+
+@inline_kernel
+def _share(line: Floats, total: float) -> tuple[int, float]:
+    return int(line[0]), line[1] / total
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise.monitor.baseline.locator import Locator
+from nearwise.monitor.baseline.locator import Locator, fold
 from nearwise.monitor.baseline.model import NormalModel
 from nearwise.monitor.terms import Floats
 
@@ -30,7 +30,8 @@ MOVED = 4.0
 REMAINDER = 0.05
 # The lines of `Blame.findings`, and of its room to work.
 SHARE, CORRECTION = range(2)
-PULL, OWN, MERIT, PULL_LEFT, WEIGHT_LEFT = range(5)
+# A tag's cost is its merit negated, or 0 if it is not to be chosen: first, or next.
+PULL, WEIGHT, OWN, FIRST_COST, PULL_LEFT, WEIGHT_LEFT, NEXT_COST = range(7)
 MEMBER, SOLVED = range(2)
 
 
@@ -46,26 +47,25 @@ class Blame:
         most = min(tags, LARGEST_SET)
         self.findings = np.zeros((2, tags))
         self._normal = (model.typical + model.limit) / 2
-        self._room = (
-            simd.zeros(5, tags, float),
-            simd.zeros(most, tags, float),
-            np.zeros((2 + most, most)),
-        )
+        self._work = simd.zeros(NEXT_COST + 1, tags, float)
+        self._factor = simd.zeros(most, tags, float)
+        self._small = np.zeros((2 + most, most))
 
     def find(self, locator: Locator) -> None:
         """Fill `findings` for the row that was just measured. A tag that it lacks has no share."""
-        marginal = locator.marginal
-        excess = locator.distance - max(self._normal, REMAINDER * locator.distance)
-        if not _blame_one(excess, locator.gradient, marginal.block_inverses, self.findings):
-            _blame_several(
-                excess,
-                locator.centered,
-                locator.gradient,
-                locator.region.inverse_variances,
-                marginal.folded,
-                *self._room,
-                self.findings,
-            )
+        _blame(
+            locator.distance,
+            self._normal,
+            locator.centered,
+            locator.gradient,
+            locator.region.inverse_variances,
+            locator.marginal.block_inverses,
+            locator.marginal.folded,
+            self._work,
+            self._factor,
+            self._small,
+            self.findings,
+        )
 
 
 @kernel
@@ -95,28 +95,32 @@ def _blame_one(excess: float, gradient: Floats, inverses: Floats, findings: Floa
 
 
 @kernel
-def _blame_several(
-    excess: float,
+def _blame(
+    distance: float,
+    normal: float,
     centered: Floats,
     gradient: Floats,
     inverse_variances: Floats,
+    block_inverses: Floats,
     folded: Floats,
     work: Floats,
     factor: Floats,
     small: Floats,
     findings: Floats,
 ) -> None:
-    """Blame a set of tags or, if none accounts for half the `excess`, each by its own amounts."""
+    """Blame one tag, or a set or, if none accounts for half the excess, each by its own amounts."""
+    excess = distance - max(normal, REMAINDER * distance)
+    if _blame_one(excess, gradient, block_inverses, findings):
+        return
     tags = len(folded)
+    fold(gradient, work[PULL, :tags])
     for tag in range(tags):
-        pull = 0.0
-        for place in range(tag, len(gradient), tags):
-            pull += gradient[place]
         present = findings[SHARE, tag] >= 0
         own = centered[tag] ** 2 * inverse_variances[tag]
-        work[PULL, tag] = pull
+        merit = work[PULL, tag] * work[PULL, tag] / folded[tag, tag] + own
+        work[WEIGHT, tag] = folded[tag, tag]
         work[OWN, tag] = own if present else -math.inf
-        work[MERIT, tag] = pull * pull / folded[tag, tag] + own if present else -1.0
+        work[FIRST_COST, tag] = -merit if present and merit > 0 else 0.0
         findings[SHARE, tag] = findings[SHARE, tag] + own if present else 0.0
     count, explained = _choose_moved_first(excess, folded, work, factor, small)
     if 2 * explained >= excess:
@@ -155,12 +159,12 @@ def _choose_moved_first(
 def _choose_among_all(
     excess: float, folded: Floats, work: Floats, factor: Floats, small: Floats
 ) -> tuple[int, float]:
-    first = _take_best(work[MERIT], len(folded))
+    first = _take_best(work[FIRST_COST])
     count, explained = _choose(first, len(factor), 0.0, excess, folded, work, factor, small)
     if not 2 < count <= RETRIED_SET:
         return count, explained
     for _ in range(RETRIES):
-        other = _take_best(work[MERIT], len(folded))
+        other = _take_best(work[FIRST_COST])
         size, gain = _choose(other, count - 1, 0.0, excess, folded, work, factor, small)
         if gain >= excess:
             first, count = other, size
@@ -168,15 +172,12 @@ def _choose_among_all(
 
 
 @inline_kernel
-def _take_best(merits: Floats, tags: int) -> int:
+def _take_best(costs: Floats) -> int:
     """The tag of most merit that has not been taken, or -1."""
-    best = 0
-    for tag in range(tags):
-        if merits[tag] > merits[best]:
-            best = tag
-    merit = merits[best]
-    merits[best] = -1.0
-    return best if merit >= 0 else -1
+    best = simd.find_least(costs)
+    cost = costs[best]
+    costs[best] = 0.0
+    return best if cost < 0 else -1
 
 
 @kernel
@@ -191,34 +192,45 @@ def _choose(
     small: Floats,
 ) -> tuple[int, float]:
     """Take `best` and further tags, by a pivoted Cholesky factorisation: how many, and the gain."""
-    pull, weight, own = work[PULL_LEFT], work[WEIGHT_LEFT], work[OWN]
-    for tag in range(len(folded)):
-        pull[tag] = work[PULL, tag]
-        weight[tag] = folded[tag, tag]
+    pull, weight, costs = work[PULL_LEFT], work[WEIGHT_LEFT], work[NEXT_COST]
+    whole_weight, own = work[WEIGHT], work[OWN]
+    simd.copy(work[PULL], pull)
+    simd.copy(whole_weight, weight)
     count = 0
     explained = 0.0
-    while best >= 0 and count < most and explained < excess:
-        line = factor[count]
-        simd.copy(folded[best], line)
-        for earlier in range(count):
-            simd.add_scaled(line, -factor[earlier, best], factor[earlier])
+    while best >= 0 and explained < excess:
         scale = 1 / math.sqrt(weight[best])
         solved = pull[best] * scale
-        for tag in range(len(folded)):
-            line[tag] *= scale
-            pull[tag] -= solved * line[tag]
-            weight[tag] -= line[tag] * line[tag]
         weight[best] = 0.0
+        _extend(factor, count, folded[best], best, scale)
+        line = factor[count]
         small[MEMBER, count], small[SOLVED, count] = best, solved
         explained += solved * solved
         count += 1
-        best = -1
-        highest = TELLING
-        for tag in range(len(folded)):
-            gains = pull[tag] * pull[tag] > (highest - own[tag]) * weight[tag]
-            if gains and own[tag] >= least_own and weight[tag] > 1e-12 * folded[tag, tag]:
-                best, highest = tag, pull[tag] * pull[tag] / weight[tag] + own[tag]
+        if explained >= excess or count == most:
+            break
+        simd.add_scaled(pull, -solved, line)
+        for tag in range(len(folded)):  # With no branch, the loop is vectorised.
+            left = weight[tag] = weight[tag] - line[tag] * line[tag]
+            merit = pull[tag] * pull[tag] / left + own[tag]
+            is_fit = (merit > TELLING) & (own[tag] >= least_own)
+            is_fit &= left > 1e-12 * whole_weight[tag]
+            costs[tag] = -merit if is_fit else 0.0
+        best = _take_best(costs)
     return count, explained
+
+
+@inline_kernel
+def _extend(factor: Floats, count: int, coupling: Floats, pivot: int, scale: float) -> None:
+    """Write the factor's next line: the pivot's `coupling`, less what the earlier lines hold."""
+    for chunk in range(len(coupling) // simd.WIDTH):
+        at = chunk * simd.WIDTH
+        part = simd.load(coupling, at)
+        for earlier in range(count):
+            shared = simd.repeat(-factor[earlier, pivot], factor)
+            part = simd.multiply_add(shared, simd.load(factor[earlier], at), part)
+        scales, zeros = simd.repeat(scale, factor), simd.repeat(0.0, factor)
+        simd.store(factor[count], at, simd.multiply_add(scales, part, zeros))
 
 
 @inline_kernel

@@ -40,7 +40,7 @@ from nearwise.monitor.stream.sensors import (
     STEPS,
     follow_sensors,
 )
-from nearwise.monitor.terms import Flags, Floats, Tag
+from nearwise.monitor.terms import Floats, Tag
 
 ENERGY_RATE = 0.05
 # Tags that fall together do not surprise given each other, so a surprise is at least this share of
@@ -194,7 +194,7 @@ class Detector:
         locator.place(holes)
         leeway = self.standardizer.leeway
         self.distance = locator.distance / leeway
-        if self.distance > self.limit and offsets.levels[SIZE] > TELLING_OFFSET:
+        if self.distance > self.limit and offsets.levels.item(SIZE) > TELLING_OFFSET:
             locator.relocate(offsets.slow, holes)
         offsets.follow(locator, self.distance, leeway, in_alarm)
         discounted = offsets.size > TELLING_OFFSET and (in_alarm or offsets.evidence > 0)
@@ -212,7 +212,7 @@ class Detector:
             locator.centered,
             locator.region.naming_weights,
             locator.region.inverse_variances,
-            locator.marginal.holes,
+            locator.marginal.newest,
             self.state,
             self._filters,
             self._tracking,
@@ -283,7 +283,7 @@ def _smooth(
     centered: Floats,
     weights: Floats,
     inverse_variances: Floats,
-    holes: Flags,
+    present: Floats,
     state: Floats,
     filters: Floats,
     tracking: Floats,
@@ -306,7 +306,7 @@ def _smooth(
             own = OWN_SHARE * centered[tag]
             if own * own * inverse_variances[tag] > surprise * surprise:
                 surprise = own * math.sqrt(inverse_variances[tag])
-            surprise = 0.0 if holes[tag] else clip(surprise, -LOUDEST, LOUDEST)
+            surprise = clip(surprise, -LOUDEST, LOUDEST) if present[tag] else 0.0
             filters[BIAS, tag] += ENERGY_RATE * (surprise - filters[BIAS, tag])
             filters[ENERGY, tag] += ENERGY_RATE * (surprise * surprise - filters[ENERGY, tag])
         if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):

@@ -10,9 +10,9 @@ import numpy as np
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.calibration import CAP
-from nearwise.monitor.baseline.locator import Locator
+from nearwise.monitor.baseline.locator import Locator, fold
 from nearwise.monitor.baseline.model import NormalModel
-from nearwise.monitor.terms import Flags, Floats
+from nearwise.monitor.terms import Floats
 
 # The offsets average over these shares of the baseline's rows, and over at least so many.
 SLOW_SHARE, FEWEST_SLOW_ROWS = 0.1, 50
@@ -42,7 +42,8 @@ class Offsets:
     def __init__(self, model: NormalModel, smoothing: float) -> None:
         self.rows = max(SLOW_SHARE * model.rows, FEWEST_SLOW_ROWS)
         fast_rows = max(FAST_SHARE * model.rows, FEWEST_FAST_ROWS)
-        self._constants = smoothing, 1 / self.rows, 1 / fast_rows
+        self._smoothing = smoothing
+        self._slow_rate, self._fast_rate = 1 / self.rows, 1 / fast_rows
         self._limit = model.limit
         self.typical = model.typical / model.limit
         self.lines = simd.zeros(3, len(model.watched), float)
@@ -85,21 +86,31 @@ class Offsets:
             locator.centered,
             locator.gradient,
             marginal.folded,
-            marginal.holes,
+            marginal.newest,
             held,
             self._limit * leeway,
-            *self._constants,
+            self._smoothing,
+            self._slow_rate,
+            self._fast_rate,
             self.lines,
             self.levels,
         )
 
 
 @inline_kernel
-def _squared(offset: Floats, folded: Floats) -> float:
-    total = 0.0
-    for tag in range(len(folded)):
-        total += offset[tag] * simd.dot(folded[tag], offset)
-    return total
+def _squares(slow: Floats, fast: Floats, folded: Floats) -> tuple[float, float]:
+    """`o'Qo` for both offsets, in one pass over Q."""
+    slows = fasts = simd.repeat(0.0, folded)
+    for chunk in range(len(slow) // simd.WIDTH):
+        at = chunk * simd.WIDTH
+        a = b = simd.repeat(0.0, folded)
+        for tag in range(len(folded)):
+            part = simd.load(folded[tag], at)
+            a = simd.multiply_add(simd.repeat(slow[tag], folded), part, a)
+            b = simd.multiply_add(simd.repeat(fast[tag], folded), part, b)
+        slows = simd.multiply_add(a, simd.load(slow, at), slows)
+        fasts = simd.multiply_add(b, simd.load(fast, at), fasts)
+    return simd.add_up(slows), simd.add_up(fasts)
 
 
 @kernel
@@ -109,7 +120,7 @@ def _follow(
     centered: Floats,
     gradient: Floats,
     folded: Floats,
-    holes: Flags,
+    present: Floats,
     held: bool,
     limit: float,
     kept: float,
@@ -121,15 +132,12 @@ def _follow(
     """Less an offset o, a distance d is `d - 2 o'G + o'Qo`: G and Q are summed over the lags."""
     tags = len(folded)
     slow, fast, pull = lines[SLOW], lines[FAST], lines[PULL]
-    for tag in range(tags):
-        pull[tag] = gradient[tag]
-    for start in range(tags, len(gradient), tags):
-        for tag in range(tags):
-            pull[tag] += gradient[start + tag]
-    size = levels[SIZE] = _squared(slow, folded) / limit
+    fold(gradient, pull[:tags])
+    slow_square, fast_square = _squares(slow, fast, folded)
+    size = levels[SIZE] = slow_square / limit
     raw = distance / limit
     step = max(min(least, raw - 2 * simd.dot(slow, pull) / limit + size), 0.0)
-    less_fast = raw + (_squared(fast, folded) - 2 * simd.dot(fast, pull)) / limit
+    less_fast = raw + (fast_square - 2 * simd.dot(fast, pull)) / limit
 
     sudden = levels[SUDDEN] = kept * levels[SUDDEN] + (1 - kept) * min(step, CAP)
     evidence = levels[EVIDENCE] = max(levels[EVIDENCE] + min(step, EVIDENCE_CAP) - 1, 0.0)
@@ -137,7 +145,6 @@ def _follow(
         slow_rate = 0.0
     levels[AVERAGE] += slow_rate * (min(least, CAP) - levels[AVERAGE])
     for tag in range(tags):
-        if not holes[tag]:
-            slow[tag] += slow_rate * (centered[tag] - slow[tag])
-            fast[tag] += fast_rate * (centered[tag] - fast[tag])
+        slow[tag] += present[tag] * slow_rate * (centered[tag] - slow[tag])
+        fast[tag] += present[tag] * fast_rate * (centered[tag] - fast[tag])
     return sudden, evidence, levels[AVERAGE], max(min(step, less_fast), 0.0), size

@@ -19,8 +19,8 @@ ROWS_BETWEEN_EVENTS = 30
 
 def is_established(run: int, evidence: float, settings: MonitorSettings) -> bool:
     """Whether so many rows over the limit, with so much excess, are a change and no flicker."""
-    needed = EVIDENCE_A_ROW * min(settings.open_after - 1, 2)
-    return run >= settings.open_after and evidence >= needed
+    rows = settings.open_after
+    return run >= rows and evidence >= EVIDENCE_A_ROW * min(rows - 1, 2)
 
 
 @dataclass(slots=True)
@@ -59,9 +59,10 @@ class Escalation:
             self.level += (severity - self.level) / SINKING_ROWS
         self.silent += 1
         if self.silent < ROWS_BETWEEN_NOTICES:
-            self.level = max(self.level, severity)
+            if severity > self.level:
+                self.level = severity
             return False
-        if not is_new and severity <= WORSE * max(self.level, 1):
+        if not is_new and (severity <= WORSE * self.level or severity <= WORSE):
             return False
         self.level = max(self.level, severity)
         self.silent = 0
