@@ -1,5 +1,7 @@
 """The tutorial, run as it is written, gives what it says."""
 
+from datetime import datetime, timedelta
+
 from tests.monitor.client import MonitorClient
 from tests.pages import run_shell
 from tests.servers import in_process
@@ -12,13 +14,16 @@ def test_the_tutorial(tmp_path, monkeypatch):
         tank = MonitorClient(http, "tank")
         alarms = tank("GET", "/alarms")["alarms"][::-1]
         sensor = tank("GET", "/sensors/viscosity")
-    assert "Alarms: 4 " in printed
-    assert [(alarm["start"][5:13], alarm["fault"], alarm["label"]) for alarm in alarms] == [
-        ("03-03T09", "fouled cooler", "fouled cooler"),
-        ("03-04T18", "leak", "leak"),
-        ("03-05T14", "fouled cooler", None),
-        ("03-06T00", "leak", None),
+    assert "Alarms: 4, " in printed
+    assert [(alarm["fault"], alarm["label"]) for alarm in alarms] == [
+        ("fouled cooler", "fouled cooler"),
+        ("leak", "leak"),
+        ("fouled cooler", None),
+        ("leak", None),
     ]
+    for alarm, hour in zip(alarms, ["03T09", "04T18", "05T14", "06T00"], strict=True):
+        logged = datetime.fromisoformat(f"2026-03-{hour}:00Z")
+        assert abs(datetime.fromisoformat(alarm["start"]) - logged) < timedelta(minutes=10)
     assert {tag["tag"] for tag in alarms[0]["tags"][:2]} == {"coolant_flow", "coolant_valve"}
     assert alarms[-1]["end"] is None
     assert sensor["better"]

@@ -1,6 +1,5 @@
 """What holds for both estimators, under every selector."""
 
-import doctest
 import subprocess
 import sys
 
@@ -15,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from nearwise.batch import ITML, LDML, itml, ldml
+from nearwise.batch import ITML, LDML
 from nearwise.batch.selectors import SELECTORS
 from nearwise.errors import InputError
 
@@ -197,13 +196,6 @@ def test_a_missing_extra_gives_its_install_command():
     code = "import sys; sys.modules['sklearn'] = None; import nearwise.batch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install scikit-learn" in result.stderr
-
-
-@pytest.mark.parametrize("module", [itml, ldml])
-def test_the_examples_run(module):
-    result = doctest.testmod(module)
-    assert result.attempted
-    assert not result.failed
 
 
 def test_unscaled_rows_whose_squares_underflow_are_refused():

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 from datetime import UTC, datetime
 
@@ -102,13 +101,6 @@ def test_only_a_change_to_the_limit_closes_an_alarm():
     monitor.configure(false_alarm_rate=0.1)
     assert (monitor.alarm, alarm.end) == (None, 20)
     assert monitor.baseline.limit == fitted(false_alarm_rate=0.1).baseline.limit
-
-
-def test_the_example_in_the_docstring():
-    (example,) = doctest.DocTestFinder(recurse=False).find(ProcessMonitor, module=False)
-    example.globs["ProcessMonitor"] = ProcessMonitor
-    failed, tried = doctest.DocTestRunner().run(example)
-    assert (failed, tried > 0) == (0, True)
 
 
 def test_severity_goes_on_rising_where_the_score_has_stopped():

@@ -116,12 +116,14 @@ def test_a_source_that_is_always_late_is_live(file, hook, monkeypatch):
     with notifying(file, hook) as http:
         plant = Plant(http, ago=3600)
         plant.alarm()
+        Plant(http, "prompt").alarm()
+        assert hook.titles(1) == ["prompt is in alarm"]
         plant.time += 2001
         later = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 2001})
         monkeypatch.setattr("nearwise_service.runtime.commit.time", later)
         last = plant.alarm()
-        assert hook.titles(1) == ["boiler is in alarm"]
-        assert hook.heard[0]["message"].endswith(f"alarm={last['id']}")
+        assert hook.titles(2)[1:] == ["boiler is in alarm"]
+        assert hook.heard[1]["message"].endswith(f"alarm={last['id']}")
 
 
 @pytest.mark.parametrize(("speed", "usual"), [(1, 7200), (0, 0), (2, 0), (60, 0)])

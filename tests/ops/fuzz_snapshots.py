@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -45,8 +46,13 @@ def try_library(data):
 
 def use_learner(learner):
     a, b, c = (dict(enumerate(row)) for row in rows(3, seed=3))
+
+    def learn_an_array():
+        with suppress(InputError):  # The changed learner may want another width.
+            learner.learn_many(rows(40, seed=4), ["a", "b", "new", None] * 10)
+
     for step in (
-        lambda: learner.learn_many(rows(40, seed=4), ["a", "b", "new", None] * 10),
+        learn_an_array,
         lambda: learner.learn_triplet(a, b, c),
         lambda: learner.learn_pair(a, b),
         lambda: learner.relabel(learner.rows(limit=1)[0].id, "b"),

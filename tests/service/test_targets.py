@@ -277,7 +277,7 @@ def test_a_gain_within_chance_is_called_level(model, http):
     table = {
         "columns": [*range(25)],
         "rows": rows.tolist(),
-        "labels": (rows[:, 0] > 0).astype(int).tolist(),
+        "labels": (rows[:, 0] * rows[:, 1] > 0).astype(int).tolist(),  # No trend tells these.
     }
     noisy("POST", "/observations", table)
     accuracy = noisy("GET")["accuracy"]
