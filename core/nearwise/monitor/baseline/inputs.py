@@ -72,19 +72,11 @@ class Relation:
     slopes: Floats
     needs: Flags
 
-    def explain(self, row: Floats, levels: Floats, work: Floats) -> tuple[float, float]:
-        """Write the tags' levels and spreads. Return the leeways for moves and doubt, less 1.
-
-        They are NaN, and nothing is written, if an input is missing.
-
-        Args:
-            row: It ends in the inputs.
-            levels: It holds those of the row before, or NaN.
-            work: Two padded lines: the first gets the spreads, and the second the terms.
-        """
-        return _explain(
-            row, self.scaling, self.knots, self._by_term, self.spreads, self.slopes, levels, work
-        )
+    @cached_property
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """What `explain` takes of it."""
+        by_term = simd.pad(self.levels.T, np.float64)
+        return self.scaling, self.knots, by_term, self.spreads, self.slopes
 
     def filled(self, rows: Floats) -> Floats:
         """Rows of inputs, with a missing one's likeliest value in its place."""
@@ -106,10 +98,6 @@ class Relation:
     def _ranges(self) -> list[tuple[Tag, int, float, float]]:
         places = range(-len(self.inputs), 0)
         return list(zip(self.inputs, places, *self.scaling[: HIGHEST + 1].tolist(), strict=True))
-
-    @cached_property
-    def _by_term(self) -> Floats:
-        return simd.pad(self.levels.T, np.float64)
 
 
 def fit_relation(
@@ -234,7 +222,7 @@ def _expand(knots: Floats, terms: Floats) -> None:
 
 
 @kernel
-def _explain(
+def explain(
     row: Floats,
     scaling: Floats,
     knots: Floats,
@@ -244,6 +232,12 @@ def _explain(
     levels: Floats,
     work: Floats,
 ) -> tuple[float, float]:
+    """Write the tags' levels and spreads. Return the leeways for moves and doubt, less 1.
+
+    They are NaN, and nothing is written, if an input is missing. The row ends in the inputs, and
+    `levels` holds those of the row before, or NaN. `work` is padded: its first line gets the
+    spreads, and its second the terms.
+    """
     values = row[len(row) - len(knots) :]
     spreads, terms = work[0, : level_weights.shape[1]], work[1, : len(level_weights)]
     for i in range(len(values)):
@@ -264,18 +258,23 @@ def _explain(
         simd.add_scaled(spreads, terms[term], level_weights[term])
     moves = 0.0
     for tag in range(len(levels)):
-        line = spread_lines[tag]
-        level = spreads[tag]
-        if not math.isnan(levels[tag]):
-            moves += line[MOVE] * min(abs(level - levels[tag]) / line[KNOT_STEP], 1e6) ** 2
+        line, level = spread_lines[tag], spreads[tag]
+        per_step = 1 / line[KNOT_STEP]
+        move = abs(level - levels[tag]) * per_step
+        if not math.isnan(move):
+            moves += line[MOVE] * (move * move if move < 1e6 else 1e12)
         levels[tag] = level
-        spreads[tag] = math.sqrt(_variance(line, level))
+        spreads[tag] = _variance(line, (level - line[FIRST_KNOT]) * per_step)
+    for tag in range(len(levels)):
+        spreads[tag] = math.sqrt(spreads[tag])
     return moves, doubt
 
 
 @inline_kernel
-def _variance(line: Floats, level: float) -> float:
-    place = min(max((level - line[FIRST_KNOT]) / line[KNOT_STEP], 0.0), SPREAD_KNOTS - 1.0)
+def _variance(line: Floats, place: float) -> float:
+    """The variance at a level that is so many steps beyond the first knot."""
+    place = place if place > 0 else 0.0
+    place = place if place < SPREAD_KNOTS - 1 else SPREAD_KNOTS - 1.0
     knot = min(int(place), SPREAD_KNOTS - 2)
     low, high = line[VARIANCES + knot], line[VARIANCES + knot + 1]
     return float(low + (place - knot) * (high - low))

@@ -96,7 +96,7 @@ class Locator:
             # A dead sensor leaves the same holes in every window, so the last pattern is kept.
             pattern = np.isnan(self.window)
             known = self._holed.get(region)
-            if known is None or not np.array_equal(pattern, known.holes):
+            if known is None or pattern.tobytes() != known.holes.tobytes():
                 known = self._holed[region] = Marginal(region.gaussian, self._tags, pattern)
             self.marginal = known
             self.filled = known.fill(self.window)
@@ -195,22 +195,26 @@ def _measure(
     last = len(window) - 1
     for i in range(len(window)):
         centered[i] = window[i] - center[i]
-    for pair in range(last // 2 + 1):
-        i, j = 2 * pair, min(2 * pair + 1, last)
-        upper, lower = precision[i], precision[j]
-        x_upper, x_lower = (
-            simd.repeat(centered[i], centered),
-            simd.repeat(centered[i + 1], centered),
-        )
-        diagonal = i // simd.WIDTH * simd.WIDTH
-        a = b = simd.repeat(0.0, centered)
-        for chunk in range(i // simd.WIDTH):
+    for block in range(last // 4 + 1):  # Four rows at a time. Any past the last meet zeros in x.
+        i = 4 * block
+        row_a, row_b = precision[i], precision[min(i + 1, last)]
+        row_c, row_d = precision[min(i + 2, last)], precision[min(i + 3, last)]
+        a = b = c = d = simd.repeat(0.0, centered)
+        diagonal = i // simd.WIDTH
+        for chunk in range(diagonal + 1):
             at = chunk * simd.WIDTH
-            p, q, x = simd.load(upper, at), simd.load(lower, at), simd.load(centered, at)
+            x = simd.load(centered, at)
+            p, q = simd.load(row_a, at), simd.load(row_b, at)
+            r, s = simd.load(row_c, at), simd.load(row_d, at)
             a, b = simd.multiply_add(p, x, a), simd.multiply_add(q, x, b)
-            mirrored = simd.multiply_add(p, x_upper, simd.load(gradient, at))
-            simd.store(gradient, at, simd.multiply_add(q, x_lower, mirrored))
-        x = simd.load(centered, diagonal)
-        gradient[i] = simd.add_up(simd.multiply_add(simd.load(upper, diagonal), x, a))
-        gradient[j] = simd.add_up(simd.multiply_add(simd.load(lower, diagonal), x, b))
+            c, d = simd.multiply_add(r, x, c), simd.multiply_add(s, x, d)
+            if chunk < diagonal:
+                g = simd.load(gradient, at)
+                g = simd.multiply_add(p, simd.repeat(centered[i], centered), g)
+                g = simd.multiply_add(q, simd.repeat(centered[i + 1], centered), g)
+                g = simd.multiply_add(r, simd.repeat(centered[i + 2], centered), g)
+                g = simd.multiply_add(s, simd.repeat(centered[i + 3], centered), g)
+                simd.store(gradient, at, g)
+        gradient[i], gradient[i + 1] = simd.add_up(a), simd.add_up(b)
+        gradient[i + 2], gradient[i + 3] = simd.add_up(c), simd.add_up(d)
     return max(simd.dot(gradient, centered), 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
-from nearwise.monitor.baseline.inputs import MOST_DOUBT, Relation
+from nearwise.monitor.baseline.inputs import MOST_DOUBT, explain
 from nearwise.monitor.baseline.model import NormalModel
 from nearwise.monitor.terms import Floats, Tag
 
@@ -20,6 +20,8 @@ LEEWAY_KEPT = 0.6
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
 # With inputs, these hold the mean and the scale of a residual, in spreads. Else they hold zeros.
 RESIDUAL_MEAN, RESIDUAL_SCALE = range(9, 11)
+# The lines of the room for `explain`. The last is NaN for a tag that needs a missing input, else 0.
+SPREADS, TERMS, UNKNOWN = range(3)
 
 
 class Standardizer:
@@ -35,7 +37,7 @@ class Standardizer:
     """
 
     def __init__(self, model: NormalModel) -> None:
-        self._model = model
+        self._relation = model.relation
         self._moving = len(model.tags)
         self._tags = len(model.watched)
         self.leeway = 1.0
@@ -54,29 +56,29 @@ class Standardizer:
             table[RESIDUAL_MEAN:] = model.mean, model.scale
         self.explained = np.full(self._moving, np.nan)
         terms = 0 if model.relation is None else model.relation.levels.shape[1]
-        self._work = simd.zeros(2, max(self._moving, terms), float)
+        self._work = simd.zeros(UNKNOWN + 1, max(self._moving, terms), float)
 
     def push(self, row: Floats, latest: Floats, window: Floats) -> bool:
         """Tell if the window then has holes. `latest` has each tag's last reading."""
-        relation = self._model.relation
-        if relation is not None:
-            self._follow_inputs(relation, row)
-        return _push(row, self.table, self.explained, self._work, latest, window)
-
-    def _follow_inputs(self, relation: Relation, row: Floats) -> None:
-        moves, doubt = relation.explain(row, self.explained, self._work)
+        relation = self._relation
+        if relation is None:
+            return _push(row, self.table, self._moving, latest, window)
+        rest = *relation.arrays, self.explained, self._work, self.table, latest, window
+        holes, moves, doubt = _explain_and_push(row, *rest)
         self.outside = relation.outside(row) if doubt else ()
         self.absent = ()
         if math.isnan(doubt):
             inputs = row[self._tags :]
-            holes = np.isnan(inputs)
-            self.absent = tuple(compress(relation.inputs, holes))
-            filled = relation.filled(inputs[None])[0]
-            moves, doubt = relation.explain(filled, self.explained, self._work)
-            self.explained[relation.needs[holes].any(axis=0)] = np.nan
+            absent = np.isnan(inputs)
+            self.absent = tuple(compress(relation.inputs, absent))
+            filled = np.concatenate([row[: self._tags], relation.filled(inputs[None])[0]])
+            self._work[UNKNOWN, : self._moving][relation.needs[absent].any(axis=0)] = np.nan
+            holes, moves, doubt = _explain_and_push(filled, *rest)
+            self._work[UNKNOWN] = 0
         leeway = (1 + moves) * (1 + doubt if 1 + doubt < MOST_DOUBT else MOST_DOUBT)
         kept = 1 + LEEWAY_KEPT * (self.leeway - 1)
         self.leeway = leeway if leeway > kept else kept
+        return holes
 
 
 def standardized(model: NormalModel, stretch: Floats) -> Floats:
@@ -90,22 +92,44 @@ def standardized(model: NormalModel, stretch: Floats) -> Floats:
 
 
 @kernel
-def _push(
-    row: Floats, table: Floats, levels: Floats, work: Floats, latest: Floats, window: Floats
-) -> bool:
+def _explain_and_push(
+    row: Floats,
+    scaling: Floats,
+    knots: Floats,
+    weights: Floats,
+    spreads: Floats,
+    slopes: Floats,
+    levels: Floats,
+    work: Floats,
+    table: Floats,
+    latest: Floats,
+    window: Floats,
+) -> tuple[bool, float, float]:
+    """Standardise by what the inputs `explain`, and `_push` the row, unless one is missing."""
+    moves, doubt = explain(row, scaling, knots, weights, spreads, slopes, levels, work)
+    if math.isnan(doubt):
+        return False, moves, doubt
+    for tag in range(len(levels)):
+        levels[tag] += work[UNKNOWN, tag]
+        table[MEAN, tag] = levels[tag] + work[SPREADS, tag] * table[RESIDUAL_MEAN, tag]
+        table[SCALE, tag] = work[SPREADS, tag] * table[RESIDUAL_SCALE, tag]
+    return _push(row, table, len(levels), latest, window), moves, doubt
+
+
+@kernel
+def _push(row: Floats, table: Floats, moving: int, latest: Floats, window: Floats) -> bool:
     """Put the standardised row at the front of the window; tell if the window has holes.
 
-    The tags beyond the `levels` were constant. They have no scale of their own, so their moves
+    The tags beyond the `moving` ones were constant. They have no scale of their own, so their moves
     count logarithmically, and one that is absent or only rounded has not moved.
     """
-    tags, moving = len(latest), len(levels)
-    for tag in range(moving if table[RESIDUAL_SCALE, 0] else 0):
-        table[MEAN, tag] = levels[tag] + work[0, tag] * table[RESIDUAL_MEAN, tag]
-        table[SCALE, tag] = work[0, tag] * table[RESIDUAL_SCALE, tag]
+    tags = len(latest)
     holes = False
-    for column in range(len(window) - 1, tags - 1, -1):
-        window[column] = earlier = window[column - tags]
-        holes |= math.isnan(earlier)
+    for lag in range(len(window) // tags - 1, 0, -1):
+        newer, older = window[(lag - 1) * tags :], window[lag * tags :]
+        for tag in range(tags):
+            older[tag] = newer[tag]
+            holes |= math.isnan(newer[tag])
     for tag in range(tags):
         value, mean = row[tag], table[MEAN, tag]
         if tag >= moving and (math.isnan(value) or _is_rounded(mean, value)):

@@ -118,7 +118,10 @@ class FaultLibrary:
         if not (labels := self.labels):
             return UNKNOWN, ()
         resembles, ranked = _name(detector.bias, detector.energy, *self._arrays)
-        candidates = tuple([tuple.__new__(Candidate, (labels[i], by)) for i, by in ranked if by])
+        candidates: tuple[Candidate, ...] = ()
+        for place, share in ranked:
+            if share:
+                candidates += (tuple.__new__(Candidate, (labels[place], share)),)
         return candidates[0].label if resembles else UNKNOWN, candidates
 
     def distances(self, asked: Signature, others: Mapping[int, Signature]) -> dict[int, float]:

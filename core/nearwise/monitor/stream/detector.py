@@ -108,6 +108,7 @@ class Detector:
         self.locator = Locator(model, self._window)
         self._blame = blame.Blame(model)
         self._no_offsets = np.zeros(tags)
+        self._surprises = np.zeros(tags)
         self.contributions = np.zeros((3, tags))
         self.largest = np.zeros((REPORTED_TAGS, 4))
         self.distance = self.severity = 0.0
@@ -185,9 +186,10 @@ class Detector:
         holes = self.standardizer.push(row, self._latest, self._window)
         self.missing = self.standardizer.absent
         if holes:
-            unjudged = np.isnan(self._latest + self._table[MEAN])
-            self.missing += tuple(compress(self.model.tags, unjudged))
-            if 2 * unjudged.sum() > self._moving:
+            is_unjudged = np.isnan(self._latest + self._table[MEAN])
+            unjudged = tuple(compress(self.model.tags, is_unjudged.tolist()))
+            self.missing += unjudged
+            if 2 * len(unjudged) > self._moving:
                 return None
 
         locator, offsets = self.locator, self.offsets
@@ -216,6 +218,7 @@ class Detector:
             self.state,
             self._filters,
             self._tracking,
+            self._surprises,
         )
         return score
 
@@ -266,12 +269,12 @@ class Detector:
         Then something has saturated or tripped, and the still values are evidence of the fault.
         """
         model = self.model
-        values = row[: len(model.watched)]
-        frozen = (self._filters[REPEATS] >= self._table[PATIENCE]) & ~np.isnan(values)
-        self.frozen = tuple(compress(model.watched, frozen))
-        if ((model.lowest <= values) & (values <= model.highest))[frozen].all():
+        stuck = (self._filters[REPEATS] >= self._table[PATIENCE]).nonzero()[0].tolist()
+        frozen = [tag for tag in stuck if not math.isnan(row[tag])]
+        self.frozen = tuple([model.watched[tag] for tag in frozen])
+        if all(model.lowest[tag] <= row[tag] <= model.highest[tag] for tag in frozen):
             row = row.copy()
-            row[: len(values)][frozen] = np.nan
+            row.put(frozen, np.nan)
         return row
 
 
@@ -287,6 +290,7 @@ def _smooth(
     state: Floats,
     filters: Floats,
     tracking: Floats,
+    surprises: Floats,
 ) -> tuple[float, float]:
     """Return the score `s = kept s + (1 - kept) d`, with the distance d capped, and the severity.
 
@@ -299,17 +303,19 @@ def _smooth(
     state[SCORE], state[UNCAPPED], state[CALM] = score, uncapped, calm
 
     for tag in range(len(weights)):
-        if calm == CALM_ROWS:
-            filters[BIAS, tag], filters[ENERGY, tag] = 0.0, 1.0
-        else:
-            surprise = simd.dot(weights[tag], centered)
-            own = OWN_SHARE * centered[tag]
-            if own * own * inverse_variances[tag] > surprise * surprise:
-                surprise = own * math.sqrt(inverse_variances[tag])
-            surprise = clip(surprise, -LOUDEST, LOUDEST) if present[tag] else 0.0
-            filters[BIAS, tag] += ENERGY_RATE * (surprise - filters[BIAS, tag])
-            filters[ENERGY, tag] += ENERGY_RATE * (surprise * surprise - filters[ENERGY, tag])
-        if calm and distance <= limit and not math.isnan(filters[LATEST, tag]):
+        surprises[tag] = simd.dot(weights[tag], centered)
+    bias, energy = filters[BIAS], filters[ENERGY]
+    for tag in range(len(weights)):  # With no branch, the loop is vectorised.
+        own = OWN_SHARE * centered[tag] * math.sqrt(inverse_variances[tag])
+        given_all = surprises[tag]
+        surprise = own if abs(own) > abs(given_all) else given_all
+        surprise = present[tag] * clip(surprise, -LOUDEST, LOUDEST)
+        bias[tag] += ENERGY_RATE * (surprise - bias[tag])
+        energy[tag] += ENERGY_RATE * (surprise * surprise - energy[tag])
+    for tag in range(len(weights) if calm == CALM_ROWS else 0):
+        bias[tag], energy[tag] = 0.0, 1.0
+    for tag in range(len(weights) if calm and distance <= limit else 0):
+        if not math.isnan(filters[LATEST, tag]):
             tracking[ANCHOR, tag] = filters[LATEST, tag]
     return score, uncapped / limit
 
