@@ -14,8 +14,9 @@ run: .venv/installed
 kernels: .venv/installed
 	$(BIN)/python -c "from nearwise_service.warmup import warm_up; warm_up()"
 
+# More processes than cores, since many tests wait for a broker or a browser.
 test: .venv/installed-test kernels
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --timeout 300
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --timeout 300
 
 lint: .venv/installed-test
 	$(BIN)/ruff check

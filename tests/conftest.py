@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from tests.servers import POSTGRES_PROGRAMS, postgres
 
-# Two test processes and their servers share the cores already.
+# The test processes and their servers share the cores already.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -19,6 +20,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection goes through all that the tests have imported.
 
 
 @pytest.fixture(scope="session")

@@ -35,11 +35,14 @@ def free_port():
 def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
     """Poll until `condition()` gives something true, and return that."""
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        if time.monotonic() > deadline:
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
+        if asked > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.05)
-    return result
+        cost = time.monotonic() - asked
+        time.sleep(min(max(0.05, 3 * cost), 1))  # A costly question would slow the awaited work.
 
 
 def _client(port, key):

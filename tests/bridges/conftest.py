@@ -1,10 +1,8 @@
 import os
-import subprocess
 import sys
 import threading
 import uuid
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +11,8 @@ from nearwise_service.bridges import daemon
 from nearwise_service.cli import main
 from tests.bridges.certificates import Identity
 from tests.bridges.mosquitto import PROGRAM, Mosquitto, Plant
-from tests.servers import serving, wait_until
+from tests.ops.workers import fork_command, working
+from tests.servers import wait_until
 
 KEY = "api-s3cret-0123456789abcdef"
 SECONDS = 120
@@ -26,23 +25,16 @@ class Bridge:
         self.monitor, self.client_id = monitor, f"nearwise-{monitor}"
         self.flags = list(flags)
         self._folder, self._service = folder, service
-        self._command = [Path(sys.executable).with_name("nearwise"), "bridge", kind, monitor]
+        self._command = ["bridge", kind, monitor]
         self._log = folder / f"{uuid.uuid4().hex}.log"
         inherited = {key: text for key, text in os.environ.items() if "NEARWISE_" not in key}
-        inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each start compiles its imports.
         own = {"NEARWISE_URL": service.url, "NEARWISE_API_KEY": KEY}
         self._variables = inherited | own | variables
 
     def start(self):
-        with self._log.open("ab") as log:
-            self._start = log.tell()
-            self.process = subprocess.Popen(
-                [*self._command, *map(str, self.flags)],
-                cwd=self._folder,
-                env=self._variables,
-                stdout=log,
-                stderr=log,
-            )
+        self._start = self._log.stat().st_size if self._log.exists() else 0
+        words = [*self._command, *self.flags]
+        self.process = fork_command(words, self._variables, self._log, self._folder)
         return self
 
     def log(self):
@@ -98,7 +90,7 @@ class Bridge:
 
 @pytest.fixture(scope="package")
 def _service():
-    with serving(NEARWISE_API_KEY=KEY) as server:
+    with working(NEARWISE_API_KEY=KEY) as server:
         yield server
 
 

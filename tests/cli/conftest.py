@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from nearwise_service.cli import main
-from tests.servers import serving
+from tests.ops.workers import working
 
 KEY = "a-key-for-tests"
 
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 @pytest.fixture(scope="package")
 def server():
     """Takes fewer rows a request than `send` tries, so that every long file is cut down."""
-    with serving(NEARWISE_API_KEY=KEY, NEARWISE_MAX_ROWS=1500) as running:
+    with working(NEARWISE_API_KEY=KEY, NEARWISE_MAX_ROWS=1500) as running:
         yield running
 
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.visitor import PATIENCE_MS, Visitor
-from tests.servers import serving
+from tests.ops.workers import working
 
 FLAGS = [
     "--disable-gpu",
@@ -37,7 +37,7 @@ def context(browser):
 
 @pytest.fixture(scope="package")
 def open_server():
-    with serving(NEARWISE_MAX_BODY_BYTES="1MB") as server:
+    with working(NEARWISE_MAX_BODY_BYTES="1MB") as server:
         yield server
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.samples import observations, save
 from tests.dashboard.visitor import Visitor
-from tests.servers import serving
+from tests.ops.workers import working
 
 API_KEY, READ_KEY = "writes-and-reads", "only-reads"
 PLANT = "monitors/simulated-plant"
@@ -19,7 +19,7 @@ CHANGES = re.compile(
 
 @pytest.fixture(scope="module")
 def server():
-    with serving(None, "--demo", NEARWISE_API_KEY=API_KEY, NEARWISE_READ_KEY=READ_KEY) as server:
+    with working(None, "--demo", NEARWISE_API_KEY=API_KEY, NEARWISE_READ_KEY=READ_KEY) as server:
         yield server
 
 

@@ -10,7 +10,8 @@ from nearwise_service.monitors import rescoring, revisions
 from nearwise_service.store import PendingHistory
 from tests.monitor.client import MonitorClient, at, iso, span
 from tests.monitor.rig import biased, normal
-from tests.servers import serving, wait_until
+from tests.ops.workers import working
+from tests.servers import wait_until
 
 # A baseline's 300 rows, then three faults of 60 rows that start at rows 400, 560 and 720.
 HISTORY = normal(900, seed=3)
@@ -306,7 +307,7 @@ def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, s
 
 def test_a_rescore_survives_a_kill(tmp_path):
     rows = np.vstack([HISTORY, *[HISTORY[300:]] * 20])
-    with serving(tmp_path / "nearwise.db") as server:
+    with working(tmp_path / "nearwise.db") as server:
         monitor = uploaded(MonitorClient(server.http), rows)
         ids = [alarm["id"] for alarm in monitor.alarms()]
         monitor.label(400, 459, "leak")

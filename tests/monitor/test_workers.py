@@ -10,7 +10,8 @@ import pytest
 from nearwise_service.monitors import events as stored_events
 from tests.monitor.client import MonitorClient, at, iso
 from tests.monitor.rig import biased, eventful, normal
-from tests.servers import in_process, serving
+from tests.ops.workers import working
+from tests.servers import in_process
 
 ROWS = eventful()[0]
 
@@ -171,7 +172,7 @@ def test_workers_that_race_count_each_reading_once(watching, other):
 
 @pytest.mark.parametrize("on_sqlite", [True, False])
 def test_a_crash_in_the_middle_of_an_alarm_changes_no_later_answer(store, story, on_sqlite):
-    with serving(None if on_sqlite else store, NEARWISE_SNAPSHOT_EVERY=4) as server:
+    with working(None if on_sqlite else store, NEARWISE_SNAPSHOT_EVERY=4) as server:
         client = MonitorClient(server.http)
 
         def clients():

@@ -2,6 +2,8 @@
 
 import gc
 
+import nearwise_service.bridges.mqtt.bridge
+import nearwise_service.bridges.opcua.bridge
 import nearwise_service.cli
 import nearwise_service.server
 import nearwise_service.store.postgres  # noqa: F401

@@ -1,4 +1,4 @@
-"""`nearwise serve` processes that start in a tenth of a second, forked from one warm parent."""
+"""`nearwise` processes that start in a tenth of a second, forked from one warm parent."""
 
 import multiprocessing
 import os
@@ -21,24 +21,30 @@ class Fork(_forks.Process):
         return self.exitcode
 
 
-def _serve(flags, variables, log):
+def _run(words, variables, log, folder):
     from nearwise_service.cli import main
 
+    os.chdir(folder)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.environ.clear()
     os.environ.update(variables)
-    sys.argv = ["nearwise", "serve", *flags]
+    sys.argv = ["nearwise", *map(str, words)]
     main()
+
+
+def fork_command(words, variables, log, folder="."):
+    """Start `nearwise` with these words after it, and append what it prints to the log."""
+    log.touch()
+    process = Fork(target=_run, args=(words, variables, log, folder), daemon=True)
+    process.start()
+    return process
 
 
 class Worker(Server):
     def start(self, wait=True):
-        self._log.touch()
-        arguments = self._flags, self._variables, self._log
-        self.process = Fork(target=_serve, args=arguments, daemon=True)
-        self.process.start()
+        self.process = fork_command(["serve", *self._flags], self._variables, self._log)
         if wait:
             self.wait_until_ready()
 

@@ -42,7 +42,7 @@ def write_until_killed(server, writer, acknowledged):
 
 def test_a_kill_under_concurrent_writes_loses_nothing_acknowledged(location):
     acknowledged = []
-    with serving(location, NEARWISE_SNAPSHOT_EVERY=5) as server, ThreadPoolExecutor(6) as pool:
+    with working(location, NEARWISE_SNAPSHOT_EVERY=5) as server, ThreadPoolExecutor(6) as pool:
         server.call("PUT", "models/m", {"memory": 100_000})
         writers = [pool.submit(write_until_killed, server, n, acknowledged) for n in range(6)]
         try:
