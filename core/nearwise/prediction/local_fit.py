@@ -36,7 +36,7 @@ class LocalFit:
             codes = memory.codes()
             scores = blend.probabilities(fit.scores[:, 0, codes])
             trend = fit.scores[:, 0, codes] - fit.scores[:, -1, codes]
-        weights = fit.weights if explain else np.empty(fit.neighbors.shape)
+        weights = fit.weights if explain else np.zeros(fit.neighbors.shape)
         return Estimates(fit.winners, scores, fit.neighbors, weights, trend)
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
