@@ -53,6 +53,8 @@ def signs_of(code: Array) -> bytes:
 
 def are_tokens(mean: Array, gain: Array, indicators: Array) -> bool:
     """Tell from a metric's scales whether most features are words, or the like."""
+    if mean.all() and gain.all():
+        return False
     absent_is_zero = (mean == 0.0) & (gain == 1.0)
     always_there = (gain == 0.0) & (mean > 0.0) & (mean <= MOST_REPEATS)
     always_there &= (mean <= 1.0) | (mean % 1.0 == 0.0)

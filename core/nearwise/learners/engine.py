@@ -238,8 +238,7 @@ class Engine:
         taken = memory.encode(labels)
         targets = np.array([label or 0.0 for label in labels]) if memory.numbers else NO_TARGETS
         self._train(rows, taken, targets)
-        for slot, id, text in zip(taken.tolist(), ids, meta, strict=True):
-            memory.record(slot, id, text)
+        memory.record_many(taken.tolist(), ids, meta)
         for row, slot in enumerate(taken.tolist() if late or memory.late else ()):
             levels = ((name, late[name][row]) for name in self.columns.levels if name in late)
             memory.record_late(slot, tuple((n, text) for n, text in levels if text is not None))

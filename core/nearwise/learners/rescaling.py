@@ -49,7 +49,7 @@ def remeasure(statistics: Array, memory: Memory) -> Array:
     changed = np.zeros(len(statistics), bool)
     for slots, ratio in trials:
         spread = np.linspace(0, len(slots) - 1, min(SAMPLE, len(slots))).astype(int)
-        columns = np.ascontiguousarray(memory.slots.raw[slots[spread]].T)
+        columns = np.ascontiguousarray(memory.slots.raw.take(slots[spread], 0).T)
         columns.sort()
         _remeasure(statistics, columns, ratio, len(slots), changed)
     return changed

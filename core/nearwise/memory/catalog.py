@@ -285,6 +285,20 @@ class Memory:
         if meta:
             self._meta_bytes += len(meta)
 
+    def record_many(
+        self, taken: list[int], ids: Sequence[Hashable], meta: Sequence[str | None]
+    ) -> None:
+        """Do `record` for each row in turn."""
+        stored = len(self.ids)
+        if self._index or taken != list(range(stored, stored + len(taken))):
+            for slot, id, text in zip(taken, ids, meta, strict=True):
+                self.record(slot, id, text)
+            return
+        self.ids += ids
+        self.meta += meta
+        self.slot_of.update(zip(ids, taken, strict=True))
+        self._meta_bytes += sum(map(len, filter(None, meta)))
+
     def record_late(self, slot: int, levels: Late) -> None:
         """Note the text of a row's late levels, which their codes do not give back."""
         for level in self.late.pop(slot, ()):
@@ -360,7 +374,9 @@ class Memory:
         found = np.empty(sample_size(width), np.int64)
         found = found[: slots.sample_evenly(arrays, np.zeros(len(arrays.groups)), found)]
         outcomes = arrays.target if self.numbers else arrays.label
-        return LabelledRows(arrays.raw[found, :width], outcomes[found], self.numbers)
+        return LabelledRows(
+            arrays.raw[:, :width].take(found, 0), outcomes.take(found), self.numbers
+        )
 
     def contents(self) -> tuple[Contents, list[Hashable]]:
         """Return the stored rows, and the labels in use, which their codes now count through."""

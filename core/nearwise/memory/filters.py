@@ -89,6 +89,10 @@ class MetaIndex:
                 )
         return messages
 
+    def __len__(self) -> int:
+        """Return how many fields are indexed."""
+        return len(self._fields)
+
     def record(self, slot: int, text: str | None) -> None:
         """Note a slot's new meta."""
         if self._fields:

@@ -23,12 +23,13 @@ from nearwise.prediction.method import SPREAD, VALUE
 from nearwise.prediction.novelty import Novelty
 from nearwise.prediction.sampling import stratified
 from nearwise.prediction.scope import Scope
-from nearwise.prediction.trend import FLAT, Trend
+from nearwise.prediction.trend import FEW_LABELS, FLAT, Trend
 from nearwise.snapshot import Arrays
 
 FEWEST_ROWS = 16  # Labelled, before anything is tuned.
 FEWEST_TESTED, MOST_TESTED = 16, 32  # Rows in one test of the blend.
 WAIT, LONGEST_WAIT = 0.2, 2048  # Lessons between those, as a share of the labels and at the most.
+MOST_DEARER = 3.0  # Past FEW_LABELS distinct labels a test costs more, and may wait so much longer.
 STEADY_WAIT, DRIFTING_WAIT = 512, 128  # The most between tests of the horizons,
 SCANNED_ROWS = 24_576  # for up to this many stored rows. A test scans all, so more wait longer.
 # The trend is fitted again when the rows have grown by a share between these two: the second if it
@@ -162,7 +163,9 @@ class Tuning:
         slower = max(1.0, len(memory) / SCANNED_ROWS)
         watch = (DRIFTING_WAIT if self.drift.is_suspected else STEADY_WAIT) * slower
         longest = watch if self.drift.horizon else LONGEST_WAIT * slower
-        blend_wait = max(FEWEST_TESTED, min(longest, WAIT * labels))
+        kinds = np.count_nonzero(memory.slots.groups[UNLABELLED + 1 :, COUNT])
+        dearer = min(max(1.0, kinds / FEW_LABELS), MOST_DEARER)
+        blend_wait = max(FEWEST_TESTED, min(longest, dearer * WAIT * labels))
         return blend_wait, max(drift.RECENT, min(watch, 2 * WAIT * labels))
 
     def _is_trend_stale(self) -> bool:
