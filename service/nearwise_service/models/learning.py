@@ -1,6 +1,7 @@
 """Learning rows: a few together with others that wait, and many on a copy of the model."""
 
 import secrets
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ NOTHING = Written(0, 0, 0, 0)
 FEW_ROWS = 16  # Up to here, a batch is learned in one call with others that are waiting.
 MANY_ROWS = 100  # From here, it is learned on a copy, so that queries need not wait,
 COPIED_A_ROW = 25  # unless it has more stored rows for each new: a copy would add over a third.
+COPIED_WHILE_ASKED, ASKED_SECONDS = 100, 1.0  # While queries come, a copy may double the time.
 
 
 async def learn(
@@ -38,12 +40,17 @@ async def learn(
     long = False
     if count >= MANY_ROWS:
         with suppress(NotFound):
-            stored = await runtime.read(Model, name, lambda model: model.learner.stored, quick=True)
-            long = stored <= COPIED_A_ROW * count
+            long = await runtime.read(Model, name, partial(is_worth_a_copy, rows=count), quick=True)
     change = partial(_learn, upload=upload, limits=runtime.limits)
     return await runtime.write(
         Model, name, change, create=upload.settings, request_key=key, long=long
     )
+
+
+def is_worth_a_copy(model: Model, rows: int) -> bool:
+    """Whether a batch should be learned on a copy, so that queries need not wait for it."""
+    is_asked = time.monotonic() - model.asked < ASKED_SECONDS
+    return model.learner.stored <= rows * (COPIED_WHILE_ASKED if is_asked else COPIED_A_ROW)
 
 
 def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limits) -> Accepted:

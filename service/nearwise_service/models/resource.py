@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -50,6 +51,7 @@ class Model(Resource):
             that made it must still agree with it.
         vacant: Whether the upload that made it has been undone, so that the next write may choose
             its settings anew.
+        asked: When this worker last answered a query from it, by the monotonic clock.
     """
 
     kind = "model"
@@ -61,6 +63,7 @@ class Model(Resource):
         self.width = 0
         self.defaults: dict[str, Any] = {}
         self.vacant = False
+        self.asked = -math.inf
         self.checkpoint: Checkpoint | None = None
 
     @classmethod

@@ -18,7 +18,7 @@ from nearwise_service.store import Head
 logger = logging.getLogger("nearwise")
 
 T = TypeVar("T")
-QUICK_BYTES = 32 << 20  # Even one query on a larger resource would hold up the event loop.
+QUICK_BYTES = 160 << 20  # Even one query on a larger resource would hold up the event loop.
 READERS = 4  # Threads for the queries on one resource; the rest stay free for other resources.
 SNAPSHOT_RETRY_SECONDS = 5.0
 

@@ -1,5 +1,6 @@
 """Queries on a model. Each takes one request, or an array of them and answers with an array."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -111,6 +112,7 @@ async def _answer(
     limits = runtime.limits
 
     def query(model: Model) -> Response:
+        model.asked = time.monotonic()
         if type(asked) is list:
             return respond(ask(model, asked, limits))
         return respond(ask(model, [asked], limits)[0])
