@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Iterator
 from http.client import HTTPConnection
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tests.servers import Server, serving, wait_until
 
 PAGE = "service.md"
 MODEL = "models/plant"
-BATCH = 1_000
+BATCH, FULL = 1_000, 100_000
 CONNECTIONS = 32
 BATCH_CONNECTIONS = 4
 ROUNDS, SECONDS = 3, 3
@@ -31,7 +32,7 @@ def run(bench: Bench) -> None:
     frame = bench.frame("tep_train").drop(columns=["run", "sample"]).sample(frac=1, random_state=0)
     batches = [frame[start : start + BATCH] for start in range(0, len(frame) - BATCH + 1, BATCH)]
     with serving() as server:
-        for batch in batches:
+        for batch in islice(cycle(batches), FULL // BATCH):
             server.call("POST", f"{MODEL}/observations", content=as_json(batch))
         loads = loads_on(server, batches)
         for load in loads.values():  # The first file of a kind imports its reader.
@@ -89,7 +90,7 @@ def rates(
 ) -> Iterator[dict[str, Any]]:
     """The loads and their peers take turns, and each keeps its median round."""
     learner, rounds = OnlineLDML(), []
-    learn_in_process(learner, batches)
+    learn_in_process(learner, list(islice(cycle(batches), FULL // BATCH)))
     with wrk.empty_route(CONNECTIONS) as empty:
         for _ in bench.track(range(ROUNDS), "round"):
             lap = {"learn_many": learn_in_process(learner, batches)}
@@ -102,7 +103,7 @@ def rates(
     for work, name, peer in [
         ("One durable row a request", "row", "empty"),
         ("A distance", "distance", "empty"),
-        ("5 neighbours among 8,192 rows", "neighbors", "empty"),
+        ("5 neighbours among 100,000 rows", "neighbors", "empty"),
         ("Durable rows, 1,000 a request as JSON", "json", "learn_many"),
         ("The same as Arrow", "arrow", "learn_many"),
     ]:

@@ -15,7 +15,7 @@ from tests.servers import Server, serving
 
 EPOCH = 1_700_000_000
 READINGS, TAGS = 1_000_000, 30
-LENGTHS = (30, 120, 1000, 10_000)
+LENGTHS = (30, 120, 480)
 ROWS_A_REQUEST = 10_000
 
 
