@@ -40,8 +40,8 @@ def study(unit: Unit) -> list[float]:
 def run(bench: Bench) -> None:
     units = {
         plant: unit
-        for plant, (unit, *_) in plants(bench).items()
-        if len({episode.labels[0] for episode in unit.episodes}) > 1
+        for plant, (unit, *others) in plants(bench).items()
+        if not others and len({episode.labels[0] for episode in unit.episodes}) > 1
     }
     headings = ["First candidate right, %", "Named right, %", 'Taught, but "unknown", %']
     headings += ['Untaught, and "unknown", %']

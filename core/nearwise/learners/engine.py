@@ -21,6 +21,7 @@ from nearwise._kernels.state import KernelState, pack
 from nearwise.data.encoding import OTHER, Encoder, vacant
 from nearwise.data.features import Level, NamedMatrix
 from nearwise.data.keys import same_json
+from nearwise.importance import sample_size
 from nearwise.learners import rescaling, scaling, selection, training
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
 from nearwise.learners.scaling import COUNT, MEAN
@@ -147,9 +148,11 @@ class Engine:
         return self._bytes(width, sum(self.settings.capacity_for(width)))
 
     def _bytes(self, width: int, rows: int) -> int:
-        """Count the rows, and the copies of the factor and the basis."""
+        """Count the rows, the metric's sample of them, and the copies of the factor and basis."""
         rank = simd.padded(self.settings.rank_for(width), simd.GRID_WIDTH)
-        return rows * self.settings.row_bytes(width) + 32 * width * (rank + SPARE_DIRECTIONS)
+        sample = 8 * width * min(rows, sample_size(width))
+        copies = 32 * width * (rank + SPARE_DIRECTIONS)
+        return rows * self.settings.row_bytes(width) + sample + copies
 
     def nearest(
         self,
