@@ -1,9 +1,11 @@
 """The HTTP server around the application: starting, listening and stopping."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import socket
 import sys
@@ -23,6 +25,8 @@ logger = logging.getLogger("nearwise")
 GRACE_SECONDS = 20
 LISTENER_GRACE_SECONDS = 1
 SWITCH_SECONDS = 0.0005
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
+LARGE_BLOCK_BYTES = 1 << 20
 YOUNG_OBJECTS = 10_000
 # Longer than a proxy's usual 60, so that the proxy is the one to close an idle connection.
 KEEP_ALIVE_SECONDS = 75
@@ -91,12 +95,21 @@ def serve(settings: Settings) -> None:
     threadpool_limits(1, "blas")
     # A query gives up the GIL at each kernel, and by default waits 5 ms to have it back.
     sys.setswitchinterval(SWITCH_SECONDS)
+    _give_back_large_blocks()
     warm_up()
     # Starting leaves a million objects, which each full collection would walk. The requests in
     # progress hold a few thousand, which by default would be walked several times each.
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     server.run([listener])
+
+
+def _give_back_large_blocks() -> None:
+    """By default glibc keeps freed blocks of up to 32 MB, in each thread's own heap."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
+        mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK_BYTES)
 
 
 def _listen(host: str, port: int) -> socket.socket:
