@@ -15,6 +15,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
         alarms = tank("GET", "/alarms")["alarms"][::-1]
         sensor = tank("GET", "/sensors/viscosity")
     assert "Alarms: 4, " in printed
+    assert "Rounded more coarsely" not in printed
     assert [(alarm["fault"], alarm["label"]) for alarm in alarms] == [
         ("fouled cooler", "fouled cooler"),
         ("leak", "leak"),
