@@ -16,6 +16,7 @@ BATCH = 5_000
 STRETCH = 200_000  # Rows between two tests of accuracy.
 HELD_OUT = 4_000
 GROWTH = 1.1  # The most that the last million may take, against the second: the first fills up.
+MOST_SNAPSHOTS = 20  # The store holds up to three, and two logs of eight times their size.
 NOISE = 1.0  # In points: a constant step keeps the metric, and so its accuracy, moving a little.
 ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
 
@@ -32,6 +33,7 @@ def run(bench: Bench) -> None:
         readings = [stretch(server, n) for n in bench.track(range(MILLIONS * each), "stretch")]
         if (seen := server.call("GET", "models/long")["seen"]) != MILLIONS * 1_000_000:
             raise BenchmarkError(f"the model has seen {seen:,} rows")
+        snapshot = len(server.http.get("/v1/models/long/snapshot").raise_for_status().content) / 1e6
     millions = []
     for start in range(0, len(readings), each):
         memory, store, accuracy = zip(*readings[start : start + each], strict=True)
@@ -43,7 +45,7 @@ def run(bench: Bench) -> None:
     ]
     bench.table("operations.md", "soak_rows", rows)
     early, last = millions[1], millions[-1]
-    if last.memory > GROWTH * early.memory or last.store > GROWTH * early.store:
+    if last.memory > GROWTH * early.memory or last.store > MOST_SNAPSHOTS * snapshot:
         raise BenchmarkError("the memory or the store keeps growing")
     if last.accuracy < early.accuracy - NOISE:
         raise BenchmarkError("the accuracy has fallen")
