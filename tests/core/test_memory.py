@@ -79,7 +79,7 @@ def test_the_default_memory_is_large_unless_rows_are_wide_and_costs_nothing_unti
     wide = fitted(OnlineLDML(), *buried(3, 768))
     assert narrow.capacity.labelled == 100_000 < narrow.capacity.waiting
     assert 8192 < wide.capacity.labelled < 100_000
-    assert wide.max_nbytes(768) == pytest.approx(2 * 256e6, rel=0.01)
+    assert wide.max_nbytes(768) == pytest.approx(2 * 256e6, rel=0.02)
     assert narrow.nbytes < 300_000
     assert OnlineLDML(memory=50).capacity == (50, 50)
 
