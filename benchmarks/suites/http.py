@@ -32,7 +32,7 @@ def run(bench: Bench) -> None:
     frame = bench.frame("tep_train").drop(columns=["run", "sample"]).sample(frac=1, random_state=0)
     batches = [frame[start : start + BATCH] for start in range(0, len(frame) - BATCH + 1, BATCH)]
     with serving() as server:
-        for batch in islice(cycle(batches), FULL // BATCH):
+        for batch in filling(batches):
             server.call("POST", f"{MODEL}/observations", content=as_json(batch))
         loads = loads_on(server, batches)
         for load in loads.values():  # The first file of a kind imports its reader.
@@ -40,6 +40,11 @@ def run(bench: Bench) -> None:
             server.http.post(load.url, content=load.bodies[0], headers=headers).raise_for_status()
         bench.table(PAGE, "http-rates", rates(bench, server, loads, batches), digits=2)
         bench.table(PAGE, "http-latency", latencies(server, loads), digits=2)
+
+
+def filling(batches: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """The batches over and over, until they fill a default memory."""
+    return list(islice(cycle(batches), FULL // BATCH))
 
 
 def as_json(batch: pd.DataFrame) -> bytes:
@@ -90,7 +95,7 @@ def rates(
 ) -> Iterator[dict[str, Any]]:
     """The loads and their peers take turns, and each keeps its median round."""
     learner, rounds = OnlineLDML(), []
-    learn_in_process(learner, list(islice(cycle(batches), FULL // BATCH)))
+    learn_in_process(learner, filling(batches))
     with wrk.empty_route(CONNECTIONS) as empty:
         for _ in bench.track(range(ROUNDS), "round"):
             lap = {"learn_many": learn_in_process(learner, batches)}
