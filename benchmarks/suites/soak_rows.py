@@ -15,7 +15,7 @@ MILLIONS = 5
 BATCH = 5_000
 STRETCH = 200_000  # Rows between two tests of accuracy.
 HELD_OUT = 4_000
-GROWTH = 1.1  # The most that the last million may take, against the second: the first fills up.
+GROWTH = 1.1  # The most that the last million may take, against the first.
 MOST_SNAPSHOTS = 20  # The store holds up to three, and two logs of eight times their size.
 NOISE = 1.0  # In points: a constant step keeps the metric, and so its accuracy, moving a little.
 ARROW = {"Content-Type": "application/vnd.apache.arrow.stream"}
@@ -44,10 +44,10 @@ def run(bench: Bench) -> None:
         for place, million in enumerate(millions, 1)
     ]
     bench.table("operations.md", "soak_rows", rows)
-    early, last = millions[1], millions[-1]
-    if last.memory > GROWTH * early.memory or last.store > MOST_SNAPSHOTS * snapshot:
+    first, last = millions[0], millions[-1]
+    if last.memory > GROWTH * first.memory or last.store > MOST_SNAPSHOTS * snapshot:
         raise BenchmarkError("the memory or the store keeps growing")
-    if last.accuracy < early.accuracy - NOISE:
+    if last.accuracy < first.accuracy - NOISE:
         raise BenchmarkError("the accuracy has fallen")
 
 

@@ -15,7 +15,6 @@ import time
 import traceback
 import warnings
 from collections import Counter
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -48,8 +47,11 @@ def use_learner(learner):
     a, b, c = (dict(enumerate(row)) for row in rows(3, seed=3))
 
     def learn_an_array():
-        with suppress(InputError):  # The changed learner may want another width.
+        try:
             learner.learn_many(rows(40, seed=4), ["a", "b", "new", None] * 10)
+        except InputError as error:  # The changed learner may want another width.
+            if "known only by their places" not in str(error):
+                raise
 
     for step in (
         learn_an_array,
