@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -100,6 +101,35 @@ async def test_writes_on_their_way_to_a_vacated_name_are_refused(location, long,
         assert await add(slow, "later") == 1 + succeeded
         if vacate == "rename":
             assert await items(other, "u") == [0]
+
+
+@pytest.mark.parametrize("paused", ["before", "after"])
+async def test_a_pause_in_reading_the_clock_puts_no_write_on_the_wrong_side_of_a_rename(
+    location, paused
+):
+    async with worker(location) as runtime:
+        clock = runtime.store.database.now
+
+        def once_with_a_pause():
+            runtime.store.database.now = clock
+            time.sleep(0.3 if paused == "before" else 0)
+            now = clock()
+            time.sleep(0.3 if paused == "after" else 0)
+            return now
+
+        await add(runtime, 0)
+        earlier = time.monotonic()
+        await runtime.rename(Tally, "t", "u")
+        later = time.monotonic()
+
+        commit.began.set(earlier)
+        runtime.store.database.now = once_with_a_pause
+        with pytest.raises(Vacated):
+            await add(runtime, "earlier")
+
+        commit.began.set(later)
+        runtime.store.database.now = once_with_a_pause
+        assert await add(runtime, "later") == 1
 
 
 async def test_a_long_write_sent_to_two_workers_counts_once(location):

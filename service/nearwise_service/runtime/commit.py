@@ -242,8 +242,7 @@ class Writer:
     def _check_name(self, began: float) -> None:
         """Refuse a write that was meant for the resource which had this name before."""
         replica = self._replica
-        seconds = time.monotonic() - began
-        if began < replica.found and replica.store.vacated_within(replica.address, seconds):
+        if began < replica.found and replica.store.vacated_since(replica.address, began):
             raise Vacated(
                 f"The {replica.address} was renamed or deleted during this request, which has "
                 "changed nothing. Send it again, to the name that you mean."

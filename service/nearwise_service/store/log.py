@@ -6,6 +6,7 @@ A unique key on the log could not do that, because trimming frees old sequence n
 
 import hashlib
 import secrets
+import time
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -30,6 +31,7 @@ OLDER_SNAPSHOTS = """SELECT incarnation, min(s.seq) FROM nearwise_resources
     GROUP BY incarnation"""
 DELETED = "deleted"  # The kind of a deleted resource, until all that it stored has been removed.
 VACATED = "vacated"  # The key of a name's receipt that tells when a resource last left it.
+CLOCK_READINGS = 5
 # The most that one transaction of a long removal takes, so that no write waits long.
 ROWS_A_STEP = 1_000
 BYTES_A_STEP = 2 << 20
@@ -291,10 +293,20 @@ class Store:
             kept.write(connection, self.database.now())
         return True
 
-    def vacated_within(self, address: Address, seconds: float) -> bool:
-        """Whether a resource has left this name, by a rename or a deletion, so lately."""
-        age = self.receipts(address.number).age(VACATED)
-        return age is not None and 0 <= age < seconds
+    def vacated_since(self, address: Address, moment: float) -> bool:
+        """Whether a rename or a deletion has freed this name since a time by the monotonic clock.
+
+        A pause between reading the database's clock and ours makes the event seem later than it
+        was, never earlier. So one reading that puts it before the moment is proof.
+        """
+        vacated = self.receipts(address.number).arrival(VACATED)
+        if vacated is None:
+            return False
+        for _ in range(CLOCK_READINGS):
+            age = self.database.now() - vacated
+            if not 0 <= age <= time.monotonic() - moment:
+                return False
+        return True
 
     def purge(self) -> bool:
         """Remove all that deleted resources stored, and say whether there were any."""

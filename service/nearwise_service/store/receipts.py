@@ -45,10 +45,10 @@ class Receipts:
         rows = self.database.query(sql, self.owner, key)
         return Receipt._make(rows[0]) if rows else None
 
-    def age(self, key: str) -> float | None:
-        """The seconds since a receipt arrived, by the database's clock."""
+    def arrival(self, key: str) -> float | None:
+        """When a receipt arrived, in epoch seconds."""
         rows = self.database.query(f"SELECT arrived {OWNED} AND key = ?", self.owner, key)
-        return self.database.now() - rows[0][0] if rows else None
+        return rows[0][0] if rows else None
 
     def redact(self, before: float, redact: Callable[[bytes], bytes]) -> None:
         """Rewrite, once and in short transactions, each answer that arrived by a time."""
