@@ -27,9 +27,12 @@ POSTGRES_PROGRAMS = _find_postgres()
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port on which a connection has just closed, so for a minute no other test is given it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return address[1]
 
 
 def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
