@@ -23,7 +23,8 @@ def warm_up() -> None:
         _use_a_learner(rows[:80], rank)
     OnlineLDML(target="number").learn_many(rows, rows[:, 0])  # Enough rows to test for drift.
     OnlineLDML().learn_many(rows, rows[:, 0] > 1.5, scorecard=Scorecard())  # A rare label.
-    _use_a_monitor(rows)
+    for inputs in ([], [1]):
+        _use_a_monitor(rows, inputs)
     Archive(rows).search(0, 99)
 
 
@@ -44,8 +45,8 @@ def _use_a_learner(rows: NDArray[Any], rank: int) -> None:
     _reloaded(learner).neighbors_many(rows[:2])
 
 
-def _use_a_monitor(rows: NDArray[Any]) -> None:
-    monitor = ProcessMonitor()
+def _use_a_monitor(rows: NDArray[Any], inputs: list[int]) -> None:
+    monitor = ProcessMonitor(inputs=inputs)
     monitor.fit_baseline(rows)
     faulty = rows[:60] + 10
     monitor.add_episode(faulty, "shifted")

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from nearwise import ProcessMonitor
+from nearwise.monitor.stream.causes import Causes
+from nearwise.monitor.stream.detector import Detector
 from tests.core.streams import reloaded
 from tests.monitor.rig import biased, fitted, normal
 from tests.monitor.test_baseline import FAN, fit
@@ -201,3 +203,54 @@ def test_a_running_tag_that_dies_while_the_unit_is_off_is_reported_until_it_look
     started = np.c_[np.vstack([normal(20, seed=2), biased(20, 1)]), np.full(40, np.nan)]
     verdicts = monitor.observe_many(started)
     assert (verdicts[19].state, verdicts[-1].state) == ("normal", "alarm")
+
+
+@pytest.mark.parametrize("gap", [30, 400])
+@pytest.mark.parametrize("first", [3, 30])
+def test_a_smaller_fault_on_another_tag_is_announced_and_listed(first, gap):
+    monitor, rows = fitted(false_alarm_rate=1e-4), biased(gap + 300, 1, by=first)
+    rows[gap:, 4] += 1.2
+    monitor.observe_many(rows[: gap + 1])
+    verdicts = reloaded(monitor).observe_many(rows[gap + 1 :])
+    assert verdicts == monitor.observe_many(rows[gap + 1 :])
+    [(row, notice)] = notices(verdicts)
+    assert (notice, verdicts[row].tags[0].tag) == ("worse", 4)
+    assert row < 10
+    assert verdicts[row].tags[0].expected == pytest.approx(rows[gap + 1 + row, 4] - 1.2, abs=0.5)
+    assert [part.tag for part in reloaded(monitor).alarm.tags] == [1, 4]
+
+
+def test_a_new_causes_part_is_what_freeing_it_gains_once_the_told_tags_are_free():
+    monitor = fitted(lags=0)
+    detector, causes = Detector(monitor.baseline.model, monitor.parameters), Causes(6)
+    row = normal(1, seed=2)[0] + [0, 3, -4, 0, 1.5, 0]
+    detector.step(row)
+    causes.told[[1, 2]] = 1
+
+    def distance(*kept):
+        centered = (row - NORMAL.mean(axis=0))[list(kept)]
+        return centered @ np.linalg.solve(np.cov(NORMAL[:, kept].T), centered)
+
+    gain = (distance(0, 3, 4, 5) - distance(0, 3, 5)) / detector.limit
+    assert causes.untold(detector, is_settling=False) == (4, pytest.approx(gain, rel=0.01))
+
+
+def test_a_fault_that_is_noisy_but_steady_is_not_announced_again_and_again():
+    rows = biased(8000, 1, by=2)
+    rows[:, 1] += np.random.default_rng(0).normal(0, 0.7, len(rows))
+    assert len(notices(fitted(false_alarm_rate=1e-4).observe_many(rows))) <= 3
+
+
+def test_a_step_back_to_where_a_repaired_drift_was_is_an_alarm(drifted):
+    drifted.observe_many(normal(40, seed=4))
+    verdicts = drifted.observe_many(biased(300, 1, by=0.7))
+    assert {verdict.state for verdict in verdicts[20:]} == {"alarm"}
+
+
+def test_an_alarm_whose_tag_is_lost_has_not_recovered():
+    monitor, rows = fitted(false_alarm_rate=1e-4), biased(300, 1)
+    rows[40:60, 1] = rows[100:200, 1] = np.nan
+    verdicts = monitor.observe_many(rows)
+    assert [row // 100 for row, _ in notices(verdicts)] == [0, 2]
+    assert verdicts[99].alarm.reason == "missing"
+    assert 129 <= verdicts[99].alarm.end < 145

@@ -7,6 +7,7 @@ import pytest
 from nearwise import ProcessMonitor, snapshot
 from nearwise.errors import InputError, SnapshotError
 from tests.core.streams import reloaded, saved
+from tests.monitor.rig import normal
 
 
 def curve(sun):
@@ -117,3 +118,24 @@ def test_odd_inputs_are_refused_or_reported():
     assert "so not used: 'wind'" in " ".join(baseline.warnings)
     verdict = monitor.observe_many(solar(30, 1).assign(tilt=35.0))[-1]
     assert (verdict.state, verdict.outside) == ("normal", ("tilt",))
+
+
+def test_a_reading_that_no_input_could_explain_alarms_while_the_input_is_missing():
+    def station(rows, seed):
+        return solar(rows, seed).join(pd.DataFrame(normal(rows, seed=seed)).add_prefix("t"))
+
+    monitor = ProcessMonitor(inputs=["sun"], false_alarm_rate=1e-4)
+    monitor.fit_baseline(station(3000, 0))
+    rows = station(100, 1).drop(columns="sun")
+    assert alarming(monitor, rows) == 0
+    assert alarming(monitor, rows.assign(dc=rows.dc + 900)) == 1
+    assert monitor.alarm.tags[0].tag == "dc"
+
+
+def test_a_stuck_input_is_reported_beside_the_alarm_that_it_causes(monitor):
+    rows = solar(60, 1).assign(sun=0.5)
+    assert monitor.observe_many(rows[:29])[-1].frozen == ()
+    monitor = reloaded(monitor)
+    assert monitor.observe_many(rows[29:])[0].frozen == ("sun",)
+    assert "unusually long: 'sun'" in monitor.warnings[0]
+    assert monitor.observe_many(solar(1, 1))[0].frozen == monitor.warnings == ()

@@ -135,7 +135,8 @@ def test_a_frozen_sensor_is_reported_and_counts_as_missing_until_it_moves():
     rows[50:150, 3] = rows[50, 3]
     verdicts = fitted().observe_many(rows)
     assert [row for row, verdict in enumerate(verdicts) if verdict.frozen] == list(range(79, 150))
-    assert {(v.state, v.frozen, v.missing) for v in verdicts[110:150]} == {("normal", (3,), (3,))}
+    assert {(v.state, v.frozen, v.missing) for v in verdicts[120:150]} == {("normal", (3,), (3,))}
+    assert verdicts[79].alarm.reason == "missing"
 
 
 def test_a_sensor_stuck_outside_its_range_keeps_its_alarm():

@@ -43,13 +43,14 @@ def _position_to_3(fields: Header, arrays: Arrays) -> State:
     added = {"offsets": np.zeros((2, tags)), "levels": np.zeros(4), "shift": np.zeros(tags)}
     new["chatter"] = [0, 0]
     added["chatter"] = np.zeros((tags, 4))
+    added["told"] = np.zeros(tags)
     if (alarm := fields["candidate"]) is not None:
         added["levels"][0] = arrays["filters"][0] / alarm["limit"]
         added["evidence.sudden"] = worst_readings(arrays["evidence"])
-        new["sudden"] = alarm | {"farthest": fields["farthest"]}
+        new["sudden"] = alarm | {"farthest": fields["farthest"], "latest": None}
         if alarm["id"] == fields["opened"]:
             new["sudden"] |= {"notices": 1, "notice": "alarm", "noticed": alarm["start"]}
-            new["escalation"] = {"level": alarm["severity"], "size": alarm["severity"]}
+            new["escalation"] = dict.fromkeys(("announced", "level", "size"), alarm["severity"])
         else:
             new["sudden"] |= {"notices": 0, "notice": None, "noticed": None}
     return new, arrays | added

@@ -218,6 +218,11 @@ class ProcessMonitor:
                 "Rounded more coarsely than in the baseline, so their smallest shifts now go "
                 f"unseen: {quoted(*rounded)}."
             )
+        if detector is not None and (frozen := detector.frozen_inputs):
+            warnings.append(
+                f"Inputs that have held one value for unusually long: {quoted(*frozen)}. If one is "
+                "stuck, the tags that it explains are blamed for its moves."
+            )
         return tuple(warnings)
 
     @property

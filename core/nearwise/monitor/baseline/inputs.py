@@ -19,6 +19,7 @@ from scipy.optimize import nnls
 from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.gaussian import Gaussian
+from nearwise.monitor.baseline.screening import longest_repeat
 from nearwise.monitor.terms import Flags, Floats, Integers, Tag
 
 KNOTS = 4
@@ -61,6 +62,7 @@ class Relation:
             knot, as a share of its mean variance.
         slopes: For each tag, its straight line on the inputs, which goes on beyond their range.
         needs: For each input, the tags that cannot be judged without it.
+        longest_repeats: For how many rows each input has held one value.
     """
 
     inputs: tuple[Tag, ...]
@@ -71,6 +73,7 @@ class Relation:
     spreads: Floats
     slopes: Floats
     needs: Flags
+    longest_repeats: Floats
 
     @cached_property
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
@@ -133,8 +136,9 @@ def fit_relation(
     precision = Gaussian.fit(standard).precision
     scaling = [values.min(axis=0), values.max(axis=0), values.mean(axis=0), deviation, doubts]
     needs = _needs(terms, knots, precision, levels, sizes)
+    repeats = np.array([longest_repeat(column) for column in values.T], float)
     relation = Relation(
-        inputs, np.array(scaling), knots, precision, levels, spreads, slopes.copy(), needs
+        inputs, np.array(scaling), knots, precision, levels, spreads, slopes.copy(), needs, repeats
     )
     return relation, residuals / np.sqrt(variances)
 

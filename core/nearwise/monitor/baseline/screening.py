@@ -77,7 +77,7 @@ def screen(normal: Recording, settings: MonitorSettings) -> Screening:
             if kind and applies:
                 found[kind].append(name)
         if not flaw:
-            scored.append((name, difference, level, signal, _longest_repeat(raw)))
+            scored.append((name, difference, level, signal, longest_repeat(raw)))
     if not scored:
         raise InputError(
             "No tag of the baseline can be scored: each is an input, constant, ignored or missing "
@@ -205,7 +205,8 @@ def _difference(values: Floats, breaks: tuple[int, ...]) -> Floats:
     return changes
 
 
-def _longest_repeat(values: Floats) -> int:
+def longest_repeat(values: Floats) -> int:
+    """For how many rows one value was held."""
     present = values[~np.isnan(values)]
     changes = np.flatnonzero(np.diff(present, prepend=np.nan, append=np.nan) != 0)
     return int(np.diff(changes).max())

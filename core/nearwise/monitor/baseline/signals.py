@@ -9,12 +9,14 @@ from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.inputs import MOST_DOUBT, explain
 from nearwise.monitor.baseline.model import NormalModel
-from nearwise.monitor.terms import Floats, Tag
+from nearwise.monitor.terms import Flags, Floats, Tag
 
 # Standardised values stop here: far beyond any limit, and far from overflow once squared.
 FARTHEST = 1e6
 # A row stays in the window, so this share of its leeway passes to the next.
 LEEWAY_KEPT = 0.6
+# A tag that is this share of its range beyond it is judged even without an input that it needs.
+FAR_OUT = 0.25
 # Each argument of a kernel adds to the time of a call, so what is known of the tags goes in one
 # table, with these lines.
 MEAN, SCALE, DIFFERENCED, ANCHORED, LOWEST, HIGHEST, PATIENCE, FINEST, COARSEST = range(9)
@@ -72,13 +74,21 @@ class Standardizer:
             absent = np.isnan(inputs)
             self.absent = tuple(compress(relation.inputs, absent))
             filled = np.concatenate([row[: self._tags], relation.filled(inputs[None])[0]])
-            self._work[UNKNOWN, : self._moving][relation.needs[absent].any(axis=0)] = np.nan
+            unknown = relation.needs[absent].any(axis=0) & ~self._is_far_out(row)
+            self._work[UNKNOWN, : self._moving][unknown] = np.nan
             holes, moves, doubt = _explain_and_push(filled, *rest)
             self._work[UNKNOWN] = 0
         leeway = (1 + moves) * (1 + doubt if 1 + doubt < MOST_DOUBT else MOST_DOUBT)
         kept = 1 + LEEWAY_KEPT * (self.leeway - 1)
         self.leeway = leeway if leeway > kept else kept
         return holes
+
+    def _is_far_out(self, row: Floats) -> Flags:
+        """The tags whose readings no value of an input that the baseline had could explain."""
+        lowest, highest, differenced = self.table[[LOWEST, HIGHEST, DIFFERENCED], : self._moving]
+        values = row[: self._moving]
+        beyond = np.maximum(lowest - values, values - highest)
+        return np.asarray((beyond > FAR_OUT * (highest - lowest)) & (differenced == 0))
 
 
 def standardized(model: NormalModel, stretch: Floats) -> Floats:

@@ -24,7 +24,16 @@ from nearwise.snapshot import Arrays
 
 TAG_LISTS = ("tags", "drifting", "constant")
 TAG_ARRAYS = ("mean", "scale", "longest_repeats", "lowest", "highest", "finest_steps")
-RELATION_ARRAYS = ("scaling", "knots", "precision", "levels", "spreads", "slopes", "needs")
+RELATION_ARRAYS = (
+    "scaling",
+    "knots",
+    "precision",
+    "levels",
+    "spreads",
+    "slopes",
+    "needs",
+    "longest_repeats",
+)
 
 
 def dump_fit(model: NormalModel, findings: Findings, arrays: Arrays) -> Header:
@@ -110,6 +119,7 @@ def _load_relation(inputs: tuple[Tag, ...], arrays: Arrays, tags: int) -> Relati
         spreads=read("spreads", tags, VARIANCES + SPREAD_KNOTS, most=MODEST * LARGEST),
         slopes=read("slopes", tags, count, most=MODEST * LARGEST),
         needs=read("needs", count, tags) != 0,
+        longest_repeats=read("longest_repeats", count),
     )
     lowest, highest, mean, deviation, doubt = relation.scaling
     reach = np.maximum(abs(highest - mean), abs(lowest - mean))

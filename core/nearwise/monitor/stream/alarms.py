@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.causes import NO_TAG, Causes
 from nearwise.monitor.stream.chatter import Chatter
 from nearwise.monitor.stream.detector import REPORTED_TAGS, Detector
 from nearwise.monitor.stream.drift import EVIDENCE
@@ -28,13 +29,15 @@ class Counts:
     Attributes:
         opened: How many alarms have opened.
         run: The rows counted towards opening a sudden alarm or, once it is open, towards closing.
-        drift_run: The same for a drift.
+        unheard: For how many rows that look normal its leading tag has been missing.
+        drift_run: The same as `run`, for a drift.
         drift_level: The size of the offsets when the drift was last announced.
         rows, alarmed: How many recent rows were scored, and how many were in a sudden alarm.
     """
 
     opened: int = 0
     run: int = 0
+    unheard: int = 0
     drift_run: int = 0
     drift_level: float = 0.0
     rows: int = 0
@@ -48,6 +51,7 @@ class Annunciator:
         pending: The sudden alarm that gathers evidence, from the first row that is over the limit
             by itself. The score, being smoothed, may follow only after a spike has gone.
         escalation: What follows it, once it is open.
+        spoken: The causes that its notices have spoken for.
         drift: The open drift.
         causes: Each tag's summed shares of the recent rows over the limit.
     """
@@ -58,6 +62,7 @@ class Annunciator:
         self.chatter = Chatter(len(tags))
         self.pending: Alarm | None = None
         self.escalation: Escalation | None = None
+        self.spoken = Causes(len(tags))
         self.drift: Alarm | None = None
         self.causes = np.zeros(len(tags))
 
@@ -68,6 +73,12 @@ class Annunciator:
     @property
     def alarm(self) -> Alarm | None:
         return self.drift if self.escalation is None else self.pending
+
+    @property
+    def new_cause(self) -> int | None:
+        """The place of a tag that stands out in the last row, and that no notice had spoken for."""
+        escalation = self.escalation
+        return None if escalation is None or escalation.cause == NO_TAG else escalation.cause
 
     def forget_recent(self) -> None:
         self.counts.rows = self.counts.alarmed = 0
@@ -138,7 +149,7 @@ class Annunciator:
             self.pending.end = time
             self.pending.reason = reason
         self.pending = self.escalation = None
-        self.counts.run = self.chatter.rows = 0
+        self.counts.run = self.counts.unheard = self.chatter.rows = 0
 
     def close_drift(self, time: float | None, reason: Reason) -> None:
         if self.drift is not None:
@@ -160,12 +171,16 @@ class Annunciator:
         self, time: float, detector: Detector, settings: MonitorSettings
     ) -> Notice | None:
         counts, offsets, chatter = self.counts, detector.offsets, self.chatter
-        if self.escalation is not None:
+        reason: Reason = "recovered"
+        if self.escalation is not None and self.pending is not None:
             chatter.rows += offsets.sudden > 1
-            counts.run = counts.run + 1 if offsets.sudden < 1 - settings.deadband else 0
-            if counts.run < settings.close_after:
-                worse = self.escalation.is_worse(detector.severity, offsets.fresh, settings)
+            ending = self._ending(self.pending, detector, settings)
+            if ending is None:
+                worse = self.escalation.is_worse(detector, self.spoken, settings)
+                if worse and self.new_cause is not None:
+                    self.pending.evidence.latest = self.new_cause
                 return "worse" if worse else None
+            reason = ending
             offsets.levels[EVIDENCE] = 0
         elif offsets.sudden > 1 or offsets.evidence > 0:
             self.pending = self.pending or self._new("sudden", time, detector.limit)
@@ -175,14 +190,28 @@ class Annunciator:
             chatter.rows += 1
             if not chatter.lets_open(self.pending, detector.severity, settings):
                 return None
-            self.escalation = Escalation(detector.severity, offsets.fresh)
+            self.escalation = Escalation(detector.severity, detector.severity, offsets.fresh)
+            self.spoken.told[:] = 0
             counts.run = 0
             counts.opened = self.pending.id = counts.opened + 1
             return "alarm"
         if chatter.rows and self.pending is not None:
             chatter.settle(self.pending, settings)
-        self.close_sudden(time, "recovered")
+        self.close_sudden(time, reason)
         return None
+
+    def _ending(self, alarm: Alarm, detector: Detector, settings: MonitorSettings) -> Reason | None:
+        """Why an open alarm closes at this row. One without its leading tag shows no recovery."""
+        counts = self.counts
+        if detector.offsets.sudden >= 1 - settings.deadband:
+            counts.run = counts.unheard = 0
+            return None
+        if detector.missing and self.tags[alarm.evidence.leader] in detector.missing:
+            counts.unheard += 1
+            return "missing" if counts.unheard >= settings.frozen_after else None
+        counts.unheard = 0
+        counts.run += 1
+        return "recovered" if counts.run >= settings.close_after else None
 
     def _follow_drift(
         self, time: float, score: float, detector: Detector, settings: MonitorSettings

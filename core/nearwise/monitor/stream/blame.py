@@ -51,11 +51,15 @@ class Blame:
         self._factor = simd.zeros(most, tags, float)
         self._small = np.zeros((2 + most, most))
 
-    def find(self, locator: Locator) -> None:
-        """Fill `findings` for the row that was just measured. A tag that it lacks has no share."""
+    def find(self, locator: Locator, in_full: bool = False) -> None:
+        """Fill `findings` for the row that was just measured. A tag that it lacks has no share.
+
+        Explained `in_full`, it has no remainder in which a small fault could hide beside a large.
+        """
         _blame(
             locator.distance,
             self._normal,
+            0.0 if in_full else REMAINDER,
             locator.centered,
             locator.gradient,
             locator.region.inverse_variances,
@@ -98,6 +102,7 @@ def _blame_one(excess: float, gradient: Floats, inverses: Floats, findings: Floa
 def _blame(
     distance: float,
     normal: float,
+    remainder: float,
     centered: Floats,
     gradient: Floats,
     inverse_variances: Floats,
@@ -109,7 +114,7 @@ def _blame(
     findings: Floats,
 ) -> None:
     """Blame one tag, or a set or, if none accounts for half the excess, each by its own amounts."""
-    excess = distance - max(normal, REMAINDER * distance)
+    excess = distance - max(normal, remainder * distance)
     if _blame_one(excess, gradient, block_inverses, findings):
         return
     tags = len(folded)

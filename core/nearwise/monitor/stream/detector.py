@@ -38,6 +38,7 @@ from nearwise.monitor.stream.sensors import (
     REPEAT_ALLOWANCE,
     REPEATS,
     STEPS,
+    follow_inputs,
     follow_sensors,
 )
 from nearwise.monitor.terms import Floats, Tag
@@ -94,13 +95,17 @@ class Detector:
         patience = np.maximum(settings.frozen_after, REPEAT_ALLOWANCE * model.longest_repeats)
         patience[self._moving :] = np.inf
         self._table[PATIENCE] = patience
+        repeats = np.zeros(0) if model.relation is None else model.relation.longest_repeats
+        self._input_patience = np.maximum(settings.frozen_after, REPEAT_ALLOWANCE * repeats)
+        self._input_patience[repeats >= model.rows] = np.inf
 
         self.offsets = Offsets(model, settings.smoothing)
         tags = len(model.watched)
         width = tags * (model.lags + 1)
-        self.state = np.empty(2 + 5 * tags + width + 3 * tags + 1)
-        cuts = np.cumsum([2, 5 * tags, width, 3 * tags])
-        _, filters, self._window, tracking, _ = np.split(self.state, cuts)
+        cuts = np.cumsum([2, 5 * tags, width, 3 * tags, 2 * len(repeats)])
+        self.state = np.empty(cuts[-1] + 1)
+        _, filters, self._window, tracking, holding, _ = np.split(self.state, cuts)
+        self._holding = holding.reshape(2, len(repeats))
         self._filters = filters.reshape(5, tags)
         self._tracking = tracking.reshape(3, tags)
         self._latest, _, _, self.bias, self.energy = self._filters
@@ -122,6 +127,10 @@ class Detector:
         """The tags that now come on a coarser grid than in the baseline."""
         return tuple(compress(self.model.watched, self._tracking[GRID_RUNS] >= GRID_EVIDENCE))
 
+    @property
+    def frozen_inputs(self) -> tuple[Tag, ...]:
+        return tuple(compress(self.model.inputs, self._holding[1] >= self._input_patience))
+
     def reset(self) -> None:
         """Forget everything."""
         self._tracking[GRID_RUNS] = self._tracking[STEPS] = 0
@@ -133,6 +142,7 @@ class Detector:
         """Forget the rows so far, but not their resolution or offsets. The lags start as holes."""
         self._filters[:] = np.array([np.nan, np.nan, 0, 0, 1])[:, None]
         self._window[:] = self.standardizer.explained[:] = np.nan
+        self._holding[:] = 0
         self.state[[SCORE, CALM, UNCAPPED]] = self.model.typical, CALM_ROWS, self.model.typical
         self._tracking[ANCHOR] = [band.value for band in self.model.bands]
         self.standardizer.leeway = 1.0
@@ -183,6 +193,8 @@ class Detector:
         self.frozen = ()
         if frozen:
             row = self._without_frozen(row)
+        if self._holding.size and follow_inputs(row, self._holding, self._input_patience):
+            self.frozen += self.frozen_inputs
         holes = self.standardizer.push(row, self._latest, self._window)
         self.missing = self.standardizer.absent
         if holes:
@@ -231,12 +243,13 @@ class Detector:
         self.locator = locator
         return severity
 
-    def explain(self) -> None:
+    def explain(self, new_cause: int | None = None) -> None:
         """Fill `contributions` with each tag's share, value and expected value in the last row.
 
         `largest` gets a line for each of the largest shares: its tag's place, and those three.
+        The tag at the place `new_cause` comes first there, however small its share.
         """
-        self._blame.find(self.locator)
+        self._blame.find(self.locator, new_cause is not None)
         _report(
             self._blame.findings,
             self.locator.filled,
@@ -248,6 +261,11 @@ class Detector:
             self.contributions,
             self.largest,
         )
+        if new_cause is not None and self.contributions[SHARE, new_cause]:
+            others = self.largest[self.largest[:, 0] != new_cause][: REPORTED_TAGS - 1]
+            self.largest[:] = 0
+            self.largest[0] = new_cause, *self.contributions[:, new_cause]
+            self.largest[1 : 1 + len(others)] = others
 
     def _restore(self, filters: Filters) -> None:
         self.state[:] = filters.state

@@ -17,9 +17,11 @@ from nearwise.monitor.terms import Floats
 # The offsets average over these shares of the baseline's rows, and over at least so many.
 SLOW_SHARE, FEWEST_SLOW_ROWS = 0.1, 50
 FAST_SHARE, FEWEST_FAST_ROWS = 0.01, 5
+# A row that is normal only without the slow offset shows a repair. The offset then goes this fast.
+REPAIR_RATE = 0.1
 # One row adds to the evidence of a sudden change at most as a distance of this many limits.
 EVIDENCE_CAP = 4.0
-SLOW, FAST, PULL = range(3)
+SLOW, FAST, PULL, FAST_PULL = range(4)
 SUDDEN, EVIDENCE, AVERAGE, SIZE = range(4)
 
 
@@ -29,7 +31,8 @@ class Offsets:
     Attributes:
         rows: About how many rows the slow offset averages over.
         typical: A normal row's distance.
-        lines: The slow and the fast offsets, padded, and room to work.
+        lines: The slow and the fast offsets, padded. Then each tag's pull in the last row, which is
+            half the distance's slope along its shift, and that of the fast offset alone.
         both, slow: Views of the two, and of the first.
         levels: What carries over of `sudden`, `evidence`, `average` and `size`.
         sudden: The smoothed lesser of the distances with and without the slow offset.
@@ -46,7 +49,7 @@ class Offsets:
         self._slow_rate, self._fast_rate = 1 / self.rows, 1 / fast_rows
         self._limit = model.limit
         self.typical = model.typical / model.limit
-        self.lines = simd.zeros(3, len(model.watched), float)
+        self.lines = simd.zeros(FAST_PULL + 1, len(model.watched), float)
         self.both = self.lines[:PULL, : len(model.watched)]
         self.slow = self.both[SLOW]
         self.levels = np.zeros(4)
@@ -98,8 +101,8 @@ class Offsets:
 
 
 @inline_kernel
-def _squares(slow: Floats, fast: Floats, folded: Floats) -> tuple[float, float]:
-    """`o'Qo` for both offsets, in one pass over Q."""
+def _squares(slow: Floats, fast: Floats, folded: Floats, pushed: Floats) -> tuple[float, float]:
+    """`o'Qo` for both offsets, in one pass over Q. `pushed` gets the fast one's `Qo`."""
     slows = fasts = simd.repeat(0.0, folded)
     for chunk in range(len(slow) // simd.WIDTH):
         at = chunk * simd.WIDTH
@@ -108,6 +111,7 @@ def _squares(slow: Floats, fast: Floats, folded: Floats) -> tuple[float, float]:
             part = simd.load(folded[tag], at)
             a = simd.multiply_add(simd.repeat(slow[tag], folded), part, a)
             b = simd.multiply_add(simd.repeat(fast[tag], folded), part, b)
+        simd.store(pushed, at, b)
         slows = simd.multiply_add(a, simd.load(slow, at), slows)
         fasts = simd.multiply_add(b, simd.load(fast, at), fasts)
     return simd.add_up(slows), simd.add_up(fasts)
@@ -133,16 +137,19 @@ def _follow(
     tags = len(folded)
     slow, fast, pull = lines[SLOW], lines[FAST], lines[PULL]
     fold(gradient, pull[:tags])
-    slow_square, fast_square = _squares(slow, fast, folded)
+    slow_square, fast_square = _squares(slow, fast, folded, lines[FAST_PULL])
     size = levels[SIZE] = slow_square / limit
     raw = distance / limit
-    step = max(min(least, raw - 2 * simd.dot(slow, pull) / limit + size), 0.0)
+    less_slow = raw - 2 * simd.dot(slow, pull) / limit + size
+    step = max(min(least, less_slow), 0.0)
     less_fast = raw + (fast_square - 2 * simd.dot(fast, pull)) / limit
 
     sudden = levels[SUDDEN] = kept * levels[SUDDEN] + (1 - kept) * min(step, CAP)
     evidence = levels[EVIDENCE] = max(levels[EVIDENCE] + min(step, EVIDENCE_CAP) - 1, 0.0)
     if held or sudden > 1 or evidence > 0:
         slow_rate = 0.0
+    elif least < 1 < less_slow:
+        slow_rate = REPAIR_RATE
     levels[AVERAGE] += slow_rate * (min(least, CAP) - levels[AVERAGE])
     for tag in range(tags):
         slow[tag] += present[tag] * slow_rate * (centered[tag] - slow[tag])

@@ -69,6 +69,7 @@ class Evidence:
     votes: dict[Label | None, int] = field(default_factory=dict)
     shares: dict[Label, float] = field(default_factory=dict)
     farthest: float = 0.0  # The largest distance.
+    latest: int | None = None  # The place of the tag that was last announced as a new cause.
 
     @classmethod
     def empty(cls, tags: Sequence[Tag]) -> "Evidence":
@@ -78,6 +79,7 @@ class Evidence:
         return (
             isinstance(other, Evidence)
             and (self.tags, self.votes, self.shares) == (other.tags, other.votes, other.shares)
+            and self.latest == other.latest
             and np.array_equal(self.table, other.table, equal_nan=True)
         )
 
@@ -111,15 +113,19 @@ class Evidence:
         return max(self.votes, key=self.votes.__getitem__)
 
     def contributions(self) -> tuple[Contribution, ...]:
-        total = float(self.table[:, SHARES].sum())
+        """The latest cause is among them, however small it is beside the first."""
+        sums = self.table[:, SHARES]
+        total = float(sums.sum())
+        largest = np.argsort(-sums, kind="stable")[:REPORTED_TAGS].tolist()
+        places = [tag for tag in largest if sums[tag] > LEAST_SHARE * total]
+        if self.latest is not None and self.latest not in places and sums[self.latest]:
+            places[REPORTED_TAGS - 1 :] = [self.latest]
         found = []
-        for tag in np.argsort(-self.table[:, SHARES], kind="stable")[:REPORTED_TAGS].tolist():
+        for tag in places:
             shares, _, value, expected, time, *usual = self.table[tag].tolist()
-            if shares > LEAST_SHARE * total:
-                part = Contribution(
-                    self.tags[tag], value, expected, shares / total, time, Band(*usual)
-                )
-                found.append(part)
+            found.append(
+                Contribution(self.tags[tag], value, expected, shares / total, time, Band(*usual))
+            )
         return tuple(found)
 
     def candidates(self) -> tuple[Candidate, ...]:

@@ -135,7 +135,7 @@ class Stream:
             is_named = score > limit or state != "normal"
             is_loud = detector.is_loud or notice == "drift"
             if is_named or is_loud:
-                detector.explain()
+                detector.explain(annunciator.new_cause if notice == "worse" else None)
             if is_loud:
                 annunciator.blame(time, detector, notice)
             if is_named:

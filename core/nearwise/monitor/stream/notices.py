@@ -1,9 +1,11 @@
 """When an alarm opens, and when an open one is announced again. Distances are in limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nearwise.monitor.baseline.calibration import CAP
 from nearwise.monitor.settings import MonitorSettings
+from nearwise.monitor.stream.causes import NO_TAG, Causes
+from nearwise.monitor.stream.detector import Detector
 from nearwise.monitor.stream.drift import EVIDENCE_CAP
 
 # An alarm needs this much summed excess over the limit for its second row, and again for its third.
@@ -15,6 +17,10 @@ SINKING_ROWS = 200
 ROWS_BETWEEN_NOTICES = 20
 # One event in an alarm must have been over for so many rows before another counts as new.
 ROWS_BETWEEN_EVENTS = 30
+# An unsteady fault peaks by chance, so a new event must be this many times its usual excess.
+UNSTEADY = 3.0
+# A notice speaks for the tags that stand out in so many rows after it.
+SETTLING_ROWS = 15
 
 
 def is_established(run: int, evidence: float, settings: MonitorSettings) -> bool:
@@ -29,9 +35,11 @@ class Escalation:
 
     A new event shows in the distance less the fast offsets, which have taken up the old one. It
     opens by the rule for an alarm, and must be larger than what is remembered of the last event.
+    A new cause is an event in a tag that no notice has spoken for. It may be of any size.
 
     Attributes:
-        level: The severity last announced, as far as it has sunk.
+        announced: The severity last announced.
+        level: That, as far as it has sunk towards the average since.
         size: The smoothed distance less the fast offsets.
         last_size: Its peak in the last event, as far as it has sunk.
         score: That distance over the larger of this and the limit, capped and smoothed.
@@ -40,8 +48,11 @@ class Escalation:
         calm: For how many it has been under the deadband.
         silent: The rows since the last notice.
         in_event: Whether the event last announced goes on.
+        cause: The place of such a tag that stands out in the last row, or `NO_TAG`.
+        cause_run, cause_evidence: For how many rows one has, and the sum of its excess.
     """
 
+    announced: float
     level: float
     size: float
     last_size: float = 0.0
@@ -51,23 +62,42 @@ class Escalation:
     calm: int = 0
     silent: int = 0
     in_event: bool = True
+    cause: int = field(default=NO_TAG, init=False)
+    cause_run: int = 0
+    cause_evidence: float = 0.0
 
-    def is_worse(self, severity: float, fresh: float, settings: MonitorSettings) -> bool:
-        """Take the next row's severity and its distance less the fast offsets."""
-        is_new = self._follow_events(fresh, settings)
-        if severity < self.level:
-            self.level += (severity - self.level) / SINKING_ROWS
+    def is_worse(self, detector: Detector, causes: Causes, settings: MonitorSettings) -> bool:
+        """Take the row that a detector has scored."""
+        severity = detector.severity
+        is_new = self._follow_events(detector.offsets.fresh, settings)
+        is_new |= self._follow_causes(detector, causes, settings)
+        bounded = severity if severity < self.announced else self.announced  # `min` is slow.
+        self.level += (bounded - self.level) / SINKING_ROWS
         self.silent += 1
         if self.silent < ROWS_BETWEEN_NOTICES:
             if severity > self.level:
-                self.level = severity
+                self.announced = self.level = severity
             return False
         if not is_new and (severity <= WORSE * self.level or severity <= WORSE):
             return False
-        self.level = max(self.level, severity)
+        if self.cause != NO_TAG:
+            causes.told[self.cause] = 1.0
+        self.announced = self.level = max(self.level, severity)
         self.silent = 0
         self.in_event = True
         return True
+
+    def _follow_causes(self, detector: Detector, causes: Causes, settings: MonitorSettings) -> bool:
+        self.cause = NO_TAG
+        if detector.offsets.fresh > 1:
+            self.cause, part = causes.untold(detector, self.silent < SETTLING_ROWS)
+        if self.cause == NO_TAG:
+            self.cause_run = 0
+            self.cause_evidence = 0.0
+            return False
+        self.cause_run += 1
+        self.cause_evidence += min(part, EVIDENCE_CAP) - 1
+        return is_established(self.cause_run, self.cause_evidence, settings)
 
     def _follow_events(self, fresh: float, settings: MonitorSettings) -> bool:
         kept = settings.smoothing
@@ -81,7 +111,9 @@ class Escalation:
         if self.in_event and self.size > self.last_size:
             self.last_size = self.size
         else:
-            self.last_size -= self.last_size / SINKING_ROWS
+            excess = (self.size if self.size < self.last_size else self.last_size) - 1
+            floor = UNSTEADY * excess if excess > 0 else 0.0
+            self.last_size += (floor - self.last_size) / SINKING_ROWS
         if self.calm >= ROWS_BETWEEN_EVENTS:
             self.in_event = False
             self.evidence = 0.0

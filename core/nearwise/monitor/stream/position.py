@@ -45,6 +45,7 @@ def dump_position(stream: Stream) -> State:
         arrays["explained"] = filters.explained
     arrays["shift"] = stream.shift
     arrays["causes"] = annunciator.causes.copy()
+    arrays["told"] = annunciator.spoken.told.copy()
     chatter = annunciator.chatter
     arrays["chatter"] = chatter.table.copy()
     return fields | {
@@ -90,6 +91,7 @@ def load_position(stream: Stream, fields: Mapping[str, Any], arrays: Arrays) -> 
     require(detector.is_sound(), "stream")
     annunciator.counts = counts
     annunciator.causes = stored_floats(arrays, "causes", (len(tags),), FINITE)
+    annunciator.spoken.told = stored_floats(arrays, "told", (len(tags),), FINITE)
     _load_chatter(annunciator.chatter, fields["chatter"], arrays)
     if fields["sudden"] is not None:
         annunciator.pending = _load_alarm("sudden", fields["sudden"], arrays, tags)
@@ -109,7 +111,7 @@ def _load_chatter(chatter: Chatter, saved: Sequence[float], arrays: Arrays) -> N
 
 
 def _dump_numbers(numbers: Numbers) -> Header:
-    return {field.name: getattr(numbers, field.name) for field in fields_of(numbers)}
+    return {field.name: getattr(numbers, field.name) for field in fields_of(numbers) if field.init}
 
 
 def _load_numbers(kind: type[Numbers], saved: Header) -> Numbers:
@@ -127,6 +129,7 @@ def _dump_alarm(alarm: Alarm, arrays: Arrays) -> Header:
         "votes": list(evidence.votes.items()),
         "shares": list(evidence.shares.items()),
         "farthest": evidence.farthest,
+        "latest": evidence.latest,
     }
 
 
@@ -137,6 +140,7 @@ def _load_alarm(kind: Kind, saved: Header, arrays: Arrays, tags: Sequence[Tag]) 
         {from_json(label): int(count) for label, count in saved["votes"]},
         {from_json(label): float(share) for label, share in saved["shares"]},
         float(saved["farthest"]),
+        None if saved["latest"] is None else int(saved["latest"]),
     )
     numbers = {name: float(saved[name]) for name in ALARM_NUMBERS}
     alarm = Alarm(
@@ -153,5 +157,6 @@ def _load_alarm(kind: Kind, saved: Header, arrays: Arrays, tags: Sequence[Tag]) 
     )
     totals = [*evidence.votes.values(), *evidence.shares.values(), evidence.farthest]
     require_finite([*numbers.values(), alarm.noticed or 0], [*totals, alarm.id, alarm.notices])
+    require(evidence.latest in (None, *range(len(tags))), "stream")
     require(alarm.notice in (None, *get_args(Notice)), "stream")
     return alarm

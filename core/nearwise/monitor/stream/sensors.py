@@ -58,3 +58,19 @@ def follow_sensors(
             if runs[tag]:
                 runs[tag] = GRID_EVIDENCE
     return changed, frozen
+
+
+@kernel
+def follow_inputs(row: Floats, holding: Floats, patience: Floats) -> bool:
+    """Tell whether any input, at the end of a row, is frozen.
+
+    `holding` has a line of their last values, and one of the rows for which they have held them.
+    """
+    frozen = False
+    for place in range(len(patience)):
+        value = row[len(row) - len(patience) + place]
+        if not math.isnan(value):
+            repeats = holding[1, place] + 1 if value == holding[0, place] else 1.0
+            holding[0, place], holding[1, place] = value, repeats
+            frozen |= repeats >= patience[place]
+    return frozen

@@ -10,7 +10,7 @@ from nearwise.monitor.terms import Label, Tag
 State = Literal["no_baseline", "normal", "alarm", "drift", "no_data", "off"]
 Kind = Literal["sudden", "drift"]
 Notice = Literal["alarm", "drift", "worse"]
-Reason = Literal["recovered", "gap", "off", "baseline", "restart", "accepted"]
+Reason = Literal["recovered", "gap", "missing", "off", "baseline", "restart", "accepted"]
 
 
 @exported
@@ -27,9 +27,9 @@ class Alarm:
         peak_time: The time of the row farthest from normal.
         fault: The name given to most of its rows over the limit.
         severity: The highest severity of its rows.
-        reason: Why it closed: the plant "recovered", the rows had a "gap", the process went
-            "off", the "baseline" changed, the monitor was told to "restart", or a drift was
-            "accepted". A drift outlasts gaps and stops.
+        reason: Why it closed: the plant "recovered", the rows had a "gap", its leading tag went
+            "missing", the process went "off", the "baseline" changed, the monitor was told to
+            "restart", or a drift was "accepted". A drift outlasts gaps and stops.
         kind: "sudden", or "drift" if the plant came there slowly.
         notices: How many times it has been announced.
         notice: The last of those notices.
@@ -79,10 +79,12 @@ class Verdict(NamedTuple):
         score: The smoothed distance from normal. It stops at twice the limit.
         limit: The baseline's limit.
         fault: A label or "unknown" while the score is over the limit or an alarm is open.
-        tags: The tags to blame, at most five, on those same rows.
+        tags: The tags to blame, at most five, on those same rows. A new cause comes first on the
+            row of its notice.
         missing: The baseline's tags that the score goes without.
         frozen: Tags that have held one value for unusually long. They count as missing, unless
-            one of them is outside its range in the baseline.
+            one of them is outside its range in the baseline. An input, which may be a set point,
+            is still used.
         alarm: The open sudden alarm, or else the open drift, if any.
         severity: The score over the limit, without the stop: it goes on rising as a fault worsens.
         candidates: Up to three taught faults, likeliest first, whenever `fault` is set.

@@ -72,7 +72,8 @@ class FoundAlarm(TypedDict):
     start: Moment
     end: Annotated[Moment | None, about("Null while it is open.")]
     reason: Annotated[
-        Literal["recovered", "gap", "off", "baseline", "restart", "rescore", "accepted"] | None,
+        Literal["recovered", "gap", "missing", "off", "baseline", "restart", "rescore", "accepted"]
+        | None,
         about("Why it closed."),
     ]
     notices: Annotated[int, about("1 for its opening, and 1 more each time that it got worse.")]

@@ -16,6 +16,7 @@ const SEARCH_MS = { open: 10_000, closed: 60_000 };
 const REASONS = {
   recovered: "The score came back under the limit.",
   gap: "The readings stopped for a while, so the fault may have gone on.",
+  missing: "Its leading tag went missing or stuck, so the fault may have gone on.",
   off: "The process stopped.",
   baseline: "The baseline was fitted again.",
   restart: "Readings were deleted.",

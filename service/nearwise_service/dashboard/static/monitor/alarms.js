@@ -34,6 +34,7 @@ export const remarksOn = (alarm) =>
     alarm.shelved && "shelved",
     alarm.follows && `follows ${alarm.follows} after a gap`,
     alarm.reason === "gap" && "closed by a gap",
+    alarm.reason === "missing" && "closed by a lost tag",
   ]
     .filter(Boolean)
     .join(", ");

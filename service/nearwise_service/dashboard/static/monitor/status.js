@@ -86,7 +86,7 @@ function advice({ baseline, last_time, warnings }, verdict) {
       "Next: send or drop readings from after the baseline. They are scored as they arrive.",
     missing.length > 0 &&
       `Missing from the newest reading: ${someOf(missing)}. Check their source.`,
-    frozen.length > 0 && `Stuck at one value, so not scored: ${someOf(frozen)}. Check the sensors.`,
+    frozen.length > 0 && `Stuck at one value: ${someOf(frozen)}. Check the sensors.`,
     verdict?.outside.length > 0 &&
       `Inputs beyond their range in the baseline: ${someOf(verdict.outside)}. The expected values ` +
         "are less sure there, so a small fault may be missed. Add such a stretch to the baseline.",
