@@ -77,6 +77,16 @@ def test_an_accepted_drift_is_normal_from_then_on_until_it_is_removed(drifting):
     assert drifting.rescore()["drift"]["id"] == drift["id"]
 
 
+def test_a_drift_needs_attention_again_while_its_acceptance_has_lapsed(drifting):
+    label = drifting("POST", "/drift/accept", status=201)
+    drifting.set_baseline(5, 299)
+    state = drifting.rescore()
+    assert (state["drift"]["normal"], state["unacknowledged"]) == (False, ["drift"])
+    drifting("PUT", "/baseline", {"id": 1})
+    assert drifting.rescore()["unacknowledged"] == []
+    assert drifting.alarms(kind="drift")[0]["label_id"] == label["id"]
+
+
 def test_there_is_no_drift_without_a_baseline(monitor):
     monitor.send(normal(3))
     assert "no baseline" in monitor("GET", "/drift", status=404)

@@ -78,7 +78,7 @@ class Journal:
     def keep(self, alarm: Alarm) -> Alarm:
         """Store a change to an alarm without an event, and return it with its label."""
         ledger = self._ledger
-        alarm = remarks.labelled(alarm, self._monitor.labels.values(), ledger.newest)
+        alarm = remarks.labelled(alarm, self._monitor.labels_in_force(), ledger.newest)
         alike = (each for each in self._monitor.adopted.values() if each["label"] == alarm["fault"])
         alarm["learned_on"] = sorted({each["monitor"] for each in alike})
         others = [each for each in ledger.open_alarms if each["id"] != alarm["id"]]

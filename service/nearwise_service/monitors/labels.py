@@ -74,8 +74,9 @@ def take(monitor: Monitor, transaction: Transaction, lesson: Lesson, limits: Lim
     for span in joined(map(Span.of, changed)):
         for alarm in alarms.overlapping(transaction.history, span, superseded=True):
             found.setdefault(alarm["id"], alarm)
+    in_force = monitor.labels_in_force()
     for alarm in found.values():
-        if remarks.labelled(alarm, monitor.labels.values(), ledger.newest) != alarm:
+        if remarks.labelled(alarm, in_force, ledger.newest) != alarm:
             is_news = alarm["id"] in named or alarm["end"] is None
             (journal.announce if is_news else journal.keep)(alarm)
     if ledger.state == "drift" and monitor.process.drift is None:

@@ -231,6 +231,15 @@ class Monitor(Resource):
         own = 100 * len(self.tags) + 1000 * len(self.labels)
         return self.process.nbytes + self.sensors.nbytes + own
 
+    def labels_in_force(self) -> list[Label]:
+        """All but the drifts that were accepted under a baseline of other readings."""
+        accepted = self.process.accepted
+        return [
+            label
+            for id, label in self.labels.items()
+            if label["accepted"] is None or id in accepted
+        ]
+
     def is_shelved(self, now: float) -> bool:
         return in_force(self.ledger.shelved, now) is not None
 
