@@ -1,4 +1,4 @@
-"""A label, a mark or an acknowledgement stays with its time, whatever alarms are found there."""
+"""A label, a mark or an acknowledgement stays with its time, and with the tags that it was on."""
 
 import numpy as np
 import pytest
@@ -35,6 +35,76 @@ def test_they_outlast_a_wrong_baseline(judged):
     assert said(judged, 410, 530, 850) == [(None, False), ("leak", True), (None, False)]
     assert alarm_at(judged, 530)["id"] == leak
     assert judged.readings(**span(530, 530))[0]["alarm"] == leak
+
+
+@pytest.fixture
+def misjudged(monitor):
+    """A baseline in which tag f read high, so one alarm on f holds all three faults."""
+    rows = HISTORY.copy()
+    rows[:150, 5] += 6
+    monitor.send(rows)
+    monitor.set_baseline(0, 149)
+    monitor.rescored()
+    (alarm,) = monitor.alarms()
+    assert alarms.leaders(alarm) == ["f"]
+    return monitor
+
+
+def corrected(monitor):
+    monitor.set_baseline(160, 390)
+    return monitor.rescore(start=iso(391))
+
+
+def test_those_on_a_false_alarm_pass_to_no_fault_that_it_hid(misjudged):
+    misjudged("POST", "/alarms/1/acknowledge")
+    misjudged("POST", "/labels", {"alarm": 1, "label": "bad sensor"}, 201)
+    state = corrected(misjudged)
+    assert said(misjudged, 410, 530, 850) == [(None, False)] * 3
+    assert state["unacknowledged"] == ["sudden"]
+    (warning,) = misjudged("GET", "/labels")["labels"][0]["warnings"]
+    assert ("other tags" in warning, warning in state["warnings"]) == (True, True)
+
+    misjudged("POST", f"/alarms/{alarm_at(misjudged, 530)['id']}/acknowledge")
+    misjudged.rescore()
+    assert said(misjudged, 410, 530, 850) == [(None, False), (None, True), (None, False)]
+    misjudged("PUT", "/baseline", {"id": 1})
+    assert warning not in misjudged.rescore()["warnings"]
+    assert said(misjudged, 850) == [("bad sensor", True)]
+
+
+def test_a_fault_that_takes_a_false_alarms_id_takes_nothing_else(monitor):
+    rows = np.vstack([normal(200), normal(200), biased(400, 4, seed=2), normal(100)])
+    rows[:200, 5] += 6
+    monitor.send(rows)
+    monitor.set_baseline(0, 199)
+    monitor.rescored()
+    monitor("POST", "/alarms/1/acknowledge")
+    monitor("POST", "/labels", {"alarm": 1, "label": "bad sensor"}, 201)
+    monitor.set_baseline(200, 399)
+    monitor("DELETE", "/readings", params=span(0, 199))
+    monitor.rescore()
+    assert said(monitor, 750) == [(None, False)]
+    assert alarm_at(monitor, 750)["id"] == 1
+
+
+def test_a_label_of_a_range_shows_on_the_alarms_of_any_tags(misjudged):
+    misjudged.label(150, 899, "trial run")
+    corrected(misjudged)
+    assert said(misjudged, 410, 530, 850) == [("trial run", False)] * 3
+
+
+def test_they_stay_on_an_alarm_whose_tags_change(watching):
+    watching.send(biased(10, 1, by=3))
+    watching("POST", "/alarms/1/acknowledge")
+    watching("POST", "/labels", {"alarm": 1, "label": "leak"}, 201)
+    watching.send(biased(100, 4, by=3, seed=2))
+    for state in (watching("GET"), watching.rescore()):
+        alarm = state["alarm"]
+        assert (alarms.leaders(alarm), alarm["label"], alarm["acknowledged"]) == (
+            ["e"],
+            "leak",
+            True,
+        )
 
 
 def test_a_rescore_acknowledges_nothing_and_forgets_nothing(judged):

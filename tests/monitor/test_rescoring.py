@@ -7,6 +7,7 @@ import pytest
 
 from nearwise import ProcessMonitor
 from nearwise_service.monitors import rescoring, revisions
+from nearwise_service.monitors.alarms import leaders
 from nearwise_service.store import PendingHistory
 from tests.monitor.client import MonitorClient, at, iso, span
 from tests.monitor.rig import biased, normal
@@ -274,7 +275,7 @@ def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, s
         monitor.send(biased(30, int(rng.integers(6)), float(rng.choice([0, 1, 3])), seed=turn))
         if alarms := monitor.alarms(acknowledged=False):
             alarm = monitor("POST", f"/alarms/{rng.choice(alarms)['id']}/acknowledge")
-            seen.append((alarm["kind"], alarm["start"], alarm["end"] or iso(monitor.next_row - 1)))
+            seen.append(alarm | {"end": alarm["end"] or iso(monitor.next_row - 1)})
         match rng.integers(3):
             case 0:
                 monitor.mark(*some_range())
@@ -286,8 +287,11 @@ def test_readings_and_alarms_agree_after_any_corrections(monitor, monkeypatch, s
         alarms = monitor.alarms()
         for alarm in alarms:
             assert alarm["acknowledged"] == any(
-                kind == alarm["kind"] and start <= (alarm["end"] or "9") and alarm["noticed"] <= end
-                for kind, start, end in seen
+                old["kind"] == alarm["kind"]
+                and old["start"] <= (alarm["end"] or "9")
+                and alarm["noticed"] <= old["end"]
+                and set(leaders(old)) & set(leaders(alarm))
+                for old in seen
             )
         still_open = {alarm["kind"]: alarm for alarm in alarms if not alarm["end"]}
         assert state["drift"] == still_open.get("drift")

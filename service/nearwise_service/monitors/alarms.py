@@ -36,6 +36,7 @@ SUPERSEDED = "superseded"  # By id, since these do overlap.
 STREAMS = (ALARMS, SUPERSEDED, *ENDS.values())
 ALARMS_AT_ONCE = 32
 LEADING_TAGS = 5
+LEADING_SHARE = 0.5  # A tag leads an alarm with this much of the first tag's share.
 # The kinds of alarm that a reading in each state can belong to.
 KINDS_OF: dict[State, Sequence[Kind]] = {
     "alarm": ["sudden"],
@@ -55,6 +56,17 @@ def span_of(alarm: FoundAlarm, newest: int | None = ALWAYS.end) -> Span:
 
 def leading_tag(alarm: FoundAlarm) -> str | None:
     return alarm["tags"][0]["tag"] if alarm["tags"] else None
+
+
+def leaders(alarm: FoundAlarm) -> list[str]:
+    """The leading tag, and those so near it that chance decides their order."""
+    parts = alarm["tags"]
+    return [part["tag"] for part in parts if part["share"] >= LEADING_SHARE * parts[0]["share"]]
+
+
+def is_led_by(alarm: FoundAlarm, tags: Sequence[str]) -> bool:
+    """Whether one of these leads it, or may have: deleting readings takes an alarm's tags away."""
+    return not alarm["tags"] or any(tag in tags for tag in leaders(alarm))
 
 
 def leading_tags(alarms: Iterable[FoundAlarm]) -> list[LeadingTag]:

@@ -197,6 +197,7 @@ def _set(
     require_room(monitor, limits, baseline.nbytes - (0 if old is None else old.nbytes))
     monitor.set_baseline(baseline, brief)
     monitor.ledger.state = "no_data"
+    monitor.ledger.misplaced = []
     state, arrays = baseline.to_state()
     transaction.log(Command("baseline", {"state": state, "brief": brief}, arrays))
 

@@ -50,8 +50,7 @@ def acknowledge(monitor: Monitor, transaction: Transaction, id: int) -> Alarm:
     if alarm["acknowledged"]:
         return alarm
     journal = Journal(monitor, transaction)
-    span = alarms.span_of(alarm, ledger.newest)
-    remarks.acknowledge(transaction.history, alarm["kind"], span)
+    remarks.acknowledge(transaction.history, alarm["kind"], remarks.on_alarm(alarm, ledger.newest))
     journal.announce(alarm | {"acknowledged": True})
     journal.close()
     return journal.alarms[id]

@@ -83,6 +83,8 @@ def label(monitor: Monitor, id: int) -> Label:
     warnings = [] if stored["label"] is None else list(name_warnings(monitor, stored["label"]))
     if stored["accepted"] is not None and id not in monitor.process.accepted:
         warnings.append("This drift was accepted under another baseline, and has no effect now.")
+    if id in monitor.ledger.misplaced:
+        warnings.append(_misplacement(stored))
     return stored | {"warnings": warnings}
 
 
@@ -134,12 +136,22 @@ def _warnings(monitor: Monitor) -> Iterator[str]:
             yield f"No reading of {name!r} can be scored, so it is never named."
 
 
+def _misplacement(fault: Label) -> str:
+    return (
+        f"Label {fault['id']}, {fault['label']!r}, was put on an alarm of other tags than those "
+        "that alarm in its time now, and teaches these faults by its name. Delete it, and label "
+        "the present alarms."
+    )
+
+
 def _contradictions(monitor: Monitor) -> Iterator[str]:
     ranges = [Span.of(each) for each in monitor.baselines[-1]["ranges"]]
     marks = {id: Span.of(monitor.labels[id]) for id in monitor.process.marks}
     for id, fault in monitor.labels.items():
         if fault["normal"]:
             continue
+        if id in monitor.ledger.misplaced:
+            yield _misplacement(fault)
         span = Span.of(fault)
         if any(map(span.overlaps, ranges)):
             yield (

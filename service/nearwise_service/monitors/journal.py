@@ -191,7 +191,7 @@ class Journal:
             alarm["follows"] = gap["alarm"]
             is_brief = seconds(gap["end"] - gap["start"]) <= BRIEF_GAP_SECONDS
             if is_brief and gap["acknowledged"] and gap["tag"] == leading_tag(found):
-                remarks.acknowledge(self._history, "sudden", span_of(found, self._newest))
+                remarks.acknowledge(self._history, "sudden", remarks.on_alarm(found, self._newest))
                 alarm["acknowledged"] = True
         ledger.announced += found["kind"] == "sudden" and not self.shelved
         self._notify(self.announce(alarm))

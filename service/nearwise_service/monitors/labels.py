@@ -176,6 +176,7 @@ def _label(name: str | None, span: Span, rows: int, alarm: Alarm | None) -> Labe
         "rows": rows,
         "alarm": None if alarm is None else alarm["id"],
         "kind": None if alarm is None else alarm["kind"],
+        "tags": [] if alarm is None else alarms.leaders(alarm),
         "warnings": [],
     }
 

@@ -273,9 +273,12 @@ def _replace_alarms(
         old[live["id"]] = live
 
     for found in new:
-        alarm = _successor(monitor, found, old, spare_live=bool(still_open and found["end"]))
-        alarm["acknowledged"] = remarks.is_acknowledged(history, found)
+        former = _predecessor(found, old, spare_live=bool(still_open and found["end"]))
+        alarm = remarks.inherit(history, _successor(monitor, found, former), former)
+        old.pop(alarm["id"], None)
         alarm["follows"] = _followed(monitor, history, journal, found)
+        misplaced = remarks.misplaced(alarm, monitor.labels.values(), ledger.newest)
+        ledger.misplaced = sorted({*ledger.misplaced, *misplaced})
         if alarm["end"] is None and (live is None or live["id"] != alarm["id"]):
             is_new = alarm["shelved"] or history.get(alarms.ALARMS, alarm["id"]) is None
             ledger.announced += kind == "sudden" and is_new and not journal.shelved
@@ -303,10 +306,8 @@ def _replace_alarms(
     return max((span_of(each).end for each in stored if not each["superseded"]), default=span.start)
 
 
-def _successor(
-    monitor: Monitor, found: FoundAlarm, old: dict[int, Alarm], spare_live: bool
-) -> Alarm:
-    """Give a new alarm the id of the old one that it is most like, and take that out of `old`.
+def _predecessor(found: FoundAlarm, old: dict[int, Alarm], spare_live: bool) -> Alarm | None:
+    """The old alarm that a new one is most like, and takes the id of.
 
     The live alarm's id may be spared for a later one that is open too.
     """
@@ -318,12 +319,14 @@ def _successor(
         return own.overlaps(span) and (mostly_shared or leading_tag(alarm) == leading_tag(found))
 
     alike = [each for each in old.values() if is_alike(each) and (each["end"] or not spare_live)]
-    if not alike:
-        monitor.ledger.last_alarm += 1
-        return alarms.numbered(found, monitor.ledger.last_alarm)
-    best = max(alike, key=lambda alarm: span_of(alarm).shared(span))
-    del old[best["id"]]
-    return alarms.numbered(found, best["id"], best["shelved"])
+    return max(alike, key=lambda alarm: span_of(alarm).shared(span), default=None)
+
+
+def _successor(monitor: Monitor, found: FoundAlarm, former: Alarm | None) -> Alarm:
+    if former is not None:
+        return alarms.numbered(found, former["id"], former["shelved"])
+    monitor.ledger.last_alarm += 1
+    return alarms.numbered(found, monitor.ledger.last_alarm)
 
 
 def _followed(

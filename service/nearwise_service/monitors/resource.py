@@ -71,6 +71,8 @@ class Ledger:
         open_alarms: At most one of each kind, the sudden one first.
         untold: The ids of those that a rescore has opened since the last live reading.
         deleted: The spans deleted while those were open, whose values they must not show.
+        misplaced: The ids of the labels in whose times a rescore has found other faults than
+            theirs, under the baseline in force.
         last_alarm: The highest id given to an alarm, live or by a rescore.
         announced: How many sudden alarms have been announced as new.
         lag: How far the readings are behind the server's clock.
@@ -89,6 +91,7 @@ class Ledger:
     open_alarms: list[Alarm] = field(default_factory=list)
     untold: list[int] = field(default_factory=list)
     deleted: list[list[int]] = field(default_factory=list)
+    misplaced: list[int] = field(default_factory=list)
     gap: Gap | None = None
     last_alarm: int = 0
     announced: int = 0

@@ -226,6 +226,9 @@ class LabelledRange(StoredRange):
     rows: Annotated[int, about("The readings that it teaches by.")]
     alarm: Annotated[int | None, about("The alarm whose time it took, if any.")]
     kind: Annotated[Kind | None, about("That alarm's. It shows on no alarm of the other kind.")]
+    tags: Annotated[
+        list[str], about("Those that led that alarm. It shows on none that others lead.")
+    ]
     warnings: list[str]
 
 

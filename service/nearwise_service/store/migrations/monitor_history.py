@@ -116,8 +116,8 @@ def _alarms(history: PendingHistory, monitor: Monitor) -> None:
     history.put(alarms.ALARMS, [json_record(each["id"], each) for each in upgraded])
     alarms.store(history, upgraded)
     seen = [each for each in [*upgraded, *monitor.ledger.open_alarms] if each["acknowledged"]]
-    spans = joined(alarms.span_of(each, monitor.ledger.newest) for each in seen)
-    history.put(remarks.SEEN["sudden"], [json_record(end, start) for start, end in spans])
+    for span in joined(alarms.span_of(each, monitor.ledger.newest) for each in seen):
+        remarks.acknowledge(history, "sudden", remarks.Remark(span))
 
 
 def _baseline_rows(history: History, monitor: Monitor) -> Record:

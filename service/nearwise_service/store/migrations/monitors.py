@@ -146,4 +146,5 @@ def _brief(old: Json, period: float | None) -> Any:
 
 
 def _label(old: Json) -> Any:
-    return old | {"normal": old["label"] is None, "accepted": None, "kind": None, "warnings": []}
+    unknown: Json = {"accepted": None, "kind": None, "tags": [], "warnings": []}
+    return old | unknown | {"normal": old["label"] is None}
