@@ -45,6 +45,53 @@ def test_a_file_that_has_grown_adds_only_its_new_rows(run, server, name):
     assert seen(server, name) == 150
 
 
+ROWS = [f"{row % 7}.5,{row},{'xy'[row % 2]}" for row in range(52)]
+DATED = [f"{row // 4 + 1:02}/03/2025,{cells}" for row, cells in enumerate(ROWS)]
+LONG = [f"2025-03-01 08:{row // 2:02},{'ab'[row % 2]},{row}" for row in range(40)]
+GROWTH = {
+    "dates become clear": (["date,a,b,label", *DATED[:48]], ["date,a,b,label", *DATED], 52),
+    "newest first": (["a,b,label", *ROWS[1:]], ["a,b,label", *ROWS], 52),
+    "sorted anew": (["a,b,label", *ROWS[:40]], ["a,b,label", *sorted(ROWS)], 52),
+    "a column's first number": (
+        ["a,b,label,c", *(f"{row}," for row in ROWS)],
+        ["a,b,label,c", *(f"{row}," for row in ROWS), "1,2,x,3"],
+        53,
+    ),
+    "saved by another program": (["a,b", "1,2.50", "3,4"], ["b,a", "2.5,1.0", "4,3.0", "5,6"], 3),
+    "another copy": (["a,b", "1,2", "3,4", "1,2"], ["a,b", "1,2", "1,2", "3,4", "1,2"], 4),
+    "some ids": (["id,a", "p,1", ",2", "q,3"], ["id,a", ",4", "p,1", ",2", "q,3"], 4),
+    "long form": (["time,tag,value", *LONG[2:]], ["time,tag,value", *LONG], 20),
+}
+
+
+def send_lines(run, name, lines, *flags):
+    Path("log.csv").write_text("\n".join(lines))
+    return run("send", "log.csv", "--model", name, "--json", *flags).json
+
+
+@pytest.mark.parametrize(("before", "after", "rows"), GROWTH.values(), ids=list(GROWTH))
+def test_a_row_is_known_however_its_file_grows(run, server, name, before, after, rows):
+    send_lines(run, name, before)
+    send_lines(run, name, after)
+    assert (seen(server, name), len(stored(server, name))) == (rows, rows)
+
+
+@pytest.mark.parametrize("flags", [[], ["--shuffle", "--id-prefix", "p/", "--source", "log"]])
+def test_a_grown_file_leaves_corrections_alone(run, server, name, flags):
+    send_lines(run, name, ["a,b,label", *ROWS[:30]], *flags)
+    change = {"id": stored(server, name)[0]["id"], "label": "corrected", "meta": {"by": "Ann"}}
+    server.call("PATCH", f"models/{name}/observations", change)
+    assert send_lines(run, name, ["a,b,label", *ROWS[:31]], *flags)["new"] == 1
+    assert any(change.items() <= row.items() for row in stored(server, name))
+
+
+def test_files_whose_rows_agree_by_chance_are_kept_apart_by_a_prefix(run, name):
+    send_lines(run, name, ["a,b", "1,2", "3,4"])
+    other = ["a,b", "1,2", "1,2", "5,6"]
+    assert send_lines(run, name, other, "--id-prefix", "other/")["new"] == 3
+    assert "its own --id-prefix" in str(send_lines(run, name, other)["warnings"])
+
+
 @pytest.mark.parametrize(
     "loss", ["model deleted", "renamed", "rows deleted", "restored", "replaced", "pushed out"]
 )

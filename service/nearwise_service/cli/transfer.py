@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import orjson
 
+from nearwise_service.cli.row_ids import Named, RowIds
 from nearwise_service.client import Model, Monitor, ServiceError
 from nearwise_service.client.resource import BATCH_ROWS
 from nearwise_service.formats import Reader, ReadOptions, Table
@@ -18,6 +18,10 @@ MOST_WARNINGS = 10
 UNLABELLED = (
     "No column is named 'label', so the rows went without labels. If another column holds them, "
     "send the file to a new model, and set `label=NAME`."
+)
+ALIKE = (
+    "Some of this file's rows are just like each other, so those that the model had already may be "
+    "another file's. To keep the rows of such files apart, give each its own `id_prefix=TEXT`."
 )
 
 
@@ -65,7 +69,8 @@ class Transfer:
         """Send the rows. `file` is a digest of their file, and of how it is read."""
         self._series = hashlib.sha256(file.encode() + self._digest.digest()).hexdigest()
         columns = 0
-        for batch, following in pairwise(chain(_batches(self._tables(reader)), [None])):
+        ids = RowIds(reader)
+        for batch, following in pairwise(chain(_batches(self._parts(reader, ids)), [None])):
             assert batch is not None
             try:
                 answer = self._send(batch, reader, last=following is None)
@@ -73,12 +78,12 @@ class Transfer:
                 if not self._sent:
                     raise
                 raise ServiceError(f"{error} {self.standing}", error.status) from error
-            self._sent += len(batch)
+            self._sent += len(batch.table)
             self._merged += answer.get("merged", 0)
             self._replaced += answer.get("replaced", 0)
             for warning in answer["warnings"][: MOST_WARNINGS - len(self._warnings)]:
                 self._warnings[warning] = None
-            columns = len(batch.names) + len(batch.categories)
+            columns = len(batch.table.names) + len(batch.table.categories)
             progress(self._sent)
         state: dict[str, Any] = dict(self._resource.state())
         # A repeated request gets its first answer again, so only `seen` tells what was new.
@@ -86,21 +91,25 @@ class Transfer:
         result = {"rows": self._sent, "columns": columns, "new": new}
         if isinstance(self._resource, Model):
             result |= {"replaced": min(self._replaced, new), "stored": state["stored"]}
+        if ids.has_twins and 0 < new < self._sent:
+            self._warnings[ALIKE] = None
         warnings = [*reader.warnings, *self._warnings, *state["warnings"]]
         return result | {"warnings": list(dict.fromkeys(warnings))}
 
-    def _tables(self, reader: Reader) -> Iterator[Table]:
+    def _parts(self, reader: Reader, ids: RowIds) -> Iterator[Named]:
         if isinstance(self._resource, Monitor):
-            return in_time_order(reader.tables())
+            tables = in_time_order(reader.tables())
+            return (Named(table, np.zeros(len(table), bool)) for table in tables)
         if not reader.layout.label:
             self._warnings[UNLABELLED] = None
-        tables = _with_ids(reader.tables())
         if not self._shuffle:
-            return tables
-        table = Table.join(list(tables))
-        return iter([table[np.random.default_rng(0).permutation(len(table))]])
+            return ids.tables()
+        parts, made = zip(*ids.tables(), strict=True)
+        whole = Named(Table.join(parts), np.concatenate(made))
+        return iter([whole.take(np.random.default_rng(0).permutation(len(whole.table)))])
 
-    def _send(self, batch: Table, reader: Reader, *, last: bool) -> Any:
+    def _send(self, named: Named, reader: Reader, *, last: bool) -> Any:
+        batch = named.table
         if isinstance(self._resource, Monitor):
             return self._resource.observe_many(
                 batch.values, batch.times, columns=batch.names, verdicts=False
@@ -121,6 +130,7 @@ class Transfer:
             batch.labels,
             ids=batch.ids,
             meta=meta,
+            keep=named.made.tolist(),
             columns=names,
             publish=last,
             idempotency_key=f"file:{self._series}:{self._digest.hexdigest()}",
@@ -136,30 +146,7 @@ def _with_source(batch: Table, source: str) -> list[Any]:
     return [(meta or {}) | {"_file": source, "_line": line} for meta, line in pairs]
 
 
-def _with_ids(tables: Iterator[Table]) -> Iterator[Table]:
-    before = 0
-    for table in tables:
-        yield replace(table, ids=_row_ids(table, before))
-        before += len(table)
-
-
-def _row_ids(batch: Table, before: int) -> list[str | None]:
-    """A row without an id is named by its number and content, which hold when its file grows."""
-    # NaN has many bit patterns.
-    values = np.where(np.isnan(batch.values), np.inf, batch.values)
-    columns = hashlib.blake2b(orjson.dumps(batch.names), digest_size=5)
-    ids: list[str | None] = []
-    others = [batch.labels, batch.meta, *batch.categories.values()]
-    for row, given in enumerate(batch.ids or [None] * len(batch)):
-        if given is None:
-            digest = columns.copy()
-            digest.update(values[row].tobytes())
-            digest.update(orjson.dumps([items and items[row] for items in others]))
-        ids.append(given or f"{before + row + 1}-{digest.hexdigest()}")
-    return ids
-
-
-def _batches(tables: Iterator[Table]) -> Iterator[Table]:
-    for table in tables:
-        for start in range(0, len(table), BATCH_ROWS):
-            yield table[start : start + BATCH_ROWS]
+def _batches(parts: Iterator[Named]) -> Iterator[Named]:
+    for part in parts:
+        for start in range(0, len(part.table), BATCH_ROWS):
+            yield part.take(slice(start, start + BATCH_ROWS))

@@ -59,6 +59,7 @@ class Model(Resource[answers.ModelState]):
         *,
         ids: str | Iterable[Id | None] | None = None,
         meta: Iterable[Any] | None = None,
+        keep: Iterable[bool] | None = None,
         columns: Sequence[str] | None = None,
         publish: bool = True,
         idempotency_key: str | None = None,
@@ -71,6 +72,7 @@ class Model(Resource[answers.ModelState]):
             y: Their labels, or the name of the column that holds them.
             ids: Their ids, or the name of the column that holds them.
             meta: Any JSON for each row, or a frame whose rows become objects.
+            keep: For each row, whether a stored row with its id stays, and is not replaced.
             columns: The features' names, if `X` is an array.
             publish: Whether queries should use all that they taught at once.
             idempotency_key: Names this call, so that for 7 days making it again with the same
@@ -92,7 +94,7 @@ class Model(Resource[answers.ModelState]):
             meta = ByColumn(meta).records()
         labels = _labels(table.take(y, "y"))
         extras = given(labels=labels, ids=table.take(ids, "ids"), meta=table.take(meta, "meta"))
-        by_row = {"rows": table.rows(), **extras}
+        by_row = {"rows": table.rows(), **extras, **given(keep=table.take(keep, "keep"))}
 
         def send(part: slice) -> Any:
             body = {"columns": list(table.columns)} | {k: v[part] for k, v in by_row.items()}

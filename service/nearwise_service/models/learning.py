@@ -32,7 +32,8 @@ async def learn(
 ) -> Accepted:
     """Learn an upload's rows, all or none. A missing model is made with its settings."""
     count = len(upload.rows.ids)
-    if count <= FEW_ROWS and upload.options is NO_OPTIONS and upload.table is None:
+    is_plain = upload.options is NO_OPTIONS and upload.table is None and not upload.keep
+    if count <= FEW_ROWS and is_plain:
         item = upload, runtime.limits
         return await runtime.write_together(
             Model, name, _learn_together, item, create=upload.settings, request_key=key

@@ -23,7 +23,8 @@ PART = 1_000  # Rows that are predicted at a time.
 TYPICAL_DISTANCE = 1.0
 NOVEL = 0.99
 MOST_NAMED = 4
-MADE_UP_ID = re.compile(r"[0-9a-f]{12}-\d+|\d+-[0-9a-f]{10}")  # By the service, or `nearwise send`.
+# By the service or by `nearwise send`. Stored rows may have either form.
+MADE_UP_ID = re.compile(r"[0-9a-f]{12,16}-\d+|\d+-[0-9a-f]{10}")
 NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 UNLIKE = (
     "No stored row is like this one. Check the values and their units: it may be of a new kind."

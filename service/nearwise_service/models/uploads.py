@@ -1,7 +1,7 @@
 """An upload's rows set beside a model's, as its options say."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ class Upload(NamedTuple):
         table: The file that they come from, if any.
         widths: Those of the rows that came as arrays.
         tabular: Whether they came under named columns, as a table or a file.
+        keep: For each, whether to skip it if its id is stored.
     """
 
     rows: Observations
@@ -35,6 +36,7 @@ class Upload(NamedTuple):
     table: Table | None = None
     widths: frozenset[int] = frozenset()
     tabular: bool = False
+    keep: Sequence[bool] | None = None
 
 
 class Plan(NamedTuple):
@@ -58,6 +60,8 @@ def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
         twins = stored_twins(model.learner, rows)
         rows = rows._replace(ids=[twins.get(place, id) for place, id in enumerate(rows.ids)])
         order = [place for place in order if rows.ids[place] not in model.learner]
+    if keep := upload.keep:
+        order = [place for place in order if not (keep[place] and rows.ids[place] in model.learner)]
     if upload.options.shuffle:
         order = np.random.default_rng(0).permutation(order).tolist()
     if model.learner.target == "label":

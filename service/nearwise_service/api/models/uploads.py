@@ -120,11 +120,10 @@ def _from_json(body: bytes, options: UploadOptions, limits: Limits) -> Upload:
     sent = read_json(body, limits, Observation, ObservationTable)
     if isinstance(sent, ObservationTable):
         batch = _from_table(sent, limits).checked(limits)
+        upload = Upload(batch, default_config(limits), options, keep=sent.keep)
         if is_numbered(sent.columns):
-            return Upload(
-                batch, default_config(limits), options, widths=frozenset([len(sent.columns)])
-            )
-        return Upload(batch, default_config(limits), options, tabular=True)
+            return upload._replace(widths=frozenset([len(sent.columns)]))
+        return upload._replace(tabular=True)
     points = [row.features for row in sent]
     batch = Observations(
         as_matrix(points, limits),

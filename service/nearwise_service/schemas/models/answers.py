@@ -113,7 +113,7 @@ class _Written(TypedDict):
     repeated: Annotated[int, about("Rows that were stored already, just as they are.")]
     replaced: Annotated[int, about("Rows with a stored id and other content.")]
     pushed_out: Annotated[int, about("Rows that left a full memory to make room.")]
-    skipped: Annotated[int, about("Rows that `skip_stored` left out.")]
+    skipped: Annotated[int, about("Rows that `skip_stored` or `keep` left out.")]
 
 
 class Accepted(Learned, _Written):

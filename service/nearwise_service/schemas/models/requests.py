@@ -228,11 +228,16 @@ class ObservationTable(Strict):
     labels: Annotated[list[Label | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None
+    keep: Annotated[list[bool], FIRST_ERROR] | None = Field(
+        None, description="For each row, whether to skip it if its id is stored."
+    )
 
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
         check_columns(self.columns)
         check_widths(self.rows, len(self.columns))
+        if self.keep is not None and len(self.keep) != len(self.rows):
+            raise ValueError(f"`keep` must have an item for each of the {len(self.rows)} rows")
         return self
 
 
