@@ -220,6 +220,23 @@ def test_shuffled_rows_keep_their_ids_and_their_lines(run, server, name):
     assert run("send", file, *flags, "--json").json["new"] == 0
 
 
+def test_a_model_whose_first_upload_was_undone_takes_the_files_settings(run, server, name):
+    with Client(server.url) as client:
+        model = client.model(name)
+        model.undo(model.upload(b"a,label\n1,x\n2,y\n", undoable=True)["undo"])
+        lines = ["a,k,label", "1,u,0.5", "2,v,1.5"]
+        send_lines(run, name, lines, "--target", "number", "--categorical", "k")
+        assert model.state()["categories"] == {"k": ["u", "v"]}
+    assert [row["label"] for row in stored(server, name)] == [0.5, 1.5]
+
+
+def test_another_target_than_the_models_is_refused(run, server, name):
+    server.call("PUT", f"models/{name}", {})
+    status, _, err = run("send", saved(labelled(4)), "--model", name, "--target", "number")
+    assert (status, seen(server, name)) == (1, 0)
+    assert "target is 'label', and cannot change" in err
+
+
 def test_a_preview_names_the_flags_that_keep_two_files_apart(run, server, name):
     first, second = (labelled(30, seed=seed).assign(id=range(30)) for seed in (1, 2))
     run("send", saved(first), "--model", name)

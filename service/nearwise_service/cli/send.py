@@ -94,10 +94,11 @@ def send(
             output.report(dict(answer), as_json, _show_preview)
             return
         transfer = Transfer(resource, **given)
+        known = transfer.known(options)
         with seekable(file) as stream:
             digest = _digest(stream, options)
             with (
-                opened(stream, options, timed=not model, known=transfer.known) as reader,
+                opened(stream, options, timed=not model, known=known) as reader,
                 output.progress("Sending rows", reader.rows) as done,
             ):
                 try:

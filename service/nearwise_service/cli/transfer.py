@@ -42,20 +42,25 @@ class Transfer:
         self._sent = self._merged = self._replaced = 0
         self._warnings: dict[str, None] = {}
         # Asked first, so that a wrong address or key shows before a long file is read.
-        self._before: dict[str, Any] = dict(resource.state()) if resource.exists() else {}
+        state: dict[str, Any] = dict(resource.state()) if resource.exists() else {}
+        self._before = {} if state.get("vacant") else state
 
-    @property
-    def known(self) -> ReadOptions:
+    def known(self, options: ReadOptions) -> ReadOptions:
         """What the model has already, so that the file is read to match."""
         if not (isinstance(self._resource, Model) and self._before):
             return ReadOptions()
         config = self._before["config"]
+        if options.target not in (None, config["target"]):
+            raise ValueError(
+                f"The model's target is {config['target']!r}, and cannot change. "
+                "Send the file to a new model."
+            )
         categories = self._before.get("categories", {})
         declared = config.get("categorical") or []
         return ReadOptions(
             feature=[name for name in self._before["features"] if name not in categories],
             categorical=[*categories, *([declared] if declared == "auto" else declared)],
-            target=config.get("target"),
+            target=config["target"],
         )
 
     @property

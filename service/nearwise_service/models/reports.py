@@ -37,6 +37,7 @@ def state(model: Model) -> answers.ModelReport:
         accuracy=accuracy(model),
         constraint_score=cast(answers.ConstraintScore, judged._asdict()) if judged else None,
         undo=model.checkpoint.upload if model.checkpoint else None,
+        vacant=model.vacant,
         warnings=_warnings(model),
     )
 

@@ -93,6 +93,7 @@ class ModelReport(_Counts):
     categories: Annotated[dict[str, list[str]], about("The levels of each, up to 1,000.")]
     labels: Annotated[dict[str, int], about("Stored rows for each label.")]
     undo: Annotated[UndoableUpload | None, about("The last write, if it can be undone.")]
+    vacant: Annotated[bool, about("Whether the next file or PUT chooses its settings anew.")]
     warnings: list[str]
 
 
