@@ -220,6 +220,29 @@ def test_shuffled_rows_keep_their_ids_and_their_lines(run, server, name):
     assert run("send", file, *flags, "--json").json["new"] == 0
 
 
+def test_files_with_one_source_are_numbered_as_uploads(run, server, name, monkeypatch):
+    monkeypatch.setattr(transfer, "BATCH_ROWS", 2)
+    for rows in ROWS[:3], ROWS[3:6], ROWS[3:6]:
+        send_lines(run, name, ["a,b,label", *rows], "--source", "log")
+    first = [{"_file": "log", "_line": line} for line in (2, 3, 4)]
+    second = [meta | {"_upload": 2} for meta in first]
+    assert [row["meta"] for row in stored(server, name)] == first + second
+
+
+def test_a_row_that_has_moved_in_its_source_is_a_repeat(run, name):
+    send_lines(run, name, ["id,a", "p,1"], "--source", "log")
+    assert send_lines(run, name, ["id,a", "q,2", "p,1"], "--source", "log")["new"] == 1
+
+
+def test_the_clients_batches_are_one_upload(server, name, monkeypatch):
+    monkeypatch.setattr("nearwise_service.client.resource.BATCH_ROWS", 2)
+    with Client(server.url) as client:
+        answer = client.model(name).learn_many([[1], [2], [3]], source="log")
+    assert answer["upload"] == 1
+    metas = [row["meta"] for row in stored(server, name)]
+    assert metas == [{"_file": "log", "_line": line} for line in (1, 2, 3)]
+
+
 def test_a_model_whose_first_upload_was_undone_takes_the_files_settings(run, server, name):
     with Client(server.url) as client:
         model = client.model(name)

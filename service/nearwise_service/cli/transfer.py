@@ -35,7 +35,6 @@ class Transfer:
     def __init__(self, resource: Model | Monitor, **options: Any) -> None:
         self._resource = resource
         self._shuffle = options.pop("shuffle", False)
-        self._source = options.pop("source", None)
         self._options = options
         self._digest = hashlib.sha256(orjson.dumps(options))
         self._series = ""
@@ -83,6 +82,8 @@ class Transfer:
                 if not self._sent:
                     raise
                 raise ServiceError(f"{error} {self.standing}", error.status) from error
+            if "upload" in answer:
+                self._options["upload"] = answer["upload"]
             self._sent += len(batch.table)
             self._merged += answer.get("merged", 0)
             self._replaced += answer.get("replaced", 0)
@@ -122,33 +123,25 @@ class Transfer:
         if not (self._sent or self._before) and (batch.categories or reader.layout.target_mark):
             target = "number" if reader.layout.target_mark else "label"
             self._resource.create(categorical=list(batch.categories) or None, target=target)
-        meta = _with_source(batch, self._source) if self._source else batch.meta
+        lines = list(batch.lines or ()) if "source" in self._options else None
         levels = [np.array(column, object) for column in batch.categories.values()]
         rows = np.column_stack([batch.values, *levels])
         names = [*batch.names, *batch.categories]
         # The key stands for the file up to here, so equal batches in two places stay distinct.
-        self._digest.update(
-            orjson.dumps([names, rows.tolist(), batch.labels, batch.ids, meta, last])
-        )
+        content = [names, rows.tolist(), batch.labels, batch.ids, batch.meta, lines, last]
+        self._digest.update(orjson.dumps([content, self._options]))
         return self._resource.learn_many(
             rows,
             batch.labels,
             ids=batch.ids,
-            meta=meta,
+            meta=batch.meta,
+            lines=lines,
             keep=named.made.tolist(),
             columns=names,
             publish=last,
             idempotency_key=f"file:{self._series}:{self._digest.hexdigest()}",
             **self._options,
         )
-
-
-def _with_source(batch: Table, source: str) -> list[Any]:
-    metas = batch.meta or [None] * len(batch)
-    if not all(isinstance(meta, dict | None) for meta in metas):
-        raise ValueError("--source adds to each row's meta, so that must be an object or null.")
-    pairs = zip(metas, batch.lines or (), strict=True)
-    return [(meta or {}) | {"_file": source, "_line": line} for meta, line in pairs]
 
 
 def _batches(parts: Iterator[Named]) -> Iterator[Named]:

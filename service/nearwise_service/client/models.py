@@ -17,7 +17,7 @@ Point = Features | Id
 Where = Mapping[str, Any]
 
 PAGE_ROWS = 1000
-WHOLE_TABLE_OPTIONS = ("shuffle", "source", "undoable", "preview")
+WHOLE_TABLE_OPTIONS = ("shuffle", "undoable", "preview")
 
 
 class Model(Resource[answers.ModelState]):
@@ -59,6 +59,7 @@ class Model(Resource[answers.ModelState]):
         *,
         ids: str | Iterable[Id | None] | None = None,
         meta: Iterable[Any] | None = None,
+        lines: Iterable[int] | None = None,
         keep: Iterable[bool] | None = None,
         columns: Sequence[str] | None = None,
         publish: bool = True,
@@ -72,13 +73,14 @@ class Model(Resource[answers.ModelState]):
             y: Their labels, or the name of the column that holds them.
             ids: Their ids, or the name of the column that holds them.
             meta: Any JSON for each row, or a frame whose rows become objects.
+            lines: With the option `source`, each row's line in its file. By default 1, 2, ...
             keep: For each row, whether a stored row with its id stays, and is not replaced.
             columns: The features' names, if `X` is an array.
             publish: Whether queries should use all that they taught at once.
             idempotency_key: Names this call, so that for 7 days making it again with the same
                 rows learns only the batches that did not go through.
             **options: Those of the HTTP API, such as `skip_stored=True` and `id_prefix="may/"`.
-                With `shuffle`, `source`, `undoable` or `preview`, which concern the table as a
+                With `shuffle`, `undoable` or `preview`, which concern the table as a
                 whole, it goes in one request, and must be within the service's limits.
 
         Returns:
@@ -95,12 +97,16 @@ class Model(Resource[answers.ModelState]):
         labels = _labels(table.take(y, "y"))
         extras = given(labels=labels, ids=table.take(ids, "ids"), meta=table.take(meta, "meta"))
         by_row = {"rows": table.rows(), **extras, **given(keep=table.take(keep, "keep"))}
+        if options.get("source"):
+            by_row["lines"] = table.take(lines, "lines") or list(range(1, table.length + 1))
 
         def send(part: slice) -> Any:
             body = {"columns": list(table.columns)} | {k: v[part] for k, v in by_row.items()}
             params = {"publish": publish and part.stop == table.length, **options}
             key = idempotency_key and f"{idempotency_key}:{part.start}:{part.stop}"
-            return self._call("POST", "/observations", body, params=params, idempotency_key=key)
+            answer = self._call("POST", "/observations", body, params=params, idempotency_key=key)
+            options.update(given(upload=answer.get("upload")))  # All batches are one upload.
+            return answer
 
         if any(map(options.get, WHOLE_TABLE_OPTIONS)):
             return cast(answers.Accepted, send(slice(0, table.length)))

@@ -131,6 +131,6 @@ def combined(answers: Sequence[dict[str, Any]]) -> Any:
     for name, value in whole.items():
         if isinstance(value, list):
             whole[name] = [item for answer in answers for item in answer[name]]
-        elif type(value) is int and name != "version":
+        elif type(value) is int and name not in ("version", "upload"):
             whole[name] = sum(answer[name] for answer in answers)
     return whole | {"warnings": list(dict.fromkeys(whole["warnings"]))}

@@ -11,6 +11,7 @@ from nearwise_service.errors import Conflict, NotFound
 from nearwise_service.models.columns import check_names, check_widths
 from nearwise_service.models.commands import PUBLISH, reset, run
 from nearwise_service.models.observations import Observations, admit
+from nearwise_service.models.origins import next_upload
 from nearwise_service.models.resource import Model
 from nearwise_service.models.uploads import Upload, file_columns, plan
 from nearwise_service.runtime.commit import Transaction
@@ -60,6 +61,7 @@ def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limit
     planned = plan(Model.create(upload.settings) if model.vacant else model, upload, limits)
     if model.vacant:
         transaction.run(reset(upload.settings))
+    number = options.source and (options.upload or next_upload(model.learner, options.source))
     undo = None
     if options.undoable:
         undo = {
@@ -75,6 +77,8 @@ def _learn(model: Model, transaction: Transaction, upload: Upload, limits: Limit
     if options.publish:
         transaction.run(PUBLISH)
     answer = _accepted(model, planned.rows.ids, written, planned.warnings)
+    if number:
+        answer["upload"] = number
     if model.checkpoint and undo:
         answer["undo"] = model.checkpoint.upload["token"]
     return answer

@@ -13,20 +13,20 @@ LONGEST = 300
 
 
 def with_origins(
-    learner: Learner, rows: Observations, source: str, lines: Sequence[int]
+    learner: Learner, rows: Observations, source: str, upload: int, lines: Sequence[int]
 ) -> Observations:
-    """Add its origin to each row's meta. Later uploads of one name are numbered, from 2."""
+    """Add its origin to each row's meta. If `upload` is 0, the rows get the name's next number."""
     if not all(isinstance(meta, dict | None) for meta in rows.meta):
         raise InputError("`source` adds to each row's meta, so that must be an object or null.")
-    upload = _next_upload(learner, source)
+    upload = upload or next_upload(learner, source)
     metas = []
     for place, (id, line) in enumerate(zip(rows.ids, lines, strict=True)):
-        number = upload
-        if upload > 1 and id in learner:
+        added = _fields(source, line, upload)
+        if id in learner:
             stored = learner.row(id)
             if _file(stored.meta) == source and stored.features == rows.features(place):
-                number = _upload(stored.meta)  # A row that is sent again stays a repeat.
-        added = {"_file": source, "_line": line} | ({"_upload": number} if number > 1 else {})
+                # A row that is sent again stays a repeat, though it may have moved in its file.
+                added = _fields(source, stored.meta.get("_line", line), _upload(stored.meta))
         metas.append((rows.meta[place] or {}) | added)
     return rows._replace(meta=metas)
 
@@ -40,13 +40,18 @@ def origin(learner: Learner, id: str) -> str | None:
     return f"{_file(meta)}{upload}, line {meta.get('_line')}"[:LONGEST]
 
 
-def _next_upload(learner: Learner, source: str) -> int:
+def next_upload(learner: Learner, source: str) -> int:
+    """Uploads of one name are numbered, from 1."""
     number = 1
     later = learner.ids(where={"_file": source})
     while later:
         number = max(number, _upload(learner.row(later[-1]).meta)) + 1
         later = learner.ids(where={"_file": source, "_upload": {"gte": number, "lt": 2**31}})
     return number
+
+
+def _fields(source: str, line: int, upload: int) -> dict[str, Any]:
+    return {"_file": source, "_line": line} | ({"_upload": upload} if upload > 1 else {})
 
 
 def _file(meta: Any) -> Any:

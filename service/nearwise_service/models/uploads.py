@@ -27,6 +27,7 @@ class Upload(NamedTuple):
         table: The file that they come from, if any.
         widths: Those of the rows that came as arrays.
         tabular: Whether they came under named columns, as a table or a file.
+        lines: Each one's line in its file.
         keep: For each, whether to skip it if its id is stored.
     """
 
@@ -36,6 +37,7 @@ class Upload(NamedTuple):
     table: Table | None = None
     widths: frozenset[int] = frozenset()
     tabular: bool = False
+    lines: Sequence[int] | None = None
     keep: Sequence[bool] | None = None
 
 
@@ -75,7 +77,6 @@ def plan(model: Model, upload: Upload, limits: Limits) -> Plan:
 def as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observations, list[str]]:
     rows = upload.rows
     options = upload.options
-    table = upload.table
     if options.ignore_case:
         rows = rows.renamed(case_twins(model.learner.feature_set, rows.names))
     check_lengths("`source`", [options.source], limits)
@@ -83,8 +84,8 @@ def as_stored(model: Model, upload: Upload, limits: Limits) -> tuple[Observation
     if options.id_prefix:
         rows = rows._replace(ids=[id and options.id_prefix + id for id in rows.ids])
     if options.source:
-        lines = (table and table.lines) or range(1, len(rows.ids) + 1)
-        rows = with_origins(model.learner, rows, options.source, lines)
+        lines = upload.lines or range(1, len(rows.ids) + 1)
+        rows = with_origins(model.learner, rows, options.source, options.upload, lines)
     if options.id_prefix or options.source:
         rows = rows.checked(limits)
     rows, warnings = admit(model, rows, limits)

@@ -95,7 +95,7 @@ async def _from_file(name: str, request: Request, body: bytes, options: UploadOp
     settings = (
         default_config(limits) if known else commands.checked(uploads.settings_for(table), limits)
     )
-    return Upload(rows, settings, options, table, tabular=True)
+    return Upload(rows, settings, options, table, tabular=True, lines=table.lines)
 
 
 async def read_file(
@@ -120,7 +120,7 @@ def _from_json(body: bytes, options: UploadOptions, limits: Limits) -> Upload:
     sent = read_json(body, limits, Observation, ObservationTable)
     if isinstance(sent, ObservationTable):
         batch = _from_table(sent, limits).checked(limits)
-        upload = Upload(batch, default_config(limits), options, keep=sent.keep)
+        upload = Upload(batch, default_config(limits), options, lines=sent.lines, keep=sent.keep)
         if is_numbered(sent.columns):
             return upload._replace(widths=frozenset([len(sent.columns)]))
         return upload._replace(tabular=True)

@@ -122,6 +122,7 @@ class Accepted(Learned, _Written):
 
     accepted: int
     ids: list[str]
+    upload: NotRequired[Annotated[int, about("With `source`: its number among that name's.")]]
     undo: NotRequired[Annotated[str | None, about("With `undoable`: the token for POST /undo.")]]
 
 

@@ -194,6 +194,9 @@ class UploadOptions(BaseModel, frozen=True):
     publish: Annotated[bool, about(PUBLISH)] = False
     preview: Annotated[bool, about(PREVIEW)] = False
     source: Annotated[str, about("The file's name, for each row's meta, as `_file`.")] = ""
+    upload: Annotated[
+        int, Field(ge=0, lt=2**31), about("For a file's later parts: the first answer's `upload`.")
+    ] = 0
     undoable: Annotated[bool, about("Keep the model as it was, for POST /undo.")] = False
     shuffle: Annotated[bool, about("Learn the rows in a random order.")] = False
     id_prefix: Annotated[str, about("Put this before each id.")] = ""
@@ -228,6 +231,9 @@ class ObservationTable(Strict):
     labels: Annotated[list[Label | None], FIRST_ERROR] | None = None
     ids: Annotated[list[Text | None], FIRST_ERROR] | None = None
     meta: list[Any] | None = None
+    lines: Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], FIRST_ERROR] | None = Field(
+        None, description="With `source`: each row's line in its file."
+    )
     keep: Annotated[list[bool], FIRST_ERROR] | None = Field(
         None, description="For each row, whether to skip it if its id is stored."
     )
@@ -236,8 +242,9 @@ class ObservationTable(Strict):
     def _check_shape(self) -> Self:
         check_columns(self.columns)
         check_widths(self.rows, len(self.columns))
-        if self.keep is not None and len(self.keep) != len(self.rows):
-            raise ValueError(f"`keep` must have an item for each of the {len(self.rows)} rows")
+        for name, items in {"lines": self.lines, "keep": self.keep}.items():
+            if items is not None and len(items) != len(self.rows):
+                raise ValueError(f"`{name}` must have an item for each of {len(self.rows)} rows")
         return self
 
 
