@@ -241,6 +241,33 @@ def test_an_array_with_times_is_a_series(payload, tag):
     assert read_rows(payload) == [(NEW_YEAR, {tag: 1}), (NEW_YEAR + 1000, {tag: None})]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "tag"),
+    [
+        ({"type": "temp", "value": 1}, {"type": "rh", "value": 2}, "s.rh.value"),
+        ({"channel": 0, "value": 1}, {"channel": 1, "value": 2}, "s.1.value"),
+        ({"room": "a", "x": 1}, {"room": "b", "state": "idle", "x": 2}, "s.b.x"),
+        ({"type": 1, "value": 1}, {"type": 7, "value": 2}, "s.7.value"),
+        ({"probe_id": 4, "x": 1}, {"probe_id": 5, "x": 2}, "s.5.x"),
+        ({"id": "a", "ts": MS, "x": 1}, {"id": "b", "ts": MS, "x": 2}, "s.b.x"),
+        ({"id": 1, "ts": MS, "x": 1}, {"id": 2, "ts": MS + 1, "x": 2}, "s.2.x"),
+        ({"name": "m", "ch": 1, "x": 1}, {"name": "m", "ch": 2, "x": 2}, "s.m.2.x"),
+        ({"id": "d", "type": "temp", "value": 1}, {"id": "d", "type": "rh", "value": 2}, "d.rh"),
+        ({"name": "a", "value": 1}, {"name": "b", "type": "Float", "value": 2}, "b"),
+        ({"x": 1}, {"name": "b", "turning": "left", "x": 2}, "s.b.x"),
+        (["temp", 1], ["rh", 2], "s.rh"),
+    ],
+)
+def test_an_elements_name_does_not_depend_on_the_others(first, second, tag):
+    assert tags({"s": [second]}) == {tag: 2}
+    both = tags({"s": [first, second]})
+    assert (both.pop(tag), list(both.values())) == (2, [1])
+
+
+def test_a_bare_array_of_parts_is_one_of_records():
+    assert tags([{"type": "temp", "value": 1}, {"channel": 2, "value": 3}]) == {"temp": 1, "2": 3}
+
+
 def test_a_data_set_alone_is_named_by_its_paths():
     data_set = {"DataSetWriterId": 1, "Payload": {"a": {"Value": 2}, "b": {"Type": 6, "Body": 3}}}
     assert tags(data_set) == {"Payload.a.Value": 2, "Payload.b.Body": 3}

@@ -4,6 +4,7 @@
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,9 +20,6 @@ from nearwise_service.bridges.values import TOO_LONG, Values, is_waveform
 MOST_BYTES = 1 << 20
 MOST_NESTING = 16
 TIME_COLUMNS = (*TIME_FIELDS, "times", "timestamps", "t")
-ELEMENT_NAME_FIELDS = (*shapes.TAG_FIELDS, *shapes.SENDER_FIELDS, "channel", "key", "label")
-# In a series of rows, `id` is more likely each row's own.
-SERIES_NAME_FIELDS = tuple(name for name in ELEMENT_NAME_FIELDS if name != "id")
 
 
 class Series(NamedTuple):
@@ -174,6 +172,8 @@ class Walk:
             own.time = listed[-1].time
 
     def _named_record(self, tag: str, item: Object, scope: Inherited) -> None:
+        for name in shapes.parts_of(item).keys() - self._name_fields:
+            del item[name]
         self._whole_record((scope.owner or self._owner(item)) + tag, item, scope)
 
     def _whole_record(self, tag: str, item: Object, scope: Inherited) -> None:
@@ -273,25 +273,28 @@ class Walk:
             self._fields(path, row, self._dated(time, scope), is_row)
 
     def _array(self, name: str, array: list[Any], scope: Inherited) -> None:
-        """Elements are told apart by their own names, else by their times, else by their places."""
-        others = [
-            (place, element)
+        """An element is known by its own name and time. Only those that are alike go by places."""
+        others = {
+            place: element
             for place, element in enumerate(map(_unpacked, array))
             if not self._names_itself(element, scope)
-        ]
-        stamps = [self._time_in(element) for _, element in others]
-        is_series = None not in stamps and len(set(stamps)) == len(stamps)
-        fields = SERIES_NAME_FIELDS if is_series else ELEMENT_NAME_FIELDS
-        labels = [shapes.text_of(e, fields) if isinstance(e, dict) else "" for _, e in others]
-        is_labelled = all(labels) and len(set(zip(labels, stamps, strict=True))) == len(labels)
-        if not (is_series or is_labelled) and is_waveform([element for _, element in others]):
+        }
+        stamps = {place: self._time_in(element) for place, element in others.items()}
+        labels = {place: _take_label(others[place], stamps[place]) for place in others}
+        alike = Counter(zip(labels.values(), stamps.values(), strict=True))
+        placed = {
+            place
+            for place, label in labels.items()
+            if alike[label, stamps[place]] > 1 or (not label and stamps[place] is None)
+        }
+        is_too_long = is_waveform([others[place] for place in placed])
+        if is_too_long:
             scope.sample.bad[name] = TOO_LONG
-            return
-        for (place, element), stamp, label in zip(others, stamps, labels, strict=True):
-            if label and (is_labelled or is_series):
-                self._element(f"{name}.{label}", element, stamp, scope)
-            else:
-                self._element(name if is_series else f"{name}[{place}]", element, stamp, scope)
+        for place, element in others.items():
+            if place not in placed:
+                self._element(name + labels[place], element, stamps[place], scope)
+            elif not is_too_long:
+                self._element(f"{name}[{place}]", element, stamps[place], scope)
 
     def _names_itself(self, element: Any, scope: Inherited) -> bool:
         """Read an element if it is a record or a metric, which gateways list in an object."""
@@ -318,6 +321,8 @@ class Walk:
             self._fields(f"{name}.", element, scope, is_row=True)
         elif stamp is not None:  # A time and its value, or its values.
             self._value(name, element[1] if len(element) == 2 else element[1:], scope)
+        elif _is_named_pair(element):
+            self._value(name, element[1], scope)
         else:
             self._value(name, element, scope)
 
@@ -385,6 +390,20 @@ def _unpacked(value: Any) -> Any:
         with suppress(ValueError):
             return _json(value)
     return value
+
+
+def _take_label(element: Any, stamp: Any) -> str:
+    """What an element adds to its array's name. A number that names it is no measurement."""
+    if _is_named_pair(element):
+        return f".{element[0]}"
+    if not isinstance(element, dict):
+        return ""
+    fields = shapes.naming_fields(element, timed=stamp is not None)
+    return "".join(f".{element.pop(name)}" for name in fields if element[name] != stamp)
+
+
+def _is_named_pair(element: Any) -> bool:
+    return isinstance(element, list) and len(element) == 2 and shapes.is_word(element[0])
 
 
 def _checked(samples: list[TagValues], if_none: str) -> list[TagValues]:

@@ -6,6 +6,7 @@
 - a *data set* is OPC UA PubSub's: `{"DataSetWriterId": 1, "Timestamp": ..., "Payload": {...}}`.
 """
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -23,6 +24,11 @@ RECORD_TIME_FIELDS = (*TIME_FIELDS, "t", "sourcetimestamp", "source_timestamp", 
 VALUE_FIELDS = ("value", "tagvalue", "val", "v")
 TAG_FIELDS = ("tagname", "tag", "tagpath", "tagid", "datapointid", "nodeid")
 SENDER_FIELDS = ("name", "sensorid", "sensor", "deviceid", "device", "id")
+NAME_FIELDS = (*TAG_FIELDS, *SENDER_FIELDS, "key", "label")
+# These tell apart the values of one sender.
+PART_FIELDS = ("channel", "ch", "port", "slot", "address", "addr", "idx", "type", "kind")
+# Text that tells how a thing is, and not which it is.
+STATE_FIELDS = {"state", "mode", "action", "alarm", "error", "message", "msg", "note", "comment"}
 WRITER_FIELDS = ("datasetwritername", "datasetwriterid")
 RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
 # Numbers beside a record's value that describe the message, and measure nothing.
@@ -30,6 +36,9 @@ BOOKKEEPING_FIELDS = {"alias", "datatype", "type", "uatype", "seq", "sequencenum
 BOOKKEEPING_FIELDS |= {"sourcepicoseconds", "serverpicoseconds"}
 BOOKKEEPING_FIELDS |= RECORD_FIELDS - {*VALUE_FIELDS, "t", "q", "status", "good"}
 SENML_FIELDS = {"bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut"}
+
+_DATA_TYPE = re.compile(r"u?int\d*|float\d*|double|l?real|bool(ean)?|number|integer|long|string")
+_ID_FIELD = re.compile(r".+(_id|Id|ID|_no|No)|(?i:type|index|zone|phase|no)")
 
 Object = dict[str, Any]
 
@@ -143,6 +152,55 @@ def text_of(item: Object, keys: Iterable[str]) -> str:
     return text if isinstance(text, str) else ""
 
 
+def parts_of(item: Object) -> Object:
+    """The fields that say which of its sender's values an object holds. A data type does not."""
+    found = {name: item[name] for key in PART_FIELDS if (name := find(item, (key,)))}
+    return {
+        name: part
+        for name, part in found.items()
+        if _is_name(part) and not (key_of(name) == "type" and _is_data_type(part))
+    }
+
+
+def naming_fields(element: Object, timed: bool) -> list[str]:
+    """The fields that name an element of an array: its names, or else its text, and its parts."""
+    if is_typed(element):
+        return []
+    found = (find(element, (key,)) for key in NAME_FIELDS)
+    names = [name for name in found if name and _is_name(element[name])]
+    parts = parts_of(element)
+    if timed and len(names) + len(parts) > 1:  # The `id` is then more likely each row's own.
+        names = [name for name in names if key_of(name) != "id"]
+    others = (name for name in sorted(element) if _describes(name, element[name]))
+    return list(dict.fromkeys([*(names or others), *parts]))
+
+
+def is_word(value: Any) -> bool:
+    """Whether it is text that holds no value, time or JSON."""
+    if not isinstance(value, str) or value.startswith(("{", "[")) or is_time(value):
+        return False
+    with suppress(ValueError):
+        number(value)
+        return False
+    return True
+
+
+def _describes(name: str, value: Any) -> bool:
+    if _ID_FIELD.fullmatch(name) and type(value) is int:
+        return True
+    key = key_of(name)
+    is_state = key in STATE_FIELDS or key.endswith(("quality", "status"))
+    return is_word(value) and not (is_state or key in RECORD_FIELDS or key in BOOKKEEPING_FIELDS)
+
+
+def _is_name(value: Any) -> bool:
+    return type(value) in (str, int) and value != ""
+
+
+def _is_data_type(value: str | int) -> bool:
+    return isinstance(value, int) or bool(_DATA_TYPE.fullmatch(value.lower()))
+
+
 def tag_of(item: Object, listed: bool, wrapped: bool) -> str | None:
     """The tag that a record names, or None for any other object.
 
@@ -151,14 +209,19 @@ def tag_of(item: Object, listed: bool, wrapped: bool) -> str | None:
     """
     if not find(item, VALUE_FIELDS):
         return None
+    parts = {}
     if find(item, TAG_FIELDS):
         is_record = wrapped or is_one_value(item) or bool(find(item, ("tagname",)))
     else:
+        parts = parts_of(item)
+        rest = {name: item[name] for name in item if name not in parts}
         is_rated = isinstance(item.get("q"), bool)
-        is_record = wrapped or (is_one_value(item) and (listed or is_rated))
+        is_record = wrapped or (is_one_value(rest) and (listed or is_rated))
     tag = get(item, (*TAG_FIELDS, *SENDER_FIELDS))
     is_name = isinstance(tag, str) or (wrapped and type(tag) is int)
-    return str(tag) if is_record and is_name else None
+    if not (is_record and (is_name or (parts and not wrapped))):
+        return None
+    return ".".join(map(str, [*[tag] * is_name, *parts.values()]))
 
 
 def is_one_value(item: Object) -> bool:
