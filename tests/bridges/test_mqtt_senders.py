@@ -48,6 +48,24 @@ def test_kepware(mqtt, broker):
     assert "Totals: bad 1, received 2, stored 3." in log
 
 
+def test_a_gateway_that_lists_sensors_and_rates_them_apart(mqtt, broker):
+    heat = {"type": "temp", "value": 21.5}
+    humidity = {"type": "rh", "value": 40}
+    messages = [
+        {"time": START, "s": [heat, humidity]},
+        {"time": START + 3600, "s": [humidity]},
+        {"time": START + 7200, "s": [heat, humidity], "quality": ["good", "bad"]},
+    ]
+    bridge = mqtt("--rows", "gateway")
+    broker.plant.publish([("gateway", message) for message in messages])
+    assert bridge.values(3) == [
+        {"s.temp.value": 21.5, "s.rh.value": 40},
+        {"s.rh.value": 40},
+        {"s.temp.value": 21.5},
+    ]
+    assert "'s.rh.value' is missing: its quality is 'bad'." in bridge.stop()
+
+
 def line(name, value, milliseconds):
     return f"{name} x={value} {(MS + milliseconds) * 10**6}\n".encode()
 

@@ -13,7 +13,7 @@ from nearwise.data.times import iso, microseconds
 from nearwise_service.bridges.mqtt import times
 from nearwise_service.bridges.mqtt.payloads import Payloads
 from nearwise_service.bridges.mqtt.quality import Quality
-from nearwise_service.bridges.mqtt.topics import overlap
+from nearwise_service.bridges.mqtt.topics import Topics, overlap
 from nearwise_service.signals.quality import is_good
 
 NEW_YEAR = 1_767_225_600_000_000
@@ -167,6 +167,66 @@ def test_a_rows_quality(row, values):
     assert tags(row) == values
 
 
+@pytest.mark.parametrize(
+    ("row", "bad", "good"),
+    [
+        ({"a": 1, "b": 2, "quality": {"a": "bad", "b": "good"}}, "a", "b"),
+        ({"a": 1, "b": 2, "quality": {"a": 0, "b": 192}}, "a", "b"),
+        ({"a": 1, "b": 2, "valid": {"a": False}}, "a", "b"),
+        ({"a": 1, "b": 2, "status": {"a": {"Symbol": "Bad"}, "b": "running"}}, "a", "b"),
+        ({"a": 1, "b": 2, "qualities": ["bad", "good"]}, "a", "b"),
+        ({"values": {"a": 1, "b": 2}, "quality": {"a": "bad"}}, "a", "b"),
+        ({"m": {"a": 1, "b": 2}, "quality": {"m": {"a": "bad"}}}, "m.a", "m.b"),
+        ({"h": [1, 2], "quality": ["bad", "good"]}, "h[0]", "h[1]"),
+        ({"h": [1, 2], "h_quality": [0, 192]}, "h[0]", "h[1]"),
+        ({"h": [1], "b": 2, "quality": {"h": "bad"}}, "h[0]", "b"),
+        ({"l": [{"id": "a", "v": [1, 2], "q": [False, True]}]}, "a[0]", "a[1]"),
+        ({"l": [{"id": "a", "v": 1}, {"id": "b", "v": 2}], "quality": {"a": "bad"}}, "a", "b"),
+        ({"l": [{"x": 1}, {"x": 2}], "quality": ["bad", "good"]}, "l[0].x", "l[1].x"),
+        ({"time": [MS], "a": [1], "b": [2], "quality": {"a": "bad"}}, "a", "b"),
+        ({"m": {"time": [MS], "a": [1], "quality": "bad"}, "b": 2}, "m.a", "b"),
+        ({"m": {"a": 1, "quality": {"overall": "bad"}}, "b": 2}, "m.a", "b"),
+        ({"m": {"a": 1, "quality": ["good", "bad"]}, "b": 2}, "m.a", "b"),
+        ({"m": {"a": 1, "quality": {"validity": "invalid"}}, "b": 2}, "m.a", "b"),
+        ({"A": 1, "B": 2, "quality": {"a": "bad", "b": "good"}}, "A", "B"),
+        ({"T": 1, "t": 2, "quality": {"T": "bad"}}, "T", "t"),
+        ({"value": 1, "b": 2, "quality": {"value": "bad", "b": "good"}}, "value", "b"),
+        ({"m": {"a": 1, "b": 2}, "quality": {"m.a": "bad"}}, "m.a", "m.b"),
+        ({"a": 1, "b": 2, "meta": {"quality": {"a": "bad"}}}, "a", "b"),
+        ({"b": 2, "a": 1, "quality": [{"id": "a", "q": "bad"}, {"id": "b", "q": "ok"}]}, "a", "b"),
+        ({"a": 1, "b": 2, "quality": {"a": {"q": 0}, "b": {"q": 192, "test": False}}}, "a", "b"),
+        ({"l": [{"id": 1, "x": 1}, {"id": 2, "x": 2}], "quality": {"1": 0}}, "l.1.x", "l.2.x"),
+        ({"l": [["a", 1], ["b", 2]], "quality": {"a": "bad"}}, "l.a", "l.b"),
+        ({"l": [["a", 1, "bad"], ["b", 2, "good"]]}, "l.a", "l.b"),
+        ({"a": [[MS, 1, "bad"]], "b": [[MS, 2, "good"]]}, "a", "b"),
+        ({"name": "m", "fields": {"a": 1, "b": 2}, "quality": {"a": 0}}, "fields.a", "fields.b"),
+    ],
+)
+def test_ratings_in_an_object_or_an_array_rate_their_values(row, bad, good):
+    assert tags(row) == {bad: None, good: 2}
+    samples = Payloads().read_rows(orjson.dumps(row))
+    assert [tag for sample in samples for tag in sample.bad] == [bad]
+
+
+@pytest.mark.parametrize(
+    ("row", "others"),
+    [
+        ({"a": 1, "quality": {}}, {}),
+        ({"a": 1, "quality": {"absent": "bad"}}, {}),
+        ({"a": 1, "quality": {"a": "good", "purity": 99.5}}, {"quality.purity": 99.5}),
+        ({"a": 1, "status": {"a": "ok", "rssi": -50}}, {"status.rssi": -50}),
+        ({"a": 1, "q": {"a": 0}}, {"q.a": 0}),
+        ({"tagname": "a", "value": 1, "quality": {"validity": "good", "overflow": False}}, {}),
+    ],
+)
+def test_an_object_of_ratings_takes_nothing_else_away(row, others):
+    assert tags(row) == {"a": 1} | others
+
+
+def test_a_rating_beside_a_metrics_fields_rates_them():
+    assert tags({"name": "m", "fields": {"a": 1}, "quality": "bad"}) == {"fields.a": None}
+
+
 def test_the_good_qualities_can_be_named_or_all_ignored():
     records = [{"tag": "a", "value": 1, "qualityCode": "0"}, {"tag": "b", "value": 2, "q": 192}]
     assert tags(records, quality=Quality(good=["0"])) == {"a": 1, "b": None}
@@ -252,7 +312,7 @@ def test_an_array_with_times_is_a_series(payload, tag):
         ({"id": "a", "ts": MS, "x": 1}, {"id": "b", "ts": MS, "x": 2}, "s.b.x"),
         ({"id": 1, "ts": MS, "x": 1}, {"id": 2, "ts": MS + 1, "x": 2}, "s.2.x"),
         ({"name": "m", "ch": 1, "x": 1}, {"name": "m", "ch": 2, "x": 2}, "s.m.2.x"),
-        ({"id": "d", "type": "temp", "value": 1}, {"id": "d", "type": "rh", "value": 2}, "d.rh"),
+        ({"room": "a", "x": 1}, {"room": "b", "batch": "A7", "level": "high", "x": 2}, "s.b.x"),
         ({"name": "a", "value": 1}, {"name": "b", "type": "Float", "value": 2}, "b"),
         ({"x": 1}, {"name": "b", "turning": "left", "x": 2}, "s.b.x"),
         (["temp", 1], ["rh", 2], "s.rh"),
@@ -264,8 +324,21 @@ def test_an_elements_name_does_not_depend_on_the_others(first, second, tag):
     assert (both.pop(tag), list(both.values())) == (2, [1])
 
 
-def test_a_bare_array_of_parts_is_one_of_records():
-    assert tags([{"type": "temp", "value": 1}, {"channel": 2, "value": 3}]) == {"temp": 1, "2": 3}
+@pytest.mark.parametrize(
+    ("named", "tag"), [({"id": "d"}, "d"), ({"name": "d"}, "d"), ({}, "value")]
+)
+def test_records_that_differ_only_in_a_part_never_share_a_tag(named, tag):
+    topics = Topics("out", rows=["in"])
+    owners = {}
+    heat = named | {"type": "temp", "value": 1}
+    humidity = named | {"type": "rh", "value": 2}
+
+    def read(*records):
+        return [each.values for each in topics.read("in", orjson.dumps(records), owners)]
+
+    assert read(heat) == [{tag: 1}]
+    assert read(humidity, heat) == [{f"{tag}.rh": 2}, {tag: 1}]
+    assert tags([heat], name_by=["series"]) == {f"{tag}.temp": 1}
 
 
 def test_a_data_set_alone_is_named_by_its_paths():

@@ -13,12 +13,16 @@ from typing import Any, NamedTuple
 
 from nearwise.data.messages import quoted
 from nearwise_service.bridges.mqtt import influx, shapes, times
-from nearwise_service.bridges.mqtt.quality import Quality
-from nearwise_service.bridges.mqtt.shapes import RECORD_TIME_FIELDS, TIME_FIELDS, Object
+from nearwise_service.bridges.mqtt.quality import Quality, unmarked
+from nearwise_service.bridges.mqtt.shapes import (
+    MOST_NESTING,
+    RECORD_TIME_FIELDS,
+    TIME_FIELDS,
+    Object,
+)
 from nearwise_service.bridges.values import TOO_LONG, Values, is_waveform
 
 MOST_BYTES = 1 << 20
-MOST_NESTING = 16
 TIME_COLUMNS = (*TIME_FIELDS, "times", "timestamps", "t")
 
 
@@ -40,7 +44,7 @@ class TagValues:
         sender: What a row calls its sender, which is not in the tags' names.
         partial: Whether the rest of its row may come in other objects.
         zoneless: Whether its time had no offset, and was taken for UTC.
-        series: For a metric or a data set that came alone, how else its tags could be named.
+        series: How else its tags could be named, to keep them apart from another series'.
     """
 
     time: int | None
@@ -146,8 +150,8 @@ class Walk:
         self._whole_record(tag, item, Inherited(TagValues(None)))
         return self._finished()
 
-    def _mark(self, series: Series) -> None:
-        for sample in self._samples:
+    def _mark(self, series: Series, start: int = 0) -> None:
+        for sample in self._samples[start:]:
             sample.series = sample.series or series
 
     def _finished(self) -> list[TagValues]:
@@ -172,9 +176,18 @@ class Walk:
             own.time = listed[-1].time
 
     def _named_record(self, tag: str, item: Object, scope: Inherited) -> None:
-        for name in shapes.parts_of(item).keys() - self._name_fields:
-            del item[name]
-        self._whole_record((scope.owner or self._owner(item)) + tag, item, scope)
+        """Records of one name are series apart if they differ in a part, such as a channel."""
+        owner = scope.owner or self._owner(item)
+        fields = [name for name in shapes.parts_of(item) if name not in self._name_fields]
+        parts = [str(item.pop(name)) for name in fields]
+        if not parts or shapes.find(item, shapes.TAG_FIELDS):
+            self._whole_record(owner + tag, item, scope)
+            return
+        name = owner + ".".join([tag, *parts])
+        series = Series(name if self._by_series else owner + tag, name)
+        start = len(self._samples)
+        self._whole_record(series.path, item, scope)
+        self._mark(series, start)
 
     def _whole_record(self, tag: str, item: Object, scope: Inherited) -> None:
         scope = self._record(tag, item, scope)
@@ -184,11 +197,11 @@ class Walk:
         """Take an object's value, with its time and its rating."""
         measurements = {} if self._time_field == "t" else shapes.take_measurements(item)
         scope = self._dated(self._take_time(item, RECORD_TIME_FIELDS), scope)
-        ratings = self._quality.take(item, of_one_value=True)
-        scope = replace(scope, bad=next(iter(ratings.values()), scope.bad))
+        scope = _rated(scope, self._quality.take(item, of_one_value=True))
         name = shapes.find(item, shapes.VALUE_FIELDS)
+        value, bad = unmarked(item.pop(name) if name else None)
+        scope = _rated(scope, bad)
         if scope.bad or name:
-            value: Any = item.pop(name) if name else None
             if shapes.is_typed(value):
                 value = value["Body"]
             self._value(tag, None if scope.bad and isinstance(value, str) else value, scope)
@@ -203,14 +216,16 @@ class Walk:
 
     def _metric(self, path: str, item: Object, scope: Inherited, owner: str) -> None:
         scope = self._dated(_pop(item, TIME_FIELDS), scope)
-        bad = self._quality.take(item.pop("tags", {}), of_one_value=False).get("", scope.bad)
-        self._fields(path, item.pop("fields"), replace(scope, bad=bad))
+        scope = _rated(scope, self._quality.take(item.pop("tags", {}), of_one_value=False))
+        scope = _rated(scope, self._quality.take(item, of_one_value=False))
+        fields, bad = unmarked(item.pop("fields"))
+        self._fields(path, fields, _rated(scope, bad))
         self._rest(owner, item, scope)
 
     def _data_set(self, path: str, item: Object, scope: Inherited) -> None:
         """Its own time keeps its fields in one row, as theirs are those of their last changes."""
         scope = self._dated(self._take_time(item, TIME_FIELDS), scope)
-        bad = self._quality.take(item, of_one_value=True).get("")
+        bad = self._quality.take(item, of_one_value=True)
         payload = _unpacked(shapes.get(item, ("payload",)))
         for name, value in payload.items() if isinstance(payload, dict) else ():
             if isinstance(value, dict) and shapes.find(value, ("value", "statuscode", "status")):
@@ -224,6 +239,8 @@ class Walk:
                 self._value(path + name, value, replace(scope, bad=bad))
 
     def _value(self, name: str, value: Any, scope: Inherited) -> None:
+        value, bad = unmarked(value)
+        scope = _rated(scope, bad)
         value = _unpacked(value)
         if shapes.is_typed(value):
             value = {"Body": value["Body"]}
@@ -245,40 +262,42 @@ class Walk:
         A row may have its tags under `values`, which is then no part of their names.
         """
         shapes.name_columns(item)
-        self._columns(path, item, scope, is_row)
+        column = self._take_times(item)
         is_envelope = is_row and isinstance(item.get("values"), dict)
-        one_value = shapes.is_one_value(item)
-        ratings = self._quality.take(item, of_one_value=one_value)
+        one_value = not column and shapes.is_one_value(item)
+        scope = _rated(scope, self._quality.take(item, of_one_value=one_value))
+        columns = shapes.take_columns(item, len(column)) if column else {}
+        for place, time in enumerate(column):
+            self._fields(path, shapes.row_of(columns, place), self._dated(time, scope), is_row)
+        tags, bad = unmarked(item.get("values"))
         for name, value in item.items():
-            bad = ratings.get(name) or ratings.get("") or scope.bad
-            inner = scope if bad == scope.bad else replace(scope, bad=bad)
             if is_envelope and name == "values":
-                self._fields(path, value, inner)
+                self._fields(path, tags, _rated(scope, bad))
             elif is_envelope:
-                prefix = f"{path}message." if name in item["values"] else path
-                self._rest(prefix, {name: value}, inner)
+                prefix = f"{path}message." if name in tags else path
+                self._rest(prefix, {name: value}, scope)
             elif not (one_value and shapes.key_of(name) in RECORD_TIME_FIELDS):
-                self._value(path + name, value, inner)
+                self._value(path + name, value, scope)
 
-    def _columns(self, path: str, item: Object, scope: Inherited, is_row: bool) -> None:
+    def _take_times(self, item: Object) -> list[Any]:
         """Beside an array of times, each array of that length has a value for every time."""
         name = shapes.find(item, (shapes.key_of(self._time_field), *TIME_COLUMNS))
         column = item.get(name) if name else None
         if not (name and isinstance(column, list) and column and all(map(times.is_time, column))):
-            return
+            return []
         del item[name]
-        columns = shapes.take_columns(item, len(column))
-        for place, time in enumerate(column):
-            row = shapes.row_of(columns, place)
-            self._fields(path, row, self._dated(time, scope), is_row)
+        return column
 
     def _array(self, name: str, array: list[Any], scope: Inherited) -> None:
         """An element is known by its own name and time. Only those that are alike go by places."""
-        others = {
-            place: element
-            for place, element in enumerate(map(_unpacked, array))
-            if not self._names_itself(element, scope)
-        }
+        others = {}
+        scopes = {}
+        for place, marked in enumerate(array):
+            element, bad = unmarked(marked)
+            element, own = self._quality.split(_unpacked(element))
+            scopes[place] = _rated(scope, bad or own)
+            if not self._names_itself(element, scopes[place]):
+                others[place] = element
         stamps = {place: self._time_in(element) for place, element in others.items()}
         labels = {place: _take_label(others[place], stamps[place]) for place in others}
         alike = Counter(zip(labels.values(), stamps.values(), strict=True))
@@ -292,9 +311,9 @@ class Walk:
             scope.sample.bad[name] = TOO_LONG
         for place, element in others.items():
             if place not in placed:
-                self._element(name + labels[place], element, stamps[place], scope)
+                self._element(name + labels[place], element, stamps[place], scopes[place])
             elif not is_too_long:
-                self._element(f"{name}[{place}]", element, stamps[place], scope)
+                self._element(f"{name}[{place}]", element, stamps[place], scopes[place])
 
     def _names_itself(self, element: Any, scope: Inherited) -> bool:
         """Read an element if it is a record or a metric, which gateways list in an object."""
@@ -390,6 +409,10 @@ def _unpacked(value: Any) -> Any:
         with suppress(ValueError):
             return _json(value)
     return value
+
+
+def _rated(scope: Inherited, bad: str | None) -> Inherited:
+    return replace(scope, bad=bad) if bad else scope
 
 
 def _take_label(element: Any, stamp: Any) -> str:

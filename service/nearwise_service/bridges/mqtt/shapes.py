@@ -16,6 +16,7 @@ from nearwise_service.bridges.values import measured
 from nearwise_service.signals.epochs import LEAST_SECONDS
 from nearwise_service.signals.quality import FIELDS as QUALITY_FIELDS
 
+MOST_NESTING = 16
 WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0, "null": None, "": None}
 
 # Fields' names, in lower case. Underscores count only in those of times, as `t_s` is none.
@@ -29,6 +30,8 @@ NAME_FIELDS = (*TAG_FIELDS, *SENDER_FIELDS, "key", "label")
 PART_FIELDS = ("channel", "ch", "port", "slot", "address", "addr", "idx", "type", "kind")
 # Text that tells how a thing is, and not which it is.
 STATE_FIELDS = {"state", "mode", "action", "alarm", "error", "message", "msg", "note", "comment"}
+STATE_FIELDS |= {"level", "severity", "event", "reason", "trend"}
+STATE_FIELDS |= {"batch", "lot", "order", "product", "recipe", "shift", "operator"}
 WRITER_FIELDS = ("datasetwritername", "datasetwriterid")
 RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
 # Numbers beside a record's value that describe the message, and measure nothing.
@@ -175,22 +178,27 @@ def naming_fields(element: Object, timed: bool) -> list[str]:
     return list(dict.fromkeys([*(names or others), *parts]))
 
 
-def is_word(value: Any) -> bool:
-    """Whether it is text that holds no value, time or JSON."""
-    if not isinstance(value, str) or value.startswith(("{", "[")) or is_time(value):
-        return False
+def is_value(value: Any) -> bool:
+    """Whether it is a number, or a missing one."""
     with suppress(ValueError):
         number(value)
-        return False
-    return True
+        return True
+    return False
+
+
+def is_word(value: Any) -> bool:
+    """Whether it is text that holds no value, time or JSON."""
+    is_text = isinstance(value, str) and not value.startswith(("{", "["))
+    return is_text and not (is_value(value) or is_time(value))
 
 
 def _describes(name: str, value: Any) -> bool:
+    key = key_of(name)
+    if key.removesuffix("id") in STATE_FIELDS or key.endswith(("quality", "status")):
+        return False
     if _ID_FIELD.fullmatch(name) and type(value) is int:
         return True
-    key = key_of(name)
-    is_state = key in STATE_FIELDS or key.endswith(("quality", "status"))
-    return is_word(value) and not (is_state or key in RECORD_FIELDS or key in BOOKKEEPING_FIELDS)
+    return is_word(value) and not (key in RECORD_FIELDS or key in BOOKKEEPING_FIELDS)
 
 
 def _is_name(value: Any) -> bool:
@@ -206,6 +214,7 @@ def tag_of(item: Object, listed: bool, wrapped: bool) -> str | None:
 
     `name` and `id` may also be those of a row's sender, so they need more evidence than `tagname`.
     Being `listed` in an array is some, and an array that is `wrapped` in an object is enough.
+    One that has only a part, such as a channel, is named by its value's field.
     """
     if not find(item, VALUE_FIELDS):
         return None
@@ -219,9 +228,9 @@ def tag_of(item: Object, listed: bool, wrapped: bool) -> str | None:
         is_record = wrapped or (is_one_value(rest) and (listed or is_rated))
     tag = get(item, (*TAG_FIELDS, *SENDER_FIELDS))
     is_name = isinstance(tag, str) or (wrapped and type(tag) is int)
-    if not (is_record and (is_name or (parts and not wrapped))):
-        return None
-    return ".".join(map(str, [*[tag] * is_name, *parts.values()]))
+    if is_record and is_name:
+        return str(tag)
+    return find(item, VALUE_FIELDS) if is_record and parts and not wrapped else None
 
 
 def is_one_value(item: Object) -> bool:
