@@ -94,9 +94,11 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
         wait_until(lambda: hook.heard, "the cause")
         send("e", biased(30, 1), 300)  # It comes last, and yet began first.
+        send("f", biased(20, 4), 305)
+        hook.titles(2)
         send("e", biased(20, 1, by=60), 330)
         cause = "4 of the 6 units of pumps are in alarm at once"
-        assert hook.titles(2) == [cause, "pumps.e has got worse"]
+        assert hook.titles(3) == [cause, "pumps.f is in alarm", "pumps.e has got worse"]
 
         fleet("DELETE", status=204)  # The next of this name has alarms with the same ids.
         send("abcdef", normal(300), 0)
@@ -104,4 +106,4 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
         send("abcd", biased(20, 1), 305)
         monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
-        assert hook.titles(3)[2] == cause
+        assert hook.titles(4)[3] == cause

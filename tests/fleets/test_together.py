@@ -8,10 +8,10 @@ from tests.monitor.rig import biased, normal
 from tests.servers import wait_until
 
 
-def fault(pumps, number, first, tag=1):
+def fault(pumps, number, first, tag=1, **size):
     """A fault of 30 rows, and 30 calm ones. Gives its alarm."""
-    rows = np.vstack([biased(30, tag, seed=first), normal(30, seed=first + 1)]) + 7 * number
-    (member,) = pumps.send(f"p{number}", rows, first)["members"]
+    rows = np.vstack([biased(30, tag, seed=first, **size), normal(30, seed=first + 1)])
+    (member,) = pumps.send(f"p{number}", rows + 7 * number, first)["members"]
     return member["alarms"][-1]
 
 
@@ -81,6 +81,32 @@ def test_alarms_that_open_on_half_of_the_fleet_at_once_have_a_common_cause(pumps
     listed = [(each["monitor"][-2:], each["common_cause"]) for each in pumps.alarms()["alarms"]]
     assert listed == [*((f"p{number}", cause["start"]) for number in (2, 1, 0)), ("p3", None)]
     assert pumps.alarms(limit=1)["alarms"][0]["common_cause"] == cause["start"]
+
+
+@pytest.mark.parametrize("own", [{"tag": 1}, {"tag": 4, "by": 30}], ids=["other tags", "far worse"])
+def test_a_members_own_fault_is_no_part_of_a_common_cause(pumps, own):
+    for number in range(3):
+        fault(pumps, number, 400, tag=4)
+    fault(pumps, 3, 400, **own)
+    (cause,) = pumps("GET", "/causes")["causes"]
+    assert sorted(cause["alarms"]) == [f"{pumps.name}.p{number}" for number in range(3)]
+    alone = [each["monitor"] for each in pumps.alarms()["alarms"] if not each["common_cause"]]
+    assert alone == [f"{pumps.name}.p3"]
+
+
+def test_alarms_of_different_tags_have_no_common_cause(pumps):
+    for number in range(4):
+        fault(pumps, number, 400, tag=number)
+    assert pumps("GET", "/causes")["causes"] == []
+
+
+def test_a_cause_that_moves_two_tags_is_one_whichever_leads(pumps):
+    for number in range(4):
+        rows = normal(30, seed=5) + 7 * number
+        rows[:, [1, 4]] += [2, 2] if number % 2 else [2.6, 2]
+        pumps.send(f"p{number}", rows, 400)
+    (cause,) = pumps("GET", "/causes")["causes"]
+    assert [each["alarms"] for each in cause["tags"]] == [2, 2]
 
 
 @pytest.mark.parametrize("order", ["start", "severity"])

@@ -1,7 +1,7 @@
 """Alarms across monitors: the list of them all, and those that have a common cause.
 
-Half of a fleet seldom breaks at once. If it alarms at once, something that all its members share
-has changed, such as the weather, a supply or a sensor.
+Half of a fleet seldom breaks at once. If it alarms at once and on the same tags, something that all
+its members share has changed, such as the weather, a supply or a sensor.
 """
 
 import heapq
@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from statistics import median
+from typing import NamedTuple
 
 from nearwise.errors import InputError
 from nearwise_service.fleets import members
@@ -26,8 +27,16 @@ FEWEST_MEMBERS = 3
 AT_ONCE_PERIODS = 10
 AT_ONCE_SECONDS = 60
 LONGEST_CHAIN = 4  # In those windows: how far from a span the start of a cause is looked for.
+FAR_WORSE = 4  # Times the median severity, as for an alarm that is announced again.
 
 Rank = tuple[float, int, str]
+
+
+class Crowd(NamedTuple):
+    """Tags that each led alarms on half of a fleet at once, and those alarms' places in a list."""
+
+    tags: set[str]
+    places: set[int]
 
 
 def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
@@ -42,6 +51,30 @@ def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
         _named(each, alarms.overlapping(each.history, around, ["sudden"])) for each in watching
     )
     opened = sorted((alarm for alarm in found if around.holds(alarm["start"])), key=_start)
+    explained = (_explained(crowd, opened) for crowd in _crowds(opened, window, quorum))
+    causes = (_cause(together) for together in explained if _units(together) >= FEWEST_MEMBERS)
+    return sorted((cause for cause in causes if Span.of(cause).overlaps(span)), key=Span.of)
+
+
+def _crowds(opened: Sequence[MemberAlarm], window: int, quorum: float) -> list[Crowd]:
+    """One cause may move several tags, so the crowds of two tags are one if they share an alarm."""
+    led: dict[str, list[int]] = {}
+    for place, alarm in enumerate(opened):
+        for tag in alarms.leaders(alarm):
+            led.setdefault(tag, []).append(place)
+    crowds: list[Crowd] = []
+    for tag, places in led.items():
+        for first, last in _at_once([opened[place] for place in places], window, quorum):
+            new = Crowd({tag}, set(places[first : last + 1]))
+            for old in [each for each in crowds if not each.places.isdisjoint(new.places)]:
+                crowds.remove(old)
+                new = Crowd(new.tags | old.tags, new.places | old.places)
+            crowds.append(new)
+    return crowds
+
+
+def _at_once(opened: Sequence[MemberAlarm], window: int, quorum: float) -> list[Span]:
+    """The first and last places of the runs in which a quorum of members alarmed in a window."""
     crowded = []
     recent = Counter[str]()
     first = 0
@@ -52,8 +85,19 @@ def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
             first += 1
         if len(recent) >= quorum:
             crowded.append(Span(first, last))
-    causes = [_cause(opened[first : last + 1]) for first, last in joined(crowded)]
-    return [cause for cause in causes if Span.of(cause).overlaps(span)]
+    return joined(crowded)
+
+
+def _explained(crowd: Crowd, opened: Sequence[MemberAlarm]) -> list[MemberAlarm]:
+    """A member has a fault of its own if another tag comes first, or if it is far worse."""
+    together = [opened[place] for place in sorted(crowd.places)]
+    worst = FAR_WORSE * median(alarm["severity"] for alarm in together)
+    alike = (alarm for alarm in together if alarms.leading_tag(alarm) in crowd.tags)
+    return [alarm for alarm in alike if alarm["severity"] <= worst]
+
+
+def _units(together: Sequence[MemberAlarm]) -> int:
+    return len({alarm["monitor"] for alarm in together})
 
 
 def page(store: Store, listing: alarms.Listing, fleet: str | None, before: str | None) -> AllAlarms:

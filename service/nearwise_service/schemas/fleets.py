@@ -138,7 +138,7 @@ class AllAlarms(TypedDict):
 
 
 class CommonCause(StoredRange):
-    """Sudden alarms that opened on half of a fleet at once, from the first of them to the last."""
+    """Like alarms that opened on half of a fleet at once, from the first of them to the last."""
 
     alarms: Annotated[dict[str, list[int]], about("Their ids, by monitor.")]
     severity: Annotated[float, about("The highest of theirs.")]
