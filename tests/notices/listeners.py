@@ -95,8 +95,11 @@ class Plant:
         reply = self.http.request(method, self.url + path, json=body).raise_for_status()
         return reply.json() if reply.content else None
 
-    def run(self, count, fault=0):
-        rows = 10 + self._chance.normal(0, 0.1, (count, 4)) + [0, fault, 0, 0]
+    def run(self, count, fault=0, held=None):
+        """`held` gives, by their places, the tags that stay at one value or at None."""
+        rows = (10 + self._chance.normal(0, 0.1, (count, 4)) + [0, fault, 0, 0]).astype(object)
+        for place, value in (held or {}).items():
+            rows[:, place] = value
         times = list(range(self.time, self.time + count))
         self.time += count
         body = {"columns": self.tags, "rows": rows.tolist(), "times": times}

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from nearwise_service.cli import app as command
-from nearwise_service.monitors import journal
+from nearwise_service.monitors import journal, outages
 from nearwise_service.notices import courier, news, outbox
 from nearwise_service.notices.messages import compose
 from nearwise_service.notices.receivers import Message, Receiver
@@ -159,6 +159,28 @@ def test_a_live_monitor_that_falls_silent_is_told_once(file, hook, monkeypatch):
         assert hook.titles(3)[1:] == [
             f"The readings of boiler have {word}" for word in ("stopped", "resumed")
         ]
+
+
+def test_live_readings_that_lose_tags_are_told_of(file, hook, monkeypatch):
+    monkeypatch.setattr(outages, "LASTS", (0, 10))
+    monkeypatch.setattr(outages, "MENDS", (0, 30))
+    with notifying(file, hook) as http:
+        uploaded, shelved = Plant(http, "uploaded", 86_400), Plant(http, "shelved")
+        shelved.call("POST", "/shelve", {"until": time.time() + 600, "reason": "repair"})
+        for silent in (uploaded, shelved):
+            silent.run(20, held=dict.fromkeys(range(3)))
+        plant = Plant(http)
+        for count, held in enumerate([{3: 10}, {0: None, 1: None, 3: 10}, {3: 10}, {}], 1):
+            plant.run(45, held=held)
+            hook.titles(count)
+    assert [each["message"].splitlines()[0] for each in hook.heard] == [
+        "boiler has lost tags. A fault that shows only in them will not be told. "
+        "Missing or frozen: speed.",
+        "boiler is not being watched. Its readings come, but cannot be judged, so no fault will be "
+        "told. Missing or frozen: flow, pressure, speed.",
+        "boiler is being watched again. Missing or frozen: speed.",
+        "boiler has all its tags again. Missing or frozen: none.",
+    ]
 
 
 def test_what_a_failing_receiver_missed_is_summed_up_after_a_kill_and_a_rename(location, hook):

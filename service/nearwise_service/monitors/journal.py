@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from nearwise.data.times import iso
-from nearwise_service.monitors import alarms, events, remarks, revisions, trends
+from nearwise_service.monitors import alarms, events, outages, remarks, revisions, trends
 from nearwise_service.monitors.alarms import leading_tag, needs_attention, span_of
 from nearwise_service.monitors.records import READINGS, Reading
 from nearwise_service.monitors.resource import Gap, Lag, Monitor
@@ -69,7 +69,9 @@ class Journal:
         ledger.untold = []
         now = self._transaction.now
         behind = now - seconds(self._newest)
-        ledger.lag = followed_lag(ledger.lag, behind, now, self._monitor.process.period)
+        period = self._monitor.process.period
+        ledger.lag = followed_lag(ledger.lag, behind, now, period)
+        ledger.outages = outages.followed(ledger.outages, verdicts.values(), period)
         return verdicts
 
     def add_event(self, kind: str, data: object) -> None:

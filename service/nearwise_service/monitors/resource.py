@@ -11,6 +11,7 @@ from nearwise.errors import NewerFormatError, SnapshotError
 from nearwise.monitor import Baseline, ProcessMonitor, Signature
 from nearwise.snapshot import Arrays, pack, unpack
 from nearwise_service.monitors import alarms
+from nearwise_service.monitors.outages import Outages, lasting, no_outages
 from nearwise_service.monitors.records import EVENTS, NOTICES, READINGS, REVISIONS
 from nearwise_service.monitors.sensors.state import Sensors
 from nearwise_service.monitors.stretches import from_fields
@@ -96,6 +97,7 @@ class Ledger:
     last_alarm: int = 0
     announced: int = 0
     lag: Lag | None = None
+    outages: Outages = field(default_factory=no_outages)
     shelved: Shelved | None = None
     stale: list[Change] = field(default_factory=list)
     summarizing: int = 0
@@ -349,6 +351,8 @@ class Monitor(Resource):
             "severity": last and last["severity"],
             "limit": baseline and baseline.limit,
             "missing": len(last["missing"]) if last and ledger.state != "off" else 0,
+            "lost": lasting(ledger.outages),
+            "blind": ledger.outages["score"] and ledger.outages["score"]["stage"],
             "outside": len(last["outside"]) if last else 0,
             "estimates": self.sensors.estimates(ledger.last),
             "newest": ledger.newest,

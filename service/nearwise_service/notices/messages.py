@@ -13,8 +13,11 @@ TONES: dict[str, Tone] = {
     "worse": "failure",
     "alarm": "failure",
     "stopped": "failure",
+    "blind": "failure",
     "drift": "warning",
+    "lost": "warning",
     "resumed": "success",
+    "watched": "success",
 }
 
 

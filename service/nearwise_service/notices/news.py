@@ -1,7 +1,7 @@
 """What there is to tell of each monitor, beyond what a receiver has heard."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ HISTORY = (900, 2)  # A reading that arrives this much later than usual was uplo
 FLOWING = (300, 2)
 STOPPED = (300, 10)
 LEADING_TAGS = 3
+LISTED_TAGS = 5
 HEADLINES = {"alarm": "is in alarm", "drift": "is drifting", "worse": "has got worse"}
 # Chat services call everybody to these, even in plain text.
 MENTION = re.compile(r"(?<=<)@|@(?=everyone|here)")
@@ -30,7 +31,7 @@ class Item(NamedTuple):
 
     Attributes:
         subject: The monitor's name.
-        kind: "alarm", "worse", "drift", "stopped" or "resumed".
+        kind: "alarm", "worse", "drift", "stopped", "resumed", "blind", "lost" or "watched".
         headline: It holds no text of users' but names.
         page: What follows the dashboard's `#/`.
         once: The keys of what it stands for. It is dropped if, within a day, an item was told
@@ -56,11 +57,14 @@ class Heard:
         notices: The number of the last.
         held: For each kind of alarm, its last notice, if that came with history. It is told if
             the readings catch up with the present while the alarm is still open.
+        lost: The tags that it knows to be missing or frozen, for as long as their outages last.
     """
 
     notices: int = 0
     held: dict[str, Notice] = field(default_factory=dict)
     readings: Readings = "idle"
+    blind: bool = False
+    lost: list[str] = field(default_factory=list)
 
 
 def news(
@@ -80,15 +84,20 @@ def news(
         else:
             notices.append(notice)
     age = None if summary["newest"] is None else now - seconds(summary["newest"])
-    if age is not None and age <= oldest:
+    is_live = age is not None and age <= oldest
+    if is_live:
         notices += [notice for kind, notice in held.items() if kind in summary["unacknowledged"]]
         held = {}
     after = replace(heard, notices=summary["notices"], held=held)
     if in_force(summary["shelved"], now):
         return [], after
     after = replace(after, readings=_readings(summary, age, heard))
+    if is_live:
+        after = _with_outages(summary, after)
     items = [_about_alarm(name, notice) for notice in notices]
-    return [*items, *_about_readings(name, summary, heard, after)], after
+    items += _about_readings(name, summary, heard, after)
+    items += _about_outages(name, heard, after)
+    return items, after
 
 
 def _unheard(summary: Summary, history: History, heard: Heard) -> list[Notice]:
@@ -115,6 +124,14 @@ def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
     return heard.readings
 
 
+def _with_outages(summary: Summary, heard: Heard) -> Heard:
+    """One that is mending is no news, but goes on for a receiver that has heard of it."""
+    known = set(heard.lost)
+    lost = [tag for tag, stage in summary["lost"].items() if stage == "out" or tag in known]
+    blind = summary["blind"] == "out" or (heard.blind and summary["blind"] == "mending")
+    return replace(heard, lost=lost, blind=blind)
+
+
 def _about_alarm(name: str, notice: Notice) -> Item:
     tags = ", ".join(map(plain, notice["tags"][:LEADING_TAGS])) or "none"
     details = (
@@ -132,6 +149,30 @@ def _about_readings(name: str, summary: Summary, before: Heard, after: Heard) ->
         kind = "stopped" if after.readings == "stopped" else "resumed"
         details = f"The newest is from {clock(iso(summary['newest']))}."
         yield Item(name, kind, f"The readings of {name} have {kind}", details, f"monitors/{name}")
+
+
+def _about_outages(name: str, before: Heard, after: Heard) -> Iterator[Item]:
+    """While a monitor is blind, single tags do not matter."""
+    page = f"monitors/{name}"
+    known = set(before.lost)
+    new = [tag for tag in after.lost if tag not in known]
+    lost = f"Missing or frozen: {_listed([*new, *(tag for tag in after.lost if tag in known)])}."
+    if after.blind:
+        if not before.blind:
+            details = f"Its readings come, but cannot be judged, so no fault will be told. {lost}"
+            yield Item(name, "blind", f"{name} is not being watched", details, page)
+    elif before.blind:
+        yield Item(name, "watched", f"{name} is being watched again", lost, page)
+    elif new:
+        details = f"A fault that shows only in them will not be told. {lost}"
+        yield Item(name, "lost", f"{name} has lost tags", details, page)
+    elif before.lost and not after.lost:
+        yield Item(name, "watched", f"{name} has all its tags again", lost, page)
+
+
+def _listed(tags: Sequence[str]) -> str:
+    more = f" and {len(tags) - LISTED_TAGS:,} more" * (len(tags) > LISTED_TAGS)
+    return (", ".join(map(plain, tags[:LISTED_TAGS])) or "none") + more
 
 
 def clock(time: str) -> str:
