@@ -2,7 +2,7 @@
 
 import pytest
 
-from nearwise_service.monitors import outages
+from nearwise_service.monitors import journal, outages
 from nearwise_service.monitors.resource import Monitor, default_config
 from nearwise_service.notices.news import Heard, news
 
@@ -23,9 +23,11 @@ class Listener:
         self.heard = Heard()
         self.told = []
 
-    def send(self, letters, now):
+    def send(self, letters, now, behind=0):
         ledger = self.monitor.ledger
-        ledger.newest = now * 10**6
+        ledger.newest = (now - behind) * 10**6
+        ledger.lag = journal.followed_lag(ledger.lag, behind, now, 60)
+        ledger.batches = journal.followed_batches(ledger.batches, now)
         ledger.outages = outages.followed(ledger.outages, map(READINGS.get, letters), 60)
 
     def look(self, now):
@@ -62,3 +64,24 @@ def test_an_outage_that_is_over_when_it_is_first_seen_is_not_told():
         listener.send(letters, 0)
         listener.look(0)
     assert listener.told == []
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "behind", "stops"),
+    [
+        pytest.param(range(0, 601, 60), 0, [11, 71, 721], id="hourly"),
+        pytest.param([0, 60, 120, 400, 460], 0, [11, 71, 241, 581], id="hourly, with a break"),
+        pytest.param([0, 100, *range(200, 210)], 0, [11, 111, 220], id="a stream with breaks"),
+        pytest.param(range(60), 7200, [70], id="always late"),
+    ],
+)
+def test_a_source_has_stopped_when_it_is_later_than_it_usually_is(arrivals, behind, stops):
+    listener = Listener()
+    found = []
+    for minute in range(800):
+        if minute in arrivals:
+            listener.send(".", 60 * minute, behind)
+        listener.look(60 * minute)
+        if listener.told.count("stopped") > len(found):
+            found.append(minute)
+    assert found == stops

@@ -7,7 +7,7 @@ from nearwise.data.times import iso
 from nearwise_service.monitors import alarms, events, outages, remarks, revisions, trends
 from nearwise_service.monitors.alarms import leading_tag, needs_attention, span_of
 from nearwise_service.monitors.records import READINGS, Reading
-from nearwise_service.monitors.resource import Gap, Lag, Monitor
+from nearwise_service.monitors.resource import Batches, Gap, Lag, Monitor
 from nearwise_service.monitors.views import Judged, found_alarm
 from nearwise_service.runtime.commit import Transaction
 from nearwise_service.schemas.monitors.answers import (
@@ -25,6 +25,8 @@ LONGEST_GAP_SECONDS = DAY
 # A lag is steady within the longer of so many seconds and periods, once it has held twice as long.
 STEADY_SECONDS = 300
 STEADY_PERIODS = 2
+PAUSE_SECONDS = 60  # Writes that are closer than this are one batch.
+KEPT_PAUSES = 3
 
 
 class Journal:
@@ -71,6 +73,7 @@ class Journal:
         behind = now - seconds(self._newest)
         period = self._monitor.process.period
         ledger.lag = followed_lag(ledger.lag, behind, now, period)
+        ledger.batches = followed_batches(ledger.batches, now)
         ledger.outages = outages.followed(ledger.outages, verdicts.values(), period)
         return verdicts
 
@@ -249,6 +252,17 @@ def followed_lag(lag: Lag | None, behind: float, now: float, period: float | Non
     if lag is None or abs(behind - lag["behind"]) > steady:
         return Lag(behind=behind, since=now, usual=lag["usual"] if lag else 0)
     return lag | {"usual": max(behind, 0)} if now - lag["since"] > 2 * steady else lag
+
+
+def followed_batches(batches: Batches | None, now: float) -> Batches:
+    """A batch that goes on and on is a stream, whose earlier pauses were faults."""
+    if batches is None:
+        return Batches(began=now, ended=now, pauses=[])
+    pause = now - batches["ended"]
+    if pause > PAUSE_SECONDS:
+        return Batches(began=now, ended=now, pauses=[*batches["pauses"], pause][-KEPT_PAUSES:])
+    is_stream = now - batches["began"] > STEADY_SECONDS
+    return batches | {"ended": now, "pauses": [] if is_stream else batches["pauses"]}
 
 
 def _rank(alarm: Alarm) -> int:

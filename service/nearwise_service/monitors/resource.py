@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from statistics import median_low
 from typing import Any, Self, TypedDict, get_args
 
 from nearwise.errors import NewerFormatError, SnapshotError
@@ -60,6 +61,14 @@ class Lag(TypedDict):
     usual: float
 
 
+class Batches(TypedDict):
+    """When the latest run of writes `began` and `ended`, and the seconds between the last few."""
+
+    began: float
+    ended: float
+    pauses: list[float]
+
+
 @dataclass(kw_only=True)
 class Ledger:
     """The facts that users have been told. Each write logs them, and replay only copies them.
@@ -97,6 +106,7 @@ class Ledger:
     last_alarm: int = 0
     announced: int = 0
     lag: Lag | None = None
+    batches: Batches | None = None
     outages: Outages = field(default_factory=no_outages)
     shelved: Shelved | None = None
     stale: list[Change] = field(default_factory=list)
@@ -342,6 +352,7 @@ class Monitor(Resource):
         last = ledger.last if ledger.last and ledger.last["state"] == ledger.state else None
         sudden = ledger.open_alarm("sudden")
         unseen = filter(alarms.needs_attention, ledger.open_alarms)
+        pauses = ledger.batches["pauses"] if ledger.batches else []
         job = [self.rescore and [self.version, *self.rescore.place], ledger.summarizing]
         job += [self.sensors.named[name].stamp for name in self.sensors.due(ledger.newest)]
         return {
@@ -358,6 +369,7 @@ class Monitor(Resource):
             "newest": ledger.newest,
             "period": self.process.period,
             "lag": ledger.lag["usual"] if ledger.lag else 0,
+            "pause": median_low(pauses) if len(pauses) > 1 else 0,
             "alarms": ledger.announced,
             "notices": ledger.notices,
             "worsenings": sudden["notices"] - 1 if sudden else 0,

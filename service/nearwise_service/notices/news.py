@@ -16,6 +16,7 @@ from nearwise_service.store import History
 HISTORY = (900, 2)  # A reading that arrives this much later than usual was uploaded.
 FLOWING = (300, 2)
 STOPPED = (300, 10)
+STOPPED_PAUSES = 2  # For a source that sends in batches.
 LEADING_TAGS = 3
 LISTED_TAGS = 5
 HEADLINES = {"alarm": "is in alarm", "drift": "is drifting", "worse": "has got worse"}
@@ -117,9 +118,11 @@ def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
     """Only a monitor that was seen to watch live readings can stop. One that is off may."""
     if age is None or summary["limit"] is None:
         return "idle"
-    if age <= _span(FLOWING, summary):
+    silence = age - summary["lag"]
+    if silence <= _span(FLOWING, summary):
         return "flowing"
-    if heard.readings == "flowing" and age > _span(STOPPED, summary):
+    longest = max(_span(STOPPED, summary), STOPPED_PAUSES * summary["pause"])
+    if heard.readings == "flowing" and silence > longest:
         return "idle" if summary["state"] == "off" else "stopped"
     return heard.readings
 
