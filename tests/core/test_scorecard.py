@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from nearwise import KNNClassifier, OnlineLDML
+from nearwise.prediction import scorecard
 from nearwise.prediction.scorecard import Scorecard
-from tests.core.streams import buried, row, saved
+from tests.core.streams import buried, labelled_late, payments, row, saved
 
 
 @pytest.mark.parametrize("rank", ["auto", 3])
@@ -47,3 +48,13 @@ def test_a_row_is_missed_when_no_labelled_row_is_left(unlabelled):
     learner.remove(0)
     learner.learn_many([[2.0]], ["a"], scorecard=card)
     assert list(card.accuracy.values()) == [0, 0, 1, 1]
+
+
+def test_the_scores_are_right_while_most_tests_wait_for_a_rare_labels_rows(monkeypatch):
+    monkeypatch.setattr(scorecard, "MOST_WITHHELD", 100)
+    X, y, chances = payments(5000)
+    card = Scorecard()
+    labelled_late(X, y, np.where(y, 2000, 50), card)
+    assert card.rare[0].share == pytest.approx(y.mean(), rel=0.35)
+    assert card.accuracy["learned"] == pytest.approx(np.mean((chances > 0.5) == y), abs=0.03)
+    assert card.accuracy["last_label"] == pytest.approx(np.mean(y[1:] == y[:-1]), abs=0.03)

@@ -14,6 +14,7 @@ from nearwise._kernels.simd import Array
 from nearwise.data.features import NamedMatrix
 from nearwise.data.keys import from_json
 from nearwise.learners.engine import Engine
+from nearwise.memory.slots import COUNT, UNLABELLED
 from nearwise.migrations.scorecard import SCORECARD_FORMAT
 from nearwise.prediction.predictor import Predictor
 from nearwise.prediction.sampling import GOLDEN
@@ -26,7 +27,7 @@ COSTLY = 16_384  # and fewer still from here, since a test scans the memory.
 LONGEST_STRIDE = 256
 NEWEST = 1 / 3  # The share of the stream's labels that the scores describe,
 FEWEST_LABELS, MOST_LABELS = 50, 200 * LONGEST_STRIDE  # within these bounds.
-MOST_WITHHELD = 1000
+MOST_WITHHELD = 1000  # Tests. With more they are thinned.
 FEWEST_KINDS = 4  # A kind of row with less than its share among this many is tested more often.
 MOST_KINDS = 64  # Later labels share one.
 SUSPICION = 2.0  # How many times its usual probability the trend gives the rare labels.
@@ -220,7 +221,7 @@ class Scorecard:
         weight = self._count(memory.numbers, label, suspect)
         if weight:
             serial = memory.slots.serial.item(slot)
-            self._last_label = _label_before(engine, tuning, serial)
+            (self._last_label,) = _labels_before(engine, [serial])
             self._test(engine, tuning, query, label, serial, weight)
         self._last_label = label
 
@@ -312,7 +313,7 @@ class Scorecard:
         else:
             guesses = [*(rival.label(query) for rival in rivals), self._last_label]
             outcomes = tuple(float(guess == label) for guess in guesses)
-        self._record(tuning, Trial(0, serial, weight, label, guesses[0], outcomes))
+        self._record(engine, tuning, Trial(0, serial, weight, label, guesses[0], outcomes))
         self._tests += 1
         if self._tests % self._tests_a_point == 0 and self._trials:
             seen = max(serial, self.history[-1]["seen"]) if self.history else serial
@@ -321,28 +322,64 @@ class Scorecard:
                 self.history = self.history[1::2]
                 self._tests_a_point *= 2
 
-    def _record(self, tuning: Tuning, trial: Trial) -> None:
+    def _record(self, engine: Engine, tuning: Tuning, trial: Trial) -> None:
         """Add a test, and those that have stopped being withheld; drop those that are too old."""
-        ready = [*self._withheld, trial]
-        self._withheld = []
+        waiting = [*self._withheld, trial]
+        early = np.zeros(len(waiting), bool)
         if tuning.lag.starts:
-            serials = np.array([each.serial for each in ready])
-            early = tuning.lag.withholds(serials, [each.truth for each in ready])
-            self._withheld = list(compress(ready, early))[-MOST_WITHHELD:]
-            ready = list(compress(ready, ~early))
+            serials = np.array([each.serial for each in waiting])
+            early = tuning.lag.withholds(serials, [each.truth for each in waiting])
+        ready = self._released(engine, list(compress(self._withheld, ~early)))
+        if not early[-1]:
+            ready.append(trial)
+        self._withheld = list(compress(waiting, early))
+        if len(self._withheld) > MOST_WITHHELD:
+            self._withheld = _thinned(self._withheld)
         self._trials += [each._replace(at=self._labels) for each in ready]
-        oldest = self._labels - min(max(NEWEST * self._labels, FEWEST_LABELS), MOST_LABELS)
-        del self._trials[: bisect_right(self._trials, oldest, key=lambda each: each.at)]
+        self._forget(engine, tuning)
         self._accuracy = None
 
+    def _forget(self, engine: Engine, tuning: Tuning) -> None:
+        """Drop the tests that are too old: by their rows' arrival, while some labels come late."""
+        labels = min(max(NEWEST * self._labels, FEWEST_LABELS), MOST_LABELS)
+        if tuning.lag.starts:
+            labelled = engine.clock.seen - engine.memory.slots.groups.item(UNLABELLED, COUNT)
+            first = tuning.lag.starts[-1] * (1.0 - labels / max(1, labelled))
+            self._trials = [each for each in self._trials if each.serial >= first]
+        else:
+            oldest = self._labels - labels
+            del self._trials[: bisect_right(self._trials, oldest, key=lambda each: each.at)]
 
-def _label_before(engine: Engine, tuning: Tuning, serial: int) -> Hashable:
-    """Return the label that is nearest before a row in the stream, whenever the labels came."""
-    counted = np.flatnonzero(Scope(engine).visible() & tuning.lag.counted(engine.memory))
-    if not len(counted):
-        return None
-    serials = engine.memory.slots.serial[counted]
-    return engine.memory.label(counted[np.argmax(serials * (serials < serial))])
+    def _released(self, engine: Engine, trials: list[Trial]) -> list[Trial]:
+        """Score `last_label` again, now that the rows before these have their labels too."""
+        if not trials:
+            return []
+        released = []
+        labels = _labels_before(engine, [trial.serial for trial in trials])
+        for trial, label in zip(trials, labels, strict=True):
+            outcome = trial.outcomes[-1]
+            if label is not None:
+                outcome = label - trial.truth if self._numbers else float(label == trial.truth)
+            released.append(trial._replace(outcomes=(*trial.outcomes[:-1], outcome)))
+        return released
+
+
+def _labels_before(engine: Engine, serials: list[int]) -> list[Any]:
+    """Return the label that is nearest before each row in the stream, whenever the labels came."""
+    slots = np.flatnonzero(Scope(engine).visible())
+    if not len(slots):
+        return [None] * len(serials)
+    stored = engine.memory.slots.serial[slots]
+    return [engine.memory.label(slots[np.argmax(stored * (stored < each))]) for each in serials]
+
+
+def _thinned(trials: list[Trial]) -> list[Trial]:
+    """Return fewer tests, evenly spread, that stand for as many rows. A heavy one always stays."""
+    weights = np.array([trial.weight for trial in trials])
+    least = float(weights.mean()) / GOLDEN
+    passed = np.floor(0.5 + np.cumsum(np.minimum(1.0, weights / least)))
+    kept = compress(trials, np.diff(passed, prepend=0.0) > 0.0)
+    return [trial._replace(weight=max(trial.weight, least)) for trial in kept]
 
 
 def _trial(at: int, serial: int, weight: float, truth: Any, guess: Any, outcomes: Any) -> Trial:
