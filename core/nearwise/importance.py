@@ -5,10 +5,12 @@ so it gains no weight. Here a feature scores by how much of the outcome's varian
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._kernels.junk import find_body
 from nearwise._kernels.simd import Array
 
 SAMPLED_ROWS = 2048
@@ -33,7 +35,9 @@ class LabelledRows(NamedTuple):
     numbers: bool
 
 
-def telling(standardized: Array, embedded: Array, sample: LabelledRows, owners: Array) -> Array:
+def telling(
+    standardized: Array, embed: Callable[[Array], Array], sample: LabelledRows, owners: Array
+) -> Array:
     """Return each column's score, which is 0 unless its feature does clearly better than chance.
 
     A linear fit gives Pratt's (1987) shares. What that leaves over is put down to the features in
@@ -41,16 +45,36 @@ def telling(standardized: Array, embedded: Array, sample: LabelledRows, owners: 
 
     Args:
         standardized: The sample's rows, centred and scaled.
-        embedded: The same rows under the metric.
+        embed: What gives such rows' images under the metric.
         sample: Their outcomes.
         owners: The number of each column's feature.
     """
     count, width = standardized.shape
     if count < FEWEST_ROWS or not width or len(np.unique(sample.outcomes)) < 2:
         return np.zeros(width)
-    rows = _tamed(standardized, FEATURE_CLIP)
+    # Junk is a missing value. That a row has it may still tell, so it gets a column of its own.
+    junk = _junk(sample.rows)
+    spoilt = junk.any(0)
+    real = np.where(junk, 0.0, standardized)
+    rows = _tamed(np.c_[real, junk[:, spoilt]], FEATURE_CLIP)
+    features = np.r_[owners, owners[spoilt]]
+    scores = _feature_scores(rows, embed(real), _outcomes(sample), features)
+    return np.asarray((scores / np.bincount(owners))[owners])
+
+
+def _junk(rows: Array) -> Array:
+    """Tell which of the raw values are junk."""
+    junk = np.zeros(rows.shape, bool)
+    for i, values in enumerate(np.sort(np.ascontiguousarray(rows.T))):
+        start, stop = find_body(values)
+        if start < stop:
+            junk[:, i] = (rows[:, i] < values[start]) | (rows[:, i] > values[stop - 1])
+    return junk
+
+
+def _feature_scores(rows: Array, embedded: Array, outcomes: Array, owners: Array) -> Array:
+    count, width = rows.shape
     whitened = _whitened(rows)
-    outcomes = _outcomes(sample)
     slopes = whitened.T @ outcomes
     rest = outcomes - rows @ slopes
     columns = np.bincount(owners)
@@ -74,7 +98,7 @@ def telling(standardized: Array, embedded: Array, sample: LabelledRows, owners: 
     variances = np.square(by_chance).mean(0)
     errors = np.sqrt(np.maximum(variances, columns * variances.sum() / width))
     scores += np.maximum(0.0, found - (1.0 + math.sqrt(2.0 * surprise)) * errors)
-    return np.asarray((scores / columns)[owners])
+    return scores
 
 
 def _outcomes(sample: LabelledRows) -> Array:

@@ -133,7 +133,7 @@ class Metric:
             rows = self._standardize(known.rows)
             places = {name: place for place, name in enumerate(self._columns.features)}
             owners = np.array([places[name] for name in self._columns.owners])
-            known = self._telling = telling(rows, self._embed(rows), known, owners)
+            known = self._telling = telling(rows, self._embed, known, owners)
         return known
 
     def standardize(self, X: Any) -> Array:

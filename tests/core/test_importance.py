@@ -38,6 +38,17 @@ def test_a_linear_target_gives_the_shares_of_its_variance():
     np.testing.assert_allclose([shares[0], shares[1], shares[4]], expected, atol=0.04)
 
 
+@pytest.mark.parametrize("coded", [0.1, 0.6])
+def test_a_code_for_a_missing_value_counts_as_a_gap_does(coded):
+    shares = []
+    for code in (-999, np.nan):
+        rows = X.copy()
+        rows[np.random.default_rng(1).random(len(X)) < coded, 0] = code
+        learner = fitted(OnlineLDML(target="number"), rows, 3 * X[:, 0] + X[:, 1])
+        shares.append(learner.metric.importance()[0])
+    assert shares[0] == pytest.approx(shares[1], abs=0.1)
+
+
 def test_a_category_earns_nothing_by_having_many_levels():
     codes = np.random.default_rng(1).integers(40, size=len(X))
     table = pd.DataFrame(X[:, :2]).assign(shop=codes.astype(str), plan=(codes % 3).astype(str))

@@ -73,3 +73,23 @@ def test_a_column_that_is_constant_but_for_rounding_plays_no_part(column):
     assert np.ptp(column) > 0
     learner = fitted(OnlineLDML(), np.c_[X, column][:500], y[:500])
     assert learner.distance({0: 1, 6: column[0]}, {0: 1, 6: column[0] * 1.001 + 1e-6}) == 0
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pytest.param(np.where(AGE == 300, 5.0001, 5), id="once"),
+        pytest.param(5 + 1e-4 * np.round(X[:, 1] / 5), id="either way"),
+        pytest.param(5 + 1e-4 * (X[:, 1] > 0), id="often"),
+        pytest.param(5 + 1e-5 * OTHER / 100, id="jitter"),
+    ],
+)
+def test_a_nearly_constant_column_decides_nothing(column):
+    learner = fitted(OnlineLDML(), np.c_[X, column][:800], y[:800])
+    for value in (5.0001, 5.001, 6):
+        assert accuracy(learner, np.c_[X[2200:], np.full(200, value)], y[2200:]) > 0.94
+
+
+def test_a_nearly_constant_column_that_sets_the_label_is_still_read():
+    rows = np.c_[X[:, 1:], 5 + 1e-4 * y]
+    assert accuracy(fitted(OnlineLDML(), rows[:800], y[:800]), rows[2200:], y[2200:]) == 1

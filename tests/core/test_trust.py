@@ -7,27 +7,7 @@ import pandas as pd
 import pytest
 
 from nearwise import KNNClassifier, KNNRegressor, OnlineLDML, Scorecard
-from tests.core.streams import buried, fitted, reloaded, state
-
-
-def payments(rows, seed=0):
-    """Two telling columns and the weekday, the frauds, and each row's chance of being one."""
-    random = np.random.default_rng(seed)
-    X = np.c_[random.normal(size=(rows, 2)), np.arange(rows) // 500 % 7]
-    chances = 1 / (1 + np.exp(4 - 1.5 * X[:, 0] - 1.3 * X[:, 1]))
-    return X, random.random(rows) < chances, chances
-
-
-def labelled_late(X, y, delays, card=None, between=lambda learner: learner):
-    learner = OnlineLDML()
-    due = (np.arange(len(X)) + delays) // 500
-    for day in range(len(X) // 500):
-        ids = range(500 * day, 500 * day + 500)
-        learner.learn_many(X[ids], ids=ids)
-        ids = np.flatnonzero(due == day)
-        learner.relabel_many(ids.tolist(), y[ids], scorecard=card)
-        learner = between(learner)
-    return learner
+from tests.core.streams import buried, fitted, labelled_late, payments, reloaded, state
 
 
 @pytest.mark.parametrize(("fraud", "other"), [(50, 2000), (2000, 50)])
@@ -67,6 +47,27 @@ def test_the_spread_is_what_a_missing_value_leaves_unknown(missing, error):
     values, spreads = model.predict_many(X[1200:], with_spread=True)
     assert np.std(values - y[1200:]) == pytest.approx(error, rel=0.3)
     assert spreads.mean() == pytest.approx(error, rel=0.3)
+
+
+@pytest.mark.parametrize("coded", [0.0, 0.3])
+def test_a_code_for_a_missing_value_is_a_gap(coded):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 3))
+    y = 3 * X[:, 0] + X[:, 1]
+    X[random.random(900) < coded, 0] = -999
+    model = KNNRegressor(fitted(OnlineLDML(target="number"), X[:800], y[:800]))
+    X[800:, 0] = -999
+    values, spreads = model.predict_many(X[800:], with_spread=True)
+    assert np.std(values - y[800:]) == pytest.approx(3, rel=0.2)
+    assert spreads.mean() == pytest.approx(3, rel=0.2)
+    assert model.predict_one(dict(enumerate(X[800]))) == pytest.approx(values[0])
+
+
+def test_a_code_that_goes_with_a_label_still_tells_it():
+    X, y = buried(900)
+    X[(y == 0) & (X[:, 4] > 0), 5] = -999
+    learner = fitted(OnlineLDML(), X, y)
+    assert learner.predict(dict(enumerate([1.5, 1.5, 0, 0, 1, -999]))).probabilities[0] > 0.9
 
 
 @pytest.mark.parametrize("grade", [None, "never seen"])

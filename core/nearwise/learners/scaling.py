@@ -19,7 +19,10 @@ JUNK = 12.0  # One that is farther than this does not count at all,
 LASTING_STRAYS = 16  # unless this many come in a row.
 TRUSTED_MOVES = 8  # Before this many moves there is no deviation to judge a value by.
 YOUNG_MOVES = 32
+FEWEST_VALUES = 16  # From which to judge how a feature is spread.
 SPARSE = 0.5  # The largest share of the cells that rows of tokens fill.
+NEARLY_CONSTANT = 1e-3  # The range of such a feature, as a share of its size.
+WIDEST_SCATTER = 10.0  # In deviations: a wider range comes from a few odd values.
 
 
 def widen(statistics: Array, width: int) -> Array:
@@ -77,6 +80,27 @@ def _admit(feature: Array, value: float) -> float:
     return value
 
 
+def outside(statistics: Array, rows: Array, margin: float) -> Array:
+    """Tell which values are more than so many deviations outside their features' ranges."""
+    out = np.empty(rows.shape, bool)
+    _mark_outside(statistics, np.ascontiguousarray(rows), margin, out)
+    return out
+
+
+@kernel
+def _mark_outside(statistics: Array, rows: Array, margin: float, out: Array) -> None:
+    for row in range(len(rows)):
+        for i in range(rows.shape[1]):
+            out[row, i] = is_outside(statistics[i], rows[row, i], margin)
+
+
+@inline_kernel
+def is_outside(feature: Array, value: float, margin: float) -> bool:
+    """Do `outside` for one value."""
+    reach = margin * math.sqrt(feature[VARIANCE])
+    return bool(reach > 0.0 and (value < feature[LOW] - reach or value > feature[HIGH] + reach))
+
+
 @kernel
 def is_rounding(low: float, high: float) -> bool:
     """Tell whether values in this range are equal but for rounding.
@@ -107,13 +131,30 @@ def find_units(
     sparse = filled <= SPARSE * seen * len(mean)
     for i in range(len(mean)):
         feature = statistics[i]
-        variance = 0.0 if is_still(feature) else feature[VARIANCE]
+        variance = 0.0 if is_still(feature) else _squared_unit(feature)
         variance = variance if each else shared / len(mean)
         token = is_one_hot(feature, seen) or (sparse and is_count(feature[LOW], feature[HIGH]))
         mean[i] = 0.0 if token else feature[MEAN]
         gain[i] = 1.0 / math.sqrt(variance) if variance > 0.0 else 0.0
         if (indicators[i] or token) and (each or variance == 0.0):
             gain[i] = 1.0
+
+
+@inline_kernel
+def _squared_unit(feature: Array) -> float:
+    """Return a feature's variance, or its squared range if it only flickers in its last digits.
+
+    Among values of 5, a rare 5.0001 is dozens of deviations away, and would outweigh every other
+    feature. It may yet mean something, so it counts for as much as a category's level does.
+    """
+    span = feature[HIGH] - feature[LOW]
+    variance = float(feature[VARIANCE])
+    if span > NEARLY_CONSTANT * abs(feature[MEAN]) or feature[COUNT] < FEWEST_VALUES:
+        return variance
+    # No values in a range vary more than those at its two ends (Bhatia and Davis, 2000).
+    most = (feature[HIGH] - feature[MEAN]) * (feature[MEAN] - feature[LOW])
+    flickers = variance > 0.99 * most or span * span > WIDEST_SCATTER**2 * variance
+    return float(span * span) if flickers else variance
 
 
 @inline_kernel

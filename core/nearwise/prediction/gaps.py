@@ -6,7 +6,9 @@ import numpy as np
 
 from nearwise._kernels.simd import Array
 from nearwise.data.encoding import signs_of
+from nearwise.learners import scaling
 from nearwise.memory.slots import NONE, UNLABELLED
+from nearwise.prediction import strays
 from nearwise.prediction.method import SPREAD, VALUE, Estimates, Method
 from nearwise.prediction.ramps import CENTRE, COLUMN, GAIN, REACH, STAKE
 from nearwise.prediction.sampling import evenly
@@ -30,7 +32,7 @@ class GapFiller:
     """A `Method` that answers for another, where the mean in place of a gap would be too sure.
 
     A query whose gaps `matter` gets the mean of a dozen answers, with the gaps filled from as many
-    stored rows. A query with no value at all gets what is usual among all rows.
+    stored rows. A query with no value at all gets what is usual among all rows. Junk is a gap.
     """
 
     def __init__(self, method: Method, scope: Scope, trend: Trend) -> None:
@@ -41,6 +43,10 @@ class GapFiller:
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
         queries = self._without_new_levels(queries)
+        statistics = self._scope.engine.working.statistics
+        if strays.are_plain(statistics, queries):
+            return self._method.estimate(queries, explain)
+        queries = strays.tamed(self._scope, self._trend, queries)
         found = self._method.estimate(queries, explain)
         missing = np.isnan(queries)
         if not missing.any():
@@ -57,6 +63,7 @@ class GapFiller:
         if len(unsure):
             found = _widened(found)
             candidates = self._scope.engine.memory.slots.raw[evenly(rows, CANDIDATES)]
+            candidates[scaling.outside(statistics, candidates, scaling.JUNK)] = np.nan
             for i in unsure.tolist():
                 answers = self._method.estimate(self._filled(queries[i], candidates), explain)
                 self._average(answers, found, i)
@@ -65,8 +72,9 @@ class GapFiller:
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
         if self._categories and not self._has_known_levels(query):
             query = self._without_new_levels(query[None])[0]
-        if not math.isnan(query.dot(query)):
+        if strays.is_plain(self._scope.engine.working.statistics, query):
             return self._method.estimate_one(query)
+        query = strays.tamed(self._scope, self._trend, query[None])[0]
         if not (np.isnan(query).all() or matter(self._trend, query[None]).item()):
             return self._method.estimate_one(query)
         found = self.estimate(query[None], False)
