@@ -131,6 +131,16 @@ def test_a_mistyped_value_is_doubted_until_it_is_corrected_or_deleted(taught):
     assert taught("GET", "/sensors/purity")["learned"] == 25
 
 
+@pytest.mark.parametrize("deleted", [False, True])
+def test_values_in_the_wrong_unit_can_be_taken_back(monitor, library, deleted):
+    monitor("POST", SAMPLES, labs(SAMPLED[:36]))
+    monitor("POST", SAMPLES, [{"time": at(row), "value": 1000 * LAB[row]} for row in SAMPLED[36:]])
+    if deleted:
+        monitor("DELETE", SAMPLES, params={"start": at(SAMPLED[36])})
+    assert monitor("POST", SAMPLES, labs(SAMPLED[36:]))["sensor"]["better"]
+    np.testing.assert_allclose(purity(send(monitor, 400, 420)), library, rtol=1e-6)
+
+
 def test_estimates_pause_while_the_unit_is_off(taught):
     taught("PATCH", "", {"running": {"tag": "noise", "above": 0}})
     verdicts = send(taught, 400, 500)

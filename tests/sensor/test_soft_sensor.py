@@ -8,6 +8,8 @@ from scipy.signal import lfilter
 
 from nearwise import SoftSensor, load, snapshot
 from nearwise.errors import InputError, SnapshotError
+from nearwise.sensor.model import FEWEST_SAMPLES, LabModel
+from nearwise.sensor.samples import LabSample, believed
 from tests.pages import blocks
 
 ROWS, TAUGHT, EVERY = 1100, 800, 8
@@ -47,6 +49,17 @@ def reloaded(sensor):
     file = io.BytesIO()
     sensor.save(file)
     return load(io.BytesIO(file.getvalue()))
+
+
+def assert_as_good(sensor, clean):
+    assert sensor.errors.error < 1.2 * clean.errors.error
+    assert sensor.influences()[0].tag == "feed"
+    copy = reloaded(sensor)
+    errors, spreads = later(sensor)
+    clean_errors, clean_spreads = later(clean)
+    assert size(errors) < 1.3 * size(clean_errors)
+    assert np.median(spreads) < 1.3 * np.median(clean_spreads)
+    assert later(copy)[0].tolist() == errors.tolist()
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +112,13 @@ def test_first_values_at_a_detection_limit_leave_the_band_sound():
     assert np.median(spreads) < 3 * LAB.std()
 
 
+def test_the_few_values_above_a_detection_limit_are_believed():
+    values = np.where(np.arange(100) % 12 == 11, 1 + np.arange(100) / 100, 0.5)
+    values[50] = 50
+    samples = [LabSample(time, value, 0.5, 0.01) for time, value in enumerate(values)]
+    assert np.flatnonzero(~believed(samples)).tolist() == [50]
+
+
 def test_a_small_slip_among_the_first_values_is_found_later():
     lab = 50 + 2 * X.feed.to_numpy() + np.random.default_rng(1).normal(0, 0.05, ROWS)
     lab[40] += 2 * lab.std()
@@ -114,6 +134,30 @@ def test_one_mistyped_value_is_shrugged_off(sensor, row):
     errors, spreads = later(misled)
     assert size(errors) < 0.3
     assert np.median(spreads) < 1.5 * np.median(later(sensor)[1])
+
+
+@pytest.mark.parametrize(
+    ("first", "factors"),
+    [(0, [10, 10]), (9, [10, 10, 10]), (50, [0.1, 0.1]), (96, [10, 10]), (90, [1000] * 5)],
+)
+def test_mistyped_values_in_a_row_are_shrugged_off(sensor, first, factors):
+    rows = np.arange(16, TAUGHT, EVERY)[first : first + len(factors)]
+    lab = LAB.copy()
+    lab[rows] *= factors
+    misled = taught(lab)
+    assert [sample.time for sample in misled.doubted] == TIMES[rows].tolist()
+    assert_as_good(misled, sensor)
+
+
+@pytest.mark.parametrize(("offsets", "needed"), [([15, 15, 15], 3), ([500, 5000] * 3, 6)])
+def test_far_values_are_believed_once_enough_agree(offsets, needed):
+    rng = np.random.default_rng(0)
+    estimates = rng.uniform(0, 10, 50 + needed)
+    values = estimates + np.r_[rng.normal(0, 0.1, 50), offsets]
+    lines = enumerate(zip(values, estimates, strict=True))
+    samples = [LabSample(time, value, estimate, 0.1) for time, (value, estimate) in lines]
+    assert believed(samples[:-1]).tolist() == [True] * 50 + [False] * (needed - 1)
+    assert believed(samples).all()
 
 
 def test_a_bias_that_jumps_is_followed(sensor):
@@ -137,6 +181,54 @@ def test_order_does_not_matter_much_and_a_correction_replaces():
     assert sensor.forget(TIMES[16])
     assert not sensor.forget(TIMES[16])
     assert len(sensor.samples) == len(rows) - 1
+
+
+@pytest.mark.parametrize(
+    ("first", "count", "factor"), [(70, 28, 1000), (84, 8, 0.001), (0, 98, 1000), (85, 13, 1.1)]
+)
+def test_corrections_repair_the_sensor(sensor, first, count, factor):
+    rows = np.arange(16, TAUGHT, EVERY)[first : first + count]
+    lab = LAB.copy()
+    lab[rows] *= factor
+    misled = taught(lab)
+    misled.learn_many(LAB[rows], TIMES[rows])
+    assert_as_good(misled, sensor)
+
+
+@pytest.mark.parametrize(("first", "count"), [(82, 8), (88, 10), (0, 30)])
+def test_removals_repair_the_sensor(first, count):
+    sampled = np.arange(16, TAUGHT, EVERY)
+    rows = sampled[first : first + count]
+    lab = LAB.copy()
+    lab[rows] *= 1000
+    misled = taught(lab)
+    misled.forget_many(TIMES[rows])
+    clean = SoftSensor()
+    clean.observe_many(X[:TAUGHT], TIMES[:TAUGHT])
+    kept = np.setdiff1d(sampled, rows)
+    clean.learn_many(LAB[kept], TIMES[kept])
+    assert_as_good(misled, clean)
+
+
+def test_estimates_that_are_made_again_rest_on_earlier_samples_alone(original):
+    found = []
+    for last in 50, 55:
+        sensor = reloaded(original)
+        sensor.learn_many([LAB[720] + 3, last], TIMES[[720, TAUGHT - EVERY]])
+        found.append([sample.estimate for sample in sensor.samples[FEWEST_SAMPLES:]])
+    assert found[0] == found[1]
+    assert found[0][-1] != original.samples[-1].estimate
+
+
+def test_small_changes_and_those_to_a_doubted_value_learn_nothing_again(monkeypatch):
+    lab = LAB.copy()
+    lab[400] *= 10
+    sensor = taught(lab)
+    monkeypatch.delattr(LabModel, "_rewind")
+    sensor.learn(LAB[400], TIMES[400])
+    sensor.learn(LAB[480] + 0.1, TIMES[480])
+    assert sensor.forget(TIMES[560])
+    assert not sensor.doubted
 
 
 def test_uneven_readings_with_holes_and_an_error_code():

@@ -1,5 +1,6 @@
 """The lab samples that a sensor keeps, and when its likeness and regression are made again."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,15 @@ from numpy.typing import NDArray
 from nearwise.sensor.likeness import FARTHEST, Likeness, learn_likeness
 from nearwise.sensor.readings import WINDOWS, Floats
 from nearwise.sensor.regression import WILD, KernelRegression, Posterior, Units
-from nearwise.sensor.samples import RUN, LabSample, believed, has_shifted, spread_factor
+from nearwise.sensor.samples import (
+    RUN,
+    LabSample,
+    believed,
+    has_shifted,
+    is_large_correction,
+    is_large_removal,
+    spread_factor,
+)
 from nearwise.snapshot import Arrays
 
 FEWEST_SAMPLES = 8
@@ -55,18 +64,22 @@ class LabModel:
                 time, value, expected.values.item(), expected.deviations.item(), newest
             )
         self._windows[time] = windows
-        self._take(sorted([*self.samples, sample]))
+        self.samples = sorted([*self.samples, sample])
+        self._unlearned += 1
+        self._update()
 
-    def correct(self, value: float, time: float) -> None:
-        samples = [s._replace(value=value) if s.time == time else s for s in self.samples]
-        if samples != self.samples:
-            self._take(samples)
+    def correct(self, values: dict[float, float]) -> None:
+        """Give samples other values, by their times."""
+        times = {s.time for s in self.samples if values.get(s.time, s.value) != s.value}
+        if times:
+            samples = [s._replace(value=values.get(s.time, s.value)) for s in self.samples]
+            self._amend(samples, times, misled=is_large_correction(self.trusted, values))
 
     def remove(self, times: set[float]) -> None:
         for time in times:
             del self._windows[time]
-        self._unlearned += len(times) - 1
-        self._take([sample for sample in self.samples if sample.time not in times])
+        samples = [sample for sample in self.samples if sample.time not in times]
+        self._amend(samples, times, misled=is_large_removal(self.trusted, times))
 
     def estimate(self, windows: Floats, missing: NDArray[np.bool_], times: Floats) -> Posterior:
         """Estimate some moments. While there are only a few samples, hold their median."""
@@ -124,9 +137,42 @@ class LabModel:
             self._regress(self._factored(Likeness(parameters), units, factored))
         return self
 
-    def _take(self, samples: list[LabSample]) -> None:
+    def _amend(self, samples: list[LabSample], times: set[float], misled: bool) -> None:
+        """Take the samples as they are once those of some times are corrected or removed."""
         self.samples = samples
-        self._unlearned += 1
+        self._unlearned += len(times)
+        if misled:
+            self._replay(min(times))
+        else:
+            self._update()
+
+    def _replay(self, since: float) -> None:
+        """Learn again from a time on, so that each estimate rests on earlier samples alone."""
+        for sample, windows in self._rewind(since):
+            self.add(sample.value, sample.time, windows, np.zeros(len(windows), bool))
+
+    def _rewind(self, since: float) -> list[tuple[LabSample, Floats]]:
+        """Unlearn the samples from a time on, and any whose estimates may rest on them.
+
+        Returns:
+            Those samples, each with its windows.
+        """
+        count = sum(sample.time < since for sample in self.samples)
+        for place, sample in enumerate(self.samples[:count]):
+            if place >= FEWEST_SAMPLES and not (sample.foreseen or math.isnan(sample.estimate)):
+                count = place  # It came out of order.
+                break
+        if count < LEARNED_FROM:  # With fewer, one fresh search may miss the likeness.
+            count = 0
+        later = [(sample, self._windows.pop(sample.time)) for sample in self.samples[count:]]
+        self.samples = self.samples[:count]
+        self.regression = None
+        self._unlearned = 0
+        self._update()
+        return later
+
+    def _update(self) -> None:
+        """Bring all else up to the samples."""
         self._judge()
         regression = self.regression
         if len(self.trusted) < FEWEST_SAMPLES:

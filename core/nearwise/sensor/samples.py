@@ -1,7 +1,7 @@
 """Lab samples: which of them to believe, and how well they were foreseen."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -21,6 +21,15 @@ DOUBT_MEDIANS = 16
 LEAST_DOUBT = 6
 # Most values may be equal, as at a detection limit, so it must also pass the ninth decile so often.
 DOUBT_DECILES = 3
+# After equal values a deviation is too small, so the same goes for the error in the lab's units.
+DOUBT_MISSES = 2
+# So many such values in a row are believed. It takes more if they are off by so many times the
+# range of all the others, as when a decimal point has slipped.
+CONFIRMING = 3
+CONFIRMING_WILD = 6
+WILD_RANGES = 2
+# A value that was wrong by so many deviations has spoilt what was learned after it.
+MISLEADING = 4
 # So many samples in a row, each so many spreads off on one side, show a shift.
 RUN = 3
 SHIFT_SPREADS = 2
@@ -90,22 +99,38 @@ class SensorErrors(NamedTuple):
 def believed(samples: Sequence[LabSample]) -> NDArray[np.bool_]:
     """Tell which samples, in time order, are not mistyped.
 
-    A mistyped value is far from its estimate, and alone. When the sample before or after it is
-    nearly as far off on the same side, the plant has changed.
+    A mistyped value is far from its estimate, and has little company. When enough samples in a row
+    are about as far off on one side, the plant has changed.
     """
-    _, values, estimates, deviations, _ = np.array(samples, float).T
-    offsets = values - np.median(values[:FIRST])
-    scatter = np.median(np.abs(offsets[:FIRST])) or np.abs(offsets).mean() or 1.0
-    scatter /= 2  # It holds all that the tags explain, which a deviation does not.
-    errors = np.where(np.isnan(estimates), offsets / scatter, (values - estimates) / deviations)
+    values, estimates, deviations = _expectations(samples)
+    errors = (values - estimates) / deviations
     sizes = np.abs(errors)
-    decile = np.quantile(sizes, 0.9, method="lower")
-    far = sizes > max(DOUBT_MEDIANS * np.median(sizes), DOUBT_DECILES * decile, LEAST_DOUBT)
-    agreeing = (errors[1:] * errors[:-1] > 0) & (
-        4 * np.minimum(sizes[1:], sizes[:-1]) > np.maximum(sizes[1:], sizes[:-1])
-    )
-    flags: NDArray[np.bool_] = ~far | np.r_[False, agreeing] | np.r_[agreeing, False]
+    misses = np.abs(values - estimates)
+    telling = _telling(values)
+    usual = max(DOUBT_MEDIANS * np.median(sizes), DOUBT_DECILES * _decile(sizes[telling]))
+    far = (sizes > max(usual, LEAST_DOUBT)) & (misses > DOUBT_MISSES * _decile(misses[telling]))
+    wild = misses > WILD_RANGES * np.ptp(values[~far])
+    needed = np.where(wild, CONFIRMING_WILD, CONFIRMING)
+    flags: NDArray[np.bool_] = ~far | (_run_lengths(errors, far) >= needed)
     return flags
+
+
+def is_large_correction(samples: Sequence[LabSample], values: Mapping[float, float]) -> bool:
+    """Whether new values, by their times, are together far from the samples' own."""
+    old, _, deviations = _expectations(samples)
+    new = np.array([values.get(sample.time, sample.value) for sample in samples])
+    return math.hypot(*(new - old) / deviations) > MISLEADING
+
+
+def is_large_removal(samples: Sequence[LabSample], times: set[float]) -> bool:
+    """Whether a sample of these times was far from its estimate, or the one after it was.
+
+    Values that are wrong from the start, or ever more so, show only when a right one follows.
+    """
+    values, estimates, deviations = _expectations(samples)
+    far = np.abs(values - estimates) > MISLEADING * deviations
+    removed = np.array([sample.time in times for sample in samples])
+    return bool(far[removed].any() or far[1:][removed[:-1]].any())
 
 
 def has_shifted(samples: Sequence[LabSample], factor: float) -> bool:
@@ -128,6 +153,40 @@ def spread_factor(samples: Sequence[LabSample]) -> float:
     if len(errors) < FEWEST_JUDGED:
         return UNTRIED_FACTOR
     return float(np.quantile(_judged(errors, BANDED), COVERED, method="weibull")) / 2
+
+
+def _telling(values: Floats) -> NDArray[np.bool_]:
+    """The values that show how large errors get: not those at a limit, if enough others do."""
+    others: NDArray[np.bool_] = values != np.median(values)
+    return others if CONFIRMING_WILD <= others.sum() < len(values) / 2 else np.ones_like(others)
+
+
+def _decile(sizes: Floats) -> float:
+    """The ninth. Among few it gives way to a lower rank, lest mistyped values set it."""
+    count = len(sizes)
+    rank = min(9 * (count - 1) // 10, max(count - CONFIRMING_WILD, (count - 1) // 2))
+    return float(np.partition(sizes, rank)[rank])
+
+
+def _run_lengths(errors: Floats, far: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Each error's run has its neighbours on the same side that are far too, or nearly as far."""
+    sizes = np.abs(errors)
+    alike = 4 * np.minimum(sizes[1:], sizes[:-1]) > np.maximum(sizes[1:], sizes[:-1])
+    agreeing = (errors[1:] * errors[:-1] > 0) & (alike | (far[1:] & far[:-1]))
+    runs = np.cumsum(np.r_[False, ~agreeing])
+    lengths: NDArray[np.intp] = np.bincount(runs)[runs]
+    return lengths
+
+
+def _expectations(samples: Sequence[LabSample]) -> tuple[Floats, Floats, Floats]:
+    """Values, estimates and deviations. A sample with no estimate gets the first ones' median."""
+    _, values, estimates, deviations, _ = np.array(samples, float).T
+    median = np.median(values[:FIRST])
+    offsets = np.abs(values - median)
+    scatter = np.median(offsets[:FIRST]) or offsets.mean() or 1.0
+    scatter /= 2  # It holds all that the tags explain, which a deviation does not.
+    early = np.isnan(estimates)
+    return values, np.where(early, median, estimates), np.where(early, scatter, deviations)
 
 
 def _judged(lines: Sequence[object], most: int) -> Floats:

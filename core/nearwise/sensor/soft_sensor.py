@@ -125,7 +125,7 @@ class SoftSensor:
 
     @property
     def doubted(self) -> tuple[LabSample, ...]:
-        """The samples that are taken for mistyped. They play no part unless another agrees."""
+        """The samples that are taken for mistyped. They play no part unless others agree."""
         trusted = {sample.time for sample in self._model.trusted}
         return tuple(sample for sample in self._model.samples if sample.time not in trusted)
 
@@ -210,6 +210,9 @@ class SoftSensor:
     ) -> None:
         """Do as `learn` for each value, in the order of their times.
 
+        Corrections are taken first, and together. After large ones, the later samples are learned
+        again, so one call for all is faster than a call for each.
+
         Args:
             values: What the lab found.
             times: When each sample was taken.
@@ -235,12 +238,11 @@ class SoftSensor:
         self._add_tags(new_tags)
         if len(history.times) >= SETTLING_ROWS:
             self._period = period
-        for time, value in sorted(samples.items()):
-            if self._model.has(time):
-                self._model.correct(value, time)
-            else:
-                windows, missing = history.windows(time, period)
-                self._model.add(value, time, windows, missing)
+        corrections = {time: samples[time] for time in samples if self._model.has(time)}
+        self._model.correct(corrections)
+        for time in sorted(samples.keys() - corrections):
+            windows, missing = history.windows(time, period)
+            self._model.add(samples[time], time, windows, missing)
 
     def forget(self, time: Time) -> bool:
         """Remove a lab value, and tell whether there was one.

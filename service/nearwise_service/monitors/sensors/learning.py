@@ -105,7 +105,9 @@ def _next_step(trial: Monitor, name: str, history: History) -> LearningStep:
     if model is None or not sound:
         model = SoftSensor(sensor.tags, period=period, memory=MEMORY)
     model.forget_many(map(seconds, known.keys() - sound))
-    lessons = {key: wanted[key] for key in wanted if key not in sound or wanted[key] != known[key]}
+    corrections = {key: wanted[key] for key in wanted.keys() & sound if wanted[key] != known[key]}
+    model.learn_many(corrections.values(), [seconds(key) for key in corrections])
+    lessons = {key: wanted[key] for key in wanted if key not in sound}
 
     if _learn(model, lessons, sensor.columns(trial.tags), history):
         waiting = history.first(stream(name), newest + 1)
@@ -114,7 +116,7 @@ def _next_step(trial: Monitor, name: str, history: History) -> LearningStep:
             due = newest + 1  # There are too few readings to tell the period.
     else:
         due = ALWAYS.start
-    if not lessons and sound == known.keys():
+    if not lessons and not corrections and sound == known.keys():
         return LearningStep(None, due)
     learned = SensorDump(*model.to_state())
     vars(learned)["model"] = model  # This spares the queue making it again.
