@@ -182,3 +182,96 @@ def test_text_that_seldom_changes_does_not_come_round():
 def test_the_calendar_is_no_series():
     lines = [[at(21600 * n), n % 4, 50.5 * (n % 4), n / 7] for n in range(40)]
     assert len(read(saved([["time", "Viertel", "x", "y"], *lines]), True)) == 40
+
+
+@pytest.mark.parametrize("clock", [*CLOCKS, "in bursts"])
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [("Label", ["Flow", "Temp"]), ("Product", "AB"), ("Event", "xy"), ("Depth", [0.5, 2.5])],
+)
+def test_series_under_a_states_heading_or_under_decimals(name, levels, clock):
+    time = CLOCKS.get(clock, lambda k, n: 3600 * (n // 4) + n % 4 * 10 + 100 * k)
+    noise = Random(0).random
+    points = sorted((time(k, n), k, 50 * k + noise()) for k in range(2) for n in range(24))
+    lines = [[at(second), levels[k], value] for second, k, value in points]
+    expected = {tuple(p[2] for p in points if p[1] == k) for k in range(2)}
+    assert series_of(saved([["time", name, "x"], *lines])) == expected
+
+
+def test_a_profile_of_many_depths():
+    lines = [[at(3600 * n), k / 4, n + k / 1000] for n in range(3) for k in range(60)]
+    assert len(series_of(saved([["time", "Depth", "x"], *lines]))) == 60
+
+
+@pytest.mark.parametrize("values", ["x", "xy"])
+@pytest.mark.parametrize("is_even", [True, False])
+@pytest.mark.parametrize(
+    ("name", "usual", "other", "share"),
+    [
+        ("Alarm", "-", "HIGH", 0.1),
+        ("Alarm", 0, 17, 0.15),
+        ("Event", "Sample", "Door", 0.12),
+        ("Meldung", "none", "Tür", 0.15),
+        ("Test", "PASS", "FAIL", 0.4),
+        ("Ergebnis", "i.O.", "n.i.O.", 0.3),
+    ],
+)
+def test_marks_and_verdicts_are_no_series_though_the_values_follow_them(
+    name, usual, other, share, is_even, values
+):
+    noise = Random(2).random
+    lines = []
+    second = 0
+    for _ in range(80):
+        second += 60 if is_even else 1 + 300 * noise() ** 3
+        is_hit = noise() < share
+        lines.append(
+            [at(second), other if is_hit else usual, *(9 * is_hit + noise() for _ in values)]
+        )
+    table = read(saved([["time", name, *values], *lines]), timed=True)
+    assert (table.names[-1], len(table)) == (values[-1], 80)
+
+
+def section(series, start=0):
+    return "".join(f"{at(start + 60 * n + series)},{10 * series + n}.5\n" for n in range(3))
+
+
+TWO = {(0.5, 1.5, 2.5), (10.5, 11.5, 12.5)}
+
+
+@pytest.mark.parametrize(
+    ("form", "start"),
+    [
+        ("Tag: A\ntime,value\n{}\nTag: B\ntime,value\n{}", 0),
+        ("Tag: A\ntime,value\n{}\nTag: B\ntime,value\n{}", 9000),
+        ("Report\ntime,value\nTag: A\n{}Tag: B\n{}", 9000),
+        ("Tag:,A\nUnit:,bar\ntime,value\n{}\nTag:,B\nUnit:,m\ntime,value\n{}", 0),
+        ("# device = 1\ntime,flow\n{}# restarted\n# device = 2\n{}", 9000),
+        ("Logger: 7\nNorth\ntime,value\n{}\nSouth\ntime,value\n{}", 0),
+        ("time,value\nNorth,\n{}South,\n{}", 0),
+    ],
+)
+def test_sections_under_titles_stay_apart(form, start):
+    assert series_of(form.format(section(0), section(1, start))) == TWO
+
+
+def test_a_section_is_named_by_its_title_however_long_the_file(small_chunks):
+    body = "".join(f"{at(n)},{n}\n" for n in range(700))
+    content = "".join(f"Tag: {tag}\ntime,value\n{body}" for tag in "ABA")
+    table = read(content, timed=True)
+    assert (table.names, len(table)) == (("A", "B"), 700)
+
+
+@pytest.mark.parametrize(("title", "start"), [("Page {}", 9000), ("# Export {}", 0), ("Tag: A", 0)])
+def test_pages_and_repeated_exports_are_one_series(title, start):
+    content = "".join(f"{title.format(n)}\ntime,x\n{section(0, n * start)}" for n in range(2))
+    assert read(content, timed=True).roles == {"time": "time", "x": "feature"}
+
+
+@pytest.mark.parametrize(("name", "start"), [("Device", 0), ("Device", 9000), ("Wo", 0)])
+def test_a_name_on_the_first_line_of_its_group_only(name, start):
+    lines = (section(0) + section(1, start)).splitlines()
+    named = [
+        f"{cell},{line}\n" for cell, line in zip(["P1", "", "", "P2", "", ""], lines, strict=True)
+    ]
+    assert series_of(f"{name},time,flow\n{''.join(named)}") == TWO

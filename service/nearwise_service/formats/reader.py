@@ -49,11 +49,15 @@ class Reader:
         survey = self._surveyed(timed, progress)
         self._profiles = survey.profiles
         self.lines = survey.lines
-        self.columns = list(survey.profiles)
         # A file of one chunk, as a batch from a live source is, need not be parsed again.
         self._only = survey.sample if self.lines == len(survey.sample.lines) else None
-        options = _with_known(options, known, self.columns)
+        options = _with_known(options, known, survey.profiles)
         self.layout = RoleFinder(survey, options, timed, notes).find(source.separator)
+        titles = self.layout.roles(list(names.SECTIONS))
+        unused = [name for name in titles if titles[name] == "ignored"]
+        self.columns = [name for name in survey.profiles if name not in unused]
+        naming = filter(None, [*self.layout.tag, self.layout.asset])
+        self._merged = list(filter(survey.sample.is_merged, naming))
         self._timed = timed is not False and bool(self.layout.time)
         if self._period and not self._timed:
             raise FormatError("`resample` is for a monitor's readings, which have times.")
@@ -163,7 +167,13 @@ class Reader:
             )
 
     def _chunks(self) -> Chunks:
-        return iter([self._only]) if self._only else self._source.chunks(Notes())
+        above: dict[str, Cell] = dict.fromkeys(self._merged, "")
+        for name in above:
+            self._notes.say(f"An empty cell in {quoted(name)} is read as the name above it.")
+        for written in [self._only] if self._only else self._source.chunks(Notes()):
+            chunk = written.filled_down(above)
+            above = {name: chunk.cells(name)[-1] for name in above}
+            yield chunk
 
     def _converted(self, chunks: Chunks) -> Iterator[Table]:
         converter = Converter(self.layout, self._profiles, self._options, self._notes, self._timed)

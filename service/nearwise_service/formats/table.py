@@ -131,6 +131,21 @@ class Chunk(NamedTuple):
             columns[name] = [*self.cells(name), *(added[place] for place in places)]
         return Chunk([*self.lines, *(other.lines[place] for place in places)], columns)
 
+    def is_merged(self, name: str) -> bool:
+        """Whether a column is filled only on the first line of each group, as merged cells are."""
+        is_filled = np.array([cell != "" for cell in self.cells(name)])
+        return bool(is_filled[0] and 2 * is_filled.sum() <= len(is_filled))
+
+    def filled_down(self, above: dict[str, Cell]) -> "Chunk":
+        """Repeat cells in the gaps under them, in the columns that `above` has a first cell for."""
+        columns = dict(self.columns)
+        for name, first in above.items():
+            cells = [first]
+            for cell in self.cells(name):
+                cells.append(cells[-1] if cell == "" else cell)
+            columns[name] = cells[1:]
+        return Chunk(self.lines, columns)
+
     def distinct_share(self, name: str) -> float:
         """The share of a column's filled cells that repeat no earlier one."""
         cells = [cell for cell in self.cells(name) if cell != ""]

@@ -42,6 +42,21 @@ KEYS = _words("label id class target")
 HEADINGS = (TIME | KEYS) - {"t"}
 LIST_ROLES = ("ignore", "meta", "categorical", "feature")
 AUTO = ("categorical", "auto")
+# The columns that the titles of a file's sections become.
+SECTION_NAME = "(section)"
+SECTION_TITLE = "(title)"
+SECTIONS = (SECTION_NAME, SECTION_TITLE)
+
+_DEVICE = r"(device|machine|asset|equipment|node|station|host|meter|probe|logger|turbine|inverter)"
+_DEVICE_NAME = re.compile(rf"{_DEVICE}(name|id|no|nr|number)?")
+_PLACE_NAME = re.compile(
+    rf"({_DEVICE}|unit|site|location|pump|sensor|channel|series|source|serial|addr|address|mac)"
+    r"(name|id|no|nr|number)?|name|id"
+)
+_STATE_NAME = re.compile(
+    r"^day|(day|shift|state|status|mode|tariff|timezone|operator|batch|product|recipe|phase|"
+    r"flag|note|comment|label|alarm|event|result)s?$"
+)
 
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+|")
@@ -57,6 +72,22 @@ def key(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return "".join(filter(str.isalnum, _UNIT.sub("", name))).casefold()
+
+
+def names_series(name: str) -> bool:
+    """Whether it is a heading for tags or devices. A 'name' may be anyone's."""
+    is_tag = key(name) in TAG - {"name", "signal", "item"} or name == SECTION_NAME
+    return is_tag or bool(_DEVICE_NAME.fullmatch(key(name)))
+
+
+def may_name_series(name: str) -> bool:
+    """Whether it is a heading like 'site' or 'unit'."""
+    return bool(_PLACE_NAME.fullmatch(key(name)))
+
+
+def is_state(name: str) -> bool:
+    """Whether it is a heading like 'shift' or 'alarm'."""
+    return bool(_STATE_NAME.search(key(name)))
 
 
 def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:
@@ -76,6 +107,11 @@ def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:
     return list(names)
 
 
+def written(names: Iterable[str]) -> list[str]:
+    """Those that the file has as columns."""
+    return [name for name in names if name not in SECTIONS]
+
+
 def lookup(wanted: str, names: Collection[str]) -> str | None:
     """The column of that name: exactly, or else in any case."""
     wanted = as_text(wanted)
@@ -88,7 +124,7 @@ def require(option: str, wanted: str, names: Collection[str]) -> str:
     if (name := lookup(wanted, names)) is None:
         raise FormatError(
             f"The file has no column {quoted(wanted)} for the option '{option}'. "
-            f"Its columns are {quoted(*names, most=20)}."
+            f"Its columns are {quoted(*written(names), most=20)}."
         )
     return name
 

@@ -83,6 +83,12 @@ class RoleFinder:
             raise FormatError(f"The options give two roles to {quoted(*twice)}. Leave one out.")
         self._free = {name: found for name, found in profiles.items() if name not in taken}
         self._layout = Layout()
+        # Titles are no data, and count only if they tell series apart.
+        self._titles = {
+            name: self._free.pop(name)
+            for name in names.SECTIONS
+            if name in self._free and name not in self._mentioned
+        }
 
     def find(self, separator: str) -> Layout:
         layout = self._layout
@@ -106,7 +112,7 @@ class RoleFinder:
         if not (numeric or layout.categories):
             remedy = " If they hold categories, set `categorical=auto`." if self._for_model else ""
             raise FormatError(
-                f"No column of numbers is left among {quoted(*self._profiles)}. "
+                f"No column of numbers is left among {quoted(*names.written(self._profiles))}. "
                 f"If the cells are cut wrongly, set `separator=X`.{remedy}"
             )
         self._read_as_numbers(numeric, separator)
@@ -233,9 +239,12 @@ class RoleFinder:
             f"`value={','.join(values[:20]) or 'NAME'}`. If the lines are all one series, set "
             f"`ignore={','.join(telling)}`; a second value for one time is then left out."
         )
+        first = telling[0]
+        if self._profiles[first].is_numeric and not names.names_series(first):
+            message += f" {names.if_measured(first)}"
         if self._for_model or len(telling) > 1:
             return message
-        fleet = f"If each is a like unit, send the file to a fleet, with `asset={telling[0]}`."
+        fleet = f"If each is a like unit, send the file to a fleet, with `asset={first}`."
         return f"{message} {fleet}"
 
     def _values(self, numeric: list[str], tags: list[str]) -> list[str]:
@@ -247,6 +256,7 @@ class RoleFinder:
     def _telling_columns(self, others: dict[str, Profile], tags: list[str]) -> list[str]:
         layout = self._layout
         columns = {name: found for name, found in others.items() if name not in tags}
+        columns |= self._titles
         if layout.label and not (self._for_model or self._options.label):
             columns[layout.label] = self._profiles[layout.label]
         for name in self._values([], []):

@@ -115,6 +115,10 @@ class Profile:
         return numbers > self.stamps + self.clocks and not is_prose
 
     @property
+    def is_text(self) -> bool:
+        return self.texts > self.numbers
+
+    @property
     def is_boolean(self) -> bool:
         """Among other numbers, FALSE is what a formula gives when it has no answer."""
         binary = self.whole and self.low >= 0 and self.high <= 1

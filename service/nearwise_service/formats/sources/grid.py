@@ -17,8 +17,17 @@ from nearwise_service.formats.sources.header import (
     is_value,
     trimmed,
 )
+from nearwise_service.formats.sources.sections import Sections
 from nearwise_service.formats.sources.summaries import without_summaries
-from nearwise_service.formats.table import Cell, Chunk, Chunks, FormatError, Notes, chunk_rows
+from nearwise_service.formats.table import (
+    Cell,
+    Chunk,
+    Chunks,
+    Column,
+    FormatError,
+    Notes,
+    chunk_rows,
+)
 from nearwise_service.formats.times.dates import is_clock
 
 SAMPLE_ROWS = 200
@@ -67,20 +76,26 @@ class Grid:
             (len(row) for line, row in sample if line < self._header.first_line), default=0
         )
         self._starts = {row[0] for row in self._header.page_top}
+        self._keys = {row[0] for row in self._header.remarks if len(row) == 2} - {""}
 
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
         """`ragged` says that the format drops the empty cells at the end of a row."""
         size = chunk_rows(self._width)
-        rows = self._data(rows, notes)
+        sections = Sections(self._header.remarks)
+        rows = self._data(rows, sections, notes)
         fitted = (
             (line, row if len(row) == self._width else self._fit(line, row, notes, ragged))
             for line, row in (without_summaries(rows, size, notes) if self._skips else rows)
         )
         while part := list(islice(fitted, size)):
             lines, kept = zip(*part, strict=True)
-            yield Chunk(lines, dict(zip(self._header.names, zip(*kept, strict=True), strict=True)))
+            columns: dict[str, Column] = dict(
+                zip(self._header.names, zip(*kept, strict=True), strict=True)
+            )
+            titles = sections.columns(lines)
+            yield Chunk(lines, columns | titles if columns.keys().isdisjoint(titles) else columns)
 
-    def _data(self, rows: Iterator[Row], notes: Notes) -> Iterator[Row]:
+    def _data(self, rows: Iterator[Row], sections: Sections, notes: Notes) -> Iterator[Row]:
         balance = last = 0
         for line, row in rows:
             if line < self._header.first_line or _is_blank(row):
@@ -92,9 +107,15 @@ class Grid:
             if usual or not self._is_skipped(line, row, notes, apart=0 < last < line - 1):
                 balance += 1
                 last = line
+                sections.add_row(line)
                 yield line, row
-            elif (balance := balance - 1) < -MOST_REMARKS:
+                continue
+            balance -= 1
+            if balance < -MOST_REMARKS:
                 raise FormatError(f"Most lines up to line {line} hold no data. Leave them out.")
+            cells = trimmed(row)
+            if cells and (cells in self._header.remarks or cells not in self._header.page_top):
+                sections.add_remark(cells)
 
     def _is_skipped(self, line: int, row: Sequence[Cell], notes: Notes, *, apart: bool) -> bool:
         """A row is `apart` if the line above it is blank or was skipped."""
@@ -132,6 +153,8 @@ class Grid:
         """A line like 'End of report' or 'Rows, 500' under a wider table."""
         if _ROW_COUNT.fullmatch(" ".join(cells[:5])) and (self._spaced or len(cells) == 1):
             return True
+        if len(cells) == 2 and cells[0] in self._keys and 0 in self._header.value_columns:
+            return not is_value(cells[0])  # As 'Unit:, bar' is, which opens each section.
         is_sparse = not cells[0] and 2 * sum(map(bool, cells)) <= self._width
         if apart and is_sparse and self._skips and not any(map(is_value, cells)):
             return True

@@ -80,12 +80,16 @@ class Line:
 
 
 class Header(NamedTuple):
-    """`page_top` holds the rows above the data, which a paged report repeats."""
+    """`page_top` holds the rows above the data, which a paged report repeats.
+
+    `remarks` are those of them that do not name the columns, in order.
+    """
 
     names: list[str]
     first_line: int
     value_columns: set[int]
     page_top: set[tuple[str, ...]]
+    remarks: list[tuple[str, ...]]
 
 
 def trimmed(cells: Sequence[Cell]) -> tuple[str, ...]:
@@ -103,7 +107,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         raise NoHeaderError("The file is empty.")
     if options.header == 0:
         width = max(len(line.cells) for line in lines if line.values or line is lines[0])
-        return Header([str(place) for place in range(width)], 0, set(), set())
+        return Header([str(place) for place in range(width)], 0, set(), set(), [])
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     if not options.header:
         place = _past_notes(lines, place, options)
@@ -135,6 +139,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         max(line.number for line in [header, *units]) + 1,
         _value_columns(below),
         {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
+        [tuple(line.cells) for line in [*above, *units] if line is not second],
     )
 
 
@@ -173,7 +178,8 @@ def _check_no_second_header(header: Line, top: list[Line], data: list[Line]) -> 
         if line.values or line.is_comment or (begun and line.number == before.number + 1):
             continue
         named = {line.cells[place] for place in line.texts & steady}
-        is_repeat = any(line.cells == other.cells for other in top)
+        keys = (other.cells[0] for other in top if other is not header and len(other.cells) == 2)
+        is_repeat = any(line.cells == other.cells for other in top) or line.cells[0] in keys
         if len(named) > max(1, len(steady) / 2) and not is_repeat and line.number < last:
             raise FormatError(
                 f"Line {line.number} starts another table than line {header.number} does. If the "
