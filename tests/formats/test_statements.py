@@ -32,6 +32,14 @@ def log(header, *lines):
         ("Good", True, False),
         ("Questionable", False, True),
         ("q", "good", "bad"),
+        ("QC Flag", "Good", "Suspect"),
+        ("QC Flag", "PASS", "FAIL"),
+        ("OPC Status", 192, 24),
+        ("OPC UA Status", "Good", "BadNoCommunication"),
+        ("Flag", "", "Bad"),
+        ("Flag", "OK", "Invalid"),
+        ("Status", "Good", "Scan Off"),
+        ("Status", "", "I/O Timeout"),
     ],
 )
 def test_a_value_that_is_marked_bad_is_missing_in_every_layout(name, good, bad):
@@ -52,6 +60,8 @@ def test_a_value_that_is_marked_bad_is_missing_in_every_layout(name, good, bad):
         log("tag,value,quality", "x,1.5,1", "x,2.5,0"),
         log("tag,value,status", "x,1.5,0x01", "x,2.5,0x00"),
         log("x,x_flag", "1.5,1", "2.5,0"),
+        log("x,y,QC Flag", "1.5,3,1", "2.5,4,0"),
+        log("x,x (Quality)", "1.5,1", "2.5,0"),
         log("x,x_quality", "1.5,1.0", "2.5,0.0"),
         log("x,Quality,y,Quality", "1.5,1,3.5,0", "2.5,0,4.5,1"),
         log("x,x_quality,y,y_quality", "1.5,1,3.5,1", "2.5,0,4.5,1"),
@@ -63,9 +73,25 @@ def test_codes_that_could_mean_either_need_the_good_one(content):
     assert_array_equal(read(content, timed=True, good_quality=["0"]).values[:, 0], [nan, 2.5])
 
 
-def test_one_quality_rates_a_whole_reading():
-    table = read(log("a,b,Quality", "1,2,192", "3,4,8"), timed=True)
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("Quality", 192, 8),
+        ("OPC Status", 192, 0),
+        ("Flag", "ok", "bad"),
+        ("Status", "Good", "Scan Off"),
+    ],
+)
+def test_one_quality_rates_a_whole_reading(name, good, bad):
+    table = read(log(f"a,b,{name}", f"1,2,{good}", f"3,4,{bad}"), timed=True)
     assert_array_equal(table.values, [[1, 2], [nan, nan]])
+
+
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), (192, 0)])
+@pytest.mark.parametrize("value", ["a", "a (Value)", "a [bar]"])
+def test_a_quality_in_brackets_rates_the_column_that_it_names(value, good, bad):
+    table = read(log(f"{value},b,a (Quality)", f"1,2,{good}", f"3,4,{bad}"), timed=True)
+    assert_array_equal(table.values, [[1, 2], [nan, 4]])
 
 
 @pytest.mark.parametrize(
@@ -76,6 +102,8 @@ def test_one_quality_rates_a_whole_reading():
         log("a,Status,b,Status", "1,{ok},2,OK", "3,{alarm},4,High"),
         log("a,b,a status", "1,2,Running", "3,4,Fault"),
         log("a,b,good", "1,2,1", "3,4,0"),
+        log("a,b,Flag", "1,2,1", "3,4,0"),
+        log("a,b,Flag", "1,2,false", "3,4,true"),
         log("a,b,q", "1,2,192", "3,4,7.5"),
     ],
 )
@@ -103,6 +131,16 @@ def hour(content, **options):
         "time,x\n2026-01-15 09:00:00[Europe/Paris],1\n",
         log("timezone,x", "Europe/Paris,1"),
         log("tz,x", "CET,1"),
+        log("tz,x", "Etc/GMT-1,1"),
+        "# Time zone: Etc/GMT-1\n" + log("x", 1),
+        "Time (Etc/GMT-1),x\n2026-01-15 09:00,1\n",
+        "time,x\n2026-01-15 09:00:00[Etc/GMT-1],1\n",
+        "All times are local (UTC+1)\n" + log("x", 1),
+        "# Site: Mill, UTC+01:00\n" + log("x", 1),
+        "time,x\nyyyy-mm-dd hh:mm UTC+1,bar\n2026-01-15 09:00,1\n",
+        "time,x\n[UTC+01:00],[bar]\n2026-01-15 09:00,1\n",
+        "time,x\n+01:00,bar\n2026-01-15 09:00,1\n",
+        "date,time,x\n,local (GMT+1),bar\n2026-01-15,09:00,1\n",
         log("Time Zone,x", "1,1"),
         log("utc_offset_seconds,x", "3600,1"),
     ],
@@ -125,6 +163,15 @@ def test_a_date_alone_takes_the_zone_beside_it():
         "Time (Pacific Time),x\n2026-01-15 09:00,1\n",
         log("timezone,x", "Europe/Paris,1", "Asia/Tokyo,2"),
         log("UTC offset,x", "200,1"),
+        log("tz,x", "SGT,1"),
+        "Time (SGT),x\n2026-01-15 09:00,1\n",
+        "Time NZST,x\n2026-01-15 09:00,1\n",
+        "timestamp_cet,x\n2026-01-15 09:00,1\n",
+        "TimeCET,x\n2026-01-15 09:00,1\n",
+        "time,x\nNZST,bar\n2026-01-15 09:00,1\n",
+        "time,x\nhh:mm (ET),bar\n2026-01-15 09:00,1\n",
+        "All times are local (AEST)\n" + log("x", 1),
+        "Clocks show UTC+1 or UTC+2\n" + log("x", 1),
     ],
 )
 def test_a_zone_of_several_meanings_needs_the_option(content):
@@ -141,6 +188,10 @@ def test_a_zone_of_several_meanings_needs_the_option(content):
         "# Timestamps are the start of each interval\n" + log("x", 1),
         "time,x,y\n,CET,m\n2026-01-15 09:00+00:00,1,2\n",
         log("zone,offset,x", "HOT,2,1"),
+        "Export time,2026-02-01 13:06:10,CET\n\n" + log("x", 1),
+        "# Times of the wet test, west line\n" + log("x", 1),
+        "Site,WEST\n\n" + log("x", 1),
+        "START_TIME,x\n2026-01-15 09:00,1\n",
     ],
 )
 def test_other_remarks_move_no_time(content):
@@ -167,6 +218,13 @@ DESCRIBED = pd.DataFrame({"a": [3.1, 0.9, 3.5, 2.5], "b": [40, 32, 39, 49]}).des
         SAMPLES + DESCRIBED.to_csv(header=False),
         SAMPLES + "\nMittelwert,2.5,40\nStabw,1.14,6.98\n",
         SAMPLES + "Mean,2.5,40\nAnalyst: Kim\n",
+        SAMPLES + ",10,160\n",
+        SAMPLES + ",10.0,160\n,2.5,40\n",
+        SAMPLES + ",0.9,32\n,3.5,49\n,2.5,40\n",
+        SAMPLES + "Sums,10,160\nAverages,2.5,40\n",
+        SAMPLES + "Gesamtergebnis,10,160\n",
+        SAMPLES + "合計,10,160\n",
+        SAMPLES + "Count,4,4\nYhteensä,2.5,160\nTolerance,1,1\n",
         "Min,0.9,32\nMax,3.5,49\n" + SAMPLES,
         "K1,3.1,40\nK2,0.9,32\nA Total,4,72\nK3,3.5,39\nK4,2.5,49\nB Total,6,88\nTotal,10,160\n",
         "K1,3.1,40\nK2,0.9,32\nMean,2,36\nCV,78,16\nK3,3.5,39\nK4,2.5,49\nMean,3,44\nCV,24,16\n",
@@ -176,6 +234,27 @@ def test_statistics_are_no_samples(body):
     table = read(f"Sample,Fe,Cu\n{body}")
     assert table.values[:, 1].tolist() == [40, 32, 39, 49]
     assert warned(table, "summary", "`skip=false`")
+
+
+def test_a_last_row_of_sums_needs_no_name(small_chunks):
+    assert len(read("x;y\n1,5;900\n2,25;1.200\n4;30\n7,75;2.130\n")) == 3
+    assert len(read("who,x,y\nAnn,1.5,9\nBo,2,12\nCy,4,30\nRazem,7.5,51\n")) == 3
+    lines = "".join(f"{n % 7},{n % 5}.5\n" for n in range(1400))
+    assert len(read(f"x,y\n{lines}4200,3500\n")) == 1400
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "1,2\n2,4\n3,6\n",
+        "1,10\n3,30\n5,20\n3,20\n",
+        "100,100\n100,200\n200,100\n200,200\n150,150\n",
+        "1.25,7.5\n2.5,1.25\n4.75,3.5\n8.5,3.25\n",
+        "0,0\n" * 9,
+    ],
+)
+def test_a_sample_that_is_like_a_statistic_by_chance_stays(body):
+    assert len(read(f"x,y\n{body}")) == body.count("\n")
 
 
 def test_statistics_named_in_the_second_column_or_between_days():
@@ -220,6 +299,8 @@ def test_a_note_as_wide_as_the_table_needs_the_option():
         ["101,205,307", "102,206,308"],
         ["101,205,307", "410", ""],
         ["101,205", "410"],
+        ["101,205,307", "0"],
+        ["101,205,307", "0.0", "12", "1001", "101,205"],
         ["101,205,307", "001,002"],
         ["101 205 307", "101 205"],
     ],

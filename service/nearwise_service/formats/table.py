@@ -159,6 +159,7 @@ class Notes:
     """Warnings, one for each kind, so that their number does not grow with the file.
 
     `remarks` are the cells of the lines that hold no data, which may still state a time zone.
+    So may a column's `units`, which are the cells between its name and its data.
     """
 
     def __init__(self) -> None:
@@ -166,6 +167,7 @@ class Notes:
         self._counts: dict[object, int] = {}
         self.findings: list[Finding] = []
         self.remarks: list[Sequence[str]] = []
+        self.units: dict[str, list[str]] = {}
 
     def keep_remark(self, cells: Sequence[str]) -> None:
         if len(self.remarks) < REMARKS_KEPT:

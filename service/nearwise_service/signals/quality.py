@@ -34,13 +34,14 @@ OWN_GOOD = {"statuscode": {0}, "status": {0}, "qc": {2, 3}} | {
 _GOOD = re.compile(r"(good|ok|okay|valid|gut|gültig|no (error|fault)s?)\b")
 _BAD = re.compile(
     r"\b(bad|invalid|uncertain|questionable|doubtful|suspect|stale|unreliable|nok|schlecht|"
-    r"ungültig|not (good|ok|valid|connected)|no (good|data|value)|out of serv\w*|comm\w* fail\w*)\b"
+    r"ungültig|not (good|ok|valid|connected)|no (good|data|value)|out of serv\w*|comm\w* fail\w*|"
+    r"scan off|off scan|not connect|pt created|intf shut|calc failed|i o timeout|last known)\b"
 )
 # These may also tell of a machine, or answer some other question.
 _MAYBE_GOOD = re.compile(r"(true|yes|normal|g)$")
 _MAYBE_BAD = re.compile(
     r"^(false|no)$|\b(error|fail\w*|fault\w*|down|disabled|offline|disconnected|null|missing|"
-    r"time ?out)\b"
+    r"time ?out|shutdown|configure|unavailable|(over|under) ?range)\b"
 )
 _WORD = re.compile(r"[A-ZÄÖÜ]+(?![a-zäöü])|[A-ZÄÖÜ]?[a-zäöü]+")
 _DECIMAL = re.compile(r"(-?\d{1,10})(?:[.,]0*)?")

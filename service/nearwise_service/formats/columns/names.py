@@ -74,6 +74,11 @@ def _key(name: str) -> str:
     return "".join(filter(str.isalnum, _UNIT.sub("", name))).casefold()
 
 
+def in_brackets(name: str) -> str:
+    """What `key` leaves out: 'flow (Quality)' gives 'Quality'."""
+    return re.split(r"[(\[]", name)[-1][:-1] if name.endswith((")", "]")) else ""
+
+
 def names_series(name: str) -> bool:
     """Whether it is a heading for tags or devices. A 'name' may be anyone's."""
     is_tag = key(name) in TAG - {"name", "signal", "item"} or name == SECTION_NAME

@@ -10,7 +10,11 @@ from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.signals import quality
 
 _CODES = quality.DA_CODES | quality.IGNITION_FAULTS
-_FIELD = "|".join(sorted({*quality.FIELDS, "flag"}, key=len, reverse=True))
+# Headings that can only be a source's ratings, as 'OPC Status' and 'QC Flag' are.
+_EXPLICIT = re.compile(
+    r"opc(ua|da)?(status|quality)(code)?|(data)?(qaqc|qa|qc|quality|data)flags?|qccode"
+)
+_FIELD = "|".join([_EXPLICIT.pattern, *sorted(quality.FIELDS, key=len, reverse=True), "flags?"])
 _AFTER_VALUE = re.compile(rf"(?P<value>.*?)(?P<field>{_FIELD})")
 _BEFORE_VALUE = re.compile(rf"(?P<field>{_FIELD})(?P<value>.*)")
 
@@ -22,14 +26,14 @@ class Ratings:
         subject: The rest of its name, as in 'flow quality'. None unless it is named like ratings.
         may_rate: Whether it has a word for good, or nothing but one scheme's codes.
         is_evident: Whether it can be nothing else. 'Pump status' may be, if it holds 'Fault'.
+        is_explicit: Whether its name leaves no doubt.
         unknown_codes: Those of a quality that varies and fits no scheme, as 0 and 1 do.
     """
 
     def __init__(self, name: str, found: Profile, good: Collection[str] | None = None) -> None:
-        match = _AFTER_VALUE.fullmatch(names.key(name)) or _BEFORE_VALUE.fullmatch(names.key(name))
-        self.subject = match["value"] if match else None
-        self._field = match["field"] if match else ""
-        levels = found.levels if match else set()
+        self.subject, self._field = _parts(name)
+        self.is_explicit = bool(_EXPLICIT.fullmatch(self._field))
+        levels = found.levels if self._field else set()
         codes = {code for code in map(quality.code_of, levels) if code is not None}
         words = [level for level in levels if quality.code_of(level) is None]
         has_decimals = any(map(parse_number, words))
@@ -40,7 +44,9 @@ class Ratings:
         if codes or self._scheme:
             self.may_rate = self.is_evident = self.is_known and fits and not has_decimals
         else:
-            self.is_evident = has_known_words and all(map(quality.is_evident, words))
+            evident = {quality.is_good(word) for word in words if quality.is_evident(word)}
+            is_sure = self.is_explicit or len(evident) > 1 or all(map(quality.is_evident, words))
+            self.is_evident = has_known_words and is_sure
             self.may_rate = self.is_evident or self._has_good_words
         self._good = set(map(_spelling, good or ()))
         if self.is_known and self._good.isdisjoint(map(_spelling, levels)):
@@ -58,8 +64,17 @@ class Ratings:
         good = quality.is_good(text, self._scheme)
         if good is None:
             # Beside 'Good', any other quality is less. A status may be 'High', of a true value.
-            return self._has_good_words and self._field not in ("status", "flag")
+            return self._has_good_words and self._field not in ("status", "flag", "flags")
         return not good
+
+
+def _parts(name: str) -> tuple[str | None, str]:
+    """What a heading rates, and its word for a rating, which may stand in brackets."""
+    rest, bracketed = names.key(name), names.key(names.in_brackets(name))
+    if re.fullmatch(_FIELD, bracketed) and not re.fullmatch(_FIELD, rest):
+        return rest, bracketed
+    match = _AFTER_VALUE.fullmatch(rest) or _BEFORE_VALUE.fullmatch(rest)
+    return (match["value"], match["field"]) if match else (None, "")
 
 
 def _spelling(rating: str) -> int | str:
@@ -85,7 +100,11 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
 
     A rating is for the column that it names, or else, if there are several, the one to its left.
     """
-    numeric = {names.key(name): name for name, found in profiles.items() if found.is_numeric}
+    numeric = {
+        names.key(name): name
+        for name, found in profiles.items()
+        if found.is_numeric and _parts(name)[0] != names.key(name)
+    }
     named: dict[str, str] = {}
     beside: dict[str, str] = {}
     for left, name in pairwise(["", *profiles]):
@@ -95,7 +114,8 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
             continue
         follows_value = left and profiles[left].is_numeric and left not in named
         if ratings.subject and ratings.subject in numeric:
-            named[name] = left if ratings.subject == names.key(left) else numeric[ratings.subject]
+            is_beside = follows_value and ratings.subject == names.key(left)
+            named[name] = left if is_beside else numeric[ratings.subject]
         elif follows_value and left not in beside and (ratings.is_evident or not ratings.subject):
             beside[name] = left
     return named | beside if len(named) + len(beside) > 1 else named
@@ -104,7 +124,11 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
 def is_for_lines(name: str, found: Profile) -> bool:
     """Whether it is named for the quality of a line. `q` may be a flow."""
     key = names.key(name)
-    return Ratings(name, found).is_evident if key in ("q", "qc") else key in quality.FIELDS
+    if key in ("q", "qc"):
+        return Ratings(name, found).is_evident
+    if key in ("flag", "flags"):
+        return Ratings(name, found).is_known or found.levels == {"0", "1"}
+    return key in quality.FIELDS or bool(_EXPLICIT.fullmatch(key))
 
 
 def rates_line(name: str, found: Profile, *, of_one_value: bool) -> bool:
@@ -113,4 +137,6 @@ def rates_line(name: str, found: Profile, *, of_one_value: bool) -> bool:
     ratings = Ratings(name, found)
     if key == "good" and found.numbers:
         return False
-    return ratings.is_evident or (ratings.may_rate and (of_one_value or key != "status"))
+    if ratings.is_evident or (ratings.is_explicit and ratings.unknown_codes):
+        return True
+    return ratings.may_rate and (of_one_value or key not in ("status", "flag", "flags"))

@@ -18,6 +18,7 @@ LIKE_MISSING = {-200, -999, -999.9, -9999, -9999.9, -99999, -32768}
 MOST_LEVELS = 50
 
 _LIST = re.compile(r"\d+(, ?\d+)+")
+_ONE_CODE = re.compile(r"\d+(\.0+)?")
 _CODES = re.compile(r"[1-9]\d\d([, ][1-9]\d\d)*")
 
 
@@ -476,16 +477,17 @@ class RoleFinder:
 def _holds_lists(found: Profile, has_points: bool, decimal: str | None) -> bool:
     """A cell like 1,2 is a list beside 1,2,3, or where only points mark other decimals.
 
-    So is 101,205,307, if no group of digits in its column is shorter or starts with 0.
+    So is 101,205,307, if no cell of several groups has one that is shorter or starts with 0.
     """
     has_commas = any("," in cell for cell in found.levels - found.words)
     if decimal != "comma" and has_commas and any(map(_LIST.fullmatch, found.words)):
         return True
     # No number starts with 001, so such a cell may be anything.
     cells = [cell for cell in found.levels if re.match(r"(?!0\d\d\b)\d", cell)]
-    if cells and not decimal and all(map(_CODES.fullmatch, cells)):
-        lengths = {len(cell) // 4 + 1 for cell in cells}
-        if max(lengths) > 2 or (has_points and len(lengths) > 1):
+    grouped = [cell for cell in cells if not _ONE_CODE.fullmatch(cell)]
+    if grouped and not decimal and all(map(_CODES.fullmatch, grouped)):
+        is_beside_one = len(grouped) < len(cells) and all(map(_CODES.fullmatch, cells))
+        if max(map(len, grouped)) > len("101,205") or (has_points and is_beside_one):
             return True
     return decimal != "comma" and has_points and found.marks == {","}
 

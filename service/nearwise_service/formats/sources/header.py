@@ -134,13 +134,23 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
             notes.count(
                 where, f"Line {line.number}, {where} the column names, is skipped: {text}.{remedy}"
             )
+    columns = names.distinct_names(headings, notes)
+    notes.units = _units_of(columns, units)
     return Header(
-        names.distinct_names(headings, notes),
+        columns,
         max(line.number for line in [header, *units]) + 1,
         _value_columns(below),
         {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
         [tuple(line.cells) for line in [*above, *units] if line is not second],
     )
+
+
+def _units_of(columns: list[str], lines: list[Line]) -> dict[str, list[str]]:
+    rows = [line.cells for line in lines if len(line.cells) > 1]
+    return {
+        name: [cells[place][:200] for cells in rows if any(cells[place : place + 1])]
+        for place, name in enumerate(columns if rows else ())
+    }
 
 
 def _given(lines: list[Line], number: int) -> int:

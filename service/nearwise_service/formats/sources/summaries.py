@@ -1,6 +1,7 @@
 """Rows that hold statistics of other rows: totals, means, deviations and the like."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice, takewhile, zip_longest
@@ -11,14 +12,16 @@ from nearwise.data.bounds import LARGEST
 from nearwise.data.messages import quoted
 from nearwise_service.formats.columns.numbers import parse_number
 from nearwise_service.formats.columns.text import as_text
-from nearwise_service.formats.sources.header import Row, is_time, is_value
+from nearwise_service.formats.sources.footers import start_of_statistics
+from nearwise_service.formats.sources.header import Row, is_time, is_value, trimmed
 from nearwise_service.formats.table import Cell, Notes
 
 LONGEST_BLOCK = 30
+LONGEST_FOOT = 8
 
 _FORMULAS: dict[str, list[Callable[[list[float]], float]]] = {
-    r"(grand |sub)?totals?|sum|summe|gesamt|somme|totaal|totale|suma": [sum],
-    r"average|avg|ave|x̄|mean|mittelwert|mittel|moyenne|media|promedio|gemiddelde": [fmean],
+    r"(grand |sub)?totals?|sums?|summe|gesamt|(gesamt)?ergebnis|somme|totaal|totale|suma": [sum],
+    r"averages?|avg|ave|x̄|means?|mittelwert|mittel|moyenne|media|promedio|gemiddelde": [fmean],
     r"median": [median],
     r"min(imum)?|lowest": [min],
     r"max(imum)?|highest": [max],
@@ -44,7 +47,7 @@ def without_summaries(rows: Iterator[Row], short: int, notes: Notes) -> Iterator
     above: list[Row] = []
     group: list[Row] = []  # The rows since the last summary.
     block: list[Row] = []
-    for row in chain(_without_top(rows, short, notes), [None]):
+    for row in chain(_without_foot(_without_top(rows, short, notes), short, notes), [None]):
         name = _name(row[1]) if row else ""
         is_named = bool(name) and name not in labels
         if row and (is_named or (block and _is_unlike(row, group))) and len(block) < LONGEST_BLOCK:
@@ -79,9 +82,26 @@ def _without_top(rows: Iterator[Row], short: int, notes: Notes) -> Iterator[Row]
     return chain(top, rows)
 
 
+def _without_foot(rows: Iterator[Row], short: int, notes: Notes) -> Iterator[Row]:
+    """Drop the last rows if their numbers show them to be statistics, whatever they are named."""
+    top: list[Row] = []
+    last = deque(islice(rows, LONGEST_FOOT))
+    count = 0
+    for count, row in enumerate(rows, 1):
+        last.append(row)
+        if count <= short:
+            top.append(last[0])
+        yield last.popleft()
+    foot = list(last)
+    start = start_of_statistics(top, foot, skipped=count - len(top))
+    _report(foot[start:], notes)
+    yield from foot[:start]
+
+
 def _report(block: list[Row], notes: Notes) -> None:
     for line, cells in block:
-        message = f"Line {line} is a summary, and is skipped: {quoted(_name(cells) or cells[0])}."
+        text = _name(cells) or " ".join(trimmed(cells)).strip()
+        message = f"Line {line} is a summary, and is skipped: {quoted(text)}."
         notes.count("summary", f"{message} If it is data, set `skip=false`.")
 
 

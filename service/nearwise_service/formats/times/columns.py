@@ -10,13 +10,13 @@ from nearwise_service.formats.columns.survey import Profile
 from nearwise_service.formats.columns.text import is_no_value
 from nearwise_service.formats.table import Chunk, FormatError, Notes
 from nearwise_service.formats.times.epochs import EARLIEST_SECONDS, LATEST_DAY, is_compact, is_epoch
-from nearwise_service.formats.times.zones import any_offset
+from nearwise_service.formats.times.zones import ABBREVIATION, any_offset
 
 CALENDAR = ("year", "month", "day")
 TIME_OF_DAY = ("hour", "minute", "second")
 
 _ZONE_NAME = re.compile(r"\w*(timezone|zeitzone|(utc|gmt|tz)offset)\w*|tz(cd|name|id)")
-_ZONE = re.compile(r"[+-]\d|UTC|GMT|([A-Z]{1,2}[SD]T|[CEW]ET|MES?Z)$|[A-Z][A-Za-z]+/[A-Z][a-z]")
+_ZONE = re.compile(rf"[+-]\d|UTC|GMT|{ABBREVIATION.pattern}$|Etc/|[A-Z][A-Za-z]+/[A-Z][a-z]")
 _LIKE_TIME = re.compile(r"time|stamp|date|epoch")
 _TIME_NAME = re.compile(r"^(time|dat[eu]|zeit|t\d*$|$)|(time|date|stamp|zeit|datum)\d*$")
 

@@ -126,7 +126,8 @@ def _zone(
 ) -> tzinfo | None:
     """The zone that was given, or else the one that the file states anywhere."""
     first = profiles[next(iter(parts.values()))].examples.get("date")
-    heading = " ".join(parts.values())[:200]
+    units = (f"({unit})" for name in parts.values() for unit in notes.units.get(name, ()))
+    heading = " ".join([*parts.values(), *units])[:200]
     remarks = [*notes.remarks, re.findall(r"\w+/[A-Z].*", first.text if first else "")]
     for name in zone_columns(parts, profiles) if is_local else ():
         zones = sorted(filterfalse(is_no_value, profiles[name].levels))

@@ -18,23 +18,32 @@ from nearwise_service.signals.wallclock import Passes
 HOUR = 3600
 SUNDAY = 6
 
-_PLACE = re.compile(r"(?:[A-Z][a-z]+|US)(?:/[A-Z]\w+)+(?:-[a-z]+-\w+)?")
+_PLACE = re.compile(r"Etc/GMT[+-]\d+|(?:[A-Z][a-z]+|US)(?:/[A-Z]\w+)+(?:-[a-z]+-\w+)?")
+# The sign in Etc/GMT-2 is the opposite of that in GMT-2.
 _FROM_UTC = re.compile(
-    r"(?:(?i:utc|gmt) ?|[(\[](?=.\d\d:?\d\d))(?P<offset>[+-] ?\d+(?:[:.]\d+)?)"
-    r"|(?<![A-Za-z])(?i:utc)\b|\bGMT\b(?! Standard)"
+    r"(?<!Etc/)(?:(?:(?i:utc|gmt) ?|[(\[](?=.\d\d:?\d\d))(?P<offset>[+-] ?\d+(?:[:.]\d+)?)"
+    r"|(?<![A-Za-z])(?i:utc)\b|\bGMT\b(?! Standard))"
 )
 # Windows' "(UTC+01:00) Berlin" follows summer time, as "CET" and "Eastern" may.
 _WINDOWS = re.compile(r"^\W*\((UTC|GMT)[^)]*\) (?!Coordinated)[A-Z]")
-_UNCLEAR = re.compile(
-    r"\b([ABCEIJKMP]E?[SD]T|[CEW]ES?T|MES?Z)\b"
-    r"|(?i:\b(standard|daylight|summer|eastern|central|mountain|pacific) time|\((east|pacif)\w+\))"
+_SEASON = re.compile(r"\bdst\b|daylight|summer|winter|sommer", re.IGNORECASE)
+# Those that are also words count only in capitals.
+ABBREVIATION = re.compile(
+    r"(?<![A-Za-z])(?:(?i:(?:A[CEKW]?|NZ|[BCEHIJKMNP])[SD]T|[CE]ES?T|MES?Z|SAST|MSK|WIB|WITA|"
+    r"(?:SG|HK|MY|PH|IC|PK|NP|BR|CL|TR)T)|WES?T|GST|[CEW]AT|ART|COT|PET)(?![A-Za-z])"
+)
+_ZONE_IN_WORDS = re.compile(
+    r"\b(standard|daylight|summer|eastern|central|mountain|pacific) time|\((east|pacif)\w+\)|"
+    r"\((?-i:[ECMP]T)\)",
+    re.IGNORECASE,
 )
 _STATEMENT = re.compile(
     r"time[ _-]?zone|\btz\b|zeitzone|fuseau( horaire)?|zona horaria|(utc|gmt)[ _]?offset"
-    r"|offset (from|to) (utc|gmt)|\btime(stamp)?s? (are |is |shown |given )*"
-    r"(in (?-i:(?=[A-Z]))|(?=UTC|GMT))|^\W*time\w*( \w+)? ?[:=] ?(?=UTC|GMT)",
+    r"|offset (from|to) (utc|gmt)|\btime(stamp)?s? (are |is |shown |given )*in (?-i:(?=[A-Z]))",
     re.IGNORECASE,
 )
+_OF_TIMES = re.compile(r"time|clock|zeit|heure|hora", re.IGNORECASE)
+_MOMENT = re.compile(r"(?<![\d+:\u2212-])(?<![+-] )\d\d?:\d\d")
 
 
 def parse_zone(name: str) -> tzinfo:
@@ -67,21 +76,36 @@ def stated_zone(heading: str, remarks: Sequence[Sequence[str]]) -> tzinfo | None
 
     Raises a `FormatError` if one is stated that cannot be read without a guess.
     """
-    zone = _offset_in(heading) or _named_place(heading)
-    statement = next(_statements(remarks), None)
-    if statement and not zone:
-        zone = next(filter(None, map(_stated, statement)), None)
-    if not (zone or statement):
-        cells = list(chain.from_iterable(remarks))
-        statement = next(([cell] for cell in cells if _is_only_zone(cell)), None)
-        zone = _named_place(" ".join(cells)) or (_stated(statement[0]) if statement else None)
-    if not zone and (statement or _UNCLEAR.search(heading)):
+    heading = re.sub(r"(?<=[a-z])(?=[A-Z]{3})", " ", heading)  # As in TimeCET.
+    if zone := _offset_in(heading) or _named_place(heading):
+        return zone
+    statement = next(chain(_statements(remarks), _mentions(remarks)), [])
+    zone = next(filter(None, map(_stated, statement)), None)
+    if not zone and (statement or _is_unclear(heading)):
         text = statement[0].strip(" :=") if statement else heading
         raise FormatError(
-            f"The file's time zone, {quoted(text)}, may or may not follow summer time. "
-            "Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
+            f"The file's time zone, {quoted(text)}, may have several meanings, or follow summer "
+            "time. Set `timezone=Area/City`, or an offset, as in `timezone=+01:00`."
         )
     return zone
+
+
+def _is_unclear(text: str) -> bool:
+    return bool(ABBREVIATION.search(text) or _ZONE_IN_WORDS.search(text))
+
+
+def _mentions(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
+    """The cells that give a zone in passing, clearest first.
+
+    An offset beside a time of day is only that of one moment, such as the export's.
+    """
+    lines = [cells for cells in remarks if not _MOMENT.search(" ".join(cells))]
+    for cells in lines:
+        line = " ".join(cells)
+        if _OF_TIMES.search(line) or ABBREVIATION.fullmatch(line.strip("()[]# ")):
+            yield from ([cell] for cell in cells if _FROM_UTC.search(cell) or _is_unclear(cell))
+    yield from ([cell] for cell in chain.from_iterable(remarks) if _named_place(cell))
+    yield from ([cell] for cell in chain.from_iterable(lines) if _FROM_UTC.search(cell))
 
 
 def _statements(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
@@ -96,16 +120,10 @@ def _statements(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
 def _stated(text: str) -> tzinfo | None:
     """The zone in 'Europe/Oslo', in 'UTC+1', or in a bare offset such as '(hours): 1'."""
     place = _named_place(text)
-    if place or re.search(r"(?i)\bdst\b|daylight|summer", text):
+    if place or _SEASON.search(text):
         return place
     bare = re.sub(r"^\W*[(\[]\w+[)\]]|(hours?|h)\s*$", "", text).strip(" :=")
     return _offset_in(text) or (None if bare[:1].isalpha() else any_offset(bare))
-
-
-def _is_only_zone(cell: str) -> bool:
-    """As in a row of units."""
-    text = cell.strip("()[]# ")
-    return bool(_FROM_UTC.fullmatch(text) or (text[:1].isalpha() and parse_offset(text)))
 
 
 def _named_place(text: str) -> tzinfo | None:
@@ -116,10 +134,12 @@ def _named_place(text: str) -> tzinfo | None:
 
 
 def _offset_in(text: str) -> tzinfo | None:
-    match = _FROM_UTC.search(text.replace("\u2212", "-"))
-    if not match or _WINDOWS.match(text):
+    """None if there are two, as for winter and summer."""
+    found = _FROM_UTC.findall(text.replace("\u2212", "-"))
+    offsets = {offset.replace(" ", "") for offset in found if offset}
+    if not found or len(offsets) > 1 or _WINDOWS.match(text):
         return None
-    offset = (match["offset"] or "+0").replace(" ", "")
+    offset = offsets.pop() if offsets else "+0"
     return parse_offset(offset) or any_offset(offset)
 
 
