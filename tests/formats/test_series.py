@@ -198,9 +198,16 @@ def test_series_under_a_states_heading_or_under_decimals(name, levels, clock):
     assert series_of(saved([["time", name, "x"], *lines])) == expected
 
 
-def test_a_profile_of_many_depths():
+def test_series_under_the_heading_of_a_quality():
+    lines = [[at(60 * n), name, n + 10 * k + 0.5] for n in range(3) for k, name in enumerate("ab")]
+    assert series_of(saved([["time", "Status", "Value"], *lines])) == TWO
+
+
+def test_many_depths_are_series_to_a_monitor_and_a_feature_to_a_model():
     lines = [[at(3600 * n), k / 4, n + k / 1000] for n in range(3) for k in range(60)]
-    assert len(series_of(saved([["time", "Depth", "x"], *lines]))) == 60
+    content = saved([["time", "Depth", "x"], *lines])
+    assert len(series_of(content)) == 60
+    assert read(content).names == ("Depth", "x")
 
 
 @pytest.mark.parametrize("values", ["x", "xy"])
@@ -260,6 +267,7 @@ def test_a_section_is_named_by_its_title_however_long_the_file(small_chunks):
     content = "".join(f"Tag: {tag}\ntime,value\n{body}" for tag in "ABA")
     table = read(content, timed=True)
     assert (table.names, len(table)) == (("A", "B"), 700)
+    assert read(content, timed=True, ignore=["(section)"]).names == ("value",)
 
 
 @pytest.mark.parametrize(("title", "start"), [("Page {}", 9000), ("# Export {}", 0), ("Tag: A", 0)])

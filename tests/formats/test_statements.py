@@ -79,6 +79,7 @@ def test_codes_that_could_mean_either_need_the_good_one(content):
         ("Quality", 192, 8),
         ("OPC Status", 192, 0),
         ("Flag", "ok", "bad"),
+        ("Data Status", "Good", "Bad"),
         ("Status", "Good", "Scan Off"),
     ],
 )
@@ -103,6 +104,7 @@ def test_a_quality_in_brackets_rates_the_column_that_it_names(value, good, bad):
         log("a,b,a status", "1,2,Running", "3,4,Fault"),
         log("a,b,good", "1,2,1", "3,4,0"),
         log("a,b,Flag", "1,2,1", "3,4,0"),
+        log("a,b,QC Status", "1,2,PASS", "3,4,FAIL"),
         log("a,b,Flag", "1,2,false", "3,4,true"),
         log("a,b,q", "1,2,192", "3,4,7.5"),
     ],
@@ -190,6 +192,7 @@ def test_a_zone_of_several_meanings_needs_the_option(content):
         log("zone,offset,x", "HOT,2,1"),
         "Export time,2026-02-01 13:06:10,CET\n\n" + log("x", 1),
         "# Times of the wet test, west line\n" + log("x", 1),
+        "Sample time: 10 s; pump CST-101\n" + log("x", 1),
         "Site,WEST\n\n" + log("x", 1),
         "START_TIME,x\n2026-01-15 09:00,1\n",
     ],

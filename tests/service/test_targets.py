@@ -242,6 +242,20 @@ def test_a_predicted_file_has_each_cell_as_it_was_written(lab):
     assert [["" if c is None else str(c) for c in row[1:8]] for row in answer["rows"]] == rows
 
 
+def test_a_predicted_file_keeps_an_unnamed_column_and_rows_without_numbers(lab):
+    rows = [
+        ["A", "pending", "", ""],
+        ["B2", "1", "x", "ask Kim"],
+        ["C3", "", "", ""],
+        ["D4", "0", "y", "7"],
+    ]
+    text = "".join(",".join(row) + "\n" for row in [["name", "a", "grade", ""], *rows, ["# End"]])
+    back = predicted_csv(lab, text)
+    assert [[row[name] for name in ("name", "a", "grade", "(column 4)")] for row in back] == rows
+    assert [bool(row["prediction"]) for row in back] == [False, True, False, True]
+    assert [row["line"] for row in back] == list("2345")
+
+
 @pytest.mark.parametrize("cell", ["=1+1", " =A1", "@SUM(A1)", "-1+2", "+cmd|x", "\uff1dA1"])
 def test_a_predicted_file_runs_no_formula(lab, cell):
     (row,) = predicted_csv(lab, f'a,"=B2"\n1,"{cell}"\n')

@@ -187,15 +187,23 @@ class Reader:
                 table = table[~np.isnan(table.times)]
             yield table
 
-    def cells(self) -> dict[str, list[Cell]] | None:
-        """Every column as it is written, or None unless each line makes one row."""
+    def cells(self) -> Chunk | None:
+        """The table as it is written, or None unless each line makes one row.
+
+        It also has what is not read: lines without numbers, and cells under no name.
+        """
         if self.rows is None:
             return None
+        notes = Notes(keeps_cells=True)
+        lines: list[int] = []
         columns: dict[str, list[Cell]] = {name: [] for name in self.columns}
-        for chunk in self._chunks():
+        for chunk in self._source.chunks(notes):
+            lines.extend(chunk.lines)
             for name, cells in columns.items():
                 cells.extend(chunk.cells(name))
-        return columns
+        written = Chunk(lines, dict(columns)).with_cells(notes.left_out)
+        self._limits.check(rows=len(written.lines))
+        return written
 
     def read(self, progress: Callable[[int], object] = lambda rows: None) -> Table:
         """All the rows at once, with how the file was read."""

@@ -131,6 +131,18 @@ class Chunk(NamedTuple):
             columns[name] = [*self.cells(name), *(added[place] for place in places)]
         return Chunk([*self.lines, *(other.lines[place] for place in places)], columns)
 
+    def with_cells(self, added: dict[int, dict[str, Cell]]) -> "Chunk":
+        """Put in more cells, by their line and column, either of which may be new."""
+        if not added:
+            return self
+        lines = sorted({*self.lines, *added})
+        columns: dict[str, Column] = {}
+        for name in dict.fromkeys(chain(self.columns, *added.values())):
+            cells = dict(zip(self.lines, self.cells(name), strict=True))
+            cells |= {line: row[name] for line, row in added.items() if name in row}
+            columns[name] = [cells.get(line, "") for line in lines]
+        return Chunk(lines, columns)
+
     def is_merged(self, name: str) -> bool:
         """Whether a column is filled only on the first line of each group, as merged cells are."""
         is_filled = np.array([cell != "" for cell in self.cells(name)])
@@ -160,9 +172,12 @@ class Notes:
 
     `remarks` are the cells of the lines that hold no data, which may still state a time zone.
     So may a column's `units`, which are the cells between its name and its data.
+    If it `keeps_cells`, `left_out` has those that no chunk holds, by their line and column.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_cells: bool = False) -> None:
+        self.keeps_cells = keeps_cells
+        self.left_out: dict[int, dict[str, Cell]] = {}
         self._first: dict[object, str] = {}
         self._counts: dict[object, int] = {}
         self.findings: list[Finding] = []

@@ -10,6 +10,7 @@ from nearwise.data.messages import quoted
 from nearwise.errors import InputError
 from nearwise_service.formats import Table
 from nearwise_service.formats.columns.text import as_text
+from nearwise_service.formats.table import Chunk
 from nearwise_service.models.observations import Observations, as_matrix
 from nearwise_service.models.origins import origin
 from nearwise_service.models.resource import Model
@@ -76,7 +77,7 @@ class Added(NamedTuple):
 UNANSWERED = Added(warning="No prediction: it has no known value, or no labelled neighbour.")
 
 
-def predicted(model: Model, table: Table, cells: Columns | None, limits: Limits) -> PredictedFile:
+def predicted(model: Model, table: Table, cells: Chunk | None, limits: Limits) -> PredictedFile:
     """A file's own `cells`, and a prediction for each row that has a known value."""
     learner = model.learner
     sent = Observations.from_file(table).checked(limits)
@@ -87,12 +88,18 @@ def predicted(model: Model, table: Table, cells: Columns | None, limits: Limits)
             f"{quoted(*learner.features) or 'it has none yet'}."
         )
     added, nearest_ids = _predict(learner, rows, limits)
-    own = cells or _as_read(table)
+    lines = table.lines or range(1, len(table) + 1)
+    own = cells.columns if cells else _as_read(table)
+    if cells and len(cells.lines) > len(lines):  # Some hold too little to be read as rows.
+        by_line = dict(zip(lines, zip(added, nearest_ids, strict=True), strict=True))
+        lines = cells.lines
+        answers = [by_line.get(line, (UNANSWERED, None)) for line in lines]
+        added = [answer for answer, _ in answers]
+        nearest_ids = [id for _, id in answers]
     names = ["line", *Added._fields]
     if learner.target == "number":
         names[names.index("probability")] = "spread"
     line, *names = (f"{name} (added)" if name in own else name for name in names)
-    lines = table.lines or range(1, len(table) + 1)
     written = zip(*(map(_as_written, column) for column in own.values()), strict=True)
     return PredictedFile(
         columns=[line, *own, *names],

@@ -95,13 +95,17 @@ def is_state(name: str) -> bool:
     return bool(_STATE_NAME.search(key(name)))
 
 
+def placeholder(place: int) -> str:
+    return f"(column {place})"
+
+
 def distinct_names(cells: Iterable[str], notes: Notes) -> list[str]:
     """Give every column a name of its own."""
     names: dict[str, None] = {}
     for place, cell in enumerate(cells, 1):
         name = unguard(as_text(cell))
         if _UNNAMED.fullmatch(name):
-            name = f"(column {place})"
+            name = placeholder(place)
         while name in names:
             renamed = f"{name} (column {place})"
             notes.count(

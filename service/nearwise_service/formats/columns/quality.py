@@ -14,6 +14,7 @@ _CODES = quality.DA_CODES | quality.IGNITION_FAULTS
 _EXPLICIT = re.compile(
     r"opc(ua|da)?(status|quality)(code)?|(data)?(qaqc|qa|qc|quality|data)flags?|qccode"
 )
+_OF_DATA = re.compile(r"(data|q[ac]|quality|signal|value|point|tag)(status|flag)")
 _FIELD = "|".join([_EXPLICIT.pattern, *sorted(quality.FIELDS, key=len, reverse=True), "flags?"])
 _AFTER_VALUE = re.compile(rf"(?P<value>.*?)(?P<field>{_FIELD})")
 _BEFORE_VALUE = re.compile(rf"(?P<field>{_FIELD})(?P<value>.*)")
@@ -124,7 +125,7 @@ def of_columns(profiles: dict[str, Profile], timed: bool) -> dict[str, str]:
 def is_for_lines(name: str, found: Profile) -> bool:
     """Whether it is named for the quality of a line. `q` may be a flow."""
     key = names.key(name)
-    if key in ("q", "qc"):
+    if key in ("q", "qc") or (_OF_DATA.fullmatch(key) and not _EXPLICIT.fullmatch(key)):
         return Ratings(name, found).is_evident
     if key in ("flag", "flags"):
         return Ratings(name, found).is_known or found.levels == {"0", "1"}

@@ -90,6 +90,8 @@ class RoleFinder:
             for name in names.SECTIONS
             if name in self._free and name not in self._mentioned
         }
+        if names.SECTION_NAME in taken:
+            self._titles.clear()
 
     def find(self, separator: str) -> Layout:
         layout = self._layout
@@ -257,7 +259,22 @@ class RoleFinder:
     def _telling_columns(self, others: dict[str, Profile], tags: list[str]) -> list[str]:
         layout = self._layout
         columns = {name: found for name, found in others.items() if name not in tags}
-        columns |= self._titles
+        if self._for_model and not tags:
+            # Its rows stay apart anyway, and a depth is one of their features.
+            columns = {
+                name: found
+                for name, found in columns.items()
+                if (found.whole or found.is_text) and not self._sample.is_merged(name)
+            }
+        else:
+            columns |= self._titles
+            if layout.time and not tags and self._times_repeat():
+                # A 'Status' without any known rating may name the series too.
+                columns |= {
+                    name: found
+                    for name, found in self._free.items()
+                    if found.is_text and not quality.Ratings(name, found).is_known
+                }
         if layout.label and not (self._for_model or self._options.label):
             columns[layout.label] = self._profiles[layout.label]
         for name in self._values([], []):

@@ -6,6 +6,7 @@ from itertools import islice
 
 from nearwise.data.messages import quoted
 from nearwise_service.file_options import ReadOptions
+from nearwise_service.formats.columns import names
 from nearwise_service.formats.columns.text import as_text
 from nearwise_service.formats.limits import SPARE_COLUMNS, FileLimits
 from nearwise_service.formats.sources.header import (
@@ -33,6 +34,7 @@ from nearwise_service.formats.times.dates import is_clock
 SAMPLE_ROWS = 200
 SAMPLE_CELLS = 20_000
 MOST_REMARKS = 100_000
+MOST_UNNAMED = 20
 
 _ROW_COUNT = re.compile(r"\(?\d+ (rows?|records?|lines?)\b.*", re.IGNORECASE)
 
@@ -81,6 +83,8 @@ class Grid:
     def chunks(self, rows: Iterator[Row], notes: Notes, *, ragged: bool = False) -> Chunks:
         """`ragged` says that the format drops the empty cells at the end of a row."""
         size = chunk_rows(self._width)
+        for line, cells in self._header.doubtful:
+            self._leave_out(line, cells, notes)
         sections = Sections(self._header.remarks)
         rows = self._data(rows, sections, notes)
         fitted = (
@@ -130,6 +134,8 @@ class Grid:
             text = quoted(" ".join(filter(None, cells)))
             notes.count("comment", f"Line {line} holds no data, and is skipped: {text}.")
             notes.keep_remark(cells)
+            if not (cells[0].startswith(("# ", "// ")) or _ROW_COUNT.fullmatch(cells[0])):
+                self._leave_out(line, row, notes)
             return True
         known = sum(cell.casefold() in self._headings for cell in cells)
         heads = known > 1 or (0 in self._header.value_columns and self._may_head(first))
@@ -139,6 +145,13 @@ class Grid:
                 "Save each table as a file of its own."
             )
         return False
+
+    def _leave_out(self, line: int, row: Sequence[Cell], notes: Notes, start: int = 0) -> None:
+        if notes.keeps_cells:
+            unnamed = range(self._width + 1, self._width + 1 + MOST_UNNAMED)
+            headings = [*self._header.names, *map(names.placeholder, unnamed)]
+            cells = zip(headings[start:], row[start:], strict=False)
+            notes.left_out[line] = {name: cell for name, cell in cells if cell != ""}
 
     def _is_filled(self, row: Sequence[Cell]) -> bool:
         """Whether the row goes on too far to be a remark."""
@@ -175,6 +188,7 @@ class Grid:
             notes.count(
                 "extra", f"Line {line}: {quoted(extra[-1])} is under no name, and is left out."
             )
+            self._leave_out(line, row, notes, start=self._width)
         elif extra:
             raise FormatError(
                 f"Line {line} has {self._width + len(extra)} cells, but the header names "

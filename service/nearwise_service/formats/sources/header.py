@@ -69,6 +69,10 @@ class Line:
     def has_time(self) -> bool:
         return any(is_time(self.cells[place]) for place in self.values)
 
+    @property
+    def has_units(self) -> bool:
+        return any(_UNIT.fullmatch(cell) or _DESCRIBING.fullmatch(cell) for cell in self.cells[1:])
+
     def is_data(self, steady: set[int]) -> bool:
         """Whether it has values in most of these columns, and text in none."""
         fits = 2 * len(self.values & steady) > len(steady) and not self.texts & steady
@@ -82,7 +86,8 @@ class Line:
 class Header(NamedTuple):
     """`page_top` holds the rows above the data, which a paged report repeats.
 
-    `remarks` are those of them that do not name the columns, in order.
+    `remarks` are those of them that do not name the columns, in order. `doubtful` are those
+    under the names in which no unit is recognised.
     """
 
     names: list[str]
@@ -90,6 +95,7 @@ class Header(NamedTuple):
     value_columns: set[int]
     page_top: set[tuple[str, ...]]
     remarks: list[tuple[str, ...]]
+    doubtful: list[Row]
 
 
 def trimmed(cells: Sequence[Cell]) -> tuple[str, ...]:
@@ -107,7 +113,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         raise NoHeaderError("The file is empty.")
     if options.header == 0:
         width = max(len(line.cells) for line in lines if line.values or line is lines[0])
-        return Header([str(place) for place in range(width)], 0, set(), set(), [])
+        return Header([str(place) for place in range(width)], 0, set(), set(), [], [])
     place = _given(lines, options.header) if options.header else _likeliest(lines, options)
     if not options.header:
         place = _past_notes(lines, place, options)
@@ -142,6 +148,7 @@ def find_header(sample: list[Row], options: ReadOptions, notes: Notes) -> Header
         _value_columns(below),
         {tuple(line.cells) for line in [header, *units, *above] if line is header or line.texts},
         [tuple(line.cells) for line in [*above, *units] if line is not second],
+        [(line.number, line.cells) for line in units if line is not second and not line.has_units],
     )
 
 

@@ -32,6 +32,10 @@ ABBREVIATION = re.compile(
     r"(?<![A-Za-z])(?:(?i:(?:A[CEKW]?|NZ|[BCEHIJKMNP])[SD]T|[CE]ES?T|MES?Z|SAST|MSK|WIB|WITA|"
     r"(?:SG|HK|MY|PH|IC|PK|NP|BR|CL|TR)T)|WES?T|GST|[CEW]AT|ART|COT|PET)(?![A-Za-z])"
 )
+# Not that of a part, as in 'CST-101' or 'ICT board'.
+_LAST_ABBREVIATION = re.compile(
+    rf"{ABBREVIATION.pattern}(?=\W*$| ?[()\[\]/,;]|.(?i:time|date|zeit))"
+)
 _ZONE_IN_WORDS = re.compile(
     r"\b(standard|daylight|summer|eastern|central|mountain|pacific) time|\((east|pacif)\w+\)|"
     r"\((?-i:[ECMP]T)\)",
@@ -91,7 +95,7 @@ def stated_zone(heading: str, remarks: Sequence[Sequence[str]]) -> tzinfo | None
 
 
 def _is_unclear(text: str) -> bool:
-    return bool(ABBREVIATION.search(text) or _ZONE_IN_WORDS.search(text))
+    return bool(_LAST_ABBREVIATION.search(text) or _ZONE_IN_WORDS.search(text))
 
 
 def _mentions(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
