@@ -12,11 +12,13 @@ import numpy as np
 
 from nearwise._kernels.junk import find_body
 from nearwise._kernels.simd import Array
+from nearwise.data.encoding import MOST_LEVELS
 
 SAMPLED_ROWS = 2048
 SAMPLED_CELLS = 2**19  # Wide rows are fewer,
 PAIRED_ROWS = 512  # down to those of which every pair is compared.
 FEWEST_ROWS = 8
+FEWEST_PAIRED = 64  # Rows that share their level with another.
 FEATURE_CLIP, NUMBER_CLIP = 4.0, 20.0  # Times the upper quartile of the distances from the median.
 SHUFFLES = 6
 BANDWIDTH = 0.5  # As a share of the median squared distance.
@@ -98,7 +100,31 @@ def _feature_scores(rows: Array, embedded: Array, outcomes: Array, owners: Array
     variances = np.square(by_chance).mean(0)
     errors = np.sqrt(np.maximum(variances, columns * variances.sum() / width))
     scores += np.maximum(0.0, found - (1.0 + math.sqrt(2.0 * surprise)) * errors)
+
+    for feature in np.flatnonzero(columns >= MOST_LEVELS).tolist():
+        left, error = _left_to_levels(rows[:, owners == feature], rest)
+        if left + noise * columns[feature] > (1.0 + math.sqrt(2.0 * surprise)) * error:
+            scores[feature] = max(scores[feature], shares[feature] + left)
     return scores
+
+
+def _left_to_levels(codes: Array, rest: Array) -> tuple[float, float]:
+    """Return the variance that a category's levels explain of what a fit left, and its error.
+
+    A line through the columns cannot tell more levels apart than there are columns. But what two
+    rows of one level have in common is that level's part, however few rows it has.
+    """
+    keys = (codes * np.random.default_rng(0).random(codes.shape[1])).sum(1)
+    _, levels, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    paired = int(sizes[sizes > 1].sum())
+    if len(sizes) <= codes.shape[1] + 1 or paired < FEWEST_PAIRED:
+        return 0.0, math.inf
+    sums = np.zeros((len(sizes), rest.shape[1]))
+    np.add.at(sums, levels, rest)
+    products = (sums * sums).sum(1) - np.bincount(levels, (rest * rest).sum(1))
+    weights = (sizes > 1) / np.maximum(1, sizes - 1)
+    by_chance = np.linalg.norm(rest.T @ rest / len(rest)) * math.sqrt(2.0 * (weights @ sizes))
+    return float(weights @ products) / paired, float(by_chance) / paired
 
 
 def _outcomes(sample: LabelledRows) -> Array:

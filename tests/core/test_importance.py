@@ -59,6 +59,17 @@ def test_a_category_earns_nothing_by_having_many_levels():
     assert deciding.metric.importance()["plan"] > 0.9
 
 
+@pytest.mark.parametrize("levels", [200, 1500])
+def test_a_category_loses_nothing_by_having_many_levels(levels):
+    random = np.random.default_rng(1)
+    shops, idle = random.integers(levels, size=(2, len(X)))
+    table = pd.DataFrame({"size": X[:, 0], "shop": shops, "idle": idle})
+    y = 2 * random.choice([-1, 1], levels)[shops] + X[:, 0] + NOISE / 2
+    learner = OnlineLDML(target="number", categorical=["shop", "idle"], vote="distance")
+    shares = fitted(learner, table, y).metric.importance()
+    assert shares == pytest.approx({"shop": 0.8, "size": 0.2, "idle": 0}, abs=0.07)
+
+
 def test_a_metric_keeps_its_answer_and_saves_no_row():
     learner = fitted(OnlineLDML(), X[:300], X[:300, 0] > 0)
     metric, twin = learner.metric, learner.copy()
