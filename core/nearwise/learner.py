@@ -12,7 +12,6 @@ from river.base import MiniBatchSupervisedTransformer, SupervisedTransformer
 
 from nearwise import snapshot
 from nearwise._exported import exported
-from nearwise._kernels.distance import distance
 from nearwise.data.encoding import OTHER
 from nearwise.data.features import (
     Features,
@@ -29,6 +28,7 @@ from nearwise.learners.constraints import Point, as_constraint
 from nearwise.learners.engine import Engine, Written
 from nearwise.learners.judgements import ConstraintScore
 from nearwise.learners.labels import MANY_LABELS, as_label, as_labels, warn_of_numbers
+from nearwise.learners.matching import matcher_of
 from nearwise.learners.queries import (
     allowed_slots,
     as_queries,
@@ -412,6 +412,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     def match_probability(self, a: Point, b: Point, prior: float | None = None) -> float:
         """Return the probability that two points would be called similar.
 
+        Only the features that both have count.
+
         Args:
             a: A row, or a stored row's id.
             b: Another.
@@ -423,8 +425,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
             UnknownIdError: An id is not stored.
         """
         engine = self._engine
-        gap = distance(engine.published, as_query(engine, a)[0], as_query(engine, b)[0])
-        chance = engine.working.judgements.match_probability(gap, PRIOR.check("prior", prior))
+        rows = np.vstack([as_query(engine, a), as_query(engine, b)])
+        chance = matcher_of(engine).probability(rows, PRIOR.check("prior", prior))
         if chance is None:
             raise InputError(
                 'No similar pair has been published. Teach some, with pairs="scatter", and publish.'

@@ -105,7 +105,7 @@ def test_a_snapshots_pairs_are_checked():
     learner = fitted(OnlineLDML(), twice()[:50])
     learner.learn_pair(0, 1)
     header, arrays = learner.to_state()
-    for spoilt in (arrays["similar"] * np.nan, arrays["similar"][:, 1:]):
+    for spoilt in (arrays["similar"] + np.inf, arrays["similar"][:, 1:]):
         with pytest.raises(SnapshotError, match="similar"):
             snapshot.restore(header, arrays | {"similar": spoilt})
 
@@ -127,6 +127,49 @@ def test_the_probability_of_a_match_is_calibrated_on_new_pairs():
         assert part.mean() > 0.3
     odds = [p / (1 - p) for p in (learner.match_probability(0, 1, prior) for prior in (0.5, 0.01))]
     assert odds[0] == pytest.approx(99 * odds[1])
+
+
+@pytest.mark.parametrize("blank", [np.nan, -999])
+def test_a_blank_is_neither_agreement_nor_disagreement(blank):
+    whole = twice(4, 2)
+    X = whole.copy()
+    X[:, :5][np.random.default_rng(1).random((len(X), 5)) < 0.25] = blank
+    learner = fitted(OnlineLDML(), X)
+    learner.learn_constraints(judgements())
+    chances = np.array(
+        [[learner.match_probability(i, THINGS + i + j) for j in (0, 7)] for i in range(400, 600)]
+    )
+    assert chances[:, 0].mean() > 0.9 > 0.1 > chances[:, 1].mean()
+    sparse = dict.fromkeys(range(5), blank)
+    assert learner.match_probability(sparse | {5: 0.3}, sparse | {5: 0.5}) < 0.65
+    assert learner.match_probability({4: 0.0}, {5: 0.0}, prior=0.01) == pytest.approx(0.01)
+    for each in (learner, reloaded(learner)):
+        each.learn_pair(700, THINGS + 700)
+    assert each.match_probability(0, {0: 1.0}) == learner.match_probability(0, {0: 1.0})
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_feature_gains_no_weight_by_being_blank_in_most_pairs(late):
+    X = twice(4, 2)
+    rows = [row(x[: 6 if i % THINGS >= 180 else 5]) for i, x in enumerate(X)]
+    learner = OnlineLDML() if late else fitted(OnlineLDML(), X)
+    for i in range(200):
+        learner.learn_pair(rows[i], rows[THINGS + i])
+    learner.publish()
+    weights = np.diag(learner.metric.matrix())
+    assert weights[5] < 3 * weights[4] < weights[0] / 10
+
+
+def test_a_word_that_only_one_text_has_is_a_difference():
+    random = np.random.default_rng(0)
+    texts = [dict.fromkeys(random.choice(40, 5, replace=False).tolist(), 1) for _ in range(200)]
+    learner = OnlineLDML()
+    for text in texts:
+        learner.learn_one(text)
+    for text in texts[:60]:
+        learner.learn_pair(text, dict(list(text.items())[1:]))
+    learner.publish()
+    assert learner.match_probability(100, 100) > 0.9 > 0.1 > learner.match_probability(100, 101)
 
 
 def test_the_score_is_that_of_pairs_not_learned():

@@ -23,8 +23,9 @@ from nearwise.data.features import Level, NamedMatrix
 from nearwise.data.keys import same_json
 from nearwise.importance import sample_size
 from nearwise.learners import rescaling, scaling, selection, training
+from nearwise.learners.judgements import difference
 from nearwise.learners.rules import MIXED, NEW, WEIGHTED, Trainer
-from nearwise.learners.scaling import COUNT, MEAN
+from nearwise.learners.scaling import COUNT
 from nearwise.learners.settings import LearnerSettings
 from nearwise.learners.working_metric import FEW_ROWS, SPARE_DIRECTIONS, WorkingMetric
 from nearwise.memory import Memory, embedding, search, slots
@@ -268,7 +269,7 @@ class Engine:
             if new or not kept or len(judgements) < FEW_ROWS:
                 self.publish(rows)
         if kept:
-            judgements.add(rows, similar, working.statistics[:, MEAN])
+            judgements.add(difference(self.published, working.statistics, rows), similar)
         # Where pairs have little say in the scatter, as beside many labels, each takes a step.
         if not kept or judgements.strength(working.lessons(self.settings)) < STEPPING:
             given = embedding.embed_beside(self.embedding, rows)

@@ -10,10 +10,12 @@ import numpy as np
 
 from nearwise._exported import exported
 from nearwise._kernels import simd
-from nearwise._kernels.distance import MetricArrays, standardize_rows
+from nearwise._kernels.distance import MetricArrays
+from nearwise._kernels.jit import kernel
 from nearwise._kernels.simd import Array
-from nearwise.learners import scatter
+from nearwise.learners import scaling, scatter
 from nearwise.learners.basis import leading_directions
+from nearwise.learners.scaling import HIGH, LOW
 from nearwise.learners.scatter import Gaps
 
 MOST_PAIRS = 16_384  # Of each kind,
@@ -24,6 +26,7 @@ FEWEST_DISSIMILAR = 16  # With fewer, random pairs of rows stand in for them.
 HALF_STRENGTH = 1.0  # The similar pairs that have half of their full say,
 ROWS_A_PAIR = 16.0  # and the labelled rows that have as much say as one of them.
 JUNK = 32.0  # In deviations: a larger difference in one value says nothing of the pair.
+FEWEST_DONORS = 3  # Pairs that have a column, for the others' blanks to be filled from.
 WINDOW = 300  # The comparisons that a score is of.
 # Entries of `results`: of the triplets and quadruplets; of the pairs; and of the match's odds.
 COMPARED, HELD_OUT, LINE, UNIT = slice(0, 3), slice(3, 6), slice(6, 8), 8
@@ -49,7 +52,10 @@ class ConstraintScore(NamedTuple):
 
 
 class Judgements:
-    """The differences of the newest pairs, in the features' own units, and the `results`."""
+    """The differences of the newest pairs, in the features' own units, and the `results`.
+
+    A difference is NaN where either row has a blank.
+    """
 
     def __init__(self) -> None:
         self.similar: deque[Array] = deque()
@@ -64,18 +70,19 @@ class Judgements:
     def __len__(self) -> int:
         return len(self.similar) + len(self.dissimilar)
 
-    def add(self, rows: Array, similar: bool, mean: Array) -> None:
-        """Keep the difference of two raw rows. A missing value is the mean."""
-        first, second = np.where(np.isnan(rows), mean, rows)
+    def add(self, gap: Array, similar: bool) -> None:
+        """Keep a pair's `difference`."""
         pairs = self.similar if similar else self.dissimilar
-        pairs.append(first - second)
-        while len(pairs) > min(MOST_PAIRS, PAIR_BYTES // max(1, first.nbytes)):
+        pairs.append(gap)
+        while len(pairs) > min(MOST_PAIRS, PAIR_BYTES // max(1, gap.nbytes)):
             pairs.popleft()
 
-    def keep(self, columns: Array, width: int) -> None:
-        """Go on with only these of so many columns."""
-        self.similar = deque(stacked(self.similar, width)[:, columns])
-        self.dissimilar = deque(stacked(self.dissimilar, width)[:, columns])
+    def keep(self, columns: Array) -> None:
+        """Go on with only these columns, which are in rising order."""
+        self.similar, self.dissimilar = (
+            deque(gap[columns[columns < len(gap)]] for gap in pairs)
+            for pairs in (self.similar, self.dissimilar)
+        )
 
     def note_comparison(self, learned: float, euclidean: float) -> None:
         """Note whether a triplet or a quadruplet was right, before it is learned."""
@@ -93,16 +100,10 @@ class Judgements:
         learned, euclidean = (tallies[:, 2] @ tallies[:, :2] / count).tolist()
         return ConstraintScore(learned, euclidean, int(count))
 
-    def match_probability(self, distance: float, prior: float | None) -> float | None:
-        """Return the chance that two rows match, or None if no pair has been published."""
-        if not (self.results[UNIT] and self.similar):
-            return None
-        if prior is None:
-            given = len(self.dissimilar) >= FEWEST_DISSIMILAR
-            prior = len(self.similar) / len(self) if given else 0.5
-        offset, slope = self.results[LINE]
-        log_odds = offset + slope * scatter.closeness(distance**2 / self.results[UNIT])
-        return 0.5 + 0.5 * math.tanh((log_odds + math.log(prior / (1.0 - prior))) / 2.0)
+    @property
+    def prior(self) -> float:
+        """The share of matches among the pairs, or a half while few of those are dissimilar."""
+        return len(self.similar) / len(self) if len(self.dissimilar) >= FEWEST_DISSIMILAR else 0.5
 
     def note_scale(self, typical: float) -> None:
         """Note what the squared distances of the last `reshape` are divided by when published."""
@@ -112,9 +113,9 @@ class Judgements:
         """Return the similar pairs' say, from 0 to 1, beside so many labelled rows or triplets."""
         return len(self.similar) / (len(self.similar) + HALF_STRENGTH + lessons / ROWS_A_PAIR)
 
-    def directions(self, metric: MetricArrays, rows: Array, most: int) -> Array:
+    def directions(self, metric: MetricArrays, rows: Array, indicators: Array, most: int) -> Array:
         """Return, as columns, the directions in which rows differ most, beside how matches do."""
-        similar = _standardized(metric, self._half(0))
+        similar = _filled(_standardized(metric, self._half(0), indicators))
         others = _random_gaps(metric, rows)
         doubt = scatter.DOUBT / len(similar) * ((others * others).mean() or 1.0)
         span = np.eye(min(WIDEST, similar.shape[1]))
@@ -129,26 +130,40 @@ class Judgements:
 
     def _half(self, which: int) -> deque[Array]:
         """A basis is found from one half of the pairs, and would flatter those in a scatter."""
-        half = (pair for pair in self.similar if crc32(pair[pair != 0.0].tobytes()) % 2 == which)
+        half = (
+            pair for pair in self.similar if crc32(pair[abs(pair) > 0.0].tobytes()) % 2 == which
+        )
         return deque(half) or self.similar
 
-    def reshape(self, metric: MetricArrays, rows: Array, lessons: float) -> MetricArrays:
+    def examples(
+        self, metric: MetricArrays, rows: Array, indicators: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return standardised differences with no blanks: of matches, of others, and of both kinds.
+
+        The second are the dissimilar pairs', or random pairs' if those are few. The third are the
+        dissimilar and the random ones together.
+        """
+        similar = self._half(1) if len(metric.basis) else self.similar
+        near = _filled(_distinct(_standardized(metric, similar, indicators)))
+        far = _filled(_standardized(metric, self.dissimilar, indicators)[-RANDOM_PAIRS:])
+        random = _random_gaps(metric, rows)
+        return near, far if len(far) >= FEWEST_DISSIMILAR else random, np.vstack([random, far])
+
+    def reshape(
+        self, metric: MetricArrays, rows: Array, indicators: Array, lessons: float
+    ) -> MetricArrays:
         """Return a metric as the pairs would have it, and note how well that judges them.
 
         Args:
             metric: What labels and triplets have taught.
             rows: The stored rows.
+            indicators: Which columns are a category's.
             lessons: How many labelled rows and triplets those were.
         """
         rank, width = len(metric.factor), len(metric.mean)
         hidden = width - rank if metric.residual else 0
-        near = _distinct(
-            _standardized(metric, self._half(1) if len(metric.basis) else self.similar)
-        )
-        far = _standardized(metric, self.dissimilar)[-RANDOM_PAIRS:]
-        random = _random_gaps(metric, rows)
-        others = _gaps(metric, np.vstack([random, far]))
-        far = far if len(far) >= FEWEST_DISSIMILAR else random
+        near, far, unmatched = self.examples(metric, rows, indicators)
+        others = _gaps(metric, unmatched)
         similar = _gaps(metric, near)
 
         trial = scatter.best_trial(
@@ -165,23 +180,70 @@ class Judgements:
         return metric._replace(factor=factor, residual=metric.residual * change.outside)
 
 
-def stacked(pairs: deque[Array], width: int) -> Array:
-    """Return differences as a matrix. Features that came after a pair are 0 in it."""
-    if pairs and len(pairs[0]) == len(pairs[-1]) == width:
+def difference(metric: MetricArrays, statistics: Array, rows: Array) -> Array:
+    """Return one raw row less another, with NaN where either has a blank or junk."""
+    gap = np.empty(rows.shape[1])
+    _subtract(metric.mean, statistics, rows, gap)
+    return gap
+
+
+@kernel
+def _subtract(mean: Array, statistics: Array, rows: Array, out: Array) -> None:
+    for i in range(len(out)):
+        feature = statistics[i]
+        first = rows[0, i]
+        second = rows[1, i]
+        if i < len(mean) and mean[i] == 0.0 and scaling.is_count(feature[LOW], feature[HIGH]):
+            first = first if first == first else 0.0  # An absent token is no blank.
+            second = second if second == second else 0.0
+        elif scaling.is_outside(feature, first, scaling.JUNK) or scaling.is_outside(
+            feature, second, scaling.JUNK
+        ):
+            first = math.nan
+        out[i] = first - second
+
+
+def stacked(pairs: deque[Array], indicators: Array) -> Array:
+    """Return differences as a matrix. A later feature is blank in a pair, and a later level 0."""
+    if pairs and len(pairs[0]) == len(pairs[-1]) == len(indicators):
         return np.array(pairs)
-    matrix = np.zeros((len(pairs), width))
+    matrix = np.tile(np.where(indicators, 0.0, np.nan), (len(pairs), 1))
     for row, pair in zip(matrix, pairs, strict=True):
         row[: len(pair)] = pair
     return matrix
 
 
-def _standardized(metric: MetricArrays, pairs: deque[Array]) -> Array:
+def squared_lengths(metric: MetricArrays, differences: Array) -> Array:
+    """Return the squared distances that standardised differences make."""
+    inside, outside = _gaps(metric, differences)
+    return np.asarray((inside * inside).sum(1) + outside)
+
+
+def _standardized(metric: MetricArrays, pairs: deque[Array], indicators: Array) -> Array:
+    return _scaled(metric, stacked(pairs, indicators)[:, : len(metric.gain)])
+
+
+def _scaled(metric: MetricArrays, differences: Array) -> Array:
+    """Standardise differences. Junk is a blank, except in a column that is a token or unread."""
     with np.errstate(over="ignore"):
-        return _without_junk(stacked(pairs, len(metric.gain)) * metric.gain)
+        gaps = differences * metric.gain
+    blank = np.where((metric.mean == 0.0) | (metric.gain == 0.0), 0.0, np.nan)
+    return np.where(abs(gaps) <= JUNK, gaps, blank)
 
 
-def _without_junk(gaps: Array) -> Array:
-    return np.where(abs(gaps) <= JUNK, gaps, 0.0)
+def _filled(gaps: Array) -> Array:
+    """Fill each blank from another of these pairs, so that a column scatters as where it is known.
+
+    A column that next to none of them has gets the difference of any two rows.
+    """
+    blank = np.isnan(gaps)
+    for column in np.flatnonzero(blank.any(0)).tolist():
+        lacking = blank[:, column]
+        donors = gaps[~lacking, column]
+        if len(donors) < FEWEST_DONORS:
+            donors = math.sqrt(2.0) * np.random.default_rng(column).normal(size=len(gaps))
+        gaps[lacking, column] = np.resize(donors, np.count_nonzero(lacking))
+    return gaps
 
 
 def _distinct(gaps: Array) -> Array:
@@ -189,7 +251,7 @@ def _distinct(gaps: Array) -> Array:
 
     Pairs of equal rows are common among true matches, so they all stay.
     """
-    lengths = (gaps * gaps * np.linspace(1.0, 2.0, gaps.shape[1])).sum(1)
+    lengths = np.nansum(gaps * gaps * np.linspace(1.0, 2.0, gaps.shape[1]), 1)
     return gaps[np.union1d(np.unique(lengths, return_index=True)[1], np.flatnonzero(lengths == 0))]
 
 
@@ -200,11 +262,11 @@ def _random_gaps(metric: MetricArrays, rows: Array) -> Array:
         noise = random.normal(size=(RANDOM_PAIRS, len(metric.gain)))
         return np.asarray(math.sqrt(2.0) * noise * (metric.gain > 0.0))
     drawn = rows[random.choice(len(rows), min(len(rows), RANDOM_PAIRS), replace=False)]
-    standardize_rows(metric, drawn, drawn)
+    drawn[np.isnan(drawn) & (metric.mean == 0.0)] = 0.0  # Absent tokens.
     gaps = [
         drawn - np.roll(drawn, 1 + turn, 0) for turn in range(min(8, RANDOM_PAIRS // len(drawn)))
     ]
-    return _without_junk(np.vstack(gaps))
+    return _filled(_scaled(metric, np.vstack(gaps)))
 
 
 def _gaps(metric: MetricArrays, differences: Array) -> Gaps:

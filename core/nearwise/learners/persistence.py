@@ -7,7 +7,6 @@ trees and the embedding are not stored: they are rebuilt, bit for bit.
 import dataclasses
 import json
 import math
-from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -57,8 +56,8 @@ def dump(engine: Engine) -> tuple[Header, Arrays]:
     }
     arrays = contents._asdict() | {
         "activity": working.activity,
-        "similar": stacked(working.judgements.similar, len(engine.columns.names)),
-        "dissimilar": stacked(working.judgements.dissimilar, len(engine.columns.names)),
+        "similar": stacked(working.judgements.similar, engine.columns.indicators),
+        "dissimilar": stacked(working.judgements.dissimilar, engine.columns.indicators),
         "judged": working.judgements.results,
         "random": engine.random,
         "statistics": working.statistics,
@@ -168,10 +167,11 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
 
 
 def _restore_judgements(judgements: Judgements, arrays: Arrays, width: int) -> None:
-    judgements.similar, judgements.dissimilar = (
-        deque(take(arrays, name, float, (len(arrays[name]), width), 2 * LARGEST).copy())
-        for name in ("similar", "dissimilar")
-    )
+    for name, pairs in (("similar", judgements.similar), ("dissimilar", judgements.dissimilar)):
+        gaps = arrays[name]
+        require(gaps.dtype == float and gaps.shape == (len(gaps), width), name)
+        require(not (abs(gaps) > 2 * LARGEST).any(), name)
+        pairs.extend(gaps.copy())
     judgements.results = take(arrays, "judged", float, (RESULTS,), 1e30).copy()
     require(judgements.results[UNIT] >= 0, "judged")
 

@@ -82,16 +82,9 @@ def _admit(feature: Array, value: float) -> float:
 
 def outside(statistics: Array, rows: Array, margin: float) -> Array:
     """Tell which values are more than so many deviations outside their features' ranges."""
-    out = np.empty(rows.shape, bool)
-    _mark_outside(statistics, np.ascontiguousarray(rows), margin, out)
-    return out
-
-
-@kernel
-def _mark_outside(statistics: Array, rows: Array, margin: float, out: Array) -> None:
-    for row in range(len(rows)):
-        for i in range(rows.shape[1]):
-            out[row, i] = is_outside(statistics[i], rows[row, i], margin)
+    reach = margin * np.sqrt(statistics[:, VARIANCE])
+    beyond = (rows < statistics[:, LOW] - reach) | (rows > statistics[:, HIGH] + reach)
+    return np.asarray(beyond & (reach > 0.0))
 
 
 @inline_kernel

@@ -86,7 +86,7 @@ class WorkingMetric:
 
     def keep(self, columns: Array, settings: LearnerSettings, seen: int) -> None:
         """Go on with only these columns, and what has been learned about them."""
-        self.judgements.keep(columns, len(self.statistics))
+        self.judgements.keep(columns)
         self.statistics = self.statistics[columns]
         overlap = np.eye(len(self.factor))[columns] if self.basis is None else self.basis[columns]
         if settings.rank_for(len(columns)) == len(columns):
@@ -114,7 +114,7 @@ class WorkingMetric:
         if rank == width > len(matrix):
             matrix = carry(matrix, np.eye(width, len(matrix)))
         elif rank < width and fresh is not None:
-            matrix = carry(matrix, self._move_basis(metric, fresh, settings, memory))
+            matrix = carry(matrix, self._move_basis(metric, fresh, indicators, settings, memory))
         self.renormalize(matrix, settings, seen)
         metric = metric._replace(factor=simd.pad(self.factor, float))
         if self.basis is not None:
@@ -123,7 +123,7 @@ class WorkingMetric:
         rows = memory.slots.raw[: len(memory)]
         reshaped = self.follows_pairs(settings) and len(self.factor) > 0
         if reshaped:
-            metric = self.judgements.reshape(metric, rows, self.lessons(settings))
+            metric = self.judgements.reshape(metric, rows, indicators, self.lessons(settings))
         typical = typical_squared_distance(metric, rows)
         typical = max(typical or (1.0 if reshaped else 2.0 * max(1, width)), LEAST_TYPICAL)
         self.judgements.note_scale(typical if reshaped else math.inf)
@@ -131,7 +131,12 @@ class WorkingMetric:
         return metric._replace(residual=metric.residual / typical)
 
     def _move_basis(
-        self, metric: MetricArrays, rows: Array, settings: LearnerSettings, memory: Memory
+        self,
+        metric: MetricArrays,
+        rows: Array,
+        indicators: Array,
+        settings: LearnerSettings,
+        memory: Memory,
     ) -> Array:
         """Feed rows to the SVD, take its new basis, and return the overlap with the old one."""
         width, rank = len(metric.mean), settings.rank_for(len(metric.mean))
@@ -145,7 +150,8 @@ class WorkingMetric:
             self.svd.update(block, keep, memory.limit / stride)
         directions = self.svd.vectors[:, :rank]
         if settings.follows_labels and self.follows_pairs(settings):
-            telling = self.judgements.directions(metric, memory.slots.raw[: len(memory)], rank)
+            stored = memory.slots.raw[: len(memory)]
+            telling = self.judgements.directions(metric, stored, indicators, rank)
             directions = np.hstack([telling, directions])[:, :rank]
         if settings.follows_labels and memory.slots.sizes[LABELLED] >= 2 * FEW_ROWS:
             slots, groups = _grouped(memory)
