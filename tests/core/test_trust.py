@@ -30,6 +30,60 @@ def test_withheld_labels_change_no_bit_across_a_snapshot():
     assert state(labelled_late(X, y, np.where(y, 50, 1500), between=reloaded)) == state(whole)
 
 
+def sent_when_labelled(delays, rows=5000):
+    """Return the order of the rows that have been sent by the time that so many have happened."""
+    due = np.arange(len(delays)) + delays
+    return np.argsort(due, kind="stable")[: np.count_nonzero(due < rows)]
+
+
+@pytest.mark.parametrize(
+    ("times", "fraud", "other"),
+    [
+        pytest.param(np.arange(6000) // 500, 50, 2000, id="a month"),
+        pytest.param(np.arange(6000) // 500, 2000, 50, id="frauds later"),
+        pytest.param(np.arange(6000) / 7, 50, 2000, id="a clock"),
+        pytest.param((np.arange(6000) // 500).astype(str), 50, 2000, id="a category"),
+    ],
+)
+def test_a_counter_marks_no_label_when_rows_are_sent_once_labelled(times, fraud, other):
+    X, y, chances = payments(6000)
+    table = pd.DataFrame(X[:, :2]).assign(time=times)
+    sent = sent_when_labelled(np.where(y, fraud, other))
+    learner = fitted(OnlineLDML(categorical="auto"), table.iloc[sent], y[sent])
+    found = KNNClassifier(learner).predict_proba_many(table[4500:])[True]
+    assert 0.5 < found.mean() / chances[4500:].mean() < 1.8
+
+
+def test_a_counters_lag_survives_a_snapshot_and_goes_with_its_column():
+    X, y, _ = payments(3000)
+    X[:, 2] = np.arange(3000) // 300
+    sent = sent_when_labelled(np.where(y, 50, 1000), 3000)
+    whole, cut = OnlineLDML(), OnlineLDML()
+    whole.learn_many(X[sent], y[sent])
+    for part in np.array_split(sent, 4):
+        cut.learn_many(X[part], y[part])
+        cut = reloaded(cut)
+    assert state(cut) == state(whole)
+    whole.drop_features([0])
+    assert whole._tuning.lag.columns == [1]
+    whole.drop_features([2])
+    assert not whole._tuning.lag.starts
+
+
+@pytest.mark.parametrize(
+    "rising",
+    [
+        pytest.param(lambda time, y, noise: time / 100 + 3 * y + noise, id="a drifting value"),
+        pytest.param(lambda time, y, noise: time * (2 + y), id="two paces"),
+        pytest.param(lambda time, y, noise: time + 10_000 * y, id="two ranges"),
+    ],
+)
+def test_a_value_that_is_truly_higher_for_one_label_is_no_counter(rising):
+    X, y = buried(1500)
+    X[:, 2] = rising(np.arange(1500), y == 0, X[:, 2])
+    assert not fitted(OnlineLDML(), X, y == 0)._tuning.lag.starts
+
+
 def test_a_label_that_has_become_common_is_not_taken_for_an_early_one():
     X, y, _ = payments(5000)
     y[3500:] = X[3500:, 0] > 0.5

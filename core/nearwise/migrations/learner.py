@@ -74,7 +74,7 @@ def _with_blend(header: Header, arrays: Arrays) -> State:
             "amended": 0,
         },
         "horizon": horizon,
-        "lag": [[], [], []],
+        "lag": [[], [], [], []],
         "early_labels": [],
         "trend_labels": [],
         "owed": [],

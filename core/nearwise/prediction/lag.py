@@ -3,6 +3,9 @@
 If a fraud is reported within a day and a payment is cleared after a month, the last month's
 labelled rows are all frauds. They would make every probability too high, and anything that follows
 time would seem to mark a fraud. So such rows are withheld until the others have caught up.
+
+That shows in the order of arrival if rows are stored before they have labels, and otherwise in a
+column that counts time; see `counter`.
 """
 
 from collections.abc import Hashable
@@ -13,14 +16,18 @@ import numpy as np
 
 from nearwise._kernels.simd import Array
 from nearwise.data.keys import from_json
+from nearwise.learners.engine import Engine
 from nearwise.learners.persistence import require
 from nearwise.memory import Memory
 from nearwise.memory.slots import LABELLED
+from nearwise.prediction import counter
 from nearwise.prediction.sampling import evenly, lots
 
 AGES = np.r_[0, np.unique(np.round(16 * 1.25 ** np.arange(120))).astype(np.int64)]
 FEWEST_ROWS = 20  # Older rows with an outcome, before a lack of newer ones means anything.
+FEWEST_COUNTED = 256  # Labelled rows, before a counter is sought.
 CLEAR = 5.0  # In standard errors.
+MOST_COUNTERS = 4
 CAUGHT_UP = 0.85  # The slowest outcome's share of its labels, beside the others'.
 QUARTILES = [0.25, 0.5, 0.75]
 
@@ -30,16 +37,24 @@ class Lag:
     """Which of the newest labelled rows count. An outcome is a label, or a number's quartile.
 
     Attributes:
-        starts: The serials at which periods start, rising. All rows before the first count.
+        starts: The times at which periods start, rising. All rows before the first count.
         kept: For each period, the share that counts of the rows with an early outcome.
         early: The outcomes whose labels come sooner.
         quartiles: Of a number.
+        columns: Those of the counter that gives a row's time. With none, that is its serial.
+            By a counter there is one period, in which no row counts, whatever its outcome.
     """
 
-    starts: list[int] = field(default_factory=list)
+    starts: list[float] = field(default_factory=list)
     kept: list[float] = field(default_factory=list)
     early: list[Hashable] = field(default_factory=list)
     quartiles: list[float] = field(default_factory=list)
+    columns: list[int] = field(default_factory=list)
+
+    @property
+    def by_arrival(self) -> bool:
+        """Whether rows are withheld, and by their serials."""
+        return bool(self.starts) and not self.columns
 
     @classmethod
     def measure(cls, memory: Memory) -> Self:
@@ -48,16 +63,8 @@ class Lag:
         rows = slots.labelled[: slots.sizes[LABELLED]]
         if len(rows) == len(memory) or len(rows) < 2 * FEWEST_ROWS:
             return cls()
-        quartiles = []
-        outcomes: list[Hashable] = list(memory.counts())
-        if memory.numbers:
-            quartiles = np.quantile(slots.target[evenly(rows, 512)], QUARTILES).tolist()
-            outcomes = list(range(len(QUARTILES) + 1))
-            places = np.digitize(slots.target[rows], quartiles)
-        else:
-            place_of = np.zeros(len(memory.labels), np.int64)
-            place_of[memory.codes()] = np.arange(len(outcomes))
-            places = place_of[slots.label[rows]]
+        outcomes, quartiles = _outcomes(memory)
+        places = _places(memory, rows, quartiles)
         newest = int(slots.serial[rows].max())
         ages = newest - slots.serial[rows]
         bounds = np.append(AGES[0.9 * ages.max() > AGES], ages.max() + 1)
@@ -70,11 +77,37 @@ class Lag:
         period, slowest, early = split
         youngest = ages[places == slowest].min()
         oldest_ages, kept = _arrived(counts, bounds, period, slowest, early, youngest)
-        starts = (newest + 1 - oldest_ages)[::-1].tolist()
+        starts = (newest + 1.0 - oldest_ages)[::-1].tolist()
         return cls(starts, kept[::-1].tolist(), [outcomes[i] for i in early], quartiles)
 
+    @classmethod
+    def measure_counter(cls, engine: Engine) -> Self:
+        """Seek a counter in which some outcomes run ahead, and compare them along it."""
+        memory = engine.memory
+        slots = memory.slots
+        if slots.sizes[LABELLED] < FEWEST_COUNTED or not (found := counter.candidates(engine)):
+            return cls()
+        outcomes, quartiles = _outcomes(memory)
+        sample = counter.sample(memory, counter.SAMPLED)
+        sampled = _places(memory, sample, quartiles)
+        for columns in found[:MOST_COUNTERS]:
+            lead = counter.find_lead(counter.times(memory, sample, columns), sampled)
+            if lead is None:
+                continue
+            rows = slots.labelled[: slots.sizes[LABELLED]]
+            rows = rows[np.argsort(slots.serial[rows])]
+            times = counter.times(memory, rows, columns)
+            places = np.where(np.isnan(times), -1, _places(memory, rows, quartiles))
+            early = np.isin(places, lead.early)
+            start = counter.frontier(times, slots.mass[rows], early, places == lead.slowest)
+            return cls([start], [0.0], [outcomes[i] for i in lead.early], quartiles, columns)
+        return cls()
+
     def withholds(self, serials: Array, labels: list[Any]) -> Array:
-        """Tell which of the rows with these serials, and these labels or numbers, do not count."""
+        """Tell which of the rows with these serials, and these labels or numbers, do not count.
+
+        This is for a lag `by_arrival`.
+        """
         outcomes = np.digitize(labels, self.quartiles).tolist() if self.quartiles else labels
         early = np.array([outcome in self.early for outcome in outcomes], bool)
         return np.asarray(early & self._thinned(serials))
@@ -82,6 +115,8 @@ class Lag:
     def counted(self, memory: Memory) -> Array:
         """Return which slots hold rows that count."""
         slots = memory.slots
+        if self.columns:
+            return ~(counter.times(memory, np.arange(len(memory)), self.columns) >= self.starts[0])
         counted = np.ones(len(memory), bool)
         if self.starts:
             rows = np.flatnonzero(slots.serial[: len(memory)] >= self.starts[0])
@@ -100,15 +135,37 @@ class Lag:
         return np.asarray(lots(serials * 7) >= shares)  # Other lots than those of a sample.
 
     @classmethod
-    def restore(cls, early: Any, starts: Any, kept: Any, quartiles: Any) -> Self:
-        """Return one from its fields as a snapshot holds them."""
-        starts = [int(start) for start in starts]
+    def restore(
+        cls, width: int, early: Any, starts: Any, kept: Any, quartiles: Any, columns: Any
+    ) -> Self:
+        """Return one from its fields as a snapshot holds them, for rows of this width."""
+        starts = [float(start) for start in starts]
         kept = [float(share) for share in kept]
         quartiles = [float(value) for value in quartiles]
-        require(len(starts) == len(kept) and all(abs(start) < 2**53 for start in starts), "lag")
-        require(bool(early) == bool(starts), "lag")
+        require(len(starts) == len(kept) and all(abs(start) < 1e300 for start in starts), "lag")
+        require(all(type(column) is int and 0 <= column < width for column in columns), "lag")
+        require(bool(early) == bool(starts) and (starts or not columns), "lag")
         require(starts == sorted(starts) and quartiles == sorted(quartiles), "lag")
-        return cls(starts, kept, [from_json(each) for each in early], quartiles)
+        return cls(starts, kept, [from_json(each) for each in early], quartiles, list(columns))
+
+
+def _outcomes(memory: Memory) -> tuple[list[Hashable], list[float]]:
+    """Return the outcomes, and the quartiles that part them if they are a number's."""
+    if not memory.numbers:
+        return list(memory.counts()), []
+    rows = evenly(memory.slots.labelled[: memory.slots.sizes[LABELLED]], 512)
+    quartiles = np.quantile(memory.slots.target[rows], QUARTILES).tolist()
+    return list(range(len(QUARTILES) + 1)), quartiles
+
+
+def _places(memory: Memory, rows: Array, quartiles: list[float]) -> Array:
+    """Return the place of each labelled slot's outcome among the `_outcomes`."""
+    if memory.numbers:
+        return np.asarray(np.digitize(memory.slots.target[rows], quartiles))
+    codes = memory.codes()
+    place_of = np.zeros(len(memory.labels), np.int64)
+    place_of[codes] = np.arange(len(codes))
+    return np.asarray(place_of[memory.slots.label[rows]])
 
 
 def _clearest_lack(counts: Array, bounds: Array) -> tuple[int, int, list[int]] | None:

@@ -326,7 +326,7 @@ class Scorecard:
         """Add a test, and those that have stopped being withheld; drop those that are too old."""
         waiting = [*self._withheld, trial]
         early = np.zeros(len(waiting), bool)
-        if tuning.lag.starts:
+        if tuning.lag.by_arrival:
             serials = np.array([each.serial for each in waiting])
             early = tuning.lag.withholds(serials, [each.truth for each in waiting])
         ready = self._released(engine, list(compress(self._withheld, ~early)))
@@ -342,7 +342,7 @@ class Scorecard:
     def _forget(self, engine: Engine, tuning: Tuning) -> None:
         """Drop the tests that are too old: by their rows' arrival, while some labels come late."""
         labels = min(max(NEWEST * self._labels, FEWEST_LABELS), MOST_LABELS)
-        if tuning.lag.starts:
+        if tuning.lag.by_arrival:
             labelled = engine.clock.seen - engine.memory.slots.groups.item(UNLABELLED, COUNT)
             first = tuning.lag.starts[-1] * (1.0 - labels / max(1, labelled))
             self._trials = [each for each in self._trials if each.serial >= first]

@@ -81,6 +81,9 @@ class Tuning:
     def forget_columns(self) -> None:
         self.trend = FLAT
         self._schedule.amended += self._schedule.fitted
+        if self.lag.columns:  # The next review seeks the counter again.
+            self.lag = Lag()
+            self._schedule.waiting += 2**32
 
     def removed(self, engine: Engine, rows: int) -> None:
         """Note that rows have been taken out, which the trend must then forget."""
@@ -91,7 +94,7 @@ class Tuning:
 
     def review(self, engine: Engine) -> None:
         memory = engine.memory
-        if self.lag.starts and not memory.slots.groups[UNLABELLED, COUNT]:
+        if self.lag.by_arrival and not memory.slots.groups[UNLABELLED, COUNT]:
             self.lag = Lag()
         self._amend(engine)
         if engine.settings.vote != "local":
@@ -103,7 +106,10 @@ class Tuning:
         if not (is_blend_due or is_horizon_due):
             return
         was_lagging = bool(self.lag.starts)
+        seeks_counter = bool(self.lag.columns) or (is_blend_due and self._is_search_due(engine))
         self.lag = Lag.measure(memory)
+        if seeks_counter and not self.lag.starts:
+            self.lag = Lag.measure_counter(engine)
         labelled = Scope(engine).visible()
         counted = labelled & self.lag.counted(memory)
         if self.lag.starts and not was_lagging:
@@ -168,6 +174,12 @@ class Tuning:
         blend_wait = max(FEWEST_TESTED, min(longest, dearer * WAIT * labels))
         return blend_wait, max(drift.RECENT, min(watch, 2 * WAIT * labels))
 
+    def _is_search_due(self, engine: Engine) -> bool:
+        """Tell whether to seek a counter: about twice while the rows double, and then steadily."""
+        seen = engine.clock.seen
+        period = min(LONGEST_WAIT, 2 ** max(0, seen.bit_length() - 2))
+        return seen % period < self._schedule.waiting
+
     def _is_trend_stale(self) -> bool:
         schedule = self._schedule
         rows = min(schedule.fitted, STEADY_ROWS)
@@ -213,6 +225,10 @@ class Tuning:
         serials = slots.serial[: len(memory)]
         delay = engine.clock.seen - 1 - serials[counted].max()
         before = serials[rows] - np.minimum(delay, serials[rows] // 8)
+        if self.lag.columns:  # The rows of an early one's time came after it, and must be seen.
+            counted = counted.copy()
+            counted[rows] = False
+            before = np.full(len(rows), engine.clock.seen)
         scope = Scope(engine, counted)
         if self.drift.horizon:
             inside = self.drift.inside(memory, counted & (serials < before.min()))
@@ -251,7 +267,7 @@ class Tuning:
         header = {
             "schedule": dataclasses.asdict(self._schedule),
             "horizon": self.drift.horizon,
-            "lag": [self.lag.starts, self.lag.kept, self.lag.quartiles],
+            "lag": [self.lag.starts, self.lag.kept, self.lag.quartiles, self.lag.columns],
             "early_labels": self.lag.early,
             "trend_labels": self.trend.labels,
             "owed": list(self._owed),
@@ -267,7 +283,7 @@ class Tuning:
         require(all(type(count) is int and 0 <= count < 2**53 for count in counts), "schedule")
         self._schedule = Schedule(**header["schedule"])
         self._owed = list(header["owed"])
-        self.lag = Lag.restore(header["early_labels"], *header["lag"])
+        self.lag = Lag.restore(len(engine.columns.names), header["early_labels"], *header["lag"])
         self.trend = Trend.restore(engine, header["trend_labels"], arrays)
         self.blend.restore(arrays)
         self.drift.restore(header["horizon"], arrays)
