@@ -187,7 +187,14 @@ def test_the_calendar_is_no_series():
 @pytest.mark.parametrize("clock", [*CLOCKS, "in bursts"])
 @pytest.mark.parametrize(
     ("name", "levels"),
-    [("Label", ["Flow", "Temp"]), ("Product", "AB"), ("Event", "xy"), ("Depth", [0.5, 2.5])],
+    [
+        ("Label", ["Flow", "Temp"]),
+        ("Product", "AB"),
+        ("Pen", ["Fault current", "Error rate"]),
+        ("Event", "xy"),
+        ("Depth", [0.5, 2.5]),
+        ("Line", [0, 1]),
+    ],
 )
 def test_series_under_a_states_heading_or_under_decimals(name, levels, clock):
     time = CLOCKS.get(clock, lambda k, n: 3600 * (n // 4) + n % 4 * 10 + 100 * k)

@@ -17,11 +17,14 @@ from nearwise_service.formats.table import Column, Floats
 from nearwise_service.signals.quality import is_good
 
 HOUR = 3600
+# The shares of lines below which entries are rare: for any column, and for one like a state's.
+RARE = 0.1
+RARE_MARK = 0.3
 LONGEST_BURST = 15  # Lines.
 
 _VERDICT = re.compile(
     r"\W*|on|off|running|stopped|open|closed|idle|(pass|accept|reject)(ed)?|n?\.?i\.?o\.?|ng|"
-    r"(no.?)?go|no \w+|alarm",
+    r"(no.?)?go|no(t)? \w+|alarm",
     re.IGNORECASE,
 )
 
@@ -97,16 +100,21 @@ class Turns:
         self._is_only_tag = len(values) == 1 and mixed.count == 1
 
     def are_series(self, name: str, found: Profile, cells: Column) -> bool:
-        """Whether the column with these cells names series."""
+        """Whether the column with these cells names series.
+
+        The more its heading, its words or its rarity suggest a state, the more the values and the
+        clocks must show. Numbers may also be measured, so they need more than text.
+        """
         if self._moved < 2:
             return False
         is_hinted = names.may_name_series(name)
-        verdicts = _share_of_verdicts(found, cells, counts_zero=not is_hinted)
+        may_be_mark = names.is_state(name) or self._moved < RARE_MARK * len(cells)
+        verdicts = _share_of_verdicts(found, cells, counts_zero=may_be_mark and not is_hinted)
         if verdicts == 1:
             return False
         is_marked = verdicts > 1 / 3
         is_state = is_marked or names.is_state(name)
-        is_rare = self._moved < (0.3 if is_state else 0.1) * len(cells)
+        is_rare = self._moved < (RARE_MARK if is_state else RARE) * len(cells)
         # A monitor is for several tags, so a file with only one more likely has them in turn.
         if self._is_only_tag and found.is_text and not (is_state or is_rare):
             return True
@@ -117,6 +125,7 @@ class Turns:
         is_name = is_hinted or (found.is_text and not is_state)
         is_announced = found.is_text and not is_marked and (is_hinted or self._has_bare_values)
         if self._returns < 0.5 * self._moved or len(self._switches) < 0.75 * self._moved:
+            # Turns of several lines.
             is_polled = not is_marked and self._come_in_bursts(is_name)
             return has_own_values and (is_announced or is_polled)
         if not is_hinted and (self._is_calendar or "day" in names.key(name)):
@@ -131,7 +140,8 @@ class Turns:
         if found.is_text or is_hinted:
             is_sure = is_name and (has_own_clocks or is_announced)
             return has_own_values or is_regular or is_sure
-        may_number = len(found.levels) <= FEW or (found.whole and self._is_only_tag)
+        is_few = len(found.levels) <= FEW and found.levels != {"0", "1"}
+        may_number = is_few or (found.whole and self._is_only_tag)
         is_apart = has_own_clocks and (is_periodic or (has_own_values and may_number))
         return is_apart or (has_own_values and is_regular)
 
@@ -180,10 +190,9 @@ def _share_of_verdicts(found: Profile, cells: Column, *, counts_zero: bool) -> f
 
 
 def _is_verdict(text: str) -> bool:
-    """'Pump 2 fault' may be a tag, so a verdict has no digit."""
-    if re.search(r"\d", text):
-        return False
-    return bool(_VERDICT.fullmatch(text)) or is_no_value(text) or is_good(text) is not None
+    """'Fault current' and 'Error2' may be tags, so a rating counts only as a single word."""
+    is_rating = is_no_value(text) or is_good(text) is not None
+    return bool(_VERDICT.fullmatch(text) or (is_rating and not re.search(r"[\d\s_]", text)))
 
 
 def _mean(changes: Floats) -> float:
