@@ -16,7 +16,7 @@ WINDOWED[[5, 15, 20], 0, :9] = np.nan
 TIMES = np.cumsum(rng.uniform(0.5, 2, 21))
 VALUES = rng.normal(size=21)
 PLAIN = Units(np.zeros(TAGS), np.ones(TAGS), 0.0, 1.0, 1.0)
-NONE_MISSING = np.zeros((1, TAGS), bool)
+NO_DOUBTS = np.zeros((1, TAGS))
 
 
 def covariance():
@@ -63,7 +63,7 @@ def test_the_surprise_is_the_negative_log_posterior_and_has_its_gradient():
 def test_an_estimate_is_the_conditional_gaussian():
     full = covariance()
     gains = np.linalg.solve(full[:20, :20], full[:20, 20])
-    found = regression().estimate(WINDOWED[20:], NONE_MISSING, TIMES[20:])
+    found = regression().estimate(WINDOWED[20:], NO_DOUBTS, TIMES[20:])
     assert found.values[0] == pytest.approx(gains @ VALUES[:20])
     assert found.deviations[0] ** 2 == pytest.approx(full[20, 20] - gains @ full[:20, 20])
 
@@ -73,25 +73,25 @@ def test_the_slopes_are_those_of_the_estimate():
     step = np.zeros((TAGS, WINDOWS))
     step[1, 4] = 1e-5
     moved = WINDOWED[3] + [step, -step]
-    up, down = made.estimate(moved, NONE_MISSING, TIMES[[3, 3]]).values
+    up, down = made.estimate(moved, NO_DOUBTS, TIMES[[3, 3]]).values
     assert made.slopes()[3, 1, 4] == pytest.approx((up - down) / 2e-5, rel=1e-4)
 
 
 def test_a_window_is_the_mean_of_its_delays_and_none_looks_ahead():
     ramp = np.arange(5000.0)
-    means, missing = RecentReadings(60 * ramp, ramp[:, None], 5000).windows(60 * 4500, 60)
+    means, doubts = RecentReadings(60 * ramp, ramp[:, None], 5000).windows(60 * 4500, 60)
     exact = [np.mean(4500 - np.arange(*edges)) for edges in pairwise(EDGES)]
     assert (abs(means[0] - exact) <= np.diff(EDGES) / 8).all()
     assert means[0, :4].tolist() == [4500, 4499, 4498, 4497]
-    assert not missing.any()
+    assert not doubts.any()
 
 
 def test_an_effect_is_what_holding_a_tag_at_its_mean_does():
     made = regression()
-    missing = np.zeros((20, TAGS), bool)
-    whole = made.estimate(WINDOWED[:20], missing, TIMES[:20]).values
+    doubts = np.zeros((20, TAGS))
+    whole = made.estimate(WINDOWED[:20], doubts, TIMES[:20]).values
     for tag in range(TAGS):
         held = WINDOWED[:20].copy()
         held[:, tag] = 0
-        change = whole - made.estimate(held, missing, TIMES[:20]).values
+        change = whole - made.estimate(held, doubts, TIMES[:20]).values
         assert made.effects()[tag] == pytest.approx(np.var(change))

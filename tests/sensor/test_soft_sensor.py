@@ -343,3 +343,11 @@ def test_the_manual_runs():
     exec(blocks("docs/sensors.md", "python")[0], names)
     assert names["estimate"].value == pytest.approx(names["purity"][-1], abs=0.1)
     assert names["sensor"].influences()[0][::2] == ("reflux", 240)
+
+
+@pytest.mark.parametrize("every", [4, 8, 15])
+def test_the_band_holds_between_the_readings_of_a_tag_that_comes_seldom(every):
+    table = X.assign(feed=X.feed.where(np.arange(ROWS) % every == 0))
+    errors, spreads = later(taught(table=table), table)
+    assert np.mean(abs(errors) < 2 * spreads) > 0.85
+    assert np.median(spreads) < 2 * errors.std()

@@ -4,7 +4,6 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearwise.sensor.likeness import FARTHEST, Likeness, learn_likeness
 from nearwise.sensor.readings import WINDOWS, Floats
@@ -54,11 +53,11 @@ class LabModel:
     def has(self, time: float) -> bool:
         return time in self._windows
 
-    def add(self, value: float, time: float, windows: Floats, missing: NDArray[np.bool_]) -> None:
+    def add(self, value: float, time: float, windows: Floats, doubts: Floats) -> None:
         """Take a new sample, having noted what was expected of it."""
         sample = LabSample(time, value)
         if self.regression is not None and not self.regression.units.flat:
-            expected = self.regression.estimate(windows[None], missing[None], np.array([time]))
+            expected = self.regression.estimate(windows[None], doubts[None], np.array([time]))
             newest = time > self.samples[-1].time
             sample = LabSample(
                 time, value, expected.values.item(), expected.deviations.item(), newest
@@ -81,15 +80,15 @@ class LabModel:
         samples = [sample for sample in self.samples if sample.time not in times]
         self._amend(samples, times, misled=is_large_removal(self.trusted, times))
 
-    def estimate(self, windows: Floats, missing: NDArray[np.bool_], times: Floats) -> Posterior:
+    def estimate(self, windows: Floats, doubts: Floats, times: Floats) -> Posterior:
         """Estimate some moments. While there are only a few samples, hold their median."""
         if self.regression is not None:
-            return self.regression.estimate(windows, missing, times)
+            return self.regression.estimate(windows, doubts, times)
         values = np.array([sample.value for sample in self.trusted])
         median = float(np.median(values))
         deviation = float(values.std()) or abs(median) or 1.0
         ones = np.ones(len(times))
-        return Posterior(median * ones, deviation * ones, np.empty((len(times), 0)))
+        return Posterior(median * ones, deviation * ones, 0 * ones, np.empty((len(times), 0)))
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         header: dict[str, Any] = {"unlearned": self._unlearned, "regression": None}
@@ -149,7 +148,7 @@ class LabModel:
     def _replay(self, since: float) -> None:
         """Learn again from a time on, so that each estimate rests on earlier samples alone."""
         for sample, windows in self._rewind(since):
-            self.add(sample.value, sample.time, windows, np.zeros(len(windows), bool))
+            self.add(sample.value, sample.time, windows, np.zeros(len(windows)))
 
     def _rewind(self, since: float) -> list[tuple[LabSample, Floats]]:
         """Unlearn the samples from a time on, and any whose estimates may rest on them.
@@ -220,7 +219,7 @@ class LabModel:
         regression.set_values(np.array([sample.value for sample in later]))
         windows = self._stacked(first)
         times = np.array([sample.time for sample in first])
-        found = regression.estimate(windows, np.zeros(windows.shape[:2], bool), times)
+        found = regression.estimate(windows, np.zeros(windows.shape[:2]), times)
         lines = zip(first, found.values.tolist(), found.deviations.tolist(), strict=True)
         judged = {s.time: s._replace(estimate=value, deviation=by) for s, value, by in lines}
         self.samples = [judged.get(sample.time, sample) for sample in self.samples]

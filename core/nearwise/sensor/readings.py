@@ -18,6 +18,8 @@ DELAYS = np.floor(np.linspace(EDGES[:-1], EDGES[1:], MOMENTS, endpoint=False, ax
 FRESH_WINDOWS = 10
 # A reading counts for a moment that is this many periods before it, as clocks jitter.
 JITTER = 0.01
+# How far a tag moves between its readings is taken over so many rows.
+STEP_ROWS = 256
 
 
 class RecentReadings:
@@ -61,15 +63,16 @@ class RecentReadings:
         self._values[self._count] = row
         self._count += 1
 
-    def windows(self, time: float, period: float) -> tuple[Floats, NDArray[np.bool_]]:
-        """Return each tag's mean in each window before a time, and which tags are missing then.
+    def windows(self, time: float, period: float) -> tuple[Floats, Floats]:
+        """Return each tag's mean in each window before a time, and each tag's doubt.
 
         A reading holds until the next one, but not across a gap. A window without a value takes
-        that of the nearest older one, or failing that of the oldest that has one.
+        that of the nearest older one, or failing that of the oldest that has one. A doubt is the
+        variance of how far a tag may have moved unseen, or infinite if the tag is missing.
         """
         tags = self._values.shape[1]
         if not self._count:
-            return np.full((tags, WINDOWS), np.nan), np.ones(tags, bool)
+            return np.full((tags, WINDOWS), np.nan), np.full(tags, np.inf)
         moments = time - period * (DELAYS - JITTER)
         rows = self.times.searchsorted(moments, side="right") - 1
         held = (rows >= 0) & (moments - self.times[rows] < shortest_gap(None, period))
@@ -82,4 +85,23 @@ class RecentReadings:
         places = np.arange(WINDOWS)
         oldest = np.where(counts, places, 0).max(axis=1, keepdims=True)
         sources = np.minimum.accumulate(np.where(counts, places, oldest)[:, ::-1], axis=1)[:, ::-1]
-        return np.take_along_axis(means, sources, 1), ~counts[:, :FRESH_WINDOWS].any(axis=1)
+        fresh = counts[:, :FRESH_WINDOWS].sum(axis=1)
+        doubts = 1 - fresh / max(held[:FRESH_WINDOWS].sum(), 1)  # The share that lack each tag.
+        if doubts.any():
+            doubts *= self._half_squared_steps(rows.max() + 1)
+        doubts[fresh == 0] = np.inf
+        return np.take_along_axis(means, sources, 1), doubts
+
+    def _half_squared_steps(self, end: int) -> Floats:
+        """For each tag, over the rows before `end`. A held value is half a step old on average."""
+        values = self.values[max(end - STEP_ROWS, 0) : end]
+        places = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
+        last = np.take_along_axis(values, np.maximum.accumulate(places), 0)
+        squares = (values[1:] - last[:-1]) ** 2
+        counts = np.maximum((~np.isnan(squares)).sum(axis=0), 1)
+        return np.asarray(np.nansum(squares, axis=0) / counts / 2)
+
+
+def is_blind(doubts: Floats) -> bool:
+    """Whether every tag is missing at a moment."""
+    return bool(np.isinf(doubts).all())

@@ -63,10 +63,15 @@ class Units(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """Estimates, in the lab's units, and each moment's squared distance from each sample."""
+    """Estimates, in the lab's units, and each moment's squared distance from each sample.
+
+    `least_spreads` is what stale readings leave open. The lab's errors need not show that, since
+    its samples may be taken just when a slow tag is read.
+    """
 
     values: Floats
     deviations: Floats
+    least_spreads: Floats
     squared_distances: Floats
 
 
@@ -86,6 +91,7 @@ class KernelRegression:
         covariance = self._terms(self._points, times).total() + np.diag(noises)
         self._factor: Floats = cholesky(covariance, lower=True)[np.tril_indices(len(times))]
         self._whitened_values = np.zeros(len(times))
+        self._effects: Floats | None = None
 
     @property
     def nbytes(self) -> int:
@@ -102,18 +108,24 @@ class KernelRegression:
     def set_values(self, values: Floats) -> None:
         units = self.units
         self._whitened_values = self._solve((values - units.value_mean) / units.value_scale)
+        self._effects = None
 
-    def estimate(self, windows: Floats, missing: NDArray[np.bool_], times: Floats) -> Posterior:
+    def estimate(self, windows: Floats, doubts: Floats, times: Floats) -> Posterior:
         """Estimate some moments. A missing tag is held in its windows, but counts as unknown."""
         units = self.units
         points, noises = self.likeness.weigh(units.standardised(windows))
         terms = self._terms(points, times)
         rows, variances = self._conditioned(points, terms)
-        held = missing[:, units.used].repeat(WINDOWS, axis=1) & (points != 0)
+        doubts = doubts[:, units.used] / units.scales[units.used] ** 2
+        missing = np.isinf(doubts)
+        held = missing.repeat(WINDOWS, axis=1) & (points != 0)
         variances += noises + held @ self.likeness.shares
+        doubts = np.where(missing, 0, np.minimum(doubts, 1))
+        stale = doubts @ self.effects() if doubts.any() else np.zeros(len(times))
         return Posterior(
             units.value_mean + units.value_scale * (rows @ self._whitened_values),
             units.value_scale * np.sqrt(variances),
+            units.value_scale * np.sqrt(stale),
             terms.squared_distances,
         )
 
@@ -131,6 +143,11 @@ class KernelRegression:
 
     def effects(self) -> Floats:
         """For each tag, the variance of what holding it at its mean does to recent estimates."""
+        if self._effects is None:
+            self._effects = self._measure_effects()
+        return self._effects
+
+    def _measure_effects(self) -> Floats:
         recent = self._points[-EXPLAINED:]
         whole = self._terms(recent, self.times[-EXPLAINED:])
         coefficients = self._coefficients()

@@ -21,7 +21,7 @@ from nearwise.monitor.recording import as_table
 from nearwise.monitor.timing import increasing_seconds, shortest_gap
 from nearwise.sensor.influence import Influence, influences
 from nearwise.sensor.model import LabModel
-from nearwise.sensor.readings import EDGES, Floats, RecentReadings
+from nearwise.sensor.readings import EDGES, Floats, RecentReadings, is_blind
 from nearwise.sensor.samples import LabSample, SensorErrors, recent_errors
 
 FORMAT = Format("soft sensor", "sensor_version", steps=())
@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
         value: The likeliest value.
         spread: Two of these, either way, have held 95% of recent lab values. It is wider at a
             moment unlike any that was sampled, long after the last sample, and while a tag that
-            matters is missing.
+            matters is missing, or has not been read for a while.
         neighbors: The samples taken at the most similar moments, nearest first. Each has its time
             as its `id`, and its lab value as its `label`.
     """
@@ -241,8 +241,7 @@ class SoftSensor:
         corrections = {time: samples[time] for time in samples if self._model.has(time)}
         self._model.correct(corrections)
         for time in sorted(samples.keys() - corrections):
-            windows, missing = history.windows(time, period)
-            self._model.add(samples[time], time, windows, missing)
+            self._model.add(samples[time], time, *history.windows(time, period))
 
     def forget(self, time: Time) -> bool:
         """Remove a lab value, and tell whether there was one.
@@ -332,11 +331,11 @@ class SoftSensor:
         )
         estimates: list[Estimate | None] = []
         while some := list(islice(moments, MOMENTS_AT_ONCE)):
-            times, windows, missing = map(np.array, zip(*some, strict=True))
-            posterior = model.estimate(windows, missing, times)
-            blindness = np.asarray(missing.all(axis=1))
-            for blind, value, deviation, squares in zip(blindness, *posterior, strict=True):
-                spread = model.factor * float(deviation)
+            times, windows, doubts = map(np.array, zip(*some, strict=True))
+            posterior = model.estimate(windows, doubts, times)
+            blindness = map(is_blind, doubts)
+            for blind, value, deviation, least, squares in zip(blindness, *posterior, strict=True):
+                spread = max(model.factor * float(deviation), float(least))
                 estimates.append(
                     None if blind else Estimate(float(value), spread, self._nearest(squares))
                 )
@@ -373,5 +372,5 @@ def _require_reading(history: RecentReadings, time: float, period: float) -> Non
             f"The sample of time {time} is older than the readings kept, which start at "
             f"{times[0]}. Raise `history`, or pass its readings to `learn_many`."
         )
-    if history.windows(time, period)[1].all():
+    if is_blind(history.windows(time, period)[1]):
         raise InputError(f"The sample of time {time} falls in a gap, where no tag has a value.")
