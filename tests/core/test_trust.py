@@ -117,6 +117,25 @@ def test_a_code_for_a_missing_value_is_a_gap(coded):
     assert model.predict_one(dict(enumerate(X[800]))) == pytest.approx(values[0])
 
 
+@pytest.mark.parametrize("share", [0.03, 0.6])
+def test_a_code_whose_rows_follow_another_rule_is_no_gap(share):
+    random = np.random.default_rng(0)
+    coded = random.random(1000) < share
+    X = np.c_[random.normal(size=1000), np.where(coded, 9999, random.integers(0, 30, 1000))]
+    y = np.where(coded, -2, 2) * X[:, 0]
+    model = KNNRegressor(fitted(OnlineLDML(target="number"), X, y))
+    assert model.predict_many(np.array([[1.0, 9999.0]])) == pytest.approx([-2], abs=0.6)
+
+
+def test_an_amount_among_rare_large_ones_is_no_gap():
+    random = np.random.default_rng(0)
+    large = random.random(1000) < 0.03
+    amounts = np.where(large, random.uniform(1e3, 1e5, 1000), random.uniform(5, 50, 1000))
+    learner = fitted(OnlineLDML(), np.c_[amounts, random.normal(size=1000)], large.astype(int))
+    for amount in np.linspace(1e4, 1e5, 10):
+        assert learner.predict({0: amount, 1: 0.0}).probabilities[1] > 0.5
+
+
 def test_a_code_that_goes_with_a_label_still_tells_it():
     X, y = buried(900)
     X[(y == 0) & (X[:, 4] > 0), 5] = -999
