@@ -90,6 +90,16 @@ def test_a_nearly_constant_column_decides_nothing(column):
         assert accuracy(learner, np.c_[X[2200:], np.full(200, value)], y[2200:]) > 0.94
 
 
+def test_a_fine_measurement_with_long_tails_is_scaled_as_if_it_lay_around_zero():
+    errors = 0.001 * np.random.default_rng(0).standard_t(3, 800)
+    distances = []
+    for size in (0.0, 50.0):
+        learner = fitted(OnlineLDML(), np.c_[X[:800], size + errors], y[:800])
+        rows = (dict(enumerate([*X[0], size + error])) for error in (0.0, 0.002))
+        distances.append(learner.metric.distance(*rows))
+    assert distances[1] == pytest.approx(distances[0], rel=0.1)
+
+
 def test_a_nearly_constant_column_that_sets_the_label_is_still_read():
     rows = np.c_[X[:, 1:], 5 + 1e-4 * y]
     assert accuracy(fitted(OnlineLDML(), rows[:800], y[:800]), rows[2200:], y[2200:]) == 1

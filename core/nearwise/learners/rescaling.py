@@ -82,5 +82,5 @@ def _remeasure(statistics: Array, columns: Array, ratio: float, rows: int, chang
             feature[VARIANCE] = variance
             feature[LOW] = low
             feature[HIGH] = high
-            feature[MOVES] = scaling.YOUNG_MOVES
+            feature[MOVES] = max(feature[MOVES], scaling.YOUNG_MOVES)
             changed[i] = True

@@ -22,7 +22,8 @@ YOUNG_MOVES = 32
 FEWEST_VALUES = 16  # From which to judge how a feature is spread.
 SPARSE = 0.5  # The largest share of the cells that rows of tokens fill.
 NEARLY_CONSTANT = 1e-3  # The range of such a feature, as a share of its size.
-WIDEST_SCATTER = 10.0  # In deviations: a wider range comes from a few odd values.
+WIDEST_SCATTER = 10.0  # In deviations: a wider range comes from a few odd values,
+MOST_MOVING = 0.25  # or from a long tail, if more than this share of the values are moves.
 
 
 def widen(statistics: Array, width: int) -> Array:
@@ -39,6 +40,9 @@ def update(statistics: Array, row: Array) -> None:
             continue
         if feature[MOVES] < YOUNG_MOVES:
             _check_start(feature, value)
+        else:
+            feature[MOVES] += value != feature[LAST]
+            feature[LAST] = value
         if feature[LOW] <= value <= feature[HIGH]:
             feature[STRAYS] = 0.0
         else:
@@ -146,7 +150,8 @@ def _squared_unit(feature: Array) -> float:
         return variance
     # No values in a range vary more than those at its two ends (Bhatia and Davis, 2000).
     most = (feature[HIGH] - feature[MEAN]) * (feature[MEAN] - feature[LOW])
-    flickers = variance > 0.99 * most or span * span > WIDEST_SCATTER**2 * variance
+    rests = feature[MOVES] < MOST_MOVING * feature[COUNT]
+    flickers = variance > 0.99 * most or (rests and span * span > WIDEST_SCATTER**2 * variance)
     return float(span * span) if flickers else variance
 
 
