@@ -79,7 +79,7 @@ def _without_id(ids: Iterable[str | None]) -> list[int]:
 def _as_written(reader: Reader) -> Iterator[int]:
     layout = reader.layout
     names = [name for name, role in layout.roles(reader.columns).items() if role != "ignored"]
-    for chunk in reader._chunks():  # noqa: SLF001
+    for chunk in reader.chunks():
         rows = _without_id(texts_of(chunk, layout.id) if layout.id else [None] * len(chunk.lines))
         columns = {name: texts_of(chunk, name) for name in names if rows}
         for row in rows:

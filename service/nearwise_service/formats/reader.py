@@ -112,13 +112,13 @@ class Reader:
         """The rows in parts of bounded size, which all have the same columns."""
         if self.layout.asset:
             raise FormatError("`asset` is for a fleet's readings. Send the file to a fleet.")
-        return self._tables(self._converted(self._chunks()))
+        return self._tables(self._converted(self.chunks()))
 
     def by_asset(self) -> dict[str, Table]:
         """All the rows of each asset, read as if it had a file of its own."""
         assert self.layout.asset
         chunks = defaultdict[str, list[Chunk]](list)
-        for chunk in self._chunks():
+        for chunk in self.chunks():
             places = defaultdict[str, list[int]](list)
             for place, asset in enumerate(texts_of(chunk, self.layout.asset)):
                 places[asset].append(place)
@@ -166,7 +166,8 @@ class Reader:
                 "hold each value until its next, as with `resample=1min`.",
             )
 
-    def _chunks(self) -> Chunks:
+    def chunks(self) -> Chunks:
+        """The lines of data in parts of bounded size, before their cells are converted."""
         above: dict[str, Cell] = dict.fromkeys(self._merged, "")
         for name in above:
             self._notes.say(f"An empty cell in {quoted(name)} is read as the name above it.")
