@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from math import sin
 from random import Random
 
 import numpy as np
@@ -244,6 +245,21 @@ def test_marks_and_verdicts_are_no_series_though_the_values_follow_them(
         )
     table = read(saved([["time", name, *values], *lines]), timed=True)
     assert (table.names[-1], len(table)) == (values[-1], 80)
+
+
+def test_a_coarse_value_is_no_series_though_another_is_computed_from_it():
+    random = Random(0)
+    seconds = sorted(random.sample(range(9000), 80))
+    amperes = random.choices([1.1, 1.2, 1.3], k=80)
+    lines = [[at(second), amps, 230 * amps] for second, amps in zip(seconds, amperes, strict=True)]
+    assert read(saved([["time", "amps", "watts"], *lines]), timed=True).names == ("amps", "watts")
+
+
+def test_the_sine_of_the_hour_is_no_series():
+    noise = Random(0).random
+    sines = [round(sin(hour / 24 * 6.28), 3) for hour in range(24)] * 9
+    lines = [[at(3600 * n), sine, 20 * sine + noise()] for n, sine in enumerate(sines)]
+    assert read(saved([["time", "sine", "load"], *lines]), timed=True).names == ("sine", "load")
 
 
 def section(series, start=0):

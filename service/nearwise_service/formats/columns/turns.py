@@ -143,12 +143,17 @@ class Turns:
         is_few = len(found.levels) <= FEW and found.levels != {"0", "1"}
         may_number = is_few or (found.whole and self._is_only_tag)
         is_apart = has_own_clocks and (is_periodic or (has_own_values and may_number))
-        return is_apart or (has_own_values and is_regular)
+        # Decimals that come back daily on the file's own beat follow the hour, as its sine does.
+        follows_hour = not (found.whole or has_own_clocks) and self._is_slow
+        return is_apart or (has_own_values and is_regular and not follows_hour)
 
     def _are_smoother(self, by: float) -> bool:
-        """Whether some value moves much less within the series than across them."""
+        """Whether some value moves much less within the series than across them.
+
+        One that never moves within them is only computed from the column, as power is from current.
+        """
         return any(
-            by * _mean(self._apart.changes(values)) < _mean(self._mixed.changes(values))
+            0 < by * _mean(self._apart.changes(values)) < _mean(self._mixed.changes(values))
             for values in self._values.values()
         )
 
@@ -175,9 +180,12 @@ class Turns:
     @property
     def _is_calendar(self) -> bool:
         """Hours, shifts and weekdays take turns too, but no faster than daily."""
-        is_slow = np.median(self._apart.steps) >= 23 * HOUR
         fills_day = np.median(self._switches) >= HOUR or not self._has_own_clocks
-        return bool(is_slow and fills_day and self._mixed.go_round(self._apart))
+        return bool(self._is_slow and fills_day and self._mixed.go_round(self._apart))
+
+    @property
+    def _is_slow(self) -> bool:
+        return bool(np.median(self._apart.steps) >= 23 * HOUR)
 
 
 def _share_of_verdicts(found: Profile, cells: Column, *, counts_zero: bool) -> float:
