@@ -106,11 +106,19 @@ def test_a_quality_in_brackets_rates_the_column_that_it_names(value, good, bad):
         log("a,b,Flag", "1,2,1", "3,4,0"),
         log("a,b,QC Status", "1,2,PASS", "3,4,FAIL"),
         log("a,b,Flag", "1,2,false", "3,4,true"),
+        log("a,b,QC Flag", "1,2,no", "3,4,yes"),
+        log("a,b,a_flags", "1,2,false", "3,4,true"),
         log("a,b,q", "1,2,192", "3,4,7.5"),
     ],
 )
 def test_a_machines_trouble_is_no_bad_value(content):
     assert read(content, timed=True).values[:, :2].tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(("unset", "raised"), [("false", "true"), ("normal", "fault")])
+def test_a_raised_flag_beside_one_value_rates_nothing(unset, raised):
+    table = read(log("a,Flag", f"1,{unset}", f"3,{raised}"), timed=True)
+    assert table.values[:, 0].tolist() == [1, 3]
 
 
 def hour(content, **options):
@@ -173,6 +181,7 @@ def test_a_date_alone_takes_the_zone_beside_it():
         "time,x\nNZST,bar\n2026-01-15 09:00,1\n",
         "time,x\nhh:mm (ET),bar\n2026-01-15 09:00,1\n",
         "All times are local (AEST)\n" + log("x", 1),
+        "Logger time CET\n" + log("x", 1),
         "Clocks show UTC+1 or UTC+2\n" + log("x", 1),
     ],
 )
@@ -194,6 +203,11 @@ def test_a_zone_of_several_meanings_needs_the_option(content):
         "# Times of the wet test, west line\n" + log("x", 1),
         "Sample time: 10 s; pump CST-101\n" + log("x", 1),
         "Site,WEST\n\n" + log("x", 1),
+        "Cycle time (CT), PET\n\n" + log("x", 1),
+        "Viscosity over time (cSt)\n" + log("x", 1),
+        "Standard time per part: 12 s\n" + log("x", 1),
+        "Server: plant-utc-01\n" + log("x", 1),
+        "Zeit (Ist),x\n2026-01-15 09:00,1\n",
         "START_TIME,x\n2026-01-15 09:00,1\n",
     ],
 )
@@ -254,10 +268,18 @@ def test_a_last_row_of_sums_needs_no_name(small_chunks):
         "100,100\n100,200\n200,100\n200,200\n150,150\n",
         "1.25,7.5\n2.5,1.25\n4.75,3.5\n8.5,3.25\n",
         "0,0\n" * 9,
+        "A,50\nB,100\nC,150\nD,300\n",
+        "S1,0\nS2,1\nS3,0\nS4,1\nS5,0\nControl,2\n",
+        "42,47\n58,26\n23,49\n,41\n",
+        "10.25,310.5\n30.75,120.5\n50.5,470.5\n30.50,300.5\n",
     ],
 )
 def test_a_sample_that_is_like_a_statistic_by_chance_stays(body):
     assert len(read(f"x,y\n{body}")) == body.count("\n")
+
+
+def test_a_row_with_the_samples_label_is_a_sample():
+    assert len(read("x,y,label\n100,10,a\n200,20,a\n300,30,b\n600,60,b\n")) == 4
 
 
 def test_statistics_named_in_the_second_column_or_between_days():

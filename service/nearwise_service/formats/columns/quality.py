@@ -14,6 +14,7 @@ _CODES = quality.DA_CODES | quality.IGNITION_FAULTS
 _EXPLICIT = re.compile(
     r"opc(ua|da)?(status|quality)(code)?|(data)?(qaqc|qa|qc|quality|data)flags?|qccode"
 )
+_ANSWERS = ("true", "false", "yes", "no")
 _OF_DATA = re.compile(r"(data|q[ac]|quality|signal|value|point|tag)(status|flag)")
 _FIELD = "|".join([_EXPLICIT.pattern, *sorted(quality.FIELDS, key=len, reverse=True), "flags?"])
 _AFTER_VALUE = re.compile(rf"(?P<value>.*?)(?P<field>{_FIELD})")
@@ -37,6 +38,8 @@ class Ratings:
         levels = found.levels if self._field else set()
         codes = {code for code in map(quality.code_of, levels) if code is not None}
         words = [level for level in levels if quality.code_of(level) is None]
+        if self._field.endswith(("flag", "flags")):  # One that is set may mean good or bad.
+            words = [word for word in words if word.casefold() not in _ANSWERS]
         has_decimals = any(map(parse_number, words))
         self._has_good_words = any(map(quality.is_good, words))
         self._scheme, fits = _scheme(self._field, codes)
@@ -128,7 +131,7 @@ def is_for_lines(name: str, found: Profile) -> bool:
     if key in ("q", "qc") or (_OF_DATA.fullmatch(key) and not _EXPLICIT.fullmatch(key)):
         return Ratings(name, found).is_evident
     if key in ("flag", "flags"):
-        return Ratings(name, found).is_known or found.levels == {"0", "1"}
+        return Ratings(name, found).is_evident or found.levels == {"0", "1"}
     return key in quality.FIELDS or bool(_EXPLICIT.fullmatch(key))
 
 

@@ -17,7 +17,7 @@ FEWEST_ROWS = 3
 MOST_COLUMNS = 30
 # The greatest chance that a sample has such numbers, and the same for a row that looks different.
 CHANCE = 1e-3
-CHANCE_IF_UNLIKE = 0.05
+CHANCE_IF_UNLIKE = 0.02
 
 _DIGIT = re.compile(r"\d")
 _MAY_GROUP = re.compile(r",|\.\d{3}\b")
@@ -49,7 +49,8 @@ class _Table:
         for place in range(start, len(self._rows)):
             row = self._rows[place]
             is_unlike = self._is_unlike(row, start)
-            chance = None if _has_time(row) else self._chance(place, start, is_unlike)
+            is_sample = _has_time(row) or (not is_unlike and self._has_usual_word(row, start))
+            chance = None if is_sample else self._chance(place, start, is_unlike)
             if chance is None and (place == start or not is_unlike):
                 return False
             is_proven |= (chance or 1) <= (CHANCE_IF_UNLIKE if is_unlike else CHANCE)
@@ -64,18 +65,29 @@ class _Table:
         has_no_digit = not _DIGIT.search(own) and all(map(_DIGIT.search, usual))
         return has_no_digit or (not own and all(usual))
 
+    def _has_usual_word(self, row: Row, start: int) -> bool:
+        """Whether it shares a text, such as a label, with a sample."""
+        return any(
+            text and not parse_number(text) and as_text(_cell(sample, at)) == text
+            for at, text in enumerate(map(as_text, row[1][:MOST_COLUMNS]))
+            for sample in self._rows[max(0, start - 100) : start]
+        )
+
     def _chance(self, place: int, start: int, is_unlike: bool) -> float | None:
         """That of a sample's agreeing as this row does. None if it is no statistic.
 
         A row that looks different may also hold some numbers of other kinds, such as ratios.
+        Any other needs two that tell, and a name if they are means, which also fill samples' gaps.
         """
         texts = map(as_text, self._rows[place][1])
         numbers = [(at, text) for at, text in enumerate(texts) if parse_number(text)][:MOST_COLUMNS]
         spare = len(numbers) // 3 if is_unlike else 0
+        name = as_text(_cell(self._rows[place], 0))
+        counts_means = is_unlike or (name != "" and not _DIGIT.search(name))
         chances = []
         for at, text in numbers:
             found = (
-                _chance_of(values[place], text, values[:start], self._skipped)
+                _chance_of(values[place], text, values[:start], self._skipped, counts_means)
                 for values in self._column(at)
             )
             if agreeing := [chance for chance in found if chance is not None]:
@@ -84,10 +96,13 @@ class _Table:
                 spare -= 1
             else:
                 return None
-        return prod(chances) if chances else None
+        is_enough = is_unlike or self._skipped or sum(chance < 1 for chance in chances) > 1
+        return prod(chances) if chances and is_enough else None
 
 
-def _chance_of(own: float, text: str, above: Floats, skipped: int) -> float | None:
+def _chance_of(
+    own: float, text: str, above: Floats, skipped: int, counts_means: bool
+) -> float | None:
     """Roughly how likely a sample is to hit the statistic that `own` is. None if it is none."""
     values = above[~np.isnan(above)]
     if len(values) < FEWEST_ROWS or np.isnan(own):
@@ -104,14 +119,15 @@ def _chance_of(own: float, text: str, above: Floats, skipped: int) -> float | No
         return any(abs(own - statistic) <= 0.501 * unit for statistic in statistics)
 
     if agrees(values.sum()) and abs(own) > 1.5 * np.abs(values).max():
-        return unit / abs(own) / 10
-    if agrees(values.mean(), values.sum()):
+        return unit / abs(own)
+    if counts_means and agrees(values.mean(), values.sum()):
         # On a grid, as in a designed experiment, a sample may well lie at the centre.
         levels = len(np.unique(values))
         on_grid = 1 / levels if 2 * levels <= len(values) else 0
         return max(on_grid, unit / max(unit, float(values.std())))
     spreads = (float(values.std()), float(values.std(ddof=1)))
-    others = (values.min(), values.max(), float(np.median(values)), len(values), *spreads)
+    centres = (float(values.mean()), float(np.median(values)))
+    others = (values.min(), values.max(), values.sum(), len(values), *centres, *spreads)
     return 1 if agrees(*others) else None
 
 

@@ -27,10 +27,14 @@ _FROM_UTC = re.compile(
 # Windows' "(UTC+01:00) Berlin" follows summer time, as "CET" and "Eastern" may.
 _WINDOWS = re.compile(r"^\W*\((UTC|GMT)[^)]*\) (?!Coordinated)[A-Z]")
 _SEASON = re.compile(r"\bdst\b|daylight|summer|winter|sommer", re.IGNORECASE)
-# Those that are also words count only in capitals.
+_NO_WORDS = (
+    r"(?:(?:A[CEKW]?|NZ|[BCEHIJKMNP])[SD]T|[CE]ES?T|MES?Z|SAST|MSK|WIB|WITA|"
+    r"(?:SG|HK|MY|PH|IC|PK|NP|BR|CL|TR)T)"
+)
+# Those that are also words count only in capitals, and none in mixed case, as 'cSt' and 'Ist' are.
 ABBREVIATION = re.compile(
-    r"(?<![A-Za-z])(?:(?i:(?:A[CEKW]?|NZ|[BCEHIJKMNP])[SD]T|[CE]ES?T|MES?Z|SAST|MSK|WIB|WITA|"
-    r"(?:SG|HK|MY|PH|IC|PK|NP|BR|CL|TR)T)|WES?T|GST|[CEW]AT|ART|COT|PET)(?![A-Za-z])"
+    r"(?<![A-Za-z])(?![A-Z]+[a-z]|[a-z]+[A-Z])"
+    rf"(?:(?i:{_NO_WORDS})|WES?T|GST|[CEW]AT|ART|COT|PET)(?![A-Za-z])"
 )
 # Not that of a part, as in 'CST-101' or 'ICT board'.
 _LAST_ABBREVIATION = re.compile(
@@ -46,7 +50,15 @@ _STATEMENT = re.compile(
     r"|offset (from|to) (utc|gmt)|\btime(stamp)?s? (are |is |shown |given )*in (?-i:(?=[A-Z]))",
     re.IGNORECASE,
 )
-_OF_TIMES = re.compile(r"time|clock|zeit|heure|hora", re.IGNORECASE)
+_ANY_TIME = re.compile(r"time|clock|zeit|heure|hora", re.IGNORECASE)
+_PLAIN_ZONE = re.compile(rf"\b{_NO_WORDS}\b")
+# The file's own times, and not a 'Cycle time' or a 'Time series', beside which '(CT)' is no zone.
+_OF_TIMES = re.compile(
+    r"\b(times|time ?stamps?|clocks?|local|zeiten|zeitstempel|(uhr|orts)zeit)\b|"
+    r"^\W*(all |date\W+)?(time|zeit|heure|hora)s?( ?[:=(\[]| (is|in|locale?)\b| (?-i:[A-Z]{3}))|"
+    r"\b(eastern|central|mountain|pacific)( \w+)? time",
+    re.IGNORECASE,
+)
 _MOMENT = re.compile(r"(?<![\d+:\u2212-])(?<![+-] )\d\d?:\d\d")
 
 
@@ -98,6 +110,11 @@ def _is_unclear(text: str) -> bool:
     return bool(_LAST_ABBREVIATION.search(text) or _ZONE_IN_WORDS.search(text))
 
 
+def _is_from_utc(cell: str) -> bool:
+    """A name like 'plant-utc-01' gives no offset."""
+    return bool(_FROM_UTC.search(cell)) and not re.search(r"\w-(utc|gmt)-", cell, re.IGNORECASE)
+
+
 def _mentions(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
     """The cells that give a zone in passing, clearest first.
 
@@ -106,10 +123,11 @@ def _mentions(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
     lines = [cells for cells in remarks if not _MOMENT.search(" ".join(cells))]
     for cells in lines:
         line = " ".join(cells)
-        if _OF_TIMES.search(line) or ABBREVIATION.fullmatch(line.strip("()[]# ")):
+        is_plain = _ANY_TIME.search(line) and (_PLAIN_ZONE.search(line) or _is_from_utc(line))
+        if is_plain or _OF_TIMES.search(line) or ABBREVIATION.fullmatch(line.strip("()[]# ")):
             yield from ([cell] for cell in cells if _FROM_UTC.search(cell) or _is_unclear(cell))
     yield from ([cell] for cell in chain.from_iterable(remarks) if _named_place(cell))
-    yield from ([cell] for cell in chain.from_iterable(lines) if _FROM_UTC.search(cell))
+    yield from ([cell] for cell in chain.from_iterable(lines) if _is_from_utc(cell))
 
 
 def _statements(remarks: Sequence[Sequence[str]]) -> Iterator[list[str]]:
