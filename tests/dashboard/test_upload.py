@@ -288,6 +288,7 @@ def test_a_binary_file_arrives_whole(user, tmp_path, suffix, writer):
     table, file = observations(), tmp_path / f"parts.{suffix}"
     names = table["columns"]
     frame = pd.DataFrame(table["rows"], columns=names).assign(label=table["labels"])
+    frame = frame.sort_values("label")  # Labels that take turns would be several series.
     frame["time"] = pd.date_range("2025-03-01", periods=len(frame), freq="min")
     getattr(frame, writer)(file, index=False)
 
