@@ -288,7 +288,6 @@ def test_a_binary_file_arrives_whole(user, tmp_path, suffix, writer):
     table, file = observations(), tmp_path / f"parts.{suffix}"
     names = table["columns"]
     frame = pd.DataFrame(table["rows"], columns=names).assign(label=table["labels"])
-    frame = frame.sort_values("label")  # Labels that take turns would be several series.
     frame["time"] = pd.date_range("2025-03-01", periods=len(frame), freq="min")
     getattr(frame, writer)(file, index=False)
 
@@ -300,6 +299,7 @@ def test_a_binary_file_arrives_whole(user, tmp_path, suffix, writer):
 
     user.open()
     expect(user.page.get_by_role("link", name="parts")).to_be_visible()
+    getattr(frame.drop(columns="label"), writer)(file, index=False)
     offer(user, file, "line", "A monitor")
     user.submit("Upload")
     expect(user.toast).to_contain_text("Uploaded 150 new readings.")
