@@ -1,6 +1,7 @@
 import signal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -58,7 +59,7 @@ GROWTH = {
         53,
     ),
     "saved by another program": (["a,b", "1,2.50", "3,4"], ["b,a", "2.5,1.0", "4,3.0", "5,6"], 3),
-    "another copy": (["a,b", "1,2", "3,4", "1,2"], ["a,b", "1,2", "1,2", "3,4", "1,2"], 4),
+    "another copy": (["a,b", "1,2", "3,4", "1,2"], ["a,b", "1,2", "3,4", "1,2", "1,2"], 4),
     "some ids": (["id,a", "p,1", ",2", "q,3"], ["id,a", ",4", "p,1", ",2", "q,3"], 4),
     "long form": (["time,tag,value", *LONG[2:]], ["time,tag,value", *LONG], 20),
 }
@@ -83,6 +84,14 @@ def test_a_grown_file_leaves_corrections_alone(run, server, name, flags):
     server.call("PATCH", f"models/{name}/observations", change)
     assert send_lines(run, name, ["a,b,label", *ROWS[:31]], *flags)["new"] == 1
     assert any(change.items() <= row.items() for row in stored(server, name))
+
+
+def test_two_files_of_a_few_categories_keep_their_own_rows(run, server, name):
+    cells = np.random.default_rng(0).integers([3, 4, 2], size=(500, 3))
+    lines = [f"{'pqr'[a]},{b},{'xy'[c]}" for a, b, c in cells]
+    send_lines(run, name, ["a,b,label", *lines[:200]])
+    assert send_lines(run, name, ["a,b,label", *lines[200:400]])["new"] >= 197
+    assert send_lines(run, name, ["a,b,label", *lines[200:]])["new"] == 100
 
 
 def test_files_whose_rows_agree_by_chance_are_kept_apart_by_a_prefix(run, name):

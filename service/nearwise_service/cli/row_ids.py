@@ -1,15 +1,18 @@
 """Ids for the rows of a file that have none, which hold however the rest of the file changes.
 
 Such an id is a digest of the row's filled cells, and a count of the rows that are just like it.
+Short rows that repeat within a file also turn up in other files by chance. So from a file's first
+twin on, a short row is known by the rows before it too.
 """
 
 import hashlib
 import re
 import sqlite3
-from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +24,16 @@ from nearwise_service.formats.columns.convert import texts_of
 from nearwise_service.formats.reader import ExportReader
 
 _IDLE_ZEROS = re.compile(r"(-?\d+)(?:([.,]\d*[1-9])|[.,])0*")
+# A row with fewer digits is short. It takes in earlier rows, until they have so many together.
+SHORT_DIGITS = 12
+CONTEXT_DIGITS = 32
+
+
+class Content(NamedTuple):
+    """A row's digest, and how many digits it has. A cell without any counts for one."""
+
+    digest: int
+    digits: int
 
 
 class Named(NamedTuple):
@@ -38,6 +51,7 @@ class RowIds:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._recent: deque[Content] = deque(maxlen=CONTEXT_DIGITS)
         self.has_twins = False
 
     def tables(self) -> Iterator[Named]:
@@ -45,7 +59,7 @@ class RowIds:
         reader = self._reader
         # How a cell is read depends on the others: 01/03 becomes a date once there is a 13/03.
         is_guessed = reader.rows is not None and not isinstance(reader, ExportReader)
-        written = iter(array("Q", _as_written(reader) if is_guessed else ()))
+        written = iter(np.fromiter(_as_written(reader) if is_guessed else (), (np.uint64, 2)))
         # An unnamed database spills to a temporary file, so a long file takes no more memory.
         with closing(sqlite3.connect("")) as counts:
             counts.execute("CREATE TABLE counts (digest PRIMARY KEY, copies) WITHOUT ROWID")
@@ -53,11 +67,14 @@ class RowIds:
                 ids = list(table.ids or [None] * len(table))
                 made = [not id for id in ids]
                 for row in _without_id(ids):
-                    digest = next(written) if is_guessed else _as_read(table, row)
-                    ids[row] = self._id(f"{digest:016x}", counts)
+                    content = next(written).tolist() if is_guessed else _as_read(table, row)
+                    ids[row] = self._id(Content(*content), counts)
                 yield Named(replace(table, ids=ids), np.array(made))
 
-    def _id(self, digest: str, counts: sqlite3.Connection) -> str:
+    def _id(self, content: Content, counts: sqlite3.Connection) -> str:
+        self._recent.appendleft(content)
+        is_short = self.has_twins and content.digits < SHORT_DIGITS
+        digest = f"{self._in_context() if is_short else content.digest:016x}"
         try:
             found = counts.execute(
                 "SELECT copies FROM counts WHERE digest = ?", [digest]
@@ -71,27 +88,42 @@ class RowIds:
         self.has_twins |= copies > 1
         return f"{digest}-{copies}"
 
+    def _in_context(self) -> int:
+        digests, digits = [], 0
+        for content in self._recent:
+            if digits < CONTEXT_DIGITS:
+                digests.append(content.digest)
+                digits += content.digits
+        return _digest(digests)
+
 
 def _without_id(ids: Iterable[str | None]) -> list[int]:
     return [row for row, id in enumerate(ids) if not id]
 
 
-def _as_written(reader: Reader) -> Iterator[int]:
+def _as_written(reader: Reader) -> Iterator[Content]:
     layout = reader.layout
     names = [name for name, role in layout.roles(reader.columns).items() if role != "ignored"]
     for chunk in reader.chunks():
         rows = _without_id(texts_of(chunk, layout.id) if layout.id else [None] * len(chunk.lines))
         columns = {name: texts_of(chunk, name) for name in names if rows}
         for row in rows:
-            yield _digest({name: _plain(own[row]) for name, own in columns.items() if own[row]})
+            cells = {name: _plain(own[row]) for name, own in columns.items() if own[row]}
+            yield Content(_digest(cells), _digits(cells.values()))
 
 
-def _as_read(table: Table, row: int) -> int:
+def _as_read(table: Table, row: int) -> Content:
     """For a row that several lines make, or that an export states exactly."""
     cells = dict(zip(table.names, table.values[row].tolist(), strict=True))
     cells |= {name: levels[row] for name, levels in table.categories.items()}
     filled = {name: cell for name, cell in cells.items() if cell is not None and cell == cell}
-    return _digest([filled, table.labels and table.labels[row], table.meta and table.meta[row]])
+    rest = [table.labels and table.labels[row], table.meta and table.meta[row]]
+    return Content(_digest([filled, *rest]), _digits(map(str, [*filled.values(), *rest])))
+
+
+def _digits(cells: Iterable[str]) -> int:
+    """Counted only as far as they matter, since a row may be very wide."""
+    return sum(sum(map(str.isdigit, cell)) or 1 for cell in islice(cells, CONTEXT_DIGITS))
 
 
 def _plain(text: str) -> str:
