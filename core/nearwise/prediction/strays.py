@@ -4,6 +4,7 @@ Such a value outweighs all the others in a distance, however little its column t
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -56,40 +57,62 @@ def tamed(scope: Scope, trend: Trend, queries: Array) -> Array:
     queries = queries.copy()
     for column in np.flatnonzero(strays.any(0) & ~engine.columns.indicators).tolist():
         values = queries[:, column]
-        for value in set(values[strays[:, column]].tolist()):
-            alike = strays[:, column] & (values == value)
-            values[alike] = _stand_in(scope, trend, rows, column, value)
-            strays[alike, column] = False
+        is_high = values > engine.working.statistics[column, HIGH]
+        for sign, chosen in ((1, strays[:, column] & is_high), (-1, strays[:, column] & ~is_high)):
+            if chosen.any():
+                side = _Side(scope, trend, rows, column, sign)
+                distinct, places = np.unique(values[chosen], return_inverse=True)
+                values[chosen] = np.array(list(map(side.stand_in, distinct.tolist())))[places]
     return queries
 
 
-def _stand_in(scope: Scope, trend: Trend, rows: Array, column: int, value: float) -> float:
-    """Return what to answer for in place of a stray. NaN makes it a gap."""
-    memory = scope.engine.memory
-    feature = scope.engine.working.statistics[column]
-    deviation = math.sqrt(feature[VARIANCE])
-    stored = memory.slots.raw[:, column][rows]
-    gaps = abs(stored - value)
-    least = np.fmin.reduce(gaps, initial=np.inf)
-    reach = scaling.JUNK * deviation
-    far = stored > feature[HIGH] + reach if value > feature[HIGH] else stored < feature[LOW] - reach
-    if least <= MARGIN * deviation:  # The running range lags behind a long tail or a shift.
-        coded = far & (gaps == 0.0)
-        is_code = np.count_nonzero(coded) >= FEWEST_CODED
-        return math.nan if is_code and not _stand_out(scope, rows, coded) else value
-    stake = trend.table[STAKE] @ (trend.table[COLUMN] == column)
-    is_idle = stake < min(IDLE, 0.5 / len(scope.engine.columns.features))
-    if is_idle or least > JUNK * deviation:
-        tail = far & (stored != _commonest(stored[far]))  # Without a code.
-        if not (tail.any() and _differ(memory, rows, far)):
+class _Side:
+    """What is stored beyond one end of a column's range. The rows are read once for all strays."""
+
+    def __init__(self, scope: Scope, trend: Trend, rows: Array, column: int, sign: int) -> None:
+        self._scope = scope
+        self._rows = rows
+        feature = scope.engine.working.statistics[column]
+        self._deviation = math.sqrt(feature[VARIANCE])
+        stake = trend.table[STAKE] @ (trend.table[COLUMN] == column)
+        self._is_idle = stake < min(IDLE, 0.5 / len(scope.engine.columns.features))
+        self._stored = scope.engine.memory.slots.raw[:, column][rows]
+        outward = sign * self._stored
+        end = sign * feature[HIGH if sign > 0 else LOW]
+        self._far = outward > end + scaling.JUNK * self._deviation
+        self._far_values = self._stored[self._far]
+        last_inside = outward[outward <= end].max(initial=-np.inf)
+        self._outermost = np.unique(self._stored[outward >= last_inside]).astype(float)
+
+    def stand_in(self, value: float) -> float:
+        """Return what to answer for in place of a stray. NaN makes it a gap."""
+        after = int(self._outermost.searchsorted(value))
+        around = self._outermost[max(after - 1, 0) : after + 1].tolist()
+        nearest = min(around, key=lambda stored: abs(stored - value), default=math.inf)
+        least = abs(nearest - value)
+        if least <= MARGIN * self._deviation:  # The running range lags behind a tail or a shift.
+            return math.nan if self._is_idle_code(value) else value
+        if (self._is_idle or least > JUNK * self._deviation) and not self._has_telling_tail:
             return math.nan
-    # A number goes on along the trend, but the labels' odds are flat out there.
-    return value if memory.numbers else float(stored[np.argmax(gaps == least)])
+        # A number goes on along the trend, but the labels' odds are flat out there.
+        return value if self._scope.engine.memory.numbers else nearest
+
+    def _is_idle_code(self, value: float) -> bool:
+        if np.count_nonzero(self._far_values == value) < FEWEST_CODED:
+            return False
+        return not _stand_out(self._scope, self._rows, self._stored == value)
+
+    @cached_property
+    def _has_telling_tail(self) -> bool:
+        """Whether the far values are more than one code, and their rows have other outcomes."""
+        far = self._far_values
+        is_tail = bool((far != far[:1]).any())
+        return is_tail and _differ(self._scope.engine.memory, self._rows, self._far)
 
 
 def _commonest(values: Array) -> float:
     distinct, counts = np.unique(values, return_counts=True)
-    return float(distinct[counts.argmax()]) if len(values) else math.nan
+    return float(distinct[counts.argmax()])
 
 
 def _stand_out(scope: Scope, rows: Array, chosen: Array) -> bool:
@@ -131,5 +154,5 @@ def _differ(memory: Memory, rows: Array, chosen: Array) -> bool:
         return bool(gap * math.sqrt(count) > CHANCE * targets.std())
     codes = memory.slots.label[rows]
     shares = np.bincount(codes) / len(rows)
-    excess = np.bincount(codes, chosen) - count * shares
+    excess = np.bincount(codes[chosen], minlength=len(shares)) - count * shares
     return bool((abs(excess) > CHANCE * np.sqrt(count * shares * (1.0 - shares)) + 1.0).any())
