@@ -140,8 +140,14 @@ def _no_room(numbers: bool, scores: int) -> Kriged:
     return Kriged(places, np.empty((0, size)), np.empty((0, 1, scores)), np.empty(0, np.int64))
 
 
+@kernel
+def _fit(*arguments: Any) -> tuple[int, float, float]:
+    """Call `_fit_queries`. Passed on by a kernel that makes no array, they need no counting."""
+    return _fit_queries(*arguments)
+
+
 @allocating_kernel
-def _fit(  # noqa: C901
+def _fit_queries(  # noqa: C901
     packed: Array,
     allowed: Array,
     before: Array,
