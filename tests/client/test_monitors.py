@@ -52,6 +52,8 @@ def test_an_operators_corrections(monitor):
     assert monitor.rename_label(label["id"], "leak")["label"] == "leak"
     assert "leak" in [found["label"] for found in monitor.similar((TIMES[900], TIMES[919]))]
     monitor.remove_label(label["id"])
+    assert monitor.preview_mark(alarm["id"])["silenced"] == [alarm["id"]]
+    assert monitor.labels() == []
     assert monitor.mark_normal(alarm["id"])["normal"]
     assert monitor.rescore()["stale"] == []
     assert monitor.report(TIMES[1003], TIMES[1018])["alarms"] == 0
