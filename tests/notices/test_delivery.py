@@ -183,6 +183,19 @@ def test_live_readings_that_lose_tags_are_told_of(file, hook, monkeypatch):
     ]
 
 
+def test_a_steady_set_point_and_a_tag_that_has_tripped_are_not_lost(file, hook, monkeypatch):
+    monkeypatch.setattr(outages, "LASTS", (0, 10))
+    with notifying(file, hook) as http:
+        http.put("/v1/monitors/boiler", json={"inputs": ["speed"]}).raise_for_status()
+        plant = Plant(http)
+        plant.run(60, held={0: 0, 3: 10})
+        assert plant.run(1, held={0: 0, 3: 10})["verdicts"][0]["frozen"] == ["flow", "speed"]
+        assert hook.titles(1) == ["boiler is in alarm"]
+        plant.run(20, held={0: 0, 2: None, 3: 10})
+        hook.titles(2)
+    assert "Missing or frozen: level." in hook.heard[1]["message"]
+
+
 def test_what_a_failing_receiver_missed_is_summed_up_after_a_kill_and_a_rename(location, hook):
     hook.status = 503
     with working(location, NEARWISE_NOTIFY=hook.address) as worker:

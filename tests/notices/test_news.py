@@ -9,7 +9,7 @@ from nearwise_service.notices.news import Heard, news
 READINGS = {
     ".": {"state": "normal", "missing": [], "frozen": []},
     "a": {"state": "normal", "missing": ["a"], "frozen": []},
-    "f": {"state": "normal", "missing": [], "frozen": ["f"]},
+    "f": {"state": "normal", "missing": ["f"], "frozen": ["f"]},
     "x": {"state": "no_data", "missing": ["a", "b"], "frozen": []},
     "o": {"state": "off", "missing": [], "frozen": []},
 }

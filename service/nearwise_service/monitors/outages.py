@@ -22,7 +22,7 @@ class Outage(TypedDict):
 
 
 class Outages(TypedDict):
-    """Those of tags that are missing or frozen, and that of the score itself."""
+    """Those of the tags that the score goes without, and that of the score itself."""
 
     tags: dict[str, Outage]
     score: Outage | None
@@ -72,7 +72,8 @@ def lasting(outages: Outages) -> dict[str, Stage]:
 
 
 def _shortfall(verdict: Verdict) -> tuple[bool, list[str]]:
-    return verdict["state"] == "no_data", verdict["missing"] + verdict["frozen"]
+    """A frozen tag is lost only if it counts as missing. A set point or a trip is still judged."""
+    return verdict["state"] == "no_data", verdict["missing"]
 
 
 def _readings(rule: tuple[int, int], period: float | None) -> int:
