@@ -126,11 +126,37 @@ def test_a_source_that_is_always_late_is_live(file, hook, monkeypatch):
         assert hook.heard[1]["message"].endswith(f"alarm={last['id']}")
 
 
+@pytest.mark.parametrize(
+    ("hours", "delays", "told"),
+    [
+        pytest.param(1, [0], True, id="hourly"),
+        pytest.param(1, [400, 1500, 1000], True, id="after uneven delays"),
+        pytest.param(1, [36_000], True, id="always late"),
+        pytest.param(24, [0], False, id="daily"),
+    ],
+)
+def test_an_alarm_that_is_over_within_a_batch_is_told(file, hook, monkeypatch, hours, delays, told):
+    real = time.time
+    clock = SimpleNamespace(ahead=0)
+    monkeypatch.setattr(time, "time", lambda: real() + clock.ahead)
+    with notifying(file, hook) as http:
+        plant = Plant(http, ago=delays[0])
+        for batch in range(1, 10):
+            clock.ahead = 3600 * hours * batch + delays[batch % len(delays)] - delays[0]
+            plant.run(10, fault=batch == 9)
+            plant.run(40)
+            plant.time += 3600 * hours - 60
+            plant.run(10)
+        Plant(http, "last").alarm()
+        wait_until(lambda: "last is in alarm" in str(hook.heard), "the last alarm", 90)
+    assert ("boiler is in alarm" in str(hook.heard)) == told
+
+
 @pytest.mark.parametrize(("speed", "usual"), [(1, 7200), (0, 0), (2, 0), (60, 0)])
 def test_only_a_source_that_keeps_pace_with_the_clock_has_a_usual_lag(speed, usual):
     lag = None
     for now in range(0, 3600, 30):
-        lag = journal.followed_lag(lag, 7200 + now - speed * now, now, period=1)
+        lag = journal.followed_lag(lag, 7200 + now - speed * now, now, pace=1)
     assert lag["usual"] == usual
 
 
@@ -139,8 +165,7 @@ def test_readings_that_begin_and_stop_while_a_receiver_fails_are_told_of(file, h
     with notifying(file, hook) as http:
         Plant(http, ago=100).alarm()
         wait_until(lambda: states(http)[0]["failures"], "a failure", 60)
-        for span in ("FLOWING", "STOPPED"):
-            monkeypatch.setattr(news, span, (30, 0))
+        monkeypatch.setattr(news, "FLOWING", (30, 0))
         hook.status = 200
         assert hook.titles(1) == ["boiler is in alarm, and 1 more"]
     assert "The readings of boiler have stopped" in hook.heard[0]["message"]
@@ -152,8 +177,7 @@ def test_a_live_monitor_that_falls_silent_is_told_once(file, hook, monkeypatch):
         plant = Plant(http, ago=100)
         plant.alarm()
         hook.titles(1)
-        for span in ("FLOWING", "STOPPED"):
-            monkeypatch.setattr(news, span, (30, 0))
+        monkeypatch.setattr(news, "FLOWING", (30, 0))
         hook.titles(2)
         plant.run(int(time.time()) - plant.time)
         assert hook.titles(3)[1:] == [

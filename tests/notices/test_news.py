@@ -26,8 +26,9 @@ class Listener:
     def send(self, letters, now, behind=0):
         ledger = self.monitor.ledger
         ledger.newest = (now - behind) * 10**6
-        ledger.lag = journal.followed_lag(ledger.lag, behind, now, 60)
         ledger.batches = journal.followed_batches(ledger.batches, now)
+        pace = journal.pace_of(60, ledger.pause)
+        ledger.lag = journal.followed_lag(ledger.lag, behind, now, pace)
         ledger.outages = outages.followed(ledger.outages, map(READINGS.get, letters), 60)
 
     def look(self, now):

@@ -22,11 +22,12 @@ from nearwise_service.schemas.monitors.times import ALWAYS, DAY, Span, key_of, k
 
 BRIEF_GAP_SECONDS = 15 * 60
 LONGEST_GAP_SECONDS = DAY
-# A lag is steady within the longer of so many seconds and periods, once it has held twice as long.
+# A lag is steady within the longer of so many seconds and paces, once it has held twice as long.
 STEADY_SECONDS = 300
-STEADY_PERIODS = 2
+STEADY_PACES = 2
 PAUSE_SECONDS = 60  # Writes that are closer than this are one batch.
 KEPT_PAUSES = 3
+LONGEST_PACE_SECONDS = 18 * 3600  # A file that comes daily, or more seldom, is history.
 
 
 class Journal:
@@ -72,8 +73,8 @@ class Journal:
         now = self._transaction.now
         behind = now - seconds(self._newest)
         period = self._monitor.process.period
-        ledger.lag = followed_lag(ledger.lag, behind, now, period)
         ledger.batches = followed_batches(ledger.batches, now)
+        ledger.lag = followed_lag(ledger.lag, behind, now, pace_of(period, ledger.pause))
         ledger.outages = outages.followed(ledger.outages, verdicts.values(), period)
         return verdicts
 
@@ -246,9 +247,14 @@ def follows(monitor: Monitor, gap: Span, alarm: FoundAlarm) -> bool:
     return alarm["kind"] == "sudden" and at_once and seconds(gap.length) <= LONGEST_GAP_SECONDS
 
 
-def followed_lag(lag: Lag | None, behind: float, now: float, period: float | None) -> Lag:
+def pace_of(period: float | None, pause: float) -> float:
+    """The seconds in which a live source sends something: a reading, or a batch of them."""
+    return max(period or 0, pause if pause <= LONGEST_PACE_SECONDS else 0)
+
+
+def followed_lag(lag: Lag | None, behind: float, now: float, pace: float) -> Lag:
     """Uploaded history gains on the clock. A live source keeps its distance, however late it is."""
-    steady = max(STEADY_SECONDS, STEADY_PERIODS * (period or 0))
+    steady = max(STEADY_SECONDS, STEADY_PACES * pace)
     if lag is None or abs(behind - lag["behind"]) > steady:
         return Lag(behind=behind, since=now, usual=lag["usual"] if lag else 0)
     return lag | {"usual": max(behind, 0)} if now - lag["since"] > 2 * steady else lag

@@ -112,6 +112,12 @@ class Ledger:
     stale: list[Change] = field(default_factory=list)
     summarizing: int = 0
 
+    @property
+    def pause(self) -> float:
+        """The usual seconds between batches of readings, or 0 if they do not come in batches."""
+        pauses = self.batches["pauses"] if self.batches else []
+        return median_low(pauses) if len(pauses) > 1 else 0
+
     def open_alarm(self, kind: Kind) -> Alarm | None:
         return next((alarm for alarm in self.open_alarms if alarm["kind"] == kind), None)
 
@@ -352,7 +358,6 @@ class Monitor(Resource):
         last = ledger.last if ledger.last and ledger.last["state"] == ledger.state else None
         sudden = ledger.open_alarm("sudden")
         unseen = filter(alarms.needs_attention, ledger.open_alarms)
-        pauses = ledger.batches["pauses"] if ledger.batches else []
         job = [self.rescore and [self.version, *self.rescore.place], ledger.summarizing]
         job += [self.sensors.named[name].stamp for name in self.sensors.due(ledger.newest)]
         return {
@@ -369,7 +374,7 @@ class Monitor(Resource):
             "newest": ledger.newest,
             "period": self.process.period,
             "lag": ledger.lag["usual"] if ledger.lag else 0,
-            "pause": median_low(pauses) if len(pauses) > 1 else 0,
+            "pause": ledger.pause,
             "alarms": ledger.announced,
             "notices": ledger.notices,
             "worsenings": sudden["notices"] - 1 if sudden else 0,

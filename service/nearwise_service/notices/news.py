@@ -7,16 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 from nearwise.data.times import iso
 from nearwise_service.monitors.events import notices_after
+from nearwise_service.monitors.journal import pace_of
 from nearwise_service.monitors.resource import in_force
 from nearwise_service.schemas.monitors.answers import Notice
 from nearwise_service.schemas.monitors.times import key_of, seconds
 from nearwise_service.store import History
 
-# Each span of time is the longer of so many seconds and so many of the monitor's periods.
+# Each span of time is the longer of so many seconds and so many of the source's paces.
 HISTORY = (900, 2)  # A reading that arrives this much later than usual was uploaded.
 FLOWING = (300, 2)
-STOPPED = (300, 10)
-STOPPED_PAUSES = 2  # For a source that sends in batches.
+STOPPED_PERIODS = 10
+STOPPED_PAUSES = 2  # For a source that sends in batches, however seldom.
 LEADING_TAGS = 3
 LISTED_TAGS = 5
 HEADLINES = {"alarm": "is in alarm", "drift": "is drifting", "worse": "has got worse"}
@@ -110,8 +111,8 @@ def _unheard(summary: Summary, history: History, heard: Heard) -> list[Notice]:
 
 
 def _span(rule: tuple[int, int], summary: Summary) -> float:
-    least, periods = rule
-    return float(max(least, periods * (summary["period"] or 0)))
+    least, paces = rule
+    return float(max(least, paces * pace_of(summary["period"], summary["pause"])))
 
 
 def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
@@ -121,7 +122,8 @@ def _readings(summary: Summary, age: float | None, heard: Heard) -> Readings:
     silence = age - summary["lag"]
     if silence <= _span(FLOWING, summary):
         return "flowing"
-    longest = max(_span(STOPPED, summary), STOPPED_PAUSES * summary["pause"])
+    period = summary["period"] or 0
+    longest = max(STOPPED_PERIODS * period, STOPPED_PAUSES * summary["pause"])
     if heard.readings == "flowing" and silence > longest:
         return "idle" if summary["state"] == "off" else "stopped"
     return heard.readings
