@@ -1,6 +1,7 @@
 """The page's examples, the demo, the command line, and the one notice of a common cause."""
 
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -107,3 +108,42 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         send("abcd", biased(20, 1), 305)
         monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
         assert hook.titles(4)[3] == cause
+
+
+@pytest.mark.parametrize(
+    ("faulty", "sending", "title", "turn"),
+    [
+        pytest.param(6, 6, "3 of the 6 units of pumps are in alarm at once", 2, id="common"),
+        pytest.param(1, 6, "pumps.0 is in alarm", 4, id="alone"),
+        pytest.param(1, 1, "pumps.0 is in alarm", 12, id="the others fall silent"),
+    ],
+)
+def test_an_alarm_waits_for_units_that_send_in_turn(
+    tmp_path, monkeypatch, faulty, sending, title, turn
+):
+    """Each unit sends once a minute, ten seconds after the one before."""
+    start = int(time.time())
+    clock = SimpleNamespace(now=start)
+    monkeypatch.setattr(time, "time", lambda: clock.now)
+    monkeypatch.setattr(courier, "POLL_SECONDS", 0.01)
+    with webhook() as hook, in_process(tmp_path / "nearwise.db", notify=hook.address) as http:
+        fleet = FleetClient(http, "pumps")
+
+        def send(unit, rows):
+            times = [clock.now - 60 * back for back in reversed(range(len(rows)))]
+            body = {"asset": str(unit), "columns": TAGS, "rows": rows.tolist(), "times": times}
+            fleet("POST", "/readings", body)
+
+        for unit in range(6):
+            clock.now += 10
+            send(unit, normal(300))
+        fleet("PUT", "/baseline", {"ranges": [{"start": start - 86_400, "end": clock.now}]})
+        for step in range(-18, turn + 1):  # The first unit's alarm opens at step 0.
+            assert not hook.heard
+            clock.now += 10
+            unit = step % 6
+            if step < 0 or unit < sending:
+                send(unit, biased(1, 1, by=60) if unit < faulty and step >= -12 else normal(1))
+            time.sleep(0.05 * (step >= 0))
+        clock.now += 6
+        assert hook.titles(1) == [title]

@@ -42,7 +42,7 @@ class Crowd(NamedTuple):
 def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
     """The common causes among the sudden alarms that opened in or near a span, oldest first."""
     watching = [each for each in fleet if each.summary["limit"] is not None]
-    quorum = max(FEWEST_MEMBERS, len(watching) / 2)
+    quorum = quorum_of(len(watching))
     if len(watching) < quorum:
         return []
     window = _window(watching)
@@ -54,6 +54,11 @@ def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
     explained = (_explained(crowd, opened) for crowd in _crowds(opened, window, quorum))
     causes = (_cause(together) for together in explained if _units(together) >= FEWEST_MEMBERS)
     return sorted((cause for cause in causes if Span.of(cause).overlaps(span)), key=Span.of)
+
+
+def quorum_of(watching: int) -> float:
+    """How many of the members that have baselines must alarm at once."""
+    return max(FEWEST_MEMBERS, watching / 2)
 
 
 def _crowds(opened: Sequence[MemberAlarm], window: int, quorum: float) -> list[Crowd]:

@@ -1,10 +1,12 @@
 """One item in the place of a fleet's alarms that have a common cause."""
 
 import time
+from collections.abc import Sequence
 
 from nearwise_service.fleets import causes, members
 from nearwise_service.fleets.resource import fleet_of
-from nearwise_service.notices.news import LEADING_TAGS, Item, clock, plain
+from nearwise_service.monitors.journal import pace_of
+from nearwise_service.notices.news import LEADING_TAGS, Item, Summary, clock, plain
 from nearwise_service.schemas.fleets import CommonCause
 from nearwise_service.schemas.monitors.times import Span, key_of, seconds
 from nearwise_service.store import Store
@@ -14,12 +16,17 @@ LOOK_BACK = 86_400 * 10**6
 # A fleet's members commit one by one. So its alarms wait until no more have come for a while.
 QUIET_SECONDS = 5
 LONGEST_WAIT_SECONDS = 30
+# Members may also send in turn. One is awaited while it is no more than so many paces behind.
+AWAITED_PACES = 2
+LONGEST_TURN_SECONDS = 120
 
 
 def merge(store: Store, items: list[Item]) -> list[Item]:
     """The first few alarms of a common cause may have been told before it showed."""
     fleets = members.stored(store)
-    for name in fleets.keys() - {None}:
+    names = fleets.keys() - {None}
+    can_wait = all(item.kind == "alarm" and fleet_of(item.subject) in names for item in items)
+    for name in names:
         opened = {
             place: item.notice
             for place, item in enumerate(items)
@@ -35,10 +42,28 @@ def merge(store: Store, items: list[Item]) -> list[Item]:
                     items[place] = about
         announced = [seconds(key_of(notice["announced"])) for notice in opened.values()]
         due = min(max(announced) + QUIET_SECONDS, min(announced) + LONGEST_WAIT_SECONDS)
-        if due < time.time() + LONGEST_WAIT_SECONDS:  # Otherwise a clock is wrong.
+        are_all_single = all(items[place].notice for place in opened)
+        if can_wait and are_all_single and _may_spread(fleets[name], min(times)):
+            due = min(announced) + LONGEST_TURN_SECONDS
+        if min(announced) < time.time() + LONGEST_WAIT_SECONDS:  # Otherwise a clock is wrong.
             for place in opened:
                 items[place] = items[place]._replace(due=due)
     return list({item.once[:1] or place: item for place, item in enumerate(items)}.values())
+
+
+def _may_spread(fleet: Sequence[members.StoredMonitor], since: int) -> bool:
+    """Whether the members whose readings of a time are yet to come could complete a quorum."""
+    watching = [each.summary for each in fleet if each.summary["limit"] is not None]
+    others = [summary for summary in watching if summary["state"] != "alarm"]
+    lacking = causes.quorum_of(len(watching)) - (len(watching) - len(others))
+    return sum(_is_awaited(summary, since) for summary in others) >= max(lacking, 1)
+
+
+def _is_awaited(summary: Summary, since: int) -> bool:
+    if summary["state"] == "off" or summary["newest"] is None:
+        return False
+    behind = seconds(since - summary["newest"])
+    return 0 < behind <= AWAITED_PACES * pace_of(summary["period"], summary["pause"])
 
 
 def _about(fleet: str, units: list[members.StoredMonitor], cause: CommonCause) -> Item:
