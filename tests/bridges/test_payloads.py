@@ -341,6 +341,27 @@ def test_records_that_differ_only_in_a_part_never_share_a_tag(named, tag):
     assert tags([heat], name_by=["series"]) == {f"{tag}.temp": 1}
 
 
+@pytest.mark.parametrize("field", ["heater", "direction", "source", "batch_id", "modeName", "y"])
+@pytest.mark.parametrize("words", [("idle", "busy"), ("busy", "idle"), ("idle", "idle")])
+def test_text_that_changes_moves_no_value_to_another_tag(field, words):
+    zones = [{"x": place, field: word} for place, word in enumerate(words)]
+    assert tags({"zones": zones}) == {"zones[0].x": 0, "zones[1].x": 1}
+
+
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [("uuid", ["a1f", "b7c"]), ("clock", ["08:00", "08:01"]), ("record_id", [7, 8])],
+)
+def test_a_log_is_one_series_whatever_tells_its_rows_apart(field, values):
+    log = [{"ts": MS + place, "x": place, field: value} for place, value in enumerate(values)]
+    assert [row["log.x"] for _, row in read_rows({"log": log})] == [0, 1]
+
+
+def test_an_element_is_named_by_the_field_that_its_array_is_named_after():
+    tanks = [{"tank": "A", "valve": "shut", "x": 1}, {"tank": "B", "valve": "ajar", "x": 2}]
+    assert tags({"tanks": tanks, "quality": {"B": "bad"}}) == {"tanks.A.x": 1, "tanks.B.x": None}
+
+
 def test_a_data_set_alone_is_named_by_its_paths():
     data_set = {"DataSetWriterId": 1, "Payload": {"a": {"Value": 2}, "b": {"Type": 6, "Body": 3}}}
     assert tags(data_set) == {"Payload.a.Value": 2, "Payload.b.Body": 3}

@@ -120,7 +120,8 @@ def _fields_by_place(
 def _names_of(element: Any) -> list[str]:
     """What an element of an array may be called."""
     if isinstance(element, dict):
-        return [str(element[name]) for name in shapes.naming_fields(element, timed=False)]
+        names = [str(element[name]) for name in shapes.naming_fields(element, timed=False)]
+        return names or list(filter(shapes.is_word, element.values()))
     is_named = isinstance(element, list) and element and shapes.is_word(element[0])
     return element[:1] if is_named else []
 

@@ -299,7 +299,7 @@ class Walk:
             if not self._names_itself(element, scopes[place]):
                 others[place] = element
         stamps = {place: self._time_in(element) for place, element in others.items()}
-        labels = {place: _take_label(others[place], stamps[place]) for place in others}
+        labels = {place: _take_label(others[place], stamps[place], name) for place in others}
         alike = Counter(zip(labels.values(), stamps.values(), strict=True))
         placed = {
             place
@@ -415,13 +415,13 @@ def _rated(scope: Inherited, bad: str | None) -> Inherited:
     return replace(scope, bad=bad) if bad else scope
 
 
-def _take_label(element: Any, stamp: Any) -> str:
+def _take_label(element: Any, stamp: Any, array: str) -> str:
     """What an element adds to its array's name. A number that names it is no measurement."""
     if _is_named_pair(element):
         return f".{element[0]}"
     if not isinstance(element, dict):
         return ""
-    fields = shapes.naming_fields(element, timed=stamp is not None)
+    fields = shapes.naming_fields(element, timed=stamp is not None, array=array)
     return "".join(f".{element.pop(name)}" for name in fields if element[name] != stamp)
 
 

@@ -28,10 +28,16 @@ SENDER_FIELDS = ("name", "sensorid", "sensor", "deviceid", "device", "id")
 NAME_FIELDS = (*TAG_FIELDS, *SENDER_FIELDS, "key", "label")
 # These tell apart the values of one sender.
 PART_FIELDS = ("channel", "ch", "port", "slot", "address", "addr", "idx", "type", "kind")
-# Text that tells how a thing is, and not which it is.
-STATE_FIELDS = {"state", "mode", "action", "alarm", "error", "message", "msg", "note", "comment"}
-STATE_FIELDS |= {"level", "severity", "event", "reason", "trend"}
-STATE_FIELDS |= {"batch", "lot", "order", "product", "recipe", "shift", "operator"}
+# These tell which thing an element is. Other text may tell how it is, and change at any time.
+WHICH_FIELDS = {"room", "location", "place", "site", "area", "station", "line", "side", "axis"}
+WHICH_FIELDS |= {"asset", "machine", "equipment", "probe", "meter", "point", "path", "mac"}
+WHICH_FIELDS |= {"measurement", "metric", "parameter", "param", "variable", "signal", "quantity"}
+WHICH_FIELDS |= {"unit", "units", "uom", "serial", "title", "description"}
+NUMBERED_FIELDS = {"type", "index", "zone", "phase", "no"}
+# The name or the number of one of these is that of a moment, and not of a thing.
+PASSING = {"state", "status", "mode", "action", "alarm", "error", "fault", "event"}
+PASSING |= {"batch", "lot", "order", "job", "product", "recipe", "shift", "operator", "step"}
+PASSING |= {"message", "msg", "record", "row", "seq", "sequence", "sample", "reading", "uplink"}
 WRITER_FIELDS = ("datasetwritername", "datasetwriterid")
 RECORD_FIELDS = {*RECORD_TIME_FIELDS, *VALUE_FIELDS, *TAG_FIELDS, *SENDER_FIELDS, *QUALITY_FIELDS}
 # Numbers beside a record's value that describe the message, and measure nothing.
@@ -41,7 +47,7 @@ BOOKKEEPING_FIELDS |= RECORD_FIELDS - {*VALUE_FIELDS, "t", "q", "status", "good"
 SENML_FIELDS = {"bn", "bt", "bu", "bv", "bs", "bver", "n", "u", "v", "vs", "vb", "s", "t", "ut"}
 
 _DATA_TYPE = re.compile(r"u?int\d*|float\d*|double|l?real|bool(ean)?|number|integer|long|string")
-_ID_FIELD = re.compile(r".+(_id|Id|ID|_no|No)|(?i:type|index|zone|phase|no)")
+_ID_FIELD = re.compile(r"(.+?)(_id|Id|ID|_no|No|_?[Nn]ame|_?[Tt]ype)")
 
 Object = dict[str, Any]
 
@@ -165,8 +171,8 @@ def parts_of(item: Object) -> Object:
     }
 
 
-def naming_fields(element: Object, timed: bool) -> list[str]:
-    """The fields that name an element of an array: its names, or else its text, and its parts."""
+def naming_fields(element: Object, timed: bool, array: str = "") -> list[str]:
+    """The fields that name an array's element: its names, or else their like, and its parts."""
     if is_typed(element):
         return []
     found = (find(element, (key,)) for key in NAME_FIELDS)
@@ -174,7 +180,7 @@ def naming_fields(element: Object, timed: bool) -> list[str]:
     parts = parts_of(element)
     if timed and len(names) + len(parts) > 1:  # The `id` is then more likely each row's own.
         names = [name for name in names if key_of(name) != "id"]
-    others = (name for name in sorted(element) if _describes(name, element[name]))
+    others = (name for name in sorted(element) if _says_which(name, element[name], array))
     return list(dict.fromkeys([*(names or others), *parts]))
 
 
@@ -192,13 +198,18 @@ def is_word(value: Any) -> bool:
     return is_text and not (is_value(value) or is_time(value))
 
 
-def _describes(name: str, value: Any) -> bool:
+def _says_which(name: str, value: Any, array: str) -> bool:
+    """Whether a field is like `probe_id`, or has text and is like `room`, or `tank` in `tanks`."""
     key = key_of(name)
-    if key.removesuffix("id") in STATE_FIELDS or key.endswith(("quality", "status")):
-        return False
-    if _ID_FIELD.fullmatch(name) and type(value) is int:
-        return True
-    return is_word(value) and not (key in RECORD_FIELDS or key in BOOKKEEPING_FIELDS)
+    if stem := _ID_FIELD.fullmatch(name):
+        is_numbered = key_of(stem[1]) not in PASSING and key != "datatype"
+    else:
+        is_numbered = key in NUMBERED_FIELDS
+    if type(value) is int:
+        return is_numbered
+    is_singular = key not in PASSING and key_of(array).endswith(f"{key}s")
+    is_known = is_numbered or is_singular or key in WHICH_FIELDS
+    return is_known and is_word(value) and key not in BOOKKEEPING_FIELDS
 
 
 def _is_name(value: Any) -> bool:
