@@ -362,6 +362,12 @@ def test_an_element_is_named_by_the_field_that_its_array_is_named_after():
     assert tags({"tanks": tanks, "quality": {"B": "bad"}}) == {"tanks.A.x": 1, "tanks.B.x": None}
 
 
+@pytest.mark.parametrize("total", [0, 24])
+def test_a_count_of_parts_is_no_rating_of_the_row(total):
+    counted = tags({"flow": 7, "quality": {"scrap": 0, "total": total}})
+    assert counted == {"flow": 7, "quality.scrap": 0, "quality.total": total}
+
+
 def test_a_data_set_alone_is_named_by_its_paths():
     data_set = {"DataSetWriterId": 1, "Payload": {"a": {"Value": 2}, "b": {"Type": 6, "Body": 3}}}
     assert tags(data_set) == {"Payload.a.Value": 2, "Payload.b.Body": 3}

@@ -12,7 +12,7 @@ from nearwise_service.signals import quality as ratings
 
 _SUFFIX = re.compile(r"(.+?)[_.]?(quality|status_?code|status|valid|qc)", re.IGNORECASE)
 PLURALS = {"qualities": "quality", "statuses": "status", "statuscodes": "statuscode"}
-OVERALL = ("overall", "all", "total", "summary")
+OVERALL = ("overall", "all", "summary")
 
 
 class Bad(NamedTuple):
