@@ -210,6 +210,20 @@ def test_removals_repair_the_sensor(first, count):
     assert_as_good(misled, clean)
 
 
+@pytest.mark.parametrize("removing", [False, True])
+def test_wrong_first_values_can_be_taken_back_one_by_one(sensor, removing):
+    rows = np.arange(16, TAUGHT, EVERY)[:10]
+    lab = LAB.copy()
+    lab[rows] *= 10
+    misled = taught(lab)
+    for row in rows:
+        if removing:
+            misled.forget(TIMES[row])
+        else:
+            misled.learn(LAB[row], TIMES[row])
+    assert misled.errors.error < 1.2 * sensor.errors.error
+
+
 def test_estimates_that_are_made_again_rest_on_earlier_samples_alone(original):
     found = []
     for last in 50, 55:

@@ -12,6 +12,7 @@ from nearwise.sensor.samples import (
     RUN,
     LabSample,
     believed,
+    has_misled,
     has_shifted,
     is_large_correction,
     is_large_removal,
@@ -140,7 +141,7 @@ class LabModel:
         """Take the samples as they are once those of some times are corrected or removed."""
         self.samples = samples
         self._unlearned += len(times)
-        if misled:
+        if misled or has_misled(self.trusted, times):
             self._replay(min(times))
         else:
             self._update()

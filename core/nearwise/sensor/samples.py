@@ -133,6 +133,18 @@ def is_large_removal(samples: Sequence[LabSample], times: set[float]) -> bool:
     return bool(far[removed].any() or far[1:][removed[:-1]].any())
 
 
+def has_misled(samples: Sequence[LabSample], times: set[float]) -> bool:
+    """Whether an estimate soon after one of some times missed by the believed samples' range.
+
+    A value that is doubted now may have been believed when that estimate was made.
+    """
+    span = np.ptp([sample.value for sample in samples])
+    foreseen = [sample for sample in samples if sample.foreseen]
+    places = np.searchsorted([sample.time for sample in foreseen], list(times), side="right")
+    following = (sample for place in places for sample in foreseen[place : place + RUN])
+    return any(abs(sample.value - sample.estimate) > span for sample in following)
+
+
 def has_shifted(samples: Sequence[LabSample], factor: float) -> bool:
     """Whether the newest samples all lie beyond their bands, on one side."""
     errors = np.array([(s.value - s.estimate) / s.deviation for s in samples[-RUN:]])
