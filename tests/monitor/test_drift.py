@@ -80,6 +80,24 @@ def test_an_open_alarm_is_announced_again(tag, by):
     assert tag in [part.tag for part in verdicts[row].tags]
 
 
+@pytest.mark.parametrize("tag", [1, 4])
+@pytest.mark.parametrize("start", [5, 10, 18])
+@pytest.mark.parametrize(("by", "latest"), [(3.5, 25), (30, 0)], ids=["worse", "far worse"])
+def test_an_alarm_that_worsens_just_after_its_notice_is_announced_again(tag, start, by, latest):
+    rows = biased(200, 1, by=1)
+    rows[start:, tag] += by
+    _, (row, notice) = notices(fitted().observe_many(rows))
+    assert notice == "worse"
+    assert start <= row <= max(start, latest)
+
+
+@pytest.mark.parametrize("settings", [{}, {"open_after": 1}, {"smoothing": 0.95}])
+def test_a_large_step_is_announced_once_though_its_severity_takes_rows_to_rise(settings):
+    rows = np.vstack([normal(30, seed=2), biased(200, 1, by=30)])
+    verdicts = fitted(false_alarm_rate=1e-4, **settings).observe_many(rows)
+    assert [notice for _, notice in notices(verdicts)] == ["alarm"]
+
+
 @pytest.fixture
 def spiky():
     monitor, rows = fitted(false_alarm_rate=1e-6), normal(600, seed=2)

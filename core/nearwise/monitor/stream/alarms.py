@@ -190,7 +190,7 @@ class Annunciator:
             chatter.rows += 1
             if not chatter.lets_open(self.pending, detector.severity, settings):
                 return None
-            self.escalation = Escalation(detector.severity, detector.severity, offsets.fresh)
+            self.escalation = Escalation.opening(detector)
             self.spoken.told[:] = 0
             counts.run = 0
             counts.opened = self.pending.id = counts.opened + 1

@@ -1,6 +1,7 @@
 """When an alarm opens, and when an open one is announced again. Distances are in limits."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from nearwise.monitor.baseline.calibration import CAP
 from nearwise.monitor.settings import MonitorSettings
@@ -14,7 +15,9 @@ EVIDENCE_A_ROW = 2.25
 # An alarm is worse at this many times the level last announced, which sinks over so many rows.
 WORSE = 4.0
 SINKING_ROWS = 200
+# A notice waits until so many rows after the last, unless the alarm is far worse.
 ROWS_BETWEEN_NOTICES = 20
+FAR_WORSE = WORSE**2
 # One event in an alarm must have been over for so many rows before another counts as new.
 ROWS_BETWEEN_EVENTS = 30
 # An unsteady fault peaks by chance, so a new event must be this many times its usual excess.
@@ -38,7 +41,7 @@ class Escalation:
     A new cause is an event in a tag that no notice has spoken for. It may be of any size.
 
     Attributes:
-        announced: The severity last announced.
+        announced: The severity that the last notice spoke for.
         level: That, as far as it has sunk towards the average since.
         size: The smoothed distance less the fast offsets.
         last_size: Its peak in the last event, as far as it has sunk.
@@ -66,6 +69,12 @@ class Escalation:
     cause_run: int = 0
     cause_evidence: float = 0.0
 
+    @classmethod
+    def opening(cls, detector: Detector) -> Self:
+        """Start from the row at which an alarm is first announced."""
+        level = _reach(detector)
+        return cls(level, level, detector.offsets.fresh)
+
     def is_worse(self, detector: Detector, causes: Causes, settings: MonitorSettings) -> bool:
         """Take the row that a detector has scored."""
         severity = detector.severity
@@ -74,15 +83,14 @@ class Escalation:
         bounded = severity if severity < self.announced else self.announced  # `min` is slow.
         self.level += (bounded - self.level) / SINKING_ROWS
         self.silent += 1
-        if self.silent < ROWS_BETWEEN_NOTICES:
-            if severity > self.level:
-                self.announced = self.level = severity
-            return False
-        if not is_new and (severity <= WORSE * self.level or severity <= WORSE):
+        is_soon = self.silent < ROWS_BETWEEN_NOTICES
+        rise = FAR_WORSE if is_soon else WORSE
+        has_risen = severity > rise * self.level and severity > rise
+        if not has_risen and (is_soon or not is_new):
             return False
         if self.cause != NO_TAG:
             causes.told[self.cause] = 1.0
-        self.announced = self.level = max(self.level, severity)
+        self.announced = self.level = max(self.level, _reach(detector))
         self.silent = 0
         self.in_event = True
         return True
@@ -118,3 +126,8 @@ class Escalation:
             self.in_event = False
             self.evidence = 0.0
         return not self.in_event and is_established(self.run, self.evidence, settings)
+
+
+def _reach(detector: Detector) -> float:
+    """The severity that a notice speaks for. The smoothed one may still be on its way there."""
+    return max(detector.severity, detector.distance / detector.limit)
