@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from nearwise import ProcessMonitor
+from nearwise_service.demo import plant, tank
 from tests.monitor.rig import biased, fitted, normal
 from tests.monitor.test_baseline import fit
 
@@ -27,6 +29,17 @@ def test_a_stop_is_blamed_on_the_tags_that_fell_and_not_on_the_few_that_stayed()
     rows[:, :4] = 0
     parts = fit(pump(3000, 50, 0, followers=6)).observe_many(rows)[-1].alarm.tags
     assert {part.tag for part in parts} == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("start", [1_798_783_500, 1_798_794_900, 1_798_834_200])
+def test_the_blame_stays_with_a_fault_at_rows_that_fewer_healthy_tags_would_explain(start):
+    """While the feed is cool, a fouled cooler looks like two thermometers that read low."""
+    monitor = ProcessMonitor(false_alarm_rate=0.001)
+    monitor.fit_baseline([tank.simulate(step) for step in range(start - 1200, start)])
+    rows = [plant.simulate(step) for step in range(start + 300, start + 300 + plant.FOULING.stop)]
+    parts = monitor.observe_many(rows)[-1].alarm.tags
+    shares = {list(tank.SENSORS)[part.tag]: part.share for part in parts}
+    assert shares["coolant_flow"] + shares["coolant_valve"] > 0.7
 
 
 def test_a_fault_whose_tags_fall_together_is_named():

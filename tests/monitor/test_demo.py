@@ -1,11 +1,22 @@
+import time
 from datetime import datetime
 
-from nearwise_service.demo import plant
+import pytest
+
+from nearwise_service.demo import plant, tank
 from tests.monitor.client import MonitorClient
 from tests.servers import in_process, wait_until
 
 
-def test_the_simulated_plant_has_a_known_fault_and_an_unknown_one(tmp_path):
+@pytest.fixture
+def seeded(monkeypatch):
+    """The tank's readings follow the clock. Give it the same cycles whenever the test runs."""
+    shift = int(time.time()) // plant.CYCLE * plant.CYCLE - 1_798_784_100
+    simulate = tank.simulate
+    monkeypatch.setattr(tank, "simulate", lambda step, *faults: simulate(step - shift, *faults))
+
+
+def test_the_simulated_plant_has_a_known_fault_and_an_unknown_one(tmp_path, seeded):
     with in_process(tmp_path / "nearwise.db", demo=True) as http:
         monitor = MonitorClient(http, plant.NAME)
         wait_until(lambda: http.get(monitor.url).is_success, "the plant")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Tag = Hashable
 Label = Hashable
+NO_TAG = -1  # In place of a tag's place.
 UNKNOWN = "unknown"  # The name of a fault that resembles no taught one.
 
 Floats = NDArray[np.float64]

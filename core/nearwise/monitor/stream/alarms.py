@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearwise.monitor.settings import MonitorSettings
-from nearwise.monitor.stream.causes import NO_TAG, Causes
+from nearwise.monitor.stream.causes import Causes
 from nearwise.monitor.stream.chatter import Chatter
 from nearwise.monitor.stream.detector import REPORTED_TAGS, Detector
 from nearwise.monitor.stream.drift import EVIDENCE
 from nearwise.monitor.stream.evidence import Evidence
 from nearwise.monitor.stream.notices import WORSE, Escalation, is_established
 from nearwise.monitor.stream.verdict import Alarm, Kind, Notice, Reason, Verdict
-from nearwise.monitor.terms import Label, Tag
+from nearwise.monitor.terms import NO_TAG, Label, Tag
 
 # The share of time in alarm is taken over about this many recent rows, and from this many on.
 RECENT_ROWS = 2000
@@ -73,6 +73,12 @@ class Annunciator:
     @property
     def alarm(self) -> Alarm | None:
         return self.drift if self.escalation is None else self.pending
+
+    @property
+    def leader(self) -> int:
+        """The place of the tag that the sudden alarm's rows so far are most due to, or `NO_TAG`."""
+        pending = self.pending
+        return pending.evidence.leader if pending and pending.evidence.farthest else NO_TAG
 
     @property
     def new_cause(self) -> int | None:

@@ -6,6 +6,9 @@ of them gains nothing, so the next is chosen by its own distance from its usual 
 Tags that have left their usual levels are tried before all others: when a line stops, its few
 still tags could be "corrected" to fit too. Among all tags, the first choice can be a healthy one
 that two faulty ones both contradict, so others are tried.
+
+Where a row fits two sets about as well, the earlier rows of its alarm decide: their leading tag is
+taken to be at fault, so a set that holds it is counted as one tag smaller.
 """
 
 import math
@@ -16,7 +19,7 @@ from nearwise._kernels import simd
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.baseline.locator import Locator, fold
 from nearwise.monitor.baseline.model import NormalModel
-from nearwise.monitor.terms import Floats
+from nearwise.monitor.terms import NO_TAG, Floats
 
 LARGEST_SET = 32
 # A set of up to so many tags is sought again from so many other first choices.
@@ -51,15 +54,17 @@ class Blame:
         self._factor = simd.zeros(most, tags, float)
         self._small = np.zeros((2 + most, most))
 
-    def find(self, locator: Locator, in_full: bool = False) -> None:
+    def find(self, locator: Locator, leader: int = NO_TAG, in_full: bool = False) -> None:
         """Fill `findings` for the row that was just measured. A tag that it lacks has no share.
 
+        `leader` is the place of the tag that the earlier rows of its alarm are most due to.
         Explained `in_full`, it has no remainder in which a small fault could hide beside a large.
         """
         _blame(
             locator.distance,
             self._normal,
             0.0 if in_full else REMAINDER,
+            leader,
             locator.centered,
             locator.gradient,
             locator.region.inverse_variances,
@@ -103,6 +108,7 @@ def _blame(
     distance: float,
     normal: float,
     remainder: float,
+    leader: int,
     centered: Floats,
     gradient: Floats,
     inverse_variances: Floats,
@@ -130,6 +136,11 @@ def _blame(
     count, explained = _choose_moved_first(excess, folded, work, factor, small)
     if 2 * explained >= excess:
         _weigh(count, factor, small, findings)
+    if leader != NO_TAG and findings[SHARE, leader] == 0 and work[OWN, leader] >= 0:
+        worth = explained - TELLING * count
+        count, explained = _choose(leader, len(factor), 0.0, excess, folded, work, factor, small)
+        if explained >= excess and explained - TELLING * (count - 1) > worth:
+            _weigh(count, factor, small, findings)
     total = 1e-300
     for tag in range(tags):
         total += findings[SHARE, tag]

@@ -9,9 +9,8 @@ import numpy as np
 from nearwise._kernels.jit import inline_kernel, kernel
 from nearwise.monitor.stream.detector import Detector
 from nearwise.monitor.stream.drift import FAST_PULL, PULL
-from nearwise.monitor.terms import Floats
+from nearwise.monitor.terms import NO_TAG, Floats
 
-NO_TAG = -1
 MOST_FREED = 8
 # A tag stands out if it passes the limit by itself, and has this share of the loudest one's part.
 STANDING_OUT = 0.001

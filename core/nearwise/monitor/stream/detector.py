@@ -243,13 +243,14 @@ class Detector:
         self.locator = locator
         return severity
 
-    def explain(self, new_cause: int | None = None) -> None:
+    def explain(self, leader: int, new_cause: int | None) -> None:
         """Fill `contributions` with each tag's share, value and expected value in the last row.
 
         `largest` gets a line for each of the largest shares: its tag's place, and those three.
         The tag at the place `new_cause` comes first there, however small its share.
+        `leader` is as in `Blame.find`.
         """
-        self._blame.find(self.locator, new_cause is not None)
+        self._blame.find(self.locator, leader, new_cause is not None)
         _report(
             self._blame.findings,
             self.locator.filled,

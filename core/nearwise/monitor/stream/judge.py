@@ -135,7 +135,8 @@ class Stream:
             is_named = score > limit or state != "normal"
             is_loud = detector.is_loud or notice == "drift"
             if is_named or is_loud:
-                detector.explain(annunciator.new_cause if notice == "worse" else None)
+                new_cause = annunciator.new_cause if notice == "worse" else None
+                detector.explain(annunciator.leader, new_cause)
             if is_loud:
                 annunciator.blame(time, detector, notice)
             if is_named:

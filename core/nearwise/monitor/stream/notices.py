@@ -5,9 +5,10 @@ from typing import Self
 
 from nearwise.monitor.baseline.calibration import CAP
 from nearwise.monitor.settings import MonitorSettings
-from nearwise.monitor.stream.causes import NO_TAG, Causes
+from nearwise.monitor.stream.causes import Causes
 from nearwise.monitor.stream.detector import Detector
 from nearwise.monitor.stream.drift import EVIDENCE_CAP
+from nearwise.monitor.terms import NO_TAG
 
 # An alarm needs this much summed excess over the limit for its second row, and again for its third.
 # So a clear fault is not delayed, and a flicker at the limit calls nobody.
