@@ -99,11 +99,12 @@ def _feature_scores(rows: Array, embedded: Array, outcomes: Array, owners: Array
     )
     variances = np.square(by_chance).mean(0)
     errors = np.sqrt(np.maximum(variances, columns * variances.sum() / width))
-    scores += np.maximum(0.0, found - (1.0 + math.sqrt(2.0 * surprise)) * errors)
+    clear = 1.0 + math.sqrt(2.0 * surprise)  # In standard errors.
+    scores += np.maximum(0.0, found - clear * errors)
 
     for feature in np.flatnonzero(columns >= MOST_LEVELS).tolist():
         left, error = _left_to_levels(rows[:, owners == feature], rest)
-        if left + noise * columns[feature] > (1.0 + math.sqrt(2.0 * surprise)) * error:
+        if left + noise * columns[feature] > clear * error:
             scores[feature] = max(scores[feature], shares[feature] + left)
     return scores
 

@@ -136,9 +136,7 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
     ids = _keys(header["ids"], "ids")
     labels = _keys(header["labels"], "labels")
     n = len(ids)
-    raw = arrays["raw"]
-    require(raw.shape == (n, len(engine.columns.names)) and raw.dtype == float, "raw")
-    require(not (abs(raw) > LARGEST).any(), "raw")
+    raw = _take_with_blanks(arrays, "raw", (n, len(engine.columns.names)), LARGEST)
     label = take(arrays, "label", np.int32, (n,), len(labels), least=0)
     serial = take(arrays, "serial", np.int64, (n,), clock.seen - 1, least=0)
     loss = take(arrays, "loss", float, (n,), least=0)
@@ -168,9 +166,7 @@ def _restore_memory(engine: Engine, header: Header, arrays: Arrays) -> None:
 
 def _restore_judgements(judgements: Judgements, arrays: Arrays, width: int) -> None:
     for name, pairs in (("similar", judgements.similar), ("dissimilar", judgements.dissimilar)):
-        gaps = arrays[name]
-        require(gaps.dtype == float and gaps.shape == (len(gaps), width), name)
-        require(not (abs(gaps) > 2 * LARGEST).any(), name)
+        gaps = _take_with_blanks(arrays, name, (len(arrays[name]), width), 2 * LARGEST)
         pairs.extend(gaps.copy())
     judgements.results = take(arrays, "judged", float, (RESULTS,), 1e30).copy()
     require(judgements.results[UNIT] >= 0, "judged")
@@ -229,6 +225,14 @@ def take(
     require(array.dtype == dtype and array.shape == shape, name)
     values = array.astype(float)
     require(((values >= (-most if least is None else least)) & (values <= most)).all(), name)
+    return array
+
+
+def _take_with_blanks(arrays: Arrays, name: str, shape: tuple[int, int], most: float) -> Array:
+    """Do `take` for floats that may be NaN."""
+    array = arrays[name]
+    require(array.dtype == float and array.shape == shape, name)
+    require(not (abs(array) > most).any(), name)
     return array
 
 

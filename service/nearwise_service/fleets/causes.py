@@ -41,7 +41,7 @@ class Crowd(NamedTuple):
 
 def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
     """The common causes among the sudden alarms that opened in or near a span, oldest first."""
-    watching = [each for each in fleet if each.summary["limit"] is not None]
+    watching = with_baselines(fleet)
     quorum = quorum_of(len(watching))
     if len(watching) < quorum:
         return []
@@ -54,6 +54,10 @@ def find(fleet: Sequence[StoredMonitor], span: Span) -> list[CommonCause]:
     explained = (_explained(crowd, opened) for crowd in _crowds(opened, window, quorum))
     causes = (_cause(together) for together in explained if _units(together) >= FEWEST_MEMBERS)
     return sorted((cause for cause in causes if Span.of(cause).overlaps(span)), key=Span.of)
+
+
+def with_baselines(fleet: Sequence[StoredMonitor]) -> list[StoredMonitor]:
+    return [each for each in fleet if each.summary["limit"] is not None]
 
 
 def quorum_of(watching: int) -> float:

@@ -53,7 +53,7 @@ def merge(store: Store, items: list[Item]) -> list[Item]:
 
 def _may_spread(fleet: Sequence[members.StoredMonitor], since: int) -> bool:
     """Whether the members whose readings of a time are yet to come could complete a quorum."""
-    watching = [each.summary for each in fleet if each.summary["limit"] is not None]
+    watching = [each.summary for each in causes.with_baselines(fleet)]
     others = [summary for summary in watching if summary["state"] != "alarm"]
     lacking = causes.quorum_of(len(watching)) - (len(watching) - len(others))
     return sum(_is_awaited(summary, since) for summary in others) >= max(lacking, 1)

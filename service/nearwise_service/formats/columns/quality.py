@@ -14,6 +14,8 @@ _CODES = quality.DA_CODES | quality.IGNITION_FAULTS
 _EXPLICIT = re.compile(
     r"opc(ua|da)?(status|quality)(code)?|(data)?(qaqc|qa|qc|quality|data)flags?|qccode"
 )
+_FLAGS = ("flag", "flags")
+_MAY_BE_STATES = ("status", *_FLAGS)  # These may tell of a machine, and not of its data.
 _ANSWERS = ("true", "false", "yes", "no")
 _OF_DATA = re.compile(r"(data|q[ac]|quality|signal|value|point|tag)(status|flag)")
 _FIELD = "|".join([_EXPLICIT.pattern, *sorted(quality.FIELDS, key=len, reverse=True), "flags?"])
@@ -38,7 +40,7 @@ class Ratings:
         levels = found.levels if self._field else set()
         codes = {code for code in map(quality.code_of, levels) if code is not None}
         words = [level for level in levels if quality.code_of(level) is None]
-        if self._field.endswith(("flag", "flags")):  # One that is set may mean good or bad.
+        if self._field.endswith(_FLAGS):  # One that is set may mean good or bad.
             words = [word for word in words if word.casefold() not in _ANSWERS]
         has_decimals = any(map(parse_number, words))
         self._has_good_words = any(map(quality.is_good, words))
@@ -68,7 +70,7 @@ class Ratings:
         good = quality.is_good(text, self._scheme)
         if good is None:
             # Beside 'Good', any other quality is less. A status may be 'High', of a true value.
-            return self._has_good_words and self._field not in ("status", "flag", "flags")
+            return self._has_good_words and self._field not in _MAY_BE_STATES
         return not good
 
 
@@ -130,7 +132,7 @@ def is_for_lines(name: str, found: Profile) -> bool:
     key = names.key(name)
     if key in ("q", "qc") or (_OF_DATA.fullmatch(key) and not _EXPLICIT.fullmatch(key)):
         return Ratings(name, found).is_evident
-    if key in ("flag", "flags"):
+    if key in _FLAGS:
         return Ratings(name, found).is_evident or found.levels == {"0", "1"}
     return key in quality.FIELDS or bool(_EXPLICIT.fullmatch(key))
 
@@ -143,4 +145,4 @@ def rates_line(name: str, found: Profile, *, of_one_value: bool) -> bool:
         return False
     if ratings.is_evident or (ratings.is_explicit and ratings.unknown_codes):
         return True
-    return ratings.may_rate and (of_one_value or key not in ("status", "flag", "flags"))
+    return ratings.may_rate and (of_one_value or key not in _MAY_BE_STATES)
