@@ -7,7 +7,7 @@ import { storedKey } from "./lib/key.js";
 const main = document.querySelector("main");
 
 try {
-  const spec = await (await request("openapi.json")).json();
+  const spec = await request("openapi.json");
   const ui = SwaggerUIBundle({
     spec: { ...spec, servers: [{ url: new URL(".", location).href.replace(/\/$/, "") }] },
     domNode: main,

@@ -81,8 +81,7 @@ async function upload(file, place) {
   async function post(query, headers) {
     const own = kind === "models" ? { source: file.name } : { verdicts: false };
     const path = [kind, name.value, KINDS[kind].path];
-    const response = await sendFile(path, file, { ...options.query(), ...own, ...query }, headers);
-    return pooled(await response.json());
+    return pooled(await sendFile(path, file, { ...options.query(), ...own, ...query }, { headers }));
   }
 
   async function fetchPreview() {

@@ -16,7 +16,7 @@ let unanswered = null;
  * A refusal, with the service's own explanation. Its status is 0 when nothing answered.
  * If it is about one `field` of the request, `complaint` is the explanation without that name.
  */
-class ApiError extends Error {
+export class ApiError extends Error {
   constructor(status, detail) {
     const message = restamped(detail).replace(ADVICE_FOR_PROGRAMS, "");
     const [, field, complaint] = message.match(FIELD) ?? [];
@@ -37,39 +37,48 @@ export function address(path, query = {}) {
 }
 
 /**
- * Like `fetch`, but asks for the key when the service wants one, and throws on a refusal.
+ * Fetch an answer's body. Asks for the key when the service wants one, and throws on a refusal.
+ * `read(response)` reads a body that is not JSON.
  * `patience` limits each attempt, in milliseconds, and so leaves out the time spent typing a key.
  */
-export async function request(url, { patience, ...options } = {}) {
+export async function request(url, options) {
   for (;;) {
     const key = storedKey();
-    const response = await attempt(url, key, patience, options);
-    if (response.ok) return response;
-    if (response.status !== 401) {
-      const problem = await response.json().catch(() => ({}));
-      const other = `The service answered ${response.status}. Try again, or see its log.`;
-      const fallback = GATEWAY_STATUSES.includes(response.status) ? UNREACHABLE : other;
-      throw new ApiError(response.status, problem.detail ?? fallback);
+    const { ok, status, body } = await attempt(url, key, options);
+    if (ok) return body;
+    if (status !== 401) {
+      const other = `The service answered ${status}. Try again, or see its log.`;
+      const fallback = GATEWAY_STATUSES.includes(status) ? UNREACHABLE : other;
+      throw new ApiError(status, body.detail ?? fallback);
     }
     if (key === storedKey()) await askForKey(accepts);
   }
 }
 
-function attempt(url, key, patience, options) {
-  const headers = { ...options?.headers, ...(key && { Authorization: `Bearer ${key}` }) };
+/** The body is read here, since a connection can also be lost after the headers have come. */
+async function attempt(url, key, { patience, read = readJson, ...options } = {}) {
+  const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
   const signal = patience && AbortSignal.timeout(patience);
-  return fetch(url, { cache: "no-store", signal, ...options, headers }).catch(() => {
+  try {
+    const response = await fetch(url, { cache: "no-store", signal, ...options, headers });
+    const { ok, status } = response;
+    const body = await (ok ? read(response) : response.json().catch(() => ({})));
+    return { ok, status, body };
+  } catch {
     throw new ApiError(0, UNREACHABLE);
-  });
+  }
 }
+
+const readJson = (response) => (response.status === 204 ? {} : response.json());
 
 async function accepts(key) {
   const printable = /^[ -~]+$/.test(key);
-  return printable && (await attempt(address(["access"]), key, PATIENCE_MS)).status !== 401;
+  const options = { patience: PATIENCE_MS };
+  return printable && (await attempt(address(["access"]), key, options)).status !== 401;
 }
 
 export async function get(path, query) {
-  return (await request(address(path, query), { patience: PATIENCE_MS })).json();
+  return request(address(path, query), { patience: PATIENCE_MS });
 }
 
 /** A query that has a body, and so is a POST. */
@@ -78,8 +87,7 @@ export const ask = (path, body) => send("POST", path, body, { patience: PATIENCE
 export async function send(method, path, body, { query, patience, headers: more } = {}) {
   const headers = { "Content-Type": "application/json", ...more };
   const options = { method, headers, body: JSON.stringify(body), patience };
-  const response = await request(address(path, query), options);
-  return response.status === 204 ? {} : response.json();
+  return request(address(path, query), options);
 }
 
 /** A change that is made once, even if its answer is lost and the user then asks for it again. */

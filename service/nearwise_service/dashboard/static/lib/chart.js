@@ -1,9 +1,11 @@
 // plotly.js, loaded at the first chart and dressed in the page's theme.
 
+import { ApiError } from "./api.js";
 import { h } from "./dom.js";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
 const ENTITIES = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
+const NOT_LOADED = "The chart library did not load. Check the network, and that plotly is installed.";
 let loading;
 
 /** Users' text for plotly, which reads some tags as markup. Never put it in a `hovertemplate`. */
@@ -24,7 +26,7 @@ function load() {
   loading ??= new Promise((resolve, reject) => {
     const onerror = () => {
       loading = null;
-      reject(new Error("The chart library did not load. Check that plotly is installed."));
+      reject(new ApiError(0, NOT_LOADED));
     };
     document.head.append(h("script", { src: "static/plotly.min.js", onload: resolve, onerror }));
   });

@@ -79,8 +79,8 @@ export async function listen(path, signal, onEvent) {
 }
 
 async function read(path, signal, onEvent) {
-  const response = await request(address(path), { signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const stream = await request(address(path), { signal, read: (response) => response.body });
+  const reader = stream.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");

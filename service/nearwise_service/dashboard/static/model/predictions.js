@@ -18,9 +18,9 @@ export function choosePredictions(model) {
 }
 
 export function predictFile(model, file) {
-  const post = (format) =>
-    sendFile(["models", model.name, "predictions"], file, { ...options.query(), format });
-  const options = fileOptions(() => outcome.run(async () => (await post("json")).json()));
+  const post = (format, read) =>
+    sendFile(["models", model.name, "predictions"], file, { ...options.query(), format }, { read });
+  const options = fileOptions(() => outcome.run(() => post("json")));
   const outcome = latestAnswer(render, options.refusal);
 
   function inspect(id) {
@@ -63,7 +63,7 @@ export function predictFile(model, file) {
   }
 
   async function download() {
-    const href = URL.createObjectURL(await (await post("csv")).blob());
+    const href = URL.createObjectURL(await post("csv", (response) => response.blob()));
     const stem = file.name.replace(/(\.\w+)?(\.gz)?$/i, "");
     h("a", { href, download: `${stem}-predictions.csv` }).click();
     URL.revokeObjectURL(href);

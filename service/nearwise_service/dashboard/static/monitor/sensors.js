@@ -112,11 +112,10 @@ function sendLabFile(monitor, file, sensor) {
       const path = ["monitors", monitor.state.name, "sensors", name.value, "samples"];
       const query = { ...options.query(), column: column.value.trim() || null };
       refusal.show();
-      const reply = await sendFile(path, file, query).catch((error) => {
+      return sendFile(path, file, query).catch((error) => {
         refusal.show(options.refusal(error));
         throw new Error("The upload failed, for the reason below.");
       });
-      return reply.json();
     },
   });
 }

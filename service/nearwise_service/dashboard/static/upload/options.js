@@ -51,10 +51,10 @@ const OPTIONS = [
 const ROLE_OPTIONS = "label id asset time tag value feature categorical meta ignore".split(" ");
 const REPEATED = OPTIONS.filter((option) => option.list).map((option) => option.name);
 
-/** Post a file to a path under /v1/, and give the response. */
-export async function sendFile(path, file, query, headers) {
+/** Post a file to a path under /v1/, and give the answer. See `request` for `read`. */
+export async function sendFile(path, file, query, { headers, read } = {}) {
   const type = { "Content-Type": "application/octet-stream" };
-  const options = { method: "POST", headers: { ...type, ...headers }, body: file };
+  const options = { method: "POST", headers: { ...type, ...headers }, body: file, read };
   return request(address(path, query), options).catch((error) => {
     // A browser reports a body that was refused early as a lost connection.
     if (!error.status) error.message += " For a very large file, use: nearwise send FILE";
