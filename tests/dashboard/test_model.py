@@ -41,6 +41,7 @@ def test_new_rows_appear_and_leave_a_zoomed_map_where_it_is(user):
         charts = user.card("Map").locator(".chart")
         return charts.evaluate_all("charts => charts.map((chart) => chart.layout.xaxis.range)")
 
+    user.settle()
     whole, mouse = ranges(), user.page.mouse
     area = user.card("Map").locator(".nsewdrag").first
     area.hover(position={"x": 100, "y": 100})

@@ -14,14 +14,8 @@ def test_a_labs_file_dropped_on_the_card_makes_a_sensor(user, server, tmp_path):
     (file := tmp_path / "results.csv").write_text("time,purity,<b>ash\n" + "".join(lines))
     user.open("monitors/column")
     card = user.card("Soft sensor")
-
-    def drop():
-        card.scroll_into_view_if_needed()
-        box = card.bounding_box()
-        user.drop(file, at=(box["x"] + 30, box["y"] + box["height"] / 2))
-
     card.get_by_text("No soft sensor").wait_for()
-    drop()
+    user.drop(file, on=card)
     user.expected.add(422)
     user.submit("Upload")
     expect(user.dialog).to_contain_text("'purity', '<b>ash'")
@@ -34,7 +28,7 @@ def test_a_labs_file_dropped_on_the_card_makes_a_sensor(user, server, tmp_path):
     assert values["y"] == LAB[SAMPLED].tolist()
     assert np.corrcoef(estimates["y"][-20:], values["y"][-20:])[0, 1] > 0.8
 
-    drop()
+    user.drop(file, on=card)
     user.submit("Upload", Sensor="ash", column="<b>ash")
     user.press("Done")
     expect(card).to_contain_text("no better than holding the last lab value")

@@ -11,6 +11,7 @@ TIDY = """() => {
   document.querySelector("#toast").replaceChildren();
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
 }"""
+PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 REFUSAL = re.compile(r"Failed to load resource: (?:.* status of (\d+)|(net)::)")
 
 
@@ -66,6 +67,15 @@ class Visitor:
     def open(self, place=""):
         self.page.goto(f"{self.server.url}/#/{place}")
 
+    def settle(self):
+        """Wait for a refresh to end. Until then cards grow, and move what a pixel points at."""
+
+        def is_still():
+            self.page.evaluate(PAINTED)
+            return all(request.url.endswith("/events") for request in self._pending)
+
+        wait_until(lambda: is_still() and is_still(), "the page to settle")
+
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
 
@@ -85,19 +95,24 @@ class Visitor:
             self.dialog.get_by_label(label, exact=True).fill(text)
         self.press(action, self.dialog)
 
-    def drop(self, *files, at=(200, 200)):
-        """Drop files from the disk on the page, through the browser's own input events."""
+    def drop(self, *files, on=None):
+        """Drop files from the disk on the page or a card, through the browser's own events."""
+        self.settle()
+        at = {"x": 200, "y": 200}
+        if on:
+            on.scroll_into_view_if_needed()
+            box = on.bounding_box()
+            at = {"x": box["x"] + 30, "y": box["y"] + box["height"] / 2}
         session = self.page.context.new_cdp_session(self.page)
         data = {"items": [], "files": list(map(str, files)), "dragOperationsMask": 1}
         for step in ("dragEnter", "dragOver", "drop"):
-            session.send(
-                "Input.dispatchDragEvent", {"type": step, "x": at[0], "y": at[1], "data": data}
-            )
+            session.send("Input.dispatchDragEvent", {"type": step, "data": data, **at})
         session.detach()
 
     def on_timeline(self, share):
         """The pixel at a share of the monitor's window of time."""
         self.page.locator(".brush .js-line").first.wait_for(state="attached")
+        self.settle()
         self.page.locator(".brush").hover()
         box = self.page.locator(".track").bounding_box()
         return box["x"] + share * box["width"], box["y"] + box["height"] / 2
