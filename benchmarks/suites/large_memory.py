@@ -28,6 +28,7 @@ QUERIES, K = 300, 5
 STREAMED = 10_000  # Enough for three publications of the default memory.
 CLOCK = time.process_time
 PLAIN_SCAN = "a9e8563"  # The last commit whose search scanned every row.
+NOISE_TURNS = 7
 ON_NOISE = """
 import sys, time, timeit, numpy, nearwise
 assert nearwise.__file__.startswith(sys.argv[1]), nearwise.__file__
@@ -138,14 +139,15 @@ def stream(X: np.ndarray, y: np.ndarray) -> dict:
 
 
 def on_noise():
-    """Each search runs in a process of its own."""
+    """Each search runs in processes of its own, which take turns."""
     archive = subprocess.run(["git", "archive", PLAIN_SCAN, "core"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         raise BenchmarkError(f"the plain scan needs a clone that has the commit {PLAIN_SCAN}")
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
-        times = zip(noise_times(ROOT), noise_times(Path(folder)), strict=True)
+        turns = [(noise_times(ROOT), noise_times(Path(folder))) for _ in range(NOISE_TURNS)]
+    times = np.median(turns, axis=0).T
     for work, (ours, theirs) in zip(("`neighbors_many`", "`neighbors`"), times, strict=True):
         laps = {"The index, µs": 1e6 * ours, "A plain scan, µs": 1e6 * theirs}
         yield {"Work": work} | laps | {"Times faster": theirs / ours}
