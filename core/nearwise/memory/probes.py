@@ -251,13 +251,16 @@ def clear(ranking: Array) -> None:
 
 @inline_kernel
 def enter(ranking: Array, key: int) -> None:
-    """Put a key into its place in a padded ranking, a chunk at a time. The largest drops out."""
+    """Put a key into its place in a padded ranking, a chunk at a time. The largest drops out.
+
+    Taking the minimum last would compile to a masked store, which is slow on many processors.
+    """
     keys = repeat(key, ranking)
-    previous = keys
+    previous = repeat(0, ranking)
     for chunk in range(len(ranking) // WIDTH):
         ours = load(ranking, chunk * WIDTH)
-        shifted = simd.maximum(simd.shift_in(previous, ours), keys)
-        store(ranking, chunk * WIDTH, simd.minimum(ours, shifted))
+        shifted = simd.shift_in(previous, ours)
+        store(ranking, chunk * WIDTH, simd.maximum(shifted, simd.minimum(ours, keys)))
         previous = ours
         if ranking[chunk * WIDTH + WIDTH - 1] == NO_KEY:
             break
