@@ -164,6 +164,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.dropped: frozenset[str] = frozenset()
         self._tuning = Tuning(target == "number")
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
+        self._usual_predictor = Predictor.named("local", Scope(self._engine), self._tuning)
 
     # Learning
 
@@ -575,6 +576,8 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
     ) -> Predictor:
         """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
         allowed = allowed_slots(self._engine.memory, where, exclude)
+        if k is None and (vote or self.vote) == "local" and not len(allowed):
+            return self._usual_predictor  # Making one for each row took a tenth of its time.
         scope = Scope(self._engine, allowed, False, bool(where))
         if k is None:
             return Predictor.named(vote or self.vote, scope, self._tuning)
@@ -758,7 +761,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = vars(self) | {"_engine": self.to_state()}  # A format that every version reads.
-        del attributes["_tuning"]
+        del attributes["_tuning"], attributes["_usual_predictor"]
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:

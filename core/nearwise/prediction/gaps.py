@@ -35,18 +35,20 @@ class GapFiller:
     stored rows. A query with no value at all gets what is usual among all rows. Junk is a gap.
     """
 
-    def __init__(self, method: Method, scope: Scope, trend: Trend) -> None:
+    def __init__(self, method: Method, scope: Scope) -> None:
         self._method = method
         self._scope = scope
-        self._trend = trend
-        self._categories = scope.engine.columns.columns_of if trend.table.size else {}
+
+    @property
+    def trend(self) -> Trend:
+        return self._method.trend
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
         queries = self._without_new_levels(queries)
         statistics = self._scope.engine.working.statistics
         if strays.are_plain(statistics, queries):
             return self._method.estimate(queries, explain)
-        queries = strays.tamed(self._scope, self._trend, queries)
+        queries = strays.tamed(self._scope, self.trend, queries)
         found = self._method.estimate(queries, explain)
         missing = np.isnan(queries)
         if not missing.any():
@@ -59,7 +61,7 @@ class GapFiller:
             found.winners[blank], found.scores[blank] = self._usual(rows)
             found.neighbors[blank] = NONE
             found.trend[blank] = np.nan
-        unsure = np.flatnonzero(matter(self._trend, queries) & ~blank)
+        unsure = np.flatnonzero(matter(self.trend, queries) & ~blank)
         if len(unsure):
             found = _widened(found)
             candidates = self._scope.engine.memory.slots.raw[evenly(rows, CANDIDATES)]
@@ -70,12 +72,13 @@ class GapFiller:
         return found
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
-        if self._categories and not self._has_known_levels(query):
+        engine = self._scope.engine
+        if engine.columns.columns_of and not self._has_known_levels(query):
             query = self._without_new_levels(query[None])[0]
-        if strays.is_plain(self._scope.engine.working.statistics, query):
+        if strays.is_plain(engine.working.statistics, query):
             return self._method.estimate_one(query)
-        query = strays.tamed(self._scope, self._trend, query[None])[0]
-        if not (np.isnan(query).all() or matter(self._trend, query[None]).item()):
+        query = strays.tamed(self._scope, self.trend, query[None])[0]
+        if not (np.isnan(query).all() or matter(self.trend, query[None]).item()):
             return self._method.estimate_one(query)
         found = self.estimate(query[None], False)
         value, spread = np.resize(found.scores, 2).tolist()
@@ -95,13 +98,14 @@ class GapFiller:
         return codes[shares.argmax()], shares
 
     def _has_known_levels(self, query: Array) -> bool:
-        indicators = query[self._scope.engine.columns.indicators]
-        return int(np.count_nonzero(indicators == 1.0)) == len(self._categories)
+        columns = self._scope.engine.columns
+        return int(np.count_nonzero(query[columns.indicators] == 1.0)) == len(columns.columns_of)
 
     def _without_new_levels(self, queries: Array) -> Array:
         """Make a level that no row has had a gap: it may act like any of the known ones."""
         stored = self._scope.engine.memory.late_codes
-        for name, columns in self._categories.items():
+        categories = self._scope.engine.columns.columns_of if self.trend.table.size else {}
+        for name, columns in categories.items():
             values = queries[:, columns]
             new = np.asarray(~(abs(values) > 0.0).any(1))
             for row in np.flatnonzero((values < 0.0).any(1)).tolist():  # Only a code is negative.
@@ -116,7 +120,7 @@ class GapFiller:
 
         Those values are first moved by what the query's other columns say of them.
         """
-        table = self._trend.table
+        table = self.trend.table
         columns = table[COLUMN].astype(int)
         missing = np.isnan(query)
         column = columns[np.argmax(missing[columns] * table[STAKE])]

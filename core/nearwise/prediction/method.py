@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from nearwise._kernels.simd import Array
+from nearwise.prediction.trend import Trend
 
 VALUE, SPREAD = range(2)  # A number's scores.
 
@@ -27,7 +28,11 @@ class Estimates(NamedTuple):
 
 
 class Method(Protocol):
-    """A way to predict from a learner's stored rows. It is good until the learner changes."""
+    """A way to predict from a learner's stored rows. It follows the learner's changes."""
+
+    @property
+    def trend(self) -> Trend:
+        """The trend that has a part in its answers."""
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
         """Answer many queries."""

@@ -9,13 +9,13 @@ import numpy as np
 from nearwise._exported import exported
 from nearwise._kernels.distance import distances_from
 from nearwise._kernels.simd import Array
+from nearwise.data.encoding import Encoder
 from nearwise.memory import Neighbor
 from nearwise.memory.slots import NONE, UNLABELLED
 from nearwise.prediction.gaps import GapFiller
 from nearwise.prediction.local_fit import LocalFit
 from nearwise.prediction.method import VALUE, Estimates, Method
 from nearwise.prediction.scope import Scope
-from nearwise.prediction.trend import FLAT
 from nearwise.prediction.tuning import Tuning
 from nearwise.prediction.vote import VOTERS, Vote
 
@@ -53,10 +53,9 @@ class Prediction(NamedTuple):
 
 
 class Predictor:
-    """Answers for vectors from `encoder`. It is good until the learner changes."""
+    """Answers for vectors from `encoder`. It follows the learner, unless its scope lists slots."""
 
     def __init__(self, scope: Scope, tuning: Tuning, method: Method) -> None:
-        self.encoder = scope.engine.columns
         self._scope = scope
         self._memory = scope.engine.memory
         self._tuning = tuning
@@ -67,12 +66,17 @@ class Predictor:
         """Return one that uses the method which a learner's `vote` names."""
         if vote == "distance":
             return cls.voting(VOTERS, scope, tuning)
-        return cls(scope, tuning, GapFiller(LocalFit(scope, tuning), scope, tuning.trend))
+        return cls(scope, tuning, GapFiller(LocalFit(scope, tuning), scope))
 
     @classmethod
     def voting(cls, k: int, scope: Scope, tuning: Tuning) -> "Predictor":
         """Return one in which exactly k rows vote."""
-        return cls(scope, tuning, GapFiller(Vote(scope, k), scope, FLAT))
+        return cls(scope, tuning, GapFiller(Vote(scope, k), scope))
+
+    @property
+    def encoder(self) -> Encoder:
+        """What turns rows into the vectors that it answers for."""
+        return self._scope.engine.columns
 
     def label(self, query: Array) -> Hashable:
         """Do `labels` for one query, with less overhead."""

@@ -8,6 +8,7 @@ from nearwise._kernels.simd import Array
 from nearwise.memory.slots import UNLABELLED
 from nearwise.prediction.method import SPREAD, VALUE, Estimates
 from nearwise.prediction.scope import Scope
+from nearwise.prediction.trend import FLAT
 
 VOTERS = 5
 
@@ -15,13 +16,15 @@ VOTERS = 5
 class Vote:
     """The `Method` in which k rows vote. The nearer row's label wins a tie."""
 
+    trend = FLAT
+
     def __init__(self, scope: Scope, k: int) -> None:
         self._scope = scope
         self._memory = scope.engine.memory
-        self._k = min(k, max(1, len(self._memory)))
+        self._k = k
 
     def estimate(self, queries: Array, explain: bool) -> Estimates:
-        found, distances = self._scope.nearest(queries, self._k)
+        found, distances = self._nearest(queries)
         weights = np.zeros(found.shape)
         scores = np.zeros((len(found), self._memory.score_count))
         winners = np.empty(len(found), np.int64)
@@ -34,11 +37,14 @@ class Vote:
         return Estimates(winners, scores, found, weights, np.full(scores.shape, np.nan))
 
     def estimate_one(self, query: Array) -> tuple[int, float, float]:
-        found, distances = self._scope.nearest(query[None], self._k)
+        found, distances = self._nearest(query[None])
         votes = self._votes(found[0], distances[0])
         scores = np.zeros(max(2, self._memory.score_count))
         winner = self._count(found[0, : len(votes)], votes, scores)
         return winner, scores.item(VALUE), scores.item(SPREAD)
+
+    def _nearest(self, queries: Array) -> tuple[Array, Array]:
+        return self._scope.nearest(queries, min(self._k, max(1, len(self._memory))))
 
     def _count(self, voters: Array, votes: list[float], scores: Array) -> int:
         """Write one query's scores, and return its winner."""
