@@ -220,7 +220,7 @@ class Memory:
 
     def searchable(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
         """Do `allowed` for a search, which leaves out rows with no values. Empty, it allows all."""
-        if where is None and exclude is None and self.slots.sizes.item(BLANK) in (0, len(self)):
+        if where is None and exclude is None and self.slots.sizes.item(BLANK) in (0, len(self.ids)):
             return NO_ROWS
         return np.asarray(self.allowed(where, exclude or ()) & ~self.slots.blank[: len(self)])
 

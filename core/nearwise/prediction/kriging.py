@@ -5,7 +5,6 @@ with the query, gives each neighbour a weight. Unlike a vote, this discounts row
 side of the query, and follows a slope through it.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -36,7 +35,7 @@ from nearwise.prediction.method import SPREAD, VALUE
 from nearwise.prediction.nearby import ANY_TIME
 from nearwise.prediction.ramps import RAMPED
 from nearwise.prediction.scope import Scope
-from nearwise.prediction.trend import Trend, evaluate, extension, soften
+from nearwise.prediction.trend import KernelArrays, Trend, evaluate, extension, soften
 
 # With the two right-hand sides, a row of the system fills whole chunks.
 LABEL_NEIGHBORS, NUMBER_NEIGHBORS = 30, 46
@@ -124,20 +123,20 @@ def krige(
     return out
 
 
-def krige_one(scope: Scope, trend: Trend, mix: Mix, query: Array) -> tuple[int, float, float]:
-    """Return only the winner, the number and its spread, with less overhead."""
-    engine = scope.engine
-    memory = engine.memory
-    fitted = trend.arrays(memory)
-    none = _no_room(memory.numbers, memory.score_count)
-    return _fit(engine.state(), scope.allowed, ANY_TIME, SCANNED, query[None], *mix, *fitted, *none)
+class OneByOne:
+    """Kriges one query at a time, and keeps the arguments that seldom change between them."""
 
+    _kept: tuple[KernelArrays | None, Mix | None, tuple[Array, ...]] = None, None, ()
 
-@functools.lru_cache(64)
-def _no_room(numbers: bool, scores: int) -> Kriged:
-    size = NUMBER_NEIGHBORS if numbers else LABEL_NEIGHBORS
-    places = np.empty((0, size), np.int64)
-    return Kriged(places, np.empty((0, size)), np.empty((0, 1, scores)), np.empty(0, np.int64))
+    def krige(self, scope: Scope, trend: Trend, mix: Mix, query: Array) -> tuple[int, float, float]:
+        """Return only the winner, the number and its spread."""
+        engine = scope.engine
+        fitted = trend.arrays(engine.memory)  # New arrays whenever the labels' codes change.
+        kept_fitted, kept_mix, rest = self._kept
+        if fitted is not kept_fitted or mix is not kept_mix:
+            rest = *mix, *fitted, *Kriged.empty(engine.memory, 0, 1, False)
+            self._kept = fitted, mix, rest
+        return _fit(engine.state(), scope.allowed, ANY_TIME, SCANNED, query[None], *rest)
 
 
 @kernel

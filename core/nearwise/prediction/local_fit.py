@@ -17,6 +17,7 @@ class LocalFit:
     def __init__(self, scope: Scope, tuning: Tuning) -> None:
         self._scope = scope
         self._tuning = tuning
+        self._one_by_one = kriging.OneByOne()
 
     @property
     def trend(self) -> Trend:
@@ -46,7 +47,7 @@ class LocalFit:
             inside, near = tuning.drift.divide(scope.engine, scope.visible(), query[None])
             scope = scope._replace(allowed=inside) if near.item() else scope
         if _is_rounded(scope):
-            winner, value, spread = kriging.krige_one(scope, tuning.trend, mix, query)
+            winner, value, spread = self._one_by_one.krige(scope, tuning.trend, mix, query)
             if winner != COARSE:
                 return winner, value, spread * tuning.blend.spread
         fit = kriging.krige(scope, tuning.trend, mix, query[None], exact=True)
