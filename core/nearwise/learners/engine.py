@@ -224,9 +224,10 @@ class Engine:
             target[0] = label or 0.0
         code[0] = memory.code(label)
         self._train(row[None], code, target)
-        memory.record(code.item(), id, meta)
+        slot = code.item()
+        memory.record(slot, id, meta)
         if memory.late:
-            memory.record_late(code.item(), ())
+            memory.record_late(slot, ())
         self._count(1)
 
     def _learn_run(

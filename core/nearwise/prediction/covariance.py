@@ -110,9 +110,10 @@ def covary_ranks(
     n = len(rows)
     width = padded(n + 2)
     sums = ranks[RAMPED * width : (RAMPED + 1) * width]
-    for slot in rows:
-        for column in range(RAMPED):
-            simd.prefetch(raw[slot], int(table[COLUMN, column]))
+    for column in range(RAMPED):
+        place = int(table[COLUMN, column])
+        for slot in rows:
+            simd.prefetch(raw[slot], place)
     for i in range(n + 1):
         ramps.rank(table, raw[rows[i]] if i < n else query, terms)
         total = 0.0

@@ -194,11 +194,12 @@ def _fit_queries(  # noqa: C901
     if not rounded:
         offsets = allocate((size + 1) * covariance.offset_width(embedding, euclidean), coordinates)
     doubles = allocate(
-        coefficients.shape[1] + (fits + 3) * (size + 1) + len(intercepts) + 2 * count + 2, scores
+        coefficients.shape[1] + (fits + 4) * (size + 1) + len(intercepts) + 2 * count + 2, scores
     )
     terms, doubles = _split(doubles, coefficients.shape[1])
     solved, doubles = _split(doubles, fits * size)  # Each fit's weights,
     variances, doubles = _split(doubles, fits)  # and its variance.
+    masses, doubles = _split(doubles, size)  # How many rows each neighbour stands for.
     mixed, doubles = _split(doubles, size)
     trend_there, doubles = _split(doubles, size)  # At each neighbour,
     trend_here, doubles = _split(doubles, len(intercepts))  # and at the query.
@@ -219,6 +220,8 @@ def _fit_queries(  # noqa: C901
             rows = rows[:n]
             _average_ties(slots, embedding, probe, marks, rows[n - 1], untied, tied)
             agreed = _agree(slots, rows, tied)  # Then any weights give the same scores.
+            for j in range(n):
+                masses[j] = stands_for(slots, rows[j])
             for kind in range(0 if agreed and len(weights) == 0 else KINDS):
                 if not _has_share(shares, 1 + kind * tried, tried):
                     continue
@@ -243,8 +246,9 @@ def _fit_queries(  # noqa: C901
                     covariance.covary(covariances, n)
                 for j in range(tried):
                     fit = kind * tried + j
-                    variances[fit] = _solve(slots, rows, covariances, ridges[kind, j], system, best)
-                    _weigh(slots, rows, best, solved[fit * size : fit * size + n])
+                    ridge = ridges[kind, j]
+                    variances[fit] = _solve(slots, rows, masses, covariances, ridge, system, best)
+                    _weigh(masses, best, solved[fit * size : fit * size + n])
 
             if len(intercepts) and _has_share(shares, 0, 1):
                 for j in range(n if _has_share(shares, 1 + fits, fits) else 0):
@@ -432,7 +436,13 @@ def _agree(slots: Slots, rows: Array, tied: Array) -> bool:
 
 @kernel
 def _solve(
-    slots: Slots, rows: Array, covariances: Array, ridge: float, system: Array, weights: Array
+    slots: Slots,
+    rows: Array,
+    masses: Array,
+    covariances: Array,
+    ridge: float,
+    system: Array,
+    weights: Array,
 ) -> float:
     """Write w by Gaussian elimination, and return the variance of a number at the query.
 
@@ -444,14 +454,14 @@ def _solve(
     fewest = np.inf
     mean = 0.0
     scale = 1e-300
-    for slot in rows:
-        fewest = min(fewest, stands_for(slots, slot))
-        mean += slots.target[slot] / n if len(slots.target) else 0.0
+    for i in range(n):
+        fewest = min(fewest, masses[i])
+        mean += slots.target[rows[i]] / n if len(slots.target) else 0.0
     for slot in rows[: n if len(slots.target) else 0]:
         scale = max(scale, abs(slots.target[slot] - mean))
     simd.copy(covariances[: n * width], system)
     for i in range(n):
-        system[i * width + i] += max(LEAST_RIDGE, ridge * fewest / stands_for(slots, rows[i]))
+        system[i * width + i] += max(LEAST_RIDGE, ridge * fewest / masses[i])
         target = (slots.target[rows[i]] - mean) / scale if len(slots.target) else 0.0
         system[i * width + n + 1] = target
     explained = energy = 0.0
@@ -476,15 +486,15 @@ def _solve(
 
 
 @inline_kernel
-def _weigh(slots: Slots, rows: Array, solved: Array, weights: Array) -> None:
+def _weigh(masses: Array, solved: Array, weights: Array) -> None:
     """Make the weights add up to 1, by giving the rest to the neighbours' mean."""
     rest = 1.0
     total = 0.0
-    for i in range(len(rows)):
+    for i in range(len(weights)):
         rest -= solved[i]
-        total += stands_for(slots, rows[i])
-    for i in range(len(rows)):
-        weights[i] = solved[i] + rest * stands_for(slots, rows[i]) / total
+        total += masses[i]
+    for i in range(len(weights)):
+        weights[i] = solved[i] + rest * masses[i] / total
 
 
 @kernel
