@@ -575,9 +575,11 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         exclude: Iterable[Hashable] | None = None,
     ) -> Predictor:
         """Return what `KNNClassifier` and `KNNRegressor` ask for answers without the neighbours."""
-        allowed = allowed_slots(self._engine.memory, where, exclude)
-        if k is None and (vote or self.vote) == "local" and not len(allowed):
-            return self._usual_predictor  # Making one for each row took a tenth of its time.
+        memory = self._engine.memory
+        is_usual = k is None and where is None and exclude is None
+        if is_usual and (vote or self.vote) == "local" and not memory.has_blanks():
+            return self._usual_predictor  # Making one for each row would take a tenth of its time.
+        allowed = allowed_slots(memory, where, exclude)
         scope = Scope(self._engine, allowed, False, bool(where))
         if k is None:
             return Predictor.named(vote or self.vote, scope, self._tuning)

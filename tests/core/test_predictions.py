@@ -265,3 +265,32 @@ def test_tuning_scans_no_more_for_each_row_when_the_memory_is_large(monkeypatch)
         scanned[memory] = 0
         OnlineLDML(memory=memory).learn_many(*buried(20_000))
     assert 0 < scanned[20_000] < 1.3 * scanned[2000]
+
+
+def test_answers_follow_every_change_as_those_of_a_reloaded_learner_do():
+    X, y = buried(1500)
+    learner = OnlineLDML()
+    model = KNNClassifier(learner)
+    queries = [row(values) for values in X[1400:1440]]
+    changes = [
+        lambda: learner.learn_many(X[:600], y[:600]),
+        lambda: [learner.learn_one(query, "new") for query in queries[:20] * 3],
+        lambda: learner.learn_one(row(np.full(6, np.nan)), "blank", id="blank"),
+        lambda: learner.remove("blank"),
+        lambda: learner.remove_many(range(600, 660)),
+        lambda: learner.learn_one(row(X[600]) | {"extra": 1.0}, 0),
+        lambda: learner.drop_features(["extra"]),
+        lambda: learner.mutate({"frozen": True}),
+        lambda: learner.learn_many(X[700:1400], (y[700:1400] + 1) % 3),
+        lambda: learner.mutate({"vote": "distance"}),
+    ]
+    answers = []
+    for change in changes:
+        change()
+        answers.append([model.predict_one(query) for query in queries])
+        for twin in (KNNClassifier(reloaded(learner)), KNNClassifier(learner.copy())):
+            assert answers[-1] == [twin.predict_one(query) for query in queries]
+            assert model.predict_proba_one(queries[0]) == twin.predict_proba_one(queries[0])
+    assert "new" in answers[1]
+    assert "new" not in answers[4]
+    assert answers[8] != answers[7]

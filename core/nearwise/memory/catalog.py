@@ -218,9 +218,13 @@ class Memory:
         allowed[[self.slot_of[id] for id in exclude if id in self.slot_of]] = False
         return allowed
 
+    def has_blanks(self) -> bool:
+        """Tell whether some rows have no values, while others have."""
+        return bool(0 < self.slots.sizes.item(BLANK) < len(self.ids))
+
     def searchable(self, where: Where | None, exclude: Iterable[Hashable] | None) -> Array:
         """Do `allowed` for a search, which leaves out rows with no values. Empty, it allows all."""
-        if where is None and exclude is None and self.slots.sizes.item(BLANK) in (0, len(self.ids)):
+        if where is None and exclude is None and not self.has_blanks():
             return NO_ROWS
         return np.asarray(self.allowed(where, exclude or ()) & ~self.slots.blank[: len(self)])
 

@@ -45,7 +45,7 @@ class LocalFit:
         mix = self._mix()
         if tuning.drift.horizon:
             inside, near = tuning.drift.divide(scope.engine, scope.visible(), query[None])
-            scope = scope._replace(allowed=inside) if near.item() else scope
+            scope = scope.among(inside) if near.item() else scope
         if _is_rounded(scope):
             winner, value, spread = self._one_by_one.krige(scope, tuning.trend, mix, query)
             if winner != COARSE:
@@ -68,7 +68,7 @@ class LocalFit:
         if not lag.starts:
             return scope
         counted = scope.visible() & lag.counted(scope.engine.memory)
-        return scope._replace(allowed=counted) if counted.any() else scope
+        return scope.among(counted) if counted.any() else scope
 
     def _fit(self, queries: Array, mix: Mix, explain: bool) -> Kriged:
         scope = self._counted()
@@ -77,7 +77,7 @@ class LocalFit:
             return self._fit_among(scope, queries, mix, explain)
         inside, near = drift.divide(scope.engine, scope.visible(), queries)
         fit = Kriged.empty(scope.engine.memory, len(queries), len(mix.shares), explain)
-        fit.put(near, self._fit_among(scope._replace(allowed=inside), queries[near], mix, explain))
+        fit.put(near, self._fit_among(scope.among(inside), queries[near], mix, explain))
         fit.put(~near, self._fit_among(scope, queries[~near], mix, explain))
         return fit
 

@@ -1,7 +1,6 @@
 """The stored rows that a prediction may draw on, and the distance that ranks them."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +10,27 @@ from nearwise.memory import search
 from nearwise.memory.slots import NONE, UNLABELLED
 
 
-class Scope(NamedTuple):
+class Scope:
     """The labelled rows in the `allowed` slots, by learned or by standardised distance.
 
     It is `filtered` if the caller has chosen a kind of rows, and the others must have no say.
     """
 
-    engine: Engine
-    allowed: Array = search.EVERY_SLOT
-    euclidean: bool = False
-    filtered: bool = False
+    def __init__(
+        self,
+        engine: Engine,
+        allowed: Array = search.EVERY_SLOT,
+        euclidean: bool = False,
+        filtered: bool = False,
+    ) -> None:
+        self.engine = engine
+        self.allowed = allowed
+        self.euclidean = euclidean
+        self.filtered = filtered
+
+    def among(self, allowed: Array) -> "Scope":
+        """Return a like scope of other slots."""
+        return Scope(self.engine, allowed, self.euclidean, self.filtered)
 
     def visible(self) -> Array:
         """Return which slots hold those rows. One that has no value at all is left out."""
