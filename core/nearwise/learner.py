@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence, Set
@@ -164,7 +165,6 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         self.dropped: frozenset[str] = frozenset()
         self._tuning = Tuning(target == "number")
         self._engine = Engine(self._rule, self._settings({}), self._tuning)
-        self._usual_predictor = Predictor.named("local", Scope(self._engine), self._tuning)
 
     # Learning
 
@@ -578,7 +578,7 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         memory = self._engine.memory
         is_usual = k is None and where is None and exclude is None
         if is_usual and (vote or self.vote) == "local" and not memory.has_blanks():
-            return self._usual_predictor  # Making one for each row would take a tenth of its time.
+            return self._usual_predictor
         allowed = allowed_slots(memory, where, exclude)
         scope = Scope(self._engine, allowed, False, bool(where))
         if k is None:
@@ -586,6 +586,11 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         if vote == "local":
             raise InputError("The local fit chooses its own neighbours: leave their number out.")
         return Predictor.voting(as_count(k, "k", 1), scope, self._tuning)
+
+    @functools.cached_property
+    def _usual_predictor(self) -> Predictor:
+        """Kept, since making one for each row would take a tenth of its time."""
+        return Predictor.named("local", Scope(self._engine), self._tuning)
 
     # The memory
 
@@ -756,14 +761,19 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
         """Return an independent learner that goes on exactly as this one would."""
         return copy.deepcopy(self)
 
+    def _attributes(self) -> dict[str, Any]:
+        """Return what a copy or a pickle takes over. Each makes a predictor for its own engine."""
+        return {name: value for name, value in vars(self).items() if name != "_usual_predictor"}
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        vars(twin).update(copy.deepcopy(self._attributes(), memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        attributes = vars(self) | {"_engine": self.to_state()}  # A format that every version reads.
-        del attributes["_tuning"], attributes["_usual_predictor"]
+        attributes = self._attributes()
+        attributes["_engine"] = self.to_state()  # A format that every version reads.
+        del attributes["_tuning"]
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:

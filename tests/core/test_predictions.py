@@ -294,3 +294,14 @@ def test_answers_follow_every_change_as_those_of_a_reloaded_learner_do():
     assert "new" in answers[1]
     assert "new" not in answers[4]
     assert answers[8] != answers[7]
+
+
+def test_a_copy_answers_from_what_it_has_learned_since():
+    X, y = buried(300)
+    learner = fitted(OnlineLDML(), X, y)
+    assert KNNClassifier(learner).predict_one(row(X[0])) == y[0]
+    twin = learner.copy()
+    twin.learn_many(X[:60] + 20, ["far"] * 60)
+    assert KNNClassifier(twin).predict_one(row(X[0] + 20)) == "far"
+    assert twin.predict(row(X[0] + 20)).label == "far"
+    assert KNNClassifier(learner).predict_one(row(X[0] + 20)) != "far"
