@@ -24,6 +24,7 @@ LINE = 64  # The bytes in a cache line.
 WIDTH = 16  # The numbers in a chunk.
 GRID_WIDTH = 32  # The 16-bit integers in the same 64 bytes.
 TILE = 4 * WIDTH  # The points in a tile; see `scan_tile`.
+BAND = 16  # The rows of a tall matrix that are multiplied at a time.
 FARTHEST = 2**31 - 1  # A gap that is summed in integers stops here.
 
 
@@ -146,18 +147,24 @@ def multiply(vector: Array, matrix: Array, out: Array, lower: bool = False) -> N
 
 @kernel
 def multiply_three(vectors: tuple[Array, ...], matrix: Array, outs: tuple[Array, ...]) -> None:
-    """Do `multiply` for three vectors, in the time that it takes to read a tall matrix once."""
-    for chunk in range(matrix.shape[1] // WIDTH):
-        start = chunk * WIDTH
-        a = b = c = repeat(0.0, matrix)
-        for i in range(len(matrix)):
-            part = load(matrix[i], start)
-            a = multiply_add(repeat(vectors[0][i], matrix), part, a)
-            b = multiply_add(repeat(vectors[1][i], matrix), part, b)
-            c = multiply_add(repeat(vectors[2][i], matrix), part, c)
-        store(outs[0], start, a)
-        store(outs[1], start, b)
-        store(outs[2], start, c)
+    """Do `multiply` for three vectors, in the time that it takes to read a tall matrix once.
+
+    It goes band by band, so that a chunk's sums can start while those of the last still wait.
+    """
+    for top in range(0, len(matrix), BAND):
+        for chunk in range(matrix.shape[1] // WIDTH):
+            start = chunk * WIDTH
+            a = b = c = repeat(0.0, matrix)
+            if top:
+                a, b, c = load(outs[0], start), load(outs[1], start), load(outs[2], start)
+            for i in range(top, min(top + BAND, len(matrix))):
+                part = load(matrix[i], start)
+                a = multiply_add(repeat(vectors[0][i], matrix), part, a)
+                b = multiply_add(repeat(vectors[1][i], matrix), part, b)
+                c = multiply_add(repeat(vectors[2][i], matrix), part, c)
+            store(outs[0], start, a)
+            store(outs[1], start, b)
+            store(outs[2], start, c)
 
 
 @inline_kernel
