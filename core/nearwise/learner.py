@@ -763,7 +763,9 @@ class Learner(MiniBatchSupervisedTransformer, SupervisedTransformer):
 
     def _attributes(self) -> dict[str, Any]:
         """Return what a copy or a pickle takes over. Each makes a predictor for its own engine."""
-        return {name: value for name, value in vars(self).items() if name != "_usual_predictor"}
+        attributes = vars(self).copy()  # In one step, as another thread's query may add to them.
+        attributes.pop("_usual_predictor", None)
+        return attributes
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = object.__new__(type(self))
