@@ -28,7 +28,7 @@ QUERIES, K = 300, 5
 STREAMED = 10_000  # Enough for three publications of the default memory.
 CLOCK = time.process_time
 PLAIN_SCAN = "a9e8563"  # The last commit whose search scanned every row.
-NOISE_TURNS = 7
+TURNS = 7
 ON_NOISE = """
 import sys, time, timeit, numpy, nearwise
 assert nearwise.__file__.startswith(sys.argv[1]), nearwise.__file__
@@ -114,28 +114,32 @@ def against_hnswlib(learner: OnlineLDML, X: np.ndarray, vectors: np.ndarray):
 
 
 def stream(X: np.ndarray, y: np.ndarray) -> dict:
-    """Two full memories take turns at predicting and learning the same new rows."""
-    small, large = KNNClassifier(OnlineLDML(memory=8192)), KNNClassifier()
+    """The median of several runs, each on copies of the same two full memories."""
+    small, large = OnlineLDML(memory=8192), OnlineLDML()
     small.learn_many(X[90_000:110_000], y[90_000:110_000])
     large.learn_many(X[:110_000], y[:110_000])
     rows = list(zip(as_dicts(X[-STREAMED:]), y[-STREAMED:].tolist(), strict=True))
-    laps: dict[int, list[float]] = {id(small): [], id(large): []}
-    for start in range(0, STREAMED, 1000):
-        for model in (small, large):
+    runs = np.array([stream_laps(rows, small.copy(), large.copy()) for _ in range(TURNS)])
+    few, many = 1e6 * np.median(runs.mean(2), axis=0)
+    times = {"8,192 kept, µs": few, "100,000 kept, µs": many, "Times as long": many / few}
+    times["Longest pause, ms"] = 1e3 * np.median(runs[:, 1].max(1))
+    chores = {"A copy, ms": large.copy, "A snapshot, ms": lambda: large.save(io.BytesIO())}
+    return times | {name: 1e3 * lap for name, lap in race(chores, 2, clock=CLOCK).items()}
+
+
+def stream_laps(rows: list, *learners: OnlineLDML) -> list[list[float]]:
+    """Each learner's time to predict and learn each row. They take turns, 1,000 rows at a time."""
+    models = [KNNClassifier(learner) for learner in learners]
+    laps: list[list[float]] = [[] for _ in models]
+    for start in range(0, len(rows), 1000):
+        for model, times in zip(models, laps, strict=True):
             model.predict_one(rows[start][0])
             for x, label in rows[start : start + 1000]:
                 started = CLOCK()
                 model.predict_one(x)
                 model.learn_one(x, label)
-                laps[id(model)].append(CLOCK() - started)
-    few, many = (1e6 * np.mean(times) for times in laps.values())
-    chores = {
-        "A copy, ms": large.learner.copy,
-        "A snapshot, ms": lambda: large.learner.save(io.BytesIO()),
-    }
-    times = {"8,192 kept, µs": few, "100,000 kept, µs": many, "Times as long": many / few}
-    times["Longest pause, ms"] = 1e3 * max(laps[id(large)])
-    return times | {name: 1e3 * lap for name, lap in race(chores, 2, clock=CLOCK).items()}
+                times.append(CLOCK() - started)
+    return laps
 
 
 def on_noise():
@@ -146,7 +150,7 @@ def on_noise():
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
-        turns = [(noise_times(ROOT), noise_times(Path(folder))) for _ in range(NOISE_TURNS)]
+        turns = [(noise_times(ROOT), noise_times(Path(folder))) for _ in range(TURNS)]
     times = np.median(turns, axis=0).T
     for work, (ours, theirs) in zip(("`neighbors_many`", "`neighbors`"), times, strict=True):
         laps = {"The index, µs": 1e6 * ours, "A plain scan, µs": 1e6 * theirs}

@@ -1,6 +1,7 @@
 """The library's speed as ratios to River, scikit-learn and FAISS."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -20,6 +21,7 @@ from benchmarks.timing import best, race, seconds
 from nearwise import LEGO, KNNClassifier, KNNRegressor, OnlineLDML
 
 STORED, QUERIES, K = 7200, 500, 5
+KNN_ROWS = 2000  # River's k-NN keeps 1,000, so it is no slower after these; few rows favour it.
 CLOCK = time.process_time
 
 
@@ -37,28 +39,28 @@ def run(bench: Bench) -> None:
 def against_river(bench: Bench):
     X, y = bench.load("tep_train").shuffled().take(slice(10_000))
     work = "`predict_one`, `learn_one`: 52 features"
-    ours = row_seconds(KNNClassifier, X, y, repeats=5)
-    # River's k-NN keeps 1,000 rows, so it is no slower after these; a shorter run favours it.
-    for peer, rows in (("River k-NN", 2000), ("River forest", len(y))):
-        yield work, peer, ours, row_seconds(MODELS[peer], X[:rows], y[:rows])
+    rows = {KNNClassifier: len(y), MODELS["River k-NN"]: KNN_ROWS, MODELS["River forest"]: len(y)}
+    ours, knn, forest = row_seconds(X, y, rows)
+    yield work, "River k-NN", ours, knn
+    yield work, "River forest", ours, forest
 
-    X, y = X[:, 1:], X[:, 0]
     peer = preprocessing.StandardScaler() | neighbors.KNNRegressor()
-    times = row_seconds(KNNRegressor, X, y, repeats=5), row_seconds(peer.clone, X[:2000], y[:2000])
+    times = row_seconds(X[:, 1:], X[:, 0], {KNNRegressor: len(y), peer.clone: KNN_ROWS})
     yield "The same for a number: one tag from the other 51", "River `KNNRegressor`", *times
 
 
-def row_seconds(make, X: np.ndarray, y: np.ndarray, repeats: int = 1) -> float:
-    """The time to predict a row and then learn it."""
+def row_seconds(X: np.ndarray, y: np.ndarray, rows: dict[Callable, int]) -> list[float]:
+    """Each model's time to predict a row and then learn it, over its number of rows."""
     stream = list(zip(as_dicts(X), y.tolist(), strict=True))
 
-    def test_then_train() -> None:
+    def test_then_train(make: Callable) -> None:
         model = make()
-        for x, target in stream:
+        for x, target in stream[: rows[make]]:
             model.predict_one(x)
             model.learn_one(x, target)
 
-    return best(test_then_train, repeats, warm_up=False, clock=CLOCK) / len(stream)
+    rivals = {make: partial(test_then_train, make) for make in rows}
+    return [lap / rows[make] for make, lap in race(rivals, warm_up=False, clock=CLOCK).items()]
 
 
 def against_svc(bench: Bench):
@@ -79,8 +81,11 @@ def against_svc(bench: Bench):
 
 def against_nca(bench: Bench):
     X, y = bench.load("letter-recognition").shuffled().take(slice(4800))
-    ours = best(lambda: OnlineLDML().learn_many(X, y), clock=CLOCK)
-    theirs = seconds(lambda: NeighborhoodComponentsAnalysis(random_state=0).fit(scale(X), y), CLOCK)
+    fits = {
+        "ours": lambda: OnlineLDML().learn_many(X, y),
+        "theirs": lambda: NeighborhoodComponentsAnalysis(random_state=0).fit(scale(X), y),
+    }
+    ours, theirs = race(fits, 3, clock=CLOCK).values()
     work = "`learn_many`, a row: 4,800 of Letter"
     yield work, "scikit-learn NCA", ours / len(y), theirs / len(y)
 
@@ -120,8 +125,11 @@ def query_times(X: np.ndarray, y: np.ndarray):
 
 def against_lego(bench: Bench):
     X, y = bench.load("mfeat").shuffled()
-    ours = best(lambda: OnlineLDML(rank=20).learn_many(X, y), clock=CLOCK)
-    theirs = best(lambda: LEGO(rank=X.shape[1]).learn_many(X, y), 2, warm_up=False, clock=CLOCK)
+    fits = {
+        "ours": lambda: OnlineLDML(rank=20).learn_many(X, y),
+        "theirs": lambda: LEGO(rank=X.shape[1]).learn_many(X, y),
+    }
+    ours, theirs = race(fits, 3, clock=CLOCK).values()
     work = "`learn_many` at rank 20, a row: Mfeat"
     yield work, "our full-rank `LEGO`", ours / len(y), theirs / len(y)
 
