@@ -1,4 +1,4 @@
-"""A loopback relay between a worker and PostgreSQL, which can interfere at an exact moment."""
+"""A loopback relay in front of PostgreSQL or a worker, which can interfere at an exact moment."""
 
 import socket
 import socketserver
@@ -14,15 +14,21 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Connection)
+        self.port = self.server_address[1]
         self.target = target
         self.trap = None
+        self.ending = None
+
+    def cut_after(self, ending):
+        """Pass on the next reply only as far as these bytes, and cut its connection."""
+        self.ending = ending
 
     def before(self, reply, action):
         """Call `action` once, when the next write gets this reply. True cuts the connection."""
         self.trap = reply, action
 
     def url(self, direct):
-        return direct.replace(f":{self.target}/", f":{self.server_address[1]}/")
+        return direct.replace(f":{self.target}/", f":{self.port}/")
 
 
 class _Connection(socketserver.BaseRequestHandler):
@@ -37,6 +43,11 @@ class _Connection(socketserver.BaseRequestHandler):
             questions.join()
 
     def _cuts(self, data):
+        ending = self.server.ending
+        if ending is not None and ending in data:
+            self.server.ending = None
+            self.request.sendall(data[: data.index(ending) + len(ending)])
+            return True
         self._writing |= SWAPPED in data
         trap = self.server.trap if self._writing else None
         self._writing &= COMMITTED not in data

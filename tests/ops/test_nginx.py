@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from nearwise_service.client import Client
 from nearwise_service.settings import Limits
 from tests.ops.ledger import Audit, Ledger
 from tests.ops.nginx import NGINX, proxying
@@ -13,6 +14,9 @@ from tests.ops.workers import working
 from tests.servers import wait_until
 
 pytestmark = pytest.mark.skipif(NGINX is None, reason="nginx is not installed")
+
+# Where a worker's answer may end, if the worker is killed.
+NOTHING, HEAD, SOME_BODY = b"", b"\r\n\r\n", b'"accepted"'
 
 
 @pytest.fixture
@@ -26,6 +30,21 @@ def workers(database):
 def http(workers):
     with proxying(workers) as proxy:
         yield proxy.http
+
+
+@pytest.fixture
+def relayed():
+    """A client of nginx, and the relay between nginx and its one worker."""
+
+    def through_relay(text):
+        return text.replace(f":{worker.port} ", f":{relay.port} ")
+
+    with (
+        working(None) as worker,
+        relaying(worker.port) as relay,
+        proxying([worker], through_relay) as proxy,
+    ):
+        yield proxy.http, relay
 
 
 def loaded(worker):
@@ -96,12 +115,33 @@ def test_the_other_worker_takes_over_from_a_killed_one(workers, http):
         advance(20)
         victim.kill()
         advance(20)
-    assert not ledger.cut_off
     assert ledger.audit(http) == Audit()
     survivor.kill()
     refusal = http.get("/v1/models/plant")
     assert refusal.status_code == refusal.json()["status"] == 503
     assert refusal.headers["Retry-After"] == "1"
+
+
+def test_a_lost_answer_becomes_a_503_unless_nginx_has_begun_to_pass_it_on(relayed):
+    http, relay = relayed
+    ledger = Ledger(http)
+    unanswered, half_answered = ledger.draft("models"), ledger.draft("monitors")
+    for write, ending in [(unanswered, NOTHING), (half_answered, HEAD)]:
+        relay.cut_after(ending)
+        ledger.deliver(http, write)
+    assert ledger.refused == {unanswered.serials}
+    assert ledger.cut_off == {half_answered.serials}
+    assert ledger.audit(http) == Audit()
+
+
+def test_the_client_sends_again_wherever_an_answer_breaks_off(relayed):
+    http, relay = relayed
+    with Client(str(http.base_url)) as client:
+        for ending in (NOTHING, HEAD, SOME_BODY):
+            relay.cut_after(ending)
+            assert client.model("m").learn_one({"flow": 1.0}, "normal")["accepted"] == 1
+            assert relay.ending is None
+    assert http.get("/v1/models/m").json()["seen"] == 3
 
 
 def test_a_post_that_timed_out_is_not_sent_again_behind_the_clients_back(workers):
