@@ -48,6 +48,20 @@ def wait_until(condition, what="the condition", seconds=DEADLINE_SECONDS):
         time.sleep(min(max(0.05, 3 * cost), 1))  # A costly question would slow the awaited work.
 
 
+@contextmanager
+def frozen(pid):
+    """Stop a process with its sockets open, as a paused virtual machine is."""
+    import psutil
+
+    process = psutil.Process(pid)
+    process.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the freeze")
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
 def _client(port, key):
     return httpx.Client(
         base_url=f"http://127.0.0.1:{port}",
@@ -118,18 +132,8 @@ class Server:
         self.process.terminate()
         return self.process.wait(DEADLINE_SECONDS)
 
-    @contextmanager
     def frozen(self):
-        """Stop the process with its sockets open, as a paused virtual machine is."""
-        import psutil
-
-        process = psutil.Process(self.process.pid)
-        process.send_signal(signal.SIGSTOP)
-        try:
-            wait_until(lambda: process.status() == psutil.STATUS_STOPPED, "the freeze")
-            yield
-        finally:
-            process.send_signal(signal.SIGCONT)
+        return frozen(self.process.pid)
 
     def log(self):
         return self._log.read_text()

@@ -54,7 +54,7 @@ def test_messages_that_waited_at_the_broker_are_not_current(mqtt, broker, protoc
     next_row(bridge, broker)
     bridge.stop()
     broker.plant.publish(("old", number) for number in range(300))
-    time.sleep(1)  # The hold.
+    time.sleep(1 + PERIOD)  # The hold, from the end of the last row.
     bridge.start().says("Subscribed")
     assert next_row(bridge, broker) == {}
     assert not any("old" in row for row in bridge.values())

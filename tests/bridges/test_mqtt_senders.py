@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.bridges.test_mqtt import START
+from tests.servers import frozen
 
 MS = 1000 * START
 
@@ -109,8 +110,9 @@ def test_telegrafs_backlog_is_scored_whole(mqtt, broker, service, monitor, heard
     service.call("PUT", f"{path}/baseline", {"ranges": [{"start": START - 1000, "end": START}]})
     bridge = mqtt("--rows", "telegraf/+", *flags)
     if heard_before:
-        flush("a", range(heard_before))
-        flush("b", range(heard_before))
+        with frozen(bridge.process.pid):  # So that it gets both within --wait.
+            flush("a", range(heard_before))
+            flush("b", range(heard_before))
         bridge.stored(1000 + heard_before)
     flush("a", range(heard_before, 300))
     time.sleep(1)  # Longer than --wait.

@@ -38,7 +38,17 @@ def inverters(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_examples_and_the_demo(inverters, monkeypatch, capsys):
+@pytest.fixture
+def seeded(monkeypatch):
+    """The pumps' noise follows the clock. Give it the same cycles whenever the test runs."""
+    shift = (int(time.time()) // pumps.CYCLE - 1_000_000) * pumps.CYCLE
+    simulate = pumps.simulate
+    monkeypatch.setattr(
+        pumps, "simulate", lambda pump, second, faulty: simulate(pump, second - shift, faulty)
+    )
+
+
+def test_the_examples_and_the_demo(inverters, seeded, monkeypatch, capsys):
     with in_process("nearwise.db", demo=True) as http:
         monkeypatch.setenv("NEARWISE_URL", str(http.base_url))
         exec("".join(blocks("docs/fleets.md", "python")), {})
@@ -69,6 +79,18 @@ def test_the_command_names_an_asset_that_is_refused_and_sends_the_others(tmp_pat
         assert not fleet.member("C 3").exists()
 
 
+def end_the_quiet(monkeypatch):
+    """From the courier's next look on, since one that is under way may have missed some alarms."""
+    summaries = courier.summaries
+
+    def look_afresh(*arguments):
+        monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
+        monkeypatch.setattr(courier, "summaries", summaries)
+        return summaries(*arguments)
+
+    monkeypatch.setattr(courier, "summaries", look_afresh)
+
+
 def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
     monkeypatch.setattr(courier, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
@@ -92,7 +114,7 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         for asset in "abcd":  # One by one, with time for a message in between.
             send(asset, biased(20, 1), 305)
             time.sleep(0.1)
-        monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
+        end_the_quiet(monkeypatch)
         wait_until(lambda: hook.heard, "the cause")
         send("e", biased(30, 1), 300)  # It comes last, and yet began first.
         send("f", biased(20, 4), 305)
@@ -106,7 +128,7 @@ def test_a_common_cause_is_announced_once(tmp_path, monkeypatch):
         fleet("PUT", "/baseline", {"ranges": [{"start": start, "end": start + 299}]})
         monkeypatch.setattr(fleets, "QUIET_SECONDS", 600)
         send("abcd", biased(20, 1), 305)
-        monkeypatch.setattr(fleets, "QUIET_SECONDS", 0)
+        end_the_quiet(monkeypatch)
         assert hook.titles(4)[3] == cause
 
 

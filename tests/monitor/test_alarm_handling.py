@@ -42,10 +42,12 @@ def test_an_alarm_announced_before_the_shelving_is_announced_as_closed(alarmed):
     assert [data["reason"] for _, data in alarmed.events_so_far(last_id)] == ["recovered"]
 
 
-def test_shelving_ends_by_the_clock(watching):
-    watching("POST", "/shelve", {"until": time.time() + 2})
+def test_shelving_ends_by_the_clock(watching, monkeypatch):
+    now = time.time
+    watching("POST", "/shelve", {"until": now() + 600})
     last_id = watching.last_event_id()
-    watching.send(biased(20, 1))
+    assert watching.send(biased(20, 1))["verdicts"][-1]["shelved"]
+    monkeypatch.setattr(time, "time", lambda: now() + 600)
     wait_until(lambda: watching("GET")["shelved"] is None, "the end of the shelving")
     assert watching.gauges()["unacknowledged"] == 1
     assert not watching.send(biased(1, 1))["verdicts"][0]["shelved"]

@@ -11,7 +11,7 @@ from nearwise_service.monitors.alarms import leaders
 from nearwise_service.store import PendingHistory
 from tests.monitor.client import MonitorClient, at, iso, span
 from tests.monitor.rig import biased, normal
-from tests.ops.workers import working
+from tests.ops.workers import stall_rescores, working
 from tests.servers import wait_until
 
 # A baseline's 300 rows, then three faults of 60 rows that start at rows 400, 560 and 720.
@@ -313,12 +313,12 @@ def test_a_rescore_survives_a_kill(tmp_path):
     rows = np.vstack([HISTORY, *[HISTORY[300:]] * 20])
     with working(tmp_path / "nearwise.db") as server:
         monitor = uploaded(MonitorClient(server.http), rows)
+        server.restart(stall_rescores)
         ids = [alarm["id"] for alarm in monitor.alarms()]
         monitor.label(400, 459, "leak")
         assert monitor("POST", "/rescore", {}, 202)["rescoring"]["total"] == len(rows)
         wait_until(lambda: monitor("GET")["rescoring"]["done"], "the first step")
-        server.kill()
-        server.start()
+        server.restart()
         assert monitor.rescored()["stale"] == []
         alarms = monitor.alarms(superseded=True)
     assert [alarm["id"] for alarm in alarms] == ids

@@ -33,13 +33,13 @@ class Relay(socketserver.ThreadingTCPServer):
 
 class _Connection(socketserver.BaseRequestHandler):
     def handle(self):
-        with socket.create_connection(("127.0.0.1", self.server.target)) as database:
-            for end in (database, self.request):
+        with socket.create_connection(("127.0.0.1", self.server.target)) as target:
+            for end in (target, self.request):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            questions = threading.Thread(target=_pump, args=(self.request, database), daemon=True)
+            questions = threading.Thread(target=_pump, args=(self.request, target), daemon=True)
             questions.start()
             self._writing = False
-            _pump(database, self.request, self._cuts)
+            _pump(target, self.request, self._cuts)
             questions.join()
 
     def _cuts(self, data):

@@ -156,8 +156,8 @@ def test_a_post_that_timed_out_is_not_sent_again_behind_the_clients_back(workers
 
 def test_a_delete_that_nginx_sent_twice_spares_the_successor(workers):
     url, row = "/v1/models/m/observations", {"features": [1.0]}
-    with proxying(workers, impatient) as proxy:
-        proxy.http.post(url, json=row).raise_for_status()
+    with proxying(workers) as patient, proxying(workers, impatient) as proxy:
+        patient.http.post(url, json=row).raise_for_status()
         holder, other = holder_first(workers)
         with holder.frozen():
             assert proxy.http.delete("/v1/models/m").status_code == 204

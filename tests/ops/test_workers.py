@@ -15,7 +15,7 @@ from tests.ops.ledger import (
     over_and_over,
 )
 from tests.ops.relay import SWAPPED, relaying
-from tests.ops.workers import working
+from tests.ops.workers import stall_rescores, working
 from tests.servers import wait_until
 
 OFTEN = {"NEARWISE_SNAPSHOT_EVERY": 3}
@@ -55,14 +55,15 @@ def test_a_fleets_readings_count_once_and_its_faults_are_shared_through_a_kill(s
 
 def test_a_rescore_outlasts_the_worker_that_began_it(store):
     with working(store) as first, working(store) as second:
+        first.restart(stall_rescores)
         ledger = Ledger(first.http)
         operator = Operator(ledger, first.http, second.http)
         for _ in range(10):
             ledger.deliver(first.http, ledger.draft("monitors", 1000))
         operator.set_baseline()
         first.call("POST", "monitors/plant/rescore", {})
+        wait_until(lambda: first.call("GET", "monitors/plant")["rescoring"]["done"], "a step")
         first.kill()
-        assert operator.is_rescoring()
         assert operator.wrong_scores(second.http) == 0
         assert ledger.audit(second.http) == Audit()
 
