@@ -33,9 +33,7 @@ def contenders(case: str, rows: int) -> dict[str, Method]:
 
 def measure(case: str, data: Dataset) -> dict[str, float]:
     fits = {name: partial(fit, *data, 0) for name, fit in contenders(case, len(data.y)).items()}
-    slow = {name: fits.pop(name) for name in MOST_ROWS if name in fits}
-    race = partial(timing.race, warm_up=False, clock=time.process_time)
-    return race(fits, 3) | race(slow, 1)
+    return timing.race(fits, 3, warm_up=False, clock=time.process_time)
 
 
 def summary(case: str, times: pd.DataFrame) -> str:
