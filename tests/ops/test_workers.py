@@ -64,6 +64,7 @@ def test_a_rescore_outlasts_the_worker_that_began_it(store):
         first.call("POST", "monitors/plant/rescore", {})
         wait_until(lambda: first.call("GET", "monitors/plant")["rescoring"]["done"], "a step")
         first.kill()
+        assert operator.is_rescoring()
         assert operator.wrong_scores(second.http) == 0
         assert ledger.audit(second.http) == Audit()
 
